@@ -1,0 +1,172 @@
+//! Errors and warnings: where, what, and what to do.
+//!
+//! Parallel passes return their findings and report them afterwards, so the order never depends on threads.
+
+use std::io::Write;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+
+/// How many diagnostics of one severity are printed before the rest are only counted.
+const PRINT_LIMIT: usize = 50;
+
+/// A text file that messages can point into.
+#[derive(Debug)]
+pub struct Source {
+    pub name: String,
+    pub text: String,
+}
+
+impl Source {
+    /// The 1-based line of a byte offset.
+    pub fn line_of(&self, offset: usize) -> usize {
+        1 + self.text.as_bytes()[..offset.min(self.text.len())].iter().filter(|&&byte| byte == b'\n').count()
+    }
+}
+
+/// A range of a source file.
+#[derive(Clone, Debug)]
+pub struct Place {
+    pub source: Arc<Source>,
+    pub range: Range<usize>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Severity {
+    Warning,
+    Error,
+}
+
+#[derive(Clone, Debug)]
+pub struct Diagnostic {
+    pub severity: Severity,
+    pub message: String,
+    pub labels: Vec<(Place, String)>,
+    pub notes: Vec<String>,
+}
+
+impl Diagnostic {
+    pub fn error(message: impl Into<String>) -> Self {
+        Self { severity: Severity::Error, message: message.into(), labels: Vec::new(), notes: Vec::new() }
+    }
+
+    pub fn warning(message: impl Into<String>) -> Self {
+        Self { severity: Severity::Warning, ..Self::error(message) }
+    }
+
+    /// Underlines a place. The label may be empty.
+    pub fn at(mut self, place: Place, label: impl Into<String>) -> Self {
+        self.labels.push((place, label.into()));
+        self
+    }
+
+    pub fn note(mut self, note: impl Into<String>) -> Self {
+        self.notes.push(note.into());
+        self
+    }
+
+    fn render(&self, renderer: &Renderer) -> String {
+        let level = match self.severity {
+            Severity::Warning => Level::WARNING,
+            Severity::Error => Level::ERROR,
+        };
+        let snippets = self.labels.iter().map(|(place, label)| {
+            let annotation = AnnotationKind::Primary.span(place.range.clone());
+            Snippet::source(&place.source.text)
+                .path(&place.source.name)
+                .annotation(annotation.label((!label.is_empty()).then_some(label)))
+        });
+        let notes = self.notes.iter().map(|note| Level::NOTE.no_name().message(note));
+        renderer.render(&[Group::with_title(level.primary_title(&self.message)).elements(snippets).elements(notes)])
+    }
+}
+
+/// Why a link stopped. It is empty when the reasons are already in [`Diagnostics`].
+#[derive(Debug, Default)]
+pub struct Error(pub Vec<Diagnostic>);
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    pub fn new(message: impl Into<String>) -> Self {
+        Diagnostic::error(message).into()
+    }
+}
+
+impl From<Diagnostic> for Error {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self(vec![diagnostic])
+    }
+}
+
+/// Returns an [`Error`] with a formatted message.
+#[macro_export]
+macro_rules! bail {
+    ($($format:tt)*) => { return Err($crate::Error::new(format!($($format)*))) };
+}
+
+/// Collects what a run has to say, so that one run can show several errors.
+#[derive(Default)]
+pub struct Diagnostics {
+    reported: Mutex<Vec<Diagnostic>>,
+}
+
+impl Diagnostics {
+    pub fn report(&self, diagnostic: Diagnostic) {
+        self.report_all([diagnostic]);
+    }
+
+    pub fn report_all(&self, diagnostics: impl IntoIterator<Item = Diagnostic>) {
+        self.lock().extend(diagnostics);
+    }
+
+    /// Stops the link if an error has been reported.
+    pub fn check(&self) -> Result<()> {
+        if self.has(Severity::Error) { Err(Error::default()) } else { Ok(()) }
+    }
+
+    /// The last check before the output appears: `--fatal-warnings` makes warnings count too.
+    pub fn check_before_output(&self, fatal_warnings: bool) -> Result<()> {
+        self.check()?;
+        if fatal_warnings && self.has(Severity::Warning) {
+            bail!("warnings are errors under --fatal-warnings");
+        }
+        Ok(())
+    }
+
+    /// Prints and forgets what has been reported. Colour follows the terminal and `NO_COLOR`.
+    pub fn print(&self) {
+        let reported = std::mem::take(&mut *self.lock());
+        if reported.is_empty() {
+            return;
+        }
+        let renderer = Renderer::styled();
+        let mut text = String::new();
+        for (severity, plural) in [(Severity::Warning, "warnings"), (Severity::Error, "errors")] {
+            let mut matching = reported.iter().filter(|diagnostic| diagnostic.severity == severity);
+            for diagnostic in matching.by_ref().take(PRINT_LIMIT) {
+                text += &diagnostic.render(&renderer);
+                text.push('\n');
+            }
+            if let hidden @ 1.. = matching.count() {
+                text += &format!("and {hidden} more {plural}\n");
+            }
+        }
+        // With standard error closed there is nobody left to tell.
+        let _ = anstream::stderr().write_all(text.as_bytes());
+    }
+
+    fn has(&self, severity: Severity) -> bool {
+        self.lock().iter().any(|diagnostic| diagnostic.severity == severity)
+    }
+
+    fn lock(&self) -> std::sync::MutexGuard<'_, Vec<Diagnostic>> {
+        self.reported.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Prints to standard output. A reader that has gone away, such as `head`, is not an error.
+pub fn print(text: &str) {
+    let _ = std::io::stdout().write_all(text.as_bytes());
+}

@@ -1,0 +1,16 @@
+//! What every format's linker needs: dense ids, diagnostics, command lines, archives and pass timing.
+//!
+//! Nothing here knows ELF or WebAssembly, and nothing here is unsafe.
+
+pub mod archive;
+pub mod demangle;
+pub mod diagnostics;
+pub mod id;
+pub mod options;
+pub mod response;
+pub mod threads;
+pub mod timing;
+pub mod units;
+
+pub use diagnostics::{Diagnostic, Diagnostics, Error, Result};
+pub use id::{Id, IdVec};

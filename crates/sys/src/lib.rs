@@ -1,0 +1,12 @@
+//! The operating system: mapping inputs, creating the output, and leaving quickly.
+//!
+//! The unsafe code lives here, behind safe functions. Each host-specific call has a portable counterpart.
+
+#![allow(unsafe_code)]
+
+mod input;
+mod output;
+pub mod process;
+
+pub use input::MappedFile;
+pub use output::{OutputFile, remove_stale_output};
