@@ -1,0 +1,121 @@
+//! Runs a test case: builds its inputs, links them with the candidate and with a reference linker, and compares.
+//!
+//! Every link runs in its own copy of the inputs and writes `out` there, so that side outputs such as maps can be
+//! compared too. A case that fails leaves its folders behind. `docs/testing.md` describes the format.
+
+mod case;
+mod elf;
+mod facts;
+mod link;
+mod process;
+mod toolchain;
+mod wasm;
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+pub use case::{Case, Outcome};
+pub use link::Candidate;
+use link::Link;
+pub use toolchain::Arch;
+
+/// Checks every claim of `case` in the folder `scratch`, and gives the outcome that both linkers had.
+pub fn check(case: &Case, candidate: &Candidate, scratch: &Path) -> Result<Outcome> {
+    if scratch.exists() {
+        fs::remove_dir_all(scratch)?;
+    }
+    let outcome = check_in(case, candidate, scratch).with_context(|| format!("in {}", scratch.display()))?;
+    fs::remove_dir_all(scratch)?;
+    Ok(outcome)
+}
+
+fn check_in(case: &Case, candidate: &Candidate, scratch: &Path) -> Result<Outcome> {
+    build_inputs(case, &scratch.join("inputs")).context("the case's inputs do not build")?;
+    let reference = if case.has_reference() {
+        Some(Link::run(case, &Candidate::Reference, &[], scratch, "reference")?)
+    } else {
+        None
+    };
+    let actual = Link::run(case, candidate, &[], scratch, "candidate")?;
+
+    let mut expected = case.outcome()?;
+    if let Some(reference) = &reference {
+        let given = reference.outcome();
+        ensure!(expected.is_none_or(|stated| stated == given), "the case is stale: the reference {reference}");
+        expected = Some(given);
+    }
+    ensure!(matches!(actual.status, 0 | 1), "the candidate {actual}");
+    let outcome = actual.outcome();
+    if expected != Some(outcome) {
+        let said = reference.map(|reference| format!("\nThe reference {reference}")).unwrap_or_default();
+        anyhow::bail!("the candidate {actual}{said}");
+    }
+
+    for text in case.all("names") {
+        ensure!(actual.message.contains(text), "the message does not name `{text}`:\n{}", actual.message);
+    }
+    for text in case.all("omits") {
+        ensure!(!actual.message.contains(text), "the message should not contain `{text}`:\n{}", actual.message);
+    }
+    match outcome {
+        Outcome::Refused => ensure!(!actual.output().exists(), "the refused link left an output"),
+        Outcome::Linked => {
+            let check_format = if case.arch.is_wasm() { wasm::check } else { elf::check };
+            check_format(case, &actual, reference.as_ref())?;
+            if *candidate != Candidate::Reference {
+                check_thread_counts(case, candidate, &actual, scratch)?;
+            }
+        }
+    }
+    for command in case.all("check") {
+        process::shell(command, case.arch, &actual.folder)?;
+    }
+    for command in case.all("same") {
+        let reference = reference.as_ref().context("`same` needs a reference")?;
+        let expected = process::shell(command, case.arch, &reference.folder).context("the case is stale")?;
+        ensure!(!expected.is_empty(), "the case is stale: `{command}` prints nothing for the reference");
+        let found = process::shell(command, case.arch, &actual.folder)?;
+        ensure!(found == expected, "`{command}` prints, for the reference:\n{expected}\nfor the candidate:\n{found}");
+    }
+    Ok(outcome)
+}
+
+fn build_inputs(case: &Case, folder: &Path) -> Result<()> {
+    fs::create_dir_all(folder)?;
+    for shared in case.all("files") {
+        process::copy_folder(&case.folder.join(shared), folder)?;
+    }
+    for (name, text) in &case.files {
+        let path = folder.join(name);
+        fs::create_dir_all(path.parent().context("a file has no name")?)?;
+        fs::write(path, text)?;
+    }
+    let compiler = case.compiler(case.get("compiler").unwrap_or("gcc"))?;
+    let shared_sources = case.words("compile")?;
+    for name in shared_sources.iter().chain(case.files.iter().map(|(name, _)| name)) {
+        if let Some((stem, "s" | "S" | "c" | "cpp" | "ll")) = name.rsplit_once('.') {
+            let arguments = ["-c", name, "-o", &format!("{stem}.o")].map(String::from);
+            process::succeed(&[&compiler[..], &arguments].concat(), folder)?;
+        }
+    }
+    for members in case.all("archive") {
+        process::shell(&format!("$AR rcsD {members}"), case.arch, folder)?;
+    }
+    for command in case.all("setup") {
+        process::shell(command, case.arch, folder)?;
+    }
+    Ok(())
+}
+
+fn check_thread_counts(case: &Case, candidate: &Candidate, first: &Link, scratch: &Path) -> Result<()> {
+    let expected = fs::read(first.output()).ok();
+    for count in [1, 4] {
+        let option = format!("--threads={count}");
+        let again = Link::run(case, candidate, &[&option], scratch, &format!("threads-{count}"))?;
+        ensure!(again.status == 0, "with {option} the candidate {again}");
+        ensure!(fs::read(again.output()).ok() == expected, "the output changes with {option}");
+    }
+    Ok(())
+}

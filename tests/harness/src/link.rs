@@ -1,0 +1,99 @@
+//! One run of one linker, directly or through a compiler driver.
+
+use std::path::{Path, PathBuf};
+use std::{env, fmt, fs};
+
+use anyhow::Result;
+
+use crate::case::{Case, Outcome};
+use crate::{process, wasm};
+
+/// The linker under test.
+#[derive(Clone, PartialEq, Eq)]
+pub enum Candidate {
+    Tsugi(String),
+    /// The target's GNU ld, or wasm-ld. It must pass every case that has a reference.
+    Reference,
+    Other(String),
+}
+
+impl Candidate {
+    /// `tsugi`, unless `TSUGI_TEST_LINKER` names a substitute.
+    pub fn from_environment(tsugi: &str) -> Candidate {
+        match env::var("TSUGI_TEST_LINKER") {
+            Err(_) => Candidate::Tsugi(tsugi.into()),
+            Ok(name) if name == "reference" => Candidate::Reference,
+            Ok(program) => Candidate::Other(program),
+        }
+    }
+
+    pub fn is_tsugi(&self) -> bool {
+        matches!(self, Candidate::Tsugi(_))
+    }
+}
+
+pub struct Link {
+    pub folder: PathBuf,
+    /// -1 stands for death by a signal.
+    pub status: i32,
+    pub message: String,
+}
+
+impl Link {
+    /// Links in `scratch/name`, a copy of `scratch/inputs`, and leaves `out`, `stdout`, `stderr` and `command` there.
+    pub fn run(case: &Case, linker: &Candidate, options: &[&str], scratch: &Path, name: &str) -> Result<Link> {
+        let folder = scratch.join(name);
+        process::copy_folder(&scratch.join("inputs"), &folder)?;
+        let program = match linker {
+            Candidate::Tsugi(program) | Candidate::Other(program) => program.clone(),
+            Candidate::Reference => case.arch.tool("ld"),
+        };
+        let mut command = match case.get("driver") {
+            Some(driver) => driver_command(case, driver, &program, options, &folder)?,
+            None => {
+                let own = if case.arch.is_wasm() { wasm::leading_options(linker) } else { &[] };
+                let words = [&[program.as_str()], own, &["-m", case.arch.emulation], options].concat();
+                words.into_iter().map(String::from).collect()
+            }
+        };
+        command.extend(case.words("link")?);
+        command.extend(["-o", "out"].map(String::from));
+        let output = process::run(&command, &folder)?;
+        fs::write(folder.join("command"), shlex::try_join(command.iter().map(String::as_str))? + "\n")?;
+        fs::write(folder.join("stdout"), &output.stdout)?;
+        fs::write(folder.join("stderr"), &output.stderr)?;
+        let message = String::from_utf8_lossy(&output.stderr).into();
+        Ok(Link { folder, status: output.status.code().unwrap_or(-1), message })
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        if self.status == 0 { Outcome::Linked } else { Outcome::Refused }
+    }
+
+    pub fn output(&self) -> PathBuf {
+        self.folder.join("out")
+    }
+}
+
+impl fmt::Display for Link {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self.status {
+            0 => write!(formatter, "linked")?,
+            1 => write!(formatter, "refused")?,
+            status => write!(formatter, "ended with status {status}")?,
+        }
+        write!(formatter, "\n{}", self.message)
+    }
+}
+
+/// Points the driver at `bin/ld`, a link to `program`, as a user would.
+fn driver_command(case: &Case, driver: &str, program: &str, options: &[&str], folder: &Path) -> Result<Vec<String>> {
+    // GCC falls back on its own linker in silence, so a program that does not exist must fail here.
+    let program = process::succeed(&["sh", "-c", r#"command -v "$0""#, program], folder)?;
+    fs::create_dir_all(folder.join("bin"))?;
+    std::os::unix::fs::symlink(program.trim_end(), folder.join("bin/ld"))?;
+    let mut command = case.compiler(driver)?;
+    command.push(if driver == "clang" || case.arch.is_wasm() { "--ld-path=bin/ld" } else { "-Bbin/" }.into());
+    command.extend(options.iter().map(|option| format!("-Wl,{option}")));
+    Ok(command)
+}

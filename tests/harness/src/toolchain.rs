@@ -1,0 +1,102 @@
+//! The compilers, reference linker and emulators of each target.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+
+/// Distributions keep each LLVM release in its own folder. Without this one, the tools come from `PATH`.
+const LLVM_FOLDER: &str = "/usr/lib/llvm-22/bin";
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub struct Arch {
+    pub name: &'static str,
+    /// What the names of the GNU tools start with. WebAssembly has none.
+    prefix: &'static str,
+    flags: &'static str,
+    clang_target: &'static str,
+    pub(crate) emulation: &'static str,
+    /// The QEMU machine for `run: board`.
+    pub(crate) board: Option<&'static str>,
+}
+
+impl Arch {
+    pub const RISCV32: Arch = Arch {
+        name: "riscv32",
+        prefix: "riscv64-unknown-elf-",
+        flags: "-march=rv32imac -mabi=ilp32 -mcmodel=medany",
+        clang_target: "riscv32-unknown-elf",
+        emulation: "elf32lriscv",
+        board: Some("-M virt -bios none"),
+    };
+    pub const RISCV64: Arch = Arch {
+        name: "riscv64",
+        flags: "-march=rv64imac -mabi=lp64 -mcmodel=medany",
+        clang_target: "riscv64-unknown-elf",
+        emulation: "elf64lriscv",
+        ..Arch::RISCV32
+    };
+    pub const ARM: Arch = Arch {
+        name: "arm",
+        prefix: "arm-none-eabi-",
+        flags: "-mcpu=cortex-m4 -mthumb",
+        clang_target: "arm-none-eabi",
+        emulation: "armelf",
+        board: Some("-M mps2-an385"),
+    };
+    pub const AARCH64: Arch = Arch {
+        name: "aarch64",
+        prefix: "aarch64-linux-gnu-",
+        flags: "-fno-pie",
+        clang_target: "aarch64-none-elf",
+        emulation: "aarch64elf",
+        board: Some("-M virt -cpu cortex-a53 -nic none"),
+    };
+    pub const X86_64: Arch = Arch {
+        name: "x86_64",
+        prefix: "x86_64-linux-gnu-",
+        flags: "-fno-pie",
+        clang_target: "x86_64-linux-gnu",
+        emulation: "elf_x86_64",
+        board: None,
+    };
+    pub const ELF: [Arch; 5] = [Arch::RISCV32, Arch::RISCV64, Arch::ARM, Arch::AARCH64, Arch::X86_64];
+
+    const fn wasm(name: &'static str) -> Arch {
+        Arch { name, prefix: "", flags: "", clang_target: name, emulation: name, board: None }
+    }
+
+    pub(crate) fn named(name: &str) -> Result<Arch> {
+        let mut all = Arch::ELF.into_iter().chain([Arch::wasm("wasm32"), Arch::wasm("wasm64")]);
+        all.find(|arch| arch.name == name).with_context(|| format!("unknown arch `{name}`"))
+    }
+
+    pub(crate) fn is_wasm(self) -> bool {
+        self.prefix.is_empty()
+    }
+
+    /// The target's `ld`, `ar`, `objdump` and so on.
+    pub(crate) fn tool(self, name: &str) -> String {
+        match name {
+            _ if !self.is_wasm() => format!("{}{name}", self.prefix),
+            "ld" => llvm_tool("wasm-ld"),
+            _ => llvm_tool(&format!("llvm-{name}")),
+        }
+    }
+
+    pub(crate) fn compiler(self, name: &str) -> Result<Vec<String>> {
+        let mut command = match name {
+            _ if name == "clang" || self.is_wasm() => {
+                vec![llvm_tool("clang"), format!("--target={}", self.clang_target)]
+            }
+            "gcc" | "g++" => vec![self.tool(name)],
+            _ => bail!("unknown compiler `{name}`"),
+        };
+        command.extend(self.flags.split_whitespace().map(String::from));
+        Ok(command)
+    }
+}
+
+fn llvm_tool(name: &str) -> String {
+    let path = format!("{LLVM_FOLDER}/{name}");
+    if Path::new(&path).exists() { path } else { name.into() }
+}
