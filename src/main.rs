@@ -1,7 +1,13 @@
 //! The `tsugi` command: picks the format or the subcommand, and nothing more.
 
+mod flavor;
+
+use std::path::PathBuf;
+
 use bstr::{BString, ByteVec};
 use tsugi_base::{Diagnostics, Result, bail, response};
+
+use crate::flavor::Flavor;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -15,8 +21,12 @@ fn main() {
     tsugi_sys::process::exit(status);
 }
 
-fn run(_diagnostics: &Diagnostics) -> Result<()> {
+fn run(diagnostics: &Diagnostics) -> Result<()> {
     let arguments = std::env::args_os().map(|argument| BString::from(Vec::from_os_str_lossy(&argument).into_owned()));
     let arguments = response::expand(arguments.skip(1).collect())?;
-    bail!("no output format is built in, so the {} arguments cannot be linked", arguments.len())
+    let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    match flavor::choose(&program, &arguments)? {
+        (Flavor::Elf, _) => bail!("ELF output is not built in"),
+        (Flavor::Wasm, arguments) => tsugi_wasm::run(arguments, diagnostics),
+    }
 }
