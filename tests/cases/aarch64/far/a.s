@@ -1,0 +1,4 @@
+.globl _start
+.type target, %function
+_start: bl target
+  b target

@@ -1,0 +1,3 @@
+zero_page = 0x7f0;
+low_page = 0x1f000;
+top_page = -0x100;

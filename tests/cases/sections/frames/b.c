@@ -1,0 +1,1 @@
+int outside(int x) { volatile char buffer[300]; return buffer[x]; }

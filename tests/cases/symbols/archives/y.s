@@ -1,0 +1,2 @@
+.globl y
+y: .long z

@@ -1,0 +1,2 @@
+.globl z
+z: .long 3
