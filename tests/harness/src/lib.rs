@@ -22,7 +22,8 @@ use link::Link;
 pub use toolchain::Arch;
 
 /// Checks every claim of `case` in the folder `scratch`, and gives the outcome that both linkers had.
-pub fn check(case: &Case, candidate: &Candidate, scratch: &Path) -> Result<Outcome> {
+/// There is none if the case leaves the outcome to the reference, and the reference crashes.
+pub fn check(case: &Case, candidate: &Candidate, scratch: &Path) -> Result<Option<Outcome>> {
     if scratch.exists() {
         fs::remove_dir_all(scratch)?;
     }
@@ -31,7 +32,7 @@ pub fn check(case: &Case, candidate: &Candidate, scratch: &Path) -> Result<Outco
     Ok(outcome)
 }
 
-fn check_in(case: &Case, candidate: &Candidate, scratch: &Path) -> Result<Outcome> {
+fn check_in(case: &Case, candidate: &Candidate, scratch: &Path) -> Result<Option<Outcome>> {
     build_inputs(case, &scratch.join("inputs")).context("the case's inputs do not build")?;
     let reference = if case.has_reference() {
         Some(Link::run(case, &Candidate::Reference, &[], scratch, "reference")?)
@@ -42,11 +43,15 @@ fn check_in(case: &Case, candidate: &Candidate, scratch: &Path) -> Result<Outcom
 
     let mut expected = case.outcome()?;
     if let Some(reference) = &reference {
+        if reference.has_crashed() {
+            ensure!(expected.is_none(), "the case is stale: the reference {reference}");
+            return Ok(None);
+        }
         let given = reference.outcome();
         ensure!(expected.is_none_or(|stated| stated == given), "the case is stale: the reference {reference}");
         expected = Some(given);
     }
-    ensure!(matches!(actual.status, 0 | 1), "the candidate {actual}");
+    ensure!(!actual.has_crashed(), "the candidate {actual}");
     let outcome = actual.outcome();
     if expected != Some(outcome) {
         let said = reference.map(|reference| format!("\nThe reference {reference}")).unwrap_or_default();
@@ -79,7 +84,7 @@ fn check_in(case: &Case, candidate: &Candidate, scratch: &Path) -> Result<Outcom
         let found = process::shell(command, case.arch, &actual.folder)?;
         ensure!(found == expected, "`{command}` prints, for the reference:\n{expected}\nfor the candidate:\n{found}");
     }
-    Ok(outcome)
+    Ok(Some(outcome))
 }
 
 fn build_inputs(case: &Case, folder: &Path) -> Result<()> {

@@ -70,6 +70,11 @@ impl Link {
         if self.status == 0 { Outcome::Linked } else { Outcome::Refused }
     }
 
+    /// GNU ld reports some of its own faults with the status of a refusal.
+    pub fn has_crashed(&self) -> bool {
+        !matches!(self.status, 0 | 1) || ["internal error", "assertion fail"].iter().any(|it| self.message.contains(it))
+    }
+
     pub fn output(&self) -> PathBuf {
         self.folder.join("out")
     }

@@ -1,0 +1,89 @@
+//! Random links, each held against GNU ld. A seed gives the same case on every run and on every machine.
+
+mod code;
+mod expressions;
+mod objects;
+mod plan;
+mod script;
+
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::{env, fs};
+
+use libtest_mimic::{Arguments, Failed, Trial};
+use tsugi_harness::{Arch, Candidate, Case, Outcome};
+
+use plan::{Feature, Plan};
+
+/// Seeds that both linkers linked.
+static LINKED: AtomicU64 = AtomicU64::new(0);
+
+fn main() -> ExitCode {
+    let first = setting("TSUGI_FIRST_SEED", 0);
+    let seeds = first..first + setting("TSUGI_SEEDS", 400);
+    let trials = seeds.map(|seed| Trial::test(format!("seed-{seed}"), move || check(seed))).collect();
+    let conclusion = libtest_mimic::run(&Arguments::from_args(), trials);
+
+    // Agreeing on a refusal proves little, so a generator that mostly writes bad scripts must not pass.
+    let (linked, passed) = (LINKED.load(Relaxed), conclusion.num_passed);
+    if passed >= 100 && !conclusion.has_failed() {
+        println!("{linked} of {passed} seeds linked");
+        assert!(linked * 4 >= passed * 3, "GNU ld refuses too many of the generated cases");
+    }
+    conclusion.exit_code()
+}
+
+fn setting(name: &str, default: u64) -> u64 {
+    env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} is not a number")))
+}
+
+fn check(seed: u64) -> Result<(), Failed> {
+    let text = case(seed);
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("differential");
+    let scratch = folder.join(format!("seed-{seed}"));
+    let candidate = Candidate::from_environment(env!("CARGO_BIN_EXE_tsugi"));
+    match tsugi_harness::check(&Case::parse(&text, &folder)?, &candidate, &scratch) {
+        Ok(outcome) => {
+            LINKED.fetch_add(u64::from(outcome == Some(Outcome::Linked)), Relaxed);
+            Ok(())
+        }
+        Err(error) => {
+            let saved = scratch.with_extension("case");
+            fs::write(&saved, &text)?;
+            let title = text.lines().next().unwrap_or_default();
+            Err(format!("{title}\nsaved as {}\n{error:#}", saved.display()).into())
+        }
+    }
+}
+
+fn case(seed: u64) -> String {
+    let plan = Plan::new(seed);
+    let scripts = script::files(&plan);
+    let mut text = format!("# Seed {seed}, {}: {:?}\narch: {0}\n", plan.arch.name, plan.features);
+    text += "outcome: either\narchive: libc.a c.o\nlink:";
+    text.extend(scripts.iter().map(|(name, _)| format!(" -T {name}")));
+    text += " a.o b.o libc.a";
+    text.extend(options(&plan).iter().map(|option| format!(" {option}")));
+    text += if plan.has(Feature::ProgramHeaders) { "\nlevel: segments\n" } else { "\n" };
+    for (name, contents) in scripts.into_iter().chain(objects::files(&plan)) {
+        text += &format!("-- {name} --\n{contents}");
+    }
+    text
+}
+
+fn options(plan: &Plan) -> Vec<&'static str> {
+    let offers: [(bool, u32, &[&str]); 8] = [
+        (plan.has(Feature::Collection), 100, &["--gc-sections"]),
+        (plan.has(Feature::Patterns), 20, &["--sort-section=name", "--sort-section=alignment"]),
+        (plan.has(Feature::Commons), 30, &["--sort-common", "--sort-common=ascending"]),
+        (plan.has(Feature::Relaxation), 10, &["--no-relax"]),
+        (plan.has(Feature::Provide), 40, &["--defsym=setting=0x40", "--defsym=setting=_start+4"]),
+        (plan.has(Feature::Addresses), 20, &["-n", "-N", "-zmax-page-size=0x1000"]),
+        (plan.has(Feature::Unwinding) && plan.arch == Arch::ARM, 100, &["--defsym=__aeabi_unwind_cpp_pr0=0"]),
+        // GNU ld for bare-metal RISC-V does not have the option.
+        (plan.has(Feature::Unwinding) && !plan.is_riscv(), 40, &["--eh-frame-hdr"]),
+    ];
+    let taken = offers.into_iter().filter(|&(applies, percent, _)| applies && plan.chance(percent));
+    taken.map(|(_, _, choices)| plan.pick(choices)).collect()
+}
