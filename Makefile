@@ -8,11 +8,11 @@ TEST_PACKAGES += gcc-aarch64-linux-gnu g++-aarch64-linux-gnu libc6-dev-arm64-cro
 TEST_PACKAGES += gcc-x86-64-linux-gnu g++
 TEST_PACKAGES += qemu-system-arm qemu-user gdb-multiarch shellcheck
 TEST_PACKAGES += clang-22/clang lld-22/lld llvm-22/llvm nodejs wabt
-TEST_PACKAGES += wasi-libc libclang-rt-22-dev-wasm32/libclang-rt-dev-wasm32 libc++-22-dev-wasm32/libc++-dev-wasm32
+TEST_PACKAGES += wasi-libc libclang-rt-22-dev-wasm32/ libc++-22-dev-wasm32/
 
 TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
-# The WebAssembly cases hold tsugi against wasm-ld 22, and older releases behave differently.
-SKIPPED = $(if $(wildcard /usr/lib/llvm-22/bin/wasm-ld),,--skip wasm/)
+# These cases count on the behaviour of wasm-ld 22 and Clang 22.
+SKIPPED = $(if $(wildcard /usr/lib/llvm-22/bin/wasm-ld),,--skip wasm/ --skip clang)
 
 .PHONY: demo test lint test-packages
 
@@ -24,7 +24,7 @@ demo:
 test: lint
 	@riscv64-unknown-elf-ld --version | grep -q ' 2\.40' || \
 	    echo "Note: tsugi gives GNU ld 2.40's layout. This system has another release, so some comparisons may fail."
-	@$(if $(SKIPPED),echo "Note: this system has no LLVM 22. The WebAssembly cases are skipped.")
+	@$(if $(SKIPPED),echo "Note: this system has no LLVM 22. The WebAssembly and Clang cases are skipped.")
 	cargo test --workspace --locked --no-fail-fast -- --quiet $(SKIPPED)
 
 lint: test-packages
@@ -32,7 +32,8 @@ lint: test-packages
 	    { echo "rustup will now install rustfmt and clippy."; rustup component add rustfmt clippy; }
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
-	grep -rlIE '^#!.*[/ ](ba)?sh$$' --exclude-dir=target --exclude-dir=.git --exclude='*.case' . | xargs shellcheck
+	grep -rlIE '^#!.*[/ ](ba)?sh$$' --exclude-dir=target --exclude-dir=.git --exclude='*.case' --exclude='*.md' --exclude='*.rs' . \
+	    | xargs shellcheck
 
 test-packages:
 	@scripts/install-packages $(TEST_PACKAGES)

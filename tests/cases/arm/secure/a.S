@@ -13,4 +13,6 @@ __acle_se_\name:
 gateway added
 #endif
 gateway sign
+#ifndef SINGLE
 gateway verify
+#endif
