@@ -1,9 +1,80 @@
-//! Links WebAssembly objects into a module, a shared library or a larger object.
+//! Links WebAssembly objects into a module, a shared library or a larger object, from wasm-ld's command line.
+//!
+//! The formats are those of `Linking.md` and `DynamicLinking.md` in WebAssembly/tool-conventions. `link.rs` lists the
+//! passes.
+//!
+//! Invariants:
+//! - Imports, exports, addresses and table slots are wasm-ld's, and the same at every thread count.
+//! - No module appears before an independent validator has accepted its structure.
+//! - Inputs are borrowed from their mappings. What the linker defines is one more object, so passes treat it alike.
+
+mod features;
+mod gc;
+mod icf;
+mod input;
+mod layout;
+mod link;
+mod names;
+mod object;
+mod options;
+mod output;
+mod program;
+mod relocation;
+mod report;
+mod scan;
+mod startup;
+mod symbols;
+
+use std::path::{Path, PathBuf};
 
 use bstr::BString;
-use tsugi_base::{Diagnostics, Result, bail};
+use tsugi_base::diagnostics::print;
+use tsugi_base::timing::Timer;
+use tsugi_base::{Diagnostic, Diagnostics, Result};
 
-/// Runs one wasm-ld command line.
-pub fn run(_arguments: &[BString], _diagnostics: &Diagnostics) -> Result<()> {
-    bail!("WebAssembly output is not built in")
+use crate::options::{Options, TABLE};
+
+/// Runs one wasm-ld command line, in a process that ends soon afterwards.
+pub fn run(arguments: &[BString], diagnostics: &Diagnostics) -> Result<()> {
+    let timer = Timer::start();
+    let options = Options::parse(arguments)?;
+    if options.print_help {
+        print(&format!("Usage: tsugi -flavor wasm [options] file...\n{}", tsugi_base::options::help(TABLE)));
+        return Ok(());
+    }
+    if options.print_version {
+        print(concat!("Tsugi ", env!("CARGO_PKG_VERSION"), " (compatible with wasm-ld and LLD 22)\n"));
+        if options.stop_after_version || options.inputs.is_empty() {
+            return Ok(());
+        }
+    }
+    diagnostics.report_all(options.warnings.iter().map(Diagnostic::warning));
+
+    let paths: Vec<_> = options.inputs.iter().map(|input| input::find(&options, input)).collect();
+    let output_is_input = is_among(&options.output, paths.iter().flatten());
+    let outcome = options.check().and_then(|()| {
+        let paths = input::gather(paths)?;
+        let input_bytes = paths.iter().filter_map(|path| path.metadata().ok()).map(|metadata| metadata.len()).sum();
+        tsugi_sys::process::detach();
+        tsugi_base::threads::start(options.threads, input_bytes)?;
+        link::link(&options, paths, diagnostics, &timer)
+    });
+    if outcome.is_err() && !output_is_input && options.output != Path::new("-") {
+        tsugi_sys::remove_stale_output(&options.output);
+    }
+    if options.time {
+        print(&timer.table());
+    }
+    outcome
+}
+
+fn is_among<'p>(file: &Path, mut others: impl Iterator<Item = &'p PathBuf>) -> bool {
+    let size = |path: &Path| path.metadata().ok().map(|metadata| metadata.len());
+    let (Ok(file), own_size) = (file.canonicalize(), size(file)) else { return false };
+    others.any(|other| size(other) == own_size && other.canonicalize().is_ok_and(|other| other == file))
+}
+
+/// The options as Markdown, for the reference page.
+pub fn option_reference() -> String {
+    tsugi_base::options::reference(TABLE)
 }

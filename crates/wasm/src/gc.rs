@@ -1,0 +1,223 @@
+//! Garbage collection: marks what the exports reach, on all threads. The result is a set, so order does not matter.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use foldhash::HashSet;
+use rayon::Scope;
+use rayon::prelude::*;
+
+use crate::object::{Chunk, Flags, Item, Origin, Segment};
+use crate::program::{FunctionRef, ObjectId, PerObject, Program, SegmentRef, SymbolRef};
+use crate::relocation::Meaning;
+use crate::symbols::builtin::{Builtin, Role};
+
+/// A task with more work than this waiting hands half of it to another.
+const BATCH: usize = 64;
+
+pub struct Live(PerObject<Marks>);
+
+struct Marks {
+    /// Anything of the object is live, so its constructors run.
+    object: AtomicBool,
+    /// Symbols whose bindings have been reached. It saves looking into other objects again.
+    followed: Vec<AtomicBool>,
+    symbols: Vec<AtomicBool>,
+    functions: Vec<AtomicBool>,
+    segments: Vec<AtomicBool>,
+    declarations: Vec<AtomicBool>,
+}
+
+impl Live {
+    pub fn function(&self, function: FunctionRef) -> bool {
+        self.0[function.object].functions[function.index()].load(Relaxed)
+    }
+
+    pub fn segment(&self, segment: SegmentRef) -> bool {
+        self.0[segment.object].segments[segment.index()].load(Relaxed)
+    }
+
+    pub fn declaration(&self, object: ObjectId, index: usize) -> bool {
+        self.0[object].declarations[index].load(Relaxed)
+    }
+
+    pub fn symbol(&self, program: &Program<'_>, symbol: SymbolRef) -> bool {
+        self.mark_of(program, symbol).load(Relaxed)
+    }
+
+    pub fn builtin(&self, program: &Program<'_>, builtin: Builtin) -> bool {
+        program.builtin(builtin).is_some_and(|symbol| self.symbol(program, symbol))
+    }
+
+    /// Adds a builtin that turns out to be needed. None has relocations to follow.
+    pub fn add_builtin(&mut self, program: &Program<'_>, builtin: Builtin) {
+        if let Some(symbol) = program.builtin(builtin) {
+            self.mark_of(program, symbol).store(true, Relaxed);
+        }
+    }
+
+    /// A symbol is live with the item that it stands for, whichever symbol reached that.
+    fn mark_of(&self, program: &Program<'_>, symbol: SymbolRef) -> &AtomicBool {
+        let marks = &self.0[symbol.object];
+        match program.symbol(symbol).item() {
+            Item::Function(index) => &marks.functions[index],
+            Item::Segment(index) => &marks.segments[index],
+            Item::Declaration(index) => &marks.declarations[index],
+            Item::Custom(_) | Item::None => &marks.symbols[symbol.index()],
+        }
+    }
+}
+
+/// Sets a mark, and says whether this call did. Most are set already, and reading is far cheaper than swapping.
+fn claim(mark: &AtomicBool) -> bool {
+    !mark.load(Relaxed) && !mark.swap(true, Relaxed)
+}
+
+pub fn mark(program: &Program<'_>) -> Live {
+    let unmarked = |count| std::iter::repeat_with(AtomicBool::default).take(count).collect();
+    let mut live = Live(program.map(|_, object| Marks {
+        object: AtomicBool::default(),
+        followed: unmarked(object.symbols.len()),
+        symbols: unmarked(object.symbols.len()),
+        functions: unmarked(object.functions.len()),
+        segments: unmarked(object.segments.len()),
+        declarations: unmarked(object.declarations.len()),
+    }));
+    let marker = Marker { program, live: &live };
+    rayon::scope(|scope| {
+        let is_root = |&&symbol: &&SymbolRef| {
+            let symbol = program.symbol(symbol);
+            symbol.has(Flags::NO_STRIP) || (program.is_exported(symbol) && !symbol.has(Flags::ON_DEMAND))
+        };
+        let roots: Vec<_> = program.named.par_iter().with_min_len(4096).filter(is_root).copied().collect();
+        let mut pending = Vec::new();
+        roots.into_iter().chain(program.call_destructors).for_each(|root| marker.reach(root, &mut pending));
+        for (id, object) in program.objects.entries() {
+            match object.origin {
+                Origin::SharedLibrary => {}
+                _ if !program.options.gc => scope.spawn(move |_| marker.keep_everything(id)),
+                Origin::Object => marker.reach_object(id, &mut pending),
+                Origin::Member => {}
+            }
+        }
+        // Without collection all is marked, and there is nothing to find.
+        if program.options.gc {
+            marker.follow(scope, pending);
+        }
+    });
+    if program.options.is_pic() || !constructors(program, &live).is_empty() {
+        live.add_builtin(program, Builtin::CallConstructors);
+    }
+    if live.builtin(program, Builtin::InitTls) {
+        live.add_builtin(program, Builtin::TlsBase);
+    }
+    live
+}
+
+/// The live constructors in the order that they run, with their priorities.
+pub fn constructors(program: &Program<'_>, live: &Live) -> Vec<(u32, SymbolRef)> {
+    let mut all = Vec::new();
+    for (id, object) in program.objects.entries() {
+        let own = object.constructors.iter().map(|it| (it.priority, program.bindings[id][it.symbol_index as usize]));
+        all.extend(own.filter(|&(_, symbol)| !is_discarded(program, symbol) && live.symbol(program, symbol)));
+    }
+    all.sort_by_key(|&(priority, _)| priority);
+    all
+}
+
+/// A local symbol of a discarded COMDAT group has no counterpart in the group that was kept.
+pub fn is_discarded(program: &Program<'_>, symbol: SymbolRef) -> bool {
+    program.symbol(symbol).flags.contains(Flags::LOCAL | Flags::UNDEFINED)
+}
+
+/// `__start_NAME` and `__stop_NAME` are undefined after all when nothing of segment `NAME` is live.
+pub fn undefine_empty_bounds(program: &mut Program<'_>, live: &Live) {
+    if !program.roles.iter().any(|role| matches!(role, Role::SegmentStart(_) | Role::SegmentEnd(_))) {
+        return;
+    }
+    let mut present = HashSet::default();
+    for (id, object) in program.objects.entries() {
+        let segments = object.segments.iter().enumerate();
+        let named = segments.filter(|&(index, it)| it.group.is_none() && live.segment(SegmentRef::new(id, index)));
+        present.extend(named.map(|(_, segment)| segment.name));
+    }
+    for (symbol, role) in program.objects[ObjectId::linker()].symbols.iter_mut().zip(&program.roles) {
+        if matches!(role, Role::SegmentStart(name) | Role::SegmentEnd(name) if !present.contains(name)) {
+            symbol.flags |=
+                if symbol.has(Flags::WEAK) { Flags::UNDEFINED } else { Flags::UNDEFINED | Flags::UNRESOLVED };
+        }
+    }
+}
+
+type Pending<'p> = Vec<(ObjectId, &'p Chunk<'p>)>;
+
+#[derive(Clone, Copy)]
+struct Marker<'p> {
+    program: &'p Program<'p>,
+    live: &'p Live,
+}
+
+impl<'p> Marker<'p> {
+    fn follow(self, scope: &Scope<'p>, mut pending: Pending<'p>) {
+        while let Some((id, chunk)) = pending.pop() {
+            let (followed, bindings) = (&self.live.0[id].followed, &self.program.bindings[id]);
+            for relocation in chunk.relocations {
+                let Some(index) = relocation.symbol().filter(|&index| !followed[index].load(Relaxed)) else { continue };
+                // The address of a missing function is null, and needs no trap.
+                if relocation.meaning != Meaning::Slot || !self.program.symbol(bindings[index]).has(Flags::ABSENT) {
+                    self.reach(bindings[index], &mut pending);
+                    followed[index].store(true, Relaxed);
+                }
+            }
+            if pending.len() > BATCH {
+                let shared = pending.split_off(BATCH / 2);
+                scope.spawn(move |scope| self.follow(scope, shared));
+            }
+        }
+    }
+
+    fn reach(self, symbol: SymbolRef, pending: &mut Pending<'p>) {
+        if !claim(self.live.mark_of(self.program, symbol)) {
+            return;
+        }
+        let object = &self.program.objects[symbol.object];
+        match object.symbols[symbol.index()].item() {
+            Item::Function(index) => pending.push((symbol.object, &object.functions[index].chunk)),
+            Item::Segment(index) => pending.push((symbol.object, &object.segments[index].chunk)),
+            Item::Declaration(_) => {}
+            Item::Custom(_) | Item::None => return,
+        }
+        self.reach_object(symbol.object, pending);
+    }
+
+    fn reach_object(self, id: ObjectId, pending: &mut Pending<'p>) {
+        let (object, marks) = (&self.program.objects[id], &self.live.0[id]);
+        if !claim(&marks.object) {
+            return;
+        }
+        for constructor in &object.constructors {
+            self.reach(self.program.bindings[id][constructor.symbol_index as usize], pending);
+        }
+        for (segment, mark) in object.segments.iter().zip(&marks.segments) {
+            if segment.flags & Segment::RETAIN != 0 && !object.is_discarded(segment.comdat) && claim(mark) {
+                pending.push((id, &segment.chunk));
+            }
+        }
+    }
+
+    fn keep_everything(self, id: ObjectId) {
+        let (object, marks) = (&self.program.objects[id], &self.live.0[id]);
+        let is_linker = id == ObjectId::linker();
+        for (symbol, &binding) in object.symbols.iter().zip(&self.program.bindings[id]) {
+            if !(is_linker && symbol.has(Flags::ON_DEMAND)) {
+                self.live.mark_of(self.program, binding).store(true, Relaxed);
+            }
+        }
+        if !is_linker {
+            let comdats = object.functions.iter().map(|it| it.comdat).chain(object.segments.iter().map(|it| it.comdat));
+            for (comdat, mark) in comdats.zip(marks.functions.iter().chain(&marks.segments)) {
+                mark.store(!object.is_discarded(comdat), Relaxed);
+            }
+            marks.declarations.iter().for_each(|mark| mark.store(true, Relaxed));
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! Finds and maps the input files, and reads every object in them.
+
+use std::path::{Path, PathBuf};
+
+use bstr::{BStr, ByteSlice};
+use rayon::prelude::*;
+use tsugi_base::archive::{self, Archive, Contents};
+use tsugi_base::{Diagnostic, Error, Result};
+use tsugi_sys::MappedFile;
+
+use crate::names::Names;
+use crate::object::{self, Object, Origin, Problem};
+use crate::options::{Input, Mode, Options, Source};
+
+/// The bytes that the rest of the link borrows.
+pub struct Files {
+    pub inputs: Vec<File>,
+    /// Lists of symbols that may be imported.
+    import_lists: Vec<String>,
+}
+
+pub struct File {
+    pub path: PathBuf,
+    pub bytes: MappedFile,
+    mode: Mode,
+    /// The members of a thin archive, in order.
+    external_members: Vec<MappedFile>,
+}
+
+/// A stub library's promise: the host supplies `name` if the module exports `needs`.
+pub struct Stub<'a> {
+    pub file: &'a Path,
+    pub name: &'a str,
+    pub needs: Vec<&'a str>,
+}
+
+pub struct Inputs<'a> {
+    /// In command-line order, archive members included.
+    pub objects: Vec<Object<'a>>,
+    pub importable: Vec<&'a str>,
+    pub stubs: Vec<Stub<'a>>,
+}
+
+/// The file that an input names.
+pub fn find(options: &Options, input: &Input) -> Result<PathBuf> {
+    let name = match &input.source {
+        Source::File(path) => return Ok(path.clone()),
+        Source::Library(name) => name,
+    };
+    let file_names = match name.strip_prefix(':') {
+        Some(exact) => vec![exact.to_owned()],
+        None if allows_shared(options, input.mode) => vec![format!("lib{name}.so"), format!("lib{name}.a")],
+        None => vec![format!("lib{name}.a")],
+    };
+    let mut candidates =
+        options.library_paths.iter().flat_map(|folder| file_names.iter().map(|name| folder.join(name)));
+    candidates.find(|path| path.exists()).ok_or_else(|| {
+        let folders: Vec<_> = options.library_paths.iter().map(|folder| folder.to_string_lossy()).collect();
+        let note = match folders[..] {
+            [] => "no -L option names a folder to search".into(),
+            _ => format!("looked for {} in {}", file_names.join(" and "), folders.join(", ")),
+        };
+        Diagnostic::error(format!("cannot find library -l{name}")).note(note).into()
+    })
+}
+
+fn allows_shared(options: &Options, mode: Mode) -> bool {
+    mode.dynamic.unwrap_or(options.is_pic())
+}
+
+/// Gathers results in order, with every error and not only the first.
+pub fn gather<T>(results: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
+    let mut errors = Vec::new();
+    let values = results.into_iter().filter_map(|result| result.map_err(|error| errors.extend(error.0)).ok()).collect();
+    if errors.is_empty() { Ok(values) } else { Err(Error(errors)) }
+}
+
+pub fn open(options: &Options, paths: Vec<PathBuf>) -> Result<Files> {
+    let opened: Vec<_> =
+        (paths, &options.inputs).into_par_iter().map(|(path, input)| File::open(path, input.mode)).collect();
+    let inputs = gather(opened)?;
+    let archives = inputs.iter().filter(|file| archive::is_archive(&file.bytes));
+    let beside_archives = archives.map(|file| file.path.with_extension("imports")).filter(|path| path.is_file());
+    let lists = options.allowed_undefined_files.iter().cloned().chain(beside_archives);
+    let import_lists = gather(lists.map(|path| text(&path, &map(&path)?).map(String::from)))?;
+    Ok(Files { inputs, import_lists })
+}
+
+fn map(path: &Path) -> Result<MappedFile> {
+    MappedFile::open(path).map_err(|error| Error::new(format!("cannot read {}: {error}", path.display())))
+}
+
+fn text<'a>(path: &Path, bytes: &'a [u8]) -> Result<&'a str> {
+    match str::from_utf8(bytes) {
+        Ok(text) if !text.contains('\0') => Ok(text.trim_start_matches('\u{feff}')),
+        _ => Err(Error::new(format!("{} is not UTF-8 text", path.display()))),
+    }
+}
+
+fn meaningful_lines(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'))
+}
+
+/// Bytes that may be an object.
+struct Candidate<'a> {
+    file: &'a File,
+    member: Option<&'a BStr>,
+    bytes: &'a [u8],
+}
+
+impl File {
+    fn open(path: PathBuf, mode: Mode) -> Result<Self> {
+        let bytes = map(&path)?;
+        let mut external_members = Vec::new();
+        if bytes.starts_with(b"!<thin>") {
+            for member in Archive::parse(&path, &bytes)?.members()? {
+                if let Contents::File(path) = member.contents {
+                    external_members.push(map(&path)?);
+                }
+            }
+        }
+        Ok(Self { path, bytes, mode, external_members })
+    }
+
+    fn is_stub_library(&self) -> bool {
+        self.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.bytes).starts_with(b"#STUB")
+    }
+
+    /// The archive's index is not used, because the host's `ar` cannot make one for WebAssembly.
+    fn candidates(&self) -> Result<Vec<Candidate<'_>>> {
+        if !archive::is_archive(&self.bytes) {
+            return Ok(vec![Candidate { file: self, member: None, bytes: &self.bytes }]);
+        }
+        let mut external = self.external_members.iter();
+        let members = Archive::parse(&self.path, &self.bytes)?.members()?.into_iter().map(|member| {
+            let bytes = match member.contents {
+                Contents::Inline(bytes) => bytes,
+                Contents::File(_) => external.next().map_or(&[][..], |file| file),
+            };
+            Candidate { file: self, member: Some(member.name), bytes }
+        });
+        Ok(members.collect())
+    }
+}
+
+impl<'a> Candidate<'a> {
+    /// Nothing for an archive member that is not an object, such as Rust's metadata.
+    fn read(&self, options: &Options, names: &Names<'a>) -> Option<Result<Object<'a>>> {
+        let mode = self.file.mode;
+        let name = match self.member {
+            Some(member) => format!("{}({})", self.file.path.display(), member.to_str_lossy()),
+            None => self.file.path.display().to_string(),
+        };
+        let refuse = |why: &str| Err(Problem::Unsupported(why.into()));
+        let object = match self.bytes.get(..4).unwrap_or_default() {
+            b"\0asm" => object::read(self.bytes, names).and_then(|object| match object.origin {
+                Origin::SharedLibrary if options.relocatable || !allows_shared(options, mode) => {
+                    refuse("a shared library cannot be linked statically; pass -Bdynamic, -pie or -shared")
+                }
+                _ => Ok(object),
+            }),
+            b"BC\xc0\xde" | b"\xde\xc0\x17\x0b" => refuse("LLVM bitcode is not supported; compile it without -flto"),
+            _ if self.member.is_some() && !mode.whole_archive => return None,
+            b"\x7fELF" => refuse("an ELF file cannot be linked into WebAssembly"),
+            _ if self.member.is_some() => return None,
+            _ => refuse("not a WebAssembly object or an archive"),
+        };
+        Some(match object {
+            Ok(mut object) => {
+                if object.origin == Origin::Object && (mode.lazy || self.member.is_some()) && !mode.whole_archive {
+                    object.origin = Origin::Member;
+                }
+                object.name = name;
+                Ok(object)
+            }
+            Err(problem) => Err(problem.in_file(&name).into()),
+        })
+    }
+}
+
+pub fn read<'a>(options: &Options, files: &'a Files, names: &Names<'a>) -> Result<Inputs<'a>> {
+    let (stub_libraries, others): (Vec<_>, Vec<_>) = files.inputs.iter().partition(|file| file.is_stub_library());
+    let candidates = gather(others.par_iter().map(|file| file.candidates()).collect::<Vec<_>>())?;
+    let candidates: Vec<_> = candidates.into_iter().flatten().collect();
+    let objects: Vec<_> =
+        candidates.par_iter().with_max_len(4).map(|candidate| candidate.read(options, names)).collect();
+
+    let mut stubs = Vec::new();
+    for file in stub_libraries {
+        stubs.extend(meaningful_lines(text(&file.path, &file.bytes)?).map(|line| {
+            let (name, needs) = line.split_once(':').unwrap_or((line, ""));
+            let needs = needs.split(',').map(str::trim).filter(|need| !need.is_empty()).collect();
+            Stub { file: &file.path, name: name.trim(), needs }
+        }));
+    }
+    let importable = files.import_lists.iter().flat_map(|list| meaningful_lines(list)).collect();
+    Ok(Inputs { objects: gather(objects.into_iter().flatten())?, importable, stubs })
+}

@@ -1,0 +1,49 @@
+//! The passes of a link, in order.
+
+use std::path::PathBuf;
+
+use tsugi_base::timing::Timer;
+use tsugi_base::{Diagnostics, Result};
+
+use crate::layout::{Layout, customs, exports, indices, memory};
+use crate::names::Names;
+use crate::options::Options;
+use crate::{features, gc, icf, input, output, report, scan, startup, symbols};
+
+pub fn link(options: &Options, paths: Vec<PathBuf>, diagnostics: &Diagnostics, timer: &Timer) -> Result<()> {
+    let files = timer.pass("open", || input::open(options, paths))?;
+    report::tell(options, |text| report::files(&files, text));
+    let names = Names::new();
+    let inputs = timer.pass("read symbols", || input::read(options, &files, &names))?;
+    let mut program = symbols::resolve(options, inputs, &names, diagnostics, timer)?;
+
+    let mut live = timer.pass("gc", || gc::mark(&program));
+    gc::undefine_empty_bounds(&mut program, &live);
+    let folded =
+        if options.fold_functions { timer.pass("icf", || icf::fold(&program, &live)) } else { icf::Folded::default() };
+    report::removals(&program, &live, &folded);
+    let features = timer.pass("features", || features::settle(&program, &live, diagnostics));
+    let (needs, (memory, customs)) = timer.pass("scan and lay out", || {
+        let lay_out = || rayon::join(|| memory::lay_out(&program, &live, &features), || customs::lay_out(&program));
+        rayon::join(|| scan::relocations(&program, &live, &folded, diagnostics), lay_out)
+    });
+    let memory = memory?;
+    startup::require(&program, &mut live, &needs, &memory, &features);
+    let indices = timer.pass("number", || indices::assign(&program, &live, &folded, &needs))?;
+    let exports = timer.pass("export", || exports::choose(&program, &live, &indices, &features, diagnostics));
+    diagnostics.check()?;
+
+    let fixed_at_load = needs.fixed_at_load;
+    let layout = Layout { program: &program, live: &live, features, memory, indices, exports, customs, fixed_at_load };
+    let module = timer.pass("plan sections", || output::plan(&layout))?;
+    report::tell(options, |text| report::outcome(&module, &folded, text));
+    options.map.iter().try_for_each(|path| report::map(&module, path))?;
+    module.write(diagnostics, timer)?;
+
+    // The process is about to end, and the kernel frees everything at once, after the caller has moved on.
+    std::mem::forget(module);
+    std::mem::forget(layout);
+    std::mem::forget((live, program, names));
+    std::mem::forget(files);
+    Ok(())
+}

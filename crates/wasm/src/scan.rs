@@ -1,0 +1,245 @@
+//! Finds what the live relocations need: table slots, globals that hold addresses, types, and fixes at load time.
+
+use foldhash::fast::RandomState;
+use indexmap::{IndexMap, IndexSet};
+use tsugi_base::{Diagnostic, Diagnostics};
+
+use crate::gc::{self, Live};
+use crate::icf::Folded;
+use crate::object::{Chunk, Flags, Kind, Object, Signature};
+use crate::options::Unresolved;
+use crate::program::{FunctionRef, ObjectId, Program, SegmentRef, SymbolRef};
+use crate::relocation::{Meaning, Relocation};
+
+/// How many of the files that use an undefined symbol its message lists.
+const LISTED_USERS: usize = 3;
+
+/// Every list is in order of first use. A symbol may be listed once for each object.
+#[derive(Default)]
+pub struct Needs<'a> {
+    /// Functions whose address is taken.
+    pub slots: Vec<SymbolRef>,
+    /// Functions and data whose address is read from a global.
+    pub got: Vec<SymbolRef>,
+    /// Functions that `ref.func` names, which a module must declare.
+    pub references: Vec<SymbolRef>,
+    pub types: Vec<Signature<'a>>,
+    /// Segments that hold an address which only the loader knows.
+    pub fixed_at_load: Vec<SegmentRef>,
+    unresolved: Vec<(SymbolRef, ObjectId)>,
+    errors: Vec<Diagnostic>,
+}
+
+pub fn relocations<'a>(program: &Program<'a>, live: &Live, folded: &Folded, diagnostics: &Diagnostics) -> Needs<'a> {
+    let mut all = Needs::default();
+    for needs in program.map(|id, object| scan_object(program, live, folded, id, object)).drain(..) {
+        all.slots.extend(needs.slots);
+        all.got.extend(needs.got);
+        all.references.extend(needs.references);
+        all.types.extend(needs.types);
+        all.fixed_at_load.extend(needs.fixed_at_load);
+        all.unresolved.extend(needs.unresolved);
+        diagnostics.report_all(needs.errors);
+    }
+    report_unresolved(program, &all.unresolved, diagnostics);
+    all
+}
+
+fn scan_object<'a>(
+    program: &Program<'a>,
+    live: &Live,
+    folded: &Folded,
+    id: ObjectId,
+    object: &Object<'a>,
+) -> Needs<'a> {
+    let (seen, types) = (vec![0; object.symbols.len()], vec![false; object.types.len()]);
+    let mut scanner = Scanner { program, live, id, seen, types, needs: Needs::default() };
+    for (index, function) in object.functions.iter().enumerate() {
+        let reference = FunctionRef::new(id, index);
+        if live.function(reference) && !folded.contains_key(&reference) {
+            function.chunk.relocations.for_each(|relocation| scanner.code(&function.chunk, &relocation));
+        }
+    }
+    for (index, segment) in object.segments.iter().enumerate() {
+        let reference = SegmentRef::new(id, index);
+        if live.segment(reference) && scanner.data(&segment.chunk) {
+            scanner.needs.fixed_at_load.push(reference);
+        }
+    }
+    // Debug information has most of the relocations, and needs nothing unless it reads a base that became an address.
+    let mut bound = object.symbols.iter().zip(&program.bindings[id]);
+    let reads_base = bound.any(|(own, &target)| own.kind == Kind::Global && program.symbol(target).kind == Kind::Data);
+    for custom in object.customs.iter().filter(|it| (reads_base || !it.is_debug()) && !object.is_discarded(it.comdat)) {
+        for relocation in custom.chunk.relocations.filter(|it| object.check_relocation(&custom.chunk, it).is_ok()) {
+            if relocation.symbol().is_none_or(|index| live.symbol(program, program.bindings[id][index])) {
+                scanner.note(&relocation);
+            }
+        }
+    }
+    for constructor in &object.constructors {
+        let target = program.bindings[id][constructor.symbol_index as usize];
+        if live.symbol(program, target) && !gc::is_discarded(program, target) {
+            scanner.check_defined(constructor.symbol_index as usize);
+            if !program.signature(target).decode().params().is_empty() {
+                scanner.error(constructor.symbol_index as usize, "is a constructor, and may not have parameters");
+            }
+        }
+    }
+    let Scanner { mut needs, types, .. } = scanner;
+    needs.types =
+        object.types.iter().zip(types).filter_map(|(&signature, is_used)| is_used.then_some(signature)).collect();
+    needs
+}
+
+struct Scanner<'a, 'p> {
+    program: &'p Program<'a>,
+    live: &'p Live,
+    id: ObjectId,
+    /// For each symbol, a bit for each [`Meaning`] that has been dealt with.
+    seen: Vec<u16>,
+    types: Vec<bool>,
+    needs: Needs<'a>,
+}
+
+impl Scanner<'_, '_> {
+    #[inline]
+    fn code(&mut self, chunk: &Chunk<'_>, relocation: &Relocation) {
+        if relocation.meaning == Meaning::FunctionIndex && chunk.takes_reference(relocation) {
+            self.needs.references.push(self.program.bindings[self.id][relocation.index as usize]);
+        }
+        if self.note(relocation) && matches!(relocation.meaning, Meaning::Address | Meaning::Slot) {
+            let target = self.program.symbol(self.program.bindings[self.id][relocation.index as usize]);
+            if self.program.options.is_pic() || self.program.is_preemptible(target) {
+                let problem = format!("has no fixed address for relocation {}; compile with -fPIC", relocation.name());
+                self.error(relocation.index as usize, &problem);
+            }
+        }
+    }
+
+    /// Says whether the loader must fix the segment.
+    fn data(&mut self, chunk: &Chunk<'_>) -> bool {
+        let program = self.program;
+        let mut needs_fixing = false;
+        for relocation in chunk.relocations {
+            self.note(&relocation);
+            let Some(index) = relocation.symbol() else { continue };
+            let target = program.bindings[self.id][index];
+            needs_fixing |= is_fixed_at_load(program, &relocation, target);
+            if program.is_preemptible(program.symbol(target)) {
+                match relocation.meaning {
+                    Meaning::Address | Meaning::Slot => self.needs.got.push(target),
+                    Meaning::Distance => self.error(index, "may be in another module, so no distance to it is known"),
+                    _ => {}
+                }
+            }
+        }
+        needs_fixing
+    }
+
+    /// Says whether this is the first relocation of its meaning against its symbol.
+    #[inline]
+    fn note(&mut self, relocation: &Relocation) -> bool {
+        let Some(index) = relocation.symbol() else {
+            self.types[relocation.index as usize] = true;
+            return false;
+        };
+        let (before, bit) = (self.seen[index], 1 << relocation.meaning as u8);
+        self.seen[index] |= bit;
+        if before == 0 {
+            self.check_defined(index);
+        }
+        if before & bit == 0 {
+            self.note_first(relocation, index);
+        }
+        before & bit == 0
+    }
+
+    fn note_first(&mut self, relocation: &Relocation, index: usize) {
+        let program = self.program;
+        let target = program.bindings[self.id][index];
+        let symbol = program.symbol(target);
+        let is_final = !program.options.relocatable;
+        match relocation.meaning {
+            Meaning::RelativeAddress | Meaning::RelativeSlot | Meaning::ThreadOffset
+                if is_final
+                    && !symbol.is_defined()
+                    && !(relocation.meaning == Meaning::ThreadOffset && symbol.has(Flags::WEAK)) =>
+            {
+                self.error(
+                    index,
+                    &format!("is undefined, and relocation {} needs it in this module", relocation.name()),
+                );
+            }
+            Meaning::Slot | Meaning::RelativeSlot if !program.is_preemptible(symbol) => self.needs.slots.push(target),
+            Meaning::RelativeSlot => self.needs.slots.push(target),
+            Meaning::GlobalIndex if symbol.kind != Kind::Global && is_final => {
+                self.needs.got.push(target);
+                if symbol.kind == Kind::Function && !program.is_preemptible(symbol) {
+                    self.needs.slots.push(target);
+                }
+            }
+            Meaning::ThreadOffset
+                if symbol.is_defined() && !symbol.has(Flags::TLS) && program.options.shared_memory =>
+            {
+                self.error(index, &format!("is not thread-local, which relocation {} requires", relocation.name()));
+            }
+            _ => {}
+        }
+    }
+
+    fn check_defined(&mut self, index: usize) {
+        let target = self.program.bindings[self.id][index];
+        if self.program.symbol(target).has(Flags::UNRESOLVED) {
+            self.needs.unresolved.push((target, self.id));
+        } else if gc::is_discarded(self.program, target) && self.live.symbol(self.program, target) {
+            self.error(index, "is used outside its COMDAT group, which was discarded");
+        }
+    }
+
+    fn error(&mut self, index: usize, problem: &str) {
+        let object = &self.program.objects[self.id];
+        let name = self.program.options.spell(object.symbols[index].name);
+        self.needs.errors.push(Diagnostic::error(format!("{}: `{name}` {problem}", object.name)));
+    }
+}
+
+/// Whether a relocation in data has a value that depends on where modules are loaded.
+pub fn is_fixed_at_load(program: &Program<'_>, relocation: &Relocation, target: SymbolRef) -> bool {
+    matches!(relocation.meaning, Meaning::Address | Meaning::Slot)
+        && relocation.field.is_word()
+        && (program.options.is_pic() || program.is_preemptible(program.symbol(target)))
+}
+
+fn report_unresolved(program: &Program<'_>, uses: &[(SymbolRef, ObjectId)], diagnostics: &Diagnostics) {
+    let mut users: IndexMap<SymbolRef, IndexSet<ObjectId, RandomState>, RandomState> = IndexMap::default();
+    for &(target, user) in uses {
+        users.entry(target).or_default().insert(user);
+    }
+    for (target, users) in users {
+        let symbol = program.symbol(target);
+        let name = if symbol.has(Flags::ABSENT) {
+            symbol.name.split_once(':').map_or("", |(_, name)| name)
+        } else {
+            symbol.name
+        };
+        let message = format!("undefined symbol `{}`", program.options.spell(name));
+        let has_stand_in = matches!(symbol.kind, Kind::Function | Kind::Data) || symbol.has(Flags::IMPORTABLE);
+        let diagnostic = if has_stand_in {
+            program.options.unresolved_diagnostic(message)
+        } else {
+            Some(Diagnostic::error(message))
+        };
+        let Some(mut diagnostic) = diagnostic else { continue };
+        for &user in users.iter().take(LISTED_USERS) {
+            diagnostic = diagnostic.note(format!("used by {}", program.objects[user].name));
+        }
+        if users.len() > LISTED_USERS {
+            diagnostic = diagnostic.note(format!("and by {} more", users.len() - LISTED_USERS));
+        }
+        if symbol.kind != Kind::Data && program.options.unresolved == Unresolved::Error {
+            diagnostic =
+                diagnostic.note("if the host provides it, give it an `import_name` or pass --import-undefined");
+        }
+        diagnostics.report(diagnostic);
+    }
+}

@@ -1,0 +1,162 @@
+//! Replays the command line over interned names, to decide which archive members and COMDAT groups are linked.
+//!
+//! As in wasm-ld, an archive stays on offer after its place on the command line, and a member is linked at the moment
+//! that it is first needed, so its contents come before those of the object that needed it.
+
+use rayon::prelude::*;
+use tsugi_base::{Diagnostic, Id, IdVec};
+
+use super::builtin::Builtin;
+use super::{Resolver, State};
+use crate::names::NameId;
+use crate::object::{Flags, Kind, Origin};
+use crate::program::{ObjectId, PerObject, SymbolRef};
+
+/// Why an archive member was linked.
+pub struct Extraction<'a> {
+    /// The object that needed it, or else an option.
+    pub cause: Result<ObjectId, &'static str>,
+    pub member: ObjectId,
+    pub symbol: &'a str,
+}
+
+pub struct Progress<'a> {
+    is_loaded: PerObject<bool>,
+    /// Objects whose symbols have all been entered.
+    finished: Vec<ObjectId>,
+    has_comdat: IdVec<NameId, bool>,
+    pub extractions: Vec<Extraction<'a>>,
+    pub constructors_are_called: bool,
+}
+
+impl Progress<'_> {
+    pub fn new(object_count: usize, name_limit: usize) -> Self {
+        Self {
+            is_loaded: IdVec::filled(false, object_count),
+            finished: vec![ObjectId::linker()],
+            has_comdat: IdVec::filled(false, name_limit),
+            extractions: Vec::new(),
+            constructors_are_called: false,
+        }
+    }
+}
+
+impl<'a> Resolver<'a, '_> {
+    pub(super) fn load_command_line(&mut self) {
+        for object in self.objects.ids().skip(1) {
+            match self.objects[object].origin {
+                Origin::Member => self.offer(object),
+                Origin::Object | Origin::SharedLibrary => self.load_object(object),
+            }
+        }
+    }
+
+    /// Links the member that defines a name, if nothing else does.
+    pub(super) fn demand(&mut self, name: &'a str, option: &'static str) {
+        let entry = self.entry(name);
+        if let Some(member) =
+            entry.member.filter(|&member| entry.state <= State::Undefined && !self.progress.is_loaded[member])
+        {
+            self.progress.extractions.push(Extraction { cause: Err(option), member, symbol: name });
+            self.load_object(member);
+        }
+    }
+
+    fn offer(&mut self, member: ObjectId) {
+        for index in 0..self.objects[member].symbols.len() {
+            let symbol = &self.objects[member].symbols[index];
+            let (Some(name), true, text) = (symbol.name_id, symbol.is_defined(), symbol.name) else { continue };
+            let entry = self.touch(name);
+            entry.member.get_or_insert(member);
+            if let (State::Undefined, Some(reference)) = (entry.state, entry.holder) {
+                self.progress.extractions.push(Extraction { cause: Ok(reference.object), member, symbol: text });
+                return self.load_object(member);
+            }
+        }
+    }
+
+    /// Enters an object's symbols. A chain of members can be as long as an archive, so the stack is explicit.
+    fn load_object(&mut self, first: ObjectId) {
+        let constructors = self.names.intern(Builtin::CallConstructors.name());
+        self.claim_comdats(first);
+        let mut stack = vec![(first, 0)];
+        'objects: while let Some((object, resume_at)) = stack.pop() {
+            for index in resume_at..self.objects[object].symbols.len() {
+                let Some(name) = self.objects[object].symbols[index].name_id else { continue };
+                self.progress.constructors_are_called |= name == constructors;
+                if let Some(member) = self.enter(SymbolRef::new(object, index), name) {
+                    let symbol = self.objects[object].symbols[index].name;
+                    self.progress.extractions.push(Extraction { cause: Ok(object), member, symbol });
+                    self.claim_comdats(member);
+                    stack.extend([(object, index + 1), (member, 0)]);
+                    continue 'objects;
+                }
+            }
+            self.progress.finished.push(object);
+        }
+    }
+
+    fn claim_comdats(&mut self, object: ObjectId) {
+        self.progress.is_loaded[object] = true;
+        for comdat in &mut self.objects[object].comdats {
+            comdat.is_discarded = std::mem::replace(&mut self.progress.has_comdat[comdat.name_id], true);
+        }
+    }
+
+    /// Enters one symbol, and returns the member that must be linked for it.
+    fn enter(&mut self, new: SymbolRef, name: NameId) -> Option<ObjectId> {
+        let symbol = self.symbol(new);
+        let is_defined = symbol.is_defined() && !self.objects[new.object].is_in_discarded_group(symbol);
+        let state = match (is_defined, symbol.has(Flags::WEAK)) {
+            _ if symbol.has(Flags::IN_LIBRARY) => State::InLibrary,
+            (false, true) => State::WeakUndefined,
+            (false, false) => State::Undefined,
+            (true, true) => State::WeakDefined,
+            (true, false) => State::Defined,
+        };
+        let old = *self.touch(name);
+        if let (true, State::WeakDefined | State::Defined, Some(holder)) = (is_defined, old.state, old.holder)
+            && !self.may_compete(holder, new, old.state == State::Defined && state == State::Defined)
+        {
+            return None;
+        }
+        if state <= old.state {
+            return None;
+        }
+        let holder = if state > State::Undefined { Some(new) } else { old.holder.or(Some(new)) };
+        (self.entries[name].state, self.entries[name].holder) = (state, holder);
+        old.member.filter(|&member| state == State::Undefined && !self.progress.is_loaded[member])
+    }
+
+    /// Reports two definitions that clash. The first then stays.
+    fn may_compete(&self, old: SymbolRef, new: SymbolRef, both_are_strong: bool) -> bool {
+        let are_functions = self.symbol(old).kind == Kind::Function && self.symbol(new).kind == Kind::Function;
+        if are_functions && self.type_of(old) != self.type_of(new) {
+            self.diagnostics.report(self.mismatch(Diagnostic::warning, old, new).note("the first definition is used"));
+            return false;
+        }
+        if both_are_strong && !self.options.allow_duplicates {
+            let severity = if self.options.duplicates_warn { Diagnostic::warning } else { Diagnostic::error };
+            let duplicate = severity(format!("duplicate symbol `{}`", self.options.spell(self.symbol(new).name)));
+            let places = [old, new].map(|symbol| format!("defined in {}", self.file_of(symbol)));
+            self.diagnostics.report(places.into_iter().fold(duplicate, Diagnostic::note));
+        }
+        true
+    }
+
+    /// Drops the members that nothing needed, and numbers the other objects in output order.
+    pub(super) fn keep_loaded(&mut self) {
+        let mut new_ids = PerObject::filled(ObjectId::linker(), self.objects.len());
+        for (position, &object) in self.progress.finished.iter().enumerate() {
+            new_ids[object] = ObjectId::new(position);
+        }
+        self.objects = self.progress.finished.iter().map(|&object| std::mem::take(&mut self.objects[object])).collect();
+        self.entries.par_iter_mut().with_min_len(1 << 14).for_each(|entry| {
+            entry.holder.iter_mut().for_each(|holder| holder.object = new_ids[holder.object]);
+        });
+        for extraction in &mut self.progress.extractions {
+            (extraction.cause, extraction.member) =
+                (extraction.cause.map(|id| new_ids[id]), new_ids[extraction.member]);
+        }
+    }
+}
