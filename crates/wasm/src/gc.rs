@@ -104,6 +104,9 @@ pub fn mark(program: &Program<'_>) -> Live {
             marker.follow(scope, pending);
         }
     });
+    let bases: &[_] =
+        if program.options.is_pic() { &[Builtin::MemoryBase, Builtin::TableBase] } else { &[Builtin::StackPointer] };
+    bases.iter().for_each(|&base| live.add_builtin(program, base));
     if program.options.is_pic() || !constructors(program, &live).is_empty() {
         live.add_builtin(program, Builtin::CallConstructors);
     }
@@ -163,7 +166,7 @@ impl<'p> Marker<'p> {
             for relocation in chunk.relocations {
                 let Some(index) = relocation.symbol().filter(|&index| !followed[index].load(Relaxed)) else { continue };
                 // The address of a missing function is null, and needs no trap.
-                if relocation.meaning != Meaning::Slot || !self.program.symbol(bindings[index]).has(Flags::ABSENT) {
+                if relocation.meaning != Meaning::Slot || !self.program.symbol(bindings[index]).has(Flags::NULL) {
                     self.reach(bindings[index], &mut pending);
                     followed[index].store(true, Relaxed);
                 }
@@ -213,9 +216,12 @@ impl<'p> Marker<'p> {
             }
         }
         if !is_linker {
-            let comdats = object.functions.iter().map(|it| it.comdat).chain(object.segments.iter().map(|it| it.comdat));
-            for (comdat, mark) in comdats.zip(marks.functions.iter().chain(&marks.segments)) {
-                mark.store(!object.is_discarded(comdat), Relaxed);
+            for (function, mark) in object.functions.iter().zip(&marks.functions) {
+                mark.store(!object.is_discarded(function.comdat), Relaxed);
+            }
+            // Discarded data takes room in wasm-ld's memory, and what follows it must get the same address here.
+            for (segment, mark) in object.segments.iter().zip(&marks.segments) {
+                mark.store(!(self.program.options.relocatable && object.is_discarded(segment.comdat)), Relaxed);
             }
             marks.declarations.iter().for_each(|mark| mark.store(true, Relaxed));
         }

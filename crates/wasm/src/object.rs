@@ -90,8 +90,8 @@ bitflags::bitflags! {
         const IN_LIBRARY = 1 << 17;
         /// Undefined, and the host or the loader may supply it.
         const IMPORTABLE = 1 << 18;
-        /// A function that stands in for a missing one: a call traps, and its address is null.
-        const ABSENT = 1 << 19;
+        /// It stands in for a missing weak function: a call traps, and its address is null.
+        const NULL = 1 << 19;
         /// Nothing supplies it, which is reported if live code uses it.
         const UNRESOLVED = 1 << 20;
         /// The command line exports it.

@@ -6,10 +6,11 @@ use tsugi_base::{Diagnostic, Diagnostics};
 
 use crate::gc::{self, Live};
 use crate::icf::Folded;
-use crate::object::{Chunk, Flags, Kind, Object, Signature};
+use crate::object::{Chunk, Flags, Kind, Object, Segment, Signature};
 use crate::options::Unresolved;
 use crate::program::{FunctionRef, ObjectId, Program, SegmentRef, SymbolRef};
 use crate::relocation::{Meaning, Relocation};
+use crate::symbols::builtin::Role;
 
 /// How many of the files that use an undefined symbol its message lists.
 const LISTED_USERS: usize = 3;
@@ -62,7 +63,12 @@ fn scan_object<'a>(
     }
     for (index, segment) in object.segments.iter().enumerate() {
         let reference = SegmentRef::new(id, index);
-        if live.segment(reference) && scanner.data(&segment.chunk) {
+        if !live.segment(reference) || object.is_discarded(segment.comdat) {
+            continue;
+        }
+        if scanner.data(&segment.chunk)
+            || (is_per_thread(program, reference) && !segment.chunk.relocations.0.is_empty())
+        {
             scanner.needs.fixed_at_load.push(reference);
         }
     }
@@ -85,10 +91,7 @@ fn scan_object<'a>(
             }
         }
     }
-    let Scanner { mut needs, types, .. } = scanner;
-    needs.types =
-        object.types.iter().zip(types).filter_map(|(&signature, is_used)| is_used.then_some(signature)).collect();
-    needs
+    scanner.needs
 }
 
 struct Scanner<'a, 'p> {
@@ -140,7 +143,9 @@ impl Scanner<'_, '_> {
     #[inline]
     fn note(&mut self, relocation: &Relocation) -> bool {
         let Some(index) = relocation.symbol() else {
-            self.types[relocation.index as usize] = true;
+            if !std::mem::replace(&mut self.types[relocation.index as usize], true) {
+                self.needs.types.push(self.program.objects[self.id].types[relocation.index as usize]);
+            }
             return false;
         };
         let (before, bit) = (self.seen[index], 1 << relocation.meaning as u8);
@@ -158,10 +163,10 @@ impl Scanner<'_, '_> {
         let program = self.program;
         let target = program.bindings[self.id][index];
         let symbol = program.symbol(target);
-        let is_final = !program.options.relocatable;
+
         match relocation.meaning {
             Meaning::RelativeAddress | Meaning::RelativeSlot | Meaning::ThreadOffset
-                if is_final
+                if !program.options.relocatable
                     && !symbol.is_defined()
                     && !(relocation.meaning == Meaning::ThreadOffset && symbol.has(Flags::WEAK)) =>
             {
@@ -172,7 +177,7 @@ impl Scanner<'_, '_> {
             }
             Meaning::Slot | Meaning::RelativeSlot if !program.is_preemptible(symbol) => self.needs.slots.push(target),
             Meaning::RelativeSlot => self.needs.slots.push(target),
-            Meaning::GlobalIndex if symbol.kind != Kind::Global && is_final => {
+            Meaning::GlobalIndex if symbol.kind != Kind::Global => {
                 self.needs.got.push(target);
                 if symbol.kind == Kind::Function && !program.is_preemptible(symbol) {
                     self.needs.slots.push(target);
@@ -203,6 +208,11 @@ impl Scanner<'_, '_> {
     }
 }
 
+/// Whether each thread gets a copy of the segment, and fixes its own.
+pub fn is_per_thread(program: &Program<'_>, segment: SegmentRef) -> bool {
+    program.options.shared_memory && program.objects[segment.object].segments[segment.index()].flags & Segment::TLS != 0
+}
+
 /// Whether a relocation in data has a value that depends on where modules are loaded.
 pub fn is_fixed_at_load(program: &Program<'_>, relocation: &Relocation, target: SymbolRef) -> bool {
     matches!(relocation.meaning, Meaning::Address | Meaning::Slot)
@@ -217,11 +227,7 @@ fn report_unresolved(program: &Program<'_>, uses: &[(SymbolRef, ObjectId)], diag
     }
     for (target, users) in users {
         let symbol = program.symbol(target);
-        let name = if symbol.has(Flags::ABSENT) {
-            symbol.name.split_once(':').map_or("", |(_, name)| name)
-        } else {
-            symbol.name
-        };
+        let name = if let Role::Trap { missing } = program.role(target) { missing } else { symbol.name };
         let message = format!("undefined symbol `{}`", program.options.spell(name));
         let has_stand_in = matches!(symbol.kind, Kind::Function | Kind::Data) || symbol.has(Flags::IMPORTABLE);
         let diagnostic = if has_stand_in {

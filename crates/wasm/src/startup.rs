@@ -6,10 +6,10 @@ use crate::features::Features;
 use crate::gc::{self, Live};
 use crate::layout::Layout;
 use crate::layout::memory::Memory;
-use crate::object::{Flags, Kind, Segment};
-use crate::program::{Program, SegmentRef, SymbolRef};
+use crate::object::{Flags, Kind};
+use crate::program::{Program, SymbolRef};
 use crate::relocation::{Field, Meaning};
-use crate::scan::{self, Needs};
+use crate::scan::{self, Needs, is_per_thread};
 use crate::symbols::builtin::{Builtin, Role};
 
 /// Makes live the builtins that the output turns out to need.
@@ -32,7 +32,7 @@ pub fn require(
     // Without threads there is one block of thread-local data, but in a library only the loader knows where.
     let fixes_tls_base = options.is_pic() && !options.shared_memory && live.builtin(program, TlsBase);
     let required = [
-        (FunctionTable, needs.slots.iter().any(|&function| !program.symbol(function).has(Flags::ABSENT))),
+        (FunctionTable, needs.slots.iter().any(|&function| !program.symbol(function).has(Flags::NULL))),
         (ApplyDataRelocations, fixes(false)),
         (ApplyTlsRelocations, fixes(true)),
         (ApplyGlobalRelocations, fixes_globals || fixes_tls_base),
@@ -46,10 +46,6 @@ pub fn require(
         .into_iter()
         .filter(|&(_, is_required)| is_required)
         .for_each(|(builtin, _)| live.add_builtin(program, builtin));
-}
-
-fn is_per_thread(program: &Program<'_>, segment: SegmentRef) -> bool {
-    program.options.shared_memory && program.objects[segment.object].segments[segment.index()].flags & Segment::TLS != 0
 }
 
 /// The function that runs when the module is instantiated.

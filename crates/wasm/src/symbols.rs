@@ -153,6 +153,7 @@ impl<'a> Resolver<'a, '_> {
         !(options.relocatable || options.shared || self.progress.constructors_are_called)
             && options.entry.as_deref() != Some(name)
             && !requested.contains(&name)
+            && !options.forced_undefined.iter().any(|forced| forced == name)
     }
 
     fn split_contents(&mut self) -> Result<()> {

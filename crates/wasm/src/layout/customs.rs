@@ -35,8 +35,7 @@ pub fn lay_out<'a>(program: &Program<'a>) -> Customs<'a> {
     for (id, object) in program.objects.entries() {
         for (index, custom) in object.customs.iter().enumerate() {
             let is_stripped = custom.is_debug() && (options.strip_debug || options.strip_all);
-            let is_kept = !is_stripped || options.kept_sections.iter().any(|kept| kept == custom.name);
-            if is_kept && !object.is_discarded(custom.comdat) {
+            if !is_stripped && !object.is_discarded(custom.comdat) {
                 by_name.entry(custom.name).or_default().push(CustomRef::new(id, index));
             }
         }

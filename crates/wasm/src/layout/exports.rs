@@ -38,10 +38,10 @@ pub fn choose<'a>(
 ) -> Exports<'a> {
     let options = program.options;
     let mut exports = Exports::default();
+    report_missing(program, live, diagnostics);
     if options.relocatable {
         return exports;
     }
-    report_missing(program, live, diagnostics);
     let is_mutable = |symbol| matches!(program.type_of(symbol), Some(Type::Global(global)) if global.mutable);
     let has_mutable_globals = features.contains("mutable-globals");
     let is_exported = |&reference: &SymbolRef| {

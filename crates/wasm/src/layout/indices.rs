@@ -174,7 +174,7 @@ impl<'a> Indices<'a> {
         for &function in functions {
             let (symbol, next) = (program.symbol(function), program.options.table_base + self.table.len() as u32);
             let slot = match symbol.item() {
-                _ if symbol.has(Flags::ABSENT) => continue,
+                _ if symbol.has(Flags::NULL) => continue,
                 Item::Function(index) => *self.functions[function.object][index].slot.get_or_insert(next),
                 _ if self.imported.contains_key(&function) => *self.imported_slots.entry(function).or_insert(next),
                 _ => continue,

@@ -183,7 +183,7 @@ impl<'a> Memory<'a> {
             (_, Role::Builtin(builtin)) => self.builtin_value(program.options, builtin),
             (_, Role::SegmentStart(name)) => bounds(name).map_or(0, |segment| segment.address),
             (_, Role::SegmentEnd(name)) => bounds(name).map_or(0, |segment| segment.address + segment.size),
-            (_, Role::Plain | Role::Trap) => own.offset.into(),
+            (_, Role::Plain | Role::Trap { .. }) => own.offset.into(),
         }
     }
 

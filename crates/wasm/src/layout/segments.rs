@@ -10,7 +10,7 @@ use crate::program::{PerObject, Program, SegmentRef};
 #[derive(Default)]
 pub struct OutputSegment<'a> {
     pub name: &'a str,
-    /// Those of its first input.
+    /// Whether any input is thread-local, or retained.
     pub flags: u8,
     pub align_log2: u8,
     pub size: u64,
@@ -67,18 +67,19 @@ pub fn gather<'a>(program: &Program<'a>, live: &Live) -> (Vec<OutputSegment<'a>>
             }
             let group = segment.group.filter(|&group| options.merge_segments || group == SegmentGroup::Tls);
             let name = group.map_or(segment.name, |group| group.name());
-            // The next link must still be able to discard a group, and to tell strings from other data.
+            // The next link must still be able to discard a group.
             let comdat =
                 segment.comdat.filter(|_| options.relocatable).map(|comdat| object.comdats[comdat as usize].name);
-            let key = (name, if options.relocatable { segment.flags } else { 0 }, comdat.map(|_| reference));
+            let key = (name, comdat.map(|_| reference));
             let number = *by_name.entry(key).or_insert_with(|| {
-                outputs.push(OutputSegment { name, flags: segment.flags, comdat, ..OutputSegment::default() });
+                outputs.push(OutputSegment { name, comdat, ..OutputSegment::default() });
                 outputs.len() - 1
             });
             let output = &mut outputs[number];
+            output.flags |= segment.flags & (Segment::TLS | Segment::RETAIN);
             output.align_log2 = output.align_log2.max(segment.align_log2);
             let is_strings = segment.flags & Segment::STRINGS != 0 && segment.align_log2 == 0;
-            if is_strings && options.merge_strings && !options.relocatable && strings::can_merge(&segment.chunk) {
+            if is_strings && options.merge_strings && strings::can_merge(&segment.chunk) {
                 output.members.extend(output.string_inputs.is_empty().then_some((0, Member::Strings)));
                 places[id][index] =
                     Place { output: number as u32, merged: Some(output.string_inputs.len() as u32), offset: 0 };

@@ -182,7 +182,7 @@ const SIZE: Specs = &[
     }),
     Spec::flag("S strip-debug", "Leave out debug information", |o| o.strip_debug = true),
     Spec::flag("s strip-all", "Leave out names, producers and target features too", |o| o.strip_all = true),
-    Spec::value("keep-section", "NAME", "Keep this section despite stripping", |o, v| {
+    Spec::value("keep-section", "NAME", "Keep name, producers or target_features despite --strip-all", |o, v| {
         push(&mut o.kept_sections, v.string()?)
     }),
 ];

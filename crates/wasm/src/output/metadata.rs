@@ -104,9 +104,6 @@ pub(super) fn names<'l>(layout: &Layout<'l>) -> Option<Section<'l>> {
     let segment_names =
         memory.entries.iter().map(|run| if run.len() > 1 { ".data" } else { memory.segments[run.start].name });
     let segments = List::of((0..).zip(segment_names).filter(|(_, name)| !name.is_empty()), entry);
-    if function_count + globals.count + segments.count == 0 {
-        return None;
-    }
 
     let mut head = vec![MODULE];
     encoded(options.soname.clone().unwrap_or_else(|| file_name(&options.output)).as_str()).encode(&mut head);

@@ -73,8 +73,10 @@ pub enum Role<'a> {
     /// From the symbol itself.
     Plain,
     Builtin(Builtin),
-    /// A function that traps.
-    Trap,
+    /// A function that traps, in place of one that cannot be called.
+    Trap {
+        missing: &'a str,
+    },
     SegmentStart(&'a str),
     SegmentEnd(&'a str),
 }
@@ -90,11 +92,11 @@ impl<'a> Resolver<'a, '_> {
         if options.is_pic() {
             for builtin in [Builtin::StackPointer, Builtin::MemoryBase, Builtin::TableBase] {
                 let ty = self.pointer_global(builtin == Builtin::StackPointer);
-                let flags = if builtin == Builtin::StackPointer { Flags::empty() } else { Flags::NO_STRIP };
-                self.declare(builtin.name(), ty, flags | Flags::IMPORTABLE, Role::Builtin(builtin));
+
+                self.declare(builtin.name(), ty, Flags::IMPORTABLE, Role::Builtin(builtin));
             }
         } else {
-            self.provide(Builtin::StackPointer, self.pointer_global(true), Flags::NO_STRIP);
+            self.provide(Builtin::StackPointer, self.pointer_global(true), Flags::empty());
         }
         if options.shared_memory {
             self.provide(Builtin::TlsBase, self.pointer_global(true), Flags::HIDDEN);
@@ -227,8 +229,8 @@ impl<'a> Resolver<'a, '_> {
     }
 
     /// A function that traps, named for the reason that it exists.
-    pub(super) fn add_trap(&mut self, reason: &str, name: &str, ty: Type<'a>, flags: Flags) -> SymbolRef {
-        self.add(lasting(format!("{reason}:{name}")), Some(ty), flags | Flags::LOCAL, Role::Trap)
+    pub(super) fn add_trap(&mut self, reason: &str, name: &'a str, ty: Type<'a>, flags: Flags) -> SymbolRef {
+        self.add(lasting(format!("{reason}:{name}")), Some(ty), flags | Flags::LOCAL, Role::Trap { missing: name })
     }
 
     fn provide(&mut self, builtin: Builtin, ty: Option<Type<'a>>, flags: Flags) {

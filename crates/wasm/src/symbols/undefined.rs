@@ -97,8 +97,9 @@ impl<'a> Resolver<'a, '_> {
         flags.set(Flags::UNRESOLVED, !is_expected || !(is_imported || is_function || symbol.kind == Kind::Data));
         self.symbol_mut(holder).flags = flags;
         if let (Some(ty @ Type::Function(_)), false) = (self.type_of(holder), is_imported) {
-            let reason = if is_weak { "undefined_weak" } else { "undefined" };
-            let trap = self.add_trap(reason, symbol.name, ty, flags & Flags::UNRESOLVED | Flags::ABSENT);
+            let (reason, flags) =
+                if is_weak { ("undefined_weak", Flags::NULL) } else { ("undefined", Flags::UNRESOLVED) };
+            let trap = self.add_trap(reason, symbol.name, ty, flags);
             self.stand_ins.insert(holder, trap);
         }
     }
