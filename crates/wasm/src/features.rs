@@ -56,9 +56,11 @@ pub fn settle<'a>(program: &Program<'a>, live: &Live, diagnostics: &Diagnostics)
 }
 
 fn thread_local_user<'p>(program: &'p Program<'_>, live: &Live) -> Option<&'p str> {
-    let uses = program.map(|id, object| {
-        let mut segments = object.segments.iter().enumerate();
-        segments.any(|(index, segment)| segment.flags & Segment::TLS != 0 && live.segment(SegmentRef::new(id, index)))
-    });
-    uses.entries().find(|&(_, &uses)| uses).map(|(id, _)| program.objects[id].name.as_str())
+    let (_, user) =
+        program.objects.entries().filter(|(_, object)| object.has_thread_locals).find(|&(id, object)| {
+            let mut segments = object.segments.iter().enumerate();
+            segments
+                .any(|(index, segment)| segment.flags & Segment::TLS != 0 && live.segment(SegmentRef::new(id, index)))
+        })?;
+    Some(&user.name)
 }

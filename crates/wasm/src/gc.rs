@@ -1,18 +1,19 @@
 //! Garbage collection: marks what the exports reach, on all threads. The result is a set, so order does not matter.
 
+use std::hint::black_box;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use foldhash::HashSet;
 use rayon::Scope;
 use rayon::prelude::*;
 
-use crate::object::{Chunk, Flags, Item, Origin, Segment};
+use crate::object::{Flags, Item, Origin};
 use crate::program::{FunctionRef, ObjectId, PerObject, Program, SegmentRef, SymbolRef};
-use crate::relocation::Meaning;
+use crate::relocation::{Meaning, Relocations};
 use crate::symbols::builtin::{Builtin, Role};
 
-/// A task with more work than this waiting hands half of it to another.
-const BATCH: usize = 64;
+/// How many functions and segments a task with more than enough to do hands to another.
+const BATCH: usize = 128;
 
 pub struct Live(PerObject<Marks>);
 
@@ -56,6 +57,7 @@ impl Live {
     }
 
     /// A symbol is live with the item that it stands for, whichever symbol reached that.
+    #[inline]
     fn mark_of(&self, program: &Program<'_>, symbol: SymbolRef) -> &AtomicBool {
         let marks = &self.0[symbol.object];
         match program.symbol(symbol).item() {
@@ -67,9 +69,13 @@ impl Live {
     }
 }
 
-/// Sets a mark, and says whether this call did. Most are set already, and reading is far cheaper than swapping.
+/// Sets a mark, and says whether it was clear. Two threads may both be told so, which only repeats a little work.
 fn claim(mark: &AtomicBool) -> bool {
-    !mark.load(Relaxed) && !mark.swap(true, Relaxed)
+    let was_clear = !mark.load(Relaxed);
+    if was_clear {
+        mark.store(true, Relaxed);
+    }
+    was_clear
 }
 
 pub fn mark(program: &Program<'_>) -> Live {
@@ -143,15 +149,20 @@ pub fn undefine_empty_bounds(program: &mut Program<'_>, live: &Live) {
         let named = segments.filter(|&(index, it)| it.group.is_none() && live.segment(SegmentRef::new(id, index)));
         present.extend(named.map(|(_, segment)| segment.name));
     }
-    for (symbol, role) in program.objects[ObjectId::linker()].symbols.iter_mut().zip(&program.roles) {
+    for (index, role) in program.roles.iter().enumerate() {
         if matches!(role, Role::SegmentStart(name) | Role::SegmentEnd(name) if !present.contains(name)) {
-            symbol.flags |=
-                if symbol.has(Flags::WEAK) { Flags::UNDEFINED } else { Flags::UNDEFINED | Flags::UNRESOLVED };
+            let symbol = &mut program.objects[ObjectId::linker()].symbols[index];
+            symbol.flags |= Flags::UNDEFINED;
+            if !symbol.has(Flags::WEAK) {
+                symbol.flags |= Flags::UNRESOLVED;
+                program.unresolved.push(SymbolRef::new(ObjectId::linker(), index));
+            }
         }
     }
 }
 
-type Pending<'p> = Vec<(ObjectId, &'p Chunk<'p>)>;
+/// Live functions and segments whose relocations have yet to be followed.
+type Pending = Vec<(ObjectId, Item)>;
 
 #[derive(Clone, Copy)]
 struct Marker<'p> {
@@ -160,49 +171,67 @@ struct Marker<'p> {
 }
 
 impl<'p> Marker<'p> {
-    fn follow(self, scope: &Scope<'p>, mut pending: Pending<'p>) {
-        while let Some((id, chunk)) = pending.pop() {
-            let (followed, bindings) = (&self.live.0[id].followed, &self.program.bindings[id]);
-            for relocation in chunk.relocations {
-                let Some(index) = relocation.symbol().filter(|&index| !followed[index].load(Relaxed)) else { continue };
-                // The address of a missing function is null, and needs no trap.
-                if relocation.meaning != Meaning::Slot || !self.program.symbol(bindings[index]).has(Flags::NULL) {
-                    self.reach(bindings[index], &mut pending);
-                    followed[index].store(true, Relaxed);
-                }
-            }
-            if pending.len() > BATCH {
-                let shared = pending.split_off(BATCH / 2);
+    /// Nearly every load here misses the cache. Short loops over a whole wave let the CPU wait for many at once.
+    fn follow(self, scope: &Scope<'p>, mut pending: Pending) {
+        let (mut lists, mut targets, mut items) = (Vec::new(), Vec::new(), Vec::new());
+        while !pending.is_empty() {
+            while pending.len() > 2 * BATCH {
+                let shared = pending.split_off(pending.len() - BATCH);
                 scope.spawn(move |scope| self.follow(scope, shared));
             }
+            lists.extend(pending.drain(..).map(|(id, item)| (id, self.relocations(id, item))));
+            lists.iter().for_each(|(_, relocations)| _ = black_box(relocations.0.first().copied()));
+            for (id, relocations) in lists.drain(..) {
+                for relocation in relocations {
+                    targets.extend(relocation.symbol().map(|index| (SymbolRef::new(id, index), relocation.meaning)));
+                }
+            }
+            targets.retain_mut(|(symbol, meaning)| {
+                let is_new = *meaning == Meaning::Slot || claim(&self.live.0[symbol.object].followed[symbol.index()]);
+                *symbol = self.program.bindings[symbol.object][symbol.index()];
+                is_new
+            });
+            items.extend(
+                targets.drain(..).map(|(symbol, meaning)| (symbol, meaning, self.program.symbol(symbol).flags)),
+            );
+            for (symbol, meaning, flags) in items.drain(..) {
+                // The address of a missing weak function is null, and needs no trap.
+                if meaning != Meaning::Slot || !flags.contains(Flags::NULL) {
+                    self.reach(symbol, &mut pending);
+                }
+            }
         }
     }
 
-    fn reach(self, symbol: SymbolRef, pending: &mut Pending<'p>) {
-        if !claim(self.live.mark_of(self.program, symbol)) {
-            return;
+    fn relocations(self, id: ObjectId, item: Item) -> Relocations<'p> {
+        match item {
+            Item::Function(index) => self.program.objects[id].functions[index].chunk.relocations,
+            Item::Segment(index) => self.program.objects[id].segments[index].chunk.relocations,
+            _ => Relocations::default(),
         }
-        let object = &self.program.objects[symbol.object];
-        match object.symbols[symbol.index()].item() {
-            Item::Function(index) => pending.push((symbol.object, &object.functions[index].chunk)),
-            Item::Segment(index) => pending.push((symbol.object, &object.segments[index].chunk)),
-            Item::Declaration(_) => {}
-            Item::Custom(_) | Item::None => return,
-        }
-        self.reach_object(symbol.object, pending);
     }
 
-    fn reach_object(self, id: ObjectId, pending: &mut Pending<'p>) {
+    #[inline]
+    fn reach(self, symbol: SymbolRef, pending: &mut Pending) {
+        let item = self.program.symbol(symbol).item();
+        if claim(self.live.mark_of(self.program, symbol)) && item != Item::None {
+            pending.push((symbol.object, item));
+            if claim(&self.live.0[symbol.object].object) {
+                self.reach_object(symbol.object, pending);
+            }
+        }
+    }
+
+    /// What an object keeps for its own sake.
+    fn reach_object(self, id: ObjectId, pending: &mut Pending) {
         let (object, marks) = (&self.program.objects[id], &self.live.0[id]);
-        if !claim(&marks.object) {
-            return;
-        }
+        marks.object.store(true, Relaxed);
         for constructor in &object.constructors {
             self.reach(self.program.bindings[id][constructor.symbol_index as usize], pending);
         }
-        for (segment, mark) in object.segments.iter().zip(&marks.segments) {
-            if segment.flags & Segment::RETAIN != 0 && !object.is_discarded(segment.comdat) && claim(mark) {
-                pending.push((id, &segment.chunk));
+        for &index in &object.retained {
+            if !object.is_discarded(object.segments[index].comdat) && claim(&marks.segments[index]) {
+                pending.push((id, Item::Segment(index)));
             }
         }
     }

@@ -32,6 +32,8 @@ pub struct Object<'a> {
     pub imports: Vec<Import<'a>>,
     pub functions: Vec<Function<'a>>,
     pub segments: Vec<Segment<'a>>,
+    /// The segments that are kept whenever the object is.
+    pub retained: Vec<usize>,
     pub declarations: Vec<Declaration<'a>>,
     pub customs: Vec<Custom<'a>>,
     pub comdats: Vec<Comdat<'a>>,
@@ -42,6 +44,7 @@ pub struct Object<'a> {
     pub disallowed_features: Vec<&'a str>,
     /// Field, name and version.
     pub producers: Vec<[&'a str; 3]>,
+    pub has_thread_locals: bool,
     /// Its indirect calls have no relocation for the table, so the function table must be the first.
     pub assumes_first_table: bool,
     /// The code and data sections, before they are split.

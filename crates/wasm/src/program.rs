@@ -55,6 +55,8 @@ pub struct Program<'a> {
     /// What each symbol of the linker's own object is for.
     pub roles: Vec<Role<'a>>,
     pub builtins: Vec<(Builtin, SymbolRef)>,
+    /// The symbols that nothing supplies.
+    pub unresolved: Vec<SymbolRef>,
     /// What each `--export` names.
     pub required_exports: Vec<Option<SymbolRef>>,
     /// Nothing else runs the constructors, so each exported function must.

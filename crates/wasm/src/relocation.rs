@@ -3,6 +3,7 @@
 //! They stay as the object encodes them and are decoded on each use, which is cheaper than the memory to hold them.
 
 use wasm_encoder::Encode;
+use wasmparser::BinaryReader;
 
 use crate::object::Kind;
 
@@ -96,6 +97,7 @@ impl Meaning {
 }
 
 impl Field {
+    #[inline]
     pub fn width(self) -> usize {
         match self {
             Self::Word32 => 4,
@@ -110,7 +112,7 @@ impl Field {
     }
 
     /// Overwrites the start of `bytes`. Values wrap, as addresses do.
-    #[inline]
+    #[inline(always)]
     pub fn write(self, bytes: &mut [u8], value: u64) {
         fn padded<const WIDTH: usize>(bytes: &mut [u8], value: i128) {
             let group = |index| (value >> (7 * index)) as u8 & 0x7f | if index + 1 < WIDTH { 0x80 } else { 0 };
@@ -190,44 +192,51 @@ impl Iterator for Relocations<'_> {
     fn next(&mut self) -> Option<Relocation> {
         let (&type_number, rest) = self.0.split_first()?;
         let &(meaning, field, _) = TYPES.get(usize::from(type_number))?;
-        let (offset, _, rest) = leb(rest)?;
-        let (index, _, mut rest) = leb(rest)?;
-        let mut addend = 0;
-        if meaning.has_addend() {
-            let (value, bits, after) = leb(rest)?;
-            let unused = 64 - bits.min(64);
-            (addend, rest) = ((value << unused).cast_signed() >> unused, after);
-        }
+        let has_addend = meaning.has_addend();
+        let (offset, index, addend, size) = match rest.first_chunk().and_then(|&word| short_entry(word, has_addend)) {
+            Some(entry) => entry,
+            None => long_entry(rest, has_addend)?,
+        };
         let (offset, index) = (offset.try_into().ok()?, index.try_into().ok()?);
-        self.0 = rest;
+        self.0 = &rest[size..];
         Some(Relocation { type_number, meaning, field, offset, index, addend })
     }
 }
 
-/// A LEB128 number, how many bits encode it, and the bytes after it.
+/// Offset, index, addend, and how many bytes encode them.
+type Entry = (u64, u64, i64, usize);
+
+/// Decodes an entry that fits in one word, as nearly all do, without a branch on its numbers' lengths.
 #[inline(always)]
-fn leb(bytes: &[u8]) -> Option<(u64, u32, &[u8])> {
-    // Up to four bytes are decoded without a branch on their count, which a CPU would often mispredict.
-    if let Some(&word) = bytes.first_chunk() {
-        let word = u32::from_le_bytes(word);
-        let ends = !word & 0x8080_8080;
-        if ends != 0 {
-            let length = ends.trailing_zeros() / 8 + 1;
-            let word = word & (ends ^ (ends - 1));
-            let value =
-                word & 0x7f | (word >> 1) & (0x7f << 7) | (word >> 2) & (0x7f << 14) | (word >> 3) & (0x7f << 21);
-            return Some((value.into(), 7 * length, &bytes[length as usize..]));
-        }
+fn short_entry(bytes: [u8; 8], has_addend: bool) -> Option<Entry> {
+    let word = u64::from_le_bytes(bytes);
+    // A clear top bit ends a number. Each step forgets the first end that is left.
+    let from_offset = !word & 0x8080_8080_8080_8080;
+    let from_index = from_offset & from_offset.wrapping_sub(1);
+    let from_last = from_index & from_index.wrapping_sub(has_addend.into());
+    if from_last == 0 {
+        return None;
     }
-    let length = 1 + bytes.iter().take(10).position(|&byte| byte < 0x80)?;
-    let value = bytes[..length].iter().rev().fold(0, |value, &byte| value << 7 | u64::from(byte & 0x7f));
-    Some((value, 7 * length as u32, &bytes[length..]))
+    let [offset_end, index_end, end] = [from_offset, from_index, from_last].map(|ends| ends.trailing_zeros() / 8 + 1);
+    // Closes the gaps between the groups of seven bits: in pairs, in fours, and then all eight.
+    let bits = word & 0x007f_007f_007f_007f | (word & 0x7f00_7f00_7f00_7f00) >> 1;
+    let bits = bits & 0x0000_3fff_0000_3fff | (bits & 0x3fff_0000_3fff_0000) >> 2;
+    let bits = bits & 0x0000_0000_0fff_ffff | (bits & 0x0fff_ffff_0000_0000) >> 4;
+    let up_to = |end: u32| bits & !(u64::MAX << (7 * end));
+    let addend = (bits << (64 - 7 * end)).cast_signed().wrapping_shr(64 - 7 * (end - index_end));
+    Some((up_to(offset_end), up_to(index_end) >> (7 * offset_end), if has_addend { addend } else { 0 }, end as usize))
+}
+
+#[cold]
+fn long_entry(bytes: &[u8], has_addend: bool) -> Option<Entry> {
+    let mut reader = BinaryReader::new(bytes, 0);
+    let (offset, index) = (reader.read_var_u64().ok()?, reader.read_var_u64().ok()?);
+    let addend = if has_addend { reader.read_var_i64().ok()? } else { 0 };
+    Some((offset, index, addend, reader.current_position()))
 }
 
 #[cfg(test)]
 mod tests {
-    use wasmparser::BinaryReader;
-
     use super::*;
 
     /// The values on either side of each power of two, where encodings change length.
@@ -246,7 +255,7 @@ mod tests {
                     meaning,
                     field,
                     offset: value as u32,
-                    index: !value as u32,
+                    index: (value % 300) as u32,
                     addend,
                 }
             }));

@@ -32,8 +32,14 @@ pub struct Needs<'a> {
 }
 
 pub fn relocations<'a>(program: &Program<'a>, live: &Live, folded: &Folded, diagnostics: &Diagnostics) -> Needs<'a> {
+    let has_unresolved = program.unresolved.iter().any(|&symbol| live.symbol(program, symbol));
+    let scan = |id, object: &Object<'a>| {
+        let (seen, types) = (vec![0; object.symbols.len()], vec![false; object.types.len()]);
+        let checks_symbols = has_unresolved || !object.comdats.is_empty();
+        scan_object(Scanner { program, id, checks_symbols, seen, types, needs: Needs::default() }, live, folded)
+    };
     let mut all = Needs::default();
-    for needs in program.map(|id, object| scan_object(program, live, folded, id, object)).drain(..) {
+    for needs in program.map(scan).drain(..) {
         all.slots.extend(needs.slots);
         all.got.extend(needs.got);
         all.references.extend(needs.references);
@@ -46,15 +52,8 @@ pub fn relocations<'a>(program: &Program<'a>, live: &Live, folded: &Folded, diag
     all
 }
 
-fn scan_object<'a>(
-    program: &Program<'a>,
-    live: &Live,
-    folded: &Folded,
-    id: ObjectId,
-    object: &Object<'a>,
-) -> Needs<'a> {
-    let (seen, types) = (vec![0; object.symbols.len()], vec![false; object.types.len()]);
-    let mut scanner = Scanner { program, live, id, seen, types, needs: Needs::default() };
+fn scan_object<'a>(mut scanner: Scanner<'a, '_>, live: &Live, folded: &Folded) -> Needs<'a> {
+    let (program, id, object) = (scanner.program, scanner.id, &scanner.program.objects[scanner.id]);
     for (index, function) in object.functions.iter().enumerate() {
         let reference = FunctionRef::new(id, index);
         if live.function(reference) && !folded.contains_key(&reference) {
@@ -96,8 +95,9 @@ fn scan_object<'a>(
 
 struct Scanner<'a, 'p> {
     program: &'p Program<'a>,
-    live: &'p Live,
     id: ObjectId,
+    /// Whether any symbol can be missing. Looking at each one's definition is most of the cost of a scan.
+    checks_symbols: bool,
     /// For each symbol, a bit for each [`Meaning`] that has been dealt with.
     seen: Vec<u16>,
     types: Vec<bool>,
@@ -150,10 +150,10 @@ impl Scanner<'_, '_> {
         };
         let (before, bit) = (self.seen[index], 1 << relocation.meaning as u8);
         self.seen[index] |= bit;
-        if before == 0 {
+        if before == 0 && self.checks_symbols {
             self.check_defined(index);
         }
-        if before & bit == 0 {
+        if before & bit == 0 && relocation.meaning != Meaning::FunctionIndex {
             self.note_first(relocation, index);
         }
         before & bit == 0
@@ -196,7 +196,7 @@ impl Scanner<'_, '_> {
         let target = self.program.bindings[self.id][index];
         if self.program.symbol(target).has(Flags::UNRESOLVED) {
             self.needs.unresolved.push((target, self.id));
-        } else if gc::is_discarded(self.program, target) && self.live.symbol(self.program, target) {
+        } else if gc::is_discarded(self.program, target) {
             self.error(index, "is used outside its COMDAT group, which was discarded");
         }
     }
@@ -242,7 +242,7 @@ fn report_unresolved(program: &Program<'_>, uses: &[(SymbolRef, ObjectId)], diag
         if users.len() > LISTED_USERS {
             diagnostic = diagnostic.note(format!("and by {} more", users.len() - LISTED_USERS));
         }
-        if symbol.kind != Kind::Data && program.options.unresolved == Unresolved::Error {
+        if symbol.kind == Kind::Function && program.options.unresolved == Unresolved::Error {
             diagnostic =
                 diagnostic.note("if the host provides it, give it an `import_name` or pass --import-undefined");
         }

@@ -56,6 +56,7 @@ struct Resolver<'a, 'n> {
     roles: Vec<Role<'a>>,
     /// The traps that replace missing functions.
     stand_ins: HashMap<SymbolRef, SymbolRef>,
+    unresolved: Vec<SymbolRef>,
     progress: load::Progress<'a>,
 }
 
@@ -80,6 +81,7 @@ pub fn resolve<'a>(
         mentioned: Vec::new(),
         roles: Vec::new(),
         stand_ins: HashMap::default(),
+        unresolved: Vec::new(),
     };
     let requested = timer.pass("resolve (serial)", || resolver.load(&stubs, &mut importable));
     report::loading(options, &resolver.objects, &resolver.progress.extractions)?;
@@ -212,6 +214,7 @@ impl<'a> Resolver<'a, '_> {
             required_exports: options.exports.iter().map(|name| self.entry(name).holder).collect(),
             wraps_exports: runs_constructors && !options.is_pic() && !options.export_all,
             call_destructors,
+            unresolved: self.unresolved,
             roles: self.roles,
             objects: self.objects,
         })

@@ -73,6 +73,11 @@ fn join<'a>(program: &Program<'a>, name: &'a str, pieces: Vec<CustomRef>) -> Out
 }
 
 impl Customs<'_> {
+    /// The offset of a piece that is copied whole.
+    pub fn start_of(&self, piece: CustomRef) -> Option<u64> {
+        self.places[piece.object][piece.index()].filter(|place| place.merged.is_none()).map(|place| place.offset)
+    }
+
     /// The output section that holds a byte of a piece, and its offset there.
     #[inline]
     pub fn locate(&self, piece: CustomRef, offset: i64) -> Option<(usize, u64)> {

@@ -26,7 +26,10 @@ pub fn read<'a>(
             Linking::SegmentInfo(infos) => {
                 for (index, info) in infos.into_iter().enumerate() {
                     let missing = || Problem::damaged("it describes more segments than it has");
-                    describe_segment(object.segments.get_mut(index).ok_or_else(missing)?, info?)?;
+                    let segment = object.segments.get_mut(index).ok_or_else(missing)?;
+                    describe_segment(segment, info?)?;
+                    object.retained.extend((segment.flags & Segment::RETAIN != 0).then_some(index));
+                    object.has_thread_locals |= segment.flags & Segment::TLS != 0;
                 }
             }
             Linking::InitFuncs(functions) => object.constructors = functions.into_iter().collect::<Result<_, _>>()?,
@@ -56,7 +59,7 @@ pub fn read<'a>(
         return Err(Problem::damaged("a constructor is not a function"));
     }
     // Compilers before LLVM 13 marked thread-local data only by its segment's name.
-    if object.segments.iter().any(|segment| segment.flags & Segment::TLS != 0) {
+    if object.has_thread_locals {
         for symbol in &mut object.symbols {
             if matches!(symbol.item(), Item::Segment(index) if object.segments[index].flags & Segment::TLS != 0) {
                 symbol.flags |= Flags::TLS;

@@ -89,9 +89,7 @@ const SYMBOLS: Specs = &[
         o.said.allow_undefined = true
     }),
     Spec::flag("no-undefined", "Undo --allow-undefined", forbid_undefined),
-    Spec::flag("import-undefined", "Import undefined functions, globals, tags and tables", |o| {
-        o.import_undefined = true
-    }),
+    Spec::flag("import-undefined", "Import undefined functions", |o| o.import_undefined = true),
     Spec::value("allow-undefined-file", "FILE", "Import the symbols that FILE lists, one a line", |o, v| {
         push(&mut o.allowed_undefined_files, v.path())
     }),

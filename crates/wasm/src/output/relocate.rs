@@ -14,8 +14,10 @@ pub struct Values<'l> {
 
 #[derive(Clone, Copy)]
 enum Value {
-    /// Not in the output, or a section.
+    /// Not in the output, or a section of merged strings.
     Absent,
+    /// A custom section, with its offset in the output's.
+    Section(u64),
     /// Data that this module does not define: its address is zero, whatever the addend.
     Null {
         got: Option<u32>,
@@ -69,6 +71,14 @@ impl<'l> Values<'l> {
         bytes.copy_from_slice(custom.chunk.bytes);
         let mut relocations = custom.chunk.relocations;
         for relocation in &mut relocations {
+            // Most relocations in debug information are of this one kind, so it skips the general checks.
+            if let (Meaning::SectionOffset, Some(Value::Section(start))) =
+                (relocation.meaning, relocator.symbols.get(relocation.index as usize))
+                && let Some(field) = bytes.get_mut(relocation.offset as usize..).and_then(<[u8]>::first_chunk_mut)
+            {
+                *field = (start.wrapping_add_signed(relocation.addend) as u32).to_le_bytes();
+                continue;
+            }
             object.check_relocation(&custom.chunk, &relocation)?;
             let value = self.offset(code, piece.object, &relocation).or_else(|| relocator.value(&relocation, 0));
             let value = value.or(tombstone).unwrap_or(relocation.addend as u64);
@@ -101,7 +111,10 @@ fn value(layout: &Layout<'_>, reference: SymbolRef) -> Value {
     let Layout { program, live, indices, memory, .. } = layout;
     let symbol = program.symbol(reference);
     match symbol.kind {
-        Kind::Section => Value::Absent,
+        Kind::Section => layout
+            .customs
+            .start_of(CustomRef::new(reference.object, symbol.index as usize))
+            .map_or(Value::Absent, Value::Section),
         Kind::Data if !live.symbol(program, reference) => Value::Absent,
         Kind::Data if !symbol.is_defined() => Value::Null { got: indices.got(reference) },
         Kind::Data => Value::Data { address: memory.value(program, reference), got: indices.got(reference) },
@@ -120,7 +133,7 @@ impl Relocator<'_> {
         use Meaning::*;
         let Some(index) = relocation.symbol() else { return self.types[relocation.index as usize].map(u64::from) };
         match (relocation.meaning, self.symbols[index]) {
-            (CodeOffset | SectionOffset, _) | (_, Value::Absent) => None,
+            (CodeOffset | SectionOffset, _) | (_, Value::Absent | Value::Section(_)) => None,
             (_, Value::Index(index)) => Some(index.into()),
             (GlobalIndex, Value::Null { got } | Value::Data { got, .. } | Value::Pointer { got, .. }) => {
                 got.map(u64::from)

@@ -85,8 +85,7 @@ impl<'a> Resolver<'a, '_> {
         }
         let is_function = symbol.kind == Kind::Function;
         let is_listed = symbol.has(Flags::EXPLICIT_NAME | Flags::IMPORTABLE) || importable.contains(symbol.name);
-        let is_expected =
-            is_weak || is_listed || options.relocatable || (options.import_undefined && symbol.kind != Kind::Data);
+        let is_expected = is_weak || is_listed || options.relocatable || (options.import_undefined && is_function);
         let is_on_offer = is_listed || options.import_undefined || options.unresolved == Unresolved::ImportDynamic;
         let is_imported = options.relocatable || options.is_pic() || (is_on_offer && !(is_weak && is_function));
 
@@ -101,6 +100,9 @@ impl<'a> Resolver<'a, '_> {
                 if is_weak { ("undefined_weak", Flags::NULL) } else { ("undefined", Flags::UNRESOLVED) };
             let trap = self.add_trap(reason, symbol.name, ty, flags);
             self.stand_ins.insert(holder, trap);
+        }
+        if flags.contains(Flags::UNRESOLVED) {
+            self.unresolved.push(self.stand_ins.get(&holder).copied().unwrap_or(holder));
         }
     }
 }
