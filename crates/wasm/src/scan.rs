@@ -164,12 +164,11 @@ impl Scanner<'_, '_> {
         let target = program.bindings[self.id][index];
         let symbol = program.symbol(target);
 
+        let may_be_missing =
+            program.options.relocatable || (relocation.meaning == Meaning::ThreadOffset && symbol.has(Flags::WEAK));
+        let is_missing = !symbol.is_defined() && !may_be_missing;
         match relocation.meaning {
-            Meaning::RelativeAddress | Meaning::RelativeSlot | Meaning::ThreadOffset
-                if !program.options.relocatable
-                    && !symbol.is_defined()
-                    && !(relocation.meaning == Meaning::ThreadOffset && symbol.has(Flags::WEAK)) =>
-            {
+            Meaning::RelativeAddress | Meaning::RelativeSlot | Meaning::ThreadOffset if is_missing => {
                 self.error(
                     index,
                     &format!("is undefined, and relocation {} needs it in this module", relocation.name()),

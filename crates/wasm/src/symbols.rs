@@ -152,10 +152,12 @@ impl<'a> Resolver<'a, '_> {
     fn exports_run_constructors(&self, requested: &[&str]) -> bool {
         let name = Builtin::CallConstructors.name();
         let options = self.options;
-        !(options.relocatable || options.shared || self.progress.constructors_are_called)
-            && options.entry.as_deref() != Some(name)
-            && !requested.contains(&name)
-            && !options.forced_undefined.iter().any(|forced| forced == name)
+        let is_named = options.entry.iter().chain(&options.forced_undefined).any(|other| other == name);
+        !(options.relocatable
+            || options.shared
+            || self.progress.constructors_are_called
+            || is_named
+            || requested.contains(&name))
     }
 
     fn split_contents(&mut self) -> Result<()> {
