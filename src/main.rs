@@ -1,5 +1,6 @@
 //! The `tsugi` command: picks the format or the subcommand, and nothing more.
 
+mod compile;
 mod flavor;
 
 use std::path::PathBuf;
@@ -25,6 +26,11 @@ fn run(diagnostics: &Diagnostics) -> Result<()> {
     let arguments = std::env::args_os().map(|argument| BString::from(Vec::from_os_str_lossy(&argument).into_owned()));
     let arguments = response::expand(arguments.skip(1).collect())?;
     let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    if program.file_stem().is_some_and(|name| name == "tsugi")
+        && arguments.first().is_some_and(|first| first == "compile")
+    {
+        return compile::run(&arguments);
+    }
     match flavor::choose(&program, &arguments)? {
         (Flavor::Elf, _) => bail!("ELF output is not built in"),
         (Flavor::Wasm, arguments) => tsugi_wasm::run(arguments, diagnostics),

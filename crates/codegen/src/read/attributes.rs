@@ -1,0 +1,113 @@
+//! Attribute lists: the few attributes that change the code, and those that we must refuse.
+
+use bstr::ByteSlice;
+use hashbrown::HashMap;
+use tsugi_base::{Result, bail};
+
+use super::bitstream::{Block, BlockInfo, Fields};
+use crate::ir::{Attributes, FunctionAttributes, Signedness, ValueAttributes};
+
+/// The attributes of one place: the function, its result or one parameter.
+pub struct Group {
+    place: u64,
+    function: FunctionAttributes,
+    value: ValueAttributes,
+}
+
+pub fn groups(block: Block, info: &BlockInfo) -> Result<HashMap<u64, Group>> {
+    let mut groups = HashMap::new();
+    block.records(info, |_, mut fields, _| {
+        let [id, place] = fields.array()?;
+        let mut group = Group { place, function: Default::default(), value: Default::default() };
+        while !fields.is_empty() {
+            match fields.take()? {
+                0 | 5 => group.add_numbered(fields.take()?, 0),
+                1 | 6 => group.add_numbered(fields.take()?, fields.take()?),
+                3 => group.add_named(&string(&mut fields), b""),
+                4 => group.add_named(&string(&mut fields), &string(&mut fields)),
+                7 => fields.array().and_then(|[_, bits]| fields.skip_range(bits))?,
+                8 => {
+                    fields.array().and_then(|[_, count, bits]| (0..count).try_for_each(|_| fields.skip_range(bits)))?
+                }
+                form => bail!("damaged bitcode: an attribute has the unknown form {form}"),
+            }
+        }
+        groups.insert(id, group);
+        Ok(())
+    })?;
+    Ok(groups)
+}
+
+pub fn lists(block: Block, info: &BlockInfo, groups: &HashMap<u64, Group>, lists: &mut Vec<Attributes>) -> Result<()> {
+    block.records(info, |_, fields, _| {
+        let mut list = Attributes::default();
+        for id in fields.0 {
+            let Some(group) = groups.get(id) else { bail!("damaged bitcode: attribute group {id} does not exist") };
+            match group.place {
+                0xffff_ffff => list.function = group.function,
+                0 => list.result = group.value,
+                place => list.parameters.push((place as usize - 1, group.value)),
+            }
+        }
+        lists.push(list);
+        Ok(())
+    })
+}
+
+fn string(fields: &mut Fields) -> Vec<u8> {
+    std::iter::from_fn(|| Some(fields.optional() as u8).filter(|&byte| byte != 0)).collect()
+}
+
+impl Group {
+    fn add_numbered(&mut self, kind: u64, value: u64) {
+        match kind {
+            1 => self.value.alignment = u32::try_from(value).ok().filter(|value| value.is_power_of_two()),
+            24 => self.value.extension = Some(Signedness::Signed),
+            34 => self.value.extension = Some(Signedness::Unsigned),
+            3 | 38 | 65 => self.value.unsupported = Some("`byval`, `inalloca` and `preallocated` arguments"),
+            8 => self.value.unsupported = Some("static chains"),
+            6 | 19 => self.function.prefers_small_code = true,
+            17 | 36 => self.function.is_cold = true,
+            23 => self.function.returns_twice = true,
+            7 => self.function.unsupported = Some("naked functions, which hold inline assembly,"),
+            25 => self.function.unsupported = Some("functions that realign the stack"),
+            26..=28 => self.function.unsupported = Some("stack protectors"),
+            44 | 58 => self.function.unsupported = Some("shadow stacks"),
+            _ => {}
+        }
+    }
+
+    fn add_named(&mut self, name: &[u8], value: &[u8]) {
+        let function = &mut self.function;
+        match (name, value) {
+            (b"target-features", _) => {
+                for feature in value.split_str(",") {
+                    function.has_multiply |= feature == b"+m";
+                    function.forbids_relaxation |= feature == b"-relax";
+                    let register =
+                        feature.strip_prefix(b"+reserve-x").and_then(|number| number.to_str().ok()?.parse().ok());
+                    function.reserved_registers |= register.and_then(|number| 1u32.checked_shl(number)).unwrap_or(0);
+                }
+            }
+            (b"frame-pointer", _) => function.keeps_frame_pointer = value != b"none",
+            (b"disable-tail-calls", b"true") => function.forbids_tail_calls = true,
+            (b"interrupt", b"machine") => function.interrupt_return = Some("mret"),
+            (b"interrupt", b"supervisor") => function.interrupt_return = Some("sret"),
+            (b"interrupt", _) => {
+                function.unsupported = Some("interrupt handlers other than `machine` and `supervisor`")
+            }
+            (b"patchable-function-entry" | b"patchable-function-prefix", _) if value != b"0" => {
+                function.unsupported = Some("patchable function entries");
+            }
+            (b"instrument-function-entry" | b"instrument-function-entry-inlined", _) => {
+                function.unsupported = Some("profiling calls");
+            }
+            (b"bss-section" | b"data-section" | b"rodata-section" | b"relro-section", _) => {
+                function.unsupported = Some("sections given by `#pragma clang section`");
+            }
+            (b"probe-stack", _) => function.unsupported = Some("stack probes"),
+            (b"hw-shadow-stack", _) => function.unsupported = Some("shadow stacks"),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! The module's records for variables, functions, aliases and COMDAT groups.
+
+use bstr::{BString, ByteSlice};
+use hashbrown::HashSet;
+use tsugi_base::{Id, Result, bail};
+
+use super::bitstream::Fields;
+use super::{alignment, check_calling_convention, index_below};
+use crate::ir::{Global, GlobalKind, Linkage, Module, Type, Value, ValueId, ValueKind, Visibility};
+use crate::{unsupported, within};
+
+const VARIABLE: u64 = 7;
+const FUNCTION: u64 = 8;
+const COMDAT: u64 = 12;
+const ALIAS: u64 = 14;
+const IFUNC: u64 = 18;
+
+pub fn read(code: u64, mut fields: Fields, strings: &[u8], sections: &[BString], module: &mut Module) -> Result<()> {
+    if !matches!(code, VARIABLE | FUNCTION | COMDAT | ALIAS | IFUNC) {
+        return Ok(());
+    }
+    let [start, length] = fields.array()?;
+    let Some(name) = strings.get(start as usize..).and_then(|rest| rest.get(..length as usize)) else {
+        bail!("damaged bitcode: a name lies outside the string table");
+    };
+    // A leading 1 asks for no mangling, and ELF has none.
+    let name = checked_name(name.strip_prefix(b"\x01").unwrap_or(name))?;
+    if code == COMDAT {
+        if fields.take()? != 1 {
+            return Err(unsupported(format!("COMDAT groups such as `{name}`, whose kind is not `any`,")));
+        }
+        module.comdats.push(name);
+        return Ok(());
+    }
+    let mut global =
+        global(code, fields, sections, module).map_err(|error| match error.0[0].message.starts_with("damaged") {
+            true => error,
+            false => within(error, format!("in `{name}`")),
+        })?;
+    global.name = if name.is_empty() { format!("__unnamed_{}", module.globals.len()).into() } else { name };
+    let pointer = match module.values.first() {
+        Some(Value { ty, kind: ValueKind::Global(_) }) => *ty,
+        _ => module.types.find_or_add(Type::Pointer),
+    };
+    module.values.push(Value { ty: pointer, kind: ValueKind::Global(module.globals.push(global)) });
+    Ok(())
+}
+
+fn global(code: u64, mut fields: Fields, sections: &[BString], module: &Module) -> Result<Global> {
+    let value_type = module.types.id(fields.take()?)?;
+    let value = |number: u64| ValueId::new(number.min(i32::MAX as u64) as usize);
+    let (kind, [linkage, align, section, visibility, thread_local, comdat]) = match code {
+        VARIABLE => {
+            let [flags, initialiser, linkage, align, section] = fields.array()?;
+            let [visibility, thread_local, unnamed, _, _, comdat, attributes] =
+                std::array::from_fn(|_| fields.optional());
+            if let Some(what) = module.attributes.get(attributes as usize).and_then(|list| list.function.unsupported) {
+                return Err(unsupported(what));
+            }
+            if flags >> 2 != 0 {
+                return Err(unsupported("address spaces"));
+            }
+            let initialiser = initialiser.checked_sub(1).map(value);
+            let kind = GlobalKind::Variable {
+                initialiser,
+                is_constant: flags & 1 == 1,
+                has_significant_address: unnamed != 1,
+            };
+            (kind, [linkage, align, section, visibility, thread_local, comdat])
+        }
+        FUNCTION => {
+            let [convention, is_declaration, linkage, attributes, align, section, visibility] = fields.array()?;
+            let [collector, _, prologue, _, comdat, prefix] = std::array::from_fn(|_| fields.optional());
+            module.types.signature(value_type)?;
+            if is_declaration == 0 {
+                check_calling_convention(convention)?;
+            }
+            if collector | prologue | prefix != 0 {
+                return Err(unsupported("garbage collectors, prologue data and prefix data"));
+            }
+            let attributes = index_below(attributes, module.attributes.len(), "attribute list")?;
+            let kind = GlobalKind::Function { has_body: is_declaration == 0, attributes };
+            (kind, [linkage, align, section, visibility, 0, comdat])
+        }
+        ALIAS => {
+            let [_, target, linkage, visibility, _, thread_local] = fields.array()?;
+            (GlobalKind::Alias(value(target)), [linkage, 0, 0, visibility, thread_local, 0])
+        }
+        _ => return Err(unsupported("indirect functions (ifunc)")),
+    };
+    let optional =
+        |number: u64, count, what| number.checked_sub(1).map(|index| index_below(index, count, what)).transpose();
+    Ok(Global {
+        name: BString::default(),
+        kind,
+        value_type,
+        linkage: match linkage {
+            0 => Linkage::External,
+            2 => Linkage::Appending,
+            3 => Linkage::Internal,
+            7 | 16..=19 => Linkage::Weak,
+            8 => Linkage::Common,
+            9 => Linkage::Private,
+            12 => Linkage::AvailableExternally,
+            _ => bail!("damaged bitcode: linkage {linkage} is unknown"),
+        },
+        visibility: [Visibility::Default, Visibility::Hidden, Visibility::Protected]
+            [index_below(visibility, 3, "visibility")?],
+        alignment: alignment(align)?,
+        section: optional(section, sections.len(), "section")?.map(|index| sections[index].clone()),
+        comdat: optional(comdat, module.comdats.len(), "COMDAT group")?,
+        is_thread_local: thread_local != 0,
+    })
+}
+
+/// ELF ends a name at a zero byte, and assembly ends one at a line break.
+pub fn checked_name(name: &[u8]) -> Result<BString> {
+    if name.find_byteset(b"\0\n").is_some() {
+        bail!("damaged bitcode: the name {:?} holds a zero byte or a line break", name.as_bstr());
+    }
+    Ok(name.into())
+}
+
+/// Checks what could not be checked until the whole module was read.
+pub fn check(module: &Module) -> Result<()> {
+    let mut names = HashSet::with_capacity(module.globals.len());
+    for global in module.globals.iter() {
+        let name = &global.name;
+        if !names.insert(name) {
+            bail!("damaged bitcode: two symbols are named `{name}`");
+        }
+        if let GlobalKind::Variable { initialiser: Some(value), .. } | GlobalKind::Alias(value) = global.kind
+            && value.index() >= module.values.len()
+        {
+            bail!("damaged bitcode: the value of `{name}` does not exist");
+        }
+        let is_consistent = match global.linkage {
+            Linkage::Internal | Linkage::Private => global.is_defined(),
+            Linkage::Common | Linkage::Appending => {
+                matches!(global.kind, GlobalKind::Variable { initialiser: Some(_), .. })
+            }
+            _ => true,
+        };
+        if !is_consistent {
+            bail!("damaged bitcode: `{name}` cannot have {:?} linkage", global.linkage);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,94 @@
+//! Moves the making of constants and addresses out of loops, as far as there are registers to keep them in.
+
+use hashbrown::HashMap;
+use tsugi_base::IdVec;
+
+use crate::control::Exit;
+use crate::flow::{BlockId, Flow};
+use crate::machine::{Constant, Function, Inst, Reg, Role};
+use crate::words::{Base, is_small};
+
+const MAX_FOR_LOOP: usize = 6;
+/// Where a loop makes calls this often, the few registers that calls preserve are better spent on variables.
+const CALLS_FOR_EACH_TRIP: f32 = 0.01;
+
+pub fn constants(function: &mut Function, flow: &Flow) {
+    if flow.order.iter().all(|&block| flow.loop_of[block].is_none()) {
+        return;
+    }
+    // A constant that must be in a given register would only be traded for a move.
+    let mut is_pinned = vec![false; function.register_count as usize];
+    let mut calls = IdVec::filled(0.0, function.blocks.len());
+    for &id in &flow.order {
+        let block = &mut function.blocks[id];
+        let mut pin = |register: &mut Reg, _, fixed: Option<Reg>| is_pinned[register.0 as usize] |= fixed.is_some();
+        block.insts.iter_mut().for_each(|inst| inst.visit(&mut pin));
+        block.exit.visit(&mut pin);
+        if let Exit::Jump(_, arguments) = &block.exit {
+            arguments.iter().for_each(|argument| is_pinned[argument.0 as usize] = true);
+        }
+        for inst in &block.insts {
+            match inst {
+                Inst::Select { otherwise, .. } => is_pinned[otherwise.0 as usize] = true,
+                Inst::Call(..) => flow.loops_around(id).for_each(|header| calls[header] += block.frequency),
+                _ => {}
+            }
+        }
+    }
+
+    // How much each constant costs in each innermost loop, in the order of first appearance.
+    let (mut candidates, mut indices) = (Vec::new(), HashMap::new());
+    for (id, header) in flow.order.iter().filter_map(|&id| Some((id, flow.loop_of[id]?))) {
+        for inst in &function.blocks[id].insts {
+            if let &Inst::Constant(register, constant) = inst
+                && !is_pinned[register.0 as usize]
+            {
+                let index = *indices.entry((header, constant)).or_insert_with(|| {
+                    candidates.push((header, constant, 0.0));
+                    candidates.len() - 1
+                });
+                candidates[index].2 += function.blocks[id].frequency * cost(constant);
+            }
+        }
+    }
+    candidates.sort_by(|left, right| right.2.total_cmp(&left.2));
+
+    let mut hoisted: HashMap<(BlockId, Constant), Reg> = HashMap::new();
+    let mut counts = IdVec::filled(0, function.blocks.len());
+    let mut additions = Vec::new();
+    for (header, constant, weight) in candidates {
+        let home = flow.immediate_dominator[header];
+        let has_room =
+            counts[header] < MAX_FOR_LOOP && calls[header] < function.blocks[header].frequency * CALLS_FOR_EACH_TRIP;
+        if has_room && weight > 3.0 * function.blocks[home].frequency * cost(constant) {
+            counts[header] += 1;
+            let register = function.new_register();
+            hoisted.insert((header, constant), register);
+            additions.push((home, Inst::Constant(register, constant)));
+        }
+    }
+
+    let mut replacement: Vec<Reg> = (0..function.register_count).map(Reg).collect();
+    for (id, header) in flow.order.iter().filter_map(|&id| Some((id, flow.loop_of[id]?))) {
+        let block = &mut function.blocks[id];
+        block.insts.retain(|inst| match *inst {
+            Inst::Constant(register, constant) if !is_pinned[register.0 as usize] => {
+                hoisted.get(&(header, constant)).map(|&kept| replacement[register.0 as usize] = kept).is_none()
+            }
+            _ => true,
+        });
+        let mut replace = |register: &mut Reg, _: Role, _| *register = replacement[register.0 as usize];
+        block.insts.iter_mut().for_each(|inst| inst.visit(&mut replace));
+        block.exit.visit(&mut replace);
+    }
+    additions.into_iter().for_each(|(home, inst)| function.blocks[home].insts.push(inst));
+}
+
+/// In instructions.
+fn cost(constant: Constant) -> f32 {
+    match constant {
+        Constant::Number(value) if !is_small(value) && value & 0xfff != 0 => 2.0,
+        Constant::Address(address) if !matches!(address.base, Base::Frame(_)) => 2.0,
+        _ => 1.0,
+    }
+}

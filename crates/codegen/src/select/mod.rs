@@ -1,0 +1,317 @@
+//! Stage 3, select: the legal IR to machine instructions on virtual registers.
+
+mod cover;
+mod frequency;
+mod hoist;
+mod sink;
+
+use hashbrown::HashMap;
+use smallvec::SmallVec;
+use tsugi_base::{Id, IdVec};
+
+use self::cover::{Cover, Covers};
+use crate::control::{Call, Callee, Condition, Exit, Passed};
+use crate::flow::{BlockId, Flow};
+use crate::ir::Signedness;
+use crate::isa::{Isa, Match, Rules};
+use crate::machine::{self, Constant, Imm, Inst, Operation, Reg};
+use crate::words::{self, Address, Base, Node, NodeId, Op, Statement, Word, ZERO};
+
+/// How many constants a block keeps in registers in case it needs them again.
+const RECENT_CONSTANTS: usize = 6;
+/// From this many places in one variable, one `lui` and `addi` beat a `lui` for each.
+const MIN_PLACES_FOR_ANCHOR: usize = 3;
+
+struct Selector<'a> {
+    source: &'a words::Function,
+    isa: &'a Isa,
+    covers: Covers,
+    insts: Vec<Inst>,
+    register_count: u32,
+    recent: Vec<(Constant, Reg)>,
+    /// Increments that wait for their first use, so that the old value is dead by then and can give up its register.
+    postponed: Vec<NodeId>,
+    anchors: HashMap<Base, i32>,
+    is_in_loop: bool,
+}
+
+pub fn function(mut source: words::Function, isa: &Isa, rules: &Rules) -> machine::Function {
+    let flow = Flow::new(source.blocks.iter().map(|block| block.exit.successors()).collect());
+    let frequency = frequency::estimate(&mut source, &flow);
+    let covers = cover::choose(&source, &flow, rules);
+    sink::computations(&mut source, &covers, &flow, &frequency);
+    let mut selector = Selector {
+        source: &source,
+        isa,
+        covers,
+        insts: Vec::new(),
+        register_count: Reg::FIRST_VIRTUAL + source.nodes.len() as u32,
+        recent: Vec::new(),
+        postponed: Vec::new(),
+        anchors: HashMap::new(),
+        is_in_loop: false,
+    };
+    let unused = machine::Block { parameters: Vec::new(), insts: Vec::new(), exit: Exit::Unreachable, frequency: 0.0 };
+    let mut blocks = IdVec::filled(unused, source.blocks.len());
+    for &id in &flow.order {
+        selector.is_in_loop = flow.loop_of[id].is_some();
+        blocks[id] = selector.block(id, frequency[id]);
+    }
+    let register_count = selector.register_count;
+    let mut function =
+        machine::Function { blocks, order: flow.order.clone(), register_count, spill_bytes: 0, facts: source.facts };
+    hoist::constants(&mut function, &flow);
+    function
+}
+
+fn register_of(node: NodeId) -> Reg {
+    Reg(Reg::FIRST_VIRTUAL + node.index() as u32)
+}
+
+impl Selector<'_> {
+    fn block(&mut self, id: BlockId, frequency: f32) -> machine::Block {
+        let block = &self.source.blocks[id];
+        self.recent.clear();
+        self.find_anchors(&block.statements);
+        if id == BlockId::ENTRY {
+            self.insts.push(Inst::Arguments(self.needed(&self.source.arguments)));
+        }
+        block.statements.iter().for_each(|statement| self.statement(statement));
+        for node in std::mem::take(&mut self.postponed) {
+            self.compute(node);
+        }
+        let exit = self.exit(&block.exit);
+        let parameters = block
+            .parameters
+            .iter()
+            .filter(|&&node| self.covers[node].is_some())
+            .map(|&node| register_of(node))
+            .collect();
+        machine::Block { parameters, insts: std::mem::take(&mut self.insts), exit, frequency }
+    }
+
+    fn statement(&mut self, statement: &Statement) {
+        let named = &self.isa.named;
+        let outgoing = self.source.facts.outgoing_bytes as i32;
+        let operation = match *statement {
+            Statement::Compute(node) => {
+                return match self.covers[node] {
+                    Some(Cover::Instruction(Match { opcode, sources: [source, ..], .. }))
+                        if opcode == named.addi
+                            && self.postponed.len() < 16
+                            && matches!(self.source.node(source), Some(Node::Parameter(..))) =>
+                    {
+                        self.postponed.push(node)
+                    }
+                    _ => self.compute(node),
+                };
+            }
+            Statement::Load { result, is_volatile: false, .. } if self.covers[result].is_none() => return,
+            Statement::Load { result, bytes, extension, address, .. } => {
+                let opcode = named.loads[bytes.ilog2() as usize][usize::from(extension == Signedness::Unsigned)];
+                let (base, offset) = self.memory_operand(address);
+                Operation::immediate(opcode, register_of(result), base, offset)
+            }
+            Statement::Store { bytes, address, value } => {
+                let (value, (base, offset)) = (self.register(value), self.memory_operand(address));
+                Operation::store(named.stores[bytes.ilog2() as usize], value, base, offset)
+            }
+            Statement::Call(ref call, ref results) => {
+                let call = Box::new(self.call(call));
+                self.recent.clear();
+                return self.insts.push(Inst::Call(call, self.needed(results)));
+            }
+            Statement::Plain(name) => Operation::plain(self.isa.find(name)),
+            Statement::ReadThreadPointer(result) => {
+                Operation::immediate(named.addi, register_of(result), Reg::TP, Imm::Number(0))
+            }
+            Statement::ReadStackTop(result) => self.add_constant(register_of(result), Reg::SP, outgoing),
+            Statement::WriteStackTop(value) => {
+                let value = self.register(value);
+                self.add_constant(Reg::SP, value, -outgoing)
+            }
+        };
+        self.insts.push(Inst::Operation(operation));
+    }
+
+    fn compute(&mut self, node: NodeId) {
+        let (rd, named) = (register_of(node), &self.isa.named);
+        let inst = match self.covers[node] {
+            None | Some(Cover::Given) => return,
+            Some(Cover::Select { condition, then, otherwise }) => Inst::Select {
+                rd,
+                condition: self.condition(condition),
+                then: self.register(then),
+                otherwise: self.own_register(otherwise),
+            },
+            Some(Cover::Instruction(Match { opcode, sources, immediate })) => {
+                Inst::Operation(match self.source.nodes[node] {
+                    // Two shifts beat making a wide mask and applying it, unless a loop can keep the mask.
+                    Node::Pure(Op::And, operands @ [value, Word::Constant(mask @ 2048..), _])
+                        if operands == sources && mask & mask.wrapping_add(1) == 0 && !self.is_in_loop =>
+                    {
+                        let (value, raised, spare) =
+                            (self.register(value), self.new_register(), Imm::Number(mask.leading_zeros() as i32));
+                        self.insts.push(Inst::Operation(Operation::immediate(named.slli, raised, value, spare)));
+                        Operation::immediate(named.srli, rd, raised, spare)
+                    }
+                    _ => Operation {
+                        opcode,
+                        rd,
+                        sources: sources.map(|word| self.register(word)),
+                        imm: Imm::Number(immediate),
+                    },
+                })
+            }
+        };
+        self.insts.push(inst);
+    }
+
+    fn exit(&mut self, exit: &Exit<Word>) -> Exit<Reg> {
+        match *exit {
+            Exit::Jump(target, ref arguments) => {
+                let mut passed = Vec::new();
+                for (&parameter, &argument) in self.source.blocks[target].parameters.iter().zip(arguments) {
+                    if self.covers[parameter].is_some() {
+                        passed.push(self.own_register(argument));
+                    }
+                }
+                Exit::Jump(target, passed)
+            }
+            Exit::Branch { condition, then, otherwise, probability } => {
+                Exit::Branch { condition: self.condition(condition), then, otherwise, probability }
+            }
+            Exit::Indirect(address, ref targets) => Exit::Indirect(self.register(address), targets.clone()),
+            Exit::Return(ref values) => Exit::Return(self.passed(values)),
+            Exit::TailCall(ref call) => Exit::TailCall(self.call(call)),
+            Exit::Unreachable => Exit::Unreachable,
+        }
+    }
+
+    fn call(&mut self, call: &Call<Word>) -> Call<Reg> {
+        let callee = match call.callee {
+            Callee::Direct(symbol) => Callee::Direct(symbol),
+            Callee::Indirect(address) => Callee::Indirect(self.own_register(address)),
+        };
+        Call { callee, arguments: self.passed(&call.arguments), returns_twice: call.returns_twice }
+    }
+
+    fn passed(&mut self, values: &Passed<Word>) -> Passed<Reg> {
+        values.iter().map(|&(fixed, word)| (fixed, self.own_register(word))).collect()
+    }
+
+    fn needed(&self, values: &Passed<NodeId>) -> Passed<Reg> {
+        values
+            .iter()
+            .filter(|value| self.covers[value.1].is_some())
+            .map(|&(fixed, node)| (fixed, register_of(node)))
+            .collect()
+    }
+
+    fn condition(&mut self, Condition { test, left, right }: Condition<Word>) -> Condition<Reg> {
+        Condition { test, left: self.register(left), right: self.register(right) }
+    }
+
+    fn memory_operand(&mut self, address: Word) -> (Reg, Imm) {
+        let (base, offset) = cover::base_and_offset(self.source, address);
+        match self.constant(base) {
+            Some(Constant::Address(address @ Address { base: Base::Frame(_), .. })) => (Reg::SP, Imm::Low(address)),
+            Some(Constant::Address(address)) => match self.anchors.get(&address.base) {
+                Some(&offset) if words::is_small(address.offset.wrapping_sub(offset)) => (
+                    self.shared(Constant::Address(Address { offset, ..address })),
+                    Imm::Number(address.offset.wrapping_sub(offset)),
+                ),
+                _ => (self.shared(Constant::High(address)), Imm::Low(address)),
+            },
+            Some(Constant::Number(address)) => {
+                let (high, low) = words::split_constant(address);
+                (self.register(Word::Constant(high << 12)), Imm::Number(low))
+            }
+            _ => (self.register(base), Imm::Number(offset)),
+        }
+    }
+
+    /// The first place that a block reaches in each variable of which it reaches several.
+    fn find_anchors(&mut self, statements: &[Statement]) {
+        let accessed = statements.iter().filter_map(|statement| match *statement {
+            Statement::Load { address, .. } | Statement::Store { address, .. } => self.source.node(address),
+            _ => None,
+        });
+        let mut places: HashMap<Base, SmallVec<[i32; MIN_PLACES_FOR_ANCHOR]>> = HashMap::new();
+        for node in accessed {
+            if let Node::Address(Address { base: base @ (Base::Symbol(_) | Base::ThreadLocal(_)), offset }) = node
+                && let offsets = places.entry(base).or_default()
+                && offsets.len() < MIN_PLACES_FOR_ANCHOR
+                && !offsets.contains(&offset)
+            {
+                offsets.push(offset);
+            }
+        }
+        let many = places.into_iter().filter(|(_, offsets)| offsets.len() == MIN_PLACES_FOR_ANCHOR);
+        self.anchors = many.map(|(base, offsets)| (base, offsets[0])).collect();
+    }
+
+    fn add_constant(&mut self, rd: Reg, source: Reg, value: i32) -> Operation {
+        if words::is_small(value) {
+            return Operation::immediate(self.isa.named.addi, rd, source, Imm::Number(value));
+        }
+        Operation {
+            opcode: self.isa.named.add,
+            rd,
+            sources: [source, self.register(Word::Constant(value)), Reg::ZERO],
+            imm: Imm::Number(0),
+        }
+    }
+
+    fn constant(&self, word: Word) -> Option<Constant> {
+        match (word, self.source.node(word)) {
+            (Word::Constant(value), _) => Some(Constant::Number(value)),
+            (_, Some(Node::Address(address))) => Some(Constant::Address(address)),
+            _ => None,
+        }
+    }
+
+    /// A register that holds the word, to be read only.
+    fn register(&mut self, word: Word) -> Reg {
+        match self.constant(word) {
+            _ if word == ZERO => Reg::ZERO,
+            Some(constant) => self.shared(constant),
+            None => self.own_register(word),
+        }
+    }
+
+    /// A virtual register that holds the word. A constant gets a new one, so that it is made just where it must be.
+    fn own_register(&mut self, word: Word) -> Reg {
+        match (self.constant(word), word) {
+            (Some(constant), _) => self.make(constant),
+            (None, Word::Node(node)) => {
+                if let Some(index) = self.postponed.iter().position(|&waiting| waiting == node) {
+                    self.postponed.remove(index);
+                    self.compute(node);
+                }
+                register_of(node)
+            }
+            (None, Word::Constant(_)) => unreachable!("a number is a constant"),
+        }
+    }
+
+    fn shared(&mut self, constant: Constant) -> Reg {
+        if let Some(entry) = self.recent.iter().rev().take(RECENT_CONSTANTS).find(|entry| entry.0 == constant) {
+            return entry.1;
+        }
+        let register = self.make(constant);
+        self.recent.push((constant, register));
+        register
+    }
+
+    fn make(&mut self, constant: Constant) -> Reg {
+        let register = self.new_register();
+        self.insts.push(Inst::Constant(register, constant));
+        register
+    }
+
+    fn new_register(&mut self) -> Reg {
+        self.register_count += 1;
+        Reg(self.register_count - 1)
+    }
+}

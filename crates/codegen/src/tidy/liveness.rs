@@ -1,0 +1,73 @@
+//! Which of the machine's registers hold a value that is still needed.
+
+use tsugi_base::IdVec;
+
+use crate::control::Exit;
+use crate::flow::BlockId;
+use crate::machine::{CALLER_SAVED, Function, Inst, Reg, RegSet, Role};
+
+#[derive(Clone, Copy, Default)]
+pub struct Effect {
+    pub reads: RegSet,
+    pub writes: RegSet,
+    /// The operands that must stay in the register that they are in.
+    pub pinned: RegSet,
+}
+
+impl Effect {
+    pub fn of(inst: &mut Inst) -> Self {
+        let mut effect = match *inst {
+            Inst::Call(..) => Self { writes: CALLER_SAVED, pinned: CALLER_SAVED, reads: 0 },
+            Inst::Select { rd, .. } => Self { pinned: rd.bit(), ..Self::default() },
+            _ => Self::default(),
+        };
+        inst.visit(|&mut register, role, fixed| effect.add(register, role, fixed));
+        effect
+    }
+
+    pub fn of_exit(exit: &mut Exit<Reg>) -> Self {
+        let mut effect = Self::default();
+        exit.visit(|&mut register, role, fixed| effect.add(register, role, fixed));
+        effect
+    }
+
+    /// What is live before, given what is live after.
+    pub fn before(self, live: RegSet) -> RegSet {
+        live & !self.writes | self.reads
+    }
+
+    fn add(&mut self, register: Reg, role: Role, fixed: Option<Reg>) {
+        *if role == Role::Use { &mut self.reads } else { &mut self.writes } |= register.bit();
+        self.pinned |= fixed.map_or(0, Reg::bit);
+    }
+}
+
+/// What is live at the start of each block.
+pub struct Liveness(pub IdVec<BlockId, RegSet>);
+
+impl Liveness {
+    pub fn new(function: &mut Function) -> Self {
+        let summarise = |&id: &BlockId| {
+            let block = &mut function.blocks[id];
+            let whole =
+                block.insts.iter_mut().rev().map(Effect::of).fold(Effect::of_exit(&mut block.exit), |later, effect| {
+                    Effect { reads: effect.before(later.reads), writes: effect.writes | later.writes, pinned: 0 }
+                });
+            (id, whole, block.exit.successors())
+        };
+        let summaries: Vec<_> = function.order.iter().rev().map(summarise).collect();
+        let mut live = Self(IdVec::filled(0, function.blocks.len()));
+        let mut has_changed = true;
+        while std::mem::take(&mut has_changed) {
+            for (id, effect, successors) in &summaries {
+                let before = effect.before(live.at_any(successors));
+                has_changed |= std::mem::replace(&mut live.0[*id], before) != before;
+            }
+        }
+        live
+    }
+
+    pub fn at_any(&self, blocks: &[BlockId]) -> RegSet {
+        blocks.iter().fold(0, |live, &block| live | self.0[block])
+    }
+}

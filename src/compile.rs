@@ -1,0 +1,103 @@
+//! `tsugi compile`: LLVM bitcode to an RV32 object or assembly.
+
+use std::io::Write;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use bstr::{BString, ByteSlice};
+use clap::Parser;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use tsugi_base::diagnostics::Source;
+use tsugi_base::{Error, Result, bail, threads};
+use tsugi_codegen::{Isa, Options, Stage};
+use tsugi_sys::{MappedFile, OutputFile};
+
+/// A byte of bitcode takes about this many times as long to compile as a byte of an object takes to link.
+const WORK_FOR_EACH_BYTE: u64 = 16;
+
+/// Compiles the LLVM bitcode that Clang 22 writes for riscv32 to an ELF object
+#[derive(Parser)]
+#[command(bin_name = "tsugi compile")]
+struct Arguments {
+    /// The bitcode, from `clang --target=riscv32 -c -emit-llvm`
+    input: PathBuf,
+    /// Where to write, or `-` for standard output [default: the input's name with .o or .s]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Write assembly for GNU as instead of an object
+    #[arg(short = 'S')]
+    assembly: bool,
+    /// Add the custom instructions that FILE describes
+    #[arg(long, value_name = "FILE")]
+    isa: Vec<PathBuf>,
+    /// Use this instruction set instead of the one that Clang was given
+    #[arg(long, value_parser = ["rv32i", "rv32im"])]
+    march: Option<String>,
+    /// Give each function a section of its own
+    #[arg(long)]
+    function_sections: bool,
+    /// Give each variable a section of its own
+    #[arg(long)]
+    data_sections: bool,
+    /// Print the code to standard error after a stage
+    #[arg(long, value_name = "STAGE", value_delimiter = ',', value_parser = stage_parser())]
+    print_after: Vec<Stage>,
+    /// How many functions to compile at once [default: one for each CPU]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+}
+
+fn stage_parser() -> impl TypedValueParser<Value = Stage> {
+    let stage =
+        |name: String| Stage::ALL.into_iter().find(|stage| stage.name() == name).expect("clap has checked the name");
+    PossibleValuesParser::new(Stage::ALL.map(Stage::name)).map(stage)
+}
+
+/// `arguments` start with the subcommand's name.
+pub fn run(arguments: &[BString]) -> Result<()> {
+    let arguments = Arguments::parse_from(arguments.iter().map(|argument| argument.to_os_str_lossy()));
+    let beside_input = || arguments.input.with_extension(if arguments.assembly { "s" } else { "o" });
+    let path = arguments.output.clone().unwrap_or_else(beside_input);
+    if let Ok(output) = path.canonicalize()
+        && arguments
+            .isa
+            .iter()
+            .chain([&arguments.input])
+            .any(|input| input.canonicalize().is_ok_and(|input| input == output))
+    {
+        bail!("the output {} is also an input; name another with -o", path.display());
+    }
+    let bytes = compile(arguments).inspect_err(|_| tsugi_sys::remove_stale_output(&path))?;
+    write(&path, &bytes).map_err(|error| Error::new(format!("cannot write {}: {error}", path.display())))
+}
+
+fn compile(arguments: Arguments) -> Result<Vec<u8>> {
+    let read = |path: &Path| {
+        MappedFile::open(path).map_err(|error| Error::new(format!("cannot read {}: {error}", path.display())))
+    };
+    let mut isa = Isa::default();
+    for path in &arguments.isa {
+        isa.extend(Source {
+            name: path.display().to_string(),
+            text: String::from_utf8_lossy(&read(path)?).into_owned(),
+        })?;
+    }
+    let bitcode = read(&arguments.input)?;
+    threads::start(arguments.threads, bitcode.len() as u64 * WORK_FOR_EACH_BYTE)?;
+    let Arguments { assembly, function_sections, data_sections, print_after, .. } = arguments;
+    let multiply = arguments.march.map(|march| march == "rv32im");
+    let options = Options { isa, multiply, assembly, function_sections, data_sections, print_after };
+    let output = tsugi_codegen::compile(&arguments.input.display().to_string(), &bitcode, &options)?;
+    // With standard error closed there is nobody left to tell.
+    let _ = std::io::stderr().write_all(output.listing.as_bytes());
+    Ok(output.bytes)
+}
+
+fn write(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+    if path == "-" {
+        return std::io::stdout().write_all(bytes);
+    }
+    let mut file = OutputFile::create(path, bytes.len() as u64, false)?;
+    file.bytes().copy_from_slice(bytes);
+    file.commit()
+}
