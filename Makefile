@@ -9,10 +9,11 @@ TEST_PACKAGES += gcc-x86-64-linux-gnu g++
 TEST_PACKAGES += qemu-system-arm qemu-user gdb-multiarch shellcheck
 TEST_PACKAGES += clang-22/clang lld-22/lld llvm-22/llvm nodejs wabt
 TEST_PACKAGES += wasi-libc libclang-rt-22-dev-wasm32/ libc++-22-dev-wasm32/
+TEST_PACKAGES += csmith libcsmith-dev
 
 TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
 # These cases count on the behaviour of wasm-ld 22 and Clang 22.
-SKIPPED = $(if $(wildcard /usr/lib/llvm-22/bin/wasm-ld),,--skip wasm/ --skip clang)
+SKIPPED = $(if $(wildcard /usr/lib/llvm-22/bin/wasm-ld),,--skip wasm/ --skip clang --skip back-end/)
 
 .PHONY: demo test lint test-packages
 

@@ -7,7 +7,7 @@ mod case;
 mod elf;
 mod facts;
 mod link;
-mod process;
+pub mod process;
 mod toolchain;
 mod wasm;
 

@@ -1,0 +1,131 @@
+//! `tsugi compile` itself: its stages, its output's form, and what it refuses.
+
+use crate::Trials;
+use crate::workshop::Workshop;
+
+const MULTIPLY: &str = "long long f(long long a, long long b) { return a * b; }";
+
+pub fn add(trials: &mut Trials) {
+    trials.add("multiply-is-short-and-every-stage-prints", multiply);
+    trials.add("same-bytes-at-every-thread-count", thread_counts);
+    trials.add("sections-symbols-and-relocations", object_form);
+    trials.add("unsupported-constructs-are-named", unsupported_constructs);
+    trials.add("unusable-files-are-named", unusable_files);
+}
+
+fn multiply(workshop: &Workshop) {
+    workshop.write("f.c", MULTIPLY);
+    workshop.clang("rv32im", "-O2 f.c");
+    let output = workshop.attempt("tsugi compile f.bc --print-after=read,legalise,select,allocate,frame,relax,emit");
+    let listing = String::from_utf8(output.stderr).unwrap();
+    let stages: Vec<_> = listing.split(" after ").skip(1).collect();
+    assert_eq!(stages.len(), 7, "{listing}");
+    assert!(stages[0].contains("mul i64") && stages[1..].iter().all(|stage| stage.contains("mulhu")), "{listing}");
+    let disassembly = workshop.run("riscv64-unknown-elf-objdump -d f.o");
+    assert!(disassembly.contains("mulhu") && disassembly.matches(":\t").count() <= 8, "{disassembly}");
+    assert!(workshop.run("tsugi compile -S --march rv32i f.bc -o -").contains("call __muldi3"));
+}
+
+fn thread_counts(workshop: &Workshop) {
+    workshop.copy("tests/back_end/programs/control.c", "control.c");
+    workshop.clang("rv32im", "-O2 control.c");
+    let [one, four] = [1, 4].map(|count| {
+        workshop.run(&format!("tsugi compile control.bc --threads {count}"));
+        workshop.read("control.o")
+    });
+    assert!(one == four);
+}
+
+fn object_form(workshop: &Workshop) {
+    let source = r#"
+        __attribute__((section(".vectors"), retain, used)) static const int vectors[] = {1};
+        __attribute__((weak)) extern int maybe;
+        __attribute__((visibility("hidden"))) int hidden = 1;
+        int tentative, unused(void), other(const char *);
+        __thread int each_thread;
+        __attribute__((section(".ramfunc"), aligned(64))) int in_ram(void) { return other("text") + maybe + each_thread; }
+        __attribute__((weak)) int fallback(void) { return 0; }"#;
+    workshop.write("form.c", source);
+    workshop.clang("rv32im", "-O2 -fcommon -msmall-data-limit=8 form.c");
+    workshop.run("tsugi compile --function-sections form.bc");
+    let facts = workshop.run("riscv64-unknown-elf-readelf -WhSsrA form.o");
+    let lines: Vec<_> = facts.lines().collect();
+    for parts in [
+        &[".vectors", "PROGBITS", " AR "][..],
+        &[".ramfunc", "PROGBITS", " AX ", " 64"],
+        &[".text.fallback", "PROGBITS"],
+        &[".sdata", " WA "],
+        &[".tbss", "NOBITS", "WAT"],
+        &[".rodata.str1.1", " 01 AMS"],
+        &["WEAK", "UND maybe"],
+        &["OBJECT", "GLOBAL HIDDEN", "hidden"],
+        &["COM tentative"],
+        &["FUNC", "WEAK", "fallback"],
+        &["TLS", "each_thread"],
+        &["R_RISCV_CALL_PLT", "other"],
+        &["00000033 R_RISCV_RELAX"],
+        &["R_RISCV_TPREL_ADD"],
+        &["Tag_RISCV_arch", "rv32i2p1_m2p0"],
+    ] {
+        assert!(
+            lines.iter().any(|line| parts.iter().all(|part| line.contains(part))),
+            "no line has {parts:?}:\n{facts}"
+        );
+    }
+    assert!(!facts.contains("unused"));
+    workshop.clang("rv32im", "-O2 -mno-relax form.c");
+    workshop.run("tsugi compile form.bc");
+    assert!(!workshop.run("riscv64-unknown-elf-readelf -r form.o").contains("RELAX"));
+}
+
+fn unsupported_constructs(workshop: &Workshop) {
+    let cases = [
+        ("typedef int v __attribute__((vector_size(16))); void sum(v *a) { *a += *a; }", "", ["`sum`", "vectors"]),
+        ("typedef int v __attribute__((vector_size(16))); v table = {1};", "", ["`table`", "vectors"]),
+        ("void idle(void) { __asm__ volatile(\"wfi\"); }", "", ["`idle`", "inline assembly"]),
+        ("void leap(void) { __asm__ goto(\"j %l0\" :::: out); out:; }", "", ["`leap`", "inline assembly"]),
+        ("__asm__(\"nop\");", "", ["file scope", "inline assembly"]),
+        (
+            "void g(); int guard() { try { g(); } catch (...) { return 1; } return 0; }",
+            "-x c++",
+            ["`guard()`", "C++ exceptions"],
+        ),
+        ("_Float16 half(_Float16 a) { return a * a; }", "", ["`half`", "16-bit floats"]),
+        ("_BitInt(100) wide(_BitInt(100) a, _BitInt(100) b) { return a / b; }", "", ["`wide`", "more than 64 bits"]),
+        ("long long now(void) { return __builtin_readcyclecounter(); }", "", ["`now`", "llvm.readcyclecounter"]),
+        (
+            "void g(char *); void safe(void) { char a[99]; g(a); }",
+            "-fstack-protector-all",
+            ["`safe`", "stack protectors"],
+        ),
+        (MULTIPLY, "-march=rv32imfd -mabi=ilp32d", ["ilp32d", "-mabi=ilp32"]),
+        (MULTIPLY, "-march=rv32e -mabi=ilp32e", ["not supported", "-mabi=ilp32"]),
+        (MULTIPLY, "-fPIC", ["position-independent", "-fno-pic"]),
+        (MULTIPLY, "--target=riscv64 -march=rv64im -mabi=lp64", ["riscv64", "--target=riscv32"]),
+    ];
+    for (source, options, parts) in cases {
+        for level in ["-O0", "-O2"] {
+            workshop.write("input.c", source);
+            workshop.clang("rv32im", &format!("{level} {options} input.c"));
+            workshop.write("input.o", "stale");
+            workshop.refuses("tsugi compile input.bc", &parts);
+            assert!(!workshop.has("input.o"));
+        }
+    }
+}
+
+fn unusable_files(workshop: &Workshop) {
+    workshop.write("f.c", MULTIPLY);
+    workshop.clang("rv32im", "f.c");
+    workshop.refuses("tsugi compile f.c", &["f.c", "not LLVM bitcode"]);
+    workshop.refuses("tsugi compile absent.bc", &["cannot read absent.bc"]);
+    workshop.refuses("tsugi compile f.bc -o ./f.bc", &["also an input"]);
+    workshop.refuses("tsugi compile f.bc -o absent/f.o", &["cannot write absent/f.o"]);
+    let mut bitcode = workshop.read("f.bc");
+    workshop.write("cut.bc", &bitcode[..bitcode.len() / 2]);
+    workshop.refuses("tsugi compile cut.bc", &["cut.bc", "damaged bitcode at byte 0x20", "cut short"]);
+    // This byte holds part of the producer's major version.
+    bitcode[20] ^= 1;
+    workshop.write("other.bc", bitcode);
+    workshop.refuses("tsugi compile other.bc", &["other.bc", "unknown bitcode version"]);
+}
