@@ -6,10 +6,10 @@ mod objects;
 mod plan;
 mod script;
 
+use std::fs;
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::{env, fs};
 
 use libtest_mimic::{Arguments, Failed, Trial};
 use tsugi_harness::{Arch, Candidate, Case, Outcome};
@@ -20,8 +20,7 @@ use plan::{Feature, Plan};
 static LINKED: AtomicU64 = AtomicU64::new(0);
 
 fn main() -> ExitCode {
-    let first = setting("TSUGI_FIRST_SEED", 0);
-    let seeds = first..first + setting("TSUGI_SEEDS", 400);
+    let seeds = tsugi_harness::seeds(400);
     let trials = seeds.map(|seed| Trial::test(format!("seed-{seed}"), move || check(seed))).collect();
     let conclusion = libtest_mimic::run(&Arguments::from_args(), trials);
 
@@ -32,10 +31,6 @@ fn main() -> ExitCode {
         assert!(linked * 4 >= passed * 3, "GNU ld refuses too many of the generated cases");
     }
     conclusion.exit_code()
-}
-
-fn setting(name: &str, default: u64) -> u64 {
-    env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} is not a number")))
 }
 
 fn check(seed: u64) -> Result<(), Failed> {

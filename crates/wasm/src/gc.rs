@@ -116,9 +116,7 @@ pub fn mark(program: &Program<'_>) -> Live {
     if program.options.is_pic() || !constructors(program, &live).is_empty() {
         live.add_builtin(program, Builtin::CallConstructors);
     }
-    if live.builtin(program, Builtin::InitTls) {
-        live.add_builtin(program, Builtin::TlsBase);
-    }
+
     live
 }
 

@@ -132,13 +132,9 @@ pub fn outcome(module: &Module<'_>, folded: &Folded, text: &mut String) {
         || inputs().flat_map(|(id, object)| (0..object.functions.len()).map(move |index| FunctionRef::new(id, index)));
     let segments =
         || inputs().flat_map(|(id, object)| (0..object.segments.len()).map(move |index| SegmentRef::new(id, index)));
+    let symbols: usize = inputs().map(|(_, object)| object.symbols.len()).sum();
     line!(text, "passes:");
-    line!(
-        text,
-        "  resolve: objects {}, of which archive members {members}; symbols {}",
-        inputs().count(),
-        program.named.len()
-    );
+    line!(text, "  resolve: objects {}, of which archive members {members}; symbols {symbols}", inputs().count());
     let (live_functions, live_segments) =
         (functions().filter(|&it| live.function(it)), segments().filter(|&it| live.segment(it)));
     let (functions, segments) =

@@ -1,5 +1,6 @@
 //! Finds what the live relocations need: table slots, globals that hold addresses, types, and fixes at load time.
 
+use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 use tsugi_base::{Diagnostic, Diagnostics};
@@ -27,7 +28,8 @@ pub struct Needs<'a> {
     pub types: Vec<Signature<'a>>,
     /// Segments that hold an address which only the loader knows.
     pub fixed_at_load: Vec<SegmentRef>,
-    unresolved: Vec<(SymbolRef, ObjectId)>,
+    /// Each object's first use of each symbol that nothing supplies.
+    unresolved: Vec<(SymbolRef, ObjectId, Meaning)>,
     errors: Vec<Diagnostic>,
 }
 
@@ -49,6 +51,14 @@ pub fn relocations<'a>(program: &Program<'a>, live: &Live, folded: &Folded, diag
         diagnostics.report_all(needs.errors);
     }
     report_unresolved(program, &all.unresolved, diagnostics);
+    // As in wasm-ld, a missing function has a null address unless its first use takes that address.
+    let first_uses: HashMap<_, _> =
+        all.unresolved.iter().rev().map(|&(symbol, _, meaning)| (symbol, meaning)).collect();
+    let is_null = |function| {
+        matches!(program.role(function), Role::Trap { .. })
+            && first_uses.get(&function).is_some_and(|&it| it != Meaning::Slot)
+    };
+    all.slots.retain(|&function| !is_null(function));
     all
 }
 
@@ -84,7 +94,7 @@ fn scan_object<'a>(mut scanner: Scanner<'a, '_>, live: &Live, folded: &Folded) -
     for constructor in &object.constructors {
         let target = program.bindings[id][constructor.symbol_index as usize];
         if live.symbol(program, target) && !gc::is_discarded(program, target) {
-            scanner.check_defined(constructor.symbol_index as usize);
+            scanner.check_defined(constructor.symbol_index as usize, Meaning::FunctionIndex);
             if !program.signature(target).decode().params().is_empty() {
                 scanner.error(constructor.symbol_index as usize, "is a constructor, and may not have parameters");
             }
@@ -151,7 +161,7 @@ impl Scanner<'_, '_> {
         let (before, bit) = (self.seen[index], 1 << relocation.meaning as u8);
         self.seen[index] |= bit;
         if before == 0 && self.checks_symbols {
-            self.check_defined(index);
+            self.check_defined(index, relocation.meaning);
         }
         if before & bit == 0 && relocation.meaning != Meaning::FunctionIndex {
             self.note_first(relocation, index);
@@ -191,10 +201,10 @@ impl Scanner<'_, '_> {
         }
     }
 
-    fn check_defined(&mut self, index: usize) {
+    fn check_defined(&mut self, index: usize, meaning: Meaning) {
         let target = self.program.bindings[self.id][index];
         if self.program.symbol(target).has(Flags::UNRESOLVED) {
-            self.needs.unresolved.push((target, self.id));
+            self.needs.unresolved.push((target, self.id, meaning));
         } else if gc::is_discarded(self.program, target) {
             self.error(index, "is used outside its COMDAT group, which was discarded");
         }
@@ -219,9 +229,9 @@ pub fn is_fixed_at_load(program: &Program<'_>, relocation: &Relocation, target: 
         && (program.options.is_pic() || program.is_preemptible(program.symbol(target)))
 }
 
-fn report_unresolved(program: &Program<'_>, uses: &[(SymbolRef, ObjectId)], diagnostics: &Diagnostics) {
+fn report_unresolved(program: &Program<'_>, uses: &[(SymbolRef, ObjectId, Meaning)], diagnostics: &Diagnostics) {
     let mut users: IndexMap<SymbolRef, IndexSet<ObjectId, RandomState>, RandomState> = IndexMap::default();
-    for &(target, user) in uses {
+    for &(target, user, _) in uses {
         users.entry(target).or_default().insert(user);
     }
     for (target, users) in users {

@@ -40,7 +40,7 @@ pub fn require(
         (InitMemory, memory.needs_initialising),
         (InitMemoryFlag, memory.needs_initialising && options.shared_memory),
         (Start, memory.needs_initialising && (fixes_globals || fixes_tls_base)),
-        (TlsBase, options.shared_memory && (memory.tls().is_some() || fixes_tls_globals)),
+        (TlsBase, options.shared_memory && memory.needs_initialising),
     ];
     required
         .into_iter()

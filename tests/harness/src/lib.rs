@@ -11,8 +11,9 @@ pub mod process;
 mod toolchain;
 mod wasm;
 
-use std::fs;
+use std::ops::Range;
 use std::path::Path;
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
@@ -20,6 +21,15 @@ pub use case::{Case, Outcome};
 pub use link::Candidate;
 use link::Link;
 pub use toolchain::Arch;
+
+/// The seeds of a random test: `TSUGI_SEEDS` of them, from `TSUGI_FIRST_SEED`.
+pub fn seeds(usual_count: u64) -> Range<u64> {
+    let setting = |name, default| {
+        env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} is not a number")))
+    };
+    let first = setting("TSUGI_FIRST_SEED", 0);
+    first..first + setting("TSUGI_SEEDS", usual_count)
+}
 
 /// Checks every claim of `case` in the folder `scratch`, and gives the outcome that both linkers had.
 /// There is none if the case leaves the outcome to the reference, and the reference crashes.

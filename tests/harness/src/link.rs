@@ -49,10 +49,21 @@ impl Link {
             Candidate::Reference => case.arch.tool("ld"),
         };
         let mut command = match case.get("driver") {
+            Some(driver) if case.arch.is_wasm() => {
+                // For WebAssembly, Clang passes over `--ld-path` and runs its own linker.
+                let mut command = case.compiler(driver)?;
+                command.push(format!("-fuse-ld={}", install(&program, "wasm-ld", &folder)?.display()));
+                command.extend(wasm::own_options(linker).iter().chain(options).map(|option| format!("-Wl,{option}")));
+                command
+            }
             Some(driver) => driver_command(case, driver, &program, options, &folder)?,
             None => {
-                let own = if case.arch.is_wasm() { wasm::leading_options(linker) } else { &[] };
-                let words = [&[program.as_str()], own, &["-m", case.arch.emulation], options].concat();
+                let mut words = vec![program.as_str()];
+                if case.arch.is_wasm() {
+                    install(&program, "wasm-ld", &folder)?;
+                    words.extend(["-flavor", "wasm"].iter().chain(wasm::own_options(linker)));
+                }
+                words.extend(["-m", case.arch.emulation].iter().chain(options));
                 words.into_iter().map(String::from).collect()
             }
         };
@@ -93,12 +104,19 @@ impl fmt::Display for Link {
 
 /// Points the driver at `bin/ld`, a link to `program`, as a user would.
 fn driver_command(case: &Case, driver: &str, program: &str, options: &[&str], folder: &Path) -> Result<Vec<String>> {
-    // GCC falls back on its own linker in silence, so a program that does not exist must fail here.
-    let program = process::succeed(&["sh", "-c", r#"command -v "$0""#, program], folder)?;
-    fs::create_dir_all(folder.join("bin"))?;
-    std::os::unix::fs::symlink(program.trim_end(), folder.join("bin/ld"))?;
+    install(program, "ld", folder)?;
     let mut command = case.compiler(driver)?;
-    command.push(if driver == "clang" || case.arch.is_wasm() { "--ld-path=bin/ld" } else { "-Bbin/" }.into());
+    command.push(if driver == "clang" { "--ld-path=bin/ld" } else { "-Bbin/" }.into());
     command.extend(options.iter().map(|option| format!("-Wl,{option}")));
     Ok(command)
+}
+
+/// Makes `bin/name` a link to `program`.
+fn install(program: &str, name: &str, folder: &Path) -> Result<PathBuf> {
+    // GCC falls back on its own linker in silence, so a program that does not exist must fail here.
+    let program = process::succeed(&["sh", "-c", r#"command -v "$0""#, program], folder)?;
+    let link = folder.join("bin").join(name);
+    fs::create_dir_all(folder.join("bin"))?;
+    std::os::unix::fs::symlink(program.trim_end(), &link)?;
+    Ok(link)
 }

@@ -65,7 +65,7 @@ impl Arch {
         Arch { name, prefix: "", flags: "", clang_target: name, emulation: name, board: None }
     }
 
-    pub(crate) fn named(name: &str) -> Result<Arch> {
+    pub fn named(name: &str) -> Result<Arch> {
         let mut all = Arch::ELF.into_iter().chain([Arch::wasm("wasm32"), Arch::wasm("wasm64")]);
         all.find(|arch| arch.name == name).with_context(|| format!("unknown arch `{name}`"))
     }
@@ -83,7 +83,7 @@ impl Arch {
         }
     }
 
-    pub(crate) fn compiler(self, name: &str) -> Result<Vec<String>> {
+    pub fn compiler(self, name: &str) -> Result<Vec<String>> {
         let mut command = match name {
             _ if name == "clang" || self.is_wasm() => {
                 vec![llvm_tool("clang"), format!("--target={}", self.clang_target)]

@@ -1,5 +1,8 @@
 //! WebAssembly outputs: what a host can observe of the module under Node.js.
 
+use std::path::Path;
+use std::sync::LazyLock;
+
 use anyhow::{Context, Result};
 
 use crate::case::Case;
@@ -38,12 +41,14 @@ calls.forEach((call, index) => {
 });
 ";
 
-pub fn leading_options(linker: &Candidate) -> &'static [&'static str] {
-    match linker {
-        Candidate::Tsugi(_) => &["-flavor", "wasm", "--validate"],
-        Candidate::Other(_) => &["-flavor", "wasm"],
-        Candidate::Reference => &[],
-    }
+/// Older releases of Node.js need these flags, and newer ones no longer know them.
+static FLAGS: LazyLock<Vec<&str>> = LazyLock::new(|| {
+    let is_known = |flag: &&str| process::succeed(&["node", flag, "-e", "0"], Path::new(".")).is_ok();
+    ["--experimental-wasm-memory64", "--experimental-wasm-extended-const"].into_iter().filter(is_known).collect()
+});
+
+pub fn own_options(linker: &Candidate) -> &'static [&'static str] {
+    if linker.is_tsugi() { &["--validate"] } else { &[] }
 }
 
 pub fn check(case: &Case, actual: &Link, reference: Option<&Link>) -> Result<()> {
@@ -54,11 +59,8 @@ pub fn check(case: &Case, actual: &Link, reference: Option<&Link>) -> Result<()>
 }
 
 fn probe(case: &Case, link: &Link) -> Result<Facts> {
-    // Node.js 24 has 64-bit memories switched on, and no longer knows the flag.
-    let flag = "--experimental-wasm-memory64";
-    let needs_flag = case.arch.name == "wasm64" && process::succeed(&["node", flag, "-e", "0"], &link.folder).is_ok();
     let mut command = vec!["node"];
-    command.extend(needs_flag.then_some(flag));
+    command.extend(FLAGS.iter());
     command.extend(["-e", PROBE, "out", case.get("imports").unwrap_or("{}")]);
     command.extend(case.all("call"));
     let printed = process::succeed(&command, &link.folder)?;

@@ -7,10 +7,9 @@ use wasm_encoder::ExportKind;
 
 use super::indices::Indices;
 use crate::features::Features;
-use crate::gc::Live;
+use crate::gc::{self, Live};
 use crate::object::{Flags, Item, Kind, Type};
 use crate::program::{ObjectId, Program, SymbolRef};
-use crate::symbols::builtin::Builtin;
 
 #[derive(Default)]
 pub struct Exports<'a> {
@@ -47,7 +46,9 @@ pub fn choose<'a>(
     let is_exported = |&reference: &SymbolRef| {
         let symbol = program.symbol(reference);
         let is_incidental = reference.object == ObjectId::linker() && !symbol.has(Flags::REQUESTED);
-        (program.is_exported(symbol) || program.is_overridable(symbol))
+        // The loader fills an imported address global from some module's export, which may be this one's.
+        let is_looked_up = symbol.is_defined() && program.is_preemptible(symbol) && indices.got(reference).is_some();
+        (program.is_exported(symbol) || program.is_overridable(symbol) || is_looked_up)
             && live.symbol(program, reference)
             && (has_mutable_globals || !is_incidental || !is_mutable(reference))
     };
@@ -63,11 +64,9 @@ pub fn choose<'a>(
         }
     }
 
-    let wraps = program.wraps_exports
-        && (program.call_destructors.is_some() || live.builtin(program, Builtin::CallConstructors));
-    let is_wrapped = |symbol: SymbolRef| {
-        wraps && program.symbol(symbol).kind == Kind::Function && symbol.object != ObjectId::linker()
-    };
+    let wraps =
+        program.wraps_exports && (program.call_destructors.is_some() || !gc::constructors(program, live).is_empty());
+    let is_wrapped = |symbol: SymbolRef| wraps && program.symbol(symbol).kind == Kind::Function;
     symbols.sort_by_key(|&symbol| is_wrapped(symbol));
     exports.list.extend(options.memory_export.as_deref().map(|name| Export {
         name,

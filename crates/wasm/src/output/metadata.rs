@@ -40,7 +40,7 @@ pub(super) fn dylink<'l>(layout: &Layout<'l>) -> Option<Section<'l>> {
     let is_weak_import = |&&reference: &&SymbolRef| {
         let symbol = program.symbol(reference);
         symbol.flags.contains(Flags::WEAK | Flags::UNDEFINED)
-            && (symbol.kind == Kind::Data || symbol.has(Flags::IMPORTABLE))
+            && symbol.has(Flags::IMPORTABLE)
             && live.symbol(program, reference)
     };
     let import_info = List::of(program.named.iter().filter(is_weak_import), |bytes, &symbol| {

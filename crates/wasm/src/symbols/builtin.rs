@@ -139,6 +139,8 @@ impl<'a> Resolver<'a, '_> {
             self.provide(TlsBase, self.pointer_global(options.is_pic()), Flags::HIDDEN);
         }
 
+        self.provide_on_demand(InitMemoryFlag, None, Flags::HIDDEN);
+
         let is_identifier = |name: &str| {
             name.starts_with(|first: char| !first.is_ascii_digit())
                 && name.bytes().all(|byte| byte == b'_' || byte.is_ascii_alphanumeric())
@@ -175,22 +177,26 @@ impl<'a> Resolver<'a, '_> {
         if self.options.relocatable {
             return Ok(());
         }
-        let function = Some(Type::Function(Signature::NULLARY));
+
         let late = [
-            (InitMemoryFlag, None, Flags::HIDDEN),
-            (ApplyDataRelocations, function, Flags::EXPORTED),
-            (InitMemory, function, Flags::HIDDEN),
-            (ApplyGlobalTlsRelocations, function, Flags::HIDDEN),
-            (ApplyTlsRelocations, function, Flags::HIDDEN),
-            (ApplyGlobalRelocations, function, Flags::HIDDEN),
-            (Start, function, Flags::HIDDEN),
+            ApplyDataRelocations,
+            InitMemory,
+            ApplyGlobalTlsRelocations,
+            ApplyTlsRelocations,
+            ApplyGlobalRelocations,
+            Start,
         ];
-        for (builtin, ty, flags) in late {
-            // The linker's own uses must not reach an object's definition of the same name.
-            let local = if self.definition(builtin.name()).is_some() { Flags::LOCAL } else { Flags::empty() };
-            self.provide(builtin, ty, flags | local | Flags::ON_DEMAND);
+        for builtin in late {
+            let flags = if builtin == ApplyDataRelocations { Flags::EXPORTED } else { Flags::HIDDEN };
+            self.provide_on_demand(builtin, Some(Type::Function(Signature::NULLARY)), flags);
         }
         Ok(())
+    }
+
+    fn provide_on_demand(&mut self, builtin: Builtin, ty: Option<Type<'a>>, mut flags: Flags) {
+        // The linker's own uses must not reach an object's definition of the same name.
+        flags.set(Flags::LOCAL, self.definition(builtin.name()).is_some());
+        self.provide(builtin, ty, flags | Flags::ON_DEMAND);
     }
 
     fn provide_table(&mut self, requested: &[&str]) -> Result<()> {
@@ -203,7 +209,9 @@ impl<'a> Resolver<'a, '_> {
                     self.file_of(holder)
                 );
             }
-            flags = self.symbol(holder).flags & Flags::NO_STRIP | Flags::ON_DEMAND;
+            // Calls that have no relocation for the table cannot keep it alive.
+            let is_assumed = self.objects.iter().any(|object| object.assumes_first_table);
+            flags.set(Flags::NO_STRIP, is_assumed || self.symbol(holder).has(Flags::NO_STRIP));
         }
         let table =
             TableType { element_type: RefType::FUNCREF, table64: self.is_64, initial: 0, maximum: None, shared: false };

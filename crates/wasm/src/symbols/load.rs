@@ -158,5 +158,6 @@ impl<'a> Resolver<'a, '_> {
             (extraction.cause, extraction.member) =
                 (extraction.cause.map(|id| new_ids[id]), new_ids[extraction.member]);
         }
+        self.progress.extractions.sort_by_key(|extraction| extraction.member);
     }
 }

@@ -44,7 +44,7 @@ impl<'a> Resolver<'a, '_> {
         if symbol.kind != held.kind {
             return;
         }
-        let mut flags = held.flags | symbol.flags & (Flags::CALLED | Flags::NO_STRIP);
+        let mut flags = held.flags | symbol.flags & Flags::CALLED;
         if let Some(other) = self.objects[reference.object].import_of(&symbol).filter(|_| is_own_name) {
             let both_are_named = held.has(Flags::EXPLICIT_NAME) && symbol.has(Flags::EXPLICIT_NAME);
             if other.module != import.module || (both_are_named && other.field != import.field) {
