@@ -69,10 +69,10 @@ pub fn constants(function: &mut Function, flow: &Flow) {
     }
 
     let mut replacement: Vec<Reg> = (0..function.register_count).map(Reg).collect();
-    for (id, header) in flow.order.iter().filter_map(|&id| Some((id, flow.loop_of[id]?))) {
+    for &id in &flow.order {
         let block = &mut function.blocks[id];
-        block.insts.retain(|inst| match *inst {
-            Inst::Constant(register, constant) if !is_pinned[register.0 as usize] => {
+        block.insts.retain(|inst| match (inst, flow.loop_of[id]) {
+            (&Inst::Constant(register, constant), Some(header)) if !is_pinned[register.0 as usize] => {
                 hoisted.get(&(header, constant)).map(|&kept| replacement[register.0 as usize] = kept).is_none()
             }
             _ => true,

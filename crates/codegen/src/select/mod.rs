@@ -17,8 +17,8 @@ use crate::isa::{Isa, Match, Rules};
 use crate::machine::{self, Constant, Imm, Inst, Operation, Reg};
 use crate::words::{self, Address, Base, Node, NodeId, Op, Statement, Word, ZERO};
 
-/// How many constants a block keeps in registers in case it needs them again.
-const RECENT_CONSTANTS: usize = 6;
+/// How many constants are kept in registers in case they are needed again.
+const RECENT_CONSTANTS: usize = 8;
 /// From this many places in one variable, one `lui` and `addi` beat a `lui` for each.
 const MIN_PLACES_FOR_ANCHOR: usize = 3;
 
@@ -53,9 +53,18 @@ pub fn function(mut source: words::Function, isa: &Isa, rules: &Rules) -> machin
     };
     let unused = machine::Block { parameters: Vec::new(), insts: Vec::new(), exit: Exit::Unreachable, frequency: 0.0 };
     let mut blocks = IdVec::filled(unused, source.blocks.len());
+    // A block starts with its dominator's constants, unless they would have to outlive a call or a loop.
+    let mut left_behind = IdVec::filled((0, Vec::new()), source.blocks.len());
+    let mut barriers = 0;
     for &id in &flow.order {
+        barriers += u32::from(flow.loop_of[id] == Some(id));
+        let (barriers_before, constants) = &left_behind[flow.immediate_dominator[id]];
+        let is_near = *barriers_before == barriers || flow.predecessors[id].len() == 1;
+        selector.recent = if is_near { constants.clone() } else { Vec::new() };
         selector.is_in_loop = flow.loop_of[id].is_some();
         blocks[id] = selector.block(id, frequency[id]);
+        barriers += u32::from(blocks[id].insts.iter().any(|inst| matches!(inst, Inst::Call(..))));
+        left_behind[id] = (barriers, std::mem::take(&mut selector.recent));
     }
     let register_count = selector.register_count;
     let mut function =
@@ -71,7 +80,6 @@ fn register_of(node: NodeId) -> Reg {
 impl Selector<'_> {
     fn block(&mut self, id: BlockId, frequency: f32) -> machine::Block {
         let block = &self.source.blocks[id];
-        self.recent.clear();
         self.find_anchors(&block.statements);
         if id == BlockId::ENTRY {
             self.insts.push(Inst::Arguments(self.needed(&self.source.arguments)));
@@ -296,10 +304,13 @@ impl Selector<'_> {
     }
 
     fn shared(&mut self, constant: Constant) -> Reg {
-        if let Some(entry) = self.recent.iter().rev().take(RECENT_CONSTANTS).find(|entry| entry.0 == constant) {
-            return entry.1;
+        let register = match self.recent.iter().position(|entry| entry.0 == constant) {
+            Some(index) => self.recent.remove(index).1,
+            None => self.make(constant),
+        };
+        if self.recent.len() == RECENT_CONSTANTS {
+            self.recent.remove(0);
         }
-        let register = self.make(constant);
         self.recent.push((constant, register));
         register
     }
