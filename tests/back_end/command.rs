@@ -8,6 +8,7 @@ const MULTIPLY: &str = "long long f(long long a, long long b) { return a * b; }"
 pub fn add(trials: &mut Trials) {
     trials.add("multiply-is-short-and-every-stage-prints", multiply);
     trials.add("same-bytes-at-every-thread-count", thread_counts);
+    trials.add("fixed-registers-are-left-alone", fixed_registers);
     trials.add("sections-symbols-and-relocations", object_form);
     trials.add("unsupported-constructs-are-named", unsupported_constructs);
     trials.add("unusable-files-are-named", unusable_files);
@@ -34,6 +35,14 @@ fn thread_counts(workshop: &Workshop) {
         workshop.read("control.o")
     });
     assert!(one == four);
+}
+
+fn fixed_registers(workshop: &Workshop) {
+    workshop.copy("tests/back_end/programs/control.c", "control.c");
+    for (options, is_used) in [("", true), ("-ffixed-x18", false)] {
+        workshop.clang("rv32im", &format!("-O2 {options} control.c"));
+        assert_eq!(workshop.run("tsugi compile -S control.bc -o -").contains(" s2,"), is_used);
+    }
 }
 
 fn object_form(workshop: &Workshop) {
@@ -100,6 +109,7 @@ fn unsupported_constructs(workshop: &Workshop) {
         ),
         (MULTIPLY, "-march=rv32imfd -mabi=ilp32d", ["ilp32d", "-mabi=ilp32"]),
         (MULTIPLY, "-march=rv32e -mabi=ilp32e", ["not supported", "-mabi=ilp32"]),
+        (MULTIPLY, "-ffixed-x31", ["`f`", "-ffixed-x31"]),
         (MULTIPLY, "-fPIC", ["position-independent", "-fno-pic"]),
         (MULTIPLY, "--target=riscv64 -march=rv64im -mabi=lp64", ["riscv64", "--target=riscv32"]),
     ];

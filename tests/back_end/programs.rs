@@ -18,6 +18,7 @@ pub fn add(trials: &mut Trials) {
     }
     trials.add("branches-reach-across-a-megabyte", far_branches);
     trials.add("function-stays-aligned-after-relaxation", aligned_function);
+    trials.add("float-casts-can-saturate", saturating_conversions);
     trials.add("interrupt-handler-keeps-every-register", interrupt_handler);
 }
 
@@ -97,4 +98,19 @@ fn interrupt_handler(workshop: &Workshop) {
     workshop.write("handler.s", assembly.replace("\tmret\n", "\tret\n") + &caller);
     workshop.write("main.c", r#"int main(void) { printf("%d\n", sum_after_interrupt()); exit(0); }"#);
     assert_eq!(workshop.execute("rv32i", "-fomit-frame-pointer main.c handler.s"), "15\n");
+}
+
+/// GCC has no such option, so the values come from LLVM's manual: out of range gives the nearest limit, and NaN gives 0.
+fn saturating_conversions(workshop: &Workshop) {
+    let source = r#"
+        #include <stdio.h>
+        volatile double values[] = {-1e30, -129.5, -0.5, 3e9, 1e30, __builtin_nan("")};
+        int main(void) {
+            for (int i = 0; i < 6; i++)
+                printf("%d %d %u %llx\n", (signed char)values[i], (int)(float)values[i], (unsigned)values[i], (long long)values[i]);
+        }"#;
+    workshop.write("casts.c", source);
+    let expected = "-128 -2147483648 0 8000000000000000\n-128 -129 0 ffffffffffffff7f\n0 0 0 0\n\
+                    127 2147483647 3000000000 b2d05e00\n127 2147483647 4294967295 7fffffffffffffff\n0 0 0 0\n";
+    assert_eq!(workshop.execute_ours("rv32im", "-O2 -fno-strict-float-cast-overflow casts.c"), expected);
 }

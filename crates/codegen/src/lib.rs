@@ -149,7 +149,7 @@ fn compile_function(
     print(Stage::Select, &Listing(&function, isa));
 
     let frame_pointer = if frame::needs_frame_pointer(&function.facts, attributes) { Reg::FP.bit() } else { 0 };
-    allocate::function(&mut function, attributes.reserved_registers | frame_pointer)?;
+    allocate::function(&mut function, attributes.reserved_registers, frame_pointer)?;
     print(Stage::Allocate, &Listing(&function, isa));
 
     frame::lay_out(&mut function, &isa.named, attributes)?;

@@ -6,7 +6,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 
 use regalloc2::{self as ra, Allocation, Edit, InstOrEdit, Operand, PReg, PRegSet, RegClass, VReg};
-use tsugi_base::{Error, IdVec, Result};
+use tsugi_base::{Error, IdVec, Result, bail};
 
 use crate::control::Exit;
 use crate::machine::{CALLEE_SAVED, CALLER_SAVED, Function, Inst, Reg, RegSet, Role};
@@ -38,12 +38,17 @@ struct InstView {
     continues: Option<bool>,
 }
 
-/// `reserved` are the registers that the function may not use.
-pub fn function(function: &mut Function, reserved: RegSet) -> Result<()> {
+/// Neither the registers that the user has `reserved` nor the frame pointer, if there is one, are given out.
+pub fn function(function: &mut Function, reserved: RegSet, frame_pointer: RegSet) -> Result<()> {
+    let mut essential =
+        (0..8).map(Reg::argument).chain([Reg::RA, Reg::T0, Reg::T1, Reg::SCRATCH]).chain(Reg::each(frame_pointer));
+    if let Some(register) = essential.find(|register| reserved & register.bit() != 0) {
+        bail!("-ffixed-x{} is not supported, because calls or frames need {register}", register.0);
+    }
     thread_local!(static CONTEXT: RefCell<ra::Ctx> = RefCell::default());
     isolate::fixed_operands(function);
     let view = View::new(function);
-    let usable = !(reserved | Reg::RA.bit() | Reg::SCRATCH.bit());
+    let usable = !(reserved | frame_pointer | Reg::RA.bit() | Reg::SCRATCH.bit());
     let only_integers = |set| [register_set(set & usable), PRegSet::empty(), PRegSet::empty()];
     let machine = ra::MachineEnv {
         preferred_regs_by_class: only_integers(CALLER_SAVED),

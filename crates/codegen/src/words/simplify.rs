@@ -24,12 +24,10 @@ impl Builder<'_> {
                 Some((ZERO, negated)) => Some(self.op(op, ZERO, negated)),
                 _ => self.function.is_boolean(right).then_some(right),
             },
-            (Op::Shl | Op::Shr | Op::Sar | Op::Rotl | Op::Rotr, ..) => {
-                match self.function.operands_of(Op::And, right)? {
-                    (amount, Constant(mask)) if mask & 31 == 31 => Some(self.op(op, left, amount)),
-                    _ => None,
-                }
-            }
+            (Op::Shl | Op::Shr | Op::Sar, ..) => match self.function.operands_of(Op::And, right)? {
+                (amount, Constant(mask)) if mask & 31 == 31 => Some(self.op(op, left, amount)),
+                _ => None,
+            },
             _ => None,
         }
     }
