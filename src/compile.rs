@@ -86,7 +86,8 @@ fn compile(arguments: Arguments) -> Result<Vec<u8>> {
     threads::start(arguments.threads, bitcode.len() as u64 * WORK_FOR_EACH_BYTE)?;
     let Arguments { assembly, function_sections, data_sections, print_after, .. } = arguments;
     let multiply = arguments.march.map(|march| march == "rv32im");
-    let options = Options { isa, multiply, assembly, function_sections, data_sections, print_after };
+    let options =
+        Options { isa, multiply, assembly, function_sections, data_sections, print_after, is_sequential: false };
     let output = tsugi_codegen::compile(&arguments.input.display().to_string(), &bitcode, &options)?;
     // With standard error closed there is nobody left to tell.
     let _ = std::io::stderr().write_all(output.listing.as_bytes());

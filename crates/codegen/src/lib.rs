@@ -23,10 +23,12 @@ mod words;
 
 use std::fmt::{Display, Write};
 
+use bstr::BString;
 use hashbrown::HashMap;
 use rayon::prelude::*;
 use tsugi_base::{Error, Id, Result};
 
+use self::ir::{Global, Linkage};
 pub use self::isa::Isa;
 use self::machine::{Listing, Reg};
 
@@ -60,6 +62,8 @@ pub struct Options {
     pub function_sections: bool,
     pub data_sections: bool,
     pub print_after: Vec<Stage>,
+    /// Keeps to the calling thread. A caller that holds a lock needs this, since a waiting thread runs other jobs.
+    pub is_sequential: bool,
 }
 
 pub struct Output {
@@ -71,6 +75,18 @@ pub struct Output {
 /// Looks only at the first four bytes.
 pub fn is_bitcode(bytes: &[u8]) -> bool {
     bytes.starts_with(read::MAGIC)
+}
+
+/// The global names that the compiled object would define. No function body is read.
+pub fn defined_symbols(name: &str, bitcode: &[u8]) -> Result<Vec<BString>> {
+    let globals = read::module(bitcode).map_err(|error| within(error, name))?.module.globals;
+    let is_exported = |global: &&Global| matches!(global.linkage, Linkage::External | Linkage::Weak | Linkage::Common);
+    Ok(globals
+        .iter()
+        .filter(|global| global.is_defined())
+        .filter(is_exported)
+        .map(|global| global.name.clone())
+        .collect())
 }
 
 /// `name` is for messages. Any number of threads may call this at once; it works on the current rayon pool.
@@ -85,15 +101,17 @@ fn compile_module(bytes: &[u8], options: &Options) -> Result<Output> {
     for (function, block) in legalise::labelled_blocks(module, &module.values) {
         labelled.entry(function).or_default().push(block);
     }
-    let bodies = bitcode.bodies.par_iter().filter(|body| module.globals[body.function].is_defined());
-    let outcomes: Vec<_> = bodies
-        .map(|body| {
-            let labelled = labelled.get(&body.function).cloned().unwrap_or_default();
-            let outcome = bitcode.function(body).and_then(|source| compile_function(&source, labelled, options));
-            let name = tsugi_base::demangle::demangle(&module.globals[body.function].name);
-            outcome.map_err(|error| within(error, format!("in function `{name}`")))
-        })
-        .collect();
+    let bodies: Vec<_> = bitcode.bodies.iter().filter(|body| module.globals[body.function].is_defined()).collect();
+    let compile_body = |body: &read::Body| {
+        let labelled = labelled.get(&body.function).cloned().unwrap_or_default();
+        let outcome = bitcode.function(body).and_then(|source| compile_function(&source, labelled, options));
+        let name = || tsugi_base::demangle::demangle(&module.globals[body.function].name);
+        outcome.map_err(|error| within(error, format!("in function `{}`", name())))
+    };
+    let outcomes: Vec<_> = match options.is_sequential {
+        true => bodies.into_iter().map(compile_body).collect(),
+        false => bodies.into_par_iter().map(compile_body).collect(),
+    };
 
     let (mut functions, mut listing, mut errors) = (Vec::new(), String::new(), Vec::new());
     for outcome in outcomes {
