@@ -159,7 +159,7 @@ pub fn undefine_empty_bounds(program: &mut Program<'_>, live: &Live) {
     }
 }
 
-/// Live functions and segments whose relocations have yet to be followed.
+/// Live items whose relocations have yet to be followed. [`Item::None`] stands for the object itself.
 type Pending = Vec<(ObjectId, Item)>;
 
 #[derive(Clone, Copy)]
@@ -173,6 +173,8 @@ impl<'p> Marker<'p> {
     fn follow(self, scope: &Scope<'p>, mut pending: Pending) {
         let (mut lists, mut targets, mut items) = (Vec::new(), Vec::new(), Vec::new());
         while !pending.is_empty() {
+            let objects: Vec<_> = pending.extract_if(.., |(_, item)| *item == Item::None).collect();
+            objects.into_iter().for_each(|(id, _)| self.reach_object(id, &mut pending));
             while pending.len() > 2 * BATCH {
                 let shared = pending.split_off(pending.len() - BATCH);
                 scope.spawn(move |scope| self.follow(scope, shared));
@@ -215,7 +217,7 @@ impl<'p> Marker<'p> {
         if claim(self.live.mark_of(self.program, symbol)) && item != Item::None {
             pending.push((symbol.object, item));
             if claim(&self.live.0[symbol.object].object) {
-                self.reach_object(symbol.object, pending);
+                pending.push((symbol.object, Item::None));
             }
         }
     }

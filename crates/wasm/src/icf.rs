@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use wasm_encoder::Encode;
 
 use crate::gc::Live;
-use crate::object::{Function, Item};
+use crate::object::{Function, Item, REF_FUNC};
 use crate::program::{FunctionRef, ObjectId, Program, SymbolRef};
 use crate::relocation::Meaning;
 use tsugi_base::Id;
@@ -70,7 +70,7 @@ fn shape(program: &Program<'_>, id: ObjectId, function: &Function<'_>) -> Shape 
             continue;
         };
         let target: SymbolRef = program.bindings[id][index];
-        let is_call = relocation.meaning == Meaning::FunctionIndex && !chunk.takes_reference(&relocation);
+        let is_call = relocation.meaning == Meaning::FunctionIndex && chunk.opcode_of(&relocation) != Some(REF_FUNC);
         match program.symbol(target).item() {
             Item::Function(callee) if is_call && !program.is_overridable(program.symbol(target)) => {
                 shape.bytes.push(0);

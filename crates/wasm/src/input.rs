@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use bstr::{BStr, ByteSlice};
 use rayon::prelude::*;
 use tsugi_base::archive::{self, Archive, Contents};
-use tsugi_base::{Diagnostic, Error, Result};
+use tsugi_base::{Diagnostic, Diagnostics, Error, Result};
 use tsugi_sys::MappedFile;
 
 use crate::names::Names;
 use crate::object::{self, Object, Origin, Problem};
 use crate::options::{Input, Mode, Options, Source};
+use crate::program::objects_per_task;
 
 /// The bytes that the rest of the link borrows.
 pub struct Files {
@@ -144,46 +145,55 @@ impl File {
 }
 
 impl<'a> Candidate<'a> {
-    /// Nothing for an archive member that is not an object, such as Rust's metadata.
-    fn read(&self, options: &Options, names: &Names<'a>) -> Option<Result<Object<'a>>> {
+    /// Nothing for an archive member that is no object and is not asked for.
+    fn read(&self, options: &Options, names: &Names<'a>) -> std::result::Result<Option<Object<'a>>, Diagnostic> {
         let mode = self.file.mode;
         let name = match self.member {
             Some(member) => format!("{}({})", self.file.path.display(), member.to_str_lossy()),
             None => self.file.path.display().to_string(),
         };
-        let refuse = |why: &str| Err(Problem::Unsupported(why.into()));
-        let object = match self.bytes.get(..4).unwrap_or_default() {
-            b"\0asm" => object::read(self.bytes, names).and_then(|object| match object.origin {
-                Origin::SharedLibrary if options.relocatable || !allows_shared(options, mode) => {
-                    refuse("a shared library cannot be linked statically; pass -Bdynamic, -pie or -shared")
-                }
-                _ => Ok(object),
-            }),
-            b"BC\xc0\xde" | b"\xde\xc0\x17\x0b" => refuse("LLVM bitcode is not supported; compile it without -flto"),
-            _ if self.member.is_some() && !mode.whole_archive => return None,
-            b"\x7fELF" => refuse("an ELF file cannot be linked into WebAssembly"),
-            _ if self.member.is_some() => return None,
-            _ => refuse("not a WebAssembly object or an archive"),
-        };
-        Some(match object {
-            Ok(mut object) => {
-                if object.origin == Origin::Object && (mode.lazy || self.member.is_some()) && !mode.whole_archive {
-                    object.origin = Origin::Member;
-                }
-                object.name = name;
-                Ok(object)
+        let is_lazy = if self.member.is_some() { !mode.whole_archive } else { mode.lazy };
+        let severity = if is_lazy && self.member.is_some() { Diagnostic::warning } else { Diagnostic::error };
+        let mut object = match self.bytes.get(..4).unwrap_or_default() {
+            b"\0asm" => match object::read(self.bytes, names) {
+                // Rust keeps a library's metadata in such a member.
+                Err(Problem::NotAnObject) if is_lazy => return Ok(None),
+                read => read.map_err(|problem| problem.in_file(&name))?,
+            },
+            b"BC\xc0\xde" | b"\xde\xc0\x17\x0b" => {
+                return Err(Diagnostic::error(format!("{name}: LLVM bitcode is not supported"))
+                    .note("compile it without -flto"));
             }
-            Err(problem) => Err(problem.in_file(&name).into()),
-        })
+            b"\x7fELF" => return Err(severity(format!("{name}: an ELF file cannot be linked into WebAssembly"))),
+            _ => return Err(severity(format!("{name}: not a WebAssembly object"))),
+        };
+        match object.origin {
+            Origin::SharedLibrary if options.relocatable || !allows_shared(options, mode) => {
+                let error = Diagnostic::error(format!("{name}: a shared library cannot be linked statically"));
+                return Err(error.note("pass -Bdynamic, -pie or -shared"));
+            }
+            Origin::Object if is_lazy => object.origin = Origin::Member,
+            _ => {}
+        }
+        object.name = name;
+        Ok(Some(object))
     }
 }
 
-pub fn read<'a>(options: &Options, files: &'a Files, names: &Names<'a>) -> Result<Inputs<'a>> {
+pub fn read<'a>(
+    options: &Options,
+    files: &'a Files,
+    names: &Names<'a>,
+    diagnostics: &Diagnostics,
+) -> Result<Inputs<'a>> {
     let (stub_libraries, others): (Vec<_>, Vec<_>) = files.inputs.iter().partition(|file| file.is_stub_library());
     let candidates = gather(others.par_iter().map(|file| file.candidates()).collect::<Vec<_>>())?;
     let candidates: Vec<_> = candidates.into_iter().flatten().collect();
-    let objects: Vec<_> =
-        candidates.par_iter().with_max_len(4).map(|candidate| candidate.read(options, names)).collect();
+    let objects: Vec<_> = candidates
+        .par_iter()
+        .with_max_len(objects_per_task(candidates.len()))
+        .map(|candidate| candidate.read(options, names))
+        .collect();
 
     let mut stubs = Vec::new();
     for file in stub_libraries {
@@ -194,5 +204,8 @@ pub fn read<'a>(options: &Options, files: &'a Files, names: &Names<'a>) -> Resul
         }));
     }
     let importable = files.import_lists.iter().flat_map(|list| meaningful_lines(list)).collect();
-    Ok(Inputs { objects: gather(objects.into_iter().flatten())?, importable, stubs })
+    let objects =
+        objects.into_iter().filter_map(|read| read.map_err(|problem| diagnostics.report(problem)).ok()?).collect();
+    diagnostics.check()?;
+    Ok(Inputs { objects, importable, stubs })
 }

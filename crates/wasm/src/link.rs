@@ -13,8 +13,8 @@ use crate::{features, gc, icf, input, output, report, scan, startup, symbols};
 pub fn link(options: &Options, paths: Vec<PathBuf>, diagnostics: &Diagnostics, timer: &Timer) -> Result<()> {
     let files = timer.pass("open", || input::open(options, paths))?;
     report::tell(options, |text| report::files(&files, text));
-    let names = Names::new();
-    let inputs = timer.pass("read symbols", || input::read(options, &files, &names))?;
+    let names = Names::for_input(files.inputs.iter().map(|file| file.bytes.len()).sum());
+    let inputs = timer.pass("read symbols", || input::read(options, &files, &names, diagnostics))?;
     let mut program = symbols::resolve(options, inputs, &names, diagnostics, timer)?;
 
     let mut live = timer.pass("gc", || gc::mark(&program));

@@ -13,7 +13,7 @@ use tsugi_base::{Id, define_id};
 
 define_id!(pub NameId);
 
-const SHARD_COUNT: usize = 256;
+const MAX_SHARDS: usize = 256;
 
 struct Entry<'a> {
     name: &'a [u8],
@@ -34,8 +34,10 @@ pub struct Names<'a> {
 }
 
 impl<'a> Names<'a> {
-    pub fn new() -> Self {
-        let shards = std::iter::repeat_with(Shard::default).take(SHARD_COUNT).collect();
+    /// A table for the names in so much input. A small one is quicker to make.
+    pub fn for_input(bytes: usize) -> Self {
+        let shard_count = (bytes >> 14).next_power_of_two().min(MAX_SHARDS);
+        let shards = std::iter::repeat_with(Shard::default).take(shard_count).collect();
         Self { shards, hasher: RandomState::default(), reserved: AtomicUsize::new(0) }
     }
 
@@ -44,7 +46,8 @@ impl<'a> Names<'a> {
         let mut next = self.reserved.fetch_add(count, Ordering::Relaxed);
         move |name| {
             let hash = self.hasher.hash_one(name);
-            let mut table = self.shards[hash as usize % SHARD_COUNT].0.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut table =
+                self.shards[hash as usize & (self.shards.len() - 1)].0.lock().unwrap_or_else(PoisonError::into_inner);
             let hash = (hash >> 32) as u32;
             let entry =
                 table.entry(widen(hash), |entry| entry.hash == hash && entry.name == name, |entry| widen(entry.hash));

@@ -18,6 +18,9 @@ pub use self::sections::read;
 use crate::names::NameId;
 use crate::relocation::{Meaning, Relocation, Relocations};
 
+pub const GLOBAL_SET: u8 = 0x24;
+pub const REF_FUNC: u8 = 0xd2;
+
 pub const FUNCTION_TABLE: &str = "__indirect_function_table";
 
 #[derive(Default)]
@@ -243,10 +246,9 @@ impl Chunk<'_> {
         start..start + relocation.field.width()
     }
 
-    /// Whether a function index in code is the operand of `ref.func`, and not of a call.
-    pub fn takes_reference(&self, relocation: &Relocation) -> bool {
-        const REF_FUNC: u8 = 0xd2;
-        self.bytes[..self.field_of(relocation).start].last() == Some(&REF_FUNC)
+    /// The instruction that a relocated index in code belongs to, if it is its first operand.
+    pub fn opcode_of(&self, relocation: &Relocation) -> Option<u8> {
+        self.bytes[..self.field_of(relocation).start].last().copied()
     }
 }
 
@@ -392,6 +394,8 @@ impl<'a> Object<'a> {
 pub enum Problem {
     Damaged(String),
     Unsupported(String),
+    /// A finished module, which has no `linking` section.
+    NotAnObject,
 }
 
 impl Problem {
@@ -408,6 +412,7 @@ impl Problem {
         tsugi_base::Diagnostic::error(match self {
             Self::Damaged(what) => format!("{file}: damaged object: {what}"),
             Self::Unsupported(what) => format!("{file}: {what}"),
+            Self::NotAnObject => format!("{file}: not an object: it has no `linking` section"),
         })
     }
 }

@@ -130,13 +130,20 @@ pub fn pointer_type(is_64: bool) -> wasmparser::ValType {
     if is_64 { wasmparser::ValType::I64 } else { wasmparser::ValType::I32 }
 }
 
+/// Objects differ in size by orders of magnitude, so tasks are small, and any thread may take one.
+pub fn objects_per_task(count: usize) -> usize {
+    1 + count / 1024
+}
+
 pub fn map_objects<'a, T: Send>(
     objects: &PerObject<Object<'a>>,
     work: impl Fn(ObjectId, &Object<'a>) -> T + Sync,
 ) -> PerObject<T> {
-    // Objects differ in size by orders of magnitude, so each is a task that any thread may take.
-    let results =
-        objects.par_iter().with_max_len(1).enumerate().map(|(index, object)| work(ObjectId::new(index), object));
+    let results = objects
+        .par_iter()
+        .with_max_len(objects_per_task(objects.len()))
+        .enumerate()
+        .map(|(index, object)| work(ObjectId::new(index), object));
     results.collect::<Vec<_>>().into()
 }
 

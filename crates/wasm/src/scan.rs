@@ -7,7 +7,7 @@ use tsugi_base::{Diagnostic, Diagnostics};
 
 use crate::gc::{self, Live};
 use crate::icf::Folded;
-use crate::object::{Chunk, Flags, Kind, Object, Segment, Signature};
+use crate::object::{Chunk, Flags, GLOBAL_SET, Kind, Object, REF_FUNC, Segment, Signature, Type};
 use crate::options::Unresolved;
 use crate::program::{FunctionRef, ObjectId, Program, SegmentRef, SymbolRef};
 use crate::relocation::{Meaning, Relocation};
@@ -117,8 +117,18 @@ struct Scanner<'a, 'p> {
 impl Scanner<'_, '_> {
     #[inline]
     fn code(&mut self, chunk: &Chunk<'_>, relocation: &Relocation) {
-        if relocation.meaning == Meaning::FunctionIndex && chunk.takes_reference(relocation) {
-            self.needs.references.push(self.program.bindings[self.id][relocation.index as usize]);
+        let target = || self.program.bindings[self.id][relocation.index as usize];
+        match relocation.meaning {
+            Meaning::FunctionIndex if chunk.opcode_of(relocation) == Some(REF_FUNC) => {
+                self.needs.references.push(target())
+            }
+            Meaning::GlobalIndex
+                if chunk.opcode_of(relocation) == Some(GLOBAL_SET)
+                    && !matches!(self.program.type_of(target()), Some(Type::Global(global)) if global.mutable) =>
+            {
+                self.error(relocation.index as usize, "is assigned to, but is a constant in this link");
+            }
+            _ => {}
         }
         if self.note(relocation) && matches!(relocation.meaning, Meaning::Address | Meaning::Slot) {
             let target = self.program.symbol(self.program.bindings[self.id][relocation.index as usize]);
@@ -174,9 +184,7 @@ impl Scanner<'_, '_> {
         let target = program.bindings[self.id][index];
         let symbol = program.symbol(target);
 
-        let may_be_missing =
-            program.options.relocatable || (relocation.meaning == Meaning::ThreadOffset && symbol.has(Flags::WEAK));
-        let is_missing = !symbol.is_defined() && !may_be_missing;
+        let is_missing = !symbol.is_defined() && !program.options.relocatable;
         match relocation.meaning {
             Meaning::RelativeAddress | Meaning::RelativeSlot | Meaning::ThreadOffset if is_missing => {
                 self.error(

@@ -16,7 +16,7 @@ use crate::input::{Inputs, Stub};
 use crate::names::{NameId, Names};
 use crate::object::{Flags, Item, Kind, Object, Origin, Signature, Symbol, Type};
 use crate::options::{Alias, Options};
-use crate::program::{ObjectId, PerObject, Program, SymbolRef};
+use crate::program::{ObjectId, PerObject, Program, SymbolRef, objects_per_task};
 use crate::report;
 
 /// What is known of a name. Later states beat earlier ones.
@@ -172,8 +172,8 @@ impl<'a> Resolver<'a, '_> {
             object.undefine_discarded();
             object.split_contents().err().map(|problem| problem.in_file(&object.name))
         };
-        let problems: Vec<_> =
-            self.objects.as_mut_slice()[1..].par_iter_mut().with_max_len(1).filter_map(split).collect();
+        let per_task = objects_per_task(self.objects.len());
+        let problems: Vec<_> = self.objects.par_iter_mut().skip(1).with_max_len(per_task).filter_map(split).collect();
         self.diagnostics.report_all(problems);
         self.diagnostics.check()
     }
@@ -213,7 +213,11 @@ impl<'a> Resolver<'a, '_> {
             bindings,
             named,
             builtins: self.builtins(),
-            required_exports: options.exports.iter().map(|name| self.entry(name).holder).collect(),
+            required_exports: options
+                .exports
+                .iter()
+                .map(|name| self.entry(name).holder.map(|holder| self.stand_in(holder)))
+                .collect(),
             wraps_exports: runs_constructors && !options.is_pic() && !options.export_all,
             call_destructors,
             unresolved: self.unresolved,
@@ -332,6 +336,11 @@ impl<'a> Resolver<'a, '_> {
         let import = ty.map_or(0, |ty| self.objects[ObjectId::linker()].add_import(name, ty));
         let kind = ty.map_or(Kind::Data, |ty| ty.kind());
         self.define(ObjectId::linker(), Symbol::new(name, kind, flags | Flags::UNDEFINED, import), role)
+    }
+
+    /// The trap that replaces a missing function, or else the symbol itself.
+    fn stand_in(&self, symbol: SymbolRef) -> SymbolRef {
+        self.stand_ins.get(&symbol).copied().unwrap_or(symbol)
     }
 
     /// `file.o`, for a message about one of its symbols.

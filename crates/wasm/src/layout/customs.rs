@@ -61,8 +61,8 @@ fn join<'a>(program: &Program<'a>, name: &'a str, pieces: Vec<CustomRef>) -> Out
     let (merged, plain): (Vec<_>, _) =
         pieces.into_iter().partition(|piece| holds_strings && strings::can_merge(chunk(piece)));
     let strings = Strings::merge(&merged.iter().map(|piece| chunk(piece).bytes).collect::<Vec<_>>());
-    // Clang reads its serialised syntax trees in place, as words.
-    let alignment = if name == "__clangast" { 4 } else { 1 };
+    // Coverage tools expect each object's records to be aligned.
+    let alignment = if matches!(name, "__llvm_covfun" | "__llvm_covmap") { 8 } else { 1 };
     let mut end = strings.size;
     let place = |piece| {
         let offset = end.next_multiple_of(alignment);

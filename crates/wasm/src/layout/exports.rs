@@ -105,7 +105,13 @@ fn export_name<'a>(program: &Program<'a>, reference: SymbolRef) -> &'a str {
 
 fn report_missing(program: &Program<'_>, live: &Live, diagnostics: &Diagnostics) {
     for (name, symbol) in program.options.exports.iter().zip(&program.required_exports) {
-        if !symbol.is_some_and(|symbol| program.symbol(symbol).is_defined() && live.symbol(program, symbol)) {
+        let exists = |reference| {
+            let symbol = program.symbol(reference);
+            // A weak function that is missing is no error, and no export.
+            symbol.has(Flags::NULL)
+                || (!symbol.has(Flags::UNDEFINED | Flags::UNRESOLVED) && live.symbol(program, reference))
+        };
+        if !symbol.is_some_and(exists) {
             let missing = program.options.unresolved_diagnostic(format!("--export={name}: the symbol is not defined"));
             diagnostics
                 .report_all(missing.map(|missing| missing.note("--export-if-defined passes over a missing symbol")));

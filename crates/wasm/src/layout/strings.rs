@@ -5,9 +5,9 @@
 use std::cmp::Ordering;
 
 use rayon::prelude::*;
-use tsugi_base::{Id, IdVec};
+use tsugi_base::IdVec;
 
-use crate::names::{NameId, Names};
+use crate::names::Names;
 use crate::object::Chunk;
 
 #[derive(Default)]
@@ -15,8 +15,15 @@ pub struct Strings<'a> {
     /// The strings that hold the others, in output order, with their terminators.
     pub kept: Vec<&'a [u8]>,
     pub size: u64,
-    /// For each input, where each of its strings starts there and in the output.
-    inputs: Vec<Vec<(u32, u32)>>,
+    inputs: Vec<Input>,
+}
+
+/// Finds the string at any offset without a search, which matters with millions of relocations.
+struct Input {
+    /// For each 64 bytes: a bit for each terminator, and how many terminators come before.
+    blocks: Vec<(u64, u32)>,
+    /// For each string, what to add to an offset in it.
+    shifts: Vec<u32>,
 }
 
 pub fn can_merge(chunk: &Chunk<'_>) -> bool {
@@ -29,19 +36,25 @@ impl<'a> Strings<'a> {
         if inputs.is_empty() {
             return Self::default();
         }
-        let names = Names::new();
+        let names = Names::for_input(inputs.iter().map(|input| input.len()).sum());
         let split = |input: &&'a [u8]| {
-            let mut pieces = Vec::with_capacity(memchr::memchr_iter(0, input).count());
-            let (mut intern, mut start) = (names.interner(pieces.capacity()), 0);
+            let count = memchr::memchr_iter(0, input).count();
+            let (mut pieces, mut blocks) = (Vec::with_capacity(count), vec![(0u64, 0); input.len().div_ceil(64)]);
+            let (mut intern, mut start) = (names.interner(count), 0);
             for end in memchr::memchr_iter(0, input) {
-                pieces.push((start as u32, intern(&input[start..=end]).index() as u32));
+                pieces.push((start as u32, intern(&input[start..=end])));
+                blocks[end / 64].0 |= 1 << (end % 64);
                 start = end + 1;
             }
-            pieces
+            let mut before = 0;
+            for (terminators, rank) in &mut blocks {
+                (*rank, before) = (before, before + terminators.count_ones());
+            }
+            (pieces, blocks)
         };
-        let mut inputs: Vec<_> = inputs.par_iter().map(split).collect();
+        let inputs: Vec<_> = inputs.par_iter().map(split).collect();
 
-        let mut offsets = IdVec::filled(0, names.limit());
+        let mut offsets = IdVec::filled(0u32, names.limit());
         let mut sorted: Vec<_> = names.into_distinct().map(|(string, id)| (sort_key(string), string, id)).collect();
         sorted.par_sort_unstable_by(|one, other| other.0.cmp(&one.0).then_with(|| compare_reversed(other.1, one.1)));
         let ends_previous = |index: usize| index > 0 && sorted[index - 1].1.ends_with(sorted[index].1);
@@ -54,16 +67,21 @@ impl<'a> Strings<'a> {
             }
             offsets[id] = (size - string.len() as u64) as u32;
         }
-        let place = |(_, id): &mut (u32, u32)| *id = offsets[NameId::new(*id as usize)];
-        inputs.par_iter_mut().for_each(|pieces| pieces.iter_mut().for_each(place));
-        Self { kept, size, inputs }
+        let inputs = inputs.into_par_iter().map(|(pieces, blocks)| Input {
+            blocks,
+            shifts: pieces.into_iter().map(|(start, id)| offsets[id].wrapping_sub(start)).collect(),
+        });
+        Self { kept, size, inputs: inputs.collect() }
     }
 
-    /// Where a byte of an input went.
+    /// Where a byte of an input went. An offset past the end counts from the last string.
+    #[inline]
     pub fn offset_of(&self, input: u32, offset: u32) -> u64 {
-        let pieces = &self.inputs[input as usize];
-        let (start, output) = pieces[pieces.partition_point(|&(start, _)| start <= offset) - 1];
-        u64::from(output) + u64::from(offset - start)
+        let Input { blocks, shifts } = &self.inputs[input as usize];
+        let rank =
+            |&(terminators, before): &(u64, u32)| before + (terminators & !(u64::MAX << (offset % 64))).count_ones();
+        let string = blocks.get(offset as usize / 64).map_or(u32::MAX, rank);
+        offset.wrapping_add(shifts[(string as usize).min(shifts.len() - 1)]).into()
     }
 }
 
@@ -93,7 +111,7 @@ mod tests {
     #[test]
     fn tails_share_and_every_byte_is_found_again() {
         let long = b"a rather long string that ends in file\0";
-        let inputs: [&[u8]; 4] = [b"file\0\0range\0", long, &long[2..], b"range\0profile\0"];
+        let inputs: [&[u8]; 4] = [b"file\0\0range\0", &long.repeat(5), &long[2..], b"range\0profile\0"];
         let strings = Strings::merge(&inputs);
         let merged = strings.kept.concat();
         assert_eq!(merged, [&b"profile\0"[..], long, b"range\0"].concat());

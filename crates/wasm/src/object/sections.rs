@@ -97,7 +97,7 @@ pub fn read<'a>(bytes: &'a [u8], names: &Names<'a>) -> Result<Object<'a>, Proble
             linking::read(&mut object, &numbering, linking, names)?;
             relocations.into_iter().try_for_each(|reader| attach_relocations(&mut object, &numbering, reader))?;
         }
-        (None, None) => return Err(Problem::Unsupported("not an object: it has no `linking` section".into())),
+        (None, None) => return Err(Problem::NotAnObject),
     }
     let is_global = |symbol: &Symbol<'_>| !symbol.has(Flags::LOCAL);
     let mut intern = names.interner(object.symbols.iter().filter(|symbol| is_global(symbol)).count());

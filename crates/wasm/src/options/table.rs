@@ -74,7 +74,7 @@ const OUTPUT: Specs = &[
 
 const SYMBOLS: Specs = &[
     Spec::value("e entry", "SYMBOL", "The entry point; default _start", |o, v| {
-        set(&mut o.said.entry, Some(Some(v.string()?)))
+        set(&mut o.said.entry, Some(Some(v.string()?).filter(|name| !name.is_empty())))
     }),
     Spec::flag("no-entry", "There is no entry point", |o| o.said.entry = Some(None)),
     Spec::value("u undefined", "SYMBOL", "Link the archive member that defines this", |o, v| {

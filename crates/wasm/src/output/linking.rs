@@ -135,11 +135,10 @@ fn symbol_table(layout: &Layout<'_>, first_custom: usize) -> SymbolTable {
     };
     program.named.iter().for_each(|&symbol| add(symbol, program.symbol(symbol).flags));
     for (id, object) in program.objects.entries() {
+        let has_debug_information = object.customs.iter().any(|custom| custom.is_debug());
         for (index, symbol) in object.symbols.iter().enumerate().filter(|(_, symbol)| symbol.is_defined()) {
             // A function that lost its name to another is still there, and its debug information needs a symbol.
-            if symbol.has(Flags::LOCAL)
-                || (symbol.kind == Kind::Function && object.customs.iter().any(|it| it.is_debug()))
-            {
+            if symbol.has(Flags::LOCAL) || (symbol.kind == Kind::Function && has_debug_information) {
                 let flags = if symbol.has(Flags::LOCAL) { symbol.flags } else { Flags::LOCAL };
                 add(SymbolRef::new(id, index), flags);
             }

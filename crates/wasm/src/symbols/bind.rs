@@ -52,7 +52,7 @@ impl<'a> Resolver<'a, '_> {
             if holder != own && !self.agree(object, symbol, holder) {
                 disagreements.push((index, holder));
             }
-            self.stand_ins.get(&holder).copied().unwrap_or(holder)
+            self.stand_in(holder)
         };
         let bindings = object.symbols.iter().enumerate().map(bind).collect();
         (bindings, disagreements)
@@ -63,18 +63,22 @@ impl<'a> Resolver<'a, '_> {
             (Kind::Data, Kind::Data) => true,
             (Kind::Function, Kind::Function) if !symbol.has(Flags::CALLED) => true,
             _ => match (object.type_of(symbol), self.type_of(holder)) {
-                (Some(Type::Table(own)), Some(Type::Table(held))) => own.element_type == held.element_type,
-                // Compilers differ on whether the bases are mutable, and without a loader two of them are plain addresses.
-                (Some(Type::Global(own)), held) if self.is_base(holder) => {
-                    own.content_type == pointer_type(self.is_64) && held.is_none_or(|held| held.kind() == Kind::Global)
+                (Some(Type::Table(own)), Some(Type::Table(held))) => {
+                    (own.element_type, own.table64) == (held.element_type, held.table64)
+                }
+                // Compilers differ on whether the bases are mutable. The linker's addresses may be read as globals.
+                (Some(Type::Global(own)), _) if self.is_base_or_address(holder) => {
+                    own.content_type == pointer_type(self.is_64)
                 }
                 (own, held) => own == held,
             },
         }
     }
 
-    fn is_base(&self, symbol: SymbolRef) -> bool {
-        matches!(self.role(symbol), Role::Builtin(Builtin::MemoryBase | Builtin::TableBase | Builtin::TlsBase))
+    fn is_base_or_address(&self, symbol: SymbolRef) -> bool {
+        let Role::Builtin(builtin) = self.role(symbol) else { return false };
+        self.symbol(symbol).kind == Kind::Data
+            || matches!(builtin, Builtin::MemoryBase | Builtin::TableBase | Builtin::TlsBase)
     }
 
     /// Shows both types and both files.

@@ -102,7 +102,7 @@ impl<'a> Resolver<'a, '_> {
             self.stand_ins.insert(holder, trap);
         }
         if flags.contains(Flags::UNRESOLVED) {
-            self.unresolved.push(self.stand_ins.get(&holder).copied().unwrap_or(holder));
+            self.unresolved.push(self.stand_in(holder));
         }
     }
 }
