@@ -1,0 +1,317 @@
+//! The walk that gives sections their run and load addresses.
+//!
+//! The location counter and each region's cursor are separate: a section without an address starts at its region's
+//! cursor, and an assignment between sections moves only the counter and the unbounded region's cursor.
+
+use tsugi_base::{Diagnostic, IdVec, Result};
+use tsugi_script::{Binary, Expression, SectionKind, Term, Unary};
+
+use crate::evaluate::{Evaluator, Stage};
+use crate::program::OverlayRole;
+use crate::state::{Presence, StepResult};
+use crate::{
+    AssignmentId, InputSection, Layout, Objects, OutputId, Position, RegionId, RegionUse, RuleId, SectionId, Statement,
+    Step, Traits, align_up,
+};
+
+type Sections<'a> = IdVec<SectionId, InputSection<'a>>;
+
+struct Walk<'w, 'a> {
+    script: Evaluator<'w, 'w>,
+    members: &'w IdVec<RuleId, Vec<SectionId>>,
+    sections: &'w mut Sections<'a>,
+}
+
+impl Layout {
+    /// Rehearses the layout, and leaves out the output sections that stay empty.
+    pub fn remove_empty_sections(&mut self, sections: &mut Sections<'_>, objects: &mut dyn Objects) -> Result<()> {
+        self.walk(sections, objects, Stage::Trial)?;
+        for placed in self.state.outputs.iter_mut().filter(|placed| placed.is_present() && placed.size == 0 && !placed.is_kept) {
+            placed.presence = if placed.defines_symbols { Presence::DroppedWithSymbols } else { Presence::Dropped };
+        }
+        Ok(())
+    }
+
+    /// The first thread-local section takes the alignment of the whole template.
+    pub(crate) fn align_thread_local_template(&mut self) {
+        let is_thread_local = |id: &OutputId| self.state.outputs[*id].traits.contains(Traits::THREAD_LOCAL);
+        let template: Vec<OutputId> = self.present_outputs().skip_while(|id| !is_thread_local(id)).take_while(is_thread_local).collect();
+        if let Some(alignment) = template.iter().map(|&id| self.state.outputs[id].alignment_log2).max() {
+            self.state.outputs[template[0]].alignment_log2 = alignment;
+        }
+    }
+
+    pub fn assign_addresses(&mut self, sections: &mut Sections<'_>, objects: &mut dyn Objects) -> Result<()> {
+        let settings = &self.state.settings;
+        self.state.data_segment.reset(settings.has_relro.then_some(settings.max_page_size));
+        self.walk(sections, objects, Stage::Addresses)?;
+        if self.move_data_segment() {
+            self.walk(sections, objects, Stage::Addresses)?;
+        }
+        Ok(())
+    }
+
+    fn walk(&mut self, sections: &mut Sections<'_>, objects: &mut dyn Objects, stage: Stage) -> Result<()> {
+        let state = &mut self.state;
+        state.walk += 1;
+        for region in state.regions.iter_mut() {
+            *region = RegionUse::new(region.origin, region.length);
+        }
+        for placed in state.outputs.iter_mut() {
+            (placed.has_address, placed.has_load_address) = (false, false);
+        }
+        if state.settings.spills_between_regions {
+            self.members.iter().flatten().for_each(|&section| state.positions[section].rule = None);
+        }
+        let script = Evaluator::new(&self.program, state, objects, stage);
+        let mut walk = Walk { script, members: &self.members, sections };
+        self.program.statements.iter().try_for_each(|statement| walk.statement(statement))
+    }
+}
+
+impl<'w> Walk<'w, '_> {
+    fn statement(&mut self, statement: &'w Statement) -> Result<()> {
+        let script = &mut self.script;
+        match statement {
+            Statement::Assign(id) if script.program.assignments[*id].moves_dot() => {
+                let dot = script.new_dot(*id)?;
+                if dot != script.dot {
+                    script.dot = dot;
+                    script.state.regions[RegionId::unbounded()].cursor = dot;
+                }
+            }
+            Statement::Assign(id) => drop(script.assign_symbol(*id)?),
+            Statement::Assert(assert) => script.check(assert)?,
+            Statement::Output(id) => self.output_section(*id)?,
+            Statement::Insert { .. } => {}
+        }
+        Ok(())
+    }
+
+    fn output_section(&mut self, id: OutputId) -> Result<()> {
+        let output = &self.script.program.outputs[id];
+        if self.script.state.outputs[id].presence == Presence::Disabled {
+            return Ok(());
+        }
+        if let Some(address) = &output.syntax.address {
+            self.script.dot = self.script.try_address(address, self.script.dot, Stage::Addresses)?.unwrap_or(self.script.dot);
+        }
+        if !self.script.state.outputs[id].exists() {
+            return Ok(());
+        }
+        // An explicit address is not rounded up for the inputs' sake, only by ALIGN.
+        let (start, alignment_log2) = if output.syntax.address.is_some() {
+            (self.script.dot, self.script.alignment_log2(output.syntax.alignment.as_ref())?.unwrap_or(0))
+        } else {
+            let region = self.choose_region(id);
+            (self.script.state.regions[region].cursor, self.script.state.outputs[id].alignment_log2)
+        };
+        let address = align_up(start, 1 << alignment_log2);
+        let outer_dot = self.script.dot;
+        self.script.state.outputs[id].address = address;
+        self.contents(id)?;
+        let is_dropped = self.script.state.outputs[id].presence == Presence::Dropped;
+        self.script.dot = if is_dropped { outer_dot } else { address };
+        self.load_address(id, address.wrapping_sub(start), alignment_log2)?;
+        if is_dropped {
+            return Ok(());
+        }
+        self.script.dot = address.wrapping_add(self.script.state.outputs[id].extent());
+        self.script.leave_overlay(id)?;
+        self.advance_regions(id);
+        Ok(())
+    }
+
+    /// An allocated section that names no region takes the first whose attributes admit it.
+    fn choose_region(&mut self, id: OutputId) -> RegionId {
+        let placed = &mut self.script.state.outputs[id];
+        let region = match placed.region {
+            Some(region) if region != RegionId::unbounded() || !placed.traits.contains(Traits::ALLOCATED) => region,
+            _ => {
+                let mut regions = self.script.program.regions.entries();
+                let found = regions.find(|(_, region)| region.syntax.as_ref().is_some_and(|region| admits(&region.attributes, placed.traits)));
+                found.map_or(RegionId::unbounded(), |(id, _)| id)
+            }
+        };
+        placed.region = Some(region);
+        region
+    }
+
+    fn contents(&mut self, id: OutputId) -> Result<()> {
+        let output = &self.script.program.outputs[id];
+        let input_alignment = self.script.alignment_log2(output.syntax.input_alignment.as_ref())?;
+        let placed = &mut self.script.state.outputs[id];
+        let start = placed.address;
+        placed.steps.resize(output.steps.len(), StepResult::default());
+        (self.script.section, self.script.dot) = (Some(id), start);
+        for (index, step) in output.steps.iter().enumerate() {
+            self.script.state.outputs[id].steps[index].offset = self.script.dot.wrapping_sub(start);
+            match step {
+                Step::Assign(assignment) if self.script.program.assignments[*assignment].moves_dot() => self.pad(id, *assignment)?,
+                Step::Assign(assignment) => {
+                    let took_effect = self.script.assign_symbol(*assignment)?;
+                    self.script.state.outputs[id].defines_symbols |= took_effect || !self.script.program.assignments[*assignment].is_provided;
+                }
+                Step::Assert(assert) => self.script.check(assert)?,
+                Step::Inputs(rule) => self.inputs(id, *rule, input_alignment)?,
+                Step::Data { size, value } => {
+                    self.script.try_address(value, self.script.dot, Stage::Final)?;
+                    self.script.dot = self.script.dot.wrapping_add((*size).into());
+                }
+                Step::Fill(_) => {}
+            }
+        }
+        self.script.section = None;
+        let placed = &mut self.script.state.outputs[id];
+        (placed.size, placed.has_address) = (self.script.dot.wrapping_sub(start), true);
+        if placed.size != 0 && !placed.is_present() {
+            placed.presence = Presence::Present;
+        }
+        Ok(())
+    }
+
+    fn pad(&mut self, id: OutputId, assignment: AssignmentId) -> Result<()> {
+        let (output, syntax) = (&self.script.program.outputs[id], &self.script.program.assignments[assignment]);
+        let (old, new) = (self.script.dot, self.script.new_dot(assignment)?);
+        if new < old {
+            let message = format!("the location counter moves backwards in section `{}`", output.name);
+            return Err(Diagnostic::error(message).at(syntax.value.place.clone(), format!("from {old:#x} to {new:#x}")).into());
+        }
+        let is_idle = new == self.script.state.outputs[id].address && self.is_idiom_for_no_padding(&syntax.value);
+        let placed = &mut self.script.state.outputs[id];
+        placed.is_kept |= !is_idle;
+        if new != old && placed.presence != Presence::Dropped {
+            self.script.dot = new;
+            if output.syntax.kind != SectionKind::NotAllocated {
+                placed.traits |= Traits::ALLOCATED;
+            }
+        }
+        Ok(())
+    }
+
+    /// `. = 0`, `. = . + 0` and `. = ALIGN(. != 0 ? n : 1)`, where a symbol may stand for the zero.
+    fn is_idiom_for_no_padding(&self, value: &Expression) -> bool {
+        let is = |expression: &Expression, number: u64| match &expression.term {
+            Term::Number { value, .. } => *value == number,
+            Term::Symbol(name) => {
+                let symbol = self.script.state.script_symbol(name);
+                symbol.is_some_and(|symbol| symbol.output().is_none() && symbol.value.offset == number)
+            }
+            _ => false,
+        };
+        let is_dot_and_zero = |expression: &Expression, operator| {
+            matches!(&expression.term, Term::Binary(found, pair) if *found == operator && matches!(pair[0].term, Term::Dot) && is(&pair[1], 0))
+        };
+        match &value.term {
+            Term::Unary(Unary::AlignDot, operand) => {
+                matches!(&operand.term, Term::Conditional(parts) if is_dot_and_zero(&parts[0], Binary::NotEqual) && is(&parts[2], 1))
+            }
+            _ => is(value, 0) || is_dot_and_zero(value, Binary::Add),
+        }
+    }
+
+    fn inputs(&mut self, id: OutputId, rule: RuleId, forced_alignment: Option<u8>) -> Result<()> {
+        let Evaluator { state, objects, dot, .. } = &mut self.script;
+        let start = state.outputs[id].address;
+        let may_spill = state.settings.spills_between_regions;
+        for &member in &self.members[rule] {
+            if may_spill && state.positions[member].rule.is_some() {
+                continue;
+            }
+            let section = &mut self.sections[member];
+            if let Some(size) = objects.resize(member, state)? {
+                section.size = size;
+            }
+            let alignment_log2 = if section.is_vacated { 0 } else { forced_alignment.unwrap_or(section.alignment_log2) };
+            let address = align_up(*dot, 1 << alignment_log2);
+            let end = address.wrapping_add(section.size);
+            if may_spill && state.outputs[id].region.is_some_and(|region| !state.regions[region].admits_end(end)) {
+                continue;
+            }
+            let placed = &mut state.outputs[id];
+            placed.alignment_log2 = placed.alignment_log2.max(alignment_log2);
+            state.positions[member] = Position { offset: address.wrapping_sub(start), output: Some(id), rule: Some(rule) };
+            // Even an empty input's alignment adds padding, unless its section has been dropped.
+            if placed.presence != Presence::Dropped || section.size != 0 {
+                *dot = end;
+            }
+        }
+        Ok(())
+    }
+
+    /// `padding` is how far alignment moved the run address.
+    fn load_address(&mut self, id: OutputId, padding: u64, alignment_log2: u8) -> Result<()> {
+        let script = &mut self.script;
+        let output = &script.program.outputs[id];
+        let (address, size) = (script.state.outputs[id].address, script.state.outputs[id].size);
+        let region = script.state.outputs[id].region.unwrap_or(RegionId::unbounded());
+        let precedent = script.state.regions[region].precedent.map(|precedent| &script.state.outputs[precedent]);
+        let precedent_address = precedent.map(|precedent| precedent.address);
+        let load_address = if let Some(explicit) = &output.syntax.load_address {
+            script.try_address(explicit, 0, Stage::Addresses)?.unwrap_or(0)
+        } else if let Some(load_region) = output.load_region {
+            let cursor = script.state.regions[load_region].cursor;
+            if output.syntax.aligns_with_input {
+                cursor.wrapping_add(padding)
+            } else if load_region == region {
+                align_up(cursor, 1 << alignment_log2)
+            } else {
+                // In another region only an explicit ALIGN applies, so flash images are packed tightly.
+                align_up(cursor, 1 << script.alignment_log2(output.syntax.alignment.as_ref())?.unwrap_or(0))
+            }
+        } else if let Some(precedent) = precedent
+            && script.state.outputs[id].traits.contains(Traits::ALLOCATED)
+            && !(size != 0 && script.dot < precedent.address && script.dot.wrapping_add(size) <= precedent.address)
+        {
+            let distance = if output.overlay == OverlayRole::Later { precedent.size } else { address.wrapping_sub(precedent.address) };
+            align_up(precedent.load_address.wrapping_add(distance), 1 << alignment_log2)
+        } else {
+            address
+        };
+        let placed = &mut script.state.outputs[id];
+        (placed.load_address, placed.has_load_address) = (load_address, true);
+        let is_telling = size != 0 || precedent_address.map_or(load_address != address, |earlier| script.dot >= earlier);
+        let sets_precedent = (placed.traits.occupies_memory() && is_telling) || output.overlay == OverlayRole::First;
+        if sets_precedent && output.load_region.is_none() {
+            script.state.regions[region].precedent = Some(id);
+        }
+        Ok(())
+    }
+
+    fn advance_regions(&mut self, id: OutputId) {
+        let Evaluator { program, state, dot, .. } = &mut self.script;
+        let (output, placed) = (&program.outputs[id], &state.outputs[id]);
+        let Some(region) = placed.region.filter(|_| placed.traits.intersects(Traits::ALLOCATED | Traits::LOADED)) else { return };
+        let mut advance = |region: RegionId, end: u64, is_load_image: bool| {
+            let region = &mut state.regions[region];
+            region.cursor = end;
+            if !region.admits_end(end) {
+                region.misfit.get_or_insert((id, is_load_image));
+            }
+        };
+        advance(region, *dot, false);
+        if let Some(load_region) = output.load_region.filter(|&load_region| load_region != region)
+            && (placed.traits.contains(Traits::LOADED) || output.syntax.aligns_with_input)
+        {
+            advance(load_region, placed.load_address.wrapping_add(placed.extent()), true);
+        }
+    }
+}
+
+/// A section needs any one of the attributes before a `!`, and none of those after it.
+fn admits(attributes: &str, mut traits: Traits) -> bool {
+    if traits & (Traits::ALLOCATED | Traits::READ_ONLY | Traits::CODE) == Traits::ALLOCATED {
+        traits |= Traits::DATA;
+    }
+    let has = |letter| {
+        traits.contains(match letter {
+            'r' => Traits::READ_ONLY,
+            'w' => Traits::DATA,
+            'x' => Traits::CODE,
+            'a' => Traits::ALLOCATED,
+            _ => Traits::LOADED,
+        })
+    };
+    let has_any = |parity| attributes.split('!').skip(parity).step_by(2).flat_map(str::chars).any(has);
+    has_any(0) && !has_any(1)
+}

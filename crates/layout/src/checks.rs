@@ -1,0 +1,116 @@
+//! The checks that a layout must pass.
+
+use std::cmp::Reverse;
+
+use bstr::ByteSlice;
+use tsugi_base::{Diagnostic, Diagnostics, IdVec, units};
+
+use crate::{FileId, InputFile, InputSection, Layout, OutputId, RegionId, SectionId, Traits};
+
+/// The inputs as messages describe them.
+pub struct Described<'d, 'a> {
+    pub files: &'d IdVec<FileId, InputFile<'a>>,
+    pub sections: &'d IdVec<SectionId, InputSection<'a>>,
+}
+
+impl Layout {
+    /// Reports sections that lie outside their regions.
+    pub fn check_regions(&self, inputs: &Described<'_, '_>, diagnostics: &Diagnostics) {
+        for (region, used) in self.state.regions.entries() {
+            if let Some((output, is_load_image)) = used.misfit {
+                diagnostics.report(self.misfit(region, output, is_load_image, inputs));
+            }
+        }
+        let unplaced = self.members.iter().flatten().filter(|&&member| self.state.positions[member].rule.is_none());
+        let mut unplaced: Vec<SectionId> = unplaced.copied().collect();
+        unplaced.sort_unstable();
+        unplaced.dedup();
+        diagnostics.report_all(unplaced.into_iter().map(|id| {
+            let section = &inputs.sections[id];
+            let (name, file, size) = (section.name.as_bstr(), inputs.files[section.file], units::size(section.size));
+            Diagnostic::error(format!("section `{name}` of {file} ({size}) fits in none of the regions that its rules name"))
+        }));
+    }
+
+    fn misfit(&self, region: RegionId, id: OutputId, is_load_image: bool, inputs: &Described<'_, '_>) -> Diagnostic {
+        let (output, placed, used) = (&self.program.outputs[id], &self.state.outputs[id], &self.state.regions[region]);
+        let (name, region_name) = (&output.name, &self.program.regions[region].name);
+        let trailer = &output.syntax.trailer;
+        let written = if is_load_image { &trailer.load_region } else { &trailer.region };
+        let place = written.as_ref().unwrap_or(&output.syntax.name).place.clone();
+        let start = if is_load_image { placed.load_address } else { placed.address };
+        let limit = used.origin.wrapping_add(used.length);
+        if !used.admits_end(start) && (start < used.origin || output.syntax.address.is_some()) {
+            let message = format!("section `{name}` at {start:#x} is not within region `{region_name}`");
+            return Diagnostic::error(message).at(place, format!("{:#x} to {limit:#x}", used.origin));
+        }
+        let needed = used.cursor.max(start.wrapping_add(placed.size)).wrapping_sub(used.origin);
+        let over = units::bytes(needed.wrapping_sub(used.length));
+        let message = format!("section `{name}` does not fit in region `{region_name}`: {over} over");
+        let label = format!("{}; {} needed", units::size(used.length), units::size(needed));
+        let error = Diagnostic::error(message).at(place, label);
+        let mut members: Vec<&InputSection<'_>> =
+            self.outputs_in(region).flat_map(|output| self.inputs_of(output)).map(|member| &inputs.sections[member]).collect();
+        members.sort_by_key(|section| Reverse(section.size));
+        let describe = |section: &&InputSection<'_>| {
+            format!("`{}` {} ({})", section.name.as_bstr(), units::size(section.size), inputs.files[section.file])
+        };
+        let largest: Vec<String> = members.iter().take(3).filter(|section| section.size != 0).map(describe).collect();
+        if largest.is_empty() { error } else { error.note(format!("largest: {}", largest.join(", "))) }
+    }
+
+    /// The sections that run in a region or are stored in it.
+    pub fn outputs_in(&self, region: RegionId) -> impl Iterator<Item = OutputId> {
+        self.present_outputs().filter(move |&id| {
+            let placed = &self.state.outputs[id];
+            let is_stored = self.program.outputs[id].load_region == Some(region) && placed.traits.contains(Traits::LOADED);
+            placed.traits.occupies_memory() && (placed.region == Some(region) || is_stored)
+        })
+    }
+
+    /// Reports sections that overlap, have no region or pass the end of the address space.
+    pub fn check_addresses(&self, last_address: u64, diagnostics: &Diagnostics) {
+        let placed = |id: OutputId| &self.state.outputs[id];
+        let place = |id: OutputId| self.program.outputs[id].syntax.name.place.clone();
+        let mut occupying: Vec<OutputId> = self.present_outputs().filter(|&id| placed(id).traits.occupies_memory()).collect();
+        for &id in &occupying {
+            let (output, size) = (&self.program.outputs[id], placed(id).size);
+            let has_regions = self.program.regions.len() > 1;
+            if has_regions && output.syntax.address.is_none() && placed(id).region == Some(RegionId::unbounded()) {
+                let error = Diagnostic::error(format!("no memory region is specified for section `{}`", output.name));
+                diagnostics.report(error.at(place(id), "").note("no region's attributes admit it; name one with `> REGION`"));
+            }
+            let wraps = |start: u64| size != 0 && (start & last_address).checked_add(size - 1).is_none_or(|last| last > last_address);
+            if wraps(placed(id).address) || wraps(placed(id).load_address) {
+                let message = format!("section `{}` runs past the end of the address space", output.name);
+                diagnostics.report(Diagnostic::error(message).at(place(id), ""));
+            }
+        }
+        occupying.retain(|&id| placed(id).size != 0);
+        let report_overlaps = |sections: &[OutputId], start: &dyn Fn(OutputId) -> u64, what: &str| {
+            let range = |id| format!("{:#x} to {:#x}", start(id), start(id).wrapping_add(placed(id).size));
+            for pair in sections.windows(2).filter(|pair| start(pair[1]) - start(pair[0]) < placed(pair[0]).size) {
+                let [first, second] = [pair[0], pair[1]].map(|id| &self.program.outputs[id].name);
+                let error = Diagnostic::error(format!("the {what} of sections `{first}` and `{second}` overlap"));
+                diagnostics.report(error.at(place(pair[0]), range(pair[0])).at(place(pair[1]), range(pair[1])));
+            }
+        };
+        occupying.sort_by_key(|&id| (placed(id).load_address, placed(id).address));
+        let loaded: Vec<OutputId> = occupying.iter().copied().filter(|&id| placed(id).traits.contains(Traits::LOADED)).collect();
+        report_overlaps(&loaded, &|id| placed(id).load_address, "load addresses");
+        // Two stored sections that run at one address are taken for an overlay, and then run addresses go unchecked.
+        if !loaded.windows(2).any(|pair| placed(pair[0]).address == placed(pair[1]).address) {
+            occupying.sort_by_key(|&id| placed(id).address);
+            report_overlaps(&occupying, &|id| placed(id).address, "addresses");
+        }
+    }
+
+    /// Warns of values that were computed from symbols whose sections are not in the output.
+    pub fn check_dropped_symbols(&self, diagnostics: &Diagnostics) {
+        diagnostics.report_all(self.state.reads_of_dropped.iter().map(|(name, place)| {
+            Diagnostic::warning(format!("the script uses `{name}`, whose section is not in the output"))
+                .at(place.clone(), "this reads as its offset in that section")
+                .note(format!("`EXTERN({name})` keeps it from being collected"))
+        }));
+    }
+}

@@ -1,0 +1,332 @@
+//! Gives each input section its rule, and each output section its properties.
+
+use std::sync::Arc;
+
+use object::elf;
+use rayon::prelude::*;
+use tsugi_base::diagnostics::Source;
+use tsugi_base::{Diagnostics, Id, IdVec, Result};
+use tsugi_script::{Constraint, Expression, Name, OutputSection, Place, SectionKind, Sort, Term};
+
+use crate::evaluate::Stage;
+use crate::sorting::{self, Entry};
+use crate::state::Presence;
+use crate::statement_list::StatementList;
+use crate::{
+    FileId, InputFile, InputSection, Layout, Match, Matcher, Objects, OrphanHandling, Output, OutputId, Position, RuleId,
+    SectionId, Statement, Step, Traits,
+};
+
+pub struct Inputs<'i, 'a> {
+    pub files: &'i IdVec<FileId, InputFile<'a>>,
+    pub sections: &'i IdVec<SectionId, InputSection<'a>>,
+    pub matcher: &'i Matcher,
+    pub matches: &'i IdVec<SectionId, Match>,
+    /// The sections to place: file by file, and in each file's own order.
+    pub order: &'i [SectionId],
+}
+
+pub struct GatherOptions<'o> {
+    /// What `--sort-section` asks for.
+    pub sort: Sort,
+    /// What `--section-start` and `-Ttext` ask for.
+    pub section_starts: &'o [(String, u64)],
+    pub orphans: OrphanHandling,
+}
+
+impl Layout {
+    pub fn gather(
+        &mut self,
+        inputs: &Inputs<'_, '_>,
+        options: &GatherOptions<'_>,
+        objects: &mut dyn Objects,
+        diagnostics: &Diagnostics,
+    ) -> Result<()> {
+        self.state.positions = IdVec::filled(Position::default(), inputs.sections.len());
+        let (mut entries, mut orphans) = self.entries_by_rule(inputs);
+        self.disable_by_constraint(inputs, &mut entries, &mut orphans);
+        let rules = &self.program.rules;
+        let sorted = entries.par_iter_mut().zip(rules.par_iter()).map(|(entries, rule)| {
+            if let Some(syntax) = &rule.syntax {
+                sorting::sort(entries, syntax, options.sort, inputs);
+            }
+            entries.iter().map(|&(section, _)| section).collect()
+        });
+        self.members = sorted.collect::<Vec<_>>().into();
+        self.apply_section_starts(options.section_starts);
+        self.describe_outputs(inputs, objects)?;
+        let mut list = StatementList::take(self)?;
+        self.place_orphans(&orphans, &mut list, inputs, options.orphans, diagnostics);
+        self.program.statements = list.into_statements();
+        self.apply_alignment_attributes(objects)?;
+        self.inherit_load_regions();
+        self.align_thread_local_template();
+        if let Some(text) = self.present_output_named(".text") {
+            self.state.outputs[text].traits |= Traits::READ_ONLY;
+        }
+        Ok(())
+    }
+
+    fn entries_by_rule(&self, inputs: &Inputs<'_, '_>) -> (IdVec<RuleId, Vec<Entry>>, Vec<SectionId>) {
+        let mut entries = IdVec::filled(Vec::new(), self.program.rules.len());
+        let mut orphans = Vec::new();
+        for &id in inputs.order {
+            let Some(first) = inputs.matches[id].pattern else {
+                orphans.push(id);
+                continue;
+            };
+            let rule = inputs.matcher.patterns[first].rule;
+            entries[rule].push((id, first));
+            let mut last_output = self.program.rules[rule].output;
+            if self.state.settings.spills_between_regions && !self.program.outputs[last_output].discards() {
+                for pattern in inputs.all_matches(id) {
+                    let rule = inputs.matcher.patterns[pattern].rule;
+                    let output = self.program.rules[rule].output;
+                    if output != last_output && !self.program.outputs[output].discards() {
+                        entries[rule].push((id, pattern));
+                        last_output = output;
+                    }
+                }
+            }
+        }
+        (entries, orphans)
+    }
+
+    /// The inputs of a section whose `ONLY_IF_RO` or `ONLY_IF_RW` fails go on to their next match.
+    fn disable_by_constraint(&mut self, inputs: &Inputs<'_, '_>, entries: &mut IdVec<RuleId, Vec<Entry>>, orphans: &mut Vec<SectionId>) {
+        let load_order = |id: SectionId| (inputs.sections[id].file, id);
+        for (id, output) in self.program.outputs.entries() {
+            let Some(constraint) = output.syntax.constraint else { continue };
+            let is_writable = output.rules().flat_map(|rule| &entries[rule]).any(|entry| inputs.sections[entry.0].has(elf::SHF_WRITE));
+            if is_writable == (constraint == Constraint::OnlyIfWritable) {
+                continue;
+            }
+            self.state.outputs[id].presence = Presence::Disabled;
+            let freed: Vec<Entry> = output.rules().flat_map(|rule| std::mem::take(&mut entries[rule])).collect();
+            let mut receivers = Vec::new();
+            for (section, _) in freed {
+                let rule_of = |pattern| inputs.matcher.patterns[pattern].rule;
+                match inputs.all_matches(section).into_iter().find(|&pattern| self.program.rules[rule_of(pattern)].output > id) {
+                    Some(pattern) => {
+                        entries[rule_of(pattern)].push((section, pattern));
+                        receivers.push(rule_of(pattern));
+                    }
+                    None => orphans.push(section),
+                }
+            }
+            receivers.sort_unstable();
+            receivers.dedup();
+            receivers.into_iter().for_each(|rule| entries[rule].sort_by_key(|entry| load_order(entry.0)));
+            orphans.sort_by_key(|&section| load_order(section));
+        }
+    }
+
+    /// An address for a section that no script has makes a statement for it, at the end.
+    fn apply_section_starts(&mut self, starts: &[(String, u64)]) {
+        for (name, address) in starts {
+            let place = made_up_place("--section-start", format!("{name}={address:#x}"));
+            let id = self.program.output_named(name.as_bytes(), &self.state).unwrap_or_else(|| {
+                let syntax = OutputSection::named(Name { text: name.clone(), place: place.clone() });
+                let id = self.program.add_output(Output::new(name.as_str().into(), syntax));
+                self.program.statements.push(Statement::Output(id));
+                id
+            });
+            self.program.outputs[id].syntax.address = Some(Expression::number(*address, place));
+            self.grow();
+            self.create(id);
+        }
+    }
+
+    /// Goes through the script in order, since what first brings a section about decides whether it is read-only.
+    fn describe_outputs(&mut self, inputs: &Inputs<'_, '_>, objects: &mut dyn Objects) -> Result<()> {
+        for index in 0..self.program.statements.len() {
+            let named = match &self.program.statements[index] {
+                Statement::Assign(id) => self.sections_named_in(&self.program.assignments[*id].value),
+                Statement::Assert(assert) => self.sections_named_in(&assert.condition),
+                Statement::Output(id) => {
+                    self.describe_output(*id, inputs, objects)?;
+                    continue;
+                }
+                Statement::Insert { .. } => continue,
+            };
+            named.into_iter().for_each(|id| self.create(id));
+        }
+        Ok(())
+    }
+
+    fn describe_output(&mut self, id: OutputId, inputs: &Inputs<'_, '_>, objects: &mut dyn Objects) -> Result<()> {
+        self.state.outputs[id].region = self.program.outputs[id].region;
+        if self.state.outputs[id].presence == Presence::Disabled {
+            return Ok(());
+        }
+        for index in 0..self.program.outputs[id].steps.len() {
+            let named = match &self.program.outputs[id].steps[index] {
+                Step::Assign(assignment) => self.sections_named_in(&self.program.assignments[*assignment].value),
+                Step::Assert(assert) => self.sections_named_in(&assert.condition),
+                Step::Data { value, .. } => {
+                    let named = self.sections_named_in(value);
+                    self.add_data(id, objects)?;
+                    named
+                }
+                &Step::Inputs(rule) => {
+                    let members = std::mem::take(&mut self.members[rule]);
+                    if self.program.outputs[id].discards() {
+                        members.iter().for_each(|&section| self.state.positions[section].rule = Some(rule));
+                    } else {
+                        self.add_inputs(rule, &members, inputs);
+                        self.members[rule] = members;
+                    }
+                    continue;
+                }
+                Step::Fill(_) => continue,
+            };
+            named.into_iter().chain([id]).for_each(|id| self.create(id));
+        }
+        Ok(())
+    }
+
+    fn sections_named_in(&self, expression: &Expression) -> Vec<OutputId> {
+        let mut named = Vec::new();
+        expression.walk(&mut |part| {
+            if let Term::OfSection(_, name) = &part.term {
+                named.extend(self.program.output_named(name.as_bytes(), &self.state));
+            }
+        });
+        named
+    }
+
+    /// Brings a section about, and with it those that its addresses are computed from.
+    fn create(&mut self, id: OutputId) {
+        let mut pending = vec![id];
+        while let Some(id) = pending.pop() {
+            let (output, placed) = (&self.program.outputs[id], &mut self.state.outputs[id]);
+            if placed.presence == Presence::Unused && !output.discards() {
+                (placed.presence, placed.kind) = (Presence::Present, type_by_name(&output.name));
+                let addresses = output.syntax.address.iter().chain(&output.syntax.load_address);
+                pending.extend(addresses.flat_map(|address| self.sections_named_in(address)));
+            }
+        }
+    }
+
+    fn add_data(&mut self, id: OutputId, objects: &mut dyn Objects) -> Result<()> {
+        let mut traits = adjust(Traits::ALLOCATED | Traits::LOADED | Traits::CONTENTS, self.program.outputs[id].syntax.kind);
+        traits.set(Traits::LOADED, traits.contains(Traits::LOADED | Traits::ALLOCATED));
+        if !self.state.outputs[id].exists() {
+            traits |= Traits::READ_ONLY;
+        }
+        self.create(id);
+        self.state.outputs[id].traits |= traits;
+        let mut script = self.evaluator(objects, Stage::Trial);
+        if let Some(kind) = &script.program.outputs[id].syntax.format_type {
+            let kind = script.named_constant(kind, SECTION_TYPES)?;
+            self.state.outputs[id].kind = Some(elf::SectionType(kind));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn add_inputs(&mut self, rule: RuleId, members: &[SectionId], inputs: &Inputs<'_, '_>) {
+        let id = self.program.rules[rule].output;
+        if !members.is_empty() {
+            self.create(id);
+        }
+        let (kind, placed) = (self.program.outputs[id].syntax.kind, &mut self.state.outputs[id]);
+        for &member in members {
+            let section = &inputs.sections[member];
+            let traits = adjust(section.traits(), kind);
+            let stays_read_only = traits.contains(Traits::READ_ONLY) && (!placed.has_inputs || placed.traits.contains(Traits::READ_ONLY));
+            placed.traits |= traits;
+            placed.traits.set(Traits::READ_ONLY, stays_read_only);
+            if !placed.has_inputs && matches!(placed.kind, None | Some(elf::SHT_PROGBITS | elf::SHT_NOBITS | elf::SHT_NOTE)) {
+                placed.kind = (placed.traits == section.traits()).then_some(section.kind);
+            }
+            placed.has_inputs = true;
+            placed.alignment_log2 = placed.alignment_log2.max(section.alignment_log2);
+            let position = &mut self.state.positions[member];
+            if position.rule.is_none() {
+                *position = Position { offset: 0, output: Some(id), rule: Some(rule) };
+            }
+        }
+    }
+
+    fn apply_alignment_attributes(&mut self, objects: &mut dyn Objects) -> Result<()> {
+        let mut script = self.evaluator(objects, Stage::Trial);
+        for (id, output) in script.program.outputs.entries() {
+            let alignment = script.alignment_log2(output.syntax.alignment.as_ref())?.unwrap_or(0);
+            let placed = &mut script.state.outputs[id];
+            placed.alignment_log2 = placed.alignment_log2.max(alignment);
+        }
+        Ok(())
+    }
+
+    /// A section with no address and no load address takes `AT>` from the one just before it, if they share a region.
+    fn inherit_load_regions(&mut self) {
+        let order: Vec<OutputId> = self.program.ordered_outputs().collect();
+        for pair in order.windows(2) {
+            let Output { region, load_region, .. } = self.program.outputs[pair[0]];
+            let output = &mut self.program.outputs[pair[1]];
+            if output.region == region && output.syntax.address.is_none() && output.syntax.load_address.is_none() {
+                output.load_region = output.load_region.or(load_region);
+            }
+        }
+    }
+
+    /// Puts new sections, such as veneers, right behind ones that are placed. `pairs` holds (placed, new).
+    pub fn insert_after(&mut self, pairs: &[(SectionId, SectionId)]) {
+        let followers: hashbrown::HashMap<SectionId, SectionId> = pairs.iter().copied().collect();
+        let mut rules = Vec::new();
+        for &(placed, new) in pairs {
+            let position = self.state.positions[placed];
+            let count = self.state.positions.len().max(new.index() + 1);
+            self.state.positions.resize(count, Position::default());
+            self.state.positions[new] = position;
+            rules.extend(position.rule);
+        }
+        rules.sort_unstable();
+        rules.dedup();
+        for rule in rules {
+            let members = self.members[rule].iter().flat_map(|member| [Some(member), followers.get(member)]);
+            self.members[rule] = members.flatten().copied().collect();
+        }
+    }
+}
+
+impl Inputs<'_, '_> {
+    fn all_matches(&self, id: SectionId) -> Vec<crate::matching::PatternId> {
+        let section = &self.sections[id];
+        self.matcher.for_file(self.files[section.file]).all(section)
+    }
+}
+
+const SECTION_TYPES: &[(&str, u32)] = &[
+    ("SHT_PROGBITS", elf::SHT_PROGBITS.0),
+    ("SHT_STRTAB", elf::SHT_STRTAB.0),
+    ("SHT_NOTE", elf::SHT_NOTE.0),
+    ("SHT_NOBITS", elf::SHT_NOBITS.0),
+    ("SHT_INIT_ARRAY", elf::SHT_INIT_ARRAY.0),
+    ("SHT_FINI_ARRAY", elf::SHT_FINI_ARRAY.0),
+    ("SHT_PREINIT_ARRAY", elf::SHT_PREINIT_ARRAY.0),
+];
+
+fn type_by_name(name: &[u8]) -> Option<elf::SectionType> {
+    match name {
+        b".init_array" => Some(elf::SHT_INIT_ARRAY),
+        b".fini_array" => Some(elf::SHT_FINI_ARRAY),
+        b".preinit_array" => Some(elf::SHT_PREINIT_ARRAY),
+        _ => name.starts_with(b".note").then_some(elf::SHT_NOTE),
+    }
+}
+
+/// What a section type in the script does to the traits of its contents.
+fn adjust(traits: Traits, kind: SectionKind) -> Traits {
+    match kind {
+        SectionKind::Normal => traits,
+        SectionKind::NoLoad => traits - Traits::LOADED - Traits::CONTENTS,
+        SectionKind::NotAllocated => traits - Traits::ALLOCATED,
+        SectionKind::ReadOnly => traits | Traits::READ_ONLY,
+    }
+}
+
+/// A place for something that stands in no script.
+pub(crate) fn made_up_place(origin: &str, text: String) -> Place {
+    Place { range: 0..text.len(), source: Arc::new(Source { name: origin.into(), text }) }
+}

@@ -1,0 +1,58 @@
+//! The layout engine: a script and descriptions of input sections in; addresses, segments and their causes out.
+//!
+//! It reads no file. What it needs to know about objects it asks through [`Objects`]. The rules are GNU ld's, as
+//! `docs/linker-scripts.md` states them, and each lives here once.
+//!
+//! A [`Layout`] goes through these steps, in this order:
+//!
+//! 1. [`Layout::assign_while_loading`] and [`Layout::settle_constants`] find what the script defines and needs.
+//! 2. [`Layout::gather`] gives each input section its output section, and places the orphans.
+//! 3. [`Layout::remove_empty_sections`].
+//! 4. [`Layout::assign_addresses`] and [`Layout::update_symbols`], as often as sizes change.
+//! 5. [`Layout::finish`] gives symbols their last values; the `check_` methods judge the result.
+
+mod addresses;
+mod checks;
+mod data_segment;
+mod evaluate;
+mod file_offsets;
+mod gather;
+mod inputs;
+mod matching;
+mod orphans;
+mod overlay;
+mod pieces;
+mod program;
+mod segments;
+mod sorting;
+mod state;
+mod statement_list;
+mod symbols;
+
+pub use checks::Described;
+pub use file_offsets::FileImage;
+pub use gather::{GatherOptions, Inputs};
+pub use inputs::{FileId, InputFile, InputSection, ObjectSymbol, Objects, SectionId, Traits};
+pub use matching::{Match, Matcher};
+pub use orphans::OrphanHandling;
+pub use pieces::{Content, Piece};
+pub use program::{AssignmentId, Output, OutputId, Program, RegionId, RuleId, Statement, Step};
+pub use segments::{Segment, SegmentOptions};
+pub use state::{Layout, Placed, Position, RegionUse, Settings, State};
+pub use symbols::ScriptSymbol;
+
+use tsugi_base::{Diagnostic, Error};
+use tsugi_script::Place;
+
+fn error_at(place: &Place, message: impl Into<String>) -> Error {
+    Diagnostic::error(message).at(place.clone(), "").into()
+}
+
+/// Rounds up to any multiple, not only to a power of two. Like all address arithmetic here, it wraps.
+pub fn align_up(value: u64, alignment: u64) -> u64 {
+    match alignment {
+        0 => value,
+        _ if alignment.is_power_of_two() => value.wrapping_add(alignment - 1) & !(alignment - 1),
+        _ => value.wrapping_add(alignment - 1) / alignment * alignment,
+    }
+}

@@ -1,0 +1,191 @@
+//! Which rule takes an input section. The first in the script wins.
+//!
+//! Section patterns hang in a trie under their literal prefixes, so a name meets only the patterns that it might match.
+//! File patterns are settled once for each file.
+
+use hashbrown::HashMap;
+use object::elf;
+use tsugi_base::{IdVec, Result, define_id};
+use tsugi_script::glob::Glob;
+use tsugi_script::{FilePattern, InputRule};
+
+use crate::{InputFile, InputSection, Program, RuleId, error_at};
+
+define_id!(
+    /// A section pattern. Ids follow the order of the script.
+    pub PatternId
+);
+
+#[derive(Clone, Copy, Default)]
+pub struct Match {
+    pub(crate) pattern: Option<PatternId>,
+    /// Any `KEEP` that matches protects a section, even one behind the rule that takes it.
+    pub is_kept: bool,
+}
+
+pub(crate) struct Pattern {
+    pub rule: RuleId,
+    /// Its place in the rule's list.
+    pub index: usize,
+    name: Glob,
+    filter: usize,
+    keeps: bool,
+    required_flags: u32,
+    forbidden_flags: u32,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct FileFilter {
+    file: FilePattern,
+    excluded: Vec<FilePattern>,
+}
+
+#[derive(Default)]
+struct Node {
+    children: Vec<(u8, usize)>,
+    patterns: Vec<PatternId>,
+}
+
+pub struct Matcher {
+    pub(crate) patterns: IdVec<PatternId, Pattern>,
+    filters: Vec<FileFilter>,
+    trie: Vec<Node>,
+}
+
+/// A matcher with the file patterns settled for one file.
+pub struct FileMatcher<'m> {
+    matcher: &'m Matcher,
+    passes: Vec<bool>,
+}
+
+impl Matcher {
+    pub fn new(program: &Program) -> Result<Self> {
+        let mut matcher = Self { patterns: IdVec::default(), filters: Vec::new(), trie: vec![Node::default()] };
+        let mut filter_indexes = HashMap::new();
+        for (rule, syntax) in program.rules.entries().filter_map(|(id, rule)| Some((id, rule.syntax.as_ref()?))) {
+            let (required_flags, forbidden_flags) = flag_masks(syntax)?;
+            for (index, section) in syntax.sections.iter().enumerate() {
+                let excluded = [&syntax.excluded_files[..], &section.excluded_files].concat();
+                let filter = *filter_indexes.entry(FileFilter { file: syntax.file.clone(), excluded }).or_insert_with_key(|filter| {
+                    matcher.filters.push(filter.clone());
+                    matcher.filters.len() - 1
+                });
+                let (name, keeps) = (section.name.clone(), syntax.keeps);
+                let id = matcher.patterns.push(Pattern { rule, index, name, filter, keeps, required_flags, forbidden_flags });
+                let node = matcher.node_for(section.name.prefix());
+                matcher.trie[node].patterns.push(id);
+            }
+        }
+        Ok(matcher)
+    }
+
+    fn node_for(&mut self, prefix: &[u8]) -> usize {
+        prefix.iter().fold(0, |node, &byte| {
+            self.trie[node].child(byte).unwrap_or_else(|| {
+                let child = self.trie.len();
+                self.trie.push(Node::default());
+                self.trie[node].children.push((byte, child));
+                child
+            })
+        })
+    }
+
+    pub fn for_file(&self, file: InputFile<'_>) -> FileMatcher<'_> {
+        FileMatcher { matcher: self, passes: self.filters.iter().map(|filter| filter.admits(file)).collect() }
+    }
+
+    pub fn rule_of(&self, found: Match) -> Option<RuleId> {
+        found.pattern.map(|pattern| self.patterns[pattern].rule)
+    }
+}
+
+impl Node {
+    #[inline]
+    fn child(&self, byte: u8) -> Option<usize> {
+        self.children.iter().find(|&&(label, _)| label == byte).map(|&(_, child)| child)
+    }
+}
+
+impl FileMatcher<'_> {
+    pub fn first(&self, section: &InputSection<'_>) -> Match {
+        let mut found = Match::default();
+        self.for_each_match(section, |id, pattern| {
+            found.pattern = Some(found.pattern.map_or(id, |earlier| earlier.min(id)));
+            found.is_kept |= pattern.keeps;
+        });
+        found
+    }
+
+    /// Every pattern that matches, in the order of the script.
+    pub(crate) fn all(&self, section: &InputSection<'_>) -> Vec<PatternId> {
+        let mut found = Vec::new();
+        self.for_each_match(section, |id, _| found.push(id));
+        found.sort_unstable();
+        found
+    }
+
+    #[inline]
+    fn for_each_match(&self, section: &InputSection<'_>, mut visit: impl FnMut(PatternId, &Pattern)) {
+        let mut node = &self.matcher.trie[0];
+        let mut bytes = section.name.iter();
+        loop {
+            for &id in &node.patterns {
+                let pattern = &self.matcher.patterns[id];
+                let flags = section.flags & (pattern.required_flags | pattern.forbidden_flags);
+                if self.passes[pattern.filter] && flags == pattern.required_flags && pattern.name.matches_after_prefix(section.name) {
+                    visit(id, pattern);
+                }
+            }
+            let Some(child) = bytes.next().and_then(|&byte| node.child(byte)) else { return };
+            node = &self.matcher.trie[child];
+        }
+    }
+}
+
+impl FileFilter {
+    fn admits(&self, file: InputFile<'_>) -> bool {
+        // EXCLUDE_FILE also matches a member by its archive's name; a wildcard that selects files does not.
+        let names_archive = |pattern: &FilePattern| {
+            matches!((pattern, file.archive), (FilePattern::Name(name), Some(archive)) if name.matches(archive))
+        };
+        selects(&self.file, file) && !self.excluded.iter().any(|pattern| selects(pattern, file) || names_archive(pattern))
+    }
+}
+
+fn selects(pattern: &FilePattern, file: InputFile<'_>) -> bool {
+    match pattern {
+        FilePattern::Name(name) => name.matches(file.name),
+        FilePattern::Member { archive, member } => {
+            let archive_matches = match (archive, file.archive) {
+                (Some(pattern), Some(name)) => pattern.matches(name),
+                (pattern, name) => pattern.is_none() && name.is_none(),
+            };
+            archive_matches && member.as_ref().is_none_or(|member| member.matches(file.name))
+        }
+    }
+}
+
+/// The flags that `INPUT_SECTION_FLAGS` requires, and those that it forbids.
+fn flag_masks(rule: &InputRule) -> Result<(u32, u32)> {
+    let mut masks = (0, 0);
+    for (name, must_be_set) in &rule.flags {
+        let flag = match name.text.as_str() {
+            "SHF_WRITE" => elf::SHF_WRITE.0,
+            "SHF_ALLOC" => elf::SHF_ALLOC.0,
+            "SHF_EXECINSTR" => elf::SHF_EXECINSTR.0,
+            "SHF_MERGE" => elf::SHF_MERGE.0,
+            "SHF_STRINGS" => elf::SHF_STRINGS.0,
+            "SHF_INFO_LINK" => elf::SHF_INFO_LINK.0,
+            "SHF_LINK_ORDER" => elf::SHF_LINK_ORDER.0,
+            "SHF_OS_NONCONFORMING" => elf::SHF_OS_NONCONFORMING.0,
+            "SHF_GROUP" => elf::SHF_GROUP.0,
+            "SHF_TLS" => elf::SHF_TLS.0,
+            "SHF_GNU_RETAIN" => elf::SHF_GNU_RETAIN.0,
+            "SHF_EXCLUDE" => elf::SHF_EXCLUDE.0,
+            "SHF_ARM_PURECODE" => 0x2000_0000,
+            other => return Err(error_at(&name.place, format!("`{other}` is not a section flag"))),
+        };
+        *(if *must_be_set { &mut masks.0 } else { &mut masks.1 }) |= flag as u32;
+    }
+    Ok(masks)
+}

@@ -1,0 +1,242 @@
+//! Sections that no rule takes. Each becomes a statement behind the section that it most resembles.
+
+use bstr::ByteSlice;
+use hashbrown::HashMap;
+use object::elf;
+use tsugi_base::{Diagnostic, Diagnostics};
+use tsugi_script::{Expression, Name, OutputSection};
+
+use crate::gather::made_up_place;
+use crate::program::Rule;
+use crate::state::Presence;
+use crate::statement_list::{Node, StatementList};
+use crate::{InputSection, Inputs, Layout, Output, OutputId, RegionId, SectionId, Statement, Step, Traits};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OrphanHandling {
+    #[default]
+    Place,
+    Warn,
+    Error,
+    Discard,
+}
+
+/// Orphans of one class stay together, in the order of their first appearance.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Class {
+    Code,
+    ReadOnly,
+    ThreadLocal,
+    Data,
+    Zeros,
+    Relocations,
+    Notes,
+    Unallocated,
+}
+
+const IMAGE: Traits = Traits::ALLOCATED.union(Traits::LOADED).union(Traits::CONTENTS);
+
+/// The section that a class follows if the script has one by this name, and what that name is assumed to hold.
+const HOMES: [(Class, &str, Traits); 7] = [
+    (Class::Code, ".text", IMAGE.union(Traits::READ_ONLY).union(Traits::CODE)),
+    (Class::ReadOnly, ".rodata", IMAGE.union(Traits::READ_ONLY)),
+    (Class::ThreadLocal, ".tdata", IMAGE.union(Traits::THREAD_LOCAL)),
+    (Class::Data, ".data", IMAGE),
+    (Class::Zeros, ".bss", Traits::ALLOCATED),
+    (Class::Notes, ".interp", IMAGE.union(Traits::READ_ONLY)),
+    (Class::Unallocated, ".comment", Traits::CONTENTS),
+];
+
+struct Placer<'p, 'a> {
+    layout: &'p mut Layout,
+    list: &'p mut StatementList,
+    inputs: &'p Inputs<'p, 'a>,
+    anchors: HashMap<Class, OutputId>,
+    /// The last orphan of each class.
+    tails: HashMap<Class, Node>,
+    assumed: HashMap<OutputId, Traits>,
+    /// The orphans that are writable somewhere, by name and by whether they are allocated and loaded.
+    writable: hashbrown::HashSet<(&'a [u8], u8)>,
+}
+
+impl Layout {
+    pub(crate) fn place_orphans(
+        &mut self,
+        orphans: &[SectionId],
+        list: &mut StatementList,
+        inputs: &Inputs<'_, '_>,
+        handling: OrphanHandling,
+        diagnostics: &Diagnostics,
+    ) {
+        if handling == OrphanHandling::Discard {
+            return;
+        }
+        let sections = orphans.iter().map(|&id| &inputs.sections[id]);
+        let writable = sections.filter(|section| section.has(elf::SHF_WRITE)).map(namesake_key).collect();
+        let (mut anchors, mut assumed) = (HashMap::new(), HashMap::new());
+        for (class, name, traits) in HOMES {
+            if let Some(id) = self.program.output_named(name.as_bytes(), &self.state) {
+                anchors.insert(class, id);
+                assumed.insert(id, traits);
+            }
+        }
+        let mut placer = Placer { layout: self, list, inputs, anchors, tails: HashMap::new(), assumed, writable };
+        for &id in orphans {
+            let output = placer.place(id);
+            let section = &inputs.sections[id];
+            // The empty sections that the linker makes are no fault of the user's.
+            if handling != OrphanHandling::Place && !(section.size == 0 && section.is_synthetic) {
+                let file = inputs.files[section.file];
+                let output = &placer.layout.program.outputs[output].name;
+                let message = format!("orphan section `{}` from {file} is placed in `{output}`", section.name.as_bstr());
+                let severity = if handling == OrphanHandling::Warn { Diagnostic::warning } else { Diagnostic::error };
+                diagnostics.report(severity(message).note("no rule of the script matches it"));
+            }
+        }
+    }
+}
+
+fn namesake_key<'a>(section: &InputSection<'a>) -> (&'a [u8], u8) {
+    (section.name, (section.traits() & (Traits::ALLOCATED | Traits::LOADED)).bits())
+}
+
+impl Placer<'_, '_> {
+    fn place(&mut self, id: SectionId) -> OutputId {
+        let section = &self.inputs.sections[id];
+        let name: &[u8] = match (section.name, section.kind) {
+            (b"COMMON", _) => b".bss",
+            (_, elf::SHT_RELA) if section.has(elf::SHF_ALLOC) && section.name != b".rela.plt" => b".rela.dyn",
+            (_, elf::SHT_REL) if section.has(elf::SHF_ALLOC) && section.name != b".rel.plt" => b".rel.dyn",
+            (name, _) => name,
+        };
+        let output = self.namesake(name, section).unwrap_or_else(|| self.new_output(name, section));
+        let program = &mut self.layout.program;
+        let rule = match program.outputs[output].steps.last() {
+            Some(&Step::Inputs(rule)) if program.rules[rule].syntax.is_none() => rule,
+            _ => {
+                let rule = program.rules.push(Rule { syntax: None, output });
+                program.outputs[output].steps.push(Step::Inputs(rule));
+                self.layout.grow();
+                rule
+            }
+        };
+        self.layout.members[rule].push(id);
+        self.layout.add_inputs(rule, &[id], self.inputs);
+        output
+    }
+
+    /// An output section of the same name takes the orphan, unless just one of the two is allocated or loaded.
+    fn namesake(&self, name: &[u8], section: &InputSection<'_>) -> Option<OutputId> {
+        let candidates = self.layout.program.outputs_by_name.get(name.as_bstr())?.iter().copied();
+        let placed = |id: OutputId| &self.layout.state.outputs[id];
+        let suits = |&id: &OutputId| {
+            let differences = placed(id).traits ^ section.traits();
+            let is_alike = !differences.intersects(Traits::ALLOCATED | Traits::LOADED) && placed(id).kind.is_none_or(|kind| kind == section.kind);
+            placed(id).exists() && (placed(id).traits.is_empty() || is_alike || section.name == b"COMMON")
+        };
+        candidates.clone().find(suits).or_else(|| candidates.rev().find(|&id| placed(id).presence == Presence::Unused))
+    }
+
+    fn new_output(&mut self, name: &[u8], section: &InputSection<'_>) -> OutputId {
+        let mut traits = section.traits();
+        if self.writable.contains(&namesake_key(section)) {
+            traits -= Traits::READ_ONLY;
+        }
+        let class = classify(traits, section.kind);
+        let anchor = class.and_then(|class| self.anchor(class, traits, section.kind));
+        let text = name.to_str_lossy().into_owned();
+        let place = made_up_place("orphan section", text.clone());
+        let mut output = Output::new(name.into(), OutputSection::named(Name { text, place: place.clone() }));
+        (output.is_orphan, output.anchor, output.region) = (true, anchor, Some(RegionId::unbounded()));
+        if !traits.contains(Traits::ALLOCATED) {
+            output.syntax.address = Some(Expression::number(0, place));
+        } else if let Some(anchor) = anchor.map(|anchor| &self.layout.program.outputs[anchor]) {
+            output.region = anchor.region.or(output.region);
+            output.load_region = anchor.load_region;
+            output.syntax.trailer.program_headers = anchor.syntax.trailer.program_headers.clone();
+        }
+        let region = output.region;
+        let id = self.layout.program.add_output(output);
+        self.layout.grow();
+        self.layout.state.outputs[id].region = region;
+        let place = match class {
+            Some(class) => self.tails.get(&class).copied().unwrap_or_else(|| self.list.place_after(anchor, self.layout)),
+            None => self.list.last,
+        };
+        let node = self.list.insert(place, Statement::Output(id));
+        self.tails.extend(class.map(|class| (class, node)));
+        id
+    }
+
+    /// `None` puts the orphan before all sections.
+    fn anchor(&mut self, class: Class, traits: Traits, kind: elf::SectionType) -> Option<OutputId> {
+        if let Some(&anchor) = self.anchors.get(&class) {
+            return Some(anchor);
+        }
+        let candidates: Vec<Candidate> = self.list.outputs().map(|id| self.candidate(id, kind)).collect();
+        if class == Class::Relocations
+            && let Some(other) = candidates.iter().rfind(|other| self.layout.program.outputs[other.id].name.starts_with(b".rel"))
+        {
+            return Some(other.id);
+        }
+        let same_type = || candidates.iter().filter(|candidate| candidate.has_same_type);
+        let compared = IMAGE | Traits::READ_ONLY | Traits::CODE | Traits::THREAD_LOCAL;
+        if let Some(twin) = last_agreeing(same_type(), traits, compared) {
+            self.anchors.insert(class, twin);
+            return Some(twin);
+        }
+        let looser = match class {
+            Class::Unallocated => return last_agreeing(candidates.iter(), traits, Traits::DEBUG),
+            _ if traits.contains(Traits::CODE) => compared - Traits::READ_ONLY,
+            _ if traits.contains(Traits::READ_ONLY) => IMAGE | Traits::READ_ONLY,
+            Class::ThreadLocal => return thread_local_anchor(&candidates, traits),
+            _ if traits.contains(Traits::CONTENTS) => IMAGE | Traits::THREAD_LOCAL,
+            _ => Traits::ALLOCATED,
+        };
+        last_agreeing(same_type(), traits, looser)
+            .or_else(|| last_agreeing(candidates.iter(), traits, compared))
+            .or_else(|| last_agreeing(candidates.iter(), traits, looser))
+    }
+
+    fn candidate(&self, id: OutputId, kind: elf::SectionType) -> Candidate {
+        let placed = &self.layout.state.outputs[id];
+        if placed.exists() {
+            Candidate { id, traits: placed.traits, has_same_type: placed.kind == Some(kind) }
+        } else {
+            Candidate { id, traits: self.assumed.get(&id).copied().unwrap_or_default(), has_same_type: true }
+        }
+    }
+}
+
+struct Candidate {
+    id: OutputId,
+    traits: Traits,
+    has_same_type: bool,
+}
+
+fn last_agreeing<'c>(candidates: impl DoubleEndedIterator<Item = &'c Candidate>, traits: Traits, on: Traits) -> Option<OutputId> {
+    candidates.rev().find(|candidate| !(candidate.traits ^ traits).intersects(on)).map(|candidate| candidate.id)
+}
+
+/// Thread-local sections stay adjacent, with initial values before zeros. The first follows the last loaded section.
+fn thread_local_anchor(candidates: &[Candidate], traits: Traits) -> Option<OutputId> {
+    let is_thread_local = |candidate: &&Candidate| candidate.traits.contains(Traits::THREAD_LOCAL | Traits::ALLOCATED);
+    let (ahead, rest) = candidates.split_at(candidates.iter().position(|other| is_thread_local(&other)).unwrap_or(candidates.len()));
+    let may_precede = |other: &&Candidate| other.traits.contains(Traits::LOADED) || !traits.contains(Traits::LOADED);
+    let neighbour = rest.iter().take_while(is_thread_local).take_while(may_precede).last();
+    neighbour.map(|candidate| candidate.id).or_else(|| last_agreeing(ahead.iter(), IMAGE, IMAGE))
+}
+
+/// Debug sections have no class: they go last.
+fn classify(traits: Traits, kind: elf::SectionType) -> Option<Class> {
+    Some(match kind {
+        _ if !traits.contains(Traits::ALLOCATED) => return (!traits.contains(Traits::DEBUG)).then_some(Class::Unallocated),
+        elf::SHT_NOTE => Class::Notes,
+        _ if traits.contains(Traits::THREAD_LOCAL) => Class::ThreadLocal,
+        elf::SHT_NOBITS => Class::Zeros,
+        _ if !traits.contains(Traits::READ_ONLY) => Class::Data,
+        elf::SHT_REL | elf::SHT_RELA => Class::Relocations,
+        _ if traits.contains(Traits::CODE) => Class::Code,
+        _ => Class::ReadOnly,
+    })
+}

@@ -1,0 +1,239 @@
+//! The scripts of one link as a single list of statements, with names turned into ids.
+
+use bstr::BString;
+use hashbrown::HashMap;
+use tsugi_base::{Diagnostic, Diagnostics, Id, IdVec, Result, define_id};
+use tsugi_script::{Assert, Assignment, Command, Expression, InputRule, Item, Name, OutputSection, ProgramHeader, Region};
+
+use crate::error_at;
+
+define_id!(pub OutputId);
+define_id!(pub RuleId);
+define_id!(pub RegionId);
+define_id!(pub AssignmentId);
+
+impl RegionId {
+    /// The whole address space, for sections in no declared region. Its cursor follows assignments to `.`.
+    pub fn unbounded() -> Self {
+        Self::new(0)
+    }
+}
+
+pub enum Statement {
+    Assign(AssignmentId),
+    Assert(Assert),
+    Output(OutputId),
+    Insert { before: bool, anchor: Name },
+}
+
+/// A statement inside an output section.
+pub enum Step {
+    Assign(AssignmentId),
+    Assert(Assert),
+    Inputs(RuleId),
+    Data { size: u8, value: Expression },
+    Fill(Expression),
+}
+
+pub struct Rule {
+    /// Absent for the rule that collects an output section's orphans.
+    pub syntax: Option<InputRule>,
+    pub output: OutputId,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum OverlayRole {
+    None,
+    First,
+    Later,
+}
+
+pub struct Output {
+    pub name: BString,
+    /// The statement as written, less its items, which became `steps`.
+    pub syntax: OutputSection,
+    pub steps: Vec<Step>,
+    pub region: Option<RegionId>,
+    pub load_region: Option<RegionId>,
+    /// No script mentions it.
+    pub is_orphan: bool,
+    /// The section that an orphan was placed by.
+    pub anchor: Option<OutputId>,
+    pub(crate) overlay: OverlayRole,
+    /// Where the location counter goes after the last section of an overlay.
+    pub(crate) dot_after: Option<Expression>,
+}
+
+impl Output {
+    pub(crate) fn new(name: BString, syntax: OutputSection) -> Self {
+        let (region, load_region, anchor, overlay) = (None, None, None, OverlayRole::None);
+        Self { name, syntax, steps: Vec::new(), region, load_region, is_orphan: false, anchor, overlay, dot_after: None }
+    }
+
+    pub fn discards(&self) -> bool {
+        self.name == "/DISCARD/"
+    }
+
+    pub fn rules(&self) -> impl Iterator<Item = RuleId> {
+        self.steps.iter().filter_map(|step| if let Step::Inputs(rule) = step { Some(*rule) } else { None })
+    }
+}
+
+pub struct NamedRegion {
+    pub name: String,
+    /// Absent for the unbounded region, and for a region that is used without being declared.
+    pub syntax: Option<Region>,
+}
+
+/// Sections that must not refer to each other.
+pub struct CrossReferenceBan {
+    pub sections: Vec<Name>,
+    /// Only references to the first section are banned.
+    pub only_to_first: bool,
+}
+
+pub struct Program {
+    pub statements: Vec<Statement>,
+    pub assignments: IdVec<AssignmentId, Assignment>,
+    pub outputs: IdVec<OutputId, Output>,
+    pub rules: IdVec<RuleId, Rule>,
+    pub regions: IdVec<RegionId, NamedRegion>,
+    pub program_headers: Vec<ProgramHeader>,
+    pub bans: Vec<CrossReferenceBan>,
+    pub(crate) has_sane_expressions: bool,
+    pub(crate) region_ids: HashMap<String, RegionId>,
+    pub(crate) outputs_by_name: HashMap<BString, Vec<OutputId>>,
+    /// Regions in the order of their first use by a section, for the warning about undeclared ones.
+    region_uses: Vec<(RegionId, Name)>,
+}
+
+impl Default for Program {
+    fn default() -> Self {
+        Self {
+            statements: Vec::new(),
+            assignments: IdVec::default(),
+            outputs: IdVec::default(),
+            rules: IdVec::default(),
+            regions: vec![NamedRegion { name: "*default*".into(), syntax: None }].into(),
+            program_headers: Vec::new(),
+            bans: Vec::new(),
+            has_sane_expressions: false,
+            region_ids: HashMap::from([("*default*".into(), RegionId::unbounded())]),
+            outputs_by_name: HashMap::new(),
+            region_uses: Vec::new(),
+        }
+    }
+}
+
+impl Program {
+    /// Appends a command. One that is not about layout, such as `INPUT`, is handed back.
+    pub fn add(&mut self, command: Command) -> Result<Option<Command>> {
+        match command {
+            Command::Assignment(assignment) => self.add_assignment(assignment),
+            Command::Assert(assert) => self.statements.push(Statement::Assert(assert)),
+            Command::Section(section) => drop(self.add_section(*section)?),
+            Command::Overlay(overlay) => self.add_overlay(*overlay)?,
+            Command::Insert { before, anchor } => self.statements.push(Statement::Insert { before, anchor }),
+            Command::Region(region) => {
+                let id = self.region_named(&region.name.text);
+                self.regions[id].syntax = Some(region);
+            }
+            Command::RegionAlias { alias, region } => {
+                let Some(&id) = self.region_ids.get(&region.text).filter(|&&id| id != RegionId::unbounded()) else {
+                    return Err(error_at(&region.place, format!("region `{}` is not declared", region.text)));
+                };
+                if self.region_ids.insert(alias.text.clone(), id).is_some() {
+                    return Err(error_at(&alias.place, format!("`{}` already names a region", alias.text)));
+                }
+            }
+            Command::ProgramHeader(header) => self.program_headers.push(header),
+            Command::NoCrossRefs { sections, only_to_first } => {
+                self.bans.push(CrossReferenceBan { sections, only_to_first });
+            }
+            Command::SaneExpressions => self.has_sane_expressions = true,
+            other => return Ok(Some(other)),
+        }
+        Ok(None)
+    }
+
+    pub fn add_assignment(&mut self, assignment: Assignment) {
+        let id = self.assignments.push(assignment);
+        self.statements.push(Statement::Assign(id));
+    }
+
+    pub(crate) fn add_section(&mut self, mut syntax: OutputSection) -> Result<OutputId> {
+        let name = &syntax.name;
+        if let (Some(_), Some(region)) = (&syntax.load_address, &syntax.trailer.load_region) {
+            return Err(error_at(&region.place, format!("section `{}` has both AT() and a load region", name.text)));
+        }
+        if let (true, Some(alignment)) = (syntax.aligns_with_input, &syntax.alignment) {
+            return Err(error_at(&alignment.place, format!("section `{}` has both ALIGN and ALIGN_WITH_INPUT", name.text)));
+        }
+        let id = OutputId::new(self.outputs.len());
+        let steps = std::mem::take(&mut syntax.items).into_iter().map(|item| self.step(item, id)).collect();
+        let load_region = syntax.trailer.load_region.as_ref().map(|name| self.used_region(name));
+        let region = match &syntax.trailer.region {
+            Some(name) => self.used_region(name),
+            None => load_region.filter(|_| syntax.address.is_none()).unwrap_or(RegionId::unbounded()),
+        };
+        let name = syntax.name.text.as_str().into();
+        self.add_output(Output { steps, region: Some(region), load_region, ..Output::new(name, syntax) });
+        self.statements.push(Statement::Output(id));
+        Ok(id)
+    }
+
+    pub(crate) fn add_output(&mut self, output: Output) -> OutputId {
+        self.outputs_by_name.entry(output.name.clone()).or_default().push(OutputId::new(self.outputs.len()));
+        self.outputs.push(output)
+    }
+
+    fn step(&mut self, item: Item, output: OutputId) -> Step {
+        match item {
+            Item::Assignment(assignment) => Step::Assign(self.assignments.push(assignment)),
+            Item::Assert(assert) => Step::Assert(assert),
+            Item::Inputs(rule) => Step::Inputs(self.rules.push(Rule { syntax: Some(rule), output })),
+            Item::Data { size, value } => Step::Data { size, value },
+            Item::Fill(fill) => Step::Fill(fill),
+        }
+    }
+
+    fn region_named(&mut self, name: &str) -> RegionId {
+        let regions = &mut self.regions;
+        *self.region_ids.entry_ref(name).or_insert_with(|| regions.push(NamedRegion { name: name.into(), syntax: None }))
+    }
+
+    pub(crate) fn used_region(&mut self, name: &Name) -> RegionId {
+        let is_new = !self.region_ids.contains_key(&name.text);
+        let id = self.region_named(&name.text);
+        if is_new {
+            self.region_uses.push((id, name.clone()));
+        }
+        id
+    }
+
+    pub(crate) fn warn_of_undeclared_regions(&self, diagnostics: &Diagnostics) {
+        let undeclared = self.region_uses.iter().filter(|(id, _)| self.regions[*id].syntax.is_none());
+        diagnostics.report_all(undeclared.map(|(_, name)| {
+            Diagnostic::warning(format!("region `{}` is not declared", name.text))
+                .at(name.place.clone(), "it is taken to start at address 0")
+        }));
+    }
+
+    /// The output sections, in the order of their statements.
+    pub fn ordered_outputs(&self) -> impl DoubleEndedIterator<Item = OutputId> {
+        self.statements.iter().filter_map(|statement| match statement {
+            Statement::Output(id) => Some(*id),
+            _ => None,
+        })
+    }
+
+    pub fn has_insert(&self) -> bool {
+        self.statements.iter().any(|statement| matches!(statement, Statement::Insert { .. }))
+    }
+
+    /// The expressions whose values become bytes of the output, such as that of `LONG(handler)`.
+    pub fn data_expressions(&self) -> impl Iterator<Item = &Expression> {
+        let steps = self.outputs.iter().filter(|output| !output.discards()).flat_map(|output| &output.steps);
+        steps.filter_map(|step| if let Step::Data { value, .. } = step { Some(value) } else { None })
+    }
+}

@@ -1,0 +1,244 @@
+//! Which sections form which program headers: as `PHDRS` says, or else by their addresses and traits.
+
+use object::elf;
+use tsugi_base::Result;
+
+use crate::evaluate::Stage;
+use crate::{Layout, Objects, OutputId, Placed, Traits, align_up, error_at};
+
+#[derive(Clone, Copy)]
+pub struct SegmentOptions {
+    pub file_header_size: u64,
+    pub program_header_size: u64,
+    pub last_address: u64,
+    /// Off under `-n` and `-N`.
+    pub is_paged: bool,
+    pub separates_code: bool,
+    /// Whether the stack is executable, if the inputs or the options say.
+    pub executable_stack: Option<bool>,
+    pub stack_size: u64,
+    /// A processor's own section type that gets a segment, and that segment's type.
+    pub processor_segment: Option<(elf::SectionType, elf::ProgramType)>,
+    /// The section that holds `.eh_frame_hdr`.
+    pub unwind_index: Option<OutputId>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Segment {
+    pub kind: elf::ProgramType,
+    pub sections: Vec<OutputId>,
+    pub has_file_header: bool,
+    pub has_program_headers: bool,
+    pub(crate) given_flags: Option<u32>,
+    pub(crate) given_load_address: Option<u64>,
+    /// For a segment that holds only the headers.
+    pub(crate) given_address: Option<u64>,
+    pub flags: u32,
+    pub offset: u64,
+    pub address: u64,
+    pub load_address: u64,
+    pub file_size: u64,
+    pub memory_size: u64,
+    pub alignment: u64,
+}
+
+impl Segment {
+    fn new(kind: elf::ProgramType, sections: Vec<OutputId>) -> Self {
+        Self { kind, sections, ..Self::default() }
+    }
+}
+
+const SEGMENT_TYPES: &[(&str, u32)] = &[
+    ("PT_NULL", elf::PT_NULL.0),
+    ("PT_LOAD", elf::PT_LOAD.0),
+    ("PT_DYNAMIC", elf::PT_DYNAMIC.0),
+    ("PT_INTERP", elf::PT_INTERP.0),
+    ("PT_NOTE", elf::PT_NOTE.0),
+    ("PT_SHLIB", elf::PT_SHLIB.0),
+    ("PT_PHDR", elf::PT_PHDR.0),
+    ("PT_TLS", elf::PT_TLS.0),
+    ("PT_GNU_EH_FRAME", elf::PT_GNU_EH_FRAME.0),
+    ("PT_GNU_STACK", elf::PT_GNU_STACK.0),
+    ("PT_GNU_RELRO", elf::PT_GNU_RELRO.0),
+    ("PT_GNU_PROPERTY", elf::PT_GNU_PROPERTY.0),
+    ("PT_ARM_EXIDX", elf::PT_ARM_EXIDX.0),
+];
+
+impl Layout {
+    /// The first guess at `SIZEOF_HEADERS`, before there are addresses.
+    pub fn estimate_headers_size(&mut self, options: &SegmentOptions) {
+        let count = match self.program.program_headers.len() {
+            0 => {
+                let allocated = self.allocated_outputs();
+                2 + self.leading_segments().len() + self.descriptive_segments(&allocated, options).len() + usize::from(self.processor_segment(options).is_some())
+            }
+            declared => declared,
+        };
+        self.state.headers_size = options.file_header_size + count as u64 * options.program_header_size;
+    }
+
+    pub fn segments(&mut self, options: &SegmentOptions, objects: &mut dyn Objects) -> Result<Vec<Segment>> {
+        let mut segments = if self.program.program_headers.is_empty() {
+            let mut allocated = self.allocated_outputs();
+            self.sort_by_load_address(&mut allocated);
+            [self.leading_segments(), self.load_segments(&allocated, options), self.descriptive_segments(&allocated, options)].concat()
+        } else {
+            self.declared_segments(objects)?
+        };
+        if let Some(extra) = self.processor_segment(options).filter(|extra| segments.iter().all(|segment| segment.kind != extra.kind)) {
+            let leading = segments.iter().take_while(|segment| matches!(segment.kind, elf::PT_PHDR | elf::PT_INTERP)).count();
+            segments.insert(leading, extra);
+        }
+        Ok(segments)
+    }
+
+    fn allocated_outputs(&self) -> Vec<OutputId> {
+        self.present_outputs().filter(|&id| self.state.outputs[id].traits.contains(Traits::ALLOCATED)).collect()
+    }
+
+    fn sort_by_load_address(&self, sections: &mut [OutputId]) {
+        sections.sort_by_key(|&id| {
+            let placed = &self.state.outputs[id];
+            let goes_last = placed.size != 0 && !placed.traits.intersects(Traits::LOADED | Traits::THREAD_LOCAL);
+            let stored_size = if placed.traits.contains(Traits::LOADED) { placed.size } else { 0 };
+            (placed.load_address, placed.address, goes_last, stored_size)
+        });
+    }
+
+    fn loaded_named(&self, name: &str) -> Option<OutputId> {
+        self.present_output_named(name).filter(|&id| self.state.outputs[id].traits.contains(Traits::LOADED) && self.state.outputs[id].size != 0)
+    }
+
+    fn leading_segments(&self) -> Vec<Segment> {
+        let Some(interpreter) = self.loaded_named(".interp") else { return Vec::new() };
+        vec![Segment { has_program_headers: true, ..Segment::new(elf::PT_PHDR, Vec::new()) }, Segment::new(elf::PT_INTERP, vec![interpreter])]
+    }
+
+    fn processor_segment(&self, options: &SegmentOptions) -> Option<Segment> {
+        let (section_type, kind) = options.processor_segment?;
+        let section = self.present_outputs().find(|&id| self.state.outputs[id].section_type() == section_type)?;
+        Some(Segment::new(kind, vec![section]))
+    }
+
+    fn load_segments(&self, sections: &[OutputId], options: &SegmentOptions) -> Vec<Segment> {
+        let page_size = if options.is_paged { self.state.settings.max_page_size } else { 1 };
+        let mut segments: Vec<Segment> = Vec::new();
+        // What the current segment holds so far, and its last section.
+        let mut current: Option<(bool, bool, &Placed)> = None;
+        for &id in sections {
+            let next = &self.state.outputs[id];
+            let (is_writable, is_code) = (!next.traits.contains(Traits::READ_ONLY), next.traits.contains(Traits::CODE));
+            let joined = current.filter(|&(has_writable, has_code, last)| {
+                let end = last.load_address.wrapping_add(last.extent());
+                let is_stored = |placed: &Placed| placed.traits.intersects(Traits::LOADED | Traits::THREAD_LOCAL);
+                if last.load_address.wrapping_sub(last.address) != next.load_address.wrapping_sub(next.address)
+                    || next.load_address < end
+                    || end < last.load_address
+                {
+                    return false;
+                }
+                // Two pages of the file cannot be mapped to one page of memory.
+                if options.is_paged && end.wrapping_sub(1) / page_size == next.load_address / page_size {
+                    return true;
+                }
+                let skips_a_page = align_up(end, page_size).checked_add(page_size).is_some_and(|limit| limit <= next.load_address);
+                let changes_access = (options.separates_code && has_code != is_code) || (is_writable && !has_writable);
+                !(skips_a_page || (!is_stored(last) && is_stored(next)) || (options.is_paged && changes_access))
+            });
+            match (joined, segments.last_mut()) {
+                (Some(_), Some(segment)) => segment.sections.push(id),
+                _ => segments.push(Segment::new(elf::PT_LOAD, vec![id])),
+            }
+            let (has_writable, has_code) = joined.map_or((false, false), |(writable, code, _)| (writable, code));
+            current = Some((has_writable || is_writable, has_code || is_code, next));
+        }
+        if options.is_paged && !segments.is_empty() {
+            self.load_headers(&mut segments, options);
+        }
+        segments
+    }
+
+    /// The headers are loaded if the script uses `SIZEOF_HEADERS`, or has left room for them in the first page.
+    fn load_headers(&self, segments: &mut Vec<Segment>, options: &SegmentOptions) {
+        let first = &self.state.outputs[segments[0].sections[0]];
+        let (page_size, size) = (self.state.settings.max_page_size, self.state.headers_size);
+        let start = first.load_address & options.last_address;
+        let is_asked_for = self.state.uses_headers_size || start % page_size >= size % page_size;
+        let Some(mut page) = start.checked_sub(size).filter(|_| is_asked_for).map(|below| below / page_size * page_size) else { return };
+        let shares_page = (page + size - 1) / page_size == start / page_size;
+        if options.separates_code && first.traits.contains(Traits::CODE) && !(shares_page && page < page_size) {
+            page -= if shares_page { page_size } else { 0 };
+            let alone = Segment { given_address: Some(page), given_load_address: Some(page), ..Segment::new(elf::PT_LOAD, Vec::new()) };
+            segments.insert(0, alone);
+        }
+        (segments[0].has_file_header, segments[0].has_program_headers) = (true, true);
+    }
+
+    /// The segments that describe parts of the loaded ones.
+    fn descriptive_segments(&self, sections: &[OutputId], options: &SegmentOptions) -> Vec<Segment> {
+        let placed = |id: &OutputId| &self.state.outputs[*id];
+        let sole = |kind, section: Option<OutputId>| section.map(|section| Segment::new(kind, vec![section]));
+        let mut segments = Vec::from_iter(sole(elf::PT_DYNAMIC, self.loaded_named(".dynamic")));
+        let is_note = |id: &OutputId| placed(id).section_type() == elf::SHT_NOTE;
+        let runs = sections.chunk_by(|a, b| is_note(a) && is_note(b) && placed(a).alignment_log2 == placed(b).alignment_log2);
+        segments.extend(runs.filter(|run| is_note(&run[0])).map(|run| Segment::new(elf::PT_NOTE, run.to_vec())));
+        let template: Vec<OutputId> = sections.iter().filter(|id| placed(id).traits.contains(Traits::THREAD_LOCAL)).copied().collect();
+        if !template.is_empty() {
+            segments.push(Segment { given_flags: Some(elf::PF_R.0), ..Segment::new(elf::PT_TLS, template) });
+        }
+        segments.extend(sole(elf::PT_GNU_PROPERTY, self.loaded_named(".note.gnu.property")));
+        segments.extend(sole(elf::PT_GNU_EH_FRAME, options.unwind_index.filter(|id| placed(id).traits.contains(Traits::LOADED))));
+        if let Some(is_executable) = options.executable_stack {
+            let flags = elf::PF_R.0 | elf::PF_W.0 | if is_executable { elf::PF_X.0 } else { 0 };
+            segments.push(Segment { given_flags: Some(flags), ..Segment::new(elf::PT_GNU_STACK, Vec::new()) });
+        }
+        if let Some(range) = self.state.data_segment.relro_range() {
+            let covered: Vec<OutputId> = sections.iter().filter(|id| placed(id).extent() != 0 && range.contains(&placed(id).address)).copied().collect();
+            if !covered.is_empty() {
+                segments.push(Segment { given_flags: Some(elf::PF_R.0), ..Segment::new(elf::PT_GNU_RELRO, covered) });
+            }
+        }
+        segments
+    }
+
+    /// A section that names no segment goes where the last one that did went.
+    fn declared_segments(&mut self, objects: &mut dyn Objects) -> Result<Vec<Segment>> {
+        let mut script = self.evaluator(objects, Stage::Symbols);
+        let mut segments = Vec::new();
+        for header in &script.program.program_headers {
+            let kind = elf::ProgramType(script.named_constant(&header.kind, SEGMENT_TYPES)?);
+            let mut value_of = |expression| script.try_address(expression, 0, Stage::Symbols);
+            segments.push(Segment {
+                has_file_header: header.has_file_header,
+                has_program_headers: header.has_program_headers,
+                given_flags: header.flags.as_ref().map(&mut value_of).transpose()?.flatten().map(|flags| flags as u32),
+                given_load_address: header.load_address.as_ref().map(&mut value_of).transpose()?.flatten(),
+                ..Segment::new(kind, Vec::new())
+            });
+        }
+        let named_by = |id: OutputId| &self.program.outputs[id].syntax.trailer.program_headers;
+        let mut names = self.program.ordered_outputs().map(named_by).find(|names| !names.is_empty());
+        for id in self.program.ordered_outputs() {
+            let placed = &self.state.outputs[id];
+            let inherits = named_by(id).is_empty();
+            names = if inherits { names } else { Some(named_by(id)) };
+            let is_allocated = placed.traits.contains(Traits::ALLOCATED);
+            let is_no_load = self.program.outputs[id].syntax.kind == tsugi_script::SectionKind::NoLoad;
+            if !placed.exists() || (inherits && (is_no_load || !is_allocated)) {
+                continue;
+            }
+            for name in names.into_iter().flatten().filter(|name| name.text != "NONE") {
+                let Some(index) = self.program.program_headers.iter().position(|header| header.name.text == name.text) else {
+                    let message = format!("section `{}` is assigned to `{}`, which PHDRS does not declare", self.program.outputs[id].name, name.text);
+                    return Err(error_at(&name.place, message));
+                };
+                let kind = segments[index].kind;
+                if placed.is_present() && (is_allocated || kind != elf::PT_LOAD) && !(inherits && kind == elf::PT_INTERP) {
+                    segments[index].sections.push(id);
+                }
+            }
+        }
+        segments.iter_mut().for_each(|segment| self.sort_by_load_address(&mut segment.sections));
+        Ok(segments)
+    }
+}

@@ -1,0 +1,92 @@
+//! The order of the sections that one rule takes.
+//!
+//! A section from a sorted pattern goes in front of the first section so far that is greater; one from an unsorted
+//! pattern goes last. Both kinds may share a list.
+
+use std::cmp::{Ordering, Reverse};
+
+use tsugi_script::{InputRule, Sort};
+
+use crate::matching::PatternId;
+use crate::{InputSection, Inputs, SectionId};
+
+/// A section, and the pattern that matched it.
+pub(crate) type Entry = (SectionId, PatternId);
+
+/// `default` is what `--sort-section` asks for.
+pub(crate) fn sort(entries: &mut Vec<Entry>, rule: &InputRule, default: Sort, inputs: &Inputs<'_, '_>) {
+    let sorts: Vec<Sort> = rule.sections.iter().map(|pattern| with_default(pattern.sort, pattern.name.text(), default)).collect();
+    let sort_of = |entry: &Entry| Some(sorts[inputs.matcher.patterns[entry.1].index]).filter(|&sort| sort != Sort::Never);
+    let section = |entry: &Entry| &inputs.sections[entry.0];
+    let file_key = |entry: &Entry| {
+        let file = inputs.files[section(entry).file];
+        (file.archive.unwrap_or(file.name), file.name)
+    };
+    let Some(&common) = sorts.iter().find(|&&sort| sort != Sort::Never) else {
+        if rule.sorts_files {
+            entries.sort_by_key(file_key);
+        }
+        return;
+    };
+    let order = |sort: Option<Sort>, a: &Entry, b: &Entry| {
+        let files = if rule.sorts_files { file_key(a).cmp(&file_key(b)) } else { Ordering::Equal };
+        files.then_with(|| sort.map_or(Ordering::Equal, |sort| compare(sort, section(a), section(b))))
+    };
+    // Numbered and unnumbered names together have no consistent order, which only plain insertion can cope with.
+    let is_numbered = |entry: &Entry| init_priority(section(entry).name).is_some();
+    let is_total = common != Sort::InitPriority || entries.iter().all(is_numbered);
+    if is_total && sorts.iter().all(|&sort| sort == common) {
+        entries.sort_by(|a, b| order(Some(common), a, b));
+    } else if is_total && !rule.sorts_files && sorts.iter().all(|&sort| sort == common || sort == Sort::Never) {
+        // An unsorted section stays right behind the greatest section before it, so it can borrow that one's key.
+        let mut greatest: Option<Entry> = None;
+        let key_of = |entry: Entry| {
+            let leader = greatest.filter(|leader| order(Some(common), &entry, leader).is_lt()).unwrap_or(entry);
+            greatest = Some(leader);
+            (if sort_of(&entry).is_some() { entry } else { leader }, entry)
+        };
+        let mut keyed: Vec<(Entry, Entry)> = entries.drain(..).map(key_of).collect();
+        keyed.sort_by(|a, b| order(Some(common), &a.0, &b.0));
+        entries.extend(keyed.into_iter().map(|(_, entry)| entry));
+    } else {
+        for entry in std::mem::take(entries) {
+            let place = entries.iter().position(|other| order(sort_of(&entry), &entry, other).is_lt());
+            entries.insert(place.unwrap_or(entries.len()), entry);
+        }
+    }
+}
+
+fn with_default(written: Sort, pattern: &str, default: Sort) -> Sort {
+    match (written, default) {
+        // The pieces of these two form one function.
+        (Sort::Unspecified, _) if pattern == ".init" || pattern == ".fini" => Sort::Never,
+        (Sort::Unspecified, Sort::Unspecified) => Sort::Never,
+        (Sort::Unspecified, _) => default,
+        (Sort::Name, Sort::Alignment) => Sort::NameThenAlignment,
+        (Sort::Alignment, Sort::Name) => Sort::AlignmentThenName,
+        _ => written,
+    }
+}
+
+fn compare(sort: Sort, a: &InputSection<'_>, b: &InputSection<'_>) -> Ordering {
+    let by_name = || a.name.cmp(b.name);
+    let by_alignment = || Reverse(a.alignment_log2).cmp(&Reverse(b.alignment_log2));
+    match sort {
+        Sort::Unspecified | Sort::Never => Ordering::Equal,
+        Sort::Name => by_name(),
+        Sort::Alignment => by_alignment(),
+        Sort::NameThenAlignment => by_name().then_with(by_alignment),
+        Sort::AlignmentThenName => by_alignment().then_with(by_name),
+        Sort::InitPriority => match (init_priority(a.name), init_priority(b.name)) {
+            (Some(first), Some(second)) => first.cmp(&second).then_with(by_name),
+            _ => by_name(),
+        },
+    }
+}
+
+/// The number after the last dot. `.ctors` and `.dtors` count down from 65535.
+fn init_priority(name: &[u8]) -> Option<u64> {
+    let (stem, digits) = str::from_utf8(name).ok()?.rsplit_once('.')?;
+    let number: u64 = digits.parse().ok()?;
+    if stem == ".ctors" || stem == ".dtors" { 65535u64.checked_sub(number) } else { Some(number) }
+}

@@ -1,0 +1,234 @@
+//! Everything that the passes over a script compute.
+
+use bstr::BStr;
+use hashbrown::{HashMap, HashSet};
+use object::elf;
+use tsugi_base::IdVec;
+use tsugi_script::Place;
+
+use crate::data_segment::DataSegment;
+use crate::{AssignmentId, OutputId, Program, RegionId, RuleId, ScriptSymbol, SectionId, Traits};
+
+/// What expressions can ask about the target and the command line.
+#[derive(Clone, Default)]
+pub struct Settings {
+    pub max_page_size: u64,
+    pub common_page_size: u64,
+    pub has_relro: bool,
+    /// Values for `SEGMENT_START`.
+    pub segment_starts: Vec<(String, u64)>,
+    /// A section that does not fit its region goes to the next rule that matches it.
+    pub spills_between_regions: bool,
+}
+
+pub struct Layout {
+    pub program: Program,
+    /// The input sections of each rule, in order.
+    pub members: IdVec<RuleId, Vec<SectionId>>,
+    pub state: State,
+}
+
+#[derive(Default)]
+pub struct State {
+    pub settings: Settings,
+    pub outputs: IdVec<OutputId, Placed>,
+    pub positions: IdVec<SectionId, Position>,
+    pub regions: IdVec<RegionId, RegionUse>,
+    /// What each assignment last gave. `None` for a `PROVIDE` that nothing needs.
+    pub assigned: IdVec<AssignmentId, Option<u64>>,
+    /// The value of `SIZEOF_HEADERS`.
+    pub headers_size: u64,
+    pub uses_headers_size: bool,
+    pub(crate) symbols: HashMap<String, ScriptSymbol>,
+    /// Names that an expression has asked for in vain. A `PROVIDE` serves them too.
+    pub(crate) wanted: HashSet<String>,
+    /// Once a `PROVIDE` has been needed, it is an ordinary assignment.
+    pub(crate) is_needed: IdVec<AssignmentId, bool>,
+    /// Counts the walks over the script, so that `DEFINED` sees only the assignments above it.
+    pub(crate) walk: u32,
+    pub(crate) data_segment: DataSegment,
+    /// Symbols that an expression read although their sections are not in the output.
+    pub(crate) reads_of_dropped: Vec<(String, Place)>,
+}
+
+/// Where an input section is.
+#[derive(Clone, Copy, Default)]
+pub struct Position {
+    /// From the start of the output section.
+    pub offset: u64,
+    /// `None` if it is not in the output.
+    pub output: Option<OutputId>,
+    /// The rule that placed or discarded it.
+    pub rule: Option<RuleId>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Presence {
+    /// Nothing goes into it and no expression names it.
+    #[default]
+    Unused,
+    /// Its `ONLY_IF_` condition fails.
+    Disabled,
+    /// Empty and left out of the file. It keeps an address, but does not move the location counter.
+    Dropped,
+    /// Empty and left out of the file, but it defines symbols, so it still aligns the location counter.
+    DroppedWithSymbols,
+    Present,
+}
+
+/// An output section's properties and addresses.
+#[derive(Clone, Default)]
+pub struct Placed {
+    pub address: u64,
+    pub load_address: u64,
+    pub size: u64,
+    pub alignment_log2: u8,
+    pub traits: Traits,
+    pub(crate) presence: Presence,
+    /// The type that its name, its first input or the script asks for.
+    pub(crate) kind: Option<elf::SectionType>,
+    /// The region that it was placed in, which may have been chosen by attributes.
+    pub region: Option<RegionId>,
+    pub(crate) has_inputs: bool,
+    /// Whether the current walk has reached it. Until then its addresses are unknown and its size is the last walk's.
+    pub(crate) has_address: bool,
+    pub(crate) has_load_address: bool,
+    /// An assignment to `.` that may add padding keeps even an empty section.
+    pub(crate) is_kept: bool,
+    pub(crate) defines_symbols: bool,
+    pub(crate) steps: Vec<StepResult>,
+    pub(crate) fill: Option<Vec<u8>>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct StepResult {
+    /// The offset at which the step starts.
+    pub offset: u64,
+    /// A data command's bytes, or a fill pattern.
+    pub bytes: Vec<u8>,
+}
+
+impl Placed {
+    pub fn is_present(&self) -> bool {
+        self.presence == Presence::Present
+    }
+
+    /// Whether it has an address, even if it is left out of the file.
+    pub fn exists(&self) -> bool {
+        !matches!(self.presence, Presence::Unused | Presence::Disabled)
+    }
+
+    pub fn alignment(&self) -> u64 {
+        1 << self.alignment_log2
+    }
+
+    pub fn end(&self) -> u64 {
+        self.address.wrapping_add(self.size)
+    }
+
+    /// How far it moves the location counter.
+    pub(crate) fn extent(&self) -> u64 {
+        if self.traits.is_tls_zeros() { 0 } else { self.size }
+    }
+
+    pub fn section_type(&self) -> elf::SectionType {
+        match self.kind {
+            _ if self.traits.contains(Traits::ALLOCATED) && !self.traits.contains(Traits::CONTENTS) => elf::SHT_NOBITS,
+            Some(elf::SHT_NOBITS) if self.traits.contains(Traits::CONTENTS) => elf::SHT_PROGBITS,
+            kind => kind.unwrap_or(elf::SHT_PROGBITS),
+        }
+    }
+
+    /// The offset at which each step starts.
+    pub fn step_offset(&self, step: usize) -> u64 {
+        self.steps.get(step).map_or(self.size, |result| result.offset)
+    }
+
+    pub fn step_bytes(&self, step: usize) -> &[u8] {
+        self.steps.get(step).map_or(&[], |result| &result.bytes)
+    }
+}
+
+#[derive(Clone)]
+pub struct RegionUse {
+    pub origin: u64,
+    pub length: u64,
+    /// The next free address.
+    pub cursor: u64,
+    /// The section whose distance between run and load address the next one inherits.
+    pub(crate) precedent: Option<OutputId>,
+    /// The first section that ended outside the region, and whether it was its load image that did.
+    pub(crate) misfit: Option<(OutputId, bool)>,
+}
+
+impl RegionUse {
+    pub(crate) fn new(origin: u64, length: u64) -> Self {
+        Self { origin, length, cursor: origin, precedent: None, misfit: None }
+    }
+
+    /// Whether a section may end at this address.
+    pub(crate) fn admits_end(&self, end: u64) -> bool {
+        end == self.origin.wrapping_add(self.length) || (end >= self.origin && end - self.origin <= self.length)
+    }
+}
+
+impl State {
+    /// An input section's address; `None` if it is not in the output.
+    #[inline]
+    pub fn address_of(&self, section: SectionId) -> Option<u64> {
+        let position = self.positions[section];
+        Some(self.outputs[position.output?].address.wrapping_add(position.offset))
+    }
+
+    pub fn load_address_of(&self, section: SectionId) -> Option<u64> {
+        let position = self.positions[section];
+        Some(self.outputs[position.output?].load_address.wrapping_add(position.offset))
+    }
+}
+
+impl Layout {
+    pub fn new(program: Program, settings: Settings) -> Self {
+        let regions = IdVec::filled(RegionUse::new(0, u64::MAX), program.regions.len());
+        let mut layout = Self { program, members: IdVec::default(), state: State { settings, regions, ..State::default() } };
+        layout.grow();
+        layout
+    }
+
+    /// Makes room for statements that were added to the program.
+    pub(crate) fn grow(&mut self) {
+        self.members.resize(self.program.rules.len(), Vec::new());
+        self.state.outputs.resize(self.program.outputs.len(), Placed::default());
+        self.state.assigned.resize(self.program.assignments.len(), None);
+        self.state.is_needed.resize(self.program.assignments.len(), false);
+    }
+
+    /// The sections that the file will have, in order.
+    pub fn present_outputs(&self) -> impl DoubleEndedIterator<Item = OutputId> {
+        self.program.ordered_outputs().filter(|&id| self.state.outputs[id].is_present())
+    }
+
+    pub fn present_output_named(&self, name: &str) -> Option<OutputId> {
+        let candidates = self.program.outputs_by_name.get(BStr::new(name))?;
+        candidates.iter().copied().find(|&id| self.state.outputs[id].is_present())
+    }
+
+    /// An output section's inputs, in order.
+    pub fn inputs_of(&self, output: OutputId) -> impl Iterator<Item = SectionId> {
+        self.program.outputs[output].rules().flat_map(|rule| self.inputs_placed_by(rule))
+    }
+
+    /// When sections may spill, a rule also lists ones that ended up elsewhere; this leaves them out.
+    pub fn inputs_placed_by(&self, rule: RuleId) -> impl Iterator<Item = SectionId> {
+        let may_spill = self.state.settings.spills_between_regions;
+        let members = self.members[rule].iter().copied();
+        members.filter(move |&section| !may_spill || self.state.positions[section].rule == Some(rule))
+    }
+}
+
+impl Program {
+    /// The section that a name means in an expression: the first of that name that is not disabled.
+    pub(crate) fn output_named(&self, name: &[u8], state: &State) -> Option<OutputId> {
+        let candidates = self.outputs_by_name.get(BStr::new(name))?;
+        candidates.iter().copied().find(|&id| state.outputs[id].presence != Presence::Disabled)
+    }
+}

@@ -1,0 +1,283 @@
+//! Assignments, and the walks over the script that only update symbols.
+
+use std::ops::Range;
+
+use tsugi_base::{Diagnostics, Id, Result};
+use tsugi_script::{Expression, SectionProperty, Term};
+
+use crate::evaluate::{Base, Evaluator, Stage, Value};
+use crate::state::Presence;
+use crate::{AssignmentId, Layout, ObjectSymbol, Objects, OutputId, RegionUse, State, Statement, Step, Traits};
+
+/// A symbol that a script defines.
+pub struct ScriptSymbol {
+    pub(crate) value: Value,
+    /// The walk in which it was last assigned.
+    pub(crate) walk: u32,
+    /// The assignment that gave its value; `None` if the linker did.
+    pub assignment: Option<AssignmentId>,
+    /// The symbols that its value came from. If there is just one, it takes that symbol's type.
+    pub reads: Vec<String>,
+    pub is_hidden: bool,
+    /// It came from the location counter outside any section: an address, although it has no section of its own.
+    is_from_dot: bool,
+}
+
+impl State {
+    pub fn script_symbols(&self) -> impl Iterator<Item = (&str, &ScriptSymbol)> {
+        self.symbols.iter().map(|(name, symbol)| (name.as_str(), symbol))
+    }
+
+    pub fn script_symbol(&self, name: &str) -> Option<&ScriptSymbol> {
+        self.symbols.get(name)
+    }
+
+    pub fn value_of(&self, symbol: &ScriptSymbol) -> u64 {
+        self.address_of_value(symbol.value)
+    }
+
+    /// The names that expressions have asked for and that no script defines.
+    pub fn wanted_symbols(&self) -> impl Iterator<Item = &str> {
+        self.wanted.iter().map(String::as_str).filter(|name| !self.symbols.contains_key(*name))
+    }
+
+    pub fn is_wanted(&self, name: &str) -> bool {
+        self.wanted.contains(name)
+    }
+
+    /// Defines a symbol for an address that only the linker knows.
+    pub fn define_address(&mut self, name: &str, address: u64) {
+        let (value, reads) = (Value::absolute(address), Vec::new());
+        let symbol = ScriptSymbol { value, walk: 0, assignment: None, reads, is_hidden: true, is_from_dot: true };
+        self.symbols.insert(name.to_owned(), symbol);
+    }
+}
+
+impl ScriptSymbol {
+    /// The output section that it is an offset in, which may have been dropped.
+    pub fn output(&self) -> Option<OutputId> {
+        if let Base::Output(id) = self.value.base { Some(id) } else { None }
+    }
+
+    /// Whether it moves with the image, as opposed to being a constant.
+    pub fn is_address(&self) -> bool {
+        self.is_from_dot || self.output().is_some()
+    }
+}
+
+impl<'p> Evaluator<'p, '_> {
+    /// Runs an assignment to a symbol. Returns whether it took effect.
+    pub fn assign_symbol(&mut self, id: AssignmentId) -> Result<bool> {
+        let assignment = &self.program.assignments[id];
+        let name = assignment.target.text.as_str();
+        if assignment.is_provided && !self.state.is_needed[id] && !self.is_wanted(name) {
+            return Ok(false);
+        }
+        self.reads.clear();
+        self.read_dot = false;
+        let value = self.try_value(&assignment.value, Stage::Final)?;
+        let previous = self.state.symbols.get(name);
+        // The script is walked many times, so `x = x + 1` may run only where x starts afresh in each walk.
+        let is_fresh = previous.is_some_and(|symbol| symbol.walk == self.state.walk && symbol.value.base == Base::Absolute);
+        if self.stage != Stage::Final && !is_fresh && self.reads.contains(&name) {
+            return Ok(false);
+        }
+        self.state.is_needed[id] = true;
+        let is_new = || previous.is_none() && !self.objects.symbol(name).is_defined();
+        // A stand-in lets forward references to it be evaluated.
+        let Some(mut value) = value.or_else(|| is_new().then_some(Value::number(0))) else { return Ok(true) };
+        if value.base == Base::Number {
+            value.base = self.section.map_or(Base::Absolute, Base::Output);
+        }
+        let is_address = |name: &&str| self.state.symbols.get(*name).is_some_and(|symbol| symbol.is_from_dot);
+        let symbol = ScriptSymbol {
+            value,
+            walk: self.state.walk,
+            assignment: Some(id),
+            reads: self.reads.iter().map(|&name| name.to_owned()).collect(),
+            is_hidden: assignment.is_hidden || previous.is_some_and(|symbol| symbol.is_hidden),
+            is_from_dot: self.read_dot || matches!(&self.reads[..], [only] if is_address(only)),
+        };
+        self.state.assigned[id] = Some(self.state.address_of_value(value));
+        self.state.symbols.entry_ref(name).insert(symbol);
+        Ok(true)
+    }
+
+    fn is_wanted(&self, name: &str) -> bool {
+        match self.objects.symbol(name) {
+            _ if self.state.symbols.get(name).is_some_and(|symbol| symbol.assignment.is_some()) => false,
+            ObjectSymbol::Unmentioned => self.state.wanted.contains(name),
+            other => other == ObjectSymbol::Wanted,
+        }
+    }
+
+    /// Where an assignment moves the location counter to. Inside a section a number is an offset.
+    pub fn new_dot(&mut self, id: AssignmentId) -> Result<u64> {
+        let assignment = &self.program.assignments[id];
+        let Some(mut value) = self.try_value(&assignment.value, Stage::Addresses)? else { return Ok(self.dot) };
+        if let (Base::Number, Some(section)) = (value.base, self.section) {
+            value.base = Base::Output(section);
+        }
+        let dot = self.state.address_of_value(value);
+        self.state.assigned[id] = Some(dot);
+        Ok(dot)
+    }
+
+    /// One walk that leaves sections where they are.
+    fn update_symbols(&mut self) -> Result<()> {
+        self.state.walk += 1;
+        for statement in &self.program.statements {
+            match statement {
+                Statement::Assign(id) if self.program.assignments[*id].moves_dot() => self.dot = self.new_dot(*id)?,
+                Statement::Assign(id) => drop(self.assign_symbol(*id)?),
+                Statement::Assert(assert) => self.check(assert)?,
+                Statement::Output(id) => self.update_symbols_in(*id)?,
+                Statement::Insert { .. } => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn update_symbols_in(&mut self, id: OutputId) -> Result<()> {
+        let (output, placed) = (&self.program.outputs[id], &self.state.outputs[id]);
+        if placed.presence == Presence::Disabled {
+            return Ok(());
+        }
+        let outer_dot = self.dot;
+        let moves_dot = placed.exists() && placed.presence != Presence::Dropped;
+        let start = if moves_dot { placed.address } else { outer_dot };
+        self.section = Some(id);
+        for (index, step) in output.steps.iter().enumerate() {
+            self.dot = start.wrapping_add(self.state.outputs[id].step_offset(index));
+            let bytes = match step {
+                // The padding is already there, but the expression may hold an assertion or want a symbol.
+                Step::Assign(id) if self.program.assignments[*id].moves_dot() => {
+                    self.try_value(&self.program.assignments[*id].value, Stage::Final).map(|_| None)?
+                }
+                Step::Assign(id) => self.assign_symbol(*id).map(|_| None)?,
+                Step::Assert(assert) => self.check(assert).map(|()| None)?,
+                Step::Inputs(_) => None,
+                Step::Data { size, value } => {
+                    self.try_address(value, self.dot, Stage::Final)?.map(|value| value.to_le_bytes()[..usize::from(*size)].into())
+                }
+                Step::Fill(fill) => self.fill_pattern(fill)?,
+            };
+            if let (Some(bytes), Some(result)) = (bytes, self.state.outputs[id].steps.get_mut(index)) {
+                result.bytes = bytes;
+            }
+        }
+        self.section = None;
+        if let Some(fill) = &output.syntax.trailer.fill {
+            self.state.outputs[id].fill = self.fill_pattern(fill)?;
+        }
+        self.dot = outer_dot;
+        if moves_dot {
+            self.dot = start.wrapping_add(self.state.outputs[id].extent());
+            self.leave_overlay(id)?;
+        }
+        Ok(())
+    }
+
+    pub fn leave_overlay(&mut self, id: OutputId) -> Result<()> {
+        if let Some(end) = &self.program.outputs[id].dot_after {
+            self.dot = self.try_address(end, self.dot, Stage::Addresses)?.unwrap_or(self.dot);
+        }
+        Ok(())
+    }
+
+    /// A bare hexadecimal number gives as many bytes as it has digits for. Anything else gives four, high byte first.
+    fn fill_pattern(&mut self, fill: &'p Expression) -> Result<Option<Vec<u8>>> {
+        if let Term::Number { digits: Some(digits), .. } = &fill.term {
+            let value_of = |pair: &[u8]| pair.iter().fold(0, |byte, &digit| byte * 16 + char::from(digit).to_digit(16).unwrap_or(0));
+            return Ok(Some(digits.as_bytes().rchunks(2).rev().map(|pair| value_of(pair) as u8).collect()));
+        }
+        Ok(self.try_address(fill, 0, Stage::Final)?.map(|value| (value as u32).to_be_bytes().into()))
+    }
+
+    fn update_regions(&mut self, required_from: Stage) -> Result<()> {
+        for (id, region) in self.program.regions.entries() {
+            let Some(syntax) = &region.syntax else { continue };
+            let origin = self.try_address(&syntax.origin, 0, required_from)?.unwrap_or(0);
+            self.state.regions[id].origin = origin;
+            let length = self.try_address(&syntax.length, 0, required_from)?.unwrap_or(u64::MAX);
+            self.state.regions[id] = RegionUse::new(origin, length);
+        }
+        Ok(())
+    }
+}
+
+impl Layout {
+    pub(crate) fn evaluator<'l>(&'l mut self, objects: &'l mut dyn Objects, stage: Stage) -> Evaluator<'l, 'l> {
+        Evaluator::new(&self.program, &mut self.state, objects, stage)
+    }
+
+    /// Runs a script's assignments at its place among the input files, where they can satisfy a reference before an
+    /// archive does, or make one. The range is of assignment indexes.
+    pub fn assign_while_loading(&mut self, assignments: Range<usize>, objects: &mut dyn Objects) -> Result<()> {
+        let mut evaluator = self.evaluator(objects, Stage::Loading);
+        evaluator.update_regions(Stage::Final)?;
+        for id in assignments.map(AssignmentId::new) {
+            if !evaluator.program.assignments[id].moves_dot() {
+                evaluator.assign_symbol(id)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// With all files loaded: finds the bounds of regions, and which symbols the script defines from which others.
+    pub fn settle_constants(&mut self, objects: &mut dyn Objects, diagnostics: &Diagnostics) -> Result<()> {
+        self.program.warn_of_undeclared_regions(diagnostics);
+        // Until its assignment runs again, a name that an object defines has the object's value.
+        self.state.symbols.retain(|name, _| !objects.symbol(name).is_defined());
+        // A PROVIDE may be needed only by one further down, so go round until no more symbols appear.
+        loop {
+            let known = (self.state.symbols.len(), self.state.wanted.len());
+            let mut evaluator = self.evaluator(objects, Stage::Trial);
+            evaluator.update_regions(Stage::Final)?;
+            evaluator.update_symbols()?;
+            if known == (self.state.symbols.len(), self.state.wanted.len()) {
+                return self.evaluator(objects, Stage::Trial).update_regions(Stage::Trial);
+            }
+        }
+    }
+
+    /// Provides `__start_NAME` and `__stop_NAME` for each output section whose name is a C identifier.
+    pub fn provide_section_bounds(&mut self) {
+        let is_identifier = |name: &[u8]| name.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
+        for id in self.program.outputs.ids() {
+            let output = &self.program.outputs[id];
+            if self.state.outputs[id].has_inputs && is_identifier(&output.name) {
+                let name = output.syntax.name.clone();
+                self.program.provide_bounds(&name, SectionProperty::Address, ["__start_", "__stop_"], &name.text);
+            }
+        }
+        self.grow();
+    }
+
+    pub fn update_symbols(&mut self, objects: &mut dyn Objects) -> Result<()> {
+        self.evaluator(objects, Stage::Symbols).update_symbols()
+    }
+
+    /// Gives symbols their final values. Failed assertions are reported and do not stop it.
+    pub fn finish(&mut self, objects: &mut dyn Objects, diagnostics: &Diagnostics) -> Result<()> {
+        let mut evaluator = self.evaluator(objects, Stage::Final);
+        let outcome = evaluator.update_symbols();
+        diagnostics.report_all(evaluator.failed_assertions);
+        outcome
+    }
+
+    /// The section that a symbol table lists a script's symbol under; `None` if it is a constant.
+    pub fn section_of_symbol(&self, symbol: &ScriptSymbol) -> Option<OutputId> {
+        let own = symbol.output().filter(|&id| self.state.outputs[id].is_present());
+        own.or_else(|| self.section_near(self.state.value_of(symbol)).filter(|_| symbol.is_address()))
+    }
+
+    /// The allocated section that starts closest below an address, or else the first.
+    pub fn section_near(&self, address: u64) -> Option<OutputId> {
+        let allocated = self.present_outputs().filter(|&id| self.state.outputs[id].traits.contains(Traits::ALLOCATED));
+        allocated.min_by_key(|&id| {
+            let placed = &self.state.outputs[id];
+            (placed.traits.contains(Traits::THREAD_LOCAL), address.checked_sub(placed.address).unwrap_or(u64::MAX))
+        })
+    }
+}

@@ -1,0 +1,243 @@
+//! Top-level commands, `MEMORY` and `PHDRS`, and `INCLUDE` wherever it stands.
+
+use std::sync::Arc;
+
+use tsugi_base::Result;
+
+use crate::Includes;
+use crate::scanner::{Scanner, Word, error_at};
+use crate::syntax::{Command, Expression, InputName, Name, ProgramHeader, Region};
+
+const MAX_INCLUDE_DEPTH: usize = 32;
+/// Without this, a few files that each include the next twice would take forever.
+const MAX_INCLUDES: usize = 10_000;
+
+pub(crate) struct Parser<'i> {
+    pub scanner: Scanner,
+    includes: &'i mut dyn Includes,
+    include_depth: usize,
+    include_count: usize,
+}
+
+/// Reads one element of a list, and adds what it means.
+type Element<'i, T> = fn(&mut Parser<'i>, &mut Vec<T>) -> Result<()>;
+
+impl<'i> Parser<'i> {
+    pub fn new(scanner: Scanner, includes: &'i mut dyn Includes) -> Self {
+        Self { scanner, includes, include_depth: 0, include_count: 0 }
+    }
+
+    pub fn script(mut self) -> Result<Vec<Command>> {
+        let mut commands = Vec::new();
+        self.rest_of_file(Self::command, &mut commands)?;
+        Ok(commands)
+    }
+
+    pub fn block<T>(&mut self, element: Element<'i, T>, list: &mut Vec<T>) -> Result<()> {
+        self.scanner.expect("{")?;
+        while !self.scanner.eat("}") {
+            if self.scanner.at_end() {
+                return Err(self.scanner.expected("`}`"));
+            }
+            self.element_or_include(element, list)?;
+        }
+        Ok(())
+    }
+
+    fn rest_of_file<T>(&mut self, element: Element<'i, T>, list: &mut Vec<T>) -> Result<()> {
+        while !self.scanner.at_end() {
+            self.element_or_include(element, list)?;
+        }
+        Ok(())
+    }
+
+    fn element_or_include<T>(&mut self, element: Element<'i, T>, list: &mut Vec<T>) -> Result<()> {
+        if self.scanner.eat(";") {
+            return Ok(());
+        }
+        if !self.scanner.eat_keyword("INCLUDE") {
+            return element(self, list);
+        }
+        let name = self.scanner.name(Word::Pattern, "a file name")?;
+        self.include_count += 1;
+        if self.include_depth == MAX_INCLUDE_DEPTH || self.include_count > MAX_INCLUDES {
+            let limits = format!("{MAX_INCLUDE_DEPTH} deep or {MAX_INCLUDES} files");
+            return Err(error_at(
+                name.place,
+                format!("INCLUDE goes past {limits}: does `{}` include itself?", name.text),
+            ));
+        }
+        let source = self.includes.read(&name.text).map_err(|problem| error_at(name.place, problem))?;
+        let outer = std::mem::replace(&mut self.scanner, Scanner::new(Arc::new(source))?);
+        self.include_depth += 1;
+        self.rest_of_file(element, list)?;
+        self.include_depth -= 1;
+        self.scanner = outer;
+        Ok(())
+    }
+
+    /// The commands that may stand both inside and outside `SECTIONS`.
+    pub fn common_command(&mut self) -> Result<Option<Command>> {
+        let scanner = &mut self.scanner;
+        Ok(if scanner.eat_call("ENTRY") {
+            Some(Command::Entry(scanner.sole_name()?))
+        } else if let Some(assert) = scanner.assertion()? {
+            Some(Command::Assert(assert))
+        } else {
+            scanner.assignment()?.map(Command::Assignment)
+        })
+    }
+
+    fn command(&mut self, commands: &mut Vec<Command>) -> Result<()> {
+        if let Some(command) = self.common_command()? {
+            commands.push(command);
+            return Ok(());
+        }
+        let keyword = self.scanner.name(Word::Symbol, "a command")?;
+        let command = match keyword.text.as_str() {
+            "SECTIONS" => return self.block(Self::sections_command, commands),
+            "MEMORY" => return self.block(Self::region, commands),
+            "PHDRS" => return self.block(Self::program_header, commands),
+            "FORCE_COMMON_ALLOCATION" => Command::ForceCommonAllocation,
+            "INHIBIT_COMMON_ALLOCATION" => Command::InhibitCommonAllocation,
+            "FORCE_GROUP_ALLOCATION" => Command::ForceGroupAllocation,
+            "VERSION" => {
+                self.scanner.expect("{")?;
+                let nodes = self.scanner.version_nodes()?;
+                self.scanner.expect("}")?;
+                Command::Version(nodes)
+            }
+            "INSERT" => {
+                let before = self.scanner.eat_keyword("BEFORE");
+                if !before && !self.scanner.eat_keyword("AFTER") {
+                    return Err(self.scanner.expected("BEFORE or AFTER"));
+                }
+                Command::Insert { before, anchor: self.scanner.name(Word::Label, "a section name")? }
+            }
+            "SEARCH_DIR" => {
+                self.scanner.expect("(")?;
+                self.includes.add_search_dir(&self.scanner.sole_name()?.text);
+                return Ok(());
+            }
+            word => {
+                let Some(arguments) = call(word) else {
+                    return Err(error_at(keyword.place, format!("syntax error: `{word}` is not a command")));
+                };
+                self.scanner.expect("(")?;
+                arguments(&mut self.scanner)?
+            }
+        };
+        commands.push(command);
+        Ok(())
+    }
+
+    fn region(&mut self, commands: &mut Vec<Command>) -> Result<()> {
+        let scanner = &mut self.scanner;
+        let name = scanner.name(Word::Label, "a region name")?;
+        let mut attributes = String::new();
+        if scanner.eat("(") {
+            for word in scanner.name_list("region attributes")? {
+                if let Some(unknown) = word.text.chars().find(|letter| !"rwxailRWXAIL!".contains(*letter)) {
+                    return Err(error_at(word.place, format!("`{unknown}` is not a region attribute")));
+                }
+                attributes += &word.text.to_ascii_lowercase();
+            }
+        }
+        scanner.expect(":")?;
+        let origin = scanner.region_bound(["ORIGIN", "org", "o"])?;
+        let length = scanner.region_bound(["LENGTH", "len", "l"])?;
+        commands.push(Command::Region(Region { name, attributes, origin, length }));
+        Ok(())
+    }
+
+    fn program_header(&mut self, commands: &mut Vec<Command>) -> Result<()> {
+        let scanner = &mut self.scanner;
+        let mut header = ProgramHeader {
+            name: scanner.name(Word::Label, "a segment name")?,
+            kind: scanner.expression()?,
+            has_file_header: false,
+            has_program_headers: false,
+            load_address: None,
+            flags: None,
+        };
+        while !scanner.eat(";") {
+            if scanner.eat_keyword("FILEHDR") {
+                header.has_file_header = true;
+            } else if scanner.eat_keyword("PHDRS") {
+                header.has_program_headers = true;
+            } else if let Some(address) = scanner.keyword_argument("AT")? {
+                header.load_address = Some(address);
+            } else if let Some(flags) = scanner.keyword_argument("FLAGS")? {
+                header.flags = Some(flags);
+            } else {
+                return Err(scanner.expected("`;`"));
+            }
+        }
+        commands.push(Command::ProgramHeader(header));
+        Ok(())
+    }
+}
+
+/// How to read a command that takes arguments, after its `(`.
+fn call(keyword: &str) -> Option<fn(&mut Scanner) -> Result<Command>> {
+    Some(match keyword {
+        "INPUT" => |scanner| Ok(Command::Input { files: scanner.input_names()?, is_group: false }),
+        "GROUP" => |scanner| Ok(Command::Input { files: scanner.input_names()?, is_group: true }),
+        "EXTERN" => |scanner| scanner.name_list("a symbol").map(Command::Extern),
+        "STARTUP" => |scanner| scanner.sole_name().map(Command::Startup),
+        "OUTPUT" => |scanner| scanner.sole_name().map(Command::Output),
+        "MAP" => |scanner| scanner.sole_name().map(Command::Map),
+        "OUTPUT_ARCH" => |scanner| scanner.sole_name().map(Command::OutputArch),
+        "TARGET" => |scanner| scanner.sole_name().map(Command::Target),
+        "NOCROSSREFS" => {
+            |scanner| Ok(Command::NoCrossRefs { sections: scanner.name_list("a section")?, only_to_first: false })
+        }
+        "NOCROSSREFS_TO" => {
+            |scanner| Ok(Command::NoCrossRefs { sections: scanner.name_list("a section")?, only_to_first: true })
+        }
+        "OUTPUT_FORMAT" => |scanner| {
+            let default = scanner.name(Word::Pattern, "a format")?;
+            // The other two apply only under -EB and -EL, and little-endian is all there is.
+            scanner.eat(",");
+            scanner.name_list("a format")?;
+            Ok(Command::OutputFormat(default))
+        },
+        "REGION_ALIAS" => |scanner| {
+            let alias = scanner.name(Word::Label, "an alias")?;
+            scanner.expect(",")?;
+            Ok(Command::RegionAlias { alias, region: scanner.sole_name()? })
+        },
+        "LD_FEATURE" => |scanner| match scanner.sole_name()? {
+            feature if feature.text.eq_ignore_ascii_case("SANE_EXPR") => Ok(Command::SaneExpressions),
+            feature => Err(error_at(feature.place, format!("unknown feature `{}`", feature.text))),
+        },
+        _ => return None,
+    })
+}
+
+impl Scanner {
+    fn sole_name(&mut self) -> Result<Name> {
+        self.closed(|scanner| scanner.name(Word::Pattern, "a name"))
+    }
+
+    fn input_names(&mut self) -> Result<Vec<InputName>> {
+        let mut files = Vec::new();
+        while !self.eat(")") {
+            let as_needed = self.eat_call("AS_NEEDED");
+            let names = if as_needed { self.name_list("a file")? } else { vec![self.name(Word::Pattern, "a file")?] };
+            files.extend(names.into_iter().map(|name| InputName { name, as_needed }));
+            self.eat(",");
+        }
+        Ok(files)
+    }
+
+    fn region_bound(&mut self, spellings: [&str; 3]) -> Result<Expression> {
+        if !spellings.iter().any(|spelling| self.eat_keyword(spelling)) {
+            return Err(self.expected(spellings[0]));
+        }
+        self.expect("=")?;
+        let bound = self.expression()?;
+        self.eat(",");
+        Ok(bound)
+    }
+}

@@ -1,0 +1,125 @@
+//! Wildcard patterns: `*`, `?`, `[a-z]`, `[!a-z]`, and `\` to quote a character. `*` matches `/` too.
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Glob {
+    text: String,
+    /// How many leading bytes match only themselves.
+    literal_length: usize,
+}
+
+impl Glob {
+    pub fn new(text: &str) -> Self {
+        let literal_length = match text.find(['*', '?', '[']) {
+            Some(wildcard) => text[..wildcard].find('\\').unwrap_or(wildcard),
+            None => text.len(),
+        };
+        Self { text: text.into(), literal_length }
+    }
+
+    /// A pattern that matches only `text`, whatever it contains.
+    pub fn literal(text: &str) -> Self {
+        Self { text: text.into(), literal_length: text.len() }
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn is_literal(&self) -> bool {
+        self.literal_length == self.text.len()
+    }
+
+    /// What every match starts with.
+    pub fn prefix(&self) -> &[u8] {
+        &self.text.as_bytes()[..self.literal_length]
+    }
+
+    pub fn matches(&self, name: &[u8]) -> bool {
+        name.starts_with(self.prefix()) && self.matches_after_prefix(name)
+    }
+
+    /// Finishes the match of a name that is known to start with [`Glob::prefix`].
+    #[inline]
+    pub fn matches_after_prefix(&self, name: &[u8]) -> bool {
+        match &self.text.as_bytes()[self.literal_length..] {
+            b"" => name.len() == self.literal_length,
+            b"*" => true,
+            rest => match_wildcards(rest, &name[self.literal_length..]),
+        }
+    }
+}
+
+/// Only the last `*` is ever retried, so the time is at most the product of the two lengths.
+fn match_wildcards(mut pattern: &[u8], mut name: &[u8]) -> bool {
+    let mut retry: Option<(&[u8], &[u8])> = None;
+    loop {
+        if let [b'*', rest @ ..] = pattern {
+            pattern = rest;
+            retry = Some((pattern, name));
+            continue;
+        }
+        let Some((&byte, rest_of_name)) = name.split_first() else { return pattern.is_empty() };
+        match (match_one(pattern, byte), retry) {
+            (Some(rest), _) => (pattern, name) = (rest, rest_of_name),
+            (None, Some((after_star, [_, later @ ..]))) => {
+                (pattern, name) = (after_star, later);
+                retry = Some((pattern, name));
+            }
+            (None, _) => return false,
+        }
+    }
+}
+
+/// The rest of the pattern, if its first element matches `byte`.
+fn match_one(pattern: &[u8], byte: u8) -> Option<&[u8]> {
+    match pattern {
+        [b'?', rest @ ..] => Some(rest),
+        [b'[', rest @ ..] if let Some((found, rest)) = match_class(rest, byte) => found.then_some(rest),
+        [b'\\', expected, rest @ ..] | [expected, rest @ ..] => (*expected == byte).then_some(rest),
+        [] => None,
+    }
+}
+
+/// Whether `byte` is in the class that starts `pattern`, and what follows the class. `None` if it is never closed.
+fn match_class(pattern: &[u8], byte: u8) -> Option<(bool, &[u8])> {
+    let is_negated = matches!(pattern.first()?, b'!' | b'^');
+    let pattern = &pattern[usize::from(is_negated)..];
+    let end = 1 + memchr::memchr(b']', pattern.get(1..)?)?;
+    let mut class = &pattern[..end];
+    let mut found = false;
+    loop {
+        let (range, rest) = match class {
+            [low, b'-', high, rest @ ..] => (*low..=*high, rest),
+            [only, rest @ ..] => (*only..=*only, rest),
+            [] => return Some((found != is_negated, &pattern[end + 1..])),
+        };
+        found |= range.contains(&byte);
+        class = rest;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Glob;
+
+    #[test]
+    fn wildcards_match_as_in_a_shell() {
+        for (pattern, name, expected) in [
+            (".text", ".text", true),
+            (".text", ".text.a", false),
+            (".text*", ".text", true),
+            ("*crtbegin?.o", "/usr/lib/crtbeginS.o", true),
+            ("*crtbegin?.o", "crtbegin.o", false),
+            ("*a*b", "xaxbxab", true),
+            (".t.[5-8]", ".t.6", true),
+            (".t.[!5-8]", ".t.6", false),
+            (".t.[]a]", ".t.]", true),
+            ("a[b", "a[b", true),
+            (r"a\**", "a*b", true),
+            (r"a\**", "ab", false),
+            (r"obj\a.o", r"obj\a.o", true),
+        ] {
+            assert_eq!(Glob::new(pattern).matches(name.as_bytes()), expected, "{pattern} on {name}");
+        }
+    }
+}

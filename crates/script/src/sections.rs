@@ -1,0 +1,242 @@
+//! The `SECTIONS` command: output sections, overlays and input section descriptions.
+
+use tsugi_base::Result;
+
+use crate::commands::Parser;
+use crate::glob::Glob;
+use crate::scanner::{Scanner, Word, error_at};
+use crate::syntax::{
+    Command, Constraint, FilePattern, InputRule, Item, Name, OutputSection, Overlay, SectionKind, SectionPattern, Sort,
+    Trailer,
+};
+
+const SORTS: [(&str, Sort); 5] = [
+    ("SORT", Sort::Name),
+    ("SORT_BY_NAME", Sort::Name),
+    ("SORT_BY_ALIGNMENT", Sort::Alignment),
+    ("SORT_BY_INIT_PRIORITY", Sort::InitPriority),
+    ("SORT_NONE", Sort::Never),
+];
+
+const SECTION_KINDS: [(&str, SectionKind); 6] = [
+    ("NOLOAD", SectionKind::NoLoad),
+    ("COPY", SectionKind::NotAllocated),
+    ("INFO", SectionKind::NotAllocated),
+    ("DSECT", SectionKind::NotAllocated),
+    ("OVERLAY", SectionKind::NotAllocated),
+    ("READONLY", SectionKind::ReadOnly),
+];
+
+const DATA_SIZES: [(&str, u8); 5] = [("BYTE", 1), ("SHORT", 2), ("LONG", 4), ("QUAD", 8), ("SQUAD", 8)];
+
+impl Parser<'_> {
+    pub(crate) fn sections_command(&mut self, commands: &mut Vec<Command>) -> Result<()> {
+        commands.push(match self.common_command()? {
+            Some(command) => command,
+            None if self.scanner.eat_keyword("OVERLAY") => Command::Overlay(Box::new(self.overlay()?)),
+            None => Command::Section(Box::new(self.output_section()?)),
+        });
+        Ok(())
+    }
+
+    fn output_section(&mut self) -> Result<OutputSection> {
+        let scanner = &mut self.scanner;
+        let mut section = OutputSection::named(scanner.name(Word::Label, "a section name or an assignment")?);
+        if !scanner.sees(":") && !scanner.section_type(&mut section)? {
+            if scanner.sees("{") {
+                return Err(scanner.expected("`:`"));
+            }
+            section.address = Some(scanner.expression()?);
+            scanner.section_type(&mut section)?;
+        }
+        scanner.expect(":")?;
+        loop {
+            if let Some(address) = scanner.keyword_argument("AT")? {
+                section.load_address = Some(address);
+            } else if let Some(alignment) = scanner.keyword_argument("ALIGN")? {
+                section.alignment = Some(alignment);
+            } else if let Some(alignment) = scanner.keyword_argument("SUBALIGN")? {
+                section.input_alignment = Some(alignment);
+            } else if scanner.eat_keyword("ALIGN_WITH_INPUT") {
+                section.aligns_with_input = true;
+            } else if scanner.eat_keyword("ONLY_IF_RO") {
+                section.constraint = Some(Constraint::OnlyIfReadOnly);
+            } else if scanner.eat_keyword("ONLY_IF_RW") {
+                section.constraint = Some(Constraint::OnlyIfWritable);
+            } else {
+                break;
+            }
+        }
+        self.section_body(section)
+    }
+
+    fn section_body(&mut self, mut section: OutputSection) -> Result<OutputSection> {
+        self.block(Self::item, &mut section.items)?;
+        section.trailer = self.scanner.trailer()?;
+        Ok(section)
+    }
+
+    fn overlay(&mut self) -> Result<Overlay> {
+        let scanner = &mut self.scanner;
+        let address = if scanner.sees(":") { None } else { Some(scanner.expression()?) };
+        scanner.expect(":")?;
+        let forbids_cross_references = scanner.eat_keyword("NOCROSSREFS");
+        let load_address = scanner.keyword_argument("AT")?;
+        let input_alignment = scanner.keyword_argument("SUBALIGN")?;
+        let mut sections = Vec::new();
+        let member = |parser: &mut Self, sections: &mut Vec<OutputSection>| {
+            let name = parser.scanner.name(Word::Label, "a section name")?;
+            let section = parser.section_body(OutputSection::named(name))?;
+            if let Some(region) = section.trailer.region.as_ref().or(section.trailer.load_region.as_ref()) {
+                return Err(error_at(region.place.clone(), "the region belongs after the whole OVERLAY"));
+            }
+            sections.push(section);
+            Ok(())
+        };
+        self.block(member, &mut sections)?;
+        let trailer = self.scanner.trailer()?;
+        Ok(Overlay { address, forbids_cross_references, load_address, input_alignment, sections, trailer })
+    }
+
+    fn item(&mut self, items: &mut Vec<Item>) -> Result<()> {
+        let scanner = &mut self.scanner;
+        // Both keywords ask for something that only a.out and COFF files have.
+        let legacy = |scanner: &mut Scanner| {
+            let is_sorted = scanner.eat_call("SORT") || scanner.eat_call("SORT_BY_NAME");
+            (scanner.eat_keyword("CONSTRUCTORS") && (!is_sorted || scanner.eat(")"))).then_some(())
+        };
+        if scanner.attempt(legacy).is_some() || scanner.eat_keyword("CREATE_OBJECT_SYMBOLS") {
+            return Ok(());
+        }
+        items.push(if let Some(assert) = scanner.assertion()? {
+            Item::Assert(assert)
+        } else if let Some(assignment) = scanner.assignment()? {
+            Item::Assignment(assignment)
+        } else if let Some(&(_, size)) = DATA_SIZES.iter().find(|(keyword, _)| scanner.eat_call(keyword)) {
+            Item::Data { size, value: scanner.closed(Scanner::expression)? }
+        } else if let Some(fill) = scanner.keyword_argument("FILL")? {
+            Item::Fill(fill)
+        } else {
+            Item::Inputs(scanner.input_rule()?)
+        });
+        Ok(())
+    }
+}
+
+impl Scanner {
+    /// Reads `(NOLOAD)` and its like, if one is next. An address may start with a parenthesis too.
+    fn section_type(&mut self, section: &mut OutputSection) -> Result<bool> {
+        let Some(kind) = self.attempt(|scanner| {
+            scanner.eat("(").then_some(())?;
+            let kind = SECTION_KINDS.iter().find(|(keyword, _)| scanner.eat_keyword(keyword)).map(|&(_, kind)| kind);
+            kind.or((scanner.sees(")") || scanner.peek_word(Word::Symbol) == "TYPE").then_some(SectionKind::Normal))
+        }) else {
+            return Ok(false);
+        };
+        section.kind = kind;
+        let is_nested = self.eat("(");
+        if self.eat_keyword("TYPE") {
+            self.expect("=")?;
+            section.format_type = Some(self.expression()?);
+        }
+        if is_nested {
+            self.expect(")")?;
+        }
+        self.expect(")")?;
+        Ok(true)
+    }
+
+    fn trailer(&mut self) -> Result<Trailer> {
+        let mut trailer = Trailer::default();
+        if self.eat(">") {
+            trailer.region = Some(self.name(Word::Label, "a region name")?);
+        }
+        if self.attempt(|scanner| (scanner.eat_keyword("AT") && scanner.eat(">")).then_some(())).is_some() {
+            trailer.load_region = Some(self.name(Word::Label, "a region name")?);
+        }
+        while self.eat(":") {
+            trailer.program_headers.push(self.name(Word::Label, "a segment name")?);
+        }
+        if self.eat("=") {
+            trailer.fill = Some(self.expression()?);
+        }
+        self.eat(",");
+        Ok(trailer)
+    }
+
+    fn input_rule(&mut self) -> Result<InputRule> {
+        let start = self.position;
+        let keeps = self.eat_call("KEEP");
+        let mut flags = Vec::new();
+        if self.eat_call("INPUT_SECTION_FLAGS") {
+            loop {
+                let must_be_set = !self.eat("!");
+                flags.push((self.name(Word::Symbol, "a section flag")?, must_be_set));
+                if !self.eat("&") {
+                    break;
+                }
+            }
+            self.expect(")")?;
+        }
+        let (file, excluded_files, sort) = self.pattern("a file pattern or an assignment")?;
+        if !matches!(sort, Sort::Unspecified | Sort::Never | Sort::Name) {
+            return Err(error_at(file.place, "files can be sorted only by name"));
+        }
+        let mut sections = Vec::new();
+        if self.eat("(") {
+            while sections.is_empty() || !self.eat(")") {
+                let start = self.position;
+                let (name, excluded_files, sort) = self.pattern("a section pattern")?;
+                sections.push(SectionPattern {
+                    place: self.since(start),
+                    name: Glob::new(&name.text),
+                    excluded_files,
+                    sort,
+                });
+                self.eat(",");
+            }
+        } else {
+            let (place, name) = (file.place.clone(), Glob::new("*"));
+            sections.push(SectionPattern { place, name, excluded_files: Vec::new(), sort: Sort::Unspecified });
+        }
+        if keeps {
+            self.expect(")")?;
+        }
+        let (place, sorts_files) = (self.since(start), sort == Sort::Name);
+        Ok(InputRule { place, file: file_pattern(&file), sorts_files, excluded_files, flags, sections, keeps })
+    }
+
+    /// A wildcard inside up to two sorts, with its `EXCLUDE_FILE` inside or ahead of them.
+    fn pattern(&mut self, what: &str) -> Result<(Name, Vec<FilePattern>, Sort)> {
+        let start = self.position;
+        let mut excluded = self.excluded_files()?;
+        let mut next_sort = || SORTS.iter().find(|(keyword, _)| self.eat_call(keyword)).map(|&(_, sort)| sort);
+        let sorts = [next_sort(), next_sort()];
+        excluded.extend(self.excluded_files()?);
+        let name = self.name(Word::Pattern, what)?;
+        for _ in sorts.iter().flatten() {
+            self.expect(")")?;
+        }
+        let sort = match sorts {
+            [None, _] => Sort::Unspecified,
+            [Some(Sort::Name), Some(Sort::Alignment)] => Sort::NameThenAlignment,
+            [Some(Sort::Alignment), Some(Sort::Name)] => Sort::AlignmentThenName,
+            [Some(outer), inner] if inner.is_none_or(|inner| inner == outer) => outer,
+            _ => return Err(error_at(self.since(start), "only sorts by name and by alignment can be nested")),
+        };
+        Ok((name, excluded, sort))
+    }
+
+    fn excluded_files(&mut self) -> Result<Vec<FilePattern>> {
+        let names = if self.eat_call("EXCLUDE_FILE") { self.name_list("a file pattern")? } else { Vec::new() };
+        Ok(names.iter().map(file_pattern).collect())
+    }
+}
+
+fn file_pattern(name: &Name) -> FilePattern {
+    let part = |text: &str| (!text.is_empty()).then(|| Glob::new(text));
+    match name.text.split_once(':') {
+        Some((archive, member)) => FilePattern::Member { archive: part(archive), member: part(member) },
+        None => FilePattern::Name(Glob::new(&name.text)),
+    }
+}

@@ -1,0 +1,338 @@
+//! The syntax tree.
+
+pub use tsugi_base::diagnostics::Place;
+
+use crate::glob::Glob;
+
+#[derive(Clone, Debug)]
+pub struct Name {
+    pub text: String,
+    pub place: Place,
+}
+
+/// A top-level command. The contents of `SECTIONS` stand in the same list, because only their order matters.
+#[derive(Clone, Debug)]
+pub enum Command {
+    Assignment(Assignment),
+    Assert(Assert),
+    Section(Box<OutputSection>),
+    Overlay(Box<Overlay>),
+    Insert {
+        before: bool,
+        anchor: Name,
+    },
+    Region(Region),
+    RegionAlias {
+        alias: Name,
+        region: Name,
+    },
+    ProgramHeader(ProgramHeader),
+    /// With `only_to_first`, it is `NOCROSSREFS_TO`.
+    NoCrossRefs {
+        sections: Vec<Name>,
+        only_to_first: bool,
+    },
+    Entry(Name),
+    Extern(Vec<Name>),
+    Input {
+        files: Vec<InputName>,
+        is_group: bool,
+    },
+    Startup(Name),
+    Output(Name),
+    Map(Name),
+    OutputFormat(Name),
+    OutputArch(Name),
+    Target(Name),
+    ForceCommonAllocation,
+    InhibitCommonAllocation,
+    ForceGroupAllocation,
+    /// `LD_FEATURE("SANE_EXPR")`: numbers and absolute symbols are numbers everywhere.
+    SaneExpressions,
+    Version(Vec<VersionNode>),
+}
+
+#[derive(Clone, Debug)]
+pub struct InputName {
+    pub name: Name,
+    pub as_needed: bool,
+}
+
+/// `a += b` is stored as `a = a + b`.
+#[derive(Clone, Debug)]
+pub struct Assignment {
+    pub target: Name,
+    pub value: Expression,
+    pub is_provided: bool,
+    pub is_hidden: bool,
+}
+
+impl Assignment {
+    pub fn moves_dot(&self) -> bool {
+        self.target.text == "."
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Assert {
+    pub condition: Expression,
+    pub message: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Region {
+    pub name: Name,
+    /// As written, such as `rw!x`.
+    pub attributes: String,
+    pub origin: Expression,
+    pub length: Expression,
+}
+
+#[derive(Clone, Debug)]
+pub struct ProgramHeader {
+    pub name: Name,
+    pub kind: Expression,
+    pub has_file_header: bool,
+    pub has_program_headers: bool,
+    pub load_address: Option<Expression>,
+    pub flags: Option<Expression>,
+}
+
+#[derive(Clone, Debug)]
+pub struct OutputSection {
+    pub name: Name,
+    pub address: Option<Expression>,
+    pub kind: SectionKind,
+    /// `TYPE = ...`
+    pub format_type: Option<Expression>,
+    pub load_address: Option<Expression>,
+    pub alignment: Option<Expression>,
+    pub aligns_with_input: bool,
+    pub input_alignment: Option<Expression>,
+    pub constraint: Option<Constraint>,
+    pub items: Vec<Item>,
+    pub trailer: Trailer,
+}
+
+impl OutputSection {
+    pub fn named(name: Name) -> Self {
+        Self {
+            name,
+            address: None,
+            kind: SectionKind::Normal,
+            format_type: None,
+            load_address: None,
+            alignment: None,
+            aligns_with_input: false,
+            input_alignment: None,
+            constraint: None,
+            items: Vec::new(),
+            trailer: Trailer::default(),
+        }
+    }
+}
+
+/// What follows a section's closing brace.
+#[derive(Clone, Debug, Default)]
+pub struct Trailer {
+    pub region: Option<Name>,
+    pub load_region: Option<Name>,
+    pub program_headers: Vec<Name>,
+    pub fill: Option<Expression>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SectionKind {
+    Normal,
+    NoLoad,
+    /// `COPY`, `INFO`, `DSECT` and `OVERLAY`
+    NotAllocated,
+    ReadOnly,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Constraint {
+    OnlyIfReadOnly,
+    OnlyIfWritable,
+}
+
+#[derive(Clone, Debug)]
+pub struct Overlay {
+    pub address: Option<Expression>,
+    pub forbids_cross_references: bool,
+    pub load_address: Option<Expression>,
+    pub input_alignment: Option<Expression>,
+    pub sections: Vec<OutputSection>,
+    pub trailer: Trailer,
+}
+
+/// A statement inside an output section.
+#[derive(Clone, Debug)]
+pub enum Item {
+    Assignment(Assignment),
+    Assert(Assert),
+    Inputs(InputRule),
+    Data { size: u8, value: Expression },
+    Fill(Expression),
+}
+
+/// An input section description, such as `KEEP(*crt0.o(.text .text.*))`.
+#[derive(Clone, Debug)]
+pub struct InputRule {
+    pub place: Place,
+    pub file: FilePattern,
+    pub sorts_files: bool,
+    pub excluded_files: Vec<FilePattern>,
+    /// `INPUT_SECTION_FLAGS`: each flag's name, and whether it must be set.
+    pub flags: Vec<(Name, bool)>,
+    pub sections: Vec<SectionPattern>,
+    pub keeps: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum FilePattern {
+    Name(Glob),
+    /// `archive:member`. Without an archive it matches files outside any archive; without a member, every member.
+    Member {
+        archive: Option<Glob>,
+        member: Option<Glob>,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct SectionPattern {
+    pub place: Place,
+    pub name: Glob,
+    pub excluded_files: Vec<FilePattern>,
+    pub sort: Sort,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sort {
+    Unspecified,
+    Never,
+    Name,
+    Alignment,
+    NameThenAlignment,
+    AlignmentThenName,
+    InitPriority,
+}
+
+#[derive(Clone, Debug)]
+pub struct Expression {
+    pub term: Term,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug)]
+pub enum Term {
+    /// `digits` holds a bare hexadecimal literal's digits, which as a fill may be any number of bytes.
+    Number {
+        value: u64,
+        digits: Option<String>,
+    },
+    Dot,
+    Symbol(String),
+    Defined(String),
+    SizeOfHeaders,
+    MaxPageSize,
+    CommonPageSize,
+    OfSection(SectionProperty, String),
+    Origin(String),
+    Length(String),
+    SegmentStart(String, Box<Expression>),
+    Unary(Unary, Box<Expression>),
+    Binary(Binary, Box<[Expression; 2]>),
+    Conditional(Box<[Expression; 3]>),
+    Assert(Box<Assert>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SectionProperty {
+    Address,
+    LoadAddress,
+    Size,
+    Alignment,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unary {
+    Negate,
+    Not,
+    Complement,
+    Absolute,
+    /// `ALIGN(n)` and `BLOCK(n)`
+    AlignDot,
+    Next,
+    Log2Ceil,
+    DataSegmentEnd,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Binary {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+    ShiftLeft,
+    ShiftRight,
+    And,
+    Or,
+    Xor,
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+    LogicalAnd,
+    LogicalOr,
+    Min,
+    Max,
+    Align,
+    DataSegmentAlign,
+    DataSegmentRelroEnd,
+}
+
+impl Expression {
+    /// Calls `visit` on this expression and on every one inside it.
+    pub fn walk<'e>(&'e self, visit: &mut impl FnMut(&'e Expression)) {
+        visit(self);
+        match &self.term {
+            Term::SegmentStart(_, operand) | Term::Unary(_, operand) => operand.walk(visit),
+            Term::Binary(_, operands) => operands.iter().for_each(|operand| operand.walk(visit)),
+            Term::Conditional(operands) => operands.iter().for_each(|operand| operand.walk(visit)),
+            Term::Assert(assert) => assert.condition.walk(visit),
+            _ => {}
+        }
+    }
+
+    pub fn number(value: u64, place: Place) -> Self {
+        Self { term: Term::Number { value, digits: None }, place }
+    }
+
+    pub fn binary(operator: Binary, left: Self, right: Self) -> Self {
+        let mut place = left.place.clone();
+        if std::sync::Arc::ptr_eq(&place.source, &right.place.source) {
+            place.range.end = place.range.end.max(right.place.range.end);
+        }
+        Self { term: Term::Binary(operator, Box::new([left, right])), place }
+    }
+}
+
+/// `NAME { global: ...; local: ...; } PARENT;`
+#[derive(Clone, Debug)]
+pub struct VersionNode {
+    pub name: Option<Name>,
+    pub parents: Vec<Name>,
+    pub patterns: Vec<VersionPattern>,
+}
+
+#[derive(Clone, Debug)]
+pub struct VersionPattern {
+    pub symbol: Glob,
+    pub is_global: bool,
+    /// Inside `extern "C++"`, where patterns match demangled names.
+    pub is_demangled: bool,
+}

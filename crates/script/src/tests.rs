@@ -1,0 +1,93 @@
+use super::*;
+
+/// Every included file includes itself.
+struct Cycle;
+
+impl Includes for Cycle {
+    fn add_search_dir(&mut self, _: &str) {}
+
+    fn read(&mut self, name: &str) -> std::result::Result<Source, String> {
+        Ok(source(name.into(), format!("INCLUDE {name}").as_bytes()))
+    }
+}
+
+fn parsed(text: &str) -> Vec<Command> {
+    parse(source("test.ld".into(), text.as_bytes()), &mut Cycle).unwrap()
+}
+
+/// The message and its line.
+fn refusal(text: &str) -> (String, usize) {
+    let error = parse(source("test.ld".into(), text.as_bytes()), &mut Cycle).unwrap_err().0.remove(0);
+    let place = &error.labels[0].0;
+    (error.message, place.source.line_of(place.range.start))
+}
+
+fn shape(expression: &Expression) -> String {
+    match &expression.term {
+        Term::Number { value, .. } => value.to_string(),
+        Term::Symbol(name) => name.clone(),
+        Term::Binary(operator, operands) => format!("{operator:?}({}, {})", shape(&operands[0]), shape(&operands[1])),
+        other => format!("{other:?}"),
+    }
+}
+
+fn value_of(text: &str) -> String {
+    shape(&parse_definition(text).unwrap().value)
+}
+
+#[test]
+fn numbers_have_many_spellings() {
+    for (text, value) in
+        [("4k", 4096), ("0x10K", 16384), ("0FFh", 255), ("$1f", 31), ("010", 8), ("101b", 5), ("0x1b", 27)]
+    {
+        assert_eq!(value_of(&format!("a={text}")), value.to_string(), "{text}");
+    }
+    assert_eq!(refusal("a = 09;").0, "`09` is not a number");
+}
+
+#[test]
+fn operators_bind_as_in_c() {
+    assert_eq!(value_of("a=b+2*3<<1|c"), "Or(ShiftLeft(Add(b, Multiply(2, 3)), 1), c)");
+    assert_eq!(value_of("a-=b-c-1"), "Subtract(a, Subtract(Subtract(b, c), 1))");
+}
+
+#[test]
+fn exclude_file_inside_a_list_covers_one_pattern() {
+    let commands = parsed("SECTIONS { .a : { *(EXCLUDE_FILE(*x.a) .b .c) } =0xff /DISCARD/ : { *(*) } }");
+    let [Command::Section(section), Command::Section(discard)] = &commands[..] else { panic!("{commands:?}") };
+    let [Item::Inputs(rule)] = &section.items[..] else { panic!("{section:?}") };
+    assert_eq!(rule.sections.iter().map(|pattern| pattern.excluded_files.len()).collect::<Vec<_>>(), [1, 0]);
+    assert_eq!(discard.name.text, "/DISCARD/");
+}
+
+#[test]
+fn a_parenthesis_may_open_an_address_or_a_type() {
+    let commands = parsed("SECTIONS { .a (base + 4) (NOLOAD) : { } }");
+    let [Command::Section(section)] = &commands[..] else { panic!("{commands:?}") };
+    assert_eq!(shape(section.address.as_ref().unwrap()), "Add(base, 4)");
+    assert_eq!(section.kind, SectionKind::NoLoad);
+}
+
+#[test]
+fn a_missing_semicolon_is_reported_on_its_own_line() {
+    let (message, line) = refusal("SECTIONS {\n . = 1\n .text : { } }");
+    assert_eq!((message.as_str(), line), ("syntax error: expected `;`, found `.text`", 2));
+}
+
+#[test]
+fn endless_input_is_refused() {
+    assert!(refusal(&format!("a = {}1;", "(".repeat(100_000))).0.contains("nests more than"));
+    assert!(refusal(&format!("a = {}1;", "1+".repeat(100_000))).0.contains("nests more than"));
+    assert!(refusal("INCLUDE self.ld").0.contains("include itself"));
+    assert!(refusal("a = 1 /* open").0.contains("never closed"));
+}
+
+#[test]
+fn version_nodes_keep_scope_and_language() {
+    let text = "V2 { global: a*; extern \"C++\" { \"f(int*)\"; }; local: *; } V1;";
+    let nodes = parse_version_script(source("map".into(), text.as_bytes())).unwrap();
+    let facts: Vec<_> =
+        nodes[0].patterns.iter().map(|p| (p.symbol.is_literal(), p.is_global, p.is_demangled)).collect();
+    assert_eq!(facts, [(false, true, false), (true, true, true), (false, false, false)]);
+    assert_eq!(nodes[0].parents[0].text, "V1");
+}
