@@ -6,7 +6,7 @@ mod flavor;
 use std::path::PathBuf;
 
 use bstr::{BString, ByteVec};
-use tsugi_base::{Diagnostics, Result, bail, response};
+use tsugi_base::{Diagnostics, Result, response};
 
 use crate::flavor::Flavor;
 
@@ -32,7 +32,7 @@ fn run(diagnostics: &Diagnostics) -> Result<()> {
         return compile::run(&arguments);
     }
     match flavor::choose(&program, &arguments)? {
-        (Flavor::Elf, _) => bail!("ELF output is not built in"),
+        (Flavor::Elf, arguments) => tsugi_elf::run(arguments, diagnostics),
         (Flavor::Wasm, arguments) => tsugi_wasm::run(arguments, diagnostics),
     }
 }

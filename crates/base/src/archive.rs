@@ -54,6 +54,10 @@ impl<'a> Archive<'a> {
         self.describe(self.file.member(ArchiveOffset(offset)))
     }
 
+    pub fn first_member(&self) -> Option<Member<'a>> {
+        self.describe(self.file.members().next()?).ok()
+    }
+
     pub fn members(&self) -> Result<Vec<Member<'a>>> {
         self.file.members().map(|member| self.describe(member)).collect()
     }

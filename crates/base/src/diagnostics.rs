@@ -121,6 +121,13 @@ impl Diagnostics {
         self.lock().extend(diagnostics);
     }
 
+    /// The values of a parallel pass, or all of its errors.
+    pub fn gather<T>(&self, results: Vec<Result<T>>) -> Result<Vec<T>> {
+        let values =
+            results.into_iter().filter_map(|result| result.map_err(|error| self.report_all(error.0)).ok()).collect();
+        self.check().map(|()| values)
+    }
+
     /// Stops the link if an error has been reported.
     pub fn check(&self) -> Result<()> {
         if self.has(Severity::Error) { Err(Error::default()) } else { Ok(()) }
@@ -164,6 +171,10 @@ impl Diagnostics {
     fn lock(&self) -> std::sync::MutexGuard<'_, Vec<Diagnostic>> {
         self.reported.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+pub fn print_to_stderr(text: &str) {
+    let _ = std::io::stderr().write_all(text.as_bytes());
 }
 
 /// Prints to standard output. A reader that has gone away, such as `head`, is not an error.

@@ -6,6 +6,7 @@ pub mod archive;
 pub mod demangle;
 pub mod diagnostics;
 pub mod id;
+pub mod intern;
 pub mod options;
 pub mod response;
 pub mod threads;

@@ -26,7 +26,9 @@ impl Layout {
     /// Rehearses the layout, and leaves out the output sections that stay empty.
     pub fn remove_empty_sections(&mut self, sections: &mut Sections<'_>, objects: &mut dyn Objects) -> Result<()> {
         self.walk(sections, objects, Stage::Trial)?;
-        for placed in self.state.outputs.iter_mut().filter(|placed| placed.is_present() && placed.size == 0 && !placed.is_kept) {
+        for placed in
+            self.state.outputs.iter_mut().filter(|placed| placed.is_present() && placed.size == 0 && !placed.is_kept)
+        {
             placed.presence = if placed.defines_symbols { Presence::DroppedWithSymbols } else { Presence::Dropped };
         }
         Ok(())
@@ -35,7 +37,8 @@ impl Layout {
     /// The first thread-local section takes the alignment of the whole template.
     pub(crate) fn align_thread_local_template(&mut self) {
         let is_thread_local = |id: &OutputId| self.state.outputs[*id].traits.contains(Traits::THREAD_LOCAL);
-        let template: Vec<OutputId> = self.present_outputs().skip_while(|id| !is_thread_local(id)).take_while(is_thread_local).collect();
+        let template: Vec<OutputId> =
+            self.present_outputs().skip_while(|id| !is_thread_local(id)).take_while(is_thread_local).collect();
         if let Some(alignment) = template.iter().map(|&id| self.state.outputs[id].alignment_log2).max() {
             self.state.outputs[template[0]].alignment_log2 = alignment;
         }
@@ -94,7 +97,8 @@ impl<'w> Walk<'w, '_> {
             return Ok(());
         }
         if let Some(address) = &output.syntax.address {
-            self.script.dot = self.script.try_address(address, self.script.dot, Stage::Addresses)?.unwrap_or(self.script.dot);
+            self.script.dot =
+                self.script.try_address(address, self.script.dot, Stage::Addresses)?.unwrap_or(self.script.dot);
         }
         if !self.script.state.outputs[id].exists() {
             return Ok(());
@@ -129,7 +133,9 @@ impl<'w> Walk<'w, '_> {
             Some(region) if region != RegionId::unbounded() || !placed.traits.contains(Traits::ALLOCATED) => region,
             _ => {
                 let mut regions = self.script.program.regions.entries();
-                let found = regions.find(|(_, region)| region.syntax.as_ref().is_some_and(|region| admits(&region.attributes, placed.traits)));
+                let found = regions.find(|(_, region)| {
+                    region.syntax.as_ref().is_some_and(|region| admits(&region.attributes, placed.traits))
+                });
                 found.map_or(RegionId::unbounded(), |(id, _)| id)
             }
         };
@@ -147,13 +153,16 @@ impl<'w> Walk<'w, '_> {
         for (index, step) in output.steps.iter().enumerate() {
             self.script.state.outputs[id].steps[index].offset = self.script.dot.wrapping_sub(start);
             match step {
-                Step::Assign(assignment) if self.script.program.assignments[*assignment].moves_dot() => self.pad(id, *assignment)?,
+                Step::Assign(assignment) if self.script.program.assignments[*assignment].moves_dot() => {
+                    self.pad(id, *assignment)?
+                }
                 Step::Assign(assignment) => {
                     let took_effect = self.script.assign_symbol(*assignment)?;
-                    self.script.state.outputs[id].defines_symbols |= took_effect || !self.script.program.assignments[*assignment].is_provided;
+                    self.script.state.outputs[id].defines_symbols |=
+                        took_effect || !self.script.program.assignments[*assignment].is_provided;
                 }
                 Step::Assert(assert) => self.script.check(assert)?,
-                Step::Inputs(rule) => self.inputs(id, *rule, input_alignment)?,
+                Step::Inputs(rule) => self.inputs(id, *rule, input_alignment),
                 Step::Data { size, value } => {
                     self.script.try_address(value, self.script.dot, Stage::Final)?;
                     self.script.dot = self.script.dot.wrapping_add((*size).into());
@@ -175,7 +184,9 @@ impl<'w> Walk<'w, '_> {
         let (old, new) = (self.script.dot, self.script.new_dot(assignment)?);
         if new < old {
             let message = format!("the location counter moves backwards in section `{}`", output.name);
-            return Err(Diagnostic::error(message).at(syntax.value.place.clone(), format!("from {old:#x} to {new:#x}")).into());
+            return Err(Diagnostic::error(message)
+                .at(syntax.value.place.clone(), format!("from {old:#x} to {new:#x}"))
+                .into());
         }
         let is_idle = new == self.script.state.outputs[id].address && self.is_idiom_for_no_padding(&syntax.value);
         let placed = &mut self.script.state.outputs[id];
@@ -199,9 +210,7 @@ impl<'w> Walk<'w, '_> {
             }
             _ => false,
         };
-        let is_dot_and_zero = |expression: &Expression, operator| {
-            matches!(&expression.term, Term::Binary(found, pair) if *found == operator && matches!(pair[0].term, Term::Dot) && is(&pair[1], 0))
-        };
+        let is_dot_and_zero = |expression: &Expression, operator| matches!(&expression.term, Term::Binary(found, pair) if *found == operator && matches!(pair[0].term, Term::Dot) && is(&pair[1], 0));
         match &value.term {
             Term::Unary(Unary::AlignDot, operand) => {
                 matches!(&operand.term, Term::Conditional(parts) if is_dot_and_zero(&parts[0], Binary::NotEqual) && is(&parts[2], 1))
@@ -210,7 +219,7 @@ impl<'w> Walk<'w, '_> {
         }
     }
 
-    fn inputs(&mut self, id: OutputId, rule: RuleId, forced_alignment: Option<u8>) -> Result<()> {
+    fn inputs(&mut self, id: OutputId, rule: RuleId, forced_alignment: Option<u8>) {
         let Evaluator { state, objects, dot, .. } = &mut self.script;
         let start = state.outputs[id].address;
         let may_spill = state.settings.spills_between_regions;
@@ -219,10 +228,11 @@ impl<'w> Walk<'w, '_> {
                 continue;
             }
             let section = &mut self.sections[member];
-            if let Some(size) = objects.resize(member, state)? {
+            if let Some(size) = objects.resize(member, state) {
                 section.size = size;
             }
-            let alignment_log2 = if section.is_vacated { 0 } else { forced_alignment.unwrap_or(section.alignment_log2) };
+            let alignment_log2 =
+                if section.is_vacated { 0 } else { forced_alignment.unwrap_or(section.alignment_log2) };
             let address = align_up(*dot, 1 << alignment_log2);
             let end = address.wrapping_add(section.size);
             if may_spill && state.outputs[id].region.is_some_and(|region| !state.regions[region].admits_end(end)) {
@@ -230,13 +240,13 @@ impl<'w> Walk<'w, '_> {
             }
             let placed = &mut state.outputs[id];
             placed.alignment_log2 = placed.alignment_log2.max(alignment_log2);
-            state.positions[member] = Position { offset: address.wrapping_sub(start), output: Some(id), rule: Some(rule) };
+            state.positions[member] =
+                Position { offset: address.wrapping_sub(start), output: Some(id), rule: Some(rule) };
             // Even an empty input's alignment adds padding, unless its section has been dropped.
             if placed.presence != Presence::Dropped || section.size != 0 {
                 *dot = end;
             }
         }
-        Ok(())
     }
 
     /// `padding` is how far alignment moved the run address.
@@ -263,14 +273,19 @@ impl<'w> Walk<'w, '_> {
             && script.state.outputs[id].traits.contains(Traits::ALLOCATED)
             && !(size != 0 && script.dot < precedent.address && script.dot.wrapping_add(size) <= precedent.address)
         {
-            let distance = if output.overlay == OverlayRole::Later { precedent.size } else { address.wrapping_sub(precedent.address) };
+            let distance = if output.overlay == OverlayRole::Later {
+                precedent.size
+            } else {
+                address.wrapping_sub(precedent.address)
+            };
             align_up(precedent.load_address.wrapping_add(distance), 1 << alignment_log2)
         } else {
             address
         };
         let placed = &mut script.state.outputs[id];
         (placed.load_address, placed.has_load_address) = (load_address, true);
-        let is_telling = size != 0 || precedent_address.map_or(load_address != address, |earlier| script.dot >= earlier);
+        let is_telling =
+            size != 0 || precedent_address.map_or(load_address != address, |earlier| script.dot >= earlier);
         let sets_precedent = (placed.traits.occupies_memory() && is_telling) || output.overlay == OverlayRole::First;
         if sets_precedent && output.load_region.is_none() {
             script.state.regions[region].precedent = Some(id);
@@ -281,7 +296,10 @@ impl<'w> Walk<'w, '_> {
     fn advance_regions(&mut self, id: OutputId) {
         let Evaluator { program, state, dot, .. } = &mut self.script;
         let (output, placed) = (&program.outputs[id], &state.outputs[id]);
-        let Some(region) = placed.region.filter(|_| placed.traits.intersects(Traits::ALLOCATED | Traits::LOADED)) else { return };
+        let Some(region) = placed.region.filter(|_| placed.traits.intersects(Traits::ALLOCATED | Traits::LOADED))
+        else {
+            return;
+        };
         let mut advance = |region: RegionId, end: u64, is_load_image: bool| {
             let region = &mut state.regions[region];
             region.cursor = end;

@@ -28,7 +28,9 @@ impl Layout {
         diagnostics.report_all(unplaced.into_iter().map(|id| {
             let section = &inputs.sections[id];
             let (name, file, size) = (section.name.as_bstr(), inputs.files[section.file], units::size(section.size));
-            Diagnostic::error(format!("section `{name}` of {file} ({size}) fits in none of the regions that its rules name"))
+            Diagnostic::error(format!(
+                "section `{name}` of {file} ({size}) fits in none of the regions that its rules name"
+            ))
         }));
     }
 
@@ -49,8 +51,11 @@ impl Layout {
         let message = format!("section `{name}` does not fit in region `{region_name}`: {over} over");
         let label = format!("{}; {} needed", units::size(used.length), units::size(needed));
         let error = Diagnostic::error(message).at(place, label);
-        let mut members: Vec<&InputSection<'_>> =
-            self.outputs_in(region).flat_map(|output| self.inputs_of(output)).map(|member| &inputs.sections[member]).collect();
+        let mut members: Vec<&InputSection<'_>> = self
+            .outputs_in(region)
+            .flat_map(|output| self.inputs_of(output))
+            .map(|member| &inputs.sections[member])
+            .collect();
         members.sort_by_key(|section| Reverse(section.size));
         let describe = |section: &&InputSection<'_>| {
             format!("`{}` {} ({})", section.name.as_bstr(), units::size(section.size), inputs.files[section.file])
@@ -63,7 +68,8 @@ impl Layout {
     pub fn outputs_in(&self, region: RegionId) -> impl Iterator<Item = OutputId> {
         self.present_outputs().filter(move |&id| {
             let placed = &self.state.outputs[id];
-            let is_stored = self.program.outputs[id].load_region == Some(region) && placed.traits.contains(Traits::LOADED);
+            let is_stored =
+                self.program.outputs[id].load_region == Some(region) && placed.traits.contains(Traits::LOADED);
             placed.traits.occupies_memory() && (placed.region == Some(region) || is_stored)
         })
     }
@@ -72,15 +78,19 @@ impl Layout {
     pub fn check_addresses(&self, last_address: u64, diagnostics: &Diagnostics) {
         let placed = |id: OutputId| &self.state.outputs[id];
         let place = |id: OutputId| self.program.outputs[id].syntax.name.place.clone();
-        let mut occupying: Vec<OutputId> = self.present_outputs().filter(|&id| placed(id).traits.occupies_memory()).collect();
+        let mut occupying: Vec<OutputId> =
+            self.present_outputs().filter(|&id| placed(id).traits.occupies_memory()).collect();
         for &id in &occupying {
             let (output, size) = (&self.program.outputs[id], placed(id).size);
             let has_regions = self.program.regions.len() > 1;
             if has_regions && output.syntax.address.is_none() && placed(id).region == Some(RegionId::unbounded()) {
                 let error = Diagnostic::error(format!("no memory region is specified for section `{}`", output.name));
-                diagnostics.report(error.at(place(id), "").note("no region's attributes admit it; name one with `> REGION`"));
+                diagnostics
+                    .report(error.at(place(id), "").note("no region's attributes admit it; name one with `> REGION`"));
             }
-            let wraps = |start: u64| size != 0 && (start & last_address).checked_add(size - 1).is_none_or(|last| last > last_address);
+            let wraps = |start: u64| {
+                size != 0 && (start & last_address).checked_add(size - 1).is_none_or(|last| last > last_address)
+            };
             if wraps(placed(id).address) || wraps(placed(id).load_address) {
                 let message = format!("section `{}` runs past the end of the address space", output.name);
                 diagnostics.report(Diagnostic::error(message).at(place(id), ""));
@@ -96,7 +106,8 @@ impl Layout {
             }
         };
         occupying.sort_by_key(|&id| (placed(id).load_address, placed(id).address));
-        let loaded: Vec<OutputId> = occupying.iter().copied().filter(|&id| placed(id).traits.contains(Traits::LOADED)).collect();
+        let loaded: Vec<OutputId> =
+            occupying.iter().copied().filter(|&id| placed(id).traits.contains(Traits::LOADED)).collect();
         report_overlaps(&loaded, &|id| placed(id).load_address, "load addresses");
         // Two stored sections that run at one address are taken for an overlay, and then run addresses go unchecked.
         if !loaded.windows(2).any(|pair| placed(pair[0]).address == placed(pair[1]).address) {

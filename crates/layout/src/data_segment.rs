@@ -66,10 +66,14 @@ impl Layout {
             (Some(page_size), Some((end, included))) => {
                 let covered = start..end.wrapping_sub(included);
                 let sections = self.present_outputs().rev().map(|id| &self.state.outputs[id]);
-                let sections = sections.filter(|placed| placed.traits.contains(Traits::ALLOCATED) && covered.contains(&placed.address));
+                let sections = sections
+                    .filter(|placed| placed.traits.contains(Traits::ALLOCATED) && covered.contains(&placed.address));
                 // Pack the sections downwards from the page boundary.
                 let boundary = align_up(end, page_size).wrapping_sub(included);
-                Some(sections.fold(boundary, |end, placed| end.wrapping_sub(placed.extent()) & !(placed.alignment() - 1)))
+                Some(
+                    sections
+                        .fold(boundary, |end, placed| end.wrapping_sub(placed.extent()) & !(placed.alignment() - 1)),
+                )
             }
             _ => {
                 let mask = segment.common_page_size.wrapping_sub(1);

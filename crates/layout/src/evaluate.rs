@@ -150,14 +150,17 @@ impl<'p, 's> Evaluator<'p, 's> {
         let is_loading = self.stage == Stage::Loading;
         Ok(match &expression.term {
             Term::Number { value, .. } => Value { offset: *value, base: self.plain() },
-            Term::Dot | Term::Unary(Unary::AlignDot | Unary::Next, _) | Term::SizeOfHeaders if is_loading => return unknown,
+            Term::Dot | Term::Unary(Unary::AlignDot | Unary::Next, _) | Term::SizeOfHeaders if is_loading => {
+                return unknown;
+            }
             Term::Dot => {
                 self.read_dot = true;
                 self.local(self.dot)
             }
             Term::Symbol(name) => self.symbol(name, &expression.place)?.ok_or(Failure::Unknown(expression))?,
             Term::Defined(name) => {
-                let is_assigned_above = self.state.symbols.get(name).is_some_and(|symbol| symbol.walk == self.state.walk);
+                let is_assigned_above =
+                    self.state.symbols.get(name).is_some_and(|symbol| symbol.walk == self.state.walk);
                 Value::number((is_assigned_above || self.objects.symbol(name).is_defined()).into())
             }
             Term::SizeOfHeaders => {
@@ -170,10 +173,17 @@ impl<'p, 's> Evaluator<'p, 's> {
             Term::OfSection(property, name) => return self.section_property(*property, name, expression),
             Term::Origin(name) | Term::Length(name) => {
                 let Some(&id) = self.program.region_ids.get(name) else {
-                    return Err(Failure::Error(error_at(&expression.place, format!("region `{name}` is not declared"))));
+                    return Err(Failure::Error(error_at(
+                        &expression.place,
+                        format!("region `{name}` is not declared"),
+                    )));
                 };
                 let region = &self.state.regions[id];
-                if matches!(expression.term, Term::Origin(_)) { self.local(region.origin) } else { Value::number(region.length) }
+                if matches!(expression.term, Term::Origin(_)) {
+                    self.local(region.origin)
+                } else {
+                    Value::number(region.length)
+                }
             }
             Term::SegmentStart(name, default) => {
                 let value = self.evaluate(default)?;
@@ -214,7 +224,8 @@ impl<'p, 's> Evaluator<'p, 's> {
                 }
                 ObjectSymbol::Absolute(value) => Value::absolute(value),
                 ObjectSymbol::InSection(section, offset) => {
-                    let position = self.state.positions.get(tsugi_base::Id::index(section)).copied().unwrap_or_default();
+                    let position =
+                        self.state.positions.get(tsugi_base::Id::index(section)).copied().unwrap_or_default();
                     match position.output {
                         Some(id) => Value { offset: position.offset.wrapping_add(offset), base: Base::Output(id) },
                         None => {
@@ -231,7 +242,11 @@ impl<'p, 's> Evaluator<'p, 's> {
     fn section_property(&mut self, property: SectionProperty, name: &str, whole: &'p Expression) -> Evaluated<'p> {
         let Some(id) = self.program.output_named(name.as_bytes(), self.state) else {
             let is_measure = matches!(property, SectionProperty::Size | SectionProperty::Alignment);
-            return if is_measure && self.stage < Stage::Final { Ok(Value::number(0)) } else { Err(Failure::Unknown(whole)) };
+            return if is_measure && self.stage < Stage::Final {
+                Ok(Value::number(0))
+            } else {
+                Err(Failure::Unknown(whole))
+            };
         };
         let placed = &self.state.outputs[id];
         match property {

@@ -25,7 +25,12 @@ struct Placer<'p> {
 }
 
 impl Layout {
-    pub fn file_image(&self, mut segments: Vec<Segment>, options: &SegmentOptions, diagnostics: &Diagnostics) -> Result<FileImage> {
+    pub fn file_image(
+        &self,
+        mut segments: Vec<Segment>,
+        options: &SegmentOptions,
+        diagnostics: &Diagnostics,
+    ) -> Result<FileImage> {
         let headers_size = options.file_header_size + segments.len() as u64 * options.program_header_size;
         let offsets = IdVec::filled(None, self.program.outputs.len());
         let mut placer = Placer { layout: self, options, diagnostics, offsets, headers_size, cursor: headers_size };
@@ -35,11 +40,16 @@ impl Layout {
         for id in self.present_outputs() {
             placer.loose_section(id)?;
         }
-        let headers = segments.iter().find(|segment| segment.kind == elf::PT_LOAD && segment.has_program_headers).cloned();
+        let headers =
+            segments.iter().find(|segment| segment.kind == elf::PT_LOAD && segment.has_program_headers).cloned();
         for segment in segments.iter_mut().filter(|segment| segment.kind != elf::PT_LOAD) {
             placer.describe(segment, headers.as_ref())?;
         }
-        Ok(FileImage { segments, offsets: placer.offsets.iter().map(|offset| offset.unwrap_or(0)).collect(), end: placer.cursor })
+        Ok(FileImage {
+            segments,
+            offsets: placer.offsets.iter().map(|offset| offset.unwrap_or(0)).collect(),
+            end: placer.cursor,
+        })
     }
 }
 
@@ -67,7 +77,9 @@ impl Placer<'_> {
             elf::PF_R.0 | write | if placed.traits.contains(Traits::CODE) { elf::PF_X.0 } else { 0 }
         };
         let of_headers = if segment.has_program_headers || segment.has_file_header { elf::PF_R.0 } else { 0 };
-        segment.flags = segment.given_flags.unwrap_or_else(|| self.placed(segment).map(access).fold(of_headers, |all, one| all | one));
+        segment.flags = segment
+            .given_flags
+            .unwrap_or_else(|| self.placed(segment).map(access).fold(of_headers, |all, one| all | one));
     }
 
     fn load_segment(&mut self, segment: &mut Segment) -> Result<()> {
@@ -112,7 +124,8 @@ impl Placer<'_> {
                 self.diagnostics.report(Diagnostic::warning(message).at(name.place.clone(), "").note(remedy));
             }
             segment.memory_size = start.saturating_add(placed.size);
-            self.offsets[id] = Some(segment.offset.saturating_add(if is_stored(placed) { start } else { segment.file_size }));
+            self.offsets[id] =
+                Some(segment.offset.saturating_add(if is_stored(placed) { start } else { segment.file_size }));
             if is_stored(placed) {
                 segment.file_size = segment.memory_size;
                 self.advance_to(segment.offset.saturating_add(segment.file_size), id)?;
@@ -142,8 +155,12 @@ impl Placer<'_> {
         if end > MAX_FILE_SIZE.min(self.options.last_address) {
             let name = &self.layout.program.outputs[id].syntax.name;
             let limit = units::size(MAX_FILE_SIZE.min(self.options.last_address.saturating_add(1)));
-            let message = format!("section `{}` would end {} into the file; the limit is {limit}", name.text, units::size(end));
-            return Err(Diagnostic::error(message).at(name.place.clone(), "").note("a gap inside a section or a segment is stored too").into());
+            let message =
+                format!("section `{}` would end {} into the file; the limit is {limit}", name.text, units::size(end));
+            return Err(Diagnostic::error(message)
+                .at(name.place.clone(), "")
+                .note("a gap inside a section or a segment is stored too")
+                .into());
         }
         self.cursor = self.cursor.max(end);
         Ok(())
@@ -153,11 +170,14 @@ impl Placer<'_> {
     fn describe(&self, segment: &mut Segment, headers: Option<&Segment>) -> Result<()> {
         self.start(segment);
         if segment.kind == elf::PT_PHDR {
-            let Some(load) = headers else { tsugi_base::bail!("there is a PT_PHDR segment, but no PT_LOAD segment covers the program headers") };
+            let Some(load) = headers else {
+                tsugi_base::bail!("there is a PT_PHDR segment, but no PT_LOAD segment covers the program headers")
+            };
             segment.offset = self.options.file_header_size;
             segment.address = load.address.wrapping_add(segment.offset - load.offset);
             segment.load_address = load.load_address.wrapping_add(segment.offset - load.offset);
-            (segment.file_size, segment.memory_size) = (self.headers_size - segment.offset, self.headers_size - segment.offset);
+            (segment.file_size, segment.memory_size) =
+                (self.headers_size - segment.offset, self.headers_size - segment.offset);
             segment.alignment = if self.options.last_address == u64::MAX { 8 } else { 4 };
         } else if segment.kind == elf::PT_GNU_STACK {
             (segment.memory_size, segment.alignment) = (self.options.stack_size, 16);
@@ -167,11 +187,12 @@ impl Placer<'_> {
         for &id in &segment.sections {
             let placed = &self.layout.state.outputs[id];
             if placed.traits.contains(Traits::ALLOCATED) {
-                let start = placed.load_address.checked_sub(segment.load_address).unwrap_or(0);
+                let start = placed.load_address.saturating_sub(segment.load_address);
                 segment.memory_size = start.max(segment.memory_size).wrapping_add(placed.size);
             }
             if is_stored(placed) {
-                segment.file_size = self.offsets[id].unwrap_or(0).wrapping_add(placed.size).wrapping_sub(segment.offset);
+                segment.file_size =
+                    self.offsets[id].unwrap_or(0).wrapping_add(placed.size).wrapping_sub(segment.offset);
             }
         }
         if let (elf::PT_GNU_RELRO, Some(range)) = (segment.kind, self.layout.state.data_segment.relro_range()) {

@@ -13,8 +13,8 @@ use crate::sorting::{self, Entry};
 use crate::state::Presence;
 use crate::statement_list::StatementList;
 use crate::{
-    FileId, InputFile, InputSection, Layout, Match, Matcher, Objects, OrphanHandling, Output, OutputId, Position, RuleId,
-    SectionId, Statement, Step, Traits,
+    FileId, InputFile, InputSection, Layout, Match, Matcher, Objects, OrphanHandling, Output, OutputId, Position,
+    RuleId, SectionId, Statement, Step, Traits,
 };
 
 pub struct Inputs<'i, 'a> {
@@ -93,11 +93,19 @@ impl Layout {
     }
 
     /// The inputs of a section whose `ONLY_IF_RO` or `ONLY_IF_RW` fails go on to their next match.
-    fn disable_by_constraint(&mut self, inputs: &Inputs<'_, '_>, entries: &mut IdVec<RuleId, Vec<Entry>>, orphans: &mut Vec<SectionId>) {
+    fn disable_by_constraint(
+        &mut self,
+        inputs: &Inputs<'_, '_>,
+        entries: &mut IdVec<RuleId, Vec<Entry>>,
+        orphans: &mut Vec<SectionId>,
+    ) {
         let load_order = |id: SectionId| (inputs.sections[id].file, id);
         for (id, output) in self.program.outputs.entries() {
             let Some(constraint) = output.syntax.constraint else { continue };
-            let is_writable = output.rules().flat_map(|rule| &entries[rule]).any(|entry| inputs.sections[entry.0].has(elf::SHF_WRITE));
+            let is_writable = output
+                .rules()
+                .flat_map(|rule| &entries[rule])
+                .any(|entry| inputs.sections[entry.0].has(elf::SHF_WRITE));
             if is_writable == (constraint == Constraint::OnlyIfWritable) {
                 continue;
             }
@@ -106,7 +114,11 @@ impl Layout {
             let mut receivers = Vec::new();
             for (section, _) in freed {
                 let rule_of = |pattern| inputs.matcher.patterns[pattern].rule;
-                match inputs.all_matches(section).into_iter().find(|&pattern| self.program.rules[rule_of(pattern)].output > id) {
+                match inputs
+                    .all_matches(section)
+                    .into_iter()
+                    .find(|&pattern| self.program.rules[rule_of(pattern)].output > id)
+                {
                     Some(pattern) => {
                         entries[rule_of(pattern)].push((section, pattern));
                         receivers.push(rule_of(pattern));
@@ -209,7 +221,8 @@ impl Layout {
     }
 
     fn add_data(&mut self, id: OutputId, objects: &mut dyn Objects) -> Result<()> {
-        let mut traits = adjust(Traits::ALLOCATED | Traits::LOADED | Traits::CONTENTS, self.program.outputs[id].syntax.kind);
+        let mut traits =
+            adjust(Traits::ALLOCATED | Traits::LOADED | Traits::CONTENTS, self.program.outputs[id].syntax.kind);
         traits.set(Traits::LOADED, traits.contains(Traits::LOADED | Traits::ALLOCATED));
         if !self.state.outputs[id].exists() {
             traits |= Traits::READ_ONLY;
@@ -233,13 +246,17 @@ impl Layout {
         for &member in members {
             let section = &inputs.sections[member];
             let traits = adjust(section.traits(), kind);
-            let stays_read_only = traits.contains(Traits::READ_ONLY) && (!placed.has_inputs || placed.traits.contains(Traits::READ_ONLY));
+            let stays_read_only =
+                traits.contains(Traits::READ_ONLY) && (!placed.has_inputs || placed.traits.contains(Traits::READ_ONLY));
             placed.traits |= traits;
             placed.traits.set(Traits::READ_ONLY, stays_read_only);
-            if !placed.has_inputs && matches!(placed.kind, None | Some(elf::SHT_PROGBITS | elf::SHT_NOBITS | elf::SHT_NOTE)) {
+            if !placed.has_inputs
+                && matches!(placed.kind, None | Some(elf::SHT_PROGBITS | elf::SHT_NOBITS | elf::SHT_NOTE))
+            {
                 placed.kind = (placed.traits == section.traits()).then_some(section.kind);
             }
             placed.has_inputs = true;
+            placed.has_linked_inputs |= section.has(elf::SHF_LINK_ORDER);
             placed.alignment_log2 = placed.alignment_log2.max(section.alignment_log2);
             let position = &mut self.state.positions[member];
             if position.rule.is_none() {

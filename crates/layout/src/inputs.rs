@@ -2,7 +2,7 @@
 
 use bstr::ByteSlice;
 use object::elf;
-use tsugi_base::{Result, define_id};
+use tsugi_base::define_id;
 
 use crate::State;
 
@@ -122,7 +122,7 @@ pub trait Objects {
     fn symbol(&self, name: &str) -> ObjectSymbol;
 
     /// Called as the walk reaches a section, just before its position is updated. Relaxation answers with a new size.
-    fn resize(&mut self, _section: SectionId, _state: &State) -> Result<Option<u64>> {
-        Ok(None)
+    fn resize(&mut self, _section: SectionId, _state: &State) -> Option<u64> {
+        None
     }
 }

@@ -66,12 +66,22 @@ impl Matcher {
             let (required_flags, forbidden_flags) = flag_masks(syntax)?;
             for (index, section) in syntax.sections.iter().enumerate() {
                 let excluded = [&syntax.excluded_files[..], &section.excluded_files].concat();
-                let filter = *filter_indexes.entry(FileFilter { file: syntax.file.clone(), excluded }).or_insert_with_key(|filter| {
-                    matcher.filters.push(filter.clone());
-                    matcher.filters.len() - 1
-                });
+                let filter = *filter_indexes
+                    .entry(FileFilter { file: syntax.file.clone(), excluded })
+                    .or_insert_with_key(|filter| {
+                        matcher.filters.push(filter.clone());
+                        matcher.filters.len() - 1
+                    });
                 let (name, keeps) = (section.name.clone(), syntax.keeps);
-                let id = matcher.patterns.push(Pattern { rule, index, name, filter, keeps, required_flags, forbidden_flags });
+                let id = matcher.patterns.push(Pattern {
+                    rule,
+                    index,
+                    name,
+                    filter,
+                    keeps,
+                    required_flags,
+                    forbidden_flags,
+                });
                 let node = matcher.node_for(section.name.prefix());
                 matcher.trie[node].patterns.push(id);
             }
@@ -92,6 +102,11 @@ impl Matcher {
 
     pub fn for_file(&self, file: InputFile<'_>) -> FileMatcher<'_> {
         FileMatcher { matcher: self, passes: self.filters.iter().map(|filter| filter.admits(file)).collect() }
+    }
+
+    /// Whether the rule that takes a section belongs to `/DISCARD/`.
+    pub fn discards(&self, found: Match, program: &Program) -> bool {
+        self.rule_of(found).is_some_and(|rule| program.outputs[program.rules[rule].output].discards())
     }
 
     pub fn rule_of(&self, found: Match) -> Option<RuleId> {
@@ -132,7 +147,10 @@ impl FileMatcher<'_> {
             for &id in &node.patterns {
                 let pattern = &self.matcher.patterns[id];
                 let flags = section.flags & (pattern.required_flags | pattern.forbidden_flags);
-                if self.passes[pattern.filter] && flags == pattern.required_flags && pattern.name.matches_after_prefix(section.name) {
+                if self.passes[pattern.filter]
+                    && flags == pattern.required_flags
+                    && pattern.name.matches_after_prefix(section.name)
+                {
                     visit(id, pattern);
                 }
             }
@@ -145,10 +163,9 @@ impl FileMatcher<'_> {
 impl FileFilter {
     fn admits(&self, file: InputFile<'_>) -> bool {
         // EXCLUDE_FILE also matches a member by its archive's name; a wildcard that selects files does not.
-        let names_archive = |pattern: &FilePattern| {
-            matches!((pattern, file.archive), (FilePattern::Name(name), Some(archive)) if name.matches(archive))
-        };
-        selects(&self.file, file) && !self.excluded.iter().any(|pattern| selects(pattern, file) || names_archive(pattern))
+        let names_archive = |pattern: &FilePattern| matches!((pattern, file.archive), (FilePattern::Name(name), Some(archive)) if name.matches(archive));
+        selects(&self.file, file)
+            && !self.excluded.iter().any(|pattern| selects(pattern, file) || names_archive(pattern))
     }
 }
 

@@ -88,7 +88,8 @@ impl Layout {
             if handling != OrphanHandling::Place && !(section.size == 0 && section.is_synthetic) {
                 let file = inputs.files[section.file];
                 let output = &placer.layout.program.outputs[output].name;
-                let message = format!("orphan section `{}` from {file} is placed in `{output}`", section.name.as_bstr());
+                let message =
+                    format!("orphan section `{}` from {file} is placed in `{output}`", section.name.as_bstr());
                 let severity = if handling == OrphanHandling::Warn { Diagnostic::warning } else { Diagnostic::error };
                 diagnostics.report(severity(message).note("no rule of the script matches it"));
             }
@@ -131,7 +132,8 @@ impl Placer<'_, '_> {
         let placed = |id: OutputId| &self.layout.state.outputs[id];
         let suits = |&id: &OutputId| {
             let differences = placed(id).traits ^ section.traits();
-            let is_alike = !differences.intersects(Traits::ALLOCATED | Traits::LOADED) && placed(id).kind.is_none_or(|kind| kind == section.kind);
+            let is_alike = !differences.intersects(Traits::ALLOCATED | Traits::LOADED)
+                && placed(id).kind.is_none_or(|kind| kind == section.kind);
             placed(id).exists() && (placed(id).traits.is_empty() || is_alike || section.name == b"COMMON")
         };
         candidates.clone().find(suits).or_else(|| candidates.rev().find(|&id| placed(id).presence == Presence::Unused))
@@ -160,7 +162,9 @@ impl Placer<'_, '_> {
         self.layout.grow();
         self.layout.state.outputs[id].region = region;
         let place = match class {
-            Some(class) => self.tails.get(&class).copied().unwrap_or_else(|| self.list.place_after(anchor, self.layout)),
+            Some(class) => {
+                self.tails.get(&class).copied().unwrap_or_else(|| self.list.place_after(anchor, self.layout))
+            }
             None => self.list.last,
         };
         let node = self.list.insert(place, Statement::Output(id));
@@ -175,7 +179,8 @@ impl Placer<'_, '_> {
         }
         let candidates: Vec<Candidate> = self.list.outputs().map(|id| self.candidate(id, kind)).collect();
         if class == Class::Relocations
-            && let Some(other) = candidates.iter().rfind(|other| self.layout.program.outputs[other.id].name.starts_with(b".rel"))
+            && let Some(other) =
+                candidates.iter().rfind(|other| self.layout.program.outputs[other.id].name.starts_with(b".rel"))
         {
             return Some(other.id);
         }
@@ -214,14 +219,19 @@ struct Candidate {
     has_same_type: bool,
 }
 
-fn last_agreeing<'c>(candidates: impl DoubleEndedIterator<Item = &'c Candidate>, traits: Traits, on: Traits) -> Option<OutputId> {
+fn last_agreeing<'c>(
+    candidates: impl DoubleEndedIterator<Item = &'c Candidate>,
+    traits: Traits,
+    on: Traits,
+) -> Option<OutputId> {
     candidates.rev().find(|candidate| !(candidate.traits ^ traits).intersects(on)).map(|candidate| candidate.id)
 }
 
 /// Thread-local sections stay adjacent, with initial values before zeros. The first follows the last loaded section.
 fn thread_local_anchor(candidates: &[Candidate], traits: Traits) -> Option<OutputId> {
     let is_thread_local = |candidate: &&Candidate| candidate.traits.contains(Traits::THREAD_LOCAL | Traits::ALLOCATED);
-    let (ahead, rest) = candidates.split_at(candidates.iter().position(|other| is_thread_local(&other)).unwrap_or(candidates.len()));
+    let (ahead, rest) =
+        candidates.split_at(candidates.iter().position(|other| is_thread_local(&other)).unwrap_or(candidates.len()));
     let may_precede = |other: &&Candidate| other.traits.contains(Traits::LOADED) || !traits.contains(Traits::LOADED);
     let neighbour = rest.iter().take_while(is_thread_local).take_while(may_precede).last();
     neighbour.map(|candidate| candidate.id).or_else(|| last_agreeing(ahead.iter(), IMAGE, IMAGE))
@@ -230,7 +240,9 @@ fn thread_local_anchor(candidates: &[Candidate], traits: Traits) -> Option<Outpu
 /// Debug sections have no class: they go last.
 fn classify(traits: Traits, kind: elf::SectionType) -> Option<Class> {
     Some(match kind {
-        _ if !traits.contains(Traits::ALLOCATED) => return (!traits.contains(Traits::DEBUG)).then_some(Class::Unallocated),
+        _ if !traits.contains(Traits::ALLOCATED) => {
+            return (!traits.contains(Traits::DEBUG)).then_some(Class::Unallocated);
+        }
         elf::SHT_NOTE => Class::Notes,
         _ if traits.contains(Traits::THREAD_LOCAL) => Class::ThreadLocal,
         elf::SHT_NOBITS => Class::Zeros,

@@ -3,7 +3,9 @@
 use bstr::BString;
 use hashbrown::HashMap;
 use tsugi_base::{Diagnostic, Diagnostics, Id, IdVec, Result, define_id};
-use tsugi_script::{Assert, Assignment, Command, Expression, InputRule, Item, Name, OutputSection, ProgramHeader, Region};
+use tsugi_script::{
+    Assert, Assignment, Command, Expression, InputRule, Item, Name, OutputSection, ProgramHeader, Region,
+};
 
 use crate::error_at;
 
@@ -67,7 +69,17 @@ pub struct Output {
 impl Output {
     pub(crate) fn new(name: BString, syntax: OutputSection) -> Self {
         let (region, load_region, anchor, overlay) = (None, None, None, OverlayRole::None);
-        Self { name, syntax, steps: Vec::new(), region, load_region, is_orphan: false, anchor, overlay, dot_after: None }
+        Self {
+            name,
+            syntax,
+            steps: Vec::new(),
+            region,
+            load_region,
+            is_orphan: false,
+            anchor,
+            overlay,
+            dot_after: None,
+        }
     }
 
     pub fn discards(&self) -> bool {
@@ -167,7 +179,10 @@ impl Program {
             return Err(error_at(&region.place, format!("section `{}` has both AT() and a load region", name.text)));
         }
         if let (true, Some(alignment)) = (syntax.aligns_with_input, &syntax.alignment) {
-            return Err(error_at(&alignment.place, format!("section `{}` has both ALIGN and ALIGN_WITH_INPUT", name.text)));
+            return Err(error_at(
+                &alignment.place,
+                format!("section `{}` has both ALIGN and ALIGN_WITH_INPUT", name.text),
+            ));
         }
         let id = OutputId::new(self.outputs.len());
         let steps = std::mem::take(&mut syntax.items).into_iter().map(|item| self.step(item, id)).collect();
@@ -199,7 +214,10 @@ impl Program {
 
     fn region_named(&mut self, name: &str) -> RegionId {
         let regions = &mut self.regions;
-        *self.region_ids.entry_ref(name).or_insert_with(|| regions.push(NamedRegion { name: name.into(), syntax: None }))
+        *self
+            .region_ids
+            .entry_ref(name)
+            .or_insert_with(|| regions.push(NamedRegion { name: name.into(), syntax: None }))
     }
 
     pub(crate) fn used_region(&mut self, name: &Name) -> RegionId {

@@ -70,7 +70,9 @@ impl Layout {
         let count = match self.program.program_headers.len() {
             0 => {
                 let allocated = self.allocated_outputs();
-                2 + self.leading_segments().len() + self.descriptive_segments(&allocated, options).len() + usize::from(self.processor_segment(options).is_some())
+                2 + self.leading_segments().len()
+                    + self.descriptive_segments(&allocated, options).len()
+                    + usize::from(self.processor_segment(options).is_some())
             }
             declared => declared,
         };
@@ -81,12 +83,20 @@ impl Layout {
         let mut segments = if self.program.program_headers.is_empty() {
             let mut allocated = self.allocated_outputs();
             self.sort_by_load_address(&mut allocated);
-            [self.leading_segments(), self.load_segments(&allocated, options), self.descriptive_segments(&allocated, options)].concat()
+            [
+                self.leading_segments(),
+                self.load_segments(&allocated, options),
+                self.descriptive_segments(&allocated, options),
+            ]
+            .concat()
         } else {
             self.declared_segments(objects)?
         };
-        if let Some(extra) = self.processor_segment(options).filter(|extra| segments.iter().all(|segment| segment.kind != extra.kind)) {
-            let leading = segments.iter().take_while(|segment| matches!(segment.kind, elf::PT_PHDR | elf::PT_INTERP)).count();
+        if let Some(extra) =
+            self.processor_segment(options).filter(|extra| segments.iter().all(|segment| segment.kind != extra.kind))
+        {
+            let leading =
+                segments.iter().take_while(|segment| matches!(segment.kind, elf::PT_PHDR | elf::PT_INTERP)).count();
             segments.insert(leading, extra);
         }
         Ok(segments)
@@ -106,12 +116,16 @@ impl Layout {
     }
 
     fn loaded_named(&self, name: &str) -> Option<OutputId> {
-        self.present_output_named(name).filter(|&id| self.state.outputs[id].traits.contains(Traits::LOADED) && self.state.outputs[id].size != 0)
+        self.present_output_named(name)
+            .filter(|&id| self.state.outputs[id].traits.contains(Traits::LOADED) && self.state.outputs[id].size != 0)
     }
 
     fn leading_segments(&self) -> Vec<Segment> {
         let Some(interpreter) = self.loaded_named(".interp") else { return Vec::new() };
-        vec![Segment { has_program_headers: true, ..Segment::new(elf::PT_PHDR, Vec::new()) }, Segment::new(elf::PT_INTERP, vec![interpreter])]
+        vec![
+            Segment { has_program_headers: true, ..Segment::new(elf::PT_PHDR, Vec::new()) },
+            Segment::new(elf::PT_INTERP, vec![interpreter]),
+        ]
     }
 
     fn processor_segment(&self, options: &SegmentOptions) -> Option<Segment> {
@@ -141,7 +155,8 @@ impl Layout {
                 if options.is_paged && end.wrapping_sub(1) / page_size == next.load_address / page_size {
                     return true;
                 }
-                let skips_a_page = align_up(end, page_size).checked_add(page_size).is_some_and(|limit| limit <= next.load_address);
+                let skips_a_page =
+                    align_up(end, page_size).checked_add(page_size).is_some_and(|limit| limit <= next.load_address);
                 let changes_access = (options.separates_code && has_code != is_code) || (is_writable && !has_writable);
                 !(skips_a_page || (!is_stored(last) && is_stored(next)) || (options.is_paged && changes_access))
             });
@@ -164,11 +179,19 @@ impl Layout {
         let (page_size, size) = (self.state.settings.max_page_size, self.state.headers_size);
         let start = first.load_address & options.last_address;
         let is_asked_for = self.state.uses_headers_size || start % page_size >= size % page_size;
-        let Some(mut page) = start.checked_sub(size).filter(|_| is_asked_for).map(|below| below / page_size * page_size) else { return };
+        let Some(mut page) =
+            start.checked_sub(size).filter(|_| is_asked_for).map(|below| below / page_size * page_size)
+        else {
+            return;
+        };
         let shares_page = (page + size - 1) / page_size == start / page_size;
         if options.separates_code && first.traits.contains(Traits::CODE) && !(shares_page && page < page_size) {
             page -= if shares_page { page_size } else { 0 };
-            let alone = Segment { given_address: Some(page), given_load_address: Some(page), ..Segment::new(elf::PT_LOAD, Vec::new()) };
+            let alone = Segment {
+                given_address: Some(page),
+                given_load_address: Some(page),
+                ..Segment::new(elf::PT_LOAD, Vec::new())
+            };
             segments.insert(0, alone);
         }
         (segments[0].has_file_header, segments[0].has_program_headers) = (true, true);
@@ -180,20 +203,29 @@ impl Layout {
         let sole = |kind, section: Option<OutputId>| section.map(|section| Segment::new(kind, vec![section]));
         let mut segments = Vec::from_iter(sole(elf::PT_DYNAMIC, self.loaded_named(".dynamic")));
         let is_note = |id: &OutputId| placed(id).section_type() == elf::SHT_NOTE;
-        let runs = sections.chunk_by(|a, b| is_note(a) && is_note(b) && placed(a).alignment_log2 == placed(b).alignment_log2);
+        let runs =
+            sections.chunk_by(|a, b| is_note(a) && is_note(b) && placed(a).alignment_log2 == placed(b).alignment_log2);
         segments.extend(runs.filter(|run| is_note(&run[0])).map(|run| Segment::new(elf::PT_NOTE, run.to_vec())));
-        let template: Vec<OutputId> = sections.iter().filter(|id| placed(id).traits.contains(Traits::THREAD_LOCAL)).copied().collect();
+        let template: Vec<OutputId> =
+            sections.iter().filter(|id| placed(id).traits.contains(Traits::THREAD_LOCAL)).copied().collect();
         if !template.is_empty() {
             segments.push(Segment { given_flags: Some(elf::PF_R.0), ..Segment::new(elf::PT_TLS, template) });
         }
         segments.extend(sole(elf::PT_GNU_PROPERTY, self.loaded_named(".note.gnu.property")));
-        segments.extend(sole(elf::PT_GNU_EH_FRAME, options.unwind_index.filter(|id| placed(id).traits.contains(Traits::LOADED))));
+        segments.extend(sole(
+            elf::PT_GNU_EH_FRAME,
+            options.unwind_index.filter(|id| placed(id).traits.contains(Traits::LOADED)),
+        ));
         if let Some(is_executable) = options.executable_stack {
             let flags = elf::PF_R.0 | elf::PF_W.0 | if is_executable { elf::PF_X.0 } else { 0 };
             segments.push(Segment { given_flags: Some(flags), ..Segment::new(elf::PT_GNU_STACK, Vec::new()) });
         }
         if let Some(range) = self.state.data_segment.relro_range() {
-            let covered: Vec<OutputId> = sections.iter().filter(|id| placed(id).extent() != 0 && range.contains(&placed(id).address)).copied().collect();
+            let covered: Vec<OutputId> = sections
+                .iter()
+                .filter(|id| placed(id).extent() != 0 && range.contains(&placed(id).address))
+                .copied()
+                .collect();
             if !covered.is_empty() {
                 segments.push(Segment { given_flags: Some(elf::PF_R.0), ..Segment::new(elf::PT_GNU_RELRO, covered) });
             }
@@ -228,12 +260,19 @@ impl Layout {
                 continue;
             }
             for name in names.into_iter().flatten().filter(|name| name.text != "NONE") {
-                let Some(index) = self.program.program_headers.iter().position(|header| header.name.text == name.text) else {
-                    let message = format!("section `{}` is assigned to `{}`, which PHDRS does not declare", self.program.outputs[id].name, name.text);
+                let Some(index) = self.program.program_headers.iter().position(|header| header.name.text == name.text)
+                else {
+                    let message = format!(
+                        "section `{}` is assigned to `{}`, which PHDRS does not declare",
+                        self.program.outputs[id].name, name.text
+                    );
                     return Err(error_at(&name.place, message));
                 };
                 let kind = segments[index].kind;
-                if placed.is_present() && (is_allocated || kind != elf::PT_LOAD) && !(inherits && kind == elf::PT_INTERP) {
+                if placed.is_present()
+                    && (is_allocated || kind != elf::PT_LOAD)
+                    && !(inherits && kind == elf::PT_INTERP)
+                {
                     segments[index].sections.push(id);
                 }
             }

@@ -15,8 +15,10 @@ pub(crate) type Entry = (SectionId, PatternId);
 
 /// `default` is what `--sort-section` asks for.
 pub(crate) fn sort(entries: &mut Vec<Entry>, rule: &InputRule, default: Sort, inputs: &Inputs<'_, '_>) {
-    let sorts: Vec<Sort> = rule.sections.iter().map(|pattern| with_default(pattern.sort, pattern.name.text(), default)).collect();
-    let sort_of = |entry: &Entry| Some(sorts[inputs.matcher.patterns[entry.1].index]).filter(|&sort| sort != Sort::Never);
+    let sorts: Vec<Sort> =
+        rule.sections.iter().map(|pattern| with_default(pattern.sort, pattern.name.text(), default)).collect();
+    let sort_of =
+        |entry: &Entry| Some(sorts[inputs.matcher.patterns[entry.1].index]).filter(|&sort| sort != Sort::Never);
     let section = |entry: &Entry| &inputs.sections[entry.0];
     let file_key = |entry: &Entry| {
         let file = inputs.files[section(entry).file];

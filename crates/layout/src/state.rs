@@ -90,6 +90,8 @@ pub struct Placed {
     /// The region that it was placed in, which may have been chosen by attributes.
     pub region: Option<RegionId>,
     pub(crate) has_inputs: bool,
+    /// Some input has `SHF_LINK_ORDER`.
+    pub has_linked_inputs: bool,
     /// Whether the current walk has reached it. Until then its addresses are unknown and its size is the last walk's.
     pub(crate) has_address: bool,
     pub(crate) has_load_address: bool,
@@ -189,7 +191,8 @@ impl State {
 impl Layout {
     pub fn new(program: Program, settings: Settings) -> Self {
         let regions = IdVec::filled(RegionUse::new(0, u64::MAX), program.regions.len());
-        let mut layout = Self { program, members: IdVec::default(), state: State { settings, regions, ..State::default() } };
+        let mut layout =
+            Self { program, members: IdVec::default(), state: State { settings, regions, ..State::default() } };
         layout.grow();
         layout
     }

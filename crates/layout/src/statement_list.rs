@@ -34,15 +34,25 @@ impl StatementList {
         }
         // A fragment whose anchor lies in another fragment waits for that one.
         while !fragments.is_empty() {
-            let anchor_of = |name: &str| layout.program.output_named(name.as_bytes(), &layout.state).filter(|id| list.node_of.contains_key(id));
-            let ready = fragments.iter().enumerate().find_map(|(index, fragment)| Some((index, anchor_of(&fragment.2.text)?)));
+            let anchor_of = |name: &str| {
+                layout.program.output_named(name.as_bytes(), &layout.state).filter(|id| list.node_of.contains_key(id))
+            };
+            let ready =
+                fragments.iter().enumerate().find_map(|(index, fragment)| Some((index, anchor_of(&fragment.2.text)?)));
             let Some((index, anchor)) = ready else {
                 let name = &fragments[0].2;
-                return Err(error_at(&name.place, format!("INSERT finds no section `{}` in the statements after it", name.text)));
+                return Err(error_at(
+                    &name.place,
+                    format!("INSERT finds no section `{}` in the statements after it", name.text),
+                ));
             };
             let (statements, before, _) = fragments.remove(index);
             let is_enabled = |id: &OutputId| layout.state.outputs[*id].presence != Presence::Disabled;
-            let previous = if before { list.outputs().take_while(|&id| id != anchor).filter(is_enabled).last() } else { Some(anchor) };
+            let previous = if before {
+                list.outputs().take_while(|&id| id != anchor).filter(is_enabled).last()
+            } else {
+                Some(anchor)
+            };
             let place = list.place_after(previous, layout);
             statements.into_iter().fold(place, |place, statement| list.insert(place, statement));
         }
@@ -68,7 +78,8 @@ impl StatementList {
     }
 
     pub fn outputs(&self) -> impl Iterator<Item = OutputId> {
-        self.following(Self::START).filter_map(|(_, statement)| if let Statement::Output(id) = statement { Some(*id) } else { None })
+        self.following(Self::START)
+            .filter_map(|(_, statement)| if let Statement::Output(id) = statement { Some(*id) } else { None })
     }
 
     /// Where something goes that follows a section, or that comes first. Assignments after the section belong to it,

@@ -51,6 +51,10 @@ impl State {
         let symbol = ScriptSymbol { value, walk: 0, assignment: None, reads, is_hidden: true, is_from_dot: true };
         self.symbols.insert(name.to_owned(), symbol);
     }
+
+    pub fn undefine(&mut self, name: &str) {
+        self.symbols.remove(name);
+    }
 }
 
 impl ScriptSymbol {
@@ -78,7 +82,8 @@ impl<'p> Evaluator<'p, '_> {
         let value = self.try_value(&assignment.value, Stage::Final)?;
         let previous = self.state.symbols.get(name);
         // The script is walked many times, so `x = x + 1` may run only where x starts afresh in each walk.
-        let is_fresh = previous.is_some_and(|symbol| symbol.walk == self.state.walk && symbol.value.base == Base::Absolute);
+        let is_fresh =
+            previous.is_some_and(|symbol| symbol.walk == self.state.walk && symbol.value.base == Base::Absolute);
         if self.stage != Stage::Final && !is_fresh && self.reads.contains(&name) {
             return Ok(false);
         }
@@ -157,9 +162,9 @@ impl<'p> Evaluator<'p, '_> {
                 Step::Assign(id) => self.assign_symbol(*id).map(|_| None)?,
                 Step::Assert(assert) => self.check(assert).map(|()| None)?,
                 Step::Inputs(_) => None,
-                Step::Data { size, value } => {
-                    self.try_address(value, self.dot, Stage::Final)?.map(|value| value.to_le_bytes()[..usize::from(*size)].into())
-                }
+                Step::Data { size, value } => self
+                    .try_address(value, self.dot, Stage::Final)?
+                    .map(|value| value.to_le_bytes()[..usize::from(*size)].into()),
                 Step::Fill(fill) => self.fill_pattern(fill)?,
             };
             if let (Some(bytes), Some(result)) = (bytes, self.state.outputs[id].steps.get_mut(index)) {
@@ -188,7 +193,9 @@ impl<'p> Evaluator<'p, '_> {
     /// A bare hexadecimal number gives as many bytes as it has digits for. Anything else gives four, high byte first.
     fn fill_pattern(&mut self, fill: &'p Expression) -> Result<Option<Vec<u8>>> {
         if let Term::Number { digits: Some(digits), .. } = &fill.term {
-            let value_of = |pair: &[u8]| pair.iter().fold(0, |byte, &digit| byte * 16 + char::from(digit).to_digit(16).unwrap_or(0));
+            let value_of = |pair: &[u8]| {
+                pair.iter().fold(0, |byte, &digit| byte * 16 + char::from(digit).to_digit(16).unwrap_or(0))
+            };
             return Ok(Some(digits.as_bytes().rchunks(2).rev().map(|pair| value_of(pair) as u8).collect()));
         }
         Ok(self.try_address(fill, 0, Stage::Final)?.map(|value| (value as u32).to_be_bytes().into()))

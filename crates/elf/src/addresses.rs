@@ -1,0 +1,224 @@
+//! From a symbol to its address, at any stage of the layout.
+
+use object::elf;
+use rayon::prelude::*;
+use tsugi_base::{Id, IdVec};
+use tsugi_layout::{FileId, ObjectSymbol, Objects, ScriptSymbol, SectionId, State};
+
+use crate::edits::{Edit, Edits};
+use crate::resolve::{State as Strength, SymbolId, Symbols};
+use crate::sections::{Definition, Inputs, Place};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Status {
+    /// In a section, or computed from one.
+    Placed,
+    Absolute,
+    #[default]
+    Undefined,
+    WeakUndefined,
+    /// Its section is not in the output.
+    Dropped,
+}
+
+/// A symbol as a relocation sees it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Value {
+    /// Even, for a Thumb function.
+    pub address: u64,
+    pub status: Status,
+    pub kind: elf::SymbolType,
+    pub is_thumb: bool,
+    /// A script gives its value.
+    pub is_scripted: bool,
+    /// The dynamic loader may find its definition in another module.
+    pub is_dynamic: bool,
+}
+
+impl Value {
+    /// The address as code uses it: odd for a Thumb function.
+    pub fn pointer(&self) -> u64 {
+        self.address | u64::from(self.is_thumb)
+    }
+
+    pub fn is_defined(&self) -> bool {
+        matches!(self.status, Status::Placed | Status::Absolute)
+    }
+
+    pub fn is_missing(&self) -> bool {
+        matches!(self.status, Status::Undefined | Status::WeakUndefined) && !self.is_dynamic
+    }
+}
+
+/// A symbol of any binding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum SymbolKey {
+    Local(FileId, u32),
+    Global(SymbolId),
+}
+
+impl Inputs {
+    #[inline]
+    pub fn key(&self, file: FileId, symbol: u32) -> SymbolKey {
+        self.files[file].global(symbol).map_or(SymbolKey::Local(file, symbol), SymbolKey::Global)
+    }
+
+    pub fn size_of(&self, key: SymbolKey) -> u64 {
+        match key {
+            SymbolKey::Local(file, index) => self.files[file].object.symbol(index).size,
+            SymbolKey::Global(id) => self.entry_of(id).size,
+        }
+    }
+
+    pub fn name_of(&self, key: SymbolKey) -> &'static [u8] {
+        match key {
+            SymbolKey::Local(file, index) => self.files[file].object.name_of(index),
+            SymbolKey::Global(id) => self.symbols.names.text(id),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Addresses<'a> {
+    pub inputs: &'a Inputs,
+    pub edits: &'a Edits,
+    pub state: &'a State,
+    /// Every global's value, once the layout is final. Empty until then.
+    pub finals: &'a [Value],
+}
+
+impl Addresses<'_> {
+    #[inline]
+    pub fn of_offset(&self, section: SectionId, offset: u64) -> Option<u64> {
+        let (section, offset) = self.edits.locate(section, offset);
+        Some(self.state.address_of(section)?.wrapping_add(offset))
+    }
+
+    #[inline]
+    pub fn of_definition(&self, definition: Definition) -> Value {
+        let (address, status) = match definition.place {
+            Place::Section(section) => self
+                .of_offset(section, definition.value)
+                .map_or((0, Status::Dropped), |address| (address, Status::Placed)),
+            Place::Absolute => (definition.value, Status::Absolute),
+            Place::Undefined => (0, Status::Undefined),
+            Place::Dropped => (0, Status::Dropped),
+        };
+        Value { address, status, kind: definition.kind, is_thumb: definition.is_thumb, ..Value::default() }
+    }
+
+    #[inline]
+    pub fn of_global(&self, id: SymbolId) -> Value {
+        self.finals.get(id.index()).copied().unwrap_or_else(|| self.compute_global(id))
+    }
+
+    #[inline]
+    pub fn script_symbol(&self, id: SymbolId) -> Option<&ScriptSymbol> {
+        let symbols = &self.inputs.symbols;
+        symbols.resolutions[id]
+            .is_scripted
+            .then(|| self.state.script_symbol(str::from_utf8(symbols.names.text(id)).ok()?))?
+    }
+
+    fn compute_global(&self, id: SymbolId) -> Value {
+        let resolution = self.inputs.symbols.resolutions[id];
+        if let Some(symbol) = self.script_symbol(id) {
+            let model = self.inputs.definitions[self.model_of(id)];
+            let status = if symbol.is_address() { Status::Placed } else { Status::Absolute };
+            return Value {
+                address: self.state.value_of(symbol),
+                status,
+                kind: model.kind,
+                is_thumb: model.is_thumb,
+                is_scripted: true,
+                is_dynamic: false,
+            };
+        }
+        let value = self.of_definition(self.inputs.definitions[id]);
+        if resolution.state == Strength::WeakUndefined {
+            Value { status: Status::WeakUndefined, ..value }
+        } else {
+            value
+        }
+    }
+
+    /// A script's symbol that is computed from just one other takes that one's type, and so its Thumb bit.
+    pub fn model_of(&self, id: SymbolId) -> SymbolId {
+        /// A longer chain of aliases can only be a cycle.
+        const MAX_CHAIN: usize = 64;
+        let symbols = &self.inputs.symbols;
+        let source = |&id: &SymbolId| match &self.script_symbol(id)?.reads[..] {
+            [only] => symbols.find(only).filter(|&source| source != id),
+            _ => None,
+        };
+        std::iter::successors(Some(id), source).take(MAX_CHAIN).last().unwrap_or(id)
+    }
+
+    pub fn of_name(&self, name: &str) -> Option<Value> {
+        Some(self.of_global(self.inputs.symbols.find(name)?)).filter(Value::is_defined)
+    }
+
+    /// What a relocation refers to. The addend is not added, but it selects the piece of a merged section.
+    #[inline(always)]
+    pub fn target(&self, file: FileId, symbol: u32, addend: i64) -> Value {
+        let owner = &self.inputs.files[file];
+        if let Some(id) = owner.global(symbol) {
+            return self.of_global(id);
+        }
+        let mut definition = self.inputs.definition_in(file, &owner.object.symbol(symbol));
+        match definition.place {
+            Place::Section(section)
+                if definition.kind == elf::STT_SECTION && matches!(self.edits.get(section), Some(Edit::Merged(_))) =>
+            {
+                definition.value = definition.value.wrapping_add_signed(addend);
+                let value = self.of_definition(definition);
+                Value { address: value.address.wrapping_sub(addend as u64), ..value }
+            }
+            _ => self.of_definition(definition),
+        }
+    }
+
+    pub fn of_key(&self, key: SymbolKey, addend: i64) -> Value {
+        match key {
+            SymbolKey::Local(file, index) => self.target(file, index, addend),
+            SymbolKey::Global(id) => self.of_global(id),
+        }
+    }
+
+    /// What a call to a symbol reaches.
+    #[inline]
+    pub fn callee(&self, key: SymbolKey, addend: i64) -> Value {
+        self.of_key(key, addend)
+    }
+
+    pub fn all_globals(&self) -> Vec<Value> {
+        (0..self.inputs.definitions.len())
+            .into_par_iter()
+            .with_min_len(1024)
+            .map(|index| self.compute_global(SymbolId::new(index)))
+            .collect()
+    }
+}
+
+/// What scripts see of the objects' symbols.
+pub struct ScriptView<'v> {
+    pub symbols: &'v Symbols,
+    pub definitions: &'v IdVec<SymbolId, Definition>,
+    pub edits: &'v Edits,
+}
+
+impl Objects for ScriptView<'_> {
+    fn symbol(&self, name: &str) -> ObjectSymbol {
+        let Some(id) = self.symbols.find(name) else { return ObjectSymbol::Unmentioned };
+        let definition = self.definitions[id];
+        match definition.place {
+            Place::Undefined if self.symbols.resolutions[id].state == Strength::Unseen => ObjectSymbol::Unmentioned,
+            Place::Undefined => ObjectSymbol::Wanted,
+            Place::Absolute | Place::Dropped => ObjectSymbol::Absolute(definition.value),
+            Place::Section(section) => {
+                let (section, offset) = self.edits.locate(section, definition.value);
+                ObjectSymbol::InSection(section, offset)
+            }
+        }
+    }
+}

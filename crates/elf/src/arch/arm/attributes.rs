@@ -1,0 +1,167 @@
+//! `.ARM.attributes`: whether the objects' ABIs agree, and which instructions the linker itself may use.
+
+use hashbrown::HashMap;
+use tsugi_base::{Diagnostic, Diagnostics, Result};
+use tsugi_layout::FileId;
+
+use crate::arch::attributes::{Attributes, Vendor};
+use crate::options::Options;
+use crate::sections::Inputs;
+
+const VENDOR: Vendor =
+    Vendor { name: b"aeabi", is_text: |tag| matches!(tag, 4 | 5) || (tag > 32 && tag % 2 == 1), double_tag: Some(32) };
+
+const CPU_NAME: u64 = 5;
+const ARCHITECTURE: u64 = 6;
+const PROFILE: u64 = 7;
+const THUMB_USE: u64 = 9;
+const FLOAT_UNIT: u64 = 10;
+const WCHAR_SIZE: u64 = 18;
+const FLOAT_MODEL: u64 = 23;
+const ALIGNMENT_PRESERVED: u64 = 25;
+const ENUM_SIZE: u64 = 26;
+const FLOAT_ARGUMENTS: u64 = 28;
+/// These say how one object was optimised, which is no fact about the whole.
+const GOALS: [u64; 2] = [30, 31];
+
+const V4T: u64 = 2;
+const V6KZ: u64 = 7;
+const V6T2: u64 = 8;
+const V6K: u64 = 9;
+const V7: u64 = 10;
+const V6_M: u64 = 11;
+const V6S_M: u64 = 12;
+const V7E_M: u64 = 13;
+const V8_M_BASELINE: u64 = 16;
+const V8_M_MAINLINE: u64 = 17;
+const V8_1_M: u64 = 21;
+
+/// What the core that runs all the objects can do.
+pub struct Core {
+    pub has_blx: bool,
+    pub is_thumb_only: bool,
+    pub has_thumb2: bool,
+    /// `BL` in Thumb reaches 16 MiB, not 4.
+    pub has_long_calls: bool,
+    pub has_movw: bool,
+    pub has_arm_nop: bool,
+    pub has_security: bool,
+    pub passes_floats_in_registers: bool,
+    pub needs_relative_veneers: bool,
+}
+
+pub fn merge(inputs: &Inputs, options: &Options, diagnostics: &Diagnostics) -> Result<(Core, Vec<u8>)> {
+    let all = VENDOR.read_all(inputs)?;
+    if !options.allows_mismatch {
+        check_agreement(&all, inputs, options, diagnostics);
+    }
+    let mut merged = all.first().map(|(_, first)| first.clone()).unwrap_or_default();
+    for (_, next) in all.iter().skip(1) {
+        combine(&mut merged, next);
+    }
+    let architecture = merged.number(ARCHITECTURE);
+    let is_baseline = matches!(architecture, V6_M | V6S_M | V8_M_BASELINE);
+    let is_after_thumb2 = architecture == V6T2 || architecture >= V7;
+    let has_thumb2 =
+        if merged.number(THUMB_USE) < 3 { merged.number(THUMB_USE) == 2 } else { is_after_thumb2 && !is_baseline };
+    let core = Core {
+        // An erratum of the ARM1176 rules BLX out on the architectures that it may be running.
+        has_blx: is_after_thumb2 || (options.arm.uses_blx && architecture > V4T),
+        is_thumb_only: match merged.number(PROFILE) {
+            0 => is_baseline || matches!(architecture, V7E_M | V8_M_MAINLINE | V8_1_M),
+            profile => profile == b'M'.into(),
+        },
+        has_thumb2,
+        has_long_calls: is_after_thumb2,
+        has_movw: has_thumb2 || architecture == V8_M_BASELINE,
+        has_arm_nop: architecture == V6K || is_after_thumb2,
+        has_security: architecture >= V8_M_BASELINE && merged.number(PROFILE) == b'M'.into(),
+        passes_floats_in_registers: merged.number(FLOAT_ARGUMENTS) == 1,
+        needs_relative_veneers: options.arm.has_pic_veneers || inputs.linkage.is_position_independent,
+    };
+    Ok((core, VENDOR.encode(&merged)))
+}
+
+/// How an object passes floating-point arguments, unless it has none or suits every convention.
+fn float_convention(attributes: &Attributes) -> Option<u64> {
+    Some(attributes.number(FLOAT_ARGUMENTS))
+        .filter(|&convention| convention != 3 && attributes.number(FLOAT_MODEL) != 0)
+}
+
+fn check_agreement(all: &[(FileId, Attributes)], inputs: &Inputs, options: &Options, diagnostics: &Diagnostics) {
+    let mut firsts: HashMap<u64, (FileId, String)> = HashMap::new();
+    for (file, attributes) in all {
+        let floats = float_convention(attributes).map(|convention| match convention {
+            1 => "passes floats in VFP registers (-mfloat-abi=hard)".to_owned(),
+            _ => "passes floats in integer registers (-mfloat-abi=soft or softfp)".to_owned(),
+        });
+        let profile = u8::try_from(attributes.number(PROFILE)).ok().filter(|profile| b"ARM".contains(profile));
+        let wchar =
+            Some(attributes.number(WCHAR_SIZE)).filter(|&size| size != 0 && !options.arm.allows_wchar_size_mismatch);
+        let enums = Some(attributes.number(ENUM_SIZE))
+            .filter(|style| matches!(style, 1 | 2) && !options.arm.allows_enum_size_mismatch);
+        let claims = [
+            (FLOAT_ARGUMENTS, floats, true),
+            (PROFILE, profile.map(|profile| format!("is for the {} profile", char::from(profile))), true),
+            (WCHAR_SIZE, wchar.map(|size| format!("has a {size}-byte wchar_t")), false),
+            (
+                ENUM_SIZE,
+                enums.map(|style| if style == 1 { "has variable-size enums" } else { "has 32-bit enums" }.to_owned()),
+                false,
+            ),
+        ];
+        for (tag, claim, is_fatal) in claims {
+            let Some(claim) = claim else { continue };
+            let (first, expected) = firsts.entry(tag).or_insert((*file, claim.clone()));
+            if claim != *expected {
+                let severity = if is_fatal { Diagnostic::error } else { Diagnostic::warning };
+                diagnostics.report(severity(format!(
+                    "{} {claim}, but {} {expected}",
+                    inputs.origins[*file], inputs.origins[*first]
+                )));
+            }
+        }
+    }
+}
+
+fn combine(merged: &mut Attributes, next: &Attributes) {
+    let old = merged.clone();
+    for &tag in old.numbers.keys().chain(next.numbers.keys()) {
+        let (a, b) = (old.number(tag), next.number(tag));
+        let value = match tag {
+            ARCHITECTURE => common_architecture(a, b),
+            FLOAT_UNIT => common_float_unit(a, b),
+            FLOAT_ARGUMENTS => float_convention(&old).or(float_convention(next)).unwrap_or(b),
+            // `S` means either of A and R.
+            PROFILE | WCHAR_SIZE | ENUM_SIZE if a != 0 && a != b'S'.into() => a,
+            PROFILE if b != 0 => b,
+            ALIGNMENT_PRESERVED => a.min(b),
+            _ if GOALS.contains(&tag) => a,
+            _ => a.max(b),
+        };
+        merged.numbers.insert(tag, value);
+    }
+    if merged.number(ARCHITECTURE) != old.number(ARCHITECTURE) {
+        merged.texts.remove(&CPU_NAME);
+        let name = next.texts.get(&CPU_NAME).filter(|_| merged.number(ARCHITECTURE) == next.number(ARCHITECTURE));
+        merged.texts.extend(name.map(|name| (CPU_NAME, name.clone())));
+    }
+}
+
+/// The numbers mostly grow with what an architecture includes. These are the exceptions.
+fn common_architecture(a: u64, b: u64) -> u64 {
+    match (a.min(b), a.max(b)) {
+        (V6KZ, V6T2) | (V6T2, V6K) | (V6T2 | V7, V6_M | V6S_M) => V7,
+        (V6KZ, V6K | V6_M | V6S_M) => V6KZ,
+        (V4T..=V6K, V6_M | V6S_M) => V6K,
+        (V7 | V7E_M, V8_M_BASELINE) => V8_M_MAINLINE,
+        (_, later) => later,
+    }
+}
+
+/// The later version, with the larger register file.
+fn common_float_unit(a: u64, b: u64) -> u64 {
+    const UNITS: [(u8, u8); 9] = [(0, 0), (1, 16), (2, 16), (3, 32), (3, 16), (4, 32), (4, 16), (8, 32), (8, 16)];
+    let both = UNITS.get(a as usize).zip(UNITS.get(b as usize)).map(|(a, b)| (a.0.max(b.0), a.1.max(b.1)));
+    UNITS.iter().position(|&unit| Some(unit) == both).map_or(a.max(b), |index| index as u64)
+}

@@ -1,0 +1,175 @@
+//! 32-bit Arm, in the A, R and M profiles.
+//!
+//! There are two instruction sets, Arm and Thumb, and the low bit of a function's address tells which it is in. A call
+//! to the other set becomes `BLX` where the core has it; otherwise, like a call that is too far, it goes through a
+//! veneer. Addends lie in the instructions, not in the relocations.
+
+mod attributes;
+mod branches;
+mod cmse;
+mod exidx;
+mod relocate;
+
+use hashbrown::HashMap;
+use object::elf::{self, RelocationType};
+use tsugi_base::{Diagnostics, Result};
+use tsugi_layout::{InputSection, Matcher, Program, SectionId};
+
+use super::Cpu;
+use super::veneers::{Pools, code_section};
+use crate::addresses::Addresses;
+use crate::got::{Shape, Slot};
+use crate::lay_out::Placement;
+use crate::options::{Options, Target2};
+use crate::relocate::Relocator;
+use crate::resolve::SymbolId;
+use crate::scan::{Scanner, Use};
+use crate::sections::{Body, Inputs};
+use crate::write::{Image, OwnSymbol};
+use attributes::Core;
+
+pub struct Arm {
+    core: Core,
+    attributes: Vec<u8>,
+    /// What `R_ARM_TARGET1` and `R_ARM_TARGET2` stand for on this platform.
+    platform_types: [RelocationType; 2],
+    pools: Pools<branches::Kind>,
+    gateways: cmse::Gateways,
+    /// The index sections that get a closing entry, each with the code whose end it marks.
+    closing_entries: HashMap<SectionId, SectionId>,
+}
+
+impl Arm {
+    pub fn new(inputs: &Inputs, options: &Options, diagnostics: &Diagnostics) -> Result<Self> {
+        let (core, attributes) = attributes::merge(inputs, options, diagnostics)?;
+        let first = if options.arm.target1_is_relative { elf::R_ARM_REL32 } else { elf::R_ARM_ABS32 };
+        let second = match options.arm.target2.unwrap_or(if inputs.target.is_linux {
+            Target2::GotRelative
+        } else {
+            Target2::Relative
+        }) {
+            Target2::Relative => elf::R_ARM_REL32,
+            Target2::Absolute => elf::R_ARM_ABS32,
+            Target2::GotRelative => elf::R_ARM_GOT_PREL,
+        };
+        let gateways = cmse::Gateways::find(inputs, &core, options, diagnostics)?;
+        Ok(Self {
+            core,
+            attributes,
+            platform_types: [first, second],
+            pools: Pools::default(),
+            gateways,
+            closing_entries: HashMap::new(),
+        })
+    }
+
+    #[inline(always)]
+    fn real_type(&self, kind: RelocationType) -> RelocationType {
+        match kind {
+            elf::R_ARM_TARGET1 => self.platform_types[0],
+            elf::R_ARM_TARGET2 => self.platform_types[1],
+            _ => kind,
+        }
+    }
+}
+
+impl Cpu for Arm {
+    fn roots(&self) -> Vec<SymbolId> {
+        self.gateways.entry_functions()
+    }
+
+    fn attributes(&self) -> Vec<u8> {
+        self.attributes.clone()
+    }
+
+    fn scan(&self, scanner: &mut Scanner<'_>) {
+        scanner.each(|_, relocation| match self.real_type(relocation.kind) {
+            elf::R_ARM_ABS32 => Use::Pointer,
+            elf::R_ARM_MOVW_ABS_NC | elf::R_ARM_MOVT_ABS | elf::R_ARM_THM_MOVW_ABS_NC | elf::R_ARM_THM_MOVT_ABS => {
+                Use::Absolute
+            }
+            elf::R_ARM_REL32
+            | elf::R_ARM_MOVW_PREL_NC
+            | elf::R_ARM_MOVT_PREL
+            | elf::R_ARM_THM_MOVW_PREL_NC
+            | elf::R_ARM_THM_MOVT_PREL => Use::Relative,
+            kind if kind == elf::R_ARM_PREL31 || branches::Branch::of(kind).is_some() => Use::Call,
+            elf::R_ARM_GOT32 | elf::R_ARM_GOT_PREL | elf::R_ARM_GOT_ABS => Use::Slot(Slot::Address),
+            elf::R_ARM_GOTOFF | elf::R_ARM_GOTPC => Use::GotBase,
+            elf::R_ARM_TLS_GD32 => Use::Slot(Slot::TlsPair),
+            elf::R_ARM_TLS_LDM32 => Use::Slot(Slot::Module),
+            elf::R_ARM_TLS_IE32 => Use::Slot(Slot::TlsOffset),
+            elf::R_ARM_TLS_LE32 => Use::ThreadOffset,
+            _ => Use::Nothing,
+        });
+    }
+
+    fn got_shape(&self) -> Shape {
+        Shape { reserved_words: 0, reserved_plt_words: 3, is_based_on_plt: true }
+    }
+
+    fn add_sections(&mut self, inputs: &mut Inputs, matcher: &Matcher, program: &Program) -> Result<()> {
+        // These stay empty. Scripts name them, and they give the section that takes them the alignment of Arm code.
+        for name in [".glue_7", ".glue_7t", ".vfp11_veneer", ".v4_bx"] {
+            inputs.add_section(
+                InputSection { is_vacated: true, ..code_section(name.as_bytes(), 4) },
+                Body::default(),
+                Some(matcher),
+            );
+        }
+        self.gateways.add_section(inputs, program)
+    }
+
+    fn own_segment(&self) -> Option<(elf::SectionType, elf::ProgramType)> {
+        Some((elf::SHT_ARM_EXIDX, elf::PT_ARM_EXIDX))
+    }
+
+    fn add_veneers(&mut self, placement: &mut Placement<'_>) -> Result<()> {
+        self.closing_entries = exidx::edit(placement);
+        placement.again()?;
+        self.pools = branches::add_veneers(&self.core, placement)?;
+        Ok(())
+    }
+
+    fn finish(&mut self, addresses: &Addresses<'_>, diagnostics: &Diagnostics) {
+        self.pools.pack(addresses, 0, |veneer, _| veneer.kind.size().next_multiple_of(4));
+        self.gateways.check_addresses(addresses, diagnostics);
+    }
+
+    fn relocate(&self, relocator: &mut Relocator<'_>, out: &mut [u8]) {
+        let section = relocator.section;
+        relocator.each::<Self>(out, |site, out| self.apply(section, site, out).map(|()| 0));
+        if let Some(&code) = self.closing_entries.get(&section) {
+            exidx::write_closing_entry(relocator, code, out);
+        }
+    }
+
+    fn write_own(&self, image: &Image<'_>, section: SectionId, out: &mut [u8]) -> std::result::Result<(), String> {
+        for (_, offset, veneer) in self.pools.all().filter(|&(pool, ..)| pool == section) {
+            branches::write_veneer(
+                veneer,
+                image.addresses.of_offset(section, offset).unwrap_or(0),
+                &image.addresses,
+                &mut out[offset as usize..],
+            );
+        }
+        self.gateways.write(&image.addresses, section, out)
+    }
+
+    fn own_symbols(&self, image: &Image<'_>) -> Vec<OwnSymbol> {
+        let veneers = self
+            .pools
+            .all()
+            .flat_map(|(section, offset, veneer)| branches::symbols(veneer, section, offset, &image.addresses));
+        veneers.chain(self.gateways.mapping_symbol()).collect()
+    }
+
+    fn header_flags(&self) -> u32 {
+        const EABI_VERSION_5: u32 = 5 << 24;
+        EABI_VERSION_5 | if self.core.passes_floats_in_registers { 0x400 } else { 0x200 }
+    }
+
+    fn write_side_files(&self, image: &Image<'_>) -> Result<()> {
+        self.gateways.write_import_library(image)
+    }
+}

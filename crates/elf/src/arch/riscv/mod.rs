@@ -1,0 +1,145 @@
+//! RISC-V, 32 and 64 bits.
+//!
+//! An address is built by two instructions: `lui` or `auipc` gives the upper 20 bits, and the next adds a signed low 12.
+//! The low half of a PC-relative pair does not name the target: it names the label of its `auipc`. Compilers always
+//! emit the long forms and mark them; the linker shortens what turns out to be near, so even distances within one
+//! section are left to relocations.
+
+mod attributes;
+mod relax;
+mod relocate;
+
+use hashbrown::HashMap;
+use object::elf;
+use tsugi_base::{Diagnostic, Diagnostics, Result};
+use tsugi_layout::{FileId, SectionId};
+
+use super::{Cpu, tls_slot};
+use crate::got::{Shape, Slot};
+use crate::input::Relocation;
+use crate::lay_out::Placement;
+use crate::options::Options;
+use crate::relocate::Relocator;
+use crate::scan::{Scanner, Use};
+use crate::sections::Inputs;
+use crate::write::Image;
+use relax::Relaxed;
+pub use relocate::arithmetic;
+
+const COMPRESSED: u32 = 1;
+const FLOAT_ABI: u32 = 6;
+const EMBEDDED: u32 = 8;
+const GLOBAL_POINTER: &str = "__global_pointer$";
+
+pub struct RiscV {
+    flags: u32,
+    attributes: Vec<u8>,
+    /// Found in the first round of the layout.
+    relaxed: Option<HashMap<SectionId, Relaxed>>,
+}
+
+impl RiscV {
+    pub fn new(inputs: &Inputs, options: &Options, diagnostics: &Diagnostics) -> Result<Self> {
+        Ok(Self {
+            flags: merge_flags(inputs, options, diagnostics),
+            attributes: attributes::merge(inputs, diagnostics)?,
+            relaxed: None,
+        })
+    }
+
+    fn relaxed(&self, section: SectionId) -> Option<&Relaxed> {
+        self.relaxed.as_ref()?.get(&section)
+    }
+}
+
+/// Only files with code have an ABI.
+fn merge_flags(inputs: &Inputs, options: &Options, diagnostics: &Diagnostics) -> u32 {
+    let describe = |flags: u32| {
+        let float = ["soft-float", "single-float", "double-float", "quad-float"][(flags & FLOAT_ABI) as usize / 2];
+        format!("the {float} ABI{}", if flags & EMBEDDED != 0 { " with 16 registers (RVE)" } else { "" })
+    };
+    let has_code =
+        |&file: &FileId| inputs.tables[file].sections().any(|id| inputs.sections[id].has(elf::SHF_EXECINSTR));
+    let mut objects = inputs.files.ids().filter(has_code).map(|file| &inputs.files[file].object);
+    let Some(first) = objects.next() else { return 0 };
+    objects.fold(first.flags, |flags, object| {
+        if (object.flags ^ first.flags) & (FLOAT_ABI | EMBEDDED) != 0 && !options.allows_mismatch {
+            let message = format!(
+                "{} uses {}, but {} uses {}",
+                object.origin,
+                describe(object.flags),
+                first.origin,
+                describe(first.flags)
+            );
+            diagnostics.report(Diagnostic::error(message).note("compile everything with the same -mabi"));
+        }
+        flags | object.flags & !(FLOAT_ABI | EMBEDDED)
+    })
+}
+
+impl Cpu for RiscV {
+    fn attributes(&self) -> Vec<u8> {
+        self.attributes.clone()
+    }
+
+    fn scan(&self, scanner: &mut Scanner<'_>) {
+        let pointer = if scanner.inputs.target.is_64 { elf::R_RISCV_64 } else { elf::R_RISCV_32 };
+        scanner.each(|scanner, relocation| match relocation.kind {
+            kind if kind == pointer => Use::Pointer,
+            elf::R_RISCV_32 | elf::R_RISCV_HI20 | elf::R_RISCV_RVC_LUI => Use::Absolute,
+            elf::R_RISCV_PCREL_HI20 | elf::R_RISCV_32_PCREL => Use::Relative,
+            elf::R_RISCV_CALL
+            | elf::R_RISCV_CALL_PLT
+            | elf::R_RISCV_JAL
+            | elf::R_RISCV_PLT32
+            | elf::R_RISCV_RVC_JUMP => Use::Call,
+            elf::R_RISCV_GOT_HI20 | elf::R_RISCV_GOT32_PCREL => Use::Slot(Slot::Address),
+            elf::R_RISCV_TLS_GOT_HI20 => Use::Slot(Slot::TlsOffset),
+            elf::R_RISCV_TLS_GD_HI20 => Use::Slot(Slot::TlsPair),
+            elf::R_RISCV_TLSDESC_HI20 => {
+                tls_slot(Slot::TlsDescriptor, || scanner.value(relocation), scanner.inputs.linkage)
+                    .map_or(Use::Nothing, Use::Slot)
+            }
+            elf::R_RISCV_TPREL_HI20 => Use::ThreadOffset,
+            _ => Use::Nothing,
+        });
+    }
+
+    fn got_shape(&self) -> Shape {
+        Shape { reserved_words: 1, reserved_plt_words: 2, is_based_on_plt: false }
+    }
+
+    fn own_segment(&self) -> Option<(elf::SectionType, elf::ProgramType)> {
+        Some((elf::SHT_RISCV_ATTRIBUTES, elf::PT_RISCV_ATTRIBUTES))
+    }
+
+    fn relax(&mut self, placement: &mut Placement<'_>) -> Result<bool> {
+        let relaxed = self.relaxed.get_or_insert_with(|| relax::find_candidates(placement));
+        relax::run(relaxed, placement).map(|()| true)
+    }
+
+    fn relocate(&self, relocator: &mut Relocator<'_>, out: &mut [u8]) {
+        relocate::section(relocator, self.relaxed(relocator.section), out);
+    }
+
+    /// The first word of `.got.plt` is for the dynamic loader, and -1 until then.
+    fn write_own(&self, image: &Image<'_>, _: SectionId, out: &mut [u8]) -> std::result::Result<(), String> {
+        out[..image.inputs.target.word_size() as usize].fill(0xff);
+        Ok(())
+    }
+
+    fn as_applied(&self, _: &Image<'_>, section: SectionId, index: usize, relocation: Relocation) -> Relocation {
+        let kind = self
+            .relaxed(section)
+            .map_or(relocation.kind, |relaxed| relaxed.rewrites[index].relocation_type(relocation.kind));
+        if kind == elf::R_RISCV_NONE {
+            Relocation { kind, symbol: 0, addend: 0, ..relocation }
+        } else {
+            Relocation { kind, ..relocation }
+        }
+    }
+
+    fn header_flags(&self) -> u32 {
+        self.flags
+    }
+}

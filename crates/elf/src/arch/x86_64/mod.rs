@@ -1,0 +1,233 @@
+//! x86-64.
+//!
+//! Relocations fill whole fields, mostly 32-bit displacements. Instructions never change size; but a load from the GOT,
+//! or a thread-local sequence, can be rewritten in place into a cheaper one once the linker knows where the symbol is.
+
+mod thread_local;
+
+use object::elf::{self, RelocationType};
+
+use super::{Cpu, tls_slot};
+use crate::addresses::{Status, Value};
+use crate::faults::Problem;
+use crate::got::{Shape, Slot};
+use crate::input::Relocation;
+use crate::options::Options;
+use crate::relocate::{
+    Applied, Encoding, Relocator, Site, either_sign, fits_signed, signed, store, store_bytes, unsigned,
+};
+use crate::scan::{Scanner, Use};
+use crate::sections::Inputs;
+
+pub struct X86_64;
+
+impl Encoding for X86_64 {
+    fn data_size(kind: RelocationType) -> usize {
+        match kind {
+            elf::R_X86_64_32 | elf::R_X86_64_PC32 | elf::R_X86_64_DTPOFF32 => 4,
+            elf::R_X86_64_64 | elf::R_X86_64_PC64 | elf::R_X86_64_DTPOFF64 => 8,
+            _ => 0,
+        }
+    }
+}
+
+/// What an instruction that reads a GOT slot can become.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Direct {
+    Call,
+    Jump,
+    LoadAddress,
+    /// The same operation, with the address as its immediate.
+    Immediate,
+}
+
+/// `data` holds the section as the assembler left it.
+fn direct_form(
+    relocation: &Relocation,
+    data: &[u8],
+    value: impl FnOnce() -> Value,
+    inputs: &Inputs,
+    options: &Options,
+) -> Option<Direct> {
+    let is_marked = relocation.kind != elf::R_X86_64_GOTPCREL;
+    let &[opcode, operands] = data.get(..relocation.offset as usize)?.last_chunk()?;
+    let (value, is_fixed) = (value(), !inputs.linkage.is_position_independent);
+    if relocation.addend != -4
+        || value.is_dynamic
+        || value.kind == elf::STT_GNU_IFUNC
+        || value.status == Status::Undefined
+        || options.skips_relaxation
+    {
+        return None;
+    }
+    // A constant cannot be reached from code that moves, and may be too large for an immediate.
+    let is_placed = value.status == Status::Placed;
+    let has_immediate = is_marked
+        && is_fixed
+        && (is_placed || value.status == Status::WeakUndefined || (0..1 << 31).contains(&value.address));
+    match (opcode, operands) {
+        (0xff, 0x15) if is_marked && (is_placed || is_fixed) => Some(Direct::Call),
+        (0xff, 0x25) if is_marked && (is_placed || is_fixed) => Some(Direct::Jump),
+        (0x8b | 0x85, _) if has_immediate => Some(Direct::Immediate),
+        _ if opcode & 0xc7 == 0x03 && has_immediate => Some(Direct::Immediate),
+        (0x8b, _) if is_placed => Some(Direct::LoadAddress),
+        _ => None,
+    }
+}
+
+/// Turns the memory operand of the instruction before `at` into a 32-bit immediate.
+fn make_immediate(out: &mut [u8], at: usize, has_prefix: bool, value: i64) -> Applied {
+    let &mut [ref mut opcode, ref mut operands] = out[..at].last_chunk_mut().ok_or(Problem::OutsideSection)?;
+    let register = 0xc0 | *operands >> 3 & 7;
+    let is_move = *opcode == 0x8b;
+    (*opcode, *operands) = match *opcode {
+        0x8b => (0xc7, register),
+        0x85 => (0xf7, register),
+        operation => (0x81, register | operation & 0x38),
+    };
+    let mut is_wide = false;
+    if let Some(prefix) = at.checked_sub(3).map(|index| &mut out[index]).filter(|_| has_prefix) {
+        // The register moves to the other field, and so does its extension bit. A 32-bit move clears the upper half.
+        *prefix = *prefix & !4 | (*prefix & 4) >> 2;
+        *prefix &= if is_move && !fits_signed(value, 32) { !8 } else { !0 };
+        is_wide = *prefix & 8 != 0;
+    }
+    store(out, at, if is_wide { signed(value, 32)? } else { unsigned(value, 32)? } as u64, 4)
+}
+
+fn apply_got_load(site: &Site<'_>, data: &[u8], out: &mut [u8]) -> Applied {
+    let (at, image) = (site.at, site.image);
+    let displacement = |out: &mut [u8], at, distance| store(out, at, signed(distance, 32)? as u64, 4);
+    let fits_immediate = fits_signed(site.value.address as i64, 32) || site.value.address < 1 << 32;
+    // Whether a script's symbol is a constant is not known when slots are handed out, so it counts as an address.
+    let as_scanned =
+        || if site.value.is_scripted { Value { status: Status::Placed, ..site.value } } else { site.value };
+    match direct_form(&site.relocation, data, as_scanned, image.inputs, image.options) {
+        None => displacement(out, at, site.distance_to(site.slot(Slot::Address)?)),
+        Some(Direct::Call) => {
+            store_bytes(out, at - 2, &[0x67, 0xe8]).and_then(|()| displacement(out, at, site.distance()))
+        }
+        Some(Direct::Jump) => store_bytes(out, at - 2, &[0xe9, 0, 0, 0, 0, 0x90])
+            .and_then(|()| displacement(out, at - 1, site.distance() + 1)),
+        Some(Direct::Immediate) if fits_immediate || out[at - 2] != 0x8b => {
+            make_immediate(out, at, site.relocation.kind == elf::R_X86_64_REX_GOTPCRELX, site.value.address as i64)
+        }
+        Some(Direct::Immediate | Direct::LoadAddress) => {
+            store_bytes(out, at - 2, &[0x8d]).and_then(|()| displacement(out, at, site.distance()))
+        }
+    }
+}
+
+impl Cpu for X86_64 {
+    fn scan(&self, scanner: &mut Scanner<'_>) {
+        let mut skips_call = false;
+        scanner.each(|scanner, relocation| match relocation.kind {
+            _ if std::mem::take(&mut skips_call) => Use::Nothing,
+            elf::R_X86_64_PLT32 => Use::Call,
+            elf::R_X86_64_PC32 | elf::R_X86_64_PC64 | elf::R_X86_64_PC16 | elf::R_X86_64_PC8 => Use::Relative,
+            elf::R_X86_64_64 => Use::Pointer,
+            elf::R_X86_64_32 | elf::R_X86_64_32S | elf::R_X86_64_16 | elf::R_X86_64_8 => Use::Absolute,
+            elf::R_X86_64_GOTPCREL | elf::R_X86_64_GOTPCRELX | elf::R_X86_64_REX_GOTPCRELX => {
+                let direct = direct_form(
+                    relocation,
+                    scanner.data,
+                    || scanner.value(relocation),
+                    scanner.inputs,
+                    scanner.options,
+                );
+                if direct.is_some() { Use::Nothing } else { Use::Slot(Slot::Address) }
+            }
+            elf::R_X86_64_GOT32
+            | elf::R_X86_64_GOT64
+            | elf::R_X86_64_GOTPCREL64
+            | elf::R_X86_64_GOTPLT64
+            | elf::R_X86_64_CODE_4_GOTPCRELX => Use::Slot(Slot::Address),
+            elf::R_X86_64_GOTOFF64 | elf::R_X86_64_GOTPC32 | elf::R_X86_64_GOTPC64 => Use::GotBase,
+            elf::R_X86_64_PLTOFF64 => Use::Call,
+            elf::R_X86_64_TPOFF32 => Use::ThreadOffset,
+            kind if let Some(requested) = thread_local::requested_slot(kind) => {
+                let slot = tls_slot(requested, || scanner.value(relocation), scanner.inputs.linkage);
+                skips_call = slot != Some(requested) && matches!(requested, Slot::TlsPair | Slot::Module);
+                slot.map_or(Use::Nothing, Use::Slot)
+            }
+            _ => Use::Nothing,
+        });
+    }
+
+    fn got_shape(&self) -> Shape {
+        Shape { reserved_words: 0, reserved_plt_words: 3, is_based_on_plt: true }
+    }
+
+    fn relocate(&self, relocator: &mut Relocator<'_>, out: &mut [u8]) {
+        let inputs = relocator.image.inputs;
+        let data = inputs.bodies[relocator.section].data;
+        // In an executable's code, the start of the module's block has become the thread pointer.
+        let counts_from_thread =
+            inputs.sections[relocator.section].has(elf::SHF_EXECINSTR) && !inputs.linkage.is_shared_library;
+        relocator.each::<Self>(out, |site, out| {
+            let (at, absolute) = (site.at, site.target() as i64);
+            let from_base = |address: u64| site.got_base().map(|base| address.wrapping_sub(base));
+            let to_base = || site.got_base().map(|base| site.distance_to(base.wrapping_add_signed(site.addend)));
+            let block_offset = || if counts_from_thread { site.thread_offset() } else { site.module_offset() };
+            let size = || site.image.inputs.size_of(site.key()).wrapping_add_signed(site.addend);
+            match site.relocation.kind {
+                elf::R_X86_64_32 => store(out, at, unsigned(absolute, 32)? as u64, 4),
+                elf::R_X86_64_64 => store(out, at, site.target(), 8),
+                elf::R_X86_64_PC32 => store(out, at, signed(site.distance(), 32)? as u64, 4),
+                elf::R_X86_64_PLT32 if site.value.is_missing() => store(out, at, site.distance() as u64, 4),
+                elf::R_X86_64_PLT32 => store(out, at, signed(site.call_distance(), 32)? as u64, 4),
+                elf::R_X86_64_32S => store(out, at, signed(absolute, 32)? as u64, 4),
+                elf::R_X86_64_16 => store(out, at, either_sign(absolute, 16)? as u64, 2),
+                elf::R_X86_64_8 => store(out, at, either_sign(absolute, 8)? as u64, 1),
+                elf::R_X86_64_PC64 => store(out, at, site.distance() as u64, 8),
+                elf::R_X86_64_PC16 => store(out, at, signed(site.distance(), 17)? as u64, 2),
+                elf::R_X86_64_PC8 => store(out, at, signed(site.distance(), 8)? as u64, 1),
+                elf::R_X86_64_GOTPCREL | elf::R_X86_64_GOTPCRELX | elf::R_X86_64_REX_GOTPCRELX => {
+                    apply_got_load(site, data, out)
+                }
+                elf::R_X86_64_CODE_4_GOTPCRELX => {
+                    store(out, at, signed(site.distance_to(site.slot(Slot::Address)?), 32)? as u64, 4)
+                }
+                elf::R_X86_64_GOTPCREL64 => store(out, at, site.distance_to(site.slot(Slot::Address)?) as u64, 8),
+                elf::R_X86_64_GOT32 => {
+                    store(out, at, signed(from_base(site.slot(Slot::Address)?)? as i64, 32)? as u64, 4)
+                }
+                elf::R_X86_64_GOT64 | elf::R_X86_64_GOTPLT64 => {
+                    store(out, at, from_base(site.slot(Slot::Address)?)?, 8)
+                }
+                elf::R_X86_64_GOTOFF64 => store(out, at, from_base(site.target())?, 8),
+                elf::R_X86_64_PLTOFF64 => {
+                    store(out, at, from_base(site.callee().address.wrapping_add_signed(site.addend))?, 8)
+                }
+                elf::R_X86_64_GOTPC32 => store(out, at, signed(to_base()?, 32)? as u64, 4),
+                elf::R_X86_64_GOTPC64 => store(out, at, to_base()? as u64, 8),
+                elf::R_X86_64_SIZE32 => store(out, at, unsigned(size() as i64, 32)? as u64, 4),
+                elf::R_X86_64_SIZE64 => store(out, at, size(), 8),
+                elf::R_X86_64_DTPOFF32 => store(out, at, signed(block_offset()?, 32)? as u64, 4),
+                elf::R_X86_64_DTPOFF64 => store(out, at, block_offset()? as u64, 8),
+                elf::R_X86_64_TPOFF32 => store(out, at, signed(site.thread_offset()?, 32)? as u64, 4),
+                elf::R_X86_64_TPOFF64 => store(out, at, site.thread_offset()? as u64, 8),
+                _ => return thread_local::apply(site, out),
+            }
+            .map(|()| 0)
+        });
+    }
+
+    /// The longest no-operation instructions, so that code can fall through a gap.
+    fn fill_code_gap(&self, gap: &mut [u8]) {
+        gap.chunks_mut(NOPS.len()).for_each(|chunk| chunk.copy_from_slice(NOPS[chunk.len() - 1]));
+    }
+}
+
+const NOPS: [&[u8]; 10] = [
+    &[0x90],
+    &[0x66, 0x90],
+    &[0x0f, 0x1f, 0],
+    &[0x0f, 0x1f, 0x40, 0],
+    &[0x0f, 0x1f, 0x44, 0, 0],
+    &[0x66, 0x0f, 0x1f, 0x44, 0, 0],
+    &[0x0f, 0x1f, 0x80, 0, 0, 0, 0],
+    &[0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0],
+    &[0x66, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0],
+    &[0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0],
+];

@@ -1,0 +1,128 @@
+ENTRY(_start)
+SECTIONS {
+  PROVIDE(__executable_start = SEGMENT_START("text-segment", @BASE));
+?hosted   . = SEGMENT_START("text-segment", @BASE) + SIZEOF_HEADERS;
+?!hosted   . = SEGMENT_START("text-segment", @BASE);
+
+  /* What the dynamic loader reads. */
+  .interp : { *(.interp) }
+  .note.gnu.property : { *(.note.gnu.property) }
+  .note.gnu.build-id : { *(.note.gnu.build-id) }
+  .hash : { *(.hash) }
+  .gnu.hash : { *(.gnu.hash) }
+  .dynsym : { *(.dynsym) }
+  .dynstr : { *(.dynstr) }
+  .gnu.version : { *(.gnu.version) }
+  .gnu.version_d : { *(.gnu.version_d) }
+  .gnu.version_r : { *(.gnu.version_r) }
+  .@REL.dyn : { *(.@REL.dyn .@REL.got) }
+  .@REL.plt : {
+    *(.@REL.plt)
+    PROVIDE_HIDDEN(__@REL_iplt_start = .);
+    *(.@REL.iplt)
+    PROVIDE_HIDDEN(__@REL_iplt_end = .);
+  }
+  .relr.dyn : { *(.relr.dyn) }
+
+  /* Code. What seldom runs is kept together, so that its pages need not be read. */
+?separate-code   . = ALIGN(CONSTANT(MAXPAGESIZE));
+  .init : { KEEP(*(SORT_NONE(.init))) }
+  .plt : { *(.plt) *(.iplt) }
+  .text : {
+    *(.text.unlikely .text.unlikely.* .text.*_unlikely)
+    *(.text.exit .text.exit.*)
+    *(.text.startup .text.startup.*)
+    *(.text.hot .text.hot.*)
+    *(SORT(.text.sorted.*))
+    *(.text .text.* .gnu.linkonce.t.*)
+?arm     *(.glue_7t .glue_7 .vfp11_veneer .v4_bx)
+  }
+  .fini : { KEEP(*(SORT_NONE(.fini))) }
+  PROVIDE(etext = .); PROVIDE(_etext = .); PROVIDE(__etext = .);
+
+  /* Constants and unwind tables. */
+?separate-code   . = SEGMENT_START("rodata-segment", ALIGN(CONSTANT(MAXPAGESIZE)));
+  .rodata : { *(.rodata .rodata.* .gnu.linkonce.r.*) }
+?arm   .ARM.extab : { *(.ARM.extab*) }
+?arm   .ARM.exidx : { PROVIDE_HIDDEN(__exidx_start = .); *(.ARM.exidx*) PROVIDE_HIDDEN(__exidx_end = .); }
+  .eh_frame_hdr : { *(.eh_frame_hdr) }
+  .eh_frame : ONLY_IF_RO { KEEP(*(.eh_frame)) }
+  .gcc_except_table : ONLY_IF_RO { *(.gcc_except_table .gcc_except_table.*) }
+
+  /* Data that is written only while the program is loaded. */
+?own-data-page ?hosted   . = DATA_SEGMENT_ALIGN(CONSTANT(MAXPAGESIZE), CONSTANT(COMMONPAGESIZE));
+?own-data-page ?!hosted   . = ALIGN(CONSTANT(MAXPAGESIZE)) + . % CONSTANT(MAXPAGESIZE);
+  .eh_frame : ONLY_IF_RW { KEEP(*(.eh_frame)) }
+  .gcc_except_table : ONLY_IF_RW { *(.gcc_except_table .gcc_except_table.*) }
+  .tdata : { PROVIDE_HIDDEN(__tdata_start = .); *(.tdata .tdata.*) }
+  .tbss : { *(.tbss .tbss.*) }
+  .preinit_array : {
+    PROVIDE_HIDDEN(__preinit_array_start = .);
+    KEEP(*(.preinit_array))
+    PROVIDE_HIDDEN(__preinit_array_end = .);
+  }
+  .init_array : {
+    PROVIDE_HIDDEN(__init_array_start = .);
+    KEEP(*(SORT_BY_INIT_PRIORITY(.init_array.*) SORT_BY_INIT_PRIORITY(.ctors.*)))
+    KEEP(*(.init_array EXCLUDE_FILE(*crtbegin*.o *crtend*.o) .ctors))
+    PROVIDE_HIDDEN(__init_array_end = .);
+  }
+  .fini_array : {
+    PROVIDE_HIDDEN(__fini_array_start = .);
+    KEEP(*(SORT_BY_INIT_PRIORITY(.fini_array.*) SORT_BY_INIT_PRIORITY(.dtors.*)))
+    KEEP(*(.fini_array EXCLUDE_FILE(*crtbegin*.o *crtend*.o) .dtors))
+    PROVIDE_HIDDEN(__fini_array_end = .);
+  }
+  .ctors : { KEEP(*(.ctors)) }
+  .dtors : { KEEP(*(.dtors)) }
+  .data.rel.ro : { *(.data.rel.ro.local*) *(.data.rel.ro .data.rel.ro.*) }
+  .dynamic : { *(.dynamic) }
+?linux ?!arm ?now   .got : { *(.got.plt) *(.igot.plt) *(.got) }
+?linux ?!arm ?!now   .got : { *(.got) }
+?linux ?arm ?now   .got : { *(.got.plt) *(.igot.plt) *(.got) }
+?own-data-page ?hosted ?now   . = DATA_SEGMENT_RELRO_END(0, .);
+?own-data-page ?linux ?!arm ?!now   . = DATA_SEGMENT_RELRO_END(SIZEOF(.got.plt) >= @RESERVED ? @RESERVED : 0, .);
+?own-data-page ?linux ?arm ?!now   . = DATA_SEGMENT_RELRO_END(0, .);
+?own-data-page ?riscv ?!now   . = DATA_SEGMENT_RELRO_END(0, .);
+
+  /* Data. */
+?arm-family ?!arm ?!linux   .got : { *(.got) }
+?!arm ?!riscv   .got.plt : { *(.got.plt) *(.igot.plt) }
+?arm   .got : { *(.got.plt) *(.igot.plt) *(.got) }
+  .data : {
+?riscv     __DATA_BEGIN__ = .;
+?arm-family ?!linux     __data_start = .;
+?arm-family ?linux     PROVIDE(__data_start = .);
+    *(.data .data.* .gnu.linkonce.d.*)
+  }
+?riscv   .got : { *(.got.plt) *(.igot.plt) *(.got) }
+?riscv   /* Small variables lie together, within reach of the global pointer. */
+?riscv   .sdata : {
+?riscv     __SDATA_BEGIN__ = .;
+?riscv     *(.srodata.cst16) *(.srodata.cst8) *(.srodata.cst4) *(.srodata.cst2) *(.srodata .srodata.*)
+?riscv     *(.sdata .sdata.*)
+?riscv   }
+  _edata = .; PROVIDE(edata = .);
+?!x86   . = .;
+  __bss_start = .;
+?arm-family   __bss_start__ = .;
+?riscv   .sbss : { *(.sbss .sbss.*) }
+  .bss : {
+    *(.dynbss)
+    *(.bss .bss.* .gnu.linkonce.b.*)
+    *(COMMON)
+    . = ALIGN(. != 0 ? @WORD : 1);
+  }
+?arm-family   __bss_end__ = .; _bss_end__ = .;
+?x86   .lbss : { *(.lbss .lbss.*) }
+  . = ALIGN(@WORD);
+?riscv   __BSS_END__ = .;
+?riscv   __global_pointer$ = MIN(__SDATA_BEGIN__ + 0x800, MAX(__DATA_BEGIN__ + 0x800, __BSS_END__ - 0x800));
+?arm-family   __end__ = .;
+  _end = .; PROVIDE(end = .);
+?own-data-page ?hosted   . = DATA_SEGMENT_END(.);
+?arm-family ?!linux   .stack 0x80000 : { _stack = .; *(.stack) }
+
+  .comment 0 : { *(.comment) }
+  /DISCARD/ : { *(.gnu_debuglink .gnu.lto_*) }
+}

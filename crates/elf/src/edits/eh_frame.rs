@@ -1,0 +1,305 @@
+//! `.eh_frame`: a list of CIEs, which hold what functions share, and FDEs, which describe one function each.
+//!
+//! In an output section of that name, the FDEs of dropped code go, equal CIEs merge, and only the last terminator
+//! stays. Anywhere else the inputs are copied whole.
+
+use std::ops::Range;
+
+use hashbrown::HashMap;
+use rayon::prelude::*;
+use tsugi_base::IdVec;
+use tsugi_layout::{FileId, Layout, SectionId, State, align_up};
+
+use super::{Cuts, Edit, Edits};
+use crate::addresses::Addresses;
+use crate::input::Relocation;
+use crate::resolve::SymbolId;
+use crate::sections::{Inputs, Place, Role};
+
+/// Where an FDE holds the address of its code.
+const CODE_FIELD: u32 = 8;
+
+#[derive(Clone)]
+struct Record {
+    range: Range<u32>,
+    /// Indexes into the section's relocations.
+    relocations: Range<u32>,
+    kind: Kind,
+    is_kept: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    /// With the section and offset of the equal CIE that stands for it.
+    Cie(SectionId, u32),
+    /// With the index of its CIE among the section's records.
+    Fde {
+        cie: u32,
+        code: Option<SectionId>,
+    },
+    Terminator,
+}
+
+struct Table {
+    section: SectionId,
+    records: Vec<Record>,
+    /// The relocations, by offset.
+    relocations: Vec<Relocation>,
+    is_edited: bool,
+}
+
+/// The parsed `.eh_frame` sections of each file. One that cannot be parsed is left out, and so copied whole.
+pub struct Frames(IdVec<FileId, Vec<Table>>);
+
+/// What a CIE's relocation refers to.
+#[derive(PartialEq, Eq, Hash)]
+enum Referent {
+    Global(SymbolId),
+    Local(Option<SectionId>, u64),
+}
+
+fn word(data: &[u8], offset: u32) -> Option<u32> {
+    Some(u32::from_le_bytes(*data.get(offset as usize..)?.first_chunk()?))
+}
+
+fn parse(inputs: &Inputs, section: SectionId) -> Option<Table> {
+    let (data, file) = (inputs.bodies[section].data, inputs.sections[section].file);
+    let mut relocations: Vec<Relocation> = inputs.relocations(section).iter().collect();
+    relocations.sort_by_key(|relocation| relocation.offset);
+    let mut records: Vec<Record> = Vec::new();
+    let (mut start, mut first_relocation) = (0u32, 0);
+    while (start as usize) < data.len() {
+        let length = word(data, start)?;
+        let end =
+            (start + 4).checked_add(length).filter(|&end| end as usize <= data.len() && !(1..12).contains(&length))?;
+        let count =
+            relocations[first_relocation..].iter().take_while(|relocation| relocation.offset < end.into()).count();
+        let own = &relocations[first_relocation..][..count];
+        let kind = match if length == 0 { None } else { word(data, start + 4) } {
+            None => Kind::Terminator,
+            Some(0) => Kind::Cie(section, start),
+            Some(distance) => {
+                let cie = records
+                    .binary_search_by_key(&(start + 4).checked_sub(distance)?, |record| record.range.start)
+                    .ok()?;
+                matches!(records[cie].kind, Kind::Cie(..)).then_some(())?;
+                // The file's own definition counts: where its group lost, the winner has an FDE too.
+                let code = own.iter().find(|relocation| relocation.offset == (start + CODE_FIELD).into()).and_then(
+                    |relocation| {
+                        let symbol = inputs.files[file].object.symbol(relocation.symbol);
+                        if let Place::Section(code) = inputs.definition_in(file, &symbol).place {
+                            Some(code)
+                        } else {
+                            None
+                        }
+                    },
+                );
+                Kind::Fde { cie: cie as u32, code }
+            }
+        };
+        records.push(Record {
+            range: start..end,
+            relocations: first_relocation as u32..(first_relocation + count) as u32,
+            kind,
+            is_kept: true,
+        });
+        (start, first_relocation) = (end, first_relocation + count);
+    }
+    Some(Table { section, records, relocations, is_edited: false })
+}
+
+impl Table {
+    fn relocations_of(&self, record: &Record) -> &[Relocation] {
+        &self.relocations[record.relocations.start as usize..record.relocations.end as usize]
+    }
+
+    fn kept_fdes(&self) -> impl Iterator<Item = (&Record, u32)> {
+        self.records.iter().filter_map(|record| match record.kind {
+            Kind::Fde { cie, .. } if record.is_kept => Some((record, cie)),
+            _ => None,
+        })
+    }
+
+    /// Keeps the FDEs of placed code, and their CIEs.
+    fn choose(&mut self, state: &State) {
+        self.is_edited = true;
+        self.records.iter_mut().for_each(|record| record.is_kept = false);
+        for index in 0..self.records.len() {
+            if let Kind::Fde { cie, code: Some(code) } = self.records[index].kind
+                && state.positions[code].output.is_some()
+            {
+                (self.records[index].is_kept, self.records[cie as usize].is_kept) = (true, true);
+            }
+        }
+    }
+}
+
+impl Frames {
+    pub fn parse(inputs: &Inputs) -> Self {
+        let of_file = |table: &crate::sections::FileTable| {
+            table
+                .sections()
+                .filter(|&id| inputs.bodies[id].role == Role::EhFrame)
+                .filter_map(|id| parse(inputs, id))
+                .collect()
+        };
+        Self(inputs.tables.par_iter().map(of_file).collect::<Vec<_>>().into())
+    }
+
+    /// What unwinding through each section of code needs: pairs of that section and a symbol index.
+    pub fn references_in(&self, file: FileId) -> impl Iterator<Item = (SectionId, u32)> {
+        self.0[file].iter().flat_map(|table| {
+            let fdes = table.records.iter().filter_map(|record| match record.kind {
+                Kind::Fde { cie, code: Some(code) } => Some((code, record, &table.records[cie as usize])),
+                _ => None,
+            });
+            fdes.flat_map(move |(code, fde, cie)| {
+                let others = table
+                    .relocations_of(fde)
+                    .iter()
+                    .filter(|relocation| relocation.offset > (fde.range.start + CODE_FIELD + 4).into());
+                others.chain(table.relocations_of(cie)).map(move |relocation| (code, relocation.symbol))
+            })
+        })
+    }
+
+    fn table(&self, inputs: &Inputs, id: SectionId) -> Option<&Table> {
+        self.0[inputs.sections[id].file].iter().find(|table| table.section == id && table.is_edited)
+    }
+
+    /// Cuts the records that go. Returns each section's new size, which the first layout does not see yet.
+    pub fn edit(&mut self, inputs: &Inputs, layout: &Layout, edits: &mut Edits) -> Vec<(SectionId, u64)> {
+        let Some(output) = layout.present_output_named(".eh_frame") else { return Vec::new() };
+        let in_output = self
+            .0
+            .par_iter_mut()
+            .flatten()
+            .filter(|table| layout.state.positions[table.section].output == Some(output));
+        in_output.for_each(|table| table.choose(&layout.state));
+        let members: Vec<SectionId> = layout.inputs_of(output).collect();
+        let mut first_cies = HashMap::new();
+        let mut sizes = Vec::new();
+        for &id in &members {
+            let file = inputs.sections[id].file;
+            let Some(table) = self.0[file].iter_mut().find(|table| table.section == id) else {
+                sizes.push((id, inputs.sections[id].size));
+                continue;
+            };
+            for index in 0..table.records.len() {
+                let record = &table.records[index];
+                match record.kind {
+                    Kind::Terminator => table.records[index].is_kept = members.last() == Some(&id),
+                    Kind::Cie(_, start) if record.is_kept => {
+                        let bytes = &inputs.bodies[id].data[start as usize..record.range.end as usize];
+                        let referents: Vec<_> = table
+                            .relocations_of(record)
+                            .iter()
+                            .map(|relocation| referent(inputs, file, relocation))
+                            .collect();
+                        let (section, offset) = *first_cies.entry((bytes, referents)).or_insert((id, start));
+                        table.records[index].kind = Kind::Cie(section, offset);
+                        table.records[index].is_kept = (section, offset) == (id, start);
+                    }
+                    _ => {}
+                }
+            }
+            let cuts = Cuts::new(
+                table
+                    .records
+                    .iter()
+                    .filter(|record| !record.is_kept)
+                    .map(|record| record.range.start.into()..record.range.end.into()),
+            );
+            sizes.push((id, inputs.sections[id].size - cuts.total()));
+            edits.set(id, Edit::Cut(cuts));
+        }
+        // Zeros between two sections would read as a terminator, so each but the last is padded from within.
+        let last = sizes.iter().rposition(|&(_, size)| size > 4).unwrap_or(0);
+        sizes[..last]
+            .iter_mut()
+            .for_each(|(_, size)| *size = align_up(*size, layout.state.outputs[output].alignment()));
+        sizes
+    }
+
+    /// Completes an edited section whose kept records have been copied to `out`.
+    pub fn patch(&self, id: SectionId, addresses: &Addresses<'_>, out: &mut [u8]) {
+        let (Some(table), Some(cuts)) = (self.table(addresses.inputs, id), addresses.edits.cuts(id)) else { return };
+        let mut set =
+            |offset: u64, value: u64| out[offset as usize..][..4].copy_from_slice(&(value as u32).to_le_bytes());
+        let own_address = addresses.state.address_of(id).unwrap_or(0);
+        for (record, cie) in table.kept_fdes() {
+            let Kind::Cie(section, offset) = table.records[cie as usize].kind else { continue };
+            let field = cuts.shifted(record.range.start.into()) + 4;
+            set(field, (own_address + field).wrapping_sub(addresses.of_offset(section, offset.into()).unwrap_or(0)));
+        }
+        if let Some(last) =
+            table.records.iter().rfind(|record| record.is_kept).filter(|record| record.kind != Kind::Terminator)
+        {
+            let start = cuts.shifted(last.range.start.into());
+            set(start, addresses.inputs.sections[id].size - start - 4);
+        }
+    }
+
+    fn edited(&self) -> impl ParallelIterator<Item = &Table> {
+        self.0.par_iter().flatten().filter(|table| table.is_edited)
+    }
+
+    pub fn header_size(&self) -> u64 {
+        12 + 8 * self.edited().map(|table| table.kept_fdes().count() as u64).sum::<u64>()
+    }
+
+    /// Writes `.eh_frame_hdr`: where `.eh_frame` is, and its FDEs sorted by the address of their code.
+    pub fn write_header(
+        &self,
+        own_address: u64,
+        frames_address: u64,
+        addresses: &Addresses<'_>,
+        out: &mut [u8],
+    ) -> Result<(), &'static str> {
+        let relative = |address: u64| {
+            let distance = address.wrapping_sub(own_address);
+            if addresses.inputs.target.is_64 { i32::try_from(distance as i64).ok() } else { Some(distance as i32) }
+        };
+        let entries_of = |table: &Table| -> Vec<Option<[i32; 2]>> {
+            let entry = |(record, _): (&Record, u32)| {
+                let code = table
+                    .relocations_of(record)
+                    .iter()
+                    .find(|relocation| relocation.offset == (record.range.start + CODE_FIELD).into())?;
+                let stored = word(addresses.inputs.bodies[table.section].data, code.offset as u32)? as i32;
+                let addend = if addresses.inputs.target.has_explicit_addends() { code.addend } else { stored.into() };
+                let target = addresses.target(addresses.inputs.sections[table.section].file, code.symbol, addend);
+                Some([
+                    relative(target.address.wrapping_add_signed(addend))?,
+                    relative(addresses.of_offset(table.section, record.range.start.into())?)?,
+                ])
+            };
+            table.kept_fdes().map(entry).collect()
+        };
+        const TOO_FAR: &str = "`.eh_frame_hdr` is more than 2 GiB away from code or from `.eh_frame`";
+        let mut entries: Vec<[i32; 2]> =
+            self.edited().flat_map_iter(entries_of).collect::<Option<_>>().ok_or(TOO_FAR)?;
+        entries.par_sort_unstable();
+        // Version 1; then the encodings of the pointer (relative), the count (plain) and the table (from this section).
+        let head = [
+            i32::from_le_bytes([1, 0x1b, 0x03, 0x3b]),
+            relative(frames_address.wrapping_sub(4)).ok_or(TOO_FAR)?,
+            entries.len() as i32,
+        ];
+        for (field, value) in out.chunks_exact_mut(4).zip(head.iter().chain(entries.as_flattened())) {
+            field.copy_from_slice(&value.to_le_bytes());
+        }
+        Ok(())
+    }
+}
+
+fn referent(inputs: &Inputs, file: FileId, relocation: &Relocation) -> (Referent, i64) {
+    let definition = inputs.definition(file, relocation.symbol);
+    let section = if let Place::Section(section) = definition.place { Some(section) } else { None };
+    (
+        inputs.files[file]
+            .global(relocation.symbol)
+            .map_or(Referent::Local(section, definition.value), Referent::Global),
+        relocation.addend,
+    )
+}

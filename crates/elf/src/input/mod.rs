@@ -1,0 +1,13 @@
+//! Finding, mapping and parsing the files that the command line and the scripts name.
+
+mod binary;
+mod compressed;
+mod load;
+mod object;
+mod raw;
+mod search;
+
+pub use compressed::decompress;
+pub use load::{Item, Loaded, OpenedArchive, Requests, load, map_file};
+pub use object::Object;
+pub use raw::{Relocation, Relocations, SectionHeader, Symbol, SymbolPlace};

@@ -1,0 +1,214 @@
+//! One ELF file: its header, its section and symbol tables, and its COMDAT groups.
+
+use std::fmt::Display;
+
+use object::elf;
+use object::read::elf::FileHeader;
+use object::{LittleEndian as LE, U32};
+use tsugi_base::{Diagnostic, Error, Result};
+use tsugi_layout::InputFile;
+
+use super::raw::{SectionHeader, SectionHeaders, Symbol, Symbols, entries};
+
+pub struct Object {
+    pub origin: InputFile<'static>,
+    data: &'static [u8],
+    pub kind: elf::FileType,
+    pub machine: elf::Machine,
+    pub is_64: bool,
+    pub flags: u32,
+    sections: SectionHeaders,
+    section_names: &'static [u8],
+    symbols: Symbols,
+    symbol_names: &'static [u8],
+    extended_indexes: &'static [U32<LE>],
+    pub first_global: u32,
+    pub groups: Vec<Group>,
+}
+
+/// Sections that are kept or dropped together.
+pub struct Group {
+    /// The symbol that names a COMDAT group, of which only the first is linked.
+    pub signature: Option<u32>,
+    members: &'static [U32<LE>],
+}
+
+impl Group {
+    pub fn members(&self) -> impl Iterator<Item = u32> + Clone + use<> {
+        self.members.iter().map(|member| member.get(LE))
+    }
+}
+
+/// The text that starts at an offset in a string table.
+#[inline]
+pub fn string_at(table: &'static [u8], offset: u32) -> &'static [u8] {
+    let rest = table.get(offset as usize..).unwrap_or_default();
+    &rest[..memchr::memchr(0, rest).unwrap_or(rest.len())]
+}
+
+impl Object {
+    /// A file with nothing in it, to own the sections that the linker makes.
+    pub fn empty(origin: InputFile<'static>) -> Self {
+        Self {
+            origin,
+            data: &[],
+            kind: elf::ET_NONE,
+            machine: elf::EM_NONE,
+            is_64: false,
+            flags: 0,
+            sections: SectionHeaders::default(),
+            section_names: &[],
+            symbols: Symbols::default(),
+            symbol_names: &[],
+            extended_indexes: &[],
+            first_global: 0,
+            groups: Vec::new(),
+        }
+    }
+
+    pub fn parse(origin: InputFile<'static>, data: &'static [u8]) -> Result<Self> {
+        let mut object = Self { data, ..Self::empty(origin) };
+        match *data {
+            [0x7f, b'E', b'L', b'F', 1, 1, ..] => object.read_header::<elf::FileHeader32<LE>>(),
+            [0x7f, b'E', b'L', b'F', 2, 1, ..] => object.read_header::<elf::FileHeader64<LE>>(),
+            [0x7f, b'E', b'L', b'F', _, 2, ..] => {
+                return Err(object.error("it is big-endian, and only little-endian files are linked"));
+            }
+            [b'B', b'C', 0xc0, 0xde, ..] => return Err(object.needs_lto("LLVM bitcode")),
+            [0, b'a', b's', b'm', ..] => {
+                return Err(object.error("it is a WebAssembly object, but this is an ELF link"));
+            }
+            _ => return Err(object.error("it is not an ELF file")),
+        }
+        .map_err(|error| object.damaged(error))?;
+        object.read_tables()?;
+        Ok(object)
+    }
+
+    fn read_header<Header: FileHeader<Endian = LE>>(&mut self) -> object::Result<()> {
+        let header = Header::parse(self.data)?;
+        (self.kind, self.machine, self.is_64) = (header.e_type(LE), header.e_machine(LE), header.is_type_64());
+        self.flags = header.e_flags(LE).0;
+        let sections = header.section_headers(LE, self.data)?;
+        self.sections = SectionHeaders::new(object::bytes_of_slice(sections), self.is_64);
+        if !sections.is_empty() {
+            let names = self.section(header.shstrndx(LE, self.data)?);
+            self.section_names = self.contents(&names).unwrap_or_default();
+        }
+        Ok(())
+    }
+
+    fn read_tables(&mut self) -> Result<()> {
+        let wanted = if self.kind == elf::ET_DYN { elf::SHT_DYNSYM } else { elf::SHT_SYMTAB };
+        for index in 0..self.section_count() {
+            let header = self.section(index);
+            match header.kind {
+                kind if kind == wanted => {
+                    self.symbols = Symbols::new(self.contents(&header)?, self.is_64);
+                    self.symbol_names = self.contents(&self.section(header.link))?;
+                    self.first_global = header.info;
+                }
+                elf::SHT_SYMTAB_SHNDX => self.extended_indexes = entries(self.contents(&header)?),
+                elf::SHT_GROUP => {
+                    let Some((flags, members)) = entries::<U32<LE>>(self.contents(&header)?).split_first() else {
+                        continue;
+                    };
+                    if members.iter().any(|member| member.get(LE) >= self.section_count()) {
+                        return Err(self.damaged("a group lists a section that does not exist"));
+                    }
+                    let signature = (flags.get(LE) & elf::GRP_COMDAT.0 != 0).then_some(header.info);
+                    self.groups.push(Group { signature, members });
+                }
+                _ => {}
+            }
+        }
+        let count = self.symbol_count();
+        if self.first_global > count
+            || self.groups.iter().any(|group| group.signature.is_some_and(|symbol| symbol >= count))
+        {
+            return Err(self.damaged("a symbol index lies outside the symbol table"));
+        }
+        Ok(())
+    }
+
+    pub fn error(&self, problem: impl Display) -> Error {
+        Error::new(format!("{}: {problem}", self.origin))
+    }
+
+    pub fn damaged(&self, problem: impl Display) -> Error {
+        self.error(format_args!("damaged ELF file: {problem}"))
+    }
+
+    pub fn needs_lto(&self, contents: &str) -> Error {
+        Diagnostic::error(format!("{}: it holds {contents}, and link-time optimisation is not supported", self.origin))
+            .note("compile it without -flto, or with -ffat-lto-objects")
+            .into()
+    }
+
+    pub fn os_abi(&self) -> u8 {
+        self.data.get(7).copied().unwrap_or(0)
+    }
+
+    pub fn section_count(&self) -> u32 {
+        self.sections.count() as u32
+    }
+
+    /// The null section stands in for one that does not exist.
+    #[inline]
+    pub fn section(&self, index: u32) -> SectionHeader {
+        self.sections.get(index as usize).unwrap_or_default()
+    }
+
+    pub fn sections(&self) -> impl Iterator<Item = SectionHeader> {
+        (0..self.section_count()).map(|index| self.section(index))
+    }
+
+    #[inline]
+    pub fn section_name(&self, header: &SectionHeader) -> &'static [u8] {
+        string_at(self.section_names, header.name)
+    }
+
+    #[inline]
+    pub fn section_name_starts_with(&self, header: &SectionHeader, prefix: &[u8]) -> bool {
+        self.section_names.get(header.name as usize..).is_some_and(|name| name.starts_with(prefix))
+    }
+
+    #[inline]
+    pub fn contents(&self, header: &SectionHeader) -> Result<&'static [u8]> {
+        if header.kind == elf::SHT_NOBITS {
+            return Ok(&[]);
+        }
+        let bytes = self.data.get(header.offset as usize..).and_then(|rest| rest.get(..header.size as usize));
+        bytes.ok_or_else(|| self.damaged("a section lies outside the file"))
+    }
+
+    pub fn symbol_count(&self) -> u32 {
+        self.symbols.count() as u32
+    }
+
+    /// The null symbol stands in for one that does not exist.
+    #[inline]
+    pub fn symbol(&self, index: u32) -> Symbol {
+        self.symbols.get(index as usize, self.extended_indexes).unwrap_or_default()
+    }
+
+    pub fn globals(&self) -> impl Iterator<Item = (u32, Symbol)> {
+        (self.first_global..self.symbol_count()).map(|index| (index, self.symbol(index)))
+    }
+
+    #[inline]
+    pub fn symbol_name(&self, symbol: &Symbol) -> &'static [u8] {
+        string_at(self.symbol_names, symbol.name)
+    }
+
+    /// A section symbol goes by its section's name.
+    pub fn name_of(&self, index: u32) -> &'static [u8] {
+        let symbol = self.symbol(index);
+        match symbol.place {
+            super::SymbolPlace::Section(section) if symbol.kind == elf::STT_SECTION => {
+                self.section_name(&self.section(section))
+            }
+            _ => self.symbol_name(&symbol),
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Where libraries, scripts and the files that scripts name are looked for.
+
+use std::path::{Path, PathBuf};
+
+use tsugi_base::Diagnostic;
+use tsugi_base::diagnostics::Source;
+use tsugi_script::Includes;
+
+use crate::options::Options;
+
+pub struct Search<'o> {
+    options: &'o Options,
+    folders: Vec<PathBuf>,
+    /// Every file that has been read.
+    pub read: Vec<PathBuf>,
+}
+
+impl<'o> Search<'o> {
+    pub fn new(options: &'o Options) -> Self {
+        let mut search = Self { options, folders: Vec::new(), read: Vec::new() };
+        search.folders = options.search_dirs.iter().map(|folder| search.expand_sysroot(folder)).collect();
+        search
+    }
+
+    fn under_sysroot(&self, path: &Path) -> PathBuf {
+        match &self.options.sysroot {
+            Some(root) if !root.as_os_str().is_empty() => root.join(path.strip_prefix("/").unwrap_or(path)),
+            _ => path.to_owned(),
+        }
+    }
+
+    fn expand_sysroot(&self, path: &Path) -> PathBuf {
+        let rest = path.to_str().and_then(|text| text.strip_prefix('=').or_else(|| text.strip_prefix("$SYSROOT")));
+        rest.map_or_else(|| path.to_owned(), |rest| self.under_sysroot(Path::new(rest)))
+    }
+
+    /// The files that `-lNAME` could mean, best first.
+    pub fn libraries(&self, name: &str, is_static: bool) -> impl Iterator<Item = PathBuf> {
+        let names = match name.strip_prefix(':') {
+            Some(exact) => vec![exact.to_owned()],
+            None if is_static => vec![format!("lib{name}.a")],
+            None => vec![format!("lib{name}.so"), format!("lib{name}.a")],
+        };
+        let in_folder = move |folder: &PathBuf| names.iter().map(|name| folder.join(name)).collect::<Vec<_>>();
+        self.folders.iter().flat_map(in_folder).filter(|path| path.is_file())
+    }
+
+    /// Looks in the current folder, then along the search path.
+    pub fn file(&self, name: &Path) -> Option<PathBuf> {
+        let name = self.expand_sysroot(name);
+        let along_path = self.folders.iter().map(|folder| folder.join(&name));
+        std::iter::once(name.clone()).chain(along_path).find(|path| path.exists() && !path.is_dir())
+    }
+
+    /// A file that a script names is first looked for beside the script, or in the sysroot if the script lies there.
+    pub fn file_for_script(&self, name: &Path, script: &Path) -> Option<PathBuf> {
+        let is_in_sysroot = || {
+            let real = |path: &Path| path.canonicalize().ok();
+            self.options
+                .sysroot
+                .as_deref()
+                .and_then(real)
+                .zip(real(script))
+                .is_some_and(|(root, script)| script.starts_with(root))
+        };
+        if name.is_absolute() && is_in_sysroot() {
+            return Some(self.under_sysroot(name)).filter(|path| path.is_file());
+        }
+        Some(script.with_file_name("").join(name)).filter(|path| path.is_file()).or_else(|| self.file(name))
+    }
+
+    pub fn not_found(&self, what: &str) -> Diagnostic {
+        let folders: Vec<String> = self.folders.iter().map(|folder| folder.display().to_string()).collect();
+        let note = if folders.is_empty() {
+            "no folder is on the search path; add one with -L".into()
+        } else {
+            format!("searched: {}", folders.join(", "))
+        };
+        Diagnostic::error(format!("cannot find {what}")).note(note)
+    }
+
+    pub fn read_script(&mut self, path: PathBuf) -> Result<Source, String> {
+        let bytes =
+            tsugi_sys::MappedFile::open(&path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+        let source = tsugi_script::source(path.display().to_string(), &bytes);
+        self.read.push(path);
+        Ok(source)
+    }
+}
+
+impl Includes for Search<'_> {
+    fn add_search_dir(&mut self, folder: &str) {
+        if !self.options.ignores_script_search_dirs {
+            self.folders.push(self.expand_sysroot(Path::new(folder)));
+        }
+    }
+
+    fn read(&mut self, name: &str) -> Result<Source, String> {
+        let path = self
+            .file(Path::new(name))
+            .ok_or_else(|| format!("cannot find `{name}` in the current folder or along -L"))?;
+        self.read_script(path)
+    }
+}

@@ -1,0 +1,235 @@
+//! Drives the layout engine until sizes, veneers and segments have settled.
+
+use object::elf;
+use tsugi_base::{Diagnostic, Diagnostics, Error, Id, Result};
+use tsugi_layout::{
+    Described, FileImage, GatherOptions, Layout, Matcher, ObjectSymbol, Objects, OutputId, SectionId, Segment,
+    SegmentOptions, Traits,
+};
+use tsugi_script::Sort;
+
+use crate::addresses::{Addresses, ScriptView};
+use crate::arch::Cpu;
+use crate::edits::{self, Edits, Frames};
+use crate::gc::Live;
+use crate::notes::Notes;
+use crate::options::{Options, Paging};
+use crate::sections::Inputs;
+use crate::target::Machine;
+
+/// How often the layout is repeated for the sake of segments, veneers or relaxation before it is given up.
+pub const MAX_ROUNDS: usize = 1000;
+const FILE_HEADER: &str = "__ehdr_start";
+
+pub struct Placement<'p> {
+    pub inputs: &'p mut Inputs,
+    pub edits: &'p mut Edits,
+    pub layout: &'p mut Layout,
+    pub options: &'p Options,
+    pub diagnostics: &'p Diagnostics,
+}
+
+/// A view that leaves the sections free to be borrowed mutably.
+macro_rules! script_view {
+    ($inputs:expr, $edits:expr) => {
+        &mut ScriptView { symbols: &$inputs.symbols, definitions: &$inputs.definitions, edits: $edits }
+    };
+}
+
+pub fn settle_constants(
+    inputs: &mut Inputs,
+    edits: &Edits,
+    layout: &mut Layout,
+    diagnostics: &Diagnostics,
+) -> Result<()> {
+    layout.settle_constants(script_view!(inputs, edits), diagnostics)?;
+    adopt_script_symbols(inputs, layout);
+    Ok(())
+}
+
+/// Gives an id to each symbol that the script has defined so far.
+fn adopt_script_symbols(inputs: &mut Inputs, layout: &Layout) {
+    let mut symbols: Vec<_> = layout.state.script_symbols().map(|(name, symbol)| (symbol.assignment, name)).collect();
+    symbols.sort_unstable();
+    for (_, name) in symbols {
+        let id = inputs.intern(name.as_bytes());
+        inputs.symbols.resolutions[id].is_scripted = true;
+    }
+}
+
+impl Placement<'_> {
+    pub fn addresses(&self) -> Addresses<'_> {
+        Addresses { inputs: self.inputs, edits: self.edits, state: &self.layout.state, finals: &[] }
+    }
+
+    pub fn gather(&mut self, live: &Live, matcher: &Matcher) -> Result<()> {
+        let inputs = &*self.inputs;
+        // The linker's own sections count as the last ones of the files that they are given to.
+        let first_made = inputs
+            .tables
+            .iter()
+            .rev()
+            .find_map(|table| table.sections().next_back())
+            .map_or(0, |last| last.index() + 1);
+        let mut made: Vec<SectionId> = inputs.sections.ids().skip(first_made).collect();
+        made.sort_by_key(|&id| inputs.sections[id].file);
+        let mut made = made.into_iter().peekable();
+        let mut order = Vec::with_capacity(inputs.sections.len());
+        for (file, table) in inputs.tables.entries() {
+            order.extend(table.sections().filter(|&id| live[id]));
+            order.extend(std::iter::from_fn(|| made.next_if(|&id| inputs.sections[id].file == file)));
+        }
+        let described = tsugi_layout::Inputs {
+            files: &inputs.origins,
+            sections: &inputs.sections,
+            matcher,
+            matches: &inputs.matches,
+            order: &order,
+        };
+        let options = GatherOptions {
+            sort: self.options.section_sort.unwrap_or(Sort::Unspecified),
+            section_starts: &self.options.section_starts,
+            orphans: self.options.orphans,
+        };
+        self.layout.gather(&described, &options, script_view!(inputs, self.edits), self.diagnostics)?;
+        self.layout.provide_section_bounds();
+        if let (Paging::WritableText, Some(text)) = (self.options.paging, self.layout.present_output_named(".text")) {
+            self.layout.state.outputs[text].traits -= Traits::READ_ONLY;
+        }
+        Ok(())
+    }
+
+    pub fn merge(&mut self) {
+        edits::merge(self.inputs, &self.layout.state, self.edits, true);
+    }
+
+    pub fn settle(&mut self, cpu: &mut dyn Cpu, frames: &mut Frames, notes: &Notes) -> Result<FileImage> {
+        let options = self.segment_options(cpu, notes);
+        let frame_sizes = frames.edit(self.inputs, self.layout, self.edits);
+        if let Some(header) = notes.eh_frame_header {
+            self.inputs.sections[header].size = frames.header_size();
+        }
+        self.layout.remove_empty_sections(&mut self.inputs.sections, script_view!(self.inputs, self.edits))?;
+        self.layout.estimate_headers_size(&options);
+        self.layout.assign_addresses(&mut self.inputs.sections, script_view!(self.inputs, self.edits))?;
+        let wants_file_header = self.layout.state.script_symbol(FILE_HEADER).is_none()
+            && (script_view!(self.inputs, self.edits) as &mut dyn Objects).symbol(FILE_HEADER) == ObjectSymbol::Wanted;
+        if wants_file_header {
+            self.layout.state.define_address(FILE_HEADER, 0);
+        }
+        adopt_script_symbols(self.inputs, self.layout);
+        let is_stale = frame_sizes.iter().any(|&(id, size)| self.inputs.sections[id].size != size);
+        for (id, size) in frame_sizes {
+            (self.inputs.sections[id].size, self.inputs.sections[id].is_vacated) = (size, size == 0);
+        }
+        if is_stale {
+            self.again()?;
+        }
+        cpu.add_veneers(self)?;
+        let segments = self.settle_segments(cpu, &options)?;
+        let file = self.layout.file_image(segments, &options, self.diagnostics)?;
+        if wants_file_header {
+            match file.segments.iter().find(|segment| segment.kind == elf::PT_LOAD && segment.has_file_header) {
+                Some(segment) => self.layout.state.define_address(FILE_HEADER, segment.address),
+                None => self.layout.state.undefine(FILE_HEADER),
+            }
+        }
+        self.layout.finish(script_view!(self.inputs, self.edits), self.diagnostics)?;
+        adopt_script_symbols(self.inputs, self.layout);
+        cpu.finish(&self.addresses(), self.diagnostics);
+        self.layout.check_dropped_symbols(self.diagnostics);
+        self.layout.check_regions(
+            &Described { files: &self.inputs.origins, sections: &self.inputs.sections },
+            self.diagnostics,
+        );
+        if !self.options.skips_section_checks {
+            self.layout.check_addresses(options.last_address, self.diagnostics);
+        }
+        Ok(file)
+    }
+
+    /// The number of segments gives the size of the headers, which may move the sections and so change that number.
+    fn settle_segments(&mut self, cpu: &mut dyn Cpu, options: &SegmentOptions) -> Result<Vec<Segment>> {
+        /// After this many rounds the headers only grow, which ends any see-saw.
+        const FREE_ROUNDS: usize = 4;
+        let mut is_size_known = self.layout.state.uses_headers_size;
+        let (mut is_stale, mut moved) = (false, None);
+        for round in 0..MAX_ROUNDS {
+            if cpu.relax(self)? || is_stale {
+                self.again()?;
+            }
+            moved = self.sort_linked_sections();
+            let segments = self.layout.segments(options, script_view!(self.inputs, self.edits))?;
+            let (old, new) = (
+                self.layout.state.headers_size,
+                options.file_header_size + segments.len() as u64 * options.program_header_size,
+            );
+            let resizes = new > old || (new < old && round < FREE_ROUNDS);
+            self.layout.state.headers_size = if resizes { new } else { old };
+            is_stale = !std::mem::replace(&mut is_size_known, true) || resizes || moved.is_some();
+            if !is_stale {
+                return Ok(segments);
+            }
+        }
+        Err(self.unsettled(moved))
+    }
+
+    pub fn unsettled(&self, moving: Option<OutputId>) -> Error {
+        let error = Diagnostic::error(format!("the layout has not settled after {MAX_ROUNDS} rounds"));
+        match moving.map(|id| &self.layout.program.outputs[id].syntax.name) {
+            Some(name) => error.at(name.place.clone(), format!("`{}` keeps changing", name.text)).into(),
+            None => error.into(),
+        }
+    }
+
+    /// Lays everything out again, after sizes have changed.
+    pub fn again(&mut self) -> Result<()> {
+        self.layout.update_symbols(script_view!(self.inputs, self.edits))?;
+        self.layout.assign_addresses(&mut self.inputs.sections, script_view!(self.inputs, self.edits))
+    }
+
+    /// Within a rule, `SHF_LINK_ORDER` sections follow the order of the sections that they describe.
+    /// Returns an output section whose order this changed.
+    fn sort_linked_sections(&mut self) -> Option<OutputId> {
+        let (inputs, Layout { members, state, program }) = (&*self.inputs, &mut *self.layout);
+        let mut changed = None;
+        for (members, rule) in members.iter_mut().zip(program.rules.iter()) {
+            let key = |&id: &SectionId| {
+                inputs
+                    .described_by(id)
+                    .and_then(|code| Some((state.load_address_of(code)?, inputs.sections[code].size)))
+            };
+            if state.outputs[rule.output].has_linked_inputs && !members.iter().is_sorted_by_key(key) {
+                members.sort_by_cached_key(key);
+                changed = Some(rule.output);
+            }
+        }
+        changed
+    }
+
+    fn segment_options(&self, cpu: &dyn Cpu, notes: &Notes) -> SegmentOptions {
+        let (target, options) = (self.inputs.target, self.options);
+        let notes_of_files = || {
+            self.inputs
+                .tables
+                .iter()
+                .filter(|table| table.sections().next().is_some())
+                .map(|table| table.needs_executable_stack)
+        };
+        // A file without the note dates from when stacks were executable, on the machines where they ever were.
+        let unmarked = matches!(target.machine, Machine::X86_64 | Machine::Arm);
+        let by_files =
+            notes_of_files().any(|note| note.is_some()).then(|| notes_of_files().any(|note| note.unwrap_or(unmarked)));
+        SegmentOptions {
+            file_header_size: target.file_header_size(),
+            program_header_size: target.program_header_size(),
+            last_address: target.last_address(),
+            is_paged: options.paging == Paging::Paged,
+            separates_code: options.separates_code.unwrap_or(target.machine == Machine::X86_64),
+            executable_stack: options.executable_stack.or(by_files).or((options.stack_size != 0).then_some(false)),
+            stack_size: options.stack_size,
+            processor_segment: cpu.own_segment(),
+            unwind_index: notes.eh_frame_header.and_then(|header| self.layout.state.positions[header].output),
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! The passes of a link, in order.
+
+use std::path::{Path, PathBuf};
+
+use tsugi_base::timing::Timer;
+use tsugi_base::{Diagnostic, Diagnostics, Result, bail, diagnostics};
+use tsugi_layout::{Layout, Matcher, Settings};
+
+use crate::edits::{Edits, Frames};
+use crate::input::{self, Loaded, Requests};
+use crate::lay_out::{self, Placement};
+use crate::options::Options;
+use crate::resolve::{self, Resolved};
+use crate::sections::Inputs;
+use crate::target::Target;
+use crate::write::{self, Image};
+use crate::{arch, faults, gc, got, listings, notes, scan};
+
+pub fn link(options: &Options, diagnostics: &Diagnostics) -> Result<()> {
+    if !options.stays_attached {
+        tsugi_sys::process::detach();
+    }
+    let timer = Timer::start();
+    let mut requests = Requests::default();
+    let loaded = timer.pass("load", || input::load(options, &mut requests, diagnostics));
+    let output = options.output.clone().or_else(|| requests.output.clone()).unwrap_or_else(|| "a.out".into());
+    if is_among(&output, &requests.read) {
+        bail!("the output {} is also an input", output.display());
+    }
+    let outcome = loaded.and_then(|loaded| passes(loaded, &requests, &output, options, &timer, diagnostics));
+    if outcome.is_err() {
+        tsugi_sys::remove_stale_output(&output);
+    }
+    if options.prints_time {
+        diagnostics::print(&timer.table());
+    }
+    outcome
+}
+
+fn passes(
+    loaded: Loaded,
+    requests: &Requests,
+    output: &Path,
+    options: &Options,
+    timer: &Timer,
+    diagnostics: &Diagnostics,
+) -> Result<()> {
+    let Loaded { target, format, items, archives, program } = loaded;
+    let entry = options.entry.as_ref().or(requests.entry.as_ref());
+    let roots: Vec<&str> = options
+        .undefined
+        .iter()
+        .chain(&options.required)
+        .chain(&requests.externs)
+        .chain(entry)
+        .map(String::as_str)
+        .collect();
+    let matcher = Matcher::new(&program)?;
+    let mut layout = Layout::new(program, settings(target, options));
+
+    let Resolved { files, symbols, duplicates } = timer.pass("resolve symbols", || {
+        resolve::resolve(target, (items, &archives), &roots, &mut layout, options, diagnostics)
+    })?;
+    let mut inputs =
+        timer.pass("match sections", || Inputs::new(target, files, symbols, &matcher, options, diagnostics))?;
+    listings::trace(&inputs, options);
+    let mut edits = Edits::default();
+    lay_out::settle_constants(&mut inputs, &edits, &mut layout, diagnostics)?;
+    faults::report_duplicates(&duplicates, &inputs, &layout, &matcher, diagnostics);
+    let mut cpu = timer.pass("merge attributes", || arch::cpu(&inputs, options, diagnostics))?;
+    let mut frames = timer.pass("parse unwind tables", || Frames::parse(&inputs));
+
+    let mut live = timer.pass("collect garbage", || {
+        let entry = entry.map_or(write::DEFAULT_ENTRY, String::as_str);
+        let kept = roots.iter().chain([&entry]).filter_map(|name| inputs.symbols.find(name)).chain(cpu.roots());
+        gc::live_sections(&inputs, &frames, &kept.collect::<Vec<_>>(), &layout, options)
+    });
+    let notes = notes::add(&mut inputs, &mut live, &*cpu, &matcher, options);
+    let needs = timer.pass("scan relocations", || scan::needs(&inputs, &live, &*cpu, &layout, &matcher, options));
+    let got = got::Got::plan(&mut inputs, needs, &*cpu, &matcher);
+    cpu.add_sections(&mut inputs, &matcher, &layout.program)?;
+
+    let mut placement = Placement { inputs: &mut inputs, edits: &mut edits, layout: &mut layout, options, diagnostics };
+    timer.pass("place sections", || placement.gather(&live, &matcher))?;
+    timer.pass("merge strings", || placement.merge());
+    let file = timer.pass("assign addresses", || placement.settle(&mut *cpu, &mut frames, &notes))?;
+
+    let finals = timer.pass("value symbols", || placement.addresses().all_globals());
+    let image = Image::new(options, (&inputs, &edits, &finals), &layout, &file, (&frames, &got, &notes), &*cpu);
+    for name in options.required.iter().filter(|name| image.addresses.of_name(name).is_none()) {
+        diagnostics.report(Diagnostic::error(format!("required symbol `{name}` is not defined")));
+    }
+    let written = timer.pass("write", || write::output(&image, format, entry, output, diagnostics));
+    // A map helps most when the link has failed.
+    timer.pass("listings", || listings::write(&image, &live, requests, output))?;
+    let written = written?;
+    diagnostics.check_before_output(options.fatal_warnings)?;
+    cpu.write_side_files(&image)?;
+    timer.pass("commit", || written.commit())?;
+    // The process is about to end, and freeing all this piece by piece would only delay that.
+    std::mem::forget((inputs, edits, layout, frames, finals));
+    Ok(())
+}
+
+fn settings(target: Target, options: &Options) -> Settings {
+    let max_page_size =
+        options.max_page_size.unwrap_or(target.max_page_size().max(options.common_page_size.unwrap_or(0)));
+    Settings {
+        max_page_size,
+        common_page_size: options.common_page_size.unwrap_or(0x1000).min(max_page_size),
+        has_relro: options.has_relro.unwrap_or(target.is_linux),
+        segment_starts: options.segment_starts.clone(),
+        spills_between_regions: options.spills_between_regions,
+    }
+}
+
+fn is_among(output: &Path, inputs: &[PathBuf]) -> bool {
+    let Ok(real) = output.canonicalize() else { return false };
+    // Resolving every input's path would be slow, so only those with the same last part are resolved.
+    real.is_file()
+        && inputs.iter().any(|input| {
+            input.file_name() == output.file_name() && input.canonicalize().is_ok_and(|input| input == real)
+        })
+}

@@ -1,0 +1,97 @@
+//! What a link prints or writes beside its output, in the formats that tools know from GNU ld.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use bstr::ByteSlice;
+use tsugi_base::{Result, diagnostics};
+
+use crate::gc::Live;
+use crate::input::{Requests, SymbolPlace};
+use crate::map;
+use crate::options::Options;
+use crate::sections::Inputs;
+use crate::write::{Image, side_file};
+
+/// `--trace` and `--trace-symbol`.
+pub fn trace(inputs: &Inputs, options: &Options) {
+    if !options.traces_files && options.traced_symbols.is_empty() {
+        return;
+    }
+    let traced: Vec<_> = options.traced_symbols.iter().filter_map(|name| inputs.symbols.find(name)).collect();
+    let mut text = String::new();
+    for file in inputs.files.iter().skip(1) {
+        if options.traces_files {
+            let _ = writeln!(text, "{}", file.object.origin);
+        }
+        for ((_, symbol), &id) in file.object.globals().zip(&file.globals).filter(|(_, id)| traced.contains(id)) {
+            let what = if symbol.place == SymbolPlace::Undefined { "reference to" } else { "definition of" };
+            let _ = writeln!(text, "{}: {what} {}", file.object.origin, inputs.symbols.names.text(id).as_bstr());
+        }
+    }
+    diagnostics::print(&text);
+}
+
+pub fn write(image: &Image<'_>, live: &Live, requests: &Requests, output: &Path) -> Result<()> {
+    let (inputs, options) = (image.inputs, image.options);
+    if options.prints_garbage && options.collects_garbage {
+        let removed = live
+            .entries()
+            .filter(|&(id, is_live)| !is_live && inputs.sections[id].size != 0 && !inputs.bodies[id].is_merged_note());
+        let lines = removed.map(|(id, _)| {
+            let section = &inputs.sections[id];
+            format!(
+                "tsugi: removing unused section '{}' in file '{}'\n",
+                section.name.as_bstr(),
+                inputs.origins[section.file]
+            )
+        });
+        diagnostics::print_to_stderr(&lines.collect::<String>());
+    }
+    let path = options.map.as_ref().or(requests.map.as_ref());
+    let mut text = path.map(|_| map::text(image, live, requests, output)).unwrap_or_default();
+    if options.prints_cross_references {
+        text += &map::cross_references(image);
+    }
+    match path.filter(|path| *path != Path::new("-")) {
+        Some(path) if path.is_dir() => {
+            side_file(&path.join(output.file_name().unwrap_or_default()).with_added_extension("map"), text.as_bytes())?
+        }
+        Some(path) => side_file(path, text.as_bytes())?,
+        None => diagnostics::print(&text),
+    }
+    if options.prints_memory_usage {
+        diagnostics::print(&memory_usage(image));
+    }
+    options.dependency_file.as_ref().map_or(Ok(()), |path| side_file(path, make_rule(output, requests).as_bytes()))
+}
+
+fn memory_usage(image: &Image<'_>) -> String {
+    let size = |bytes: u64| match [("GB", 30), ("MB", 20), ("KB", 10)]
+        .into_iter()
+        .find(|&(_, shift)| bytes.trailing_zeros() >= shift)
+    {
+        Some((unit, shift)) => format!("{:10} {unit}", bytes >> shift),
+        None => format!(" {bytes:10} B"),
+    };
+    let mut text = String::from("Memory region         Used Size  Region Size  %age Used\n");
+    for (region, used) in image.layout.program.regions.iter().zip(image.layout.state.regions.iter()).skip(1) {
+        let taken = used.cursor.wrapping_sub(used.origin);
+        let share = if used.length == 0 {
+            String::new()
+        } else {
+            format!("    {:6.2}%", taken as f64 * 100.0 / used.length as f64)
+        };
+        let _ = writeln!(text, "{:>16}: {}{}{share}", region.name, size(taken), size(used.length));
+    }
+    text
+}
+
+/// Each input is also a target of its own, so that deleting one does not stop Make.
+fn make_rule(output: &Path, requests: &Requests) -> String {
+    let escaped = |path: &Path| path.display().to_string().replace('$', "$$").replace(' ', "\\ ").replace('#', "\\#");
+    let inputs: Vec<String> = requests.read.iter().map(|path| escaped(path)).collect();
+    let (list, targets): (String, String) =
+        inputs.iter().map(|input| (format!(" \\\n  {input}"), format!("\n{input}:\n"))).unzip();
+    format!("{}:{list}\n{targets}", escaped(output))
+}

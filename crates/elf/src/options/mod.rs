@@ -1,0 +1,200 @@
+//! What the command line asks for.
+
+mod keywords;
+mod table;
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use bstr::BString;
+use tsugi_base::{Result, options};
+use tsugi_layout::OrphanHandling;
+use tsugi_script::Sort;
+
+pub use keywords::reference as keyword_reference;
+pub use table::TABLE;
+
+/// An argument whose place among the others matters.
+pub enum Argument {
+    File(PathBuf, Mode),
+    Library(String, Mode),
+    Script(PathBuf),
+    Definition(String),
+    JustSymbols(PathBuf),
+    GroupStart,
+    GroupEnd,
+}
+
+/// The switches that apply to the files after them.
+#[derive(Clone, Copy, Default)]
+pub struct Mode {
+    pub whole_archive: bool,
+    pub is_binary: bool,
+    pub is_static: bool,
+    pub as_needed: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Format {
+    #[default]
+    Elf,
+    Binary,
+    IntelHex,
+    SRecords,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Strip {
+    #[default]
+    Nothing,
+    Debug,
+    All,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Discard {
+    Nothing,
+    #[default]
+    Temporaries,
+    Locals,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Paging {
+    #[default]
+    Paged,
+    /// `-n`
+    Unpaged,
+    /// `-N`
+    WritableText,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Unresolved {
+    #[default]
+    Error,
+    Warn,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum BuildId {
+    /// A hash of the output, of this many bytes.
+    Hash(usize),
+    Fixed(Vec<u8>),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum CommonOrder {
+    Descending,
+    Ascending,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Target2 {
+    Relative,
+    Absolute,
+    GotRelative,
+}
+
+#[derive(Default)]
+pub struct ArmOptions {
+    pub target1_is_relative: bool,
+    pub target2: Option<Target2>,
+    pub uses_blx: bool,
+    pub has_pic_veneers: bool,
+    pub fixes_v4bx: bool,
+    pub keeps_equal_exidx_entries: bool,
+    pub allows_enum_size_mismatch: bool,
+    pub allows_wchar_size_mismatch: bool,
+    pub is_cmse_implib: bool,
+    pub in_implib: Option<PathBuf>,
+    pub out_implib: Option<PathBuf>,
+    pub stub_group_size: Option<i64>,
+    pub fixes_835769: bool,
+    /// Whether erratum 843419 may be avoided by turning ADRP into ADR, and whether by a veneer.
+    pub fixes_843419: (bool, bool),
+}
+
+#[derive(Default)]
+pub struct Options {
+    pub arguments: Vec<Argument>,
+    mode: Mode,
+    saved_modes: Vec<Mode>,
+
+    pub search_dirs: Vec<PathBuf>,
+    pub sysroot: Option<PathBuf>,
+    pub ignores_script_search_dirs: bool,
+    pub default_script: Option<PathBuf>,
+    pub emulation: Option<String>,
+    pub allows_mismatch: bool,
+
+    pub entry: Option<String>,
+    pub undefined: Vec<String>,
+    pub required: Vec<String>,
+    pub wrapped: Vec<String>,
+    pub traced_symbols: Vec<String>,
+    pub unresolved: Unresolved,
+    pub ignores_unresolved: bool,
+    pub allows_multiple_definitions: bool,
+    pub warns_of_common: bool,
+    pub common_order: Option<CommonOrder>,
+
+    pub collects_garbage: bool,
+    pub prints_garbage: bool,
+    pub keeps_exported: bool,
+    pub collects_start_stop: bool,
+    pub section_sort: Option<Sort>,
+    pub section_starts: Vec<(String, u64)>,
+    pub segment_starts: Vec<(String, u64)>,
+    pub orphans: OrphanHandling,
+    pub spills_between_regions: bool,
+    pub skips_section_checks: bool,
+    pub skips_relaxation: bool,
+    pub skips_gp_relaxation: bool,
+    pub paging: Paging,
+    pub max_page_size: Option<u64>,
+    pub common_page_size: Option<u64>,
+    pub separates_code: Option<bool>,
+    pub has_relro: Option<bool>,
+    pub binds_now: bool,
+    pub executable_stack: Option<bool>,
+    pub stack_size: u64,
+
+    pub output: Option<PathBuf>,
+    pub format: Option<String>,
+    pub strip: Strip,
+    pub discard: Option<Discard>,
+    pub build_id: Option<BuildId>,
+    pub has_eh_frame_hdr: bool,
+    pub emits_relocations: bool,
+    pub arm: ArmOptions,
+
+    /// `-` is standard output.
+    pub map: Option<PathBuf>,
+    pub prints_cross_references: bool,
+    pub prints_memory_usage: bool,
+    pub traces_files: bool,
+    pub is_verbose: bool,
+    pub dependency_file: Option<PathBuf>,
+    pub fatal_warnings: bool,
+    pub threads: Option<NonZeroUsize>,
+    pub prints_time: bool,
+    pub stays_attached: bool,
+    pub prints_help: bool,
+    pub prints_version: bool,
+    pub stops_after_version: bool,
+}
+
+impl Options {
+    pub fn parse(arguments: &[BString]) -> Result<Self> {
+        let mut parsed = Self::default();
+        options::parse(TABLE, arguments, &mut parsed, |options, name| {
+            options.arguments.push(Argument::File(name.path(), options.mode));
+        })?;
+        Ok(parsed)
+    }
+
+    pub fn has_input_files(&self) -> bool {
+        self.arguments.iter().any(|argument| matches!(argument, Argument::File(..) | Argument::Library(..)))
+    }
+}

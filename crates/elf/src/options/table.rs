@@ -1,0 +1,373 @@
+//! Every option. Each is implemented, listed as harmless, or refused by name.
+
+use std::num::NonZeroUsize;
+
+use tsugi_base::options::{Applied, Group, Spec, Takes, Value};
+use tsugi_layout::OrphanHandling;
+use tsugi_script::Sort;
+
+use super::{Argument, BuildId, CommonOrder, Discard, Options, Paging, Strip, Target2, Unresolved, keywords};
+
+pub static TABLE: &[Group<Options>] = &[
+    Group { title: "Inputs", specs: INPUTS },
+    Group { title: "Symbols", specs: SYMBOLS },
+    Group { title: "Layout", specs: LAYOUT },
+    Group { title: "Output", specs: OUTPUT },
+    Group { title: "Arm and AArch64", specs: ARM },
+    Group { title: "Listings and messages", specs: LISTINGS },
+    Group { title: "Accepted and ignored", specs: IGNORED },
+    Group { title: "Refused", specs: REFUSED },
+];
+
+fn set<T>(field: &mut T, value: T) -> Applied {
+    *field = value;
+    Ok(())
+}
+
+fn add<T>(list: &mut Vec<T>, value: T) -> Applied {
+    list.push(value);
+    Ok(())
+}
+
+/// Addresses on the command line are hexadecimal, with or without `0x`.
+fn address(text: &str) -> Result<u64, String> {
+    let digits = text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")).unwrap_or(text);
+    u64::from_str_radix(digits, 16).map_err(|_| format!("`{text}` is not a hexadecimal address"))
+}
+
+fn section_start(options: &mut Options, name: &str, value: Value<'_>) -> Applied {
+    let start = address(value.text()?)?;
+    options.section_starts.push((format!(".{name}"), start));
+    add(&mut options.segment_starts, (name.to_owned(), start))
+}
+
+fn segment_start(options: &mut Options, name: &str, value: Value<'_>) -> Applied {
+    add(&mut options.segment_starts, (name.to_owned(), address(value.text()?)?))
+}
+
+fn build_id(style: &str) -> Result<Option<BuildId>, String> {
+    let fixed = |digits: &str| {
+        let digits: Vec<u32> =
+            digits.replace(['-', ':'], "").chars().map(|digit| digit.to_digit(16)).collect::<Option<_>>()?;
+        let bytes = digits.chunks_exact(2).map(|pair| (pair[0] * 16 + pair[1]) as u8).collect();
+        (!digits.is_empty() && digits.len().is_multiple_of(2)).then_some(BuildId::Fixed(bytes))
+    };
+    Ok(Some(match style {
+        "none" => return Ok(None),
+        "sha1" | "tree" => BuildId::Hash(20),
+        "md5" | "uuid" => BuildId::Hash(16),
+        "fast" => BuildId::Hash(8),
+        _ => style.strip_prefix("0x").and_then(fixed).ok_or_else(|| format!("`{style}` is not a style of build id"))?,
+    }))
+}
+
+const INPUTS: &[Spec<Options>] = &[
+    Spec::value("T script", "FILE", "Read a linker script, in place of the default one", |o, v| {
+        add(&mut o.arguments, Argument::Script(v.path()))
+    }),
+    Spec::value("dT default-script", "FILE", "Use this script if there is no -T", |o, v| {
+        set(&mut o.default_script, Some(v.path()))
+    }),
+    Spec::value("l library", "NAME", "Search for libNAME, or with `:NAME` for that file", |o, v| {
+        add(&mut o.arguments, Argument::Library(v.string()?, o.mode))
+    }),
+    Spec::value("L library-path", "DIR", "Search this folder for libraries and scripts", |o, v| {
+        add(&mut o.search_dirs, v.path())
+    }),
+    Spec::value("sysroot", "DIR", "What `=` and `$SYSROOT` mean at the start of a path", |o, v| {
+        set(&mut o.sysroot, Some(v.path()))
+    }),
+    Spec::flag("nostdlib", "Search only the folders given by -L", |o| o.ignores_script_search_dirs = true),
+    Spec::value("m", "EMULATION", "The target; by default that of the first object", |o, v| {
+        set(&mut o.emulation, Some(v.string()?))
+    }),
+    Spec::flag("( start-group", "Search the archives up to --end-group until nothing more is found", |o| {
+        o.arguments.push(Argument::GroupStart)
+    }),
+    Spec::flag(") end-group", "End a group", |o| o.arguments.push(Argument::GroupEnd)),
+    Spec::flag("whole-archive", "Link every member of the archives that follow", |o| o.mode.whole_archive = true),
+    Spec::flag("no-whole-archive", "Link only the members that are needed", |o| o.mode.whole_archive = false),
+    Spec::flag("Bstatic static dn non_shared", "-l finds only archives", |o| o.mode.is_static = true),
+    Spec::flag("Bdynamic dy call_shared", "-l finds shared libraries too", |o| o.mode.is_static = false),
+    Spec::flag("as-needed", "Record the shared libraries that follow only if they are used", |o| {
+        o.mode.as_needed = true
+    }),
+    Spec::flag("no-as-needed", "Record them always", |o| o.mode.as_needed = false),
+    Spec::flag("push-state", "Save the switches above", |o| o.saved_modes.push(o.mode)),
+    Spec::flag("pop-state", "Restore them", |o| o.mode = o.saved_modes.pop().unwrap_or(o.mode)),
+    Spec::value(
+        "b format",
+        "FORMAT",
+        "`binary` takes the files that follow as raw data; `default` ends that",
+        |o, v| match v.text()? {
+            name if name == "binary" || name == "default" || name.starts_with("elf") => {
+                set(&mut o.mode.is_binary, name == "binary")
+            }
+            name => Err(format!("the input format `{name}` is not supported")),
+        },
+    ),
+    Spec::value("R just-symbols", "FILE", "Take the addresses of a linked file's symbols, and nothing else", |o, v| {
+        add(&mut o.arguments, Argument::JustSymbols(v.path()))
+    }),
+    Spec::flag("no-warn-mismatch", "Link objects whose ABIs differ", |o| o.allows_mismatch = true),
+];
+
+const SYMBOLS: &[Spec<Options>] = &[
+    Spec::value("e entry", "SYMBOL", "The entry point: a symbol or a number", |o, v| {
+        set(&mut o.entry, Some(v.string()?))
+    }),
+    Spec::value("u undefined", "SYMBOL", "Pull this symbol from an archive, and keep it", |o, v| {
+        add(&mut o.undefined, v.string()?)
+    }),
+    Spec::value("require-defined", "SYMBOL", "The same, and it must be found", |o, v| {
+        add(&mut o.required, v.string()?)
+    }),
+    Spec::value("defsym", "SYMBOL=VALUE", "Define a symbol, as a script would", |o, v| {
+        add(&mut o.arguments, Argument::Definition(v.string()?))
+    }),
+    Spec::value("wrap", "SYMBOL", "Send references to __wrap_SYMBOL, and __real_SYMBOL to the original", |o, v| {
+        add(&mut o.wrapped, v.string()?)
+    }),
+    Spec::flag("allow-multiple-definition", "Let the first of several definitions win", |o| {
+        o.allows_multiple_definitions = true
+    }),
+    Spec::flag("no-allow-multiple-definition", "Refuse several definitions (the default)", |o| {
+        o.allows_multiple_definitions = false
+    }),
+    Spec::value(
+        "unresolved-symbols",
+        "METHOD",
+        "report-all, ignore-all, ignore-in-object-files or ignore-in-shared-libs",
+        |o, v| {
+            let methods = [
+                ("report-all", false),
+                ("ignore-all", true),
+                ("ignore-in-object-files", true),
+                ("ignore-in-shared-libs", false),
+            ];
+            set(&mut o.ignores_unresolved, v.choice(&methods)?)
+        },
+    ),
+    Spec::flag("warn-unresolved-symbols", "Undefined symbols are warnings", |o| o.unresolved = Unresolved::Warn),
+    Spec::flag("error-unresolved-symbols", "Undefined symbols are errors (the default)", |o| {
+        o.unresolved = Unresolved::Error
+    }),
+    Spec::flag("warn-common", "Warn when a common symbol meets another definition", |o| o.warns_of_common = true),
+    Spec::optional("sort-common", "ORDER", "Order common symbols by alignment: descending or ascending", |o, v| {
+        let orders = [("descending", CommonOrder::Descending), ("ascending", CommonOrder::Ascending)];
+        set(&mut o.common_order, Some(v.map_or(Ok(CommonOrder::Descending), |v| v.choice(&orders))?))
+    }),
+];
+
+const LAYOUT: &[Spec<Options>] = &[
+    Spec::flag("gc-sections", "Remove the sections that nothing refers to", |o| o.collects_garbage = true),
+    Spec::flag("no-gc-sections", "Keep them (the default)", |o| o.collects_garbage = false),
+    Spec::flag("gc-keep-exported", "Keep every global symbol that is not hidden", |o| o.keeps_exported = true),
+    Spec::value("section-start", "SECTION=ADDRESS", "Place an output section", |o, v| {
+        let (name, start) = v.text()?.split_once('=').ok_or("the form is SECTION=ADDRESS")?;
+        add(&mut o.section_starts, (name.to_owned(), address(start)?))
+    }),
+    Spec::value("Ttext", "ADDRESS", "Place .text", |o, v| section_start(o, "text", v)),
+    Spec::value("Tdata", "ADDRESS", "Place .data", |o, v| section_start(o, "data", v)),
+    Spec::value("Tbss", "ADDRESS", "Place .bss", |o, v| section_start(o, "bss", v)),
+    Spec::value("Ttext-segment image-base", "ADDRESS", "Where the default script starts", |o, v| {
+        segment_start(o, "text-segment", v)
+    }),
+    Spec::value("Trodata-segment", "ADDRESS", "Where it starts read-only data that has its own segment", |o, v| {
+        segment_start(o, "rodata-segment", v)
+    }),
+    Spec::value("sort-section", "KEY", "Sort every section pattern by name or by alignment", |o, v| {
+        set(&mut o.section_sort, Some(v.choice(&[("name", Sort::Name), ("alignment", Sort::Alignment)])?))
+    }),
+    Spec::value("orphan-handling", "MODE", "For sections that no rule takes: place, warn, error or discard", |o, v| {
+        use OrphanHandling::{Discard, Error, Place, Warn};
+        set(&mut o.orphans, v.choice(&[("place", Place), ("warn", Warn), ("error", Error), ("discard", Discard)])?)
+    }),
+    Spec::flag("enable-non-contiguous-regions", "A section that does not fit goes to its next matching rule", |o| {
+        o.spills_between_regions = true
+    }),
+    Spec::flag("check-sections", "Refuse overlapping sections (the default)", |o| o.skips_section_checks = false),
+    Spec::flag("no-check-sections", "Allow them", |o| o.skips_section_checks = true),
+    Spec::flag("relax", "Shorten instruction sequences (the default)", |o| o.skips_relaxation = false),
+    Spec::flag("no-relax", "Leave them", |o| o.skips_relaxation = true),
+    Spec::flag("relax-gp", "RISC-V: reach data through gp (the default)", |o| o.skips_gp_relaxation = false),
+    Spec::flag("no-relax-gp", "RISC-V: leave gp alone", |o| o.skips_gp_relaxation = true),
+    Spec::flag("n nmagic", "Do not align segments to pages", |o| {
+        (o.paging, o.mode.is_static) = (Paging::Unpaged, true)
+    }),
+    Spec::flag("N omagic", "The same, and make .text writable", |o| {
+        (o.paging, o.mode.is_static) = (Paging::WritableText, true)
+    }),
+    Spec::flag("no-omagic", "Align segments to pages (the default)", |o| o.paging = Paging::Paged),
+    Spec::value("z", "KEYWORD", "See the reference page for the keywords", keywords::apply),
+];
+
+const OUTPUT: &[Spec<Options>] = &[
+    Spec::value("o output", "FILE", "The output file; a.out by default", |o, v| set(&mut o.output, Some(v.path()))),
+    Spec::value("oformat", "FORMAT", "binary, ihex, srec, or the target's ELF format", |o, v| {
+        set(&mut o.format, Some(v.string()?))
+    }),
+    Spec::flag("s strip-all", "Leave out symbols and debug information", |o| o.strip = Strip::All),
+    Spec::flag("S strip-debug", "Leave out debug information", |o| o.strip = o.strip.max(Strip::Debug)),
+    Spec::flag("x discard-all", "Leave out local symbols", |o| o.discard = Some(Discard::Locals)),
+    Spec::flag("X discard-locals", "Leave out the assembler's temporary symbols (the default)", |o| {
+        o.discard = Some(Discard::Temporaries)
+    }),
+    Spec::flag("discard-none", "Keep all local symbols", |o| o.discard = Some(Discard::Nothing)),
+    Spec::optional(
+        "build-id",
+        "STYLE",
+        "Add a build id: sha1 (20 bytes), md5 or uuid (16), fast (8), 0xHEX or none",
+        |o, v| set(&mut o.build_id, build_id(v.map_or(Ok("sha1"), Value::text)?)?),
+    ),
+    Spec::flag("eh-frame-hdr", "Add the index that unwinders search", |o| o.has_eh_frame_hdr = true),
+    Spec::flag("no-eh-frame-hdr", "Add none (the default)", |o| o.has_eh_frame_hdr = false),
+    Spec::flag("q emit-relocs", "Keep the relocations in the output", |o| o.emits_relocations = true),
+    Spec::value("threads", "COUNT", "How many threads to use; by default one for each core", |o, v| {
+        set(
+            &mut o.threads,
+            Some(NonZeroUsize::new(v.number()?.min(1024) as usize).ok_or("at least one thread is needed")?),
+        )
+    }),
+    Spec::flag("no-threads", "Use one thread", |o| o.threads = Some(NonZeroUsize::MIN)),
+    Spec::flag("no-fork", "Do not leave the unmapping to a child process", |o| o.stays_attached = true),
+];
+
+const ARM: &[Spec<Options>] = &[
+    Spec::flag("target1-abs", "R_ARM_TARGET1 is absolute (the default)", |o| o.arm.target1_is_relative = false),
+    Spec::flag("target1-rel", "R_ARM_TARGET1 is relative", |o| o.arm.target1_is_relative = true),
+    Spec::value("target2", "TYPE", "R_ARM_TARGET2 is rel, abs or got-rel", |o, v| {
+        set(
+            &mut o.arm.target2,
+            Some(v.choice(&[
+                ("rel", Target2::Relative),
+                ("abs", Target2::Absolute),
+                ("got-rel", Target2::GotRelative),
+            ])?),
+        )
+    }),
+    Spec::flag("use-blx", "Call between Arm and Thumb with BLX on Armv5 and Armv6 too", |o| o.arm.uses_blx = true),
+    Spec::flag("pic-veneer", "Use position-independent veneers", |o| o.arm.has_pic_veneers = true),
+    Spec::flag("fix-v4bx", "Replace BX by MOV PC, for Armv4", |o| o.arm.fixes_v4bx = true),
+    Spec::value(
+        "stub-group-size",
+        "BYTES",
+        "How much code shares one group of veneers; if negative, only code before it",
+        |o, v| {
+            let digits = v.0.strip_prefix(b"-");
+            let size = Value(digits.map_or(v.0, Into::into)).number()?.min(1 << 32) as i64;
+            set(&mut o.arm.stub_group_size, Some(if digits.is_some() { -size } else { size }))
+        },
+    ),
+    Spec::flag("no-merge-exidx-entries", "Keep neighbouring unwind entries that are equal", |o| {
+        o.arm.keeps_equal_exidx_entries = true
+    }),
+    Spec::flag("no-enum-size-warning", "Do not warn of objects with different enum sizes", |o| {
+        o.arm.allows_enum_size_mismatch = true
+    }),
+    Spec::flag("no-wchar-size-warning", "Do not warn of objects with different wchar_t sizes", |o| {
+        o.arm.allows_wchar_size_mismatch = true
+    }),
+    Spec::flag("cmse-implib", "The import libraries are those of a secure image", |o| o.arm.is_cmse_implib = true),
+    Spec::value("in-implib", "FILE", "Keep the secure gateways where this import library has them", |o, v| {
+        set(&mut o.arm.in_implib, Some(v.path()))
+    }),
+    Spec::value("out-implib", "FILE", "Write an import library", |o, v| set(&mut o.arm.out_implib, Some(v.path()))),
+    Spec::flag("fix-cortex-a53-835769", "Work around this erratum", |o| o.arm.fixes_835769 = true),
+    Spec::optional("fix-cortex-a53-843419", "HOW", "Work around this erratum: full, adr or adrp", |o, v| {
+        let ways = [("full", (true, true)), ("adr", (true, false)), ("adrp", (false, true))];
+        set(&mut o.arm.fixes_843419, v.map_or(Ok((true, true)), |v| v.choice(&ways))?)
+    }),
+];
+
+const LISTINGS: &[Spec<Options>] = &[
+    Spec::value("Map", "FILE", "Write a link map in GNU ld's format", |o, v| set(&mut o.map, Some(v.path()))),
+    Spec::flag("M print-map", "Print the link map", |o| o.map = Some("-".into())),
+    Spec::flag("cref", "Add a table of who defines and who uses each symbol", |o| o.prints_cross_references = true),
+    Spec::flag("print-memory-usage", "Print how full each region is", |o| o.prints_memory_usage = true),
+    Spec::flag("print-gc-sections", "List the sections that are removed", |o| o.prints_garbage = true),
+    Spec::flag("no-print-gc-sections", "Do not list them (the default)", |o| o.prints_garbage = false),
+    Spec::flag("t trace", "List the files that are linked", |o| o.traces_files = true),
+    Spec::value("y trace-symbol", "SYMBOL", "List the files that mention a symbol", |o, v| {
+        add(&mut o.traced_symbols, v.string()?)
+    }),
+    Spec::optional("verbose", "LEVEL", "Print the version, the default script if it is used, and the files", |o, _| {
+        (o.prints_version, o.traces_files) = (true, true);
+        set(&mut o.is_verbose, true)
+    }),
+    Spec::value("dependency-file", "FILE", "Write the files that were read, as a Make rule", |o, v| {
+        set(&mut o.dependency_file, Some(v.path()))
+    }),
+    Spec::flag("fatal-warnings", "A warning fails the link", |o| o.fatal_warnings = true),
+    Spec::flag("no-fatal-warnings", "It does not (the default)", |o| o.fatal_warnings = false),
+    Spec::flag("time", "Print what each pass cost", |o| o.prints_time = true),
+    Spec::flag("help", "Print the options", |o| o.prints_help = true),
+    Spec::flag("v V", "Print the version, then link", |o| o.prints_version = true),
+    Spec::flag("version", "Print the version", |o| (o.prints_version, o.stops_after_version) = (true, true)),
+];
+
+const IGNORED: &[Spec<Options>] = &[
+    Spec::ignored(
+        "plugin plugin-opt",
+        Takes::Value,
+        "GCC always passes them; an object that needs the plugin is refused",
+    ),
+    Spec::ignored("EL", Takes::Nothing, "The output is always little-endian"),
+    Spec::ignored("O", Takes::Value, "The output is the same at every level"),
+    Spec::ignored(
+        "g Qy d dc dp no-pie no-pic-executable no-undefined nostartfiles",
+        Takes::Nothing,
+        "They change nothing in an executable",
+    ),
+    Spec::ignored("G gpsize A architecture", Takes::Value, "They concern other processors"),
+    Spec::ignored("hash-style rpath-link", Takes::Value, "They concern dynamic links"),
+    Spec::ignored("no-dynamic-linker no-export-dynamic", Takes::Nothing, "They concern dynamic links"),
+    Spec::ignored(
+        "no-warn-rwx-segments warn-rwx-segments no-warn-execstack warn-execstack warn-once warn-section-align no-warn-search-mismatch",
+        Takes::Nothing,
+        "They tune warnings that are not given",
+    ),
+    Spec::ignored(
+        "demangle no-demangle color-diagnostics no-color-diagnostics",
+        Takes::OptionalValue,
+        "Messages are demangled, and colour follows the terminal",
+    ),
+    Spec::ignored(
+        "no-keep-memory reduce-memory-overheads stats",
+        Takes::Nothing,
+        "They tune GNU ld's own use of memory",
+    ),
+    Spec::ignored(
+        "no-fix-cortex-a8 no-fix-arm1176 fix-arm1176 no-apply-dynamic-relocs",
+        Takes::Nothing,
+        "They ask for what happens anyway",
+    ),
+];
+
+const REFUSED: &[Spec<Options>] = &[
+    Spec::refused("EB be8", Takes::Nothing, "only little-endian targets are linked"),
+    Spec::refused(
+        "shared Bshareable pie pic-executable E export-dynamic Bsymbolic Bsymbolic-functions",
+        Takes::Nothing,
+        "dynamic linking",
+    ),
+    Spec::refused(
+        "h soname I dynamic-linker rpath version-script dynamic-list exclude-libs export-dynamic-symbol",
+        Takes::Value,
+        "dynamic linking",
+    ),
+    Spec::refused("r i relocatable Ur", Takes::Nothing, "relocatable output"),
+    Spec::refused("fix-cortex-a8 fix-v4bx-interworking", Takes::Nothing, "this workaround is not implemented"),
+    Spec::refused("vfp11-denorm-fix fix-stm32l4xx-629360", Takes::OptionalValue, "this workaround is not implemented"),
+    Spec::refused("noinhibit-exec", Takes::Nothing, "a link with errors never writes an output"),
+    Spec::refused(
+        "unique split-by-file split-by-reloc",
+        Takes::OptionalValue,
+        "output sections come from the script alone",
+    ),
+    Spec::refused(
+        "embedded-relocs traditional-format error-handling-script",
+        Takes::OptionalValue,
+        "it belongs to GNU ld's other formats and hooks",
+    ),
+];

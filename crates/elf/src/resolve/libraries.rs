@@ -1,0 +1,195 @@
+//! Archives as the resolver sees them: an index of ids, and members that are parsed when they look likely to be needed.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, PoisonError};
+
+use tsugi_base::archive::{Contents, Member as RawMember};
+use tsugi_base::{Id, IdVec, Result, define_id};
+use tsugi_layout::InputFile;
+
+use super::SymbolId;
+use super::names::{Known, without_default_version};
+use crate::input::{Object, OpenedArchive, SymbolPlace, map_file};
+
+define_id!(pub MemberId);
+
+/// An object with the ids of the names that are already known.
+pub struct Prepared {
+    pub object: Object,
+    pub globals: Vec<Option<SymbolId>>,
+}
+
+enum Parse {
+    Waiting,
+    Done(Box<Result<Prepared>>),
+    Taken,
+}
+
+struct Member {
+    archive: usize,
+    raw: Locator,
+    is_claimed: AtomicBool,
+    parse: Mutex<Parse>,
+}
+
+enum Locator {
+    /// Where the index says it is. Its header has not been touched.
+    Offset(u64),
+    Read(RawMember<'static>),
+}
+
+/// An archive's members, and the names that they define, in the order in which they are searched.
+pub struct Listing {
+    members: Vec<Locator>,
+    pub names: Vec<&'static [u8]>,
+    /// The member that defines each name, as an index into `members`.
+    definers: Vec<u32>,
+}
+
+impl Listing {
+    /// An archive that is linked whole, or that has no index, is listed from its members' own symbols.
+    pub fn new(opened: &OpenedArchive, is_whole: bool) -> Result<Self> {
+        let mut listing = Self { members: Vec::new(), names: Vec::new(), definers: Vec::new() };
+        if let Some(index) = opened.archive.index()?.filter(|_| !is_whole) {
+            let mut numbers = hashbrown::HashMap::new();
+            for run in index.chunk_by(|a, b| a.offset == b.offset) {
+                let number = *numbers.entry(run[0].offset).or_insert_with(|| {
+                    listing.members.push(Locator::Offset(run[0].offset));
+                    listing.members.len() as u32 - 1
+                });
+                listing.names.extend(run.iter().map(|entry| without_default_version(entry.name)));
+                listing.definers.resize(listing.names.len(), number);
+            }
+            return Ok(listing);
+        }
+        use rayon::prelude::*;
+        let members = opened.archive.members()?;
+        let definitions = |member: &RawMember<'static>| -> Vec<&'static [u8]> {
+            // A member that is no object is an error only if it is linked.
+            let Ok(object) = parse(opened, member) else { return Vec::new() };
+            let defined = object.globals().filter(|(_, symbol)| symbol.place != SymbolPlace::Undefined);
+            defined.map(|(_, symbol)| without_default_version(object.symbol_name(&symbol))).collect()
+        };
+        for (number, names) in members.par_iter().map(definitions).collect::<Vec<_>>().into_iter().enumerate() {
+            listing.names.extend(names);
+            listing.definers.resize(listing.names.len(), number as u32);
+        }
+        listing.members = members.into_iter().map(Locator::Read).collect();
+        Ok(listing)
+    }
+}
+
+fn parse(opened: &OpenedArchive, member: &RawMember<'static>) -> Result<Object> {
+    let (name, data): (&'static [u8], _) = match &member.contents {
+        Contents::Inline(data) => (member.name, *data),
+        Contents::File(path) => (path.as_os_str().as_encoded_bytes().to_vec().leak(), map_file(path)?),
+    };
+    Object::parse(InputFile { name, archive: Some(opened.name) }, data)
+}
+
+pub struct Libraries<'l> {
+    archives: &'l [OpenedArchive],
+    known: &'static Known,
+    members: IdVec<MemberId, Member>,
+    /// The members of each archive.
+    pub ranges: Vec<std::ops::Range<usize>>,
+    /// The first member that defines each known name, unless an object on the command line does.
+    likely_definers: IdVec<SymbolId, Option<MemberId>>,
+}
+
+pub type Index = Vec<(SymbolId, MemberId)>;
+
+impl<'l> Libraries<'l> {
+    /// `ids` holds the id of each listed name, archive by archive. Also returns each archive's index.
+    pub fn new(
+        archives: &'l [OpenedArchive],
+        listings: Vec<Listing>,
+        known: &'static Known,
+        mut ids: &[SymbolId],
+        name_count: usize,
+    ) -> (Self, Vec<Index>) {
+        let likely_definers = IdVec::filled(None, name_count);
+        let mut libraries = Self { archives, known, members: IdVec::default(), ranges: Vec::new(), likely_definers };
+        let mut indexes = Vec::new();
+        for (archive, listing) in listings.into_iter().enumerate() {
+            let first = libraries.members.len();
+            let member =
+                |raw| Member { archive, raw, is_claimed: AtomicBool::new(false), parse: Mutex::new(Parse::Waiting) };
+            libraries.members.extend(listing.members.into_iter().map(member));
+            libraries.ranges.push(first..libraries.members.len());
+            let own_ids = ids.split_off(..listing.definers.len()).unwrap_or_default();
+            let index: Index = own_ids
+                .iter()
+                .zip(listing.definers)
+                .map(|(&id, number)| (id, MemberId::new(first + number as usize)))
+                .collect();
+            for &(id, member) in &index {
+                libraries.likely_definers[id].get_or_insert(member);
+            }
+            indexes.push(index);
+        }
+        (libraries, indexes)
+    }
+
+    pub fn member_count(&self) -> usize {
+        self.members.len()
+    }
+
+    pub fn archive_defining(&self, id: SymbolId) -> Option<&'static [u8]> {
+        Some(self.archives[self.members[(*self.likely_definers.get(id.index())?)?].archive].name)
+    }
+
+    pub fn note_defined(&mut self, id: SymbolId) {
+        self.likely_definers[id] = None;
+    }
+
+    /// Starts parsing the members that this object's references are likely to pull in, and so on from those.
+    pub fn look_ahead<'s>(&'s self, prepared: &Prepared, scope: &rayon::Scope<'s>) {
+        for ((_, symbol), id) in prepared.object.globals().zip(&prepared.globals) {
+            if symbol.place == SymbolPlace::Undefined
+                && !symbol.is_weak()
+                && let Some(member) = id.and_then(|id| self.likely_definers[id])
+            {
+                self.parse_ahead(member, scope);
+            }
+        }
+    }
+
+    pub fn parse_ahead<'s>(&'s self, id: MemberId, scope: &rayon::Scope<'s>) {
+        let member = &self.members[id];
+        if !member.is_claimed.load(Relaxed) && !member.is_claimed.swap(true, Relaxed) {
+            scope.spawn(move |scope| {
+                let mut parse = member.parse.lock().unwrap_or_else(PoisonError::into_inner);
+                if matches!(*parse, Parse::Waiting) {
+                    let prepared = self.prepare(id);
+                    prepared.iter().for_each(|prepared| self.look_ahead(prepared, scope));
+                    *parse = Parse::Done(Box::new(prepared));
+                }
+            });
+        }
+    }
+
+    /// The member, parsed now if no thread has got to it.
+    pub fn take(&self, id: MemberId) -> Result<Prepared> {
+        let mut parse = self.members[id].parse.lock().unwrap_or_else(PoisonError::into_inner);
+        match std::mem::replace(&mut *parse, Parse::Taken) {
+            Parse::Done(prepared) => *prepared,
+            _ => self.prepare(id),
+        }
+    }
+
+    pub fn prepare(&self, id: MemberId) -> Result<Prepared> {
+        let member = &self.members[id];
+        let opened = &self.archives[member.archive];
+        let object = match &member.raw {
+            Locator::Offset(offset) => parse(opened, &opened.archive.member_at(*offset)?)?,
+            Locator::Read(raw) => parse(opened, raw)?,
+        };
+        let globals = object
+            .globals()
+            .map(|(_, symbol)| self.known.find(without_default_version(object.symbol_name(&symbol))))
+            .collect();
+        Ok(Prepared { object, globals })
+    }
+}

@@ -1,0 +1,228 @@
+//! The ELF file around the sections: its headers, symbol table and build id.
+
+use std::path::Path;
+
+use object::elf;
+use rayon::prelude::*;
+use tsugi_base::{Diagnostics, Error, IdVec, Result, bail};
+use tsugi_layout::{OutputId, Traits};
+use tsugi_sys::OutputFile;
+
+use super::encode::{Encoder, FIRST_EXTENDED_INDEX, FileHeader, Strings, null_section};
+use super::symbol_table::{SectionIndexes, SymbolTable};
+use super::{Image, carve, create, emitted_relocations, sections};
+use crate::input::{Relocation, SectionHeader};
+use crate::notes::GNU_NOTE_HEADER;
+use crate::options::{BuildId, Strip};
+
+/// What fills a section of the file.
+enum Contents {
+    Nothing,
+    Output(OutputId),
+    Relocations(Vec<Relocation>),
+    Symbols,
+    ExtendedIndexes,
+    SymbolNames,
+    SectionNames,
+}
+
+/// The section table in the making.
+struct Table {
+    sections: Vec<(SectionHeader, Contents)>,
+    names: Strings,
+    /// Where the file ends so far.
+    end: u64,
+}
+
+impl Table {
+    /// Adds a section at the end of the file.
+    fn append(&mut self, name: &[u8], mut header: SectionHeader, contents: Contents) {
+        (header.name, header.alignment) = (self.names.add(name), header.alignment.max(1));
+        header.offset = self.end.next_multiple_of(header.alignment);
+        if matches!(contents, Contents::SectionNames) {
+            header.size = self.names.0.len() as u64;
+        }
+        self.end = header.offset + header.size;
+        self.sections.push((header, contents));
+    }
+}
+
+pub fn write(image: &Image<'_>, entry: u64, path: &Path, diagnostics: &Diagnostics) -> Result<OutputFile> {
+    let target = image.inputs.target;
+    let mut indexes: SectionIndexes = IdVec::filled(0, image.layout.program.outputs.len());
+    image.layout.present_outputs().zip(1..).for_each(|(id, index)| indexes[id] = index);
+    let symbols = (image.options.strip != Strip::All || image.options.emits_relocations)
+        .then(|| SymbolTable::plan(image, &indexes));
+    let Table { mut sections, names, end } = section_table(image, &indexes, symbols.as_ref());
+    let (section_count, segment_count) = (sections.len(), image.file.segments.len());
+    sections[0].0 = null_section(section_count, segment_count);
+    let section_table = end.next_multiple_of(target.word_size());
+    let size = section_table + section_count as u64 * target.section_header_size();
+    if size > target.last_address() {
+        bail!("the output would be larger than the 4 GiB that a 32-bit ELF file can hold");
+    }
+    let mut file = create(path, size, true)?;
+    let range_of = |(header, contents): &(SectionHeader, Contents)| match contents {
+        Contents::Nothing => 0..0,
+        _ => header.offset..header.offset + header.size,
+    };
+    let Some(slices) = carve(file.bytes(), &sections.iter().map(range_of).collect::<Vec<_>>()) else {
+        diagnostics.check()?;
+        return Err(Error::new("sections overlap in the output file"));
+    };
+    let (mut outputs, mut tables) = (Vec::new(), [&mut [][..], &mut [][..], &mut [][..]]);
+    for ((_, contents), out) in sections.iter().zip(slices) {
+        match contents {
+            Contents::Nothing => {}
+            Contents::Output(id) => outputs.push((*id, out)),
+            Contents::Relocations(relocations) => {
+                let mut encoder = Encoder::new(out, target);
+                relocations.iter().for_each(|relocation| encoder.relocation(relocation));
+            }
+            Contents::Symbols => tables[0] = out,
+            Contents::SymbolNames => tables[1] = out,
+            Contents::ExtendedIndexes => tables[2] = out,
+            Contents::SectionNames => out.copy_from_slice(&names.0),
+        }
+    }
+    let [symbol_bytes, name_bytes, extended_bytes] = tables;
+    rayon::join(
+        || sections::write(image, outputs, diagnostics),
+        || symbols.as_ref().map(|symbols| symbols.write(symbol_bytes, name_bytes, extended_bytes)),
+    );
+
+    let uses_gnu_extensions = image.inputs.files.iter().any(|file| file.object.os_abi() == elf::ELFOSABI_GNU.0);
+    let os_abi = if uses_gnu_extensions { elf::ELFOSABI_GNU.0 } else { 0 };
+    let mut encoder = Encoder::new(file.bytes(), target);
+    encoder.file_header(&FileHeader {
+        kind: elf::ET_EXEC,
+        os_abi,
+        entry,
+        flags: image.cpu.header_flags(),
+        segment_count,
+        section_table,
+        section_count,
+    });
+    image.file.segments.iter().for_each(|segment| encoder.program_header(segment));
+    let mut encoder = Encoder::new(&mut file.bytes()[section_table as usize..], target);
+    sections.iter().for_each(|(header, _)| encoder.section_header(header));
+    write_build_id(image, file.bytes());
+    Ok(file)
+}
+
+fn section_table(image: &Image<'_>, indexes: &SectionIndexes, symbols: Option<&SymbolTable<'_>>) -> Table {
+    let (target, layout) = (image.inputs.target, image.layout);
+    let mut table = Table {
+        sections: vec![(SectionHeader::default(), Contents::Nothing)],
+        names: Strings::default(),
+        end: image.file.end,
+    };
+    for id in layout.present_outputs() {
+        let header = SectionHeader {
+            name: table.names.add(&layout.program.outputs[id].name),
+            ..output_header(image, id, indexes)
+        };
+        table
+            .sections
+            .push((header, if header.kind == elf::SHT_NOBITS { Contents::Nothing } else { Contents::Output(id) }));
+    }
+    let plain = |kind, size| SectionHeader { kind, size, ..SectionHeader::default() };
+    let entries = |kind, count: u64, entry_size: u64| SectionHeader {
+        entry_size,
+        alignment: entry_size.min(target.word_size()),
+        ..plain(kind, count * entry_size)
+    };
+    if let Some(symbols) = symbols {
+        let link = table.sections.len() as u32;
+        let header = SectionHeader {
+            link: link + 1,
+            info: symbols.local_count(),
+            ..entries(elf::SHT_SYMTAB, symbols.count(), target.symbol_size())
+        };
+        table.append(b".symtab", header, Contents::Symbols);
+        table.append(b".strtab", plain(elf::SHT_STRTAB, symbols.names_size()), Contents::SymbolNames);
+        if link > FIRST_EXTENDED_INDEX {
+            table.append(
+                b".symtab_shndx",
+                SectionHeader { link, ..entries(elf::SHT_SYMTAB_SHNDX, symbols.count(), 4) },
+                Contents::ExtendedIndexes,
+            );
+        }
+        if image.options.emits_relocations {
+            let (symbol_indexes, (kind, prefix)) = (symbols.indexes(), target.relocation_section());
+            let outputs: Vec<OutputId> = layout.present_outputs().collect();
+            let lists: Vec<_> = outputs
+                .par_iter()
+                .map(|&id| emitted_relocations::of_output(image, id, indexes, &symbol_indexes))
+                .collect();
+            for (id, list) in outputs.into_iter().zip(lists).filter(|(_, list)| !list.is_empty()) {
+                let header = SectionHeader {
+                    flags: elf::SHF_INFO_LINK.0,
+                    link,
+                    info: indexes[id],
+                    ..entries(kind, list.len() as u64, target.relocation_size())
+                };
+                table.append(
+                    &[prefix.as_bytes(), &layout.program.outputs[id].name].concat(),
+                    header,
+                    Contents::Relocations(list),
+                );
+            }
+        }
+    }
+    table.append(b".shstrtab", plain(elf::SHT_STRTAB, 0), Contents::SectionNames);
+    table
+}
+
+fn output_header(image: &Image<'_>, id: OutputId, indexes: &SectionIndexes) -> SectionHeader {
+    let (inputs, layout, placed) = (image.inputs, image.layout, &image.layout.state.outputs[id]);
+    let mut header = SectionHeader {
+        kind: placed.section_type(),
+        address: placed.address,
+        offset: image.file.offsets[id],
+        size: placed.size,
+        alignment: placed.alignment(),
+        ..SectionHeader::default()
+    };
+    let flag_if = |holds: bool, flag: elf::SectionFlags| if holds { flag.0 } else { 0 };
+    header.flags = flag_if(placed.traits.contains(Traits::ALLOCATED), elf::SHF_ALLOC)
+        | flag_if(!placed.traits.contains(Traits::READ_ONLY), elf::SHF_WRITE)
+        | flag_if(placed.traits.contains(Traits::CODE), elf::SHF_EXECINSTR)
+        | flag_if(placed.traits.contains(Traits::THREAD_LOCAL), elf::SHF_TLS);
+    if matches!(header.kind, elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY | elf::SHT_PREINIT_ARRAY) {
+        header.entry_size = inputs.target.word_size();
+    }
+    let Some(first) = layout.inputs_of(id).next() else { return header };
+    // These flags carry over only if every input has them.
+    let merging = |input| {
+        (
+            u64::from(inputs.sections[input].flags) & (elf::SHF_MERGE.0 | elf::SHF_STRINGS.0),
+            inputs.header(input).entry_size,
+        )
+    };
+    let (merge_flags, entry_size) = merging(first);
+    if merge_flags != 0
+        && placed.size.is_multiple_of(entry_size.max(1))
+        && layout.inputs_of(id).all(|input| merging(input) == (merge_flags, entry_size))
+    {
+        (header.flags, header.entry_size) = (header.flags | merge_flags, entry_size);
+    }
+    if let Some(described) = inputs.described_by(first).and_then(|code| layout.state.positions[code].output) {
+        (header.flags, header.link) = (header.flags | elf::SHF_LINK_ORDER.0, indexes[described]);
+    }
+    header
+}
+
+/// A hash of the hashes of the file's parts, so that all threads can help.
+fn write_build_id(image: &Image<'_>, file: &mut [u8]) {
+    const PART: usize = 1 << 20;
+    let (Some(BuildId::Hash(length)), Some(section)) = (&image.options.build_id, image.notes.build_id) else { return };
+    let position = image.layout.state.positions[section];
+    let Some(output) = position.output.filter(|&id| image.layout.state.outputs[id].section_type() != elf::SHT_NOBITS)
+    else {
+        return;
+    };
+    let parts: Vec<[u8; 32]> = file.par_chunks(PART).map(|part| *blake3::hash(part).as_bytes()).collect();
+    let start = (image.file.offsets[output] + position.offset) as usize + GNU_NOTE_HEADER;
+    file[start..][..*length].copy_from_slice(&blake3::hash(parts.as_flattened()).as_bytes()[..*length]);
+}

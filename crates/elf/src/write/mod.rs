@@ -1,0 +1,159 @@
+//! Writes the output: it is split into disjoint slices, and each is copied and relocated in one parallel step.
+
+mod elf_file;
+mod emitted_relocations;
+pub mod encode;
+mod raw_image;
+mod sections;
+pub mod small_object;
+mod symbol_table;
+
+use std::ops::Range;
+use std::path::Path;
+
+use tsugi_base::{Diagnostic, Diagnostics, Error, Result};
+use tsugi_layout::{FileImage, Layout, Placed, Traits, align_up};
+use tsugi_sys::OutputFile;
+
+use crate::addresses::{Addresses, Value};
+use crate::arch::Cpu;
+use crate::edits::{Edits, Frames};
+use crate::faults;
+use crate::got::Got;
+use crate::notes::Notes;
+use crate::options::{Format, Options};
+use crate::sections::Inputs;
+use crate::target::Machine;
+
+pub use symbol_table::OwnSymbol;
+
+/// The entry point of a script that names none.
+pub const DEFAULT_ENTRY: &str = "start";
+
+/// A finished layout, with everything that is needed to write it.
+pub struct Image<'i> {
+    pub options: &'i Options,
+    pub inputs: &'i Inputs,
+    pub addresses: Addresses<'i>,
+    pub layout: &'i Layout,
+    pub file: &'i FileImage,
+    pub frames: &'i Frames,
+    pub got: &'i Got,
+    pub notes: &'i Notes,
+    pub cpu: &'i dyn Cpu,
+    /// Where the thread-local template starts.
+    pub tls_start: u64,
+    /// Where the thread pointer would point if the template were a thread's own block.
+    thread_pointer: u64,
+}
+
+/// An output that is complete and not yet visible.
+pub struct Written<'w>(OutputFile, &'w Path);
+
+impl<'i> Image<'i> {
+    pub fn new(
+        options: &'i Options,
+        (inputs, edits, finals): (&'i Inputs, &'i Edits, &'i [Value]),
+        layout: &'i Layout,
+        file: &'i FileImage,
+        (frames, got, notes): (&'i Frames, &'i Got, &'i Notes),
+        cpu: &'i dyn Cpu,
+    ) -> Self {
+        let addresses = Addresses { inputs, edits, state: &layout.state, finals };
+        let (tls_start, thread_pointer) = thread_local_bases(inputs, layout);
+        Self { options, inputs, addresses, layout, file, frames, got, notes, cpu, tls_start, thread_pointer }
+    }
+
+    pub fn thread_offset(&self, value: &Value) -> u64 {
+        if value.is_missing() { 0 } else { value.address.wrapping_sub(self.thread_pointer) }
+    }
+
+    /// The offset that `__tls_get_addr` takes. RISC-V biases it, to use the whole range of its immediates.
+    pub fn module_offset(&self, value: &Value) -> u64 {
+        let bias = if self.inputs.target.machine == Machine::RiscV { 0x800 } else { 0 };
+        value.address.wrapping_sub(self.tls_start).wrapping_sub(bias)
+    }
+
+    /// A symbol, or else a number, or else the start of `.text`.
+    fn entry(&self, name: Option<&String>, diagnostics: &Diagnostics) -> u64 {
+        let text = name.map_or(DEFAULT_ENTRY, String::as_str);
+        let number = || tsugi_base::options::Value(text.into()).number().ok();
+        self.addresses.of_name(text).map(|value| value.pointer()).or_else(number).unwrap_or_else(|| {
+            let start = self.layout.present_output_named(".text").map_or(0, |id| self.layout.state.outputs[id].address);
+            if name.is_some() {
+                diagnostics.report(Diagnostic::warning(format!(
+                    "the entry symbol `{text}` is not defined; the entry point is {start:#x}"
+                )));
+            }
+            start
+        })
+    }
+}
+
+/// The start of the thread-local template, and the thread pointer that goes with it.
+fn thread_local_bases(inputs: &Inputs, layout: &Layout) -> (u64, u64) {
+    let is_thread_local = |placed: &&Placed| placed.traits.contains(Traits::THREAD_LOCAL);
+    let mut template = layout.present_outputs().map(|id| &layout.state.outputs[id]).filter(is_thread_local);
+    let Some(first) = template.next() else { return (0, 0) };
+    let size = template.next_back().unwrap_or(first).end().wrapping_sub(first.address);
+    let thread_pointer = match inputs.target.machine {
+        Machine::RiscV => first.address,
+        // The block follows a control block of two words.
+        Machine::Arm | Machine::AArch64 => {
+            first.address.wrapping_sub(align_up(2 * inputs.target.word_size(), first.alignment()))
+        }
+        Machine::X86_64 => first.address.wrapping_add(align_up(size, first.alignment())),
+    };
+    (first.address, thread_pointer)
+}
+
+pub fn output<'w>(
+    image: &Image<'_>,
+    format: Format,
+    entry: Option<&String>,
+    path: &'w Path,
+    diagnostics: &Diagnostics,
+) -> Result<Written<'w>> {
+    faults::check_cross_references(image, diagnostics);
+    let entry = image.entry(entry, diagnostics);
+    let file = match format {
+        Format::Elf => elf_file::write(image, entry, path, diagnostics)?,
+        _ => raw_image::write(image, format, entry, path, diagnostics)?,
+    };
+    Ok(Written(file, path))
+}
+
+impl Written<'_> {
+    pub fn commit(self) -> Result<()> {
+        self.0.commit().map_err(|error| cannot_write(self.1, error))
+    }
+}
+
+fn cannot_write(path: &Path, error: std::io::Error) -> Error {
+    Error::new(format!("cannot write {}: {error}", path.display()))
+}
+
+fn create(path: &Path, size: u64, is_executable: bool) -> Result<OutputFile> {
+    OutputFile::create(path, size, is_executable).map_err(|error| cannot_write(path, error))
+}
+
+/// Writes a small file whole, or not at all.
+pub fn side_file(path: &Path, bytes: &[u8]) -> Result<()> {
+    let mut file = create(path, bytes.len() as u64, false)?;
+    file.bytes().copy_from_slice(bytes);
+    Written(file, path).commit()
+}
+
+/// One slice for each range, in the order of the ranges. `None` if two overlap.
+fn carve<'b>(mut bytes: &'b mut [u8], ranges: &[Range<u64>]) -> Option<Vec<&'b mut [u8]>> {
+    let mut order: Vec<usize> = (0..ranges.len()).filter(|&index| !ranges[index].is_empty()).collect();
+    order.sort_by_key(|&index| ranges[index].start);
+    let mut slices: Vec<&mut [u8]> = ranges.iter().map(|_| &mut [][..]).collect();
+    let mut position = 0;
+    for index in order {
+        let Range { start, end } = ranges[index];
+        bytes.split_off_mut(..start.checked_sub(position)? as usize)?;
+        (slices[index], position) = (bytes.split_off_mut(..(end - start) as usize)?, end);
+    }
+    Some(slices)
+}

@@ -1,0 +1,130 @@
+//! `--oformat`: the loaded bytes alone, as a raw image, Intel HEX or Motorola S-records.
+
+use std::fmt::Write;
+use std::path::Path;
+
+use tsugi_base::{Diagnostic, Diagnostics, Error, Result, bail, units};
+use tsugi_layout::{OutputId, Traits};
+use tsugi_sys::OutputFile;
+
+use super::{Image, carve, create, sections};
+use crate::options::Format;
+
+/// A raw image spans all its load addresses, so one stray section makes it huge.
+const MAX_IMAGE_SIZE: u64 = 1 << 30;
+const BYTES_IN_RECORD: usize = 16;
+
+pub fn write(
+    image: &Image<'_>,
+    format: Format,
+    entry: u64,
+    path: &Path,
+    diagnostics: &Diagnostics,
+) -> Result<OutputFile> {
+    let placed = |id: OutputId| &image.layout.state.outputs[id];
+    let is_stored =
+        |&id: &OutputId| placed(id).traits.contains(Traits::ALLOCATED | Traits::LOADED) && placed(id).size != 0;
+    let mut outputs: Vec<OutputId> = image.layout.present_outputs().filter(is_stored).collect();
+    let start_of = |id: OutputId| placed(id).load_address & image.inputs.target.last_address();
+    outputs.sort_by_key(|&id| start_of(id));
+    if format == Format::Binary {
+        let base = outputs.first().map_or(0, |&id| start_of(id));
+        let ranges: Vec<_> = outputs
+            .iter()
+            .map(|&id| start_of(id) - base..(start_of(id) - base).saturating_add(placed(id).size))
+            .collect();
+        if let Some((&id, range)) = outputs.iter().zip(&ranges).find(|(_, range)| range.end > MAX_IMAGE_SIZE) {
+            let name = &image.layout.program.outputs[id].syntax.name;
+            let message = format!(
+                "the raw image would be {}; the limit is {}",
+                units::size(range.end),
+                units::size(MAX_IMAGE_SIZE)
+            );
+            let label = format!("`{}` is loaded at {:#x}, and the image starts at {base:#x}", name.text, start_of(id));
+            return Err(Diagnostic::error(message)
+                .at(name.place.clone(), label)
+                .note("give it a load address with AT>, or mark it NOLOAD")
+                .into());
+        }
+        let mut file = create(path, ranges.iter().map(|range| range.end).max().unwrap_or(0), true)?;
+        let slices = carve(file.bytes(), &ranges).ok_or_else(|| Error::new("sections overlap in the raw image"))?;
+        sections::write(image, outputs.into_iter().zip(slices).collect(), diagnostics);
+        return Ok(file);
+    }
+    let end = outputs.iter().map(|&id| start_of(id).saturating_add(placed(id).size)).max().unwrap_or(0);
+    if end > 1 << 32 {
+        bail!("the image ends at {end:#x}, and this format has only 32-bit addresses");
+    }
+    let mut blocks: Vec<(u32, Vec<u8>)> =
+        outputs.iter().map(|&id| (start_of(id) as u32, vec![0; placed(id).size as usize])).collect();
+    sections::write(
+        image,
+        outputs.into_iter().zip(blocks.iter_mut().map(|block| &mut block.1[..])).collect(),
+        diagnostics,
+    );
+    let text = if format == Format::IntelHex {
+        intel_hex(&blocks, entry as u32)
+    } else {
+        s_records(&blocks, entry as u32, end)
+    };
+    let mut file = create(path, text.len() as u64, false)?;
+    file.bytes().copy_from_slice(text.as_bytes());
+    Ok(file)
+}
+
+/// A line of hexadecimal bytes with a checksum, which the two formats derive from their sum differently.
+fn record(text: &mut String, mark: &str, fields: &[&[u8]], checksum: fn(u8) -> u8) {
+    let bytes = fields.concat();
+    *text += mark;
+    for byte in bytes.iter().chain([&checksum(bytes.iter().fold(0, |sum, byte| sum.wrapping_add(*byte)))]) {
+        let _ = write!(text, "{byte:02X}");
+    }
+    *text += "\r\n";
+}
+
+fn intel_hex(blocks: &[(u32, Vec<u8>)], entry: u32) -> String {
+    const DATA: u8 = 0;
+    const END: u8 = 1;
+    const UPPER_ADDRESS: u8 = 4;
+    const ENTRY: u8 = 5;
+    let mut text = String::new();
+    let mut line = |kind: u8, address: u16, data: &[u8]| {
+        record(&mut text, ":", &[&[data.len() as u8], &address.to_be_bytes(), &[kind], data], u8::wrapping_neg)
+    };
+    let mut upper = 0;
+    for (start, bytes) in blocks {
+        let (mut address, mut rest) = (*start, &bytes[..]);
+        while !rest.is_empty() {
+            if (address >> 16) as u16 != upper {
+                upper = (address >> 16) as u16;
+                line(UPPER_ADDRESS, 0, &upper.to_be_bytes());
+            }
+            // A record must not cross into the next 64 KiB.
+            let (data, later) =
+                rest.split_at(rest.len().min(BYTES_IN_RECORD).min(0x10000 - usize::from(address as u16)));
+            line(DATA, address as u16, data);
+            (address, rest) = (address.wrapping_add(data.len() as u32), later);
+        }
+    }
+    if entry != 0 {
+        line(ENTRY, 0, &entry.to_be_bytes());
+    }
+    line(END, 0, &[]);
+    text
+}
+
+fn s_records(blocks: &[(u32, Vec<u8>)], entry: u32, end: u64) -> String {
+    let address_size = (2..4).find(|size| end.max(u64::from(entry) + 1) <= 1 << (8 * size)).unwrap_or(4);
+    let mut text = String::new();
+    let mut line = |kind: usize, address: &[u8], data: &[u8]| {
+        record(&mut text, &format!("S{kind}"), &[&[(address.len() + data.len() + 1) as u8], address, data], |sum| !sum);
+    };
+    line(0, &[0, 0], &[]);
+    for (start, bytes) in blocks {
+        for (index, data) in bytes.chunks(BYTES_IN_RECORD).enumerate() {
+            line(address_size - 1, &(start + (index * BYTES_IN_RECORD) as u32).to_be_bytes()[4 - address_size..], data);
+        }
+    }
+    line(11 - address_size, &entry.to_be_bytes()[4 - address_size..], &[]);
+    text
+}

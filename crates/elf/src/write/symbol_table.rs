@@ -1,0 +1,288 @@
+//! `.symtab` and `.strtab`. The symbols are split into runs, which are counted and then written in parallel.
+
+use std::ops::Range;
+
+use hashbrown::HashMap;
+use object::elf;
+use rayon::prelude::*;
+use tsugi_base::{Id, IdVec};
+use tsugi_layout::{FileId, OutputId, SectionId};
+
+use super::Image;
+use super::encode::{ABSOLUTE, Encoder, FIRST_EXTENDED_INDEX, SymbolEntry};
+use crate::addresses::{Status, SymbolKey};
+use crate::input::Symbol;
+use crate::options::{Discard, Strip};
+use crate::resolve::{State, SymbolId};
+use crate::sections::{Definition, Place};
+
+const GLOBALS_IN_RUN: usize = 4096;
+
+/// A local symbol for something that the linker made, such as a veneer.
+pub struct OwnSymbol {
+    pub name: Vec<u8>,
+    pub section: SectionId,
+    /// Odd for a Thumb function.
+    pub offset: u64,
+    pub size: u64,
+    pub kind: elf::SymbolType,
+}
+
+impl OwnSymbol {
+    /// A symbol that tells a disassembler what kind of code or data starts there.
+    pub fn mapping(name: &str, section: SectionId, offset: u64) -> Self {
+        Self { name: name.into(), section, offset, size: 0, kind: elf::STT_NOTYPE }
+    }
+}
+
+/// The index of each output section in the section table; zero if it has none.
+pub type SectionIndexes = IdVec<OutputId, u32>;
+
+enum Run {
+    /// The null symbol, and a symbol for each section where relocations need them.
+    Start,
+    Locals(FileId),
+    Own(Vec<OwnSymbol>),
+    Globals {
+        range: Range<usize>,
+        as_locals: bool,
+    },
+}
+
+pub struct SymbolTable<'t> {
+    image: &'t Image<'t>,
+    indexes: &'t SectionIndexes,
+    /// Each run, with how many symbols and how many bytes of names it has.
+    runs: Vec<(Run, usize, usize)>,
+}
+
+impl<'t> SymbolTable<'t> {
+    pub fn plan(image: &'t Image<'t>, indexes: &'t SectionIndexes) -> Self {
+        let count = image.inputs.symbols.resolutions.len();
+        let globals = |as_locals| {
+            (0..count)
+                .step_by(GLOBALS_IN_RUN)
+                .map(move |start| Run::Globals { range: start..count.min(start + GLOBALS_IN_RUN), as_locals })
+        };
+        let mut runs = vec![Run::Start];
+        if image.options.discard != Some(Discard::Locals) {
+            runs.extend(
+                image.inputs.files.entries().filter(|(_, file)| !file.is_just_symbols).map(|(id, _)| Run::Locals(id)),
+            );
+            runs.push(Run::Own(image.cpu.own_symbols(image)));
+        }
+        runs.extend(globals(true).chain(globals(false)));
+        let mut table = Self { image, indexes, runs: Vec::new() };
+        let measure = |run: Run| {
+            let (mut count, mut bytes) = (0, usize::from(matches!(run, Run::Start)));
+            table.for_each(&run, &mut |_, name, _| {
+                (count, bytes) = (count + 1, bytes + name.len() + usize::from(!name.is_empty()))
+            });
+            (run, count, bytes)
+        };
+        table.runs = runs.into_par_iter().map(measure).collect();
+        table
+    }
+
+    pub fn count(&self) -> u64 {
+        self.runs.iter().map(|run| run.1 as u64).sum()
+    }
+
+    pub fn local_count(&self) -> u32 {
+        self.runs
+            .iter()
+            .filter(|run| !matches!(run.0, Run::Globals { as_locals: false, .. }))
+            .map(|run| run.1 as u32)
+            .sum()
+    }
+
+    pub fn names_size(&self) -> u64 {
+        self.runs.iter().map(|run| run.2 as u64).sum()
+    }
+
+    /// The index of each symbol that comes from the inputs.
+    pub fn indexes(&self) -> HashMap<SymbolKey, u32> {
+        let (mut indexes, mut next) = (HashMap::new(), 0);
+        for (run, ..) in &self.runs {
+            self.for_each(run, &mut |key, _, _| {
+                indexes.extend(key.map(|key| (key, next)));
+                next += 1;
+            });
+        }
+        indexes
+    }
+
+    /// `extended` takes the section indexes that do not fit in a symbol, and is empty if all do.
+    pub fn write(&self, mut symbols: &mut [u8], mut names: &mut [u8], mut extended: &mut [u8]) {
+        let target = self.image.inputs.target;
+        let mut first_name = 0;
+        let share = |&(_, count, bytes): &(Run, usize, usize)| {
+            first_name += bytes;
+            (
+                symbols.split_off_mut(..count * target.symbol_size() as usize).unwrap_or_default(),
+                names.split_off_mut(..bytes).unwrap_or_default(),
+                extended.split_off_mut(..count * 4).unwrap_or_default(),
+                first_name - bytes,
+            )
+        };
+        let shares: Vec<_> = self.runs.iter().map(share).collect();
+        self.runs.par_iter().zip(shares).for_each(|((run, ..), (symbols, names, extended, first_name))| {
+            let (mut encoder, mut extended, mut used) =
+                (Encoder::new(symbols, target), extended.chunks_exact_mut(4), 0);
+            self.for_each(run, &mut |_, name, symbol| {
+                encoder.symbol(if name.is_empty() { 0 } else { (first_name + used) as u32 }, &symbol);
+                names[used..][..name.len()].copy_from_slice(name);
+                used += name.len() + usize::from(!name.is_empty());
+                if let Some(field) =
+                    extended.next().filter(|_| (FIRST_EXTENDED_INDEX..ABSOLUTE).contains(&symbol.section))
+                {
+                    field.copy_from_slice(&symbol.section.to_le_bytes());
+                }
+            });
+        });
+    }
+
+    #[inline]
+    fn for_each(&self, run: &Run, visit: &mut impl FnMut(Option<SymbolKey>, &[u8], SymbolEntry)) {
+        let (image, inputs) = (self.image, self.image.inputs);
+        match run {
+            Run::Start => {
+                visit(None, b"", SymbolEntry::default());
+                for id in image.layout.present_outputs().filter(|_| image.options.emits_relocations) {
+                    let value = image.layout.state.outputs[id].address;
+                    visit(
+                        None,
+                        b"",
+                        SymbolEntry {
+                            kind: elf::STT_SECTION,
+                            section: self.indexes[id],
+                            value,
+                            ..SymbolEntry::default()
+                        },
+                    );
+                }
+            }
+            &Run::Locals(file) => {
+                let object = &inputs.files[file].object;
+                let default = if image.options.emits_relocations { Discard::Nothing } else { Discard::Temporaries };
+                let keeps_temporaries = image.options.discard.unwrap_or(default) == Discard::Nothing;
+                for index in 1..object.first_global {
+                    let symbol = object.symbol(index);
+                    if symbol.kind == elf::STT_SECTION
+                        || (symbol.kind == elf::STT_FILE && image.options.strip != Strip::Nothing)
+                    {
+                        continue;
+                    }
+                    let Some(entry) = entry_of(image, self.indexes, &symbol, inputs.definition_in(file, &symbol))
+                    else {
+                        continue;
+                    };
+                    let name = object.symbol_name(&symbol);
+                    if keeps_temporaries || !(name.is_empty() || name.starts_with(b".L")) {
+                        visit(Some(SymbolKey::Local(file, index)), name, entry);
+                    }
+                }
+            }
+            Run::Own(symbols) => {
+                for &OwnSymbol { ref name, section, offset, size, kind } in symbols {
+                    let definition =
+                        Definition { place: Place::Section(section), value: offset, kind, is_thumb: false };
+                    if let Some(entry) = entry_of(image, self.indexes, &Symbol::default(), definition) {
+                        visit(None, name, SymbolEntry { size, ..entry });
+                    }
+                }
+            }
+            Run::Globals { range, as_locals } => {
+                for id in range.clone().map(SymbolId::new).filter(|&id| is_made_local(image, id) == *as_locals) {
+                    if let Some(mut entry) = global_entry(image, self.indexes, id) {
+                        entry.binding = if *as_locals { elf::STB_LOCAL } else { entry.binding };
+                        visit(Some(SymbolKey::Global(id)), inputs.symbols.names.text(id), entry);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// The hidden symbols of scripts and of the linker are listed as local ones.
+#[inline]
+fn is_made_local(image: &Image<'_>, id: SymbolId) -> bool {
+    match image.addresses.script_symbol(id) {
+        Some(symbol) => symbol.is_hidden,
+        None => image.inputs.symbols.resolutions[id].file == Some(FileId::new(0)),
+    }
+}
+
+/// `None` if the symbol's section is not in the output.
+#[inline]
+fn entry_of(
+    image: &Image<'_>,
+    indexes: &SectionIndexes,
+    symbol: &Symbol,
+    definition: Definition,
+) -> Option<SymbolEntry> {
+    let mut entry = SymbolEntry {
+        binding: symbol.binding,
+        kind: definition.kind,
+        other: symbol.other,
+        section: ABSOLUTE,
+        value: definition.value,
+        size: symbol.size,
+    };
+    match definition.place {
+        Place::Absolute => {}
+        Place::Undefined => (entry.section, entry.size) = (0, 0),
+        Place::Dropped => return None,
+        Place::Section(section) => {
+            let output = image.layout.state.positions[section].output?;
+            entry.value = image.addresses.of_offset(section, definition.value)?;
+            entry.section = match indexes[output] {
+                0 => image.layout.section_near(entry.value).map_or(ABSOLUTE, |near| indexes[near]),
+                index => index,
+            };
+            if let Some(cuts) = image.addresses.edits.cuts(section) {
+                entry.size =
+                    cuts.shifted(definition.value.saturating_add(symbol.size)) - cuts.shifted(definition.value);
+            }
+        }
+    }
+    Some(finish(image, entry, definition.is_thumb))
+}
+
+fn finish(image: &Image<'_>, mut entry: SymbolEntry, is_thumb: bool) -> SymbolEntry {
+    if entry.kind == elf::STT_TLS && entry.section != 0 {
+        entry.value = entry.value.wrapping_sub(image.tls_start);
+    }
+    SymbolEntry { value: entry.value | u64::from(is_thumb), ..entry }
+}
+
+#[inline]
+pub fn global_entry(image: &Image<'_>, indexes: &SectionIndexes, id: SymbolId) -> Option<SymbolEntry> {
+    let (inputs, resolution, value) =
+        (image.inputs, image.inputs.symbols.resolutions[id], image.addresses.of_global(id));
+    if let Some(symbol) = image.addresses.script_symbol(id) {
+        let section = image.layout.section_of_symbol(symbol).map_or(ABSOLUTE, |output| indexes[output]);
+        let entry = SymbolEntry {
+            binding: elf::STB_GLOBAL,
+            kind: value.kind,
+            other: resolution.visibility,
+            section,
+            value: value.address,
+            size: 0,
+        };
+        return Some(finish(image, entry, value.is_thumb));
+    }
+    // A name that only collected code needed is of no interest.
+    let is_unneeded = resolution.state == State::Undefined && !value.is_dynamic && image.options.collects_garbage;
+    if resolution.state == State::Unseen || value.status == Status::Dropped || is_unneeded {
+        return None;
+    }
+    let mut symbol = inputs.entry_of(id);
+    symbol.other = symbol.other & !3 | resolution.visibility;
+    symbol.binding = match resolution.state {
+        State::Weak | State::WeakUndefined => elf::STB_WEAK,
+        _ if symbol.binding == elf::STB_GNU_UNIQUE => symbol.binding,
+        _ => elf::STB_GLOBAL,
+    };
+    entry_of(image, indexes, &symbol, inputs.definitions[id])
+}
