@@ -14,7 +14,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 use tsugi_base::timing::Timer;
-use tsugi_base::{Diagnostics, Error, Result, bail};
+use tsugi_base::{Diagnostic, Diagnostics, Error, Result, bail};
 use tsugi_sys::OutputFile;
 use wasm_encoder::{Encode, SectionId};
 
@@ -42,11 +42,12 @@ pub struct Section<'l> {
     pub id: SectionId,
     /// Of a custom section.
     pub name: String,
-    /// The id, the size and the name.
-    header: Vec<u8>,
+
     parts: Vec<Part<'l>>,
     /// Where it lies in the file, with its header.
     pub range: Range<u64>,
+    /// Where it goes on after its id, size and name.
+    pub contents_start: u64,
 }
 
 struct Part<'l> {
@@ -84,7 +85,7 @@ impl<'l> Part<'l> {
 
 impl<'l> Section<'l> {
     fn new(id: SectionId, parts: Vec<Part<'l>>) -> Self {
-        Self { id, name: String::new(), header: Vec::new(), parts, range: 0..0 }
+        Self { id, name: String::new(), parts, range: 0..0, contents_start: 0 }
     }
 
     fn custom(name: &str, parts: Vec<Part<'l>>) -> Self {
@@ -96,11 +97,6 @@ impl<'l> Section<'l> {
         (list.count > 0).then(|| Self::new(id, vec![Part::bytes(encoded(&list))]))
     }
 
-    /// Where the contents start in the file.
-    pub fn contents_start(&self) -> u64 {
-        self.range.start + self.header.len() as u64
-    }
-
     /// As other tools name it.
     pub fn title(&self) -> String {
         match self.id {
@@ -110,14 +106,16 @@ impl<'l> Section<'l> {
         }
     }
 
+    /// Puts the header in front of the parts.
     fn place_at(&mut self, start: u64) -> Result<()> {
         let name = if self.id == SectionId::Custom { encoded(self.name.as_str()) } else { Vec::new() };
         let contents: u64 = self.parts.iter().map(|part| part.size).sum();
         let Ok(size) = u32::try_from(name.len() as u64 + contents) else {
             bail!("section {} would take {contents} bytes, and a section holds less than 4 GiB", self.title());
         };
-        self.header = [vec![self.id as u8], encoded(&size), name].concat();
-        self.range = start..start + self.header.len() as u64 + contents;
+        self.parts.insert(0, Part::bytes([vec![self.id as u8], encoded(&size), name].concat()));
+        self.contents_start = start + self.parts[0].size;
+        self.range = start..self.contents_start + contents;
         Ok(())
     }
 }
@@ -192,7 +190,7 @@ pub fn plan<'l>(layout: &'l Layout<'l>) -> Result<Module<'l>> {
     for custom in &layout.customs.sections {
         let (mut parts, mut end) = (Part::strings(&custom.strings.kept).collect::<Vec<_>>(), custom.strings.size);
         for &(offset, piece) in &custom.members {
-            let size = layout.program.objects[piece.object].customs[piece.index()].chunk.bytes.len() as u64;
+            let size = layout.program.custom(piece).chunk.bytes.len() as u64;
             parts.extend((offset > end).then(|| Part::zeros(offset - end)));
             parts.push(Part { size, content: Content::Custom(piece) });
             end = offset + size;
@@ -261,33 +259,31 @@ impl Module<'_> {
         diagnostics.report_all(invalid.into_iter().chain(damaged));
     }
 
-    fn fill_sections(&self, sections: &[Section<'_>], mut bytes: &mut [u8]) -> Vec<tsugi_base::Diagnostic> {
-        let mut take = |size: usize| bytes.split_off_mut(..size).expect("the parts add up to the file");
-        let mut jobs = Vec::new();
-        for section in sections {
-            jobs.push((Err(&section.header), take(section.header.len())));
-            jobs.extend(section.parts.iter().map(|part| (Ok(&part.content), take(part.size as usize))));
-        }
-        let fill = |(content, bytes): (std::result::Result<&Content<'_>, &Vec<u8>>, &mut [u8])| {
-            match content {
-                Err(source) | Ok(Content::Bytes(source)) => bytes.copy_from_slice(source),
-                Ok(Content::Zeros) => {}
-                Ok(Content::Strings(strings)) => {
-                    _ = strings.iter().try_fold(bytes, |mut rest, string| rest.write_all(string).map(|()| rest))
-                }
-                Ok(Content::Functions(object, functions)) => code::write(self, *object, functions.clone(), bytes),
-                Ok(Content::Segments { output, members }) => data::write(self, *output, members, bytes),
-                Ok(Content::Custom(piece)) => {
-                    let file = &self.layout.program.objects[piece.object].name;
-                    return self
-                        .values
-                        .write_custom(&self.code, *piece, bytes)
-                        .err()
-                        .map(|problem| problem.in_file(file));
-                }
+    /// Returns what is wrong with the relocations of custom sections.
+    fn fill_sections(&self, sections: &[Section<'_>], mut bytes: &mut [u8]) -> Vec<Diagnostic> {
+        let mut take = |size| bytes.split_off_mut(..size as usize).expect("the parts add up to the file");
+        let parts = sections.iter().flat_map(|section| &section.parts);
+        let jobs: Vec<_> = parts.map(|part| (&part.content, take(part.size))).collect();
+        jobs.into_par_iter()
+            .with_max_len(16)
+            .filter_map(|(content, bytes)| self.fill_part(content, bytes).err())
+            .collect()
+    }
+
+    fn fill_part(&self, content: &Content<'_>, mut bytes: &mut [u8]) -> std::result::Result<(), Diagnostic> {
+        match content {
+            Content::Bytes(source) => bytes.copy_from_slice(source),
+            Content::Zeros => {}
+            Content::Strings(strings) => {
+                strings.iter().for_each(|string| bytes.write_all(string).expect("the part has room for its strings"));
             }
-            None
-        };
-        jobs.into_par_iter().with_max_len(16).filter_map(fill).collect()
+            Content::Functions(object, functions) => code::write(self, *object, functions.clone(), bytes),
+            Content::Segments { output, members } => data::write(self, *output, members, bytes),
+            Content::Custom(piece) => {
+                let file = &self.layout.program.objects[piece.object].name;
+                self.values.write_custom(&self.code, *piece, bytes).map_err(|problem| problem.in_file(file))?;
+            }
+        }
+        Ok(())
     }
 }

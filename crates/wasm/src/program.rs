@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use rayon::prelude::*;
 use tsugi_base::demangle::demangle;
-use tsugi_base::{Id, IdVec, define_id};
+use tsugi_base::{Diagnostic, Id, IdVec, define_id};
 
-use crate::object::{Flags, Import, Object, Signature, Symbol, Type};
+use crate::object::{Custom, Flags, Import, Object, Segment, Signature, Symbol, Type};
 use crate::options::{Options, Unresolved};
 use crate::symbols::builtin::{Builtin, Role};
 
@@ -21,7 +21,7 @@ impl ObjectId {
     }
 }
 
-/// One symbol, function, segment or custom section of one object.
+/// One symbol, function, segment or custom section of one object. `KIND` only keeps the four types apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Ref<const KIND: char> {
     pub object: ObjectId,
@@ -67,6 +67,14 @@ pub struct Program<'a> {
 impl<'a> Program<'a> {
     pub fn symbol(&self, symbol: SymbolRef) -> &Symbol<'a> {
         &self.objects[symbol.object].symbols[symbol.index()]
+    }
+
+    pub fn segment(&self, segment: SegmentRef) -> &Segment<'a> {
+        &self.objects[segment.object].segments[segment.index()]
+    }
+
+    pub fn custom(&self, custom: CustomRef) -> &Custom<'a> {
+        &self.objects[custom.object].customs[custom.index()]
     }
 
     pub fn type_of(&self, symbol: SymbolRef) -> Option<Type<'a>> {
@@ -161,10 +169,10 @@ impl Options {
     }
 
     /// Reports a missing symbol as the policy asks.
-    pub fn unresolved_diagnostic(&self, message: String) -> Option<tsugi_base::Diagnostic> {
+    pub fn unresolved_diagnostic(&self, message: String) -> Option<Diagnostic> {
         match self.unresolved {
-            Unresolved::Error => Some(tsugi_base::Diagnostic::error(message)),
-            Unresolved::Warn => Some(tsugi_base::Diagnostic::warning(message)),
+            Unresolved::Error => Some(Diagnostic::error(message)),
+            Unresolved::Warn => Some(Diagnostic::warning(message)),
             Unresolved::Ignore | Unresolved::ImportDynamic => None,
         }
     }

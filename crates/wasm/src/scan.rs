@@ -227,7 +227,7 @@ impl Scanner<'_, '_> {
 
 /// Whether each thread gets a copy of the segment, and fixes its own.
 pub fn is_per_thread(program: &Program<'_>, segment: SegmentRef) -> bool {
-    program.options.shared_memory && program.objects[segment.object].segments[segment.index()].flags & Segment::TLS != 0
+    program.options.shared_memory && program.segment(segment).flags & Segment::TLS != 0
 }
 
 /// Whether a relocation in data has a value that depends on where modules are loaded.

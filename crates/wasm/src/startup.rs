@@ -275,7 +275,7 @@ impl Code<'_> {
             fixed_at_load.iter().copied().filter(|&it| is_per_thread(program, it) == per_thread).collect();
         segments.sort_by_key(|&segment| memory.address_in(segment, 0));
         for segment in segments {
-            let chunk = &program.objects[segment.object].segments[segment.index()].chunk;
+            let chunk = &program.segment(segment).chunk;
             for relocation in chunk.relocations.filter(|it| it.meaning != Meaning::TypeIndex) {
                 let target = program.bindings[segment.object][relocation.index as usize];
                 if !scan::is_fixed_at_load(program, &relocation, target) {

@@ -55,7 +55,7 @@ pub fn lay_out<'a>(program: &Program<'a>) -> Customs<'a> {
 }
 
 fn join<'a>(program: &Program<'a>, name: &'a str, pieces: Vec<CustomRef>) -> OutputCustom<'a> {
-    let chunk = |piece: &CustomRef| &program.objects[piece.object].customs[piece.index()].chunk;
+    let chunk = |piece: &CustomRef| &program.custom(*piece).chunk;
     let holds_strings =
         program.options.merge_strings && matches!(name, ".debug_str" | ".debug_str.dwo" | ".debug_line_str");
     let (merged, plain): (Vec<_>, _) =

@@ -207,8 +207,13 @@ impl<'a> Indices<'a> {
         }
     }
 
-    pub fn of_declaration(&self, declaration: (ObjectId, usize)) -> u32 {
-        self.declarations[&declaration]
+    /// The index and name of each global that an object defines.
+    pub fn named_globals<'p>(&self, program: &Program<'p>) -> impl Iterator<Item = (u32, &'p str)> {
+        self.declared.iter().filter_map(|&(id, index)| {
+            let object = &program.objects[id];
+            let symbol = &object.symbols[object.declarations[index].symbol? as usize];
+            (symbol.kind == Kind::Global).then(|| (self.declarations[&(id, index)], symbol.name))
+        })
     }
 
     pub fn builtin(&self, program: &Program<'_>, builtin: Builtin) -> Option<u32> {

@@ -116,7 +116,7 @@ fn pack(program: &Program<'_>, output: &mut OutputSegment<'_>, places: &mut PerO
                 output.size += output.strings.size;
             }
             Member::Input(input) => {
-                let segment = &program.objects[input.object].segments[input.index()];
+                let segment = program.segment(input);
                 *offset = output.size.next_multiple_of(1 << segment.align_log2);
                 places[input.object][input.index()].offset = *offset;
                 output.size = *offset + segment.chunk.bytes.len() as u64;

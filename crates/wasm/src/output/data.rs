@@ -64,7 +64,7 @@ pub(super) fn write(module: &Module<'_>, output: usize, members: &[(u64, Member)
     let Layout { program, memory, .. } = module.layout;
     for &(offset, member) in members {
         if let Member::Input(input) = member {
-            let chunk = &program.objects[input.object].segments[input.index()].chunk;
+            let chunk = &program.segment(input).chunk;
             let bytes = &mut bytes[(offset - members[0].0) as usize..];
             module.values.of(input.object).write(chunk, memory.segments[output].address + offset, bytes);
         }

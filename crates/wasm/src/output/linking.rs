@@ -63,16 +63,12 @@ pub(super) fn sections<'l>(module: &Module<'l>, first_custom: usize) -> Vec<Sect
                 for (segment, start) in memory.segments.iter().zip(&module.segment_offsets) {
                     chunks.extend(segment.members.iter().filter_map(|&(offset, member)| {
                         let Member::Input(input) = member else { return None };
-                        Some((
-                            input.object,
-                            &program.objects[input.object].segments[input.index()].chunk,
-                            start + offset,
-                        ))
+                        Some((input.object, &program.segment(input).chunk, start + offset))
                     }));
                 }
             }
             _ if number >= first_custom => {
-                let chunk = |piece: CustomRef| &program.objects[piece.object].customs[piece.index()].chunk;
+                let chunk = |piece: CustomRef| &program.custom(piece).chunk;
                 let members = &customs.sections[number - first_custom].members;
                 chunks.extend(members.iter().map(|&(offset, piece)| (piece.object, chunk(piece), offset)));
             }

@@ -89,12 +89,7 @@ pub(super) fn names<'l>(layout: &Layout<'l>) -> Option<Section<'l>> {
         List::joined([imported(Kind::Function)].into_iter().chain(defined.drain(..)).chain([wrappers]));
 
     let mut globals = imported(Kind::Global);
-    for &(id, index) in &indices.declared {
-        let (object, declaration) = (&program.objects[id], &program.objects[id].declarations[index]);
-        if let (Kind::Global, Some(symbol)) = (declaration.ty.kind(), declaration.symbol) {
-            entry(globals.entry(), (indices.of_declaration((id, index)), object.symbols[symbol as usize].name));
-        }
-    }
+    indices.named_globals(program).for_each(|global| entry(globals.entry(), global));
     for (symbol, index) in
         indices.own_got.iter().filter_map(|&symbol| Some((program.symbol(symbol), indices.got(symbol)?)))
     {
