@@ -116,7 +116,6 @@ pub fn mark(program: &Program<'_>) -> Live {
     if program.options.is_pic() || !constructors(program, &live).is_empty() {
         live.add_builtin(program, Builtin::CallConstructors);
     }
-
     live
 }
 

@@ -30,7 +30,7 @@ pub struct Needs<'a> {
     pub fixed_at_load: Vec<SegmentRef>,
     /// Each object's first use of each symbol that nothing supplies.
     unresolved: Vec<(SymbolRef, ObjectId, Meaning)>,
-    errors: Vec<Diagnostic>,
+    findings: Vec<Diagnostic>,
 }
 
 pub fn relocations<'a>(program: &Program<'a>, live: &Live, folded: &Folded, diagnostics: &Diagnostics) -> Needs<'a> {
@@ -48,7 +48,7 @@ pub fn relocations<'a>(program: &Program<'a>, live: &Live, folded: &Folded, diag
         all.types.extend(needs.types);
         all.fixed_at_load.extend(needs.fixed_at_load);
         all.unresolved.extend(needs.unresolved);
-        diagnostics.report_all(needs.errors);
+        diagnostics.report_all(needs.findings);
     }
     report_unresolved(program, &all.unresolved, diagnostics);
     // As in wasm-ld, a missing function has a null address unless its first use takes that address.
@@ -135,6 +135,14 @@ impl Scanner<'_, '_> {
             if self.program.options.is_pic() || self.program.is_preemptible(target) {
                 let problem = format!("has no fixed address for relocation {}; compile with -fPIC", relocation.name());
                 self.error(relocation.index as usize, &problem);
+            } else if target.has(Flags::TLS) && target.is_defined() {
+                let message = self.about(
+                    relocation.index as usize,
+                    "is thread-local where it is defined, so its address here is wrong",
+                );
+                self.needs
+                    .findings
+                    .push(Diagnostic::warning(message).note("declare it thread-local, and compile with -matomics"));
             }
         }
     }
@@ -183,7 +191,6 @@ impl Scanner<'_, '_> {
         let program = self.program;
         let target = program.bindings[self.id][index];
         let symbol = program.symbol(target);
-
         let is_missing = !symbol.is_defined() && !program.options.relocatable;
         match relocation.meaning {
             Meaning::RelativeAddress | Meaning::RelativeSlot | Meaning::ThreadOffset if is_missing => {
@@ -219,9 +226,12 @@ impl Scanner<'_, '_> {
     }
 
     fn error(&mut self, index: usize, problem: &str) {
+        self.needs.findings.push(Diagnostic::error(self.about(index, problem)));
+    }
+
+    fn about(&self, index: usize, problem: &str) -> String {
         let object = &self.program.objects[self.id];
-        let name = self.program.options.spell(object.symbols[index].name);
-        self.needs.errors.push(Diagnostic::error(format!("{}: `{name}` {problem}", object.name)));
+        format!("{}: `{}` {problem}", object.name, self.program.options.spell(object.symbols[index].name))
     }
 }
 

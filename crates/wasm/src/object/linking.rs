@@ -20,6 +20,9 @@ pub fn read<'a>(
                 object.symbols.reserve_exact(size.min(table.count() as usize));
                 for entry in table {
                     let symbol = symbol(object, numbering, entry?)?;
+                    if symbol.flags.contains(Flags::LOCAL | Flags::UNDEFINED) {
+                        return Err(Problem::Damaged(format!("`{}` is both local and undefined", symbol.name)));
+                    }
                     add_symbol(object, symbol);
                 }
             }
