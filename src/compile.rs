@@ -9,11 +9,8 @@ use clap::Parser;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tsugi_base::diagnostics::Source;
 use tsugi_base::{Error, Result, bail, threads};
-use tsugi_codegen::{Isa, Options, Stage};
+use tsugi_codegen::{Isa, Options, Stage, WORK_FOR_EACH_BYTE};
 use tsugi_sys::{MappedFile, OutputFile};
-
-/// A byte of bitcode takes about this many times as long to compile as a byte of an object takes to link.
-const WORK_FOR_EACH_BYTE: u64 = 16;
 
 /// Compiles the LLVM bitcode that Clang 22 writes for riscv32 to an ELF object
 #[derive(Parser)]

@@ -7,6 +7,7 @@ mod csmith;
 mod custom;
 mod damage;
 mod integers;
+mod linking;
 mod programs;
 mod signatures;
 mod workshop;
@@ -45,6 +46,7 @@ fn main() -> ExitCode {
     programs::add(&mut trials);
     command::add(&mut trials);
     custom::add(&mut trials);
+    linking::add(&mut trials);
     trials.add_seeded("csmith", 5, csmith::check);
     trials.add_seeded("signatures", 3, signatures::check);
     trials.add_seeded("integers", 4, integers::check);

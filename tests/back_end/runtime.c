@@ -45,14 +45,19 @@ void *sbrk(ptrdiff_t growth) {
 }
 
 struct segment { uint32_t type, offset, address, load_address, file_size, memory_size, flags, alignment; };
-extern const char __ehdr_start[];
 extern void __libc_init_array(void);
 extern int main(int, char **);
 
 __attribute__((used)) static void start(long *stack) {
   static _Alignas(64) char thread_locals[4096];
-  const struct segment *segments = (const void *)(__ehdr_start + *(const uint32_t *)(__ehdr_start + 28));
-  for (int index = 0; index < *(const uint16_t *)(__ehdr_start + 44); index++)
+  /* The auxiliary vector follows the arguments and the environment. */
+  enum { AT_PHDR = 3, AT_PHNUM = 5 };
+  long *entry = stack + stack[0] + 2, auxiliary[AT_PHNUM + 1] = {0};
+  while (*entry++) continue;
+  for (; entry[0]; entry += 2)
+    if (entry[0] <= AT_PHNUM) auxiliary[entry[0]] = entry[1];
+  const struct segment *segments = (const void *)auxiliary[AT_PHDR];
+  for (int index = 0; index < auxiliary[AT_PHNUM]; index++)
     if (segments[index].type == 7) memcpy(thread_locals, (void *)segments[index].address, segments[index].file_size);
   __asm__ volatile("mv tp, %0" : : "r"(thread_locals) : "memory");
   __libc_init_array();

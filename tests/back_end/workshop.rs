@@ -7,9 +7,9 @@ use std::process::Output;
 use tsugi_harness::process;
 
 pub const MARCHES: [&str; 2] = ["rv32i", "rv32im"];
-const PICOLIBC: &str = "/usr/lib/picolibc/riscv64-unknown-elf";
+pub const PICOLIBC: &str = "/usr/lib/picolibc/riscv64-unknown-elf";
 /// Every extension that the tests' custom instructions come from.
-const QEMU: &str = "qemu-riscv32 -cpu rv32,zba=true,zbb=true,zbs=true";
+pub const QEMU: &str = "qemu-riscv32 -cpu rv32,zba=true,zbb=true,zbs=true";
 
 pub struct Workshop {
     pub folder: PathBuf,

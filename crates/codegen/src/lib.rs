@@ -32,6 +32,9 @@ use self::ir::{Global, Linkage};
 pub use self::isa::Isa;
 use self::machine::{Listing, Reg};
 
+/// How many bytes of objects a byte of bitcode counts as, in deciding whether threads are worth starting.
+pub const WORK_FOR_EACH_BYTE: u64 = 16;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
     Read,

@@ -13,6 +13,7 @@ use tsugi_layout::{InputFile, Program};
 use tsugi_script::{Command, FilePattern, Item as ScriptItem, Name, VersionNode};
 use tsugi_sys::MappedFile;
 
+use super::bitcode::{Backend, parse_object};
 use super::search::Search;
 use super::{Object, binary};
 use crate::default_script;
@@ -36,6 +37,7 @@ pub enum Item {
 pub struct OpenedArchive {
     pub name: &'static [u8],
     pub archive: Archive<'static>,
+    pub backend: Option<&'static Backend>,
 }
 
 /// What scripts ask for besides the layout.
@@ -83,6 +85,7 @@ struct Loader<'l> {
     opened: HashSet<PathBuf>,
     opened_by_rule: HashSet<PathBuf>,
     target: Option<Target>,
+    backend: Option<&'static Backend>,
     input_bytes: u64,
     script_depth: usize,
 }
@@ -112,6 +115,7 @@ pub fn load(options: &Options, requests: &mut Requests, diagnostics: &Diagnostic
         opened: HashSet::new(),
         opened_by_rule: HashSet::new(),
         target: options.emulation.as_deref().map(Target::of_emulation).transpose()?,
+        backend: None,
         input_bytes: 0,
         script_depth: 0,
     };
@@ -119,13 +123,15 @@ pub fn load(options: &Options, requests: &mut Requests, diagnostics: &Diagnostic
     loader.requests.read = std::mem::take(&mut loader.search.read);
     let (target, format) = outcome?;
     tsugi_base::threads::start(options.threads, loader.input_bytes)?;
-    let parsed: Vec<Result<Item>> = loader.pending.into_par_iter().map(|pending| parse(pending, target)).collect();
+    let backend = loader.backend;
+    let parsed: Vec<Result<Item>> =
+        loader.pending.into_par_iter().map(|pending| parse(pending, target, backend)).collect();
     let items = diagnostics.gather(parsed)?;
     Ok(Loaded { target, format, items, archives: loader.archives, program: loader.program })
 }
 
-fn parse(pending: Pending, target: Target) -> Result<Item> {
-    let object = |path, data| Object::parse(origin_of(path), data).map(Box::new);
+fn parse(pending: Pending, target: Target, backend: Option<&Backend>) -> Result<Item> {
+    let object = |path, data| parse_object(origin_of(path), data, backend).map(Box::new);
     Ok(match pending {
         Pending::Elf(path, data) => Item::Object(object(path, data)?),
         Pending::Binary(path, data) => {
@@ -153,6 +159,9 @@ fn machine_of(path: &Path, data: &[u8]) -> Option<(elf::Machine, bool)> {
 
 impl Loader<'_> {
     fn read_arguments(&mut self) -> Result<(Target, Format)> {
+        if self.options.compiles_bitcode {
+            self.backend = Some(Box::leak(Box::new(Backend::new(self.options)?)));
+        }
         // SEARCH_DIR in any -T script serves every -l, so those scripts are parsed first.
         let mut scripts = Vec::new();
         for argument in &self.options.arguments {
@@ -208,7 +217,9 @@ impl Loader<'_> {
         }
         let requested = self.options.format.as_ref().or(self.requests.format.as_ref().map(|name| &name.text));
         let of_format = requested.and_then(|name| Target::of_format(name));
-        let Some(target) = self.target.or(of_format) else {
+        // Bitcode alone can only be for the back end's machine.
+        let of_backend = self.backend.and_then(|_| Target::of_object(elf::EM_RISCV, false));
+        let Some(target) = self.target.or(of_format).or(of_backend) else {
             bail!("no input is an object for a supported machine; name the target with -m")
         };
         let refuse = |message: String, name: Option<&Name>| {
@@ -252,7 +263,8 @@ impl Loader<'_> {
     }
 
     fn note_opened(&mut self, path: PathBuf, data: &[u8]) -> &'static Path {
-        self.input_bytes += data.len() as u64;
+        self.input_bytes +=
+            data.len() as u64 * if self.backend.is_some() { tsugi_codegen::WORK_FOR_EACH_BYTE } else { 1 };
         self.opened.insert(path.clone());
         self.search.read.push(path.clone());
         self.requests.linked.push(path.clone());
@@ -307,7 +319,11 @@ impl Loader<'_> {
         }
         if archive::is_archive(data) {
             self.archive_indexes.insert(path.to_owned(), self.archives.len());
-            self.archives.push(OpenedArchive { name: origin_of(path).name, archive: Archive::parse(path, data)? });
+            self.archives.push(OpenedArchive {
+                name: origin_of(path).name,
+                archive: Archive::parse(path, data)?,
+                backend: self.backend,
+            });
             return self.add(Item::Archive(self.archives.len() - 1, mode));
         }
         if data.iter().take(64).any(|&byte| byte == 0) {

@@ -1,12 +1,14 @@
 //! Finding, mapping and parsing the files that the command line and the scripts name.
 
 mod binary;
+mod bitcode;
 mod compressed;
 mod load;
 mod object;
 mod raw;
 mod search;
 
+pub use bitcode::parse_object;
 pub use compressed::decompress;
 pub use load::{Item, Loaded, OpenedArchive, Requests, load, map_file};
 pub use object::Object;

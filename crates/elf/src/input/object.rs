@@ -74,7 +74,11 @@ impl Object {
             [0x7f, b'E', b'L', b'F', _, 2, ..] => {
                 return Err(object.error("it is big-endian, and only little-endian files are linked"));
             }
-            [b'B', b'C', 0xc0, 0xde, ..] => return Err(object.needs_lto("LLVM bitcode")),
+            [b'B', b'C', 0xc0, 0xde, ..] => {
+                let mut error = object.needs_lto("LLVM bitcode");
+                error.0[0].notes.push("for RV32, --lto-backend=builtin compiles it during the link".into());
+                return Err(error);
+            }
             [0, b'a', b's', b'm', ..] => {
                 return Err(object.error("it is a WebAssembly object, but this is an ELF link"));
             }

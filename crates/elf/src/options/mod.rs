@@ -121,6 +121,8 @@ pub struct Options {
     mode: Mode,
     saved_modes: Vec<Mode>,
 
+    pub compiles_bitcode: bool,
+    pub lto_isa: Vec<PathBuf>,
     pub search_dirs: Vec<PathBuf>,
     pub sysroot: Option<PathBuf>,
     pub ignores_script_search_dirs: bool,

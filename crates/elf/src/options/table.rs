@@ -223,6 +223,14 @@ const OUTPUT: &[Spec<Options>] = &[
     Spec::flag("eh-frame-hdr", "Add the index that unwinders search", |o| o.has_eh_frame_hdr = true),
     Spec::flag("no-eh-frame-hdr", "Add none (the default)", |o| o.has_eh_frame_hdr = false),
     Spec::flag("q emit-relocs", "Keep the relocations in the output", |o| o.emits_relocations = true),
+    Spec::value("lto-backend", "builtin", "Compile RV32 bitcode with Tsugi's own back end", |o, v| {
+        o.compiles_bitcode = v.path().as_os_str() == "builtin";
+        if o.compiles_bitcode { Ok(()) } else { Err("the only back end is `builtin`".into()) }
+    }),
+    Spec::value("lto-isa", "FILE", "Give that back end the custom instructions in FILE", |o, v| {
+        o.lto_isa.push(v.path());
+        Ok(())
+    }),
     Spec::value("threads", "COUNT", "How many threads to use; by default one for each core", |o, v| {
         set(
             &mut o.threads,

@@ -10,7 +10,7 @@ use tsugi_layout::InputFile;
 
 use super::SymbolId;
 use super::names::{Known, without_default_version};
-use crate::input::{Object, OpenedArchive, SymbolPlace, map_file};
+use crate::input::{Object, OpenedArchive, SymbolPlace, map_file, parse_object};
 
 define_id!(pub MemberId);
 
@@ -49,9 +49,10 @@ pub struct Listing {
 
 impl Listing {
     /// An archive that is linked whole, or that has no index, is listed from its members' own symbols.
+    /// So is one with bitcode to compile, since GNU ar leaves that out of the index unless it has a plugin.
     pub fn new(opened: &OpenedArchive, is_whole: bool) -> Result<Self> {
         let mut listing = Self { members: Vec::new(), names: Vec::new(), definers: Vec::new() };
-        if let Some(index) = opened.archive.index()?.filter(|_| !is_whole) {
+        if let Some(index) = opened.archive.index()?.filter(|_| !is_whole && !has_bitcode(opened)) {
             let mut numbers = hashbrown::HashMap::new();
             for run in index.chunk_by(|a, b| a.offset == b.offset) {
                 let number = *numbers.entry(run[0].offset).or_insert_with(|| {
@@ -65,14 +66,19 @@ impl Listing {
         }
         use rayon::prelude::*;
         let members = opened.archive.members()?;
-        let definitions = |member: &RawMember<'static>| -> Vec<&'static [u8]> {
+        let definitions = |member: &RawMember<'static>| -> Result<Vec<&'static [u8]>> {
             // A member that is no object is an error only if it is linked.
-            let Ok(object) = parse(opened, member) else { return Vec::new() };
+            let Ok((origin, data)) = contents(opened, member) else { return Ok(Vec::new()) };
+            if opened.backend.is_some() && tsugi_codegen::is_bitcode(data) {
+                let names = tsugi_codegen::defined_symbols(&origin.to_string(), data)?;
+                return Ok(names.into_iter().map(|name| &*Vec::from(name).leak()).collect());
+            }
+            let Ok(object) = Object::parse(origin, data) else { return Ok(Vec::new()) };
             let defined = object.globals().filter(|(_, symbol)| symbol.place != SymbolPlace::Undefined);
-            defined.map(|(_, symbol)| without_default_version(object.symbol_name(&symbol))).collect()
+            Ok(defined.map(|(_, symbol)| without_default_version(object.symbol_name(&symbol))).collect())
         };
         for (number, names) in members.par_iter().map(definitions).collect::<Vec<_>>().into_iter().enumerate() {
-            listing.names.extend(names);
+            listing.names.extend(names?);
             listing.definers.resize(listing.names.len(), number as u32);
         }
         listing.members = members.into_iter().map(Locator::Read).collect();
@@ -80,12 +86,23 @@ impl Listing {
     }
 }
 
+fn has_bitcode(opened: &OpenedArchive) -> bool {
+    let is_bitcode =
+        |member: &RawMember<'static>| contents(opened, member).is_ok_and(|(_, data)| tsugi_codegen::is_bitcode(data));
+    opened.backend.is_some() && opened.archive.members().unwrap_or_default().iter().any(is_bitcode)
+}
+
 fn parse(opened: &OpenedArchive, member: &RawMember<'static>) -> Result<Object> {
+    let (origin, data) = contents(opened, member)?;
+    parse_object(origin, data, opened.backend)
+}
+
+fn contents(opened: &OpenedArchive, member: &RawMember<'static>) -> Result<(InputFile<'static>, &'static [u8])> {
     let (name, data): (&'static [u8], _) = match &member.contents {
         Contents::Inline(data) => (member.name, *data),
         Contents::File(path) => (path.as_os_str().as_encoded_bytes().to_vec().leak(), map_file(path)?),
     };
-    Object::parse(InputFile { name, archive: Some(opened.name) }, data)
+    Ok((InputFile { name, archive: Some(opened.name) }, data))
 }
 
 pub struct Libraries<'l> {
