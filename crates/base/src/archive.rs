@@ -54,8 +54,9 @@ impl<'a> Archive<'a> {
         self.describe(self.file.member(ArchiveOffset(offset)))
     }
 
+    /// The first member that the index lists. Others may be mere placeholders.
     pub fn first_member(&self) -> Option<Member<'a>> {
-        self.describe(self.file.members().next()?).ok()
+        self.member_at(self.file.symbols().ok()??.next()?.ok()?.offset().0).ok()
     }
 
     pub fn members(&self) -> Result<Vec<Member<'a>>> {

@@ -11,7 +11,7 @@ use tsugi_layout::{FileId, Layout, Matcher, SectionId};
 use crate::addresses::SymbolKey;
 use crate::input::{Relocation, Symbol, SymbolPlace};
 use crate::options::Unresolved;
-use crate::resolve::{Duplicate, SymbolId};
+use crate::resolve::{Duplicate, File, SymbolId};
 use crate::sections::{Inputs, Place};
 use crate::source_lines;
 use crate::write::Image;
@@ -81,6 +81,27 @@ pub fn report_duplicates(
             }
             _ => error.note(format!("defined in {}", inputs.origins[place.0])),
         }));
+    }
+}
+
+/// Libraries mark stubs and dangerous functions with a section `.gnu.warning.SYMBOL`.
+pub fn report_library_warnings(inputs: &Inputs, diagnostics: &Diagnostics) {
+    for (file, &(name, words)) in
+        inputs.tables.entries().flat_map(|(file, table)| table.warnings.iter().map(move |warning| (file, warning)))
+    {
+        let warning = Diagnostic::warning(words.trim_end_with(|character| character == '\0').to_str_lossy());
+        let symbol = inputs.symbols.names.find(name).filter(|&id| inputs.symbols.resolutions[id].file == Some(file));
+        let uses = |user: &&File| {
+            user.object
+                .globals()
+                .zip(&user.globals)
+                .any(|((_, entry), &id)| Some(id) == symbol && entry.place == SymbolPlace::Undefined)
+        };
+        if name.is_empty() {
+            diagnostics.report(warning.note(format!("{} says so", inputs.origins[file])));
+        } else if let Some(user) = symbol.and_then(|_| inputs.files.iter().find(uses)) {
+            diagnostics.report(warning.note(format!("{} uses `{}`", user.object.origin, demangle(name))));
+        }
     }
 }
 

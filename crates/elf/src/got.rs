@@ -61,7 +61,8 @@ impl Got {
         let symbol =
             inputs.symbols.find("_GLOBAL_OFFSET_TABLE_").filter(|&id| inputs.definitions[id].place == Place::Undefined);
         let is_named = symbol.is_some_and(|id| inputs.symbols.resolutions[id].state != State::Unseen);
-        let is_used = is_named || needs.has_got || !needs.slots.is_empty();
+        // The x86 assembler names the symbol whenever an operand has a suffix such as `@tpoff`.
+        let is_used = (is_named && machine != Machine::X86_64) || needs.has_got || !needs.slots.is_empty();
         let owner = if machine == Machine::X86_64 { Some(notes::first_file(inputs)) } else { needs.owner };
         let Some(owner) = owner.or(is_used.then(|| notes::first_file(inputs))) else { return Self::default() };
         let mut got = Self { slots: in_gnu_order(needs.slots, inputs), ..Self::default() };
@@ -73,13 +74,19 @@ impl Got {
         let (relocations, _) = inputs.target.relocation_section();
         let names: [&[u8]; 2] =
             if relocations == elf::SHT_RELA { [b".rela.got", b".rela.iplt"] } else { [b".rel.got", b".rel.iplt"] };
+        // For RISC-V, GNU ld leaves room for relocations of global thread-local slots even where it needs none.
+        let is_idle = |&&(key, slot): &&Entry| {
+            machine == Machine::RiscV && matches!(key, Some(SymbolKey::Global(_))) && slot != Slot::Address
+        };
+        let idle_size = got.slots.iter().filter(is_idle).map(|entry| entry.1.words()).sum::<u64>()
+            * inputs.target.relocation_size();
         // The empty ones count too: they bring output sections about, and so become anchors for orphans.
         let mut add = |name, kind, flags: u64, alignment, size, body| {
             let section = made_section(owner, name, kind, elf::SHF_ALLOC.0 | flags, alignment);
             inputs.add_section(InputSection { size, is_vacated: size == 0, ..section }, body, Some(matcher))
         };
         if is_used || machine == Machine::X86_64 {
-            add(names[0], relocations, 0, word, 0, Body::default());
+            add(names[0], relocations, 0, word, idle_size, Body::default());
             let plain = add(b".got", elf::SHT_PROGBITS, elf::SHF_WRITE.0, word, size, Body::made(Made::Got));
             let plt_size = if is_used { shape.reserved_plt_words * word } else { 0 };
             let for_plt =
@@ -96,7 +103,7 @@ impl Got {
             add(names[1], relocations, 0, word, 0, Body::default());
             add(b".igot.plt", elf::SHT_PROGBITS, elf::SHF_WRITE.0, word, 0, Body::default());
         }
-        if let Some(base) = got.base.filter(|_| is_used) {
+        if let Some(base) = got.base.filter(|_| is_used || is_named) {
             let id = inputs.intern(b"_GLOBAL_OFFSET_TABLE_");
             inputs.define_own(
                 id,

@@ -49,9 +49,7 @@ pub fn settle_constants(
 
 /// Gives an id to each symbol that the script has defined so far.
 fn adopt_script_symbols(inputs: &mut Inputs, layout: &Layout) {
-    let mut symbols: Vec<_> = layout.state.script_symbols().map(|(name, symbol)| (symbol.assignment, name)).collect();
-    symbols.sort_unstable();
-    for (_, name) in symbols {
+    for name in layout.assigned_names().chain(layout.state.script_symbol(FILE_HEADER).map(|_| FILE_HEADER)) {
         let id = inputs.intern(name.as_bytes());
         inputs.symbols.resolutions[id].is_scripted = true;
     }
@@ -137,13 +135,18 @@ impl Placement<'_> {
         self.layout.finish(script_view!(self.inputs, self.edits), self.diagnostics)?;
         adopt_script_symbols(self.inputs, self.layout);
         cpu.finish(&self.addresses(), self.diagnostics);
-        self.layout.check_dropped_symbols(self.diagnostics);
+        // GNU ld says nothing of these, so they must not fail a build that it accepts.
+        if !self.options.fatal_warnings {
+            self.layout.check_dropped_symbols(self.diagnostics);
+        }
         self.layout.check_regions(
             &Described { files: &self.inputs.origins, sections: &self.inputs.sections },
             self.diagnostics,
         );
         if !self.options.skips_section_checks {
-            self.layout.check_addresses(options.last_address, self.diagnostics);
+            // For Arm and RISC-V, GNU ld lets a section outside every region pass, and real scripts count on it.
+            let requires_regions = matches!(self.inputs.target.machine, Machine::AArch64 | Machine::X86_64);
+            self.layout.check_addresses(options.last_address, requires_regions, self.diagnostics);
         }
         Ok(file)
     }

@@ -67,6 +67,7 @@ fn passes(
     let mut edits = Edits::default();
     lay_out::settle_constants(&mut inputs, &edits, &mut layout, diagnostics)?;
     faults::report_duplicates(&duplicates, &inputs, &layout, &matcher, diagnostics);
+    faults::report_library_warnings(&inputs, diagnostics);
     let mut cpu = timer.pass("merge attributes", || arch::cpu(&inputs, options, diagnostics))?;
     let mut frames = timer.pass("parse unwind tables", || Frames::parse(&inputs));
 
@@ -75,7 +76,7 @@ fn passes(
         let kept = roots.iter().chain([&entry]).filter_map(|name| inputs.symbols.find(name)).chain(cpu.roots());
         gc::live_sections(&inputs, &frames, &kept.collect::<Vec<_>>(), &layout, options)
     });
-    let notes = notes::add(&mut inputs, &mut live, &*cpu, &matcher, options);
+    let notes = notes::add(&mut inputs, &mut live, &*cpu, (&matcher, &layout.program), options);
     let needs = timer.pass("scan relocations", || scan::needs(&inputs, &live, &*cpu, &layout, &matcher, options));
     let got = got::Got::plan(&mut inputs, needs, &*cpu, &matcher);
     cpu.add_sections(&mut inputs, &matcher, &layout.program)?;

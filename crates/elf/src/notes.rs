@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use object::elf;
 use tsugi_base::Id;
-use tsugi_layout::{FileId, InputSection, Matcher, SectionId};
+use tsugi_layout::{FileId, InputSection, Matcher, Program, SectionId};
 
 use crate::arch::Cpu;
 use crate::gc::Live;
@@ -32,7 +32,20 @@ pub fn first_file(inputs: &Inputs) -> FileId {
     inputs.files.entries().skip(1).find(|(_, file)| !file.is_just_symbols).map_or(FileId::new(0), |(id, _)| id)
 }
 
-pub fn add(inputs: &mut Inputs, live: &mut Live, cpu: &dyn Cpu, matcher: &Matcher, options: &Options) -> Notes {
+pub fn add(
+    inputs: &mut Inputs,
+    live: &mut Live,
+    cpu: &dyn Cpu,
+    (matcher, program): (&Matcher, &Program),
+    options: &Options,
+) -> Notes {
+    // A rule such as `*(*)` that takes attributes into some other section gets plain copies of them.
+    for id in inputs.with_role(Role::Attributes).collect::<Vec<_>>() {
+        let output = matcher.rule_of(inputs.matches[id]).map(|rule| &program.outputs[program.rules[rule].output]);
+        if output.is_some_and(|output| output.name != inputs.sections[id].name && !output.discards()) {
+            inputs.bodies[id].role = Role::Plain;
+        }
+    }
     replace_all(inputs, live, Role::Attributes, cpu.attributes());
     replace_all(inputs, live, Role::Properties, merged_properties(inputs));
     let file = first_file(inputs);

@@ -89,6 +89,8 @@ pub struct FileTable {
     ids: Vec<Option<SectionId>>,
     range: Range<usize>,
     has_link_once: bool,
+    /// The symbols whose use the file warns against, each with its words. No name means the whole file.
+    pub warnings: Vec<(&'static [u8], &'static [u8])>,
     /// What its `.note.GNU-stack` says, if it has one.
     pub needs_executable_stack: Option<bool>,
 }
@@ -391,7 +393,13 @@ fn choose_sections(file: &File, options: &Options) -> FileTable {
                     table.needs_executable_stack = Some(header.has(elf::SHF_EXECINSTR));
                     false
                 }
-                name if name.starts_with(b".gnu.warning") => false,
+                name if let Some(symbol) = name.strip_prefix(b".gnu.warning") => {
+                    table.warnings.push((
+                        symbol.strip_prefix(b".").unwrap_or(symbol),
+                        object.contents(&header).unwrap_or_default(),
+                    ));
+                    false
+                }
                 name => {
                     options.strip == Strip::Nothing
                         || !(name.starts_with(b".debug") || name.starts_with(b".zdebug") || name.starts_with(b".stab"))

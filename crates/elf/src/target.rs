@@ -165,6 +165,19 @@ impl Target {
     }
 
     pub fn relocation_name(self, kind: elf::RelocationType) -> String {
+        // The Arm ABI has renamed these since the C library's header, which the table follows, was written.
+        let renamed = [
+            (4, "LDR_PC_G0"),
+            (10, "THM_CALL"),
+            (24, "GOTOFF32"),
+            (25, "BASE_PREL"),
+            (26, "GOT_BREL"),
+            (102, "THM_JUMP11"),
+            (103, "THM_JUMP8"),
+        ];
+        if let Some((_, name)) = renamed.iter().find(|&&(number, _)| number == kind.0 && self.machine == Machine::Arm) {
+            return format!("R_ARM_{name}");
+        }
         elf::machine_names(self.elf_machine()).r.name(kind).map_or_else(|| format!("type {}", kind.0), str::to_owned)
     }
 }

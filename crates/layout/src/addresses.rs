@@ -20,6 +20,8 @@ struct Walk<'w, 'a> {
     script: Evaluator<'w, 'w>,
     members: &'w IdVec<RuleId, Vec<SectionId>>,
     sections: &'w mut Sections<'a>,
+    /// An input has spilled out of the current section.
+    is_full: bool,
 }
 
 impl Layout {
@@ -67,7 +69,7 @@ impl Layout {
             self.members.iter().flatten().for_each(|&section| state.positions[section].rule = None);
         }
         let script = Evaluator::new(&self.program, state, objects, stage);
-        let mut walk = Walk { script, members: &self.members, sections };
+        let mut walk = Walk { script, members: &self.members, sections, is_full: false };
         self.program.statements.iter().try_for_each(|statement| walk.statement(statement))
     }
 }
@@ -76,14 +78,15 @@ impl<'w> Walk<'w, '_> {
     fn statement(&mut self, statement: &'w Statement) -> Result<()> {
         let script = &mut self.script;
         match statement {
-            Statement::Assign(id) if script.program.assignments[*id].moves_dot() => {
-                let dot = script.new_dot(*id)?;
-                if dot != script.dot {
-                    script.dot = dot;
-                    script.state.regions[RegionId::unbounded()].cursor = dot;
+            Statement::Assign(id) => {
+                if script.program.assignments[*id].moves_dot() {
+                    script.dot = script.new_dot(*id)?;
+                } else {
+                    script.assign_symbol(*id)?;
                 }
+                // Even an assignment to a symbol brings this cursor up to the location counter.
+                script.state.regions[RegionId::unbounded()].cursor = script.dot;
             }
-            Statement::Assign(id) => drop(script.assign_symbol(*id)?),
             Statement::Assert(assert) => script.check(assert)?,
             Statement::Output(id) => self.output_section(*id)?,
             Statement::Insert { .. } => {}
@@ -148,8 +151,10 @@ impl<'w> Walk<'w, '_> {
         let input_alignment = self.script.alignment_log2(output.syntax.input_alignment.as_ref())?;
         let placed = &mut self.script.state.outputs[id];
         let start = placed.address;
+        // The last section of an overlay moves the location counter, even if it is empty.
+        placed.defines_symbols |= output.dot_after.is_some();
         placed.steps.resize(output.steps.len(), StepResult::default());
-        (self.script.section, self.script.dot) = (Some(id), start);
+        (self.script.section, self.script.dot, self.is_full) = (Some(id), start, false);
         for (index, step) in output.steps.iter().enumerate() {
             self.script.state.outputs[id].steps[index].offset = self.script.dot.wrapping_sub(start);
             match step {
@@ -235,7 +240,12 @@ impl<'w> Walk<'w, '_> {
                 if section.is_vacated { 0 } else { forced_alignment.unwrap_or(section.alignment_log2) };
             let address = align_up(*dot, 1 << alignment_log2);
             let end = address.wrapping_add(section.size);
-            if may_spill && state.outputs[id].region.is_some_and(|region| !state.regions[region].admits_end(end)) {
+            // Once one input has spilled, the rest follow it, even those that would fit.
+            if may_spill
+                && (self.is_full
+                    || state.outputs[id].region.is_some_and(|region| !state.regions[region].admits_end(end)))
+            {
+                self.is_full = true;
                 continue;
             }
             let placed = &mut state.outputs[id];

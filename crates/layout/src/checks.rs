@@ -75,14 +75,14 @@ impl Layout {
     }
 
     /// Reports sections that overlap, have no region or pass the end of the address space.
-    pub fn check_addresses(&self, last_address: u64, diagnostics: &Diagnostics) {
+    pub fn check_addresses(&self, last_address: u64, requires_regions: bool, diagnostics: &Diagnostics) {
         let placed = |id: OutputId| &self.state.outputs[id];
         let place = |id: OutputId| self.program.outputs[id].syntax.name.place.clone();
         let mut occupying: Vec<OutputId> =
             self.present_outputs().filter(|&id| placed(id).traits.occupies_memory()).collect();
         for &id in &occupying {
             let (output, size) = (&self.program.outputs[id], placed(id).size);
-            let has_regions = self.program.regions.len() > 1;
+            let has_regions = requires_regions && self.program.regions.len() > 1;
             if has_regions && output.syntax.address.is_none() && placed(id).region == Some(RegionId::unbounded()) {
                 let error = Diagnostic::error(format!("no memory region is specified for section `{}`", output.name));
                 diagnostics
@@ -109,9 +109,9 @@ impl Layout {
         let loaded: Vec<OutputId> =
             occupying.iter().copied().filter(|&id| placed(id).traits.contains(Traits::LOADED)).collect();
         report_overlaps(&loaded, &|id| placed(id).load_address, "load addresses");
-        // Two stored sections that run at one address are taken for an overlay, and then run addresses go unchecked.
-        if !loaded.windows(2).any(|pair| placed(pair[0]).address == placed(pair[1]).address) {
-            occupying.sort_by_key(|&id| placed(id).address);
+        // Two sections that start at one address are taken for an overlay, and then run addresses go unchecked.
+        occupying.sort_by_key(|&id| placed(id).address);
+        if !occupying.windows(2).any(|pair| placed(pair[0]).address == placed(pair[1]).address) {
             report_overlaps(&occupying, &|id| placed(id).address, "addresses");
         }
     }

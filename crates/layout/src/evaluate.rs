@@ -116,7 +116,7 @@ impl<'p, 's> Evaluator<'p, 's> {
     fn note_assertion(&mut self, assert: &Assert, value: Option<Value>) {
         if self.stage == Stage::Final && value.is_some_and(|value| value.offset == 0) {
             let place = assert.condition.place.clone();
-            self.failed_assertions.push(Diagnostic::error(assert.message.trim()).at(place, "this assertion fails"));
+            self.failed_assertions.push(Diagnostic::error(assert.message.trim()).at(place, "this does not hold"));
         }
     }
 

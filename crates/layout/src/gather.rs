@@ -229,6 +229,7 @@ impl Layout {
         }
         self.create(id);
         self.state.outputs[id].traits |= traits;
+        self.state.outputs[id].kind.get_or_insert(elf::SHT_PROGBITS);
         let mut script = self.evaluator(objects, Stage::Trial);
         if let Some(kind) = &script.program.outputs[id].syntax.format_type {
             let kind = script.named_constant(kind, SECTION_TYPES)?;

@@ -94,7 +94,7 @@ impl InputSection<'_> {
         traits.set(Traits::CONTENTS, has_contents);
         traits.set(Traits::READ_ONLY, !self.has(elf::SHF_WRITE));
         traits.set(Traits::CODE, is_code);
-        traits.set(Traits::DATA, is_loaded && !is_code);
+        traits.set(Traits::DATA, is_loaded && !is_code && (!self.is_synthetic || self.kind == elf::SHT_NOTE));
         traits.set(Traits::THREAD_LOCAL, self.has(elf::SHF_TLS));
         traits.set(Traits::DEBUG, self.is_debug());
         traits

@@ -144,8 +144,15 @@ impl Placer<'_, '_> {
         if self.writable.contains(&namesake_key(section)) {
             traits -= Traits::READ_ONLY;
         }
-        let class = classify(traits, section.kind);
-        let anchor = class.and_then(|class| self.anchor(class, traits, section.kind));
+        // Common symbols that find no `.bss` make one at the very end.
+        let class = classify(traits, section.kind).filter(|_| section.name != b"COMMON");
+        let beside_notes = (class == Some(Class::Notes)).then(|| self.place_among_notes(section)).flatten();
+        // The build id goes first, where tools that see only the start of an image can find it.
+        let goes_first = section.is_synthetic
+            && class == Some(Class::Notes)
+            && beside_notes.is_none()
+            && !self.anchors.contains_key(&Class::Notes);
+        let anchor = class.filter(|_| !goes_first).and_then(|class| self.anchor(class, traits, section.kind));
         let text = name.to_str_lossy().into_owned();
         let place = made_up_place("orphan section", text.clone());
         let mut output = Output::new(name.into(), OutputSection::named(Name { text, place: place.clone() }));
@@ -162,6 +169,7 @@ impl Placer<'_, '_> {
         self.layout.grow();
         self.layout.state.outputs[id].region = region;
         let place = match class {
+            _ if let Some(place) = beside_notes => place,
             Some(class) => {
                 self.tails.get(&class).copied().unwrap_or_else(|| self.list.place_after(anchor, self.layout))
             }
@@ -172,17 +180,32 @@ impl Placer<'_, '_> {
         id
     }
 
+    /// Notes stay together, the most aligned first, so that few segments describe them.
+    fn place_among_notes(&self, section: &InputSection<'_>) -> Option<Node> {
+        let placed = |id: &OutputId| &self.layout.state.outputs[*id];
+        let is_note =
+            |id: &OutputId| placed(id).kind == Some(elf::SHT_NOTE) && placed(id).traits.contains(Traits::LOADED);
+        self.list.outputs().find(is_note)?;
+        let after =
+            self.list.outputs().filter(|id| is_note(id) && placed(id).alignment_log2 >= section.alignment_log2).last();
+        Some(
+            self.list
+                .place_after(after.or_else(|| self.list.outputs().take_while(|id| !is_note(id)).last()), self.layout),
+        )
+    }
+
     /// `None` puts the orphan before all sections.
     fn anchor(&mut self, class: Class, traits: Traits, kind: elf::SectionType) -> Option<OutputId> {
         if let Some(&anchor) = self.anchors.get(&class) {
             return Some(anchor);
         }
         let candidates: Vec<Candidate> = self.list.outputs().map(|id| self.candidate(id, kind)).collect();
-        if class == Class::Relocations
-            && let Some(other) =
-                candidates.iter().rfind(|other| self.layout.program.outputs[other.id].name.starts_with(b".rel"))
-        {
-            return Some(other.id);
+        if class == Class::Relocations {
+            let is_table = |other: &&Candidate| self.layout.program.outputs[other.id].name.starts_with(b".rel");
+            let last_with =
+                |wanted| candidates.iter().rfind(|other| self.layout.state.outputs[other.id].traits.contains(wanted));
+            let found = candidates.iter().rfind(is_table).or_else(|| last_with(Traits::ALLOCATED | Traits::READ_ONLY));
+            return found.or_else(|| last_with(Traits::ALLOCATED)).or(candidates.last()).map(|other| other.id);
         }
         let same_type = || candidates.iter().filter(|candidate| candidate.has_same_type);
         let compared = IMAGE | Traits::READ_ONLY | Traits::CODE | Traits::THREAD_LOCAL;

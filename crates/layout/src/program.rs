@@ -245,10 +245,6 @@ impl Program {
         })
     }
 
-    pub fn has_insert(&self) -> bool {
-        self.statements.iter().any(|statement| matches!(statement, Statement::Insert { .. }))
-    }
-
     /// The expressions whose values become bytes of the output, such as that of `LONG(handler)`.
     pub fn data_expressions(&self) -> impl Iterator<Item = &Expression> {
         let steps = self.outputs.iter().filter(|output| !output.discards()).flat_map(|output| &output.steps);

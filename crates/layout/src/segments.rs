@@ -135,7 +135,7 @@ impl Layout {
     }
 
     fn load_segments(&self, sections: &[OutputId], options: &SegmentOptions) -> Vec<Segment> {
-        let page_size = if options.is_paged { self.state.settings.max_page_size } else { 1 };
+        let page_size = self.state.settings.max_page_size;
         let mut segments: Vec<Segment> = Vec::new();
         // What the current segment holds so far, and its last section.
         let mut current: Option<(bool, bool, &Placed)> = None;
@@ -239,12 +239,14 @@ impl Layout {
         let mut segments = Vec::new();
         for header in &script.program.program_headers {
             let kind = elf::ProgramType(script.named_constant(&header.kind, SEGMENT_TYPES)?);
-            let mut value_of = |expression| script.try_address(expression, 0, Stage::Symbols);
+            // A name that is not defined, such as `SHF_ALLOC`, makes the value zero.
+            let mut value_of =
+                |expression| script.try_address(expression, 0, Stage::Final).map(Option::unwrap_or_default);
             segments.push(Segment {
                 has_file_header: header.has_file_header,
                 has_program_headers: header.has_program_headers,
-                given_flags: header.flags.as_ref().map(&mut value_of).transpose()?.flatten().map(|flags| flags as u32),
-                given_load_address: header.load_address.as_ref().map(&mut value_of).transpose()?.flatten(),
+                given_flags: header.flags.as_ref().map(&mut value_of).transpose()?.map(|flags| flags as u32),
+                given_load_address: header.load_address.as_ref().map(&mut value_of).transpose()?,
                 ..Segment::new(kind, Vec::new())
             });
         }

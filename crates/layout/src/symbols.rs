@@ -7,7 +7,9 @@ use tsugi_script::{Expression, SectionProperty, Term};
 
 use crate::evaluate::{Base, Evaluator, Stage, Value};
 use crate::state::Presence;
-use crate::{AssignmentId, Layout, ObjectSymbol, Objects, OutputId, RegionUse, State, Statement, Step, Traits};
+use crate::{
+    AssignmentId, Layout, ObjectSymbol, Objects, OutputId, RegionUse, State, Statement, Step, Traits, error_at,
+};
 
 /// A symbol that a script defines.
 pub struct ScriptSymbol {
@@ -88,7 +90,11 @@ impl<'p> Evaluator<'p, '_> {
             return Ok(false);
         }
         self.state.is_needed[id] = true;
-        let is_new = || previous.is_none() && !self.objects.symbol(name).is_defined();
+        let is_new = || {
+            previous.is_none()
+                && self.objects.symbol(name) == ObjectSymbol::Unmentioned
+                && !self.state.wanted.contains(name)
+        };
         // A stand-in lets forward references to it be evaluated.
         let Some(mut value) = value.or_else(|| is_new().then_some(Value::number(0))) else { return Ok(true) };
         if value.base == Base::Number {
@@ -146,7 +152,17 @@ impl<'p> Evaluator<'p, '_> {
     fn update_symbols_in(&mut self, id: OutputId) -> Result<()> {
         let (output, placed) = (&self.program.outputs[id], &self.state.outputs[id]);
         if placed.presence == Presence::Disabled {
-            return Ok(());
+            let assignments = output.steps.iter().filter_map(|step| {
+                if let Step::Assign(id) = step { Some(&self.program.assignments[*id]) } else { None }
+            });
+            return match assignments.into_iter().find(|assignment| assignment.moves_dot() && self.stage == Stage::Final)
+            {
+                Some(moved) => Err(error_at(
+                    &moved.target.place,
+                    format!("section `{}` moves the location counter, but its ONLY_IF condition fails", output.name),
+                )),
+                None => Ok(()),
+            };
         }
         let outer_dot = self.dot;
         let moves_dot = placed.exists() && placed.presence != Presence::Dropped;
@@ -259,6 +275,15 @@ impl Layout {
             }
         }
         self.grow();
+    }
+
+    /// The names that the script defines, even those whose values are not known yet, in the order of the script.
+    pub fn assigned_names(&self) -> impl Iterator<Item = &str> {
+        self.program
+            .assignments
+            .entries()
+            .filter(|&(id, _)| self.state.is_needed[id])
+            .map(|(_, assignment)| assignment.target.text.as_str())
     }
 
     pub fn update_symbols(&mut self, objects: &mut dyn Objects) -> Result<()> {

@@ -1,7 +1,7 @@
 //! `.eh_frame`: a list of CIEs, which hold what functions share, and FDEs, which describe one function each.
 //!
-//! In an output section of that name, the FDEs of dropped code go, equal CIEs merge, and only the last terminator
-//! stays. Anywhere else the inputs are copied whole.
+//! In an output section of that name, the FDEs of dropped code go, equal CIEs merge, padding is trimmed and only
+//! the last terminator stays. Anywhere else the inputs are copied whole.
 
 use std::ops::Range;
 
@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use tsugi_base::IdVec;
 use tsugi_layout::{FileId, Layout, SectionId, State, align_up};
 
-use super::{Cuts, Edit, Edits};
+use super::{Cuts, Edit, Edits, frame_padding};
 use crate::addresses::Addresses;
 use crate::input::Relocation;
 use crate::resolve::SymbolId;
@@ -26,6 +26,8 @@ struct Record {
     relocations: Range<u32>,
     kind: Kind,
     is_kept: bool,
+    /// How many whole words of no-operation padding end it, in bytes.
+    padding: u32,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -102,6 +104,7 @@ fn parse(inputs: &Inputs, section: SectionId) -> Option<Table> {
             relocations: first_relocation as u32..(first_relocation + count) as u32,
             kind,
             is_kept: true,
+            padding: 0,
         });
         (start, first_relocation) = (end, first_relocation + count);
     }
@@ -121,14 +124,22 @@ impl Table {
     }
 
     /// Keeps the FDEs of placed code, and their CIEs.
-    fn choose(&mut self, state: &State) {
+    fn choose(&mut self, inputs: &Inputs, state: &State) {
         self.is_edited = true;
+        let (data, word_size) = (inputs.bodies[self.section].data, inputs.target.word_size() as usize);
         self.records.iter_mut().for_each(|record| record.is_kept = false);
         for index in 0..self.records.len() {
             if let Kind::Fde { cie, code: Some(code) } = self.records[index].kind
                 && state.positions[code].output.is_some()
             {
-                (self.records[index].is_kept, self.records[cie as usize].is_kept) = (true, true);
+                let [own, shared] = [index, cie as usize].map(|index| {
+                    &data[self.records[index].range.start as usize..self.records[index].range.end as usize]
+                });
+                if !std::mem::replace(&mut self.records[cie as usize].is_kept, true) {
+                    self.records[cie as usize].padding = frame_padding::of_cie(shared, word_size);
+                }
+                (self.records[index].is_kept, self.records[index].padding) =
+                    (true, frame_padding::of_fde(own, shared, word_size));
             }
         }
     }
@@ -175,7 +186,7 @@ impl Frames {
             .par_iter_mut()
             .flatten()
             .filter(|table| layout.state.positions[table.section].output == Some(output));
-        in_output.for_each(|table| table.choose(&layout.state));
+        in_output.for_each(|table| table.choose(inputs, &layout.state));
         let members: Vec<SectionId> = layout.inputs_of(output).collect();
         let mut first_cies = HashMap::new();
         let mut sizes = Vec::new();
@@ -190,7 +201,8 @@ impl Frames {
                 match record.kind {
                     Kind::Terminator => table.records[index].is_kept = members.last() == Some(&id),
                     Kind::Cie(_, start) if record.is_kept => {
-                        let bytes = &inputs.bodies[id].data[start as usize..record.range.end as usize];
+                        let bytes =
+                            &inputs.bodies[id].data[start as usize + 4..(record.range.end - record.padding) as usize];
                         let referents: Vec<_> = table
                             .relocations_of(record)
                             .iter()
@@ -203,13 +215,11 @@ impl Frames {
                     _ => {}
                 }
             }
-            let cuts = Cuts::new(
-                table
-                    .records
-                    .iter()
-                    .filter(|record| !record.is_kept)
-                    .map(|record| record.range.start.into()..record.range.end.into()),
-            );
+            let cut = |record: &Record| {
+                if record.is_kept { record.range.end - record.padding } else { record.range.start }.into()
+                    ..record.range.end.into()
+            };
+            let cuts = Cuts::new(table.records.iter().map(cut));
             sizes.push((id, inputs.sections[id].size - cuts.total()));
             edits.set(id, Edit::Cut(cuts));
         }
@@ -232,11 +242,12 @@ impl Frames {
             let field = cuts.shifted(record.range.start.into()) + 4;
             set(field, (own_address + field).wrapping_sub(addresses.of_offset(section, offset.into()).unwrap_or(0)));
         }
-        if let Some(last) =
-            table.records.iter().rfind(|record| record.is_kept).filter(|record| record.kind != Kind::Terminator)
-        {
-            let start = cuts.shifted(last.range.start.into());
-            set(start, addresses.inputs.sections[id].size - start - 4);
+        // Each record reaches to the next, and the last to the section's end.
+        let mut end = addresses.inputs.sections[id].size;
+        for record in table.records.iter().rev().filter(|record| record.is_kept) {
+            let start = cuts.shifted(record.range.start.into());
+            set(start, if record.kind == Kind::Terminator { 0 } else { end - start - 4 });
+            end = start;
         }
     }
 

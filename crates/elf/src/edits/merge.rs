@@ -9,7 +9,7 @@ use object::elf;
 use rayon::prelude::*;
 use tsugi_base::Id;
 use tsugi_base::intern::Interner;
-use tsugi_layout::{SectionId, State, align_up};
+use tsugi_layout::{SectionId, State, Traits, align_up};
 
 use super::{Edit, Edits};
 use crate::sections::{Inputs, Role};
@@ -77,8 +77,13 @@ pub fn merge(inputs: &mut Inputs, state: &State, edits: &mut Edits, shares_suffi
     let groups: Vec<_> = groups.into_iter().collect();
     let merged: Vec<Vec<Merged>> = groups
         .par_iter()
-        .map(|((_, kind), members)| {
-            merge_group(inputs, members, *kind, shares_suffixes && inputs.sections[members[0]].has(elf::SHF_ALLOC))
+        .map(|((output, kind), members)| {
+            merge_group(
+                inputs,
+                members,
+                *kind,
+                shares_suffixes && state.outputs[*output].traits.contains(Traits::ALLOCATED),
+            )
         })
         .collect();
     for (&id, merged) in groups.iter().flat_map(|(_, members)| members).zip(merged.into_iter().flatten()) {

@@ -2,6 +2,7 @@
 
 mod cuts;
 mod eh_frame;
+mod frame_padding;
 mod merge;
 
 use tsugi_base::{Id, IdVec};

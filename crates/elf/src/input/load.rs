@@ -142,6 +142,21 @@ fn parse(pending: Pending, target: Target, backend: Option<&Backend>) -> Result<
     })
 }
 
+/// A script with `INSERT` adds to the default script, unless it goes on to include the sections of another.
+fn only_adds(commands: &[Command]) -> bool {
+    let mut sources_after = Vec::new();
+    for command in commands.iter().rev() {
+        match command {
+            Command::Insert { anchor, .. } => {
+                return sources_after.iter().all(|&name| name == &anchor.place.source.name);
+            }
+            Command::Section(section) => sources_after.push(&section.name.place.source.name),
+            _ => {}
+        }
+    }
+    false
+}
+
 /// The machine and class of an ELF file, or of an archive's first member.
 fn machine_of(path: &Path, data: &[u8]) -> Option<(elf::Machine, bool)> {
     let of_object = |data: &[u8]| {
@@ -169,9 +184,7 @@ impl Loader<'_> {
                 scripts.push(self.parse_script_named(name)?);
             }
         }
-        let has_insert =
-            |commands: &[Command]| commands.iter().any(|command| matches!(command, Command::Insert { .. }));
-        let replaces_default = scripts.iter().any(|(_, commands)| !has_insert(commands));
+        let replaces_default = scripts.iter().any(|(_, commands)| !only_adds(commands));
         let mut scripts = scripts.into_iter();
         for argument in &self.options.arguments {
             let outcome = match argument {

@@ -133,7 +133,7 @@ impl Cpu for RiscV {
             .relaxed(section)
             .map_or(relocation.kind, |relaxed| relaxed.rewrites[index].relocation_type(relocation.kind));
         if kind == elf::R_RISCV_NONE {
-            Relocation { kind, symbol: 0, addend: 0, ..relocation }
+            Relocation { kind, symbol: 0, ..relocation }
         } else {
             Relocation { kind, ..relocation }
         }

@@ -199,8 +199,11 @@ fn anchor_of(
         (_, Place::Section(home)) => {
             let is_merged = inputs.sections[home].has(elf::SHF_MERGE);
             // Code and merged strings may still move out of reach.
-            if is_address && (is_merged || inputs.sections[home].has(elf::SHF_EXECINSTR)) {
+            if form == Form::Auipc && (is_merged || inputs.sections[home].has(elf::SHF_EXECINSTR)) {
                 return None;
+            }
+            if is_merged && definition.kind == elf::STT_SECTION {
+                return Some((Anchor::Section(home, relocation.addend as u64), 0, reserve));
             }
             Anchor::Section(home, definition.value)
         }
@@ -374,7 +377,8 @@ impl Walk<'_> {
                 fits_signed(offset as i64, 12).then_some(outcome)
             }
             Form::Lui | Form::Auipc | Form::Low => {
-                if matches!(candidate.anchor, Anchor::Script(_))
+                if candidate.form == Form::Auipc
+                    && matches!(candidate.anchor, Anchor::Script(_))
                     && home.is_some_and(|home| state.outputs[home].traits.contains(Traits::CODE))
                 {
                     return None;
