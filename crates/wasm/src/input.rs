@@ -8,7 +8,6 @@ use tsugi_base::archive::{self, Archive, Contents};
 use tsugi_base::{Diagnostic, Diagnostics, Error, Result};
 use tsugi_sys::MappedFile;
 
-use crate::names::Names;
 use crate::object::{self, Object, Origin, Problem};
 use crate::options::{Input, Mode, Options, Source};
 use crate::program::objects_per_task;
@@ -69,21 +68,14 @@ fn allows_shared(options: &Options, mode: Mode) -> bool {
     mode.dynamic.unwrap_or(options.is_pic())
 }
 
-/// Gathers results in order, with every error and not only the first.
-pub fn gather<T>(results: impl IntoIterator<Item = Result<T>>) -> Result<Vec<T>> {
-    let mut errors = Vec::new();
-    let values = results.into_iter().filter_map(|result| result.map_err(|error| errors.extend(error.0)).ok()).collect();
-    if errors.is_empty() { Ok(values) } else { Err(Error(errors)) }
-}
-
-pub fn open(options: &Options, paths: Vec<PathBuf>) -> Result<Files> {
+pub fn open(options: &Options, paths: Vec<PathBuf>, diagnostics: &Diagnostics) -> Result<Files> {
     let opened: Vec<_> =
         (paths, &options.inputs).into_par_iter().map(|(path, input)| File::open(path, input.mode)).collect();
-    let inputs = gather(opened)?;
+    let inputs = diagnostics.gather(opened)?;
     let archives = inputs.iter().filter(|file| archive::is_archive(&file.bytes));
     let beside_archives = archives.map(|file| file.path.with_extension("imports")).filter(|path| path.is_file());
     let lists = options.allowed_undefined_files.iter().cloned().chain(beside_archives);
-    let import_lists = gather(lists.map(|path| text(&path, &map(&path)?).map(String::from)))?;
+    let import_lists = diagnostics.gather(lists.map(|path| text(&path, &map(&path)?).map(String::from)).collect())?;
     Ok(Files { inputs, import_lists })
 }
 
@@ -146,7 +138,7 @@ impl File {
 
 impl<'a> Candidate<'a> {
     /// Nothing for an archive member that is no object and is not asked for.
-    fn read(&self, options: &Options, names: &Names<'a>) -> std::result::Result<Option<Object<'a>>, Diagnostic> {
+    fn read(&self, options: &Options) -> std::result::Result<Option<Object<'a>>, Diagnostic> {
         let mode = self.file.mode;
         let name = match self.member {
             Some(member) => format!("{}({})", self.file.path.display(), member.to_str_lossy()),
@@ -155,7 +147,7 @@ impl<'a> Candidate<'a> {
         let is_lazy = if self.member.is_some() { !mode.whole_archive } else { mode.lazy };
         let severity = if is_lazy && self.member.is_some() { Diagnostic::warning } else { Diagnostic::error };
         let mut object = match self.bytes.get(..4).unwrap_or_default() {
-            b"\0asm" => match object::read(self.bytes, names) {
+            b"\0asm" => match object::read(self.bytes) {
                 // Rust keeps a library's metadata in such a member.
                 Err(Problem::NotAnObject) if is_lazy => return Ok(None),
                 read => read.map_err(|problem| problem.in_file(&name))?,
@@ -180,19 +172,14 @@ impl<'a> Candidate<'a> {
     }
 }
 
-pub fn read<'a>(
-    options: &Options,
-    files: &'a Files,
-    names: &Names<'a>,
-    diagnostics: &Diagnostics,
-) -> Result<Inputs<'a>> {
+pub fn read<'a>(options: &Options, files: &'a Files, diagnostics: &Diagnostics) -> Result<Inputs<'a>> {
     let (stub_libraries, others): (Vec<_>, Vec<_>) = files.inputs.iter().partition(|file| file.is_stub_library());
-    let candidates = gather(others.par_iter().map(|file| file.candidates()).collect::<Vec<_>>())?;
+    let candidates = diagnostics.gather(others.par_iter().map(|file| file.candidates()).collect())?;
     let candidates: Vec<_> = candidates.into_iter().flatten().collect();
     let objects: Vec<_> = candidates
         .par_iter()
         .with_max_len(objects_per_task(candidates.len()))
-        .map(|candidate| candidate.read(options, names))
+        .map(|candidate| candidate.read(options))
         .collect();
 
     let mut stubs = Vec::new();

@@ -53,7 +53,7 @@ pub fn run(arguments: &[BString], diagnostics: &Diagnostics) -> Result<()> {
     let paths: Vec<_> = options.inputs.iter().map(|input| input::find(&options, input)).collect();
     let output_is_input = is_among(&options.output, paths.iter().flatten());
     let outcome = options.check().and_then(|()| {
-        let paths = input::gather(paths)?;
+        let paths = diagnostics.gather(paths)?;
         let input_bytes = paths.iter().filter_map(|path| path.metadata().ok()).map(|metadata| metadata.len()).sum();
         tsugi_sys::process::detach();
         tsugi_base::threads::start(options.threads, input_bytes)?;

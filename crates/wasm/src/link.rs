@@ -6,16 +6,16 @@ use tsugi_base::timing::Timer;
 use tsugi_base::{Diagnostics, Result};
 
 use crate::layout::{Layout, customs, exports, indices, memory};
-use crate::names::Names;
+
 use crate::options::Options;
 use crate::{features, gc, icf, input, output, report, scan, startup, symbols};
 
 pub fn link(options: &Options, paths: Vec<PathBuf>, diagnostics: &Diagnostics, timer: &Timer) -> Result<()> {
-    let files = timer.pass("open", || input::open(options, paths))?;
+    let files = timer.pass("open", || input::open(options, paths, diagnostics))?;
     report::tell(options, |text| report::files(&files, text));
-    let names = Names::for_input(files.inputs.iter().map(|file| file.bytes.len()).sum());
-    let inputs = timer.pass("read symbols", || input::read(options, &files, &names, diagnostics))?;
-    let mut program = symbols::resolve(options, inputs, &names, diagnostics, timer)?;
+
+    let inputs = timer.pass("read symbols", || input::read(options, &files, diagnostics))?;
+    let mut program = symbols::resolve(options, inputs, diagnostics, timer)?;
 
     let mut live = timer.pass("gc", || gc::mark(&program));
     gc::undefine_empty_bounds(&mut program, &live);
@@ -43,7 +43,7 @@ pub fn link(options: &Options, paths: Vec<PathBuf>, diagnostics: &Diagnostics, t
     // The process is about to end, and the kernel frees everything at once, after the caller has moved on.
     std::mem::forget(module);
     std::mem::forget(layout);
-    std::mem::forget((live, program, names));
+    std::mem::forget((live, program));
     std::mem::forget(files);
     Ok(())
 }

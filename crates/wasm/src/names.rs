@@ -1,82 +1,59 @@
-//! Names of symbols and COMDAT groups, and strings to merge, become integers, on all threads at once.
-//!
-//! Which integer a name gets depends on timing, so no output may follow their order.
+//! Names of symbols and COMDAT groups become integers, on all threads at once.
 
-use std::hash::BuildHasher;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, PoisonError};
-
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
+use foldhash::HashMap;
 use rayon::prelude::*;
+use tsugi_base::intern::Interner;
 use tsugi_base::{Id, define_id};
+
+use crate::object::{Flags, Object, Symbol};
 
 define_id!(pub NameId);
 
-const MAX_SHARDS: usize = 256;
-
-struct Entry<'a> {
-    name: &'a [u8],
-    /// Growing the table need not read the name again.
-    hash: u32,
-    id: NameId,
+pub struct Names<'a> {
+    in_objects: Interner<'a>,
+    /// Names that only the command line or the linker has.
+    others: HashMap<&'a str, NameId>,
 }
 
-/// A cache line of its own keeps threads from slowing each other.
-#[derive(Default)]
-#[repr(align(64))]
-struct Shard<'a>(Mutex<HashTable<Entry<'a>>>);
-
-pub struct Names<'a> {
-    shards: Vec<Shard<'a>>,
-    hasher: RandomState,
-    reserved: AtomicUsize,
+fn is_global(symbol: &Symbol<'_>) -> bool {
+    !symbol.has(Flags::LOCAL)
 }
 
 impl<'a> Names<'a> {
-    /// A table for the names in so much input. A small one is quicker to make.
-    pub fn for_input(bytes: usize) -> Self {
-        let shard_count = (bytes >> 14).next_power_of_two().min(MAX_SHARDS);
-        let shards = std::iter::repeat_with(Shard::default).take(shard_count).collect();
-        Self { shards, hasher: RandomState::default(), reserved: AtomicUsize::new(0) }
+    /// Gives every global symbol and COMDAT group its `name_id`.
+    pub fn assign(objects: &mut [Object<'a>]) -> Self {
+        let names_of = |object: &Object<'a>| -> Vec<&'a [u8]> {
+            let symbols = object.symbols.iter().filter(|symbol| is_global(symbol)).map(|symbol| symbol.name);
+            symbols.chain(object.comdats.iter().map(|comdat| comdat.name)).map(str::as_bytes).collect()
+        };
+        let names: Vec<_> = objects.par_iter().map(names_of).collect();
+        let (in_objects, firsts) = Interner::new(names.concat());
+        (objects, split_like(&firsts, &names)).into_par_iter().for_each(|(object, firsts)| {
+            let symbols =
+                object.symbols.iter_mut().filter(|symbol| is_global(symbol)).map(|symbol| &mut symbol.name_id);
+            let ids = symbols.chain(object.comdats.iter_mut().map(|comdat| &mut comdat.name_id));
+            ids.zip(firsts).for_each(|(id, &first)| *id = Some(NameId::new(first as usize)));
+        });
+        Self { in_objects, others: HashMap::default() }
     }
 
-    /// A function that interns up to `count` names. New ones get neighbouring ids, so one file's stay close in memory.
-    pub fn interner(&self, count: usize) -> impl FnMut(&'a [u8]) -> NameId {
-        let mut next = self.reserved.fetch_add(count, Ordering::Relaxed);
-        move |name| {
-            let hash = self.hasher.hash_one(name);
-            let mut table =
-                self.shards[hash as usize & (self.shards.len() - 1)].0.lock().unwrap_or_else(PoisonError::into_inner);
-            let hash = (hash >> 32) as u32;
-            let entry =
-                table.entry(widen(hash), |entry| entry.hash == hash && entry.name == name, |entry| widen(entry.hash));
-            let new = || {
-                next += 1;
-                Entry { name, hash, id: NameId::new(next - 1) }
-            };
-            entry.or_insert_with(new).get().id
-        }
+    pub fn find(&self, name: &str) -> Option<NameId> {
+        let in_objects = self.in_objects.find(name.as_bytes()).map(|first| NameId::new(first as usize));
+        in_objects.or_else(|| self.others.get(name).copied())
     }
 
-    pub fn intern(&self, name: &'a str) -> NameId {
-        self.interner(1)(name.as_bytes())
-    }
-
-    /// Each distinct name, in no particular order.
-    pub fn into_distinct(self) -> impl ParallelIterator<Item = (&'a [u8], NameId)> {
-        let tables =
-            self.shards.into_par_iter().map(|shard| shard.0.into_inner().unwrap_or_else(PoisonError::into_inner));
-        tables.flatten_iter().map(|entry| (entry.name, entry.id))
+    pub fn intern(&mut self, name: &'a str) -> NameId {
+        let next = NameId::new(self.limit());
+        self.find(name).unwrap_or_else(|| *self.others.entry(name).or_insert(next))
     }
 
     /// Every id so far is below this.
     pub fn limit(&self) -> usize {
-        self.reserved.load(Ordering::Relaxed)
+        self.in_objects.strings().len() + self.others.len()
     }
 }
 
-/// The table takes its bucket from the low bits and its tag from the high ones.
-fn widen(hash: u32) -> u64 {
-    u64::from(hash) << 32 | u64::from(hash)
+/// Cuts the results for joined lists back into one slice for each list.
+pub fn split_like<'r, T>(mut results: &'r [u32], lists: &[Vec<T>]) -> Vec<&'r [u32]> {
+    lists.iter().map(|list| results.split_off(..list.len()).expect("there is a result for each item")).collect()
 }

@@ -322,7 +322,8 @@ impl Custom<'_> {
 
 pub struct Comdat<'a> {
     pub name: &'a str,
-    pub name_id: NameId,
+    /// Absent until names are interned.
+    pub name_id: Option<NameId>,
     /// An earlier object has a group of this name.
     pub is_discarded: bool,
 }

@@ -8,7 +8,7 @@ mod undefined;
 use foldhash::HashMap;
 use rayon::prelude::*;
 use tsugi_base::timing::Timer;
-use tsugi_base::{Diagnostic, Diagnostics, Id, IdVec, Result, bail};
+use tsugi_base::{Diagnostic, Diagnostics, IdVec, Result, bail};
 
 use self::builtin::{Builtin, Role};
 pub use self::load::Extraction;
@@ -47,7 +47,7 @@ struct Entry {
 struct Resolver<'a, 'n> {
     options: &'a Options,
     diagnostics: &'n Diagnostics,
-    names: &'n Names<'a>,
+    names: Names<'a>,
     is_64: bool,
     objects: PerObject<Object<'a>>,
     entries: IdVec<NameId, Entry>,
@@ -63,21 +63,22 @@ struct Resolver<'a, 'n> {
 pub fn resolve<'a>(
     options: &'a Options,
     inputs: Inputs<'a>,
-    names: &Names<'a>,
+
     diagnostics: &Diagnostics,
     timer: &Timer,
 ) -> Result<Program<'a>> {
     let Inputs { mut objects, mut importable, stubs } = inputs;
     let is_64 = options.is_64.or_else(|| objects.iter().find_map(|object| object.is_64)).unwrap_or(false);
     objects.insert(0, Object::named("<internal>"));
+    let names = timer.pass("intern names", || Names::assign(&mut objects));
     let mut resolver = Resolver {
         options,
         diagnostics,
-        names,
         is_64,
         progress: load::Progress::new(objects.len(), names.limit()),
         objects: objects.into(),
         entries: IdVec::filled(Entry::default(), names.limit()),
+        names,
         mentioned: Vec::new(),
         roles: Vec::new(),
         stand_ins: HashMap::default(),
@@ -292,7 +293,7 @@ impl<'a> Resolver<'a, '_> {
     }
 
     fn entry(&self, name: &'a str) -> Entry {
-        self.entries.get(self.names.intern(name).index()).copied().unwrap_or_default()
+        self.names.find(name).map(|id| self.entries[id]).unwrap_or_default()
     }
 
     fn definition(&self, name: &'a str) -> Option<SymbolRef> {

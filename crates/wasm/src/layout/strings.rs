@@ -5,9 +5,9 @@
 use std::cmp::Ordering;
 
 use rayon::prelude::*;
-use tsugi_base::IdVec;
+use tsugi_base::intern::Interner;
 
-use crate::names::Names;
+use crate::names::split_like;
 use crate::object::Chunk;
 
 #[derive(Default)]
@@ -36,26 +36,12 @@ impl<'a> Strings<'a> {
         if inputs.is_empty() {
             return Self::default();
         }
-        let names = Names::for_input(inputs.iter().map(|input| input.len()).sum());
-        let split = |input: &&'a [u8]| {
-            let count = memchr::memchr_iter(0, input).count();
-            let (mut pieces, mut blocks) = (Vec::with_capacity(count), vec![(0u64, 0); input.len().div_ceil(64)]);
-            let (mut intern, mut start) = (names.interner(count), 0);
-            for end in memchr::memchr_iter(0, input) {
-                pieces.push((start as u32, intern(&input[start..=end])));
-                blocks[end / 64].0 |= 1 << (end % 64);
-                start = end + 1;
-            }
-            let mut before = 0;
-            for (terminators, rank) in &mut blocks {
-                (*rank, before) = (before, before + terminators.count_ones());
-            }
-            (pieces, blocks)
-        };
-        let inputs: Vec<_> = inputs.par_iter().map(split).collect();
-
-        let mut offsets = IdVec::filled(0u32, names.limit());
-        let mut sorted: Vec<_> = names.into_distinct().map(|(string, id)| (sort_key(string), string, id)).collect();
+        let (pieces, blocks): (Vec<_>, Vec<_>) = inputs.par_iter().map(|input| split(input)).unzip();
+        let (interner, firsts) = Interner::new(pieces.concat());
+        let distinct =
+            (interner.strings(), &firsts).into_par_iter().enumerate().filter(|&(id, (_, &first))| id == first as usize);
+        let mut sorted: Vec<_> = distinct.map(|(id, (&string, _))| (sort_key(string), string, id)).collect();
+        let mut offsets = vec![0u32; firsts.len()];
         sorted.par_sort_unstable_by(|one, other| other.0.cmp(&one.0).then_with(|| compare_reversed(other.1, one.1)));
         let ends_previous = |index: usize| index > 0 && sorted[index - 1].1.ends_with(sorted[index].1);
         let is_tail: Vec<bool> = (0..sorted.len()).into_par_iter().with_min_len(1024).map(ends_previous).collect();
@@ -67,9 +53,10 @@ impl<'a> Strings<'a> {
             }
             offsets[id] = (size - string.len() as u64) as u32;
         }
-        let inputs = inputs.into_par_iter().map(|(pieces, blocks)| Input {
-            blocks,
-            shifts: pieces.into_iter().map(|(start, id)| offsets[id].wrapping_sub(start)).collect(),
+        let inputs = (&pieces, split_like(&firsts, &pieces), blocks).into_par_iter().map(|(pieces, firsts, blocks)| {
+            let starts = pieces.iter().scan(0, |end, piece| Some(std::mem::replace(end, *end + piece.len() as u32)));
+            let shifts = starts.zip(firsts).map(|(start, &first)| offsets[first as usize].wrapping_sub(start));
+            Input { blocks, shifts: shifts.collect() }
         });
         Self { kept, size, inputs: inputs.collect() }
     }
@@ -83,6 +70,22 @@ impl<'a> Strings<'a> {
         let string = blocks.get(offset as usize / 64).map_or(u32::MAX, rank);
         offset.wrapping_add(shifts[(string as usize).min(shifts.len() - 1)]).into()
     }
+}
+
+/// An input's strings, and its [`Input::blocks`].
+fn split(input: &[u8]) -> (Vec<&[u8]>, Vec<(u64, u32)>) {
+    let (mut pieces, mut blocks) = (Vec::new(), vec![(0u64, 0); input.len().div_ceil(64)]);
+    let mut start = 0;
+    for end in memchr::memchr_iter(0, input) {
+        pieces.push(&input[start..=end]);
+        blocks[end / 64].0 |= 1 << (end % 64);
+        start = end + 1;
+    }
+    let mut before = 0;
+    for (terminators, rank) in &mut blocks {
+        (*rank, before) = (before, before + terminators.count_ones());
+    }
+    (pieces, blocks)
 }
 
 /// The last sixteen bytes before the terminator, the last the most significant. Most comparisons end with it.

@@ -4,14 +4,8 @@ use wasmparser::{BinaryReader, ComdatSymbolKind, Linking, LinkingSectionReader, 
 
 use super::sections::{Found, Numbering, Section};
 use super::{Comdat, FUNCTION_TABLE, Flags, Item, Kind, Object, Problem, Segment, SegmentGroup, Symbol};
-use crate::names::Names;
 
-pub fn read<'a>(
-    object: &mut Object<'a>,
-    numbering: &Numbering<'a>,
-    reader: BinaryReader<'a>,
-    names: &Names<'a>,
-) -> Result<(), Problem> {
+pub fn read<'a>(object: &mut Object<'a>, numbering: &Numbering<'a>, reader: BinaryReader<'a>) -> Result<(), Problem> {
     // A count is only a claim, but each entry takes at least a byte.
     let size = reader.bytes_remaining();
     for subsection in LinkingSectionReader::new(reader)?.subsections() {
@@ -37,17 +31,12 @@ pub fn read<'a>(
             }
             Linking::InitFuncs(functions) => object.constructors = functions.into_iter().collect::<Result<_, _>>()?,
             Linking::ComdatInfo(groups) => {
-                let mut intern = names.interner(size.min(groups.count() as usize));
                 for group in groups {
                     let group = group?;
                     for member in group.symbols {
                         join_comdat(object, numbering, member?)?;
                     }
-                    object.comdats.push(Comdat {
-                        name: group.name,
-                        name_id: intern(group.name.as_bytes()),
-                        is_discarded: false,
-                    });
+                    object.comdats.push(Comdat { name: group.name, name_id: None, is_discarded: false });
                 }
             }
             Linking::Unknown { ty, .. } => {

@@ -6,11 +6,9 @@ use wasmparser::{
     ProducersSectionReader, TableInit, TableSectionReader, TagSectionReader, TypeRef, ValType,
 };
 
-use super::{
-    Chunk, Custom, Declaration, Flags, Function, Import, Kind, Object, Problem, Segment, Signature, Symbol, Type,
-};
+use super::{Chunk, Custom, Declaration, Function, Import, Kind, Object, Problem, Segment, Signature, Type};
 use super::{library, linking};
-use crate::names::Names;
+
 use crate::relocation::Relocations;
 
 /// What the file's own indices refer to. Only reading needs this.
@@ -56,7 +54,7 @@ impl Numbering<'_> {
 }
 
 /// Reads an object or a shared library.
-pub fn read<'a>(bytes: &'a [u8], names: &Names<'a>) -> Result<Object<'a>, Problem> {
+pub fn read(bytes: &[u8]) -> Result<Object<'_>, Problem> {
     let mut file = BinaryReader::new(bytes, 0);
     if file.read_bytes(8)? != b"\0asm\x01\0\0\0" {
         return Err(Problem::Unsupported("only version 1 core modules can be linked".into()));
@@ -94,15 +92,10 @@ pub fn read<'a>(bytes: &'a [u8], names: &Names<'a>) -> Result<Object<'a>, Proble
         }
         (None, Some(linking)) => {
             note_export_names(&mut object, &numbering)?;
-            linking::read(&mut object, &numbering, linking, names)?;
+            linking::read(&mut object, &numbering, linking)?;
             relocations.into_iter().try_for_each(|reader| attach_relocations(&mut object, &numbering, reader))?;
         }
         (None, None) => return Err(Problem::NotAnObject),
-    }
-    let is_global = |symbol: &Symbol<'_>| !symbol.has(Flags::LOCAL);
-    let mut intern = names.interner(object.symbols.iter().filter(|symbol| is_global(symbol)).count());
-    for symbol in object.symbols.iter_mut().filter(|symbol| is_global(symbol)) {
-        symbol.name_id = Some(intern(symbol.name.as_bytes()));
     }
     Ok(object)
 }

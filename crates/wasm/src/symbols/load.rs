@@ -77,13 +77,13 @@ impl<'a> Resolver<'a, '_> {
 
     /// Enters an object's symbols. A chain of members can be as long as an archive, so the stack is explicit.
     fn load_object(&mut self, first: ObjectId) {
-        let constructors = self.names.intern(Builtin::CallConstructors.name());
+        let constructors = self.names.find(Builtin::CallConstructors.name());
         self.claim_comdats(first);
         let mut stack = vec![(first, 0)];
         'objects: while let Some((object, resume_at)) = stack.pop() {
             for index in resume_at..self.objects[object].symbols.len() {
                 let Some(name) = self.objects[object].symbols[index].name_id else { continue };
-                self.progress.constructors_are_called |= name == constructors;
+                self.progress.constructors_are_called |= Some(name) == constructors;
                 if let Some(member) = self.enter(SymbolRef::new(object, index), name) {
                     let symbol = self.objects[object].symbols[index].name;
                     self.progress.extractions.push(Extraction { cause: Ok(object), member, symbol });
@@ -99,7 +99,8 @@ impl<'a> Resolver<'a, '_> {
     fn claim_comdats(&mut self, object: ObjectId) {
         self.progress.is_loaded[object] = true;
         for comdat in &mut self.objects[object].comdats {
-            comdat.is_discarded = std::mem::replace(&mut self.progress.has_comdat[comdat.name_id], true);
+            comdat.is_discarded =
+                comdat.name_id.is_some_and(|name| std::mem::replace(&mut self.progress.has_comdat[name], true));
         }
     }
 
