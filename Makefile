@@ -6,6 +6,7 @@ TEST_PACKAGES := $(DEMO_PACKAGES) picolibc-riscv64-unknown-elf
 TEST_PACKAGES += gcc-arm-none-eabi libnewlib-arm-none-eabi libstdc++-arm-none-eabi-newlib picolibc-arm-none-eabi
 TEST_PACKAGES += gcc-aarch64-linux-gnu g++-aarch64-linux-gnu libc6-dev-arm64-cross picolibc-aarch64-linux-gnu
 TEST_PACKAGES += gcc-x86-64-linux-gnu g++
+TEST_PACKAGES += g++-riscv64-linux-gnu libc6-dev-riscv64-cross g++-arm-linux-gnueabihf libc6-dev-armhf-cross musl-tools elfutils
 TEST_PACKAGES += qemu-system-arm qemu-user gdb-multiarch shellcheck
 TEST_PACKAGES += clang-22/clang lld-22/lld llvm-22/llvm nodejs wabt ldc
 TEST_PACKAGES += wasi-libc libclang-rt-22-dev-wasm32/ libc++-22-dev-wasm32/

@@ -6,7 +6,7 @@ use tsugi_base::{Id, IdVec};
 use tsugi_layout::{FileId, ObjectSymbol, Objects, ScriptSymbol, SectionId, State};
 
 use crate::edits::{Edit, Edits};
-use crate::resolve::{State as Strength, SymbolId, Symbols};
+use crate::resolve::{Reach, State as Strength, SymbolId, Symbols};
 use crate::sections::{Definition, Inputs, Place};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -61,6 +61,32 @@ impl Inputs {
     #[inline]
     pub fn key(&self, file: FileId, symbol: u32) -> SymbolKey {
         self.files[file].global(symbol).map_or(SymbolKey::Local(file, symbol), SymbolKey::Global)
+    }
+
+    #[inline]
+    pub fn definition_of(&self, key: SymbolKey) -> Definition {
+        match key {
+            SymbolKey::Local(file, index) => self.definition_in(file, &self.files[file].object.symbol(index)),
+            SymbolKey::Global(id) => self.definitions[id],
+        }
+    }
+
+    /// Everything about a symbol but its address, unless that is a constant.
+    #[inline]
+    pub fn prospect(&self, key: SymbolKey) -> Value {
+        let definition = self.definition_of(key);
+        let resolution =
+            if let SymbolKey::Global(id) = key { self.symbols.resolutions[id] } else { Default::default() };
+        let is_scripted = resolution.is_scripted || resolution.reach.contains(Reach::PROMISED);
+        let status = match definition.place {
+            _ if is_scripted => Status::Placed,
+            Place::Undefined if resolution.state == Strength::WeakUndefined => Status::WeakUndefined,
+            Place::Undefined => Status::Undefined,
+            Place::Absolute => Status::Absolute,
+            Place::Section(_) | Place::Dropped => Status::Placed,
+        };
+        let Definition { value: address, kind, is_thumb, .. } = definition;
+        Value { address, status, kind, is_thumb, is_scripted, is_dynamic: resolution.reach.contains(Reach::DYNAMIC) }
     }
 
     pub fn size_of(&self, key: SymbolKey) -> u64 {
@@ -135,11 +161,21 @@ impl Addresses<'_> {
             };
         }
         let value = self.of_definition(self.inputs.definitions[id]);
-        if resolution.state == Strength::WeakUndefined {
-            Value { status: Status::WeakUndefined, ..value }
-        } else {
-            value
-        }
+        let value = Value { is_dynamic: resolution.reach.contains(Reach::DYNAMIC), ..value };
+        let is_absent = resolution.state == Strength::WeakUndefined && value.status == Status::Undefined;
+        let value = if is_absent { Value { status: Status::WeakUndefined, ..value } } else { value };
+        let may_be_stub = value.is_dynamic || value.kind == elf::STT_GNU_IFUNC;
+        if may_be_stub { self.through_stub(SymbolKey::Global(id), value, false) } else { value }
+    }
+
+    /// The symbol's stub in the PLT, if it has one that serves this purpose.
+    #[inline(never)]
+    pub fn through_stub(&self, key: SymbolKey, value: Value, is_call: bool) -> Value {
+        let stub = self.inputs.stubs.get(&key).filter(|&&(.., is_address)| is_address || is_call);
+        let Some(&(section, offset, _)) = stub.filter(|_| value.status != Status::Dropped) else { return value };
+        let kind = if value.is_dynamic { elf::STT_FUNC } else { value.kind };
+        let definition = Definition { place: Place::Section(section), value: offset, kind, is_thumb: false };
+        Value { is_dynamic: value.is_dynamic, ..self.of_definition(definition) }
     }
 
     /// A script's symbol that is computed from just one other takes that one's type, and so its Thumb bit.
@@ -174,6 +210,9 @@ impl Addresses<'_> {
                 let value = self.of_definition(definition);
                 Value { address: value.address.wrapping_sub(addend as u64), ..value }
             }
+            _ if definition.kind == elf::STT_GNU_IFUNC => {
+                self.through_stub(SymbolKey::Local(file, symbol), self.of_definition(definition), false)
+            }
             _ => self.of_definition(definition),
         }
     }
@@ -188,7 +227,8 @@ impl Addresses<'_> {
     /// What a call to a symbol reaches.
     #[inline]
     pub fn callee(&self, key: SymbolKey, addend: i64) -> Value {
-        self.of_key(key, addend)
+        let value = self.of_key(key, addend);
+        if value.is_dynamic { self.through_stub(key, value, true) } else { value }
     }
 
     pub fn all_globals(&self) -> Vec<Value> {

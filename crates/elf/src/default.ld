@@ -1,6 +1,7 @@
-ENTRY(_start)
+?!library ENTRY(_start)
 SECTIONS {
-  PROVIDE(__executable_start = SEGMENT_START("text-segment", @BASE));
+?!movable   PROVIDE(__executable_start = SEGMENT_START("text-segment", @BASE));
+?movable ?!library   . = SEGMENT_START("text-segment", @BASE); PROVIDE(__executable_start = .);
 ?hosted   . = SEGMENT_START("text-segment", @BASE) + SIZEOF_HEADERS;
 ?!hosted   . = SEGMENT_START("text-segment", @BASE);
 
@@ -90,7 +91,7 @@ SECTIONS {
 ?!arm ?!riscv   .got.plt : { *(.got.plt) *(.igot.plt) }
 ?arm   .got : { *(.got.plt) *(.igot.plt) *(.got) }
   .data : {
-?riscv     __DATA_BEGIN__ = .;
+?!library ?riscv     __DATA_BEGIN__ = .;
 ?arm-family ?!linux     __data_start = .;
 ?arm-family ?linux     PROVIDE(__data_start = .);
     *(.data .data.* .gnu.linkonce.d.*)
@@ -98,14 +99,16 @@ SECTIONS {
 ?riscv   .got : { *(.got.plt) *(.igot.plt) *(.got) }
 ?riscv   /* Small variables lie together, within reach of the global pointer. */
 ?riscv   .sdata : {
-?riscv     __SDATA_BEGIN__ = .;
+?!library ?riscv     __SDATA_BEGIN__ = .;
 ?riscv     *(.srodata.cst16) *(.srodata.cst8) *(.srodata.cst4) *(.srodata.cst2) *(.srodata .srodata.*)
 ?riscv     *(.sdata .sdata.*)
 ?riscv   }
-  _edata = .; PROVIDE(edata = .);
+?!library   _edata = .; PROVIDE(edata = .);
+?library   PROVIDE(_edata = .); PROVIDE(edata = .);
 ?!x86   . = .;
-  __bss_start = .;
-?arm-family   __bss_start__ = .;
+?!library   __bss_start = .;
+?library   PROVIDE(__bss_start = .);
+?!library ?arm-family   __bss_start__ = .;
 ?riscv   .sbss : { *(.sbss .sbss.*) }
   .bss : {
     *(.dynbss)
@@ -113,13 +116,14 @@ SECTIONS {
     *(COMMON)
     . = ALIGN(. != 0 ? @WORD : 1);
   }
-?arm-family   __bss_end__ = .; _bss_end__ = .;
+?!library ?arm-family   __bss_end__ = .; _bss_end__ = .;
 ?x86   .lbss : { *(.lbss .lbss.*) }
   . = ALIGN(@WORD);
-?riscv   __BSS_END__ = .;
-?riscv   __global_pointer$ = MIN(__SDATA_BEGIN__ + 0x800, MAX(__DATA_BEGIN__ + 0x800, __BSS_END__ - 0x800));
-?arm-family   __end__ = .;
-  _end = .; PROVIDE(end = .);
+?!library ?riscv   __BSS_END__ = .;
+?!library ?riscv   __global_pointer$ = MIN(__SDATA_BEGIN__ + 0x800, MAX(__DATA_BEGIN__ + 0x800, __BSS_END__ - 0x800));
+?!library ?arm-family   __end__ = .;
+?!library   _end = .; PROVIDE(end = .);
+?library   PROVIDE(_end = .); PROVIDE(end = .);
 ?own-data-page ?hosted   . = DATA_SEGMENT_END(.);
 ?arm-family ?!linux   .stack 0x80000 : { _stack = .; *(.stack) }
 

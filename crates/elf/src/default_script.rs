@@ -1,6 +1,6 @@
 //! The layout that applies without `-T`: a script like any other, filled in for the target.
 
-use crate::options::{Options, Paging};
+use crate::options::{Options, OutputKind, Paging};
 use crate::target::{Machine, Target};
 
 const TEMPLATE: &str = include_str!("default.ld");
@@ -9,20 +9,24 @@ const TEMPLATE: &str = include_str!("default.ld");
 pub fn text(target: Target, options: &Options) -> String {
     let is_riscv = target.machine == Machine::RiscV;
     let is_paged = options.paging == Paging::Paged;
+    let is_movable = options.dynamic.kind != OutputKind::Executable;
     let holds = |condition: &str| match condition {
         "arm" => target.machine == Machine::Arm,
         "arm-family" => matches!(target.machine, Machine::Arm | Machine::AArch64),
         "riscv" => is_riscv,
         "x86" => target.machine == Machine::X86_64,
         "linux" => target.is_linux,
-        "hosted" => target.is_linux || is_riscv,
+        "hosted" => target.is_linux || is_riscv || is_movable,
         "separate-code" => is_paged && options.separates_code.unwrap_or(target.machine == Machine::X86_64),
         "own-data-page" => options.paging != Paging::WritableText,
         "now" => options.binds_now && options.has_relro.unwrap_or(target.is_linux),
+        "movable" => is_movable,
+        "library" => options.dynamic.kind == OutputKind::SharedLibrary,
         "rela" => target.has_explicit_addends(),
         _ => false,
     };
     let base: u64 = match target.machine {
+        _ if is_movable => 0,
         Machine::Arm if !target.is_linux => 0x8000,
         Machine::Arm | Machine::RiscV => 0x1_0000,
         Machine::AArch64 | Machine::X86_64 => 0x40_0000,

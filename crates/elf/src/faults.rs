@@ -32,6 +32,7 @@ pub enum Problem {
     Other(&'static str),
 }
 
+#[derive(Clone, Copy)]
 pub struct Fault {
     pub section: SectionId,
     pub relocation: Relocation,
@@ -171,9 +172,7 @@ fn near_spelling(inputs: &Inputs, missing: SymbolId) -> Option<String> {
             })
             .filter(|&distance| distance <= tolerance && distance < wanted.len())
     };
-    let is_defined = |&id: &SymbolId| {
-        inputs.symbols.resolutions[id].is_defined_by_file() || inputs.symbols.resolutions[id].is_scripted
-    };
+    let is_defined = |&id: &SymbolId| inputs.symbols.resolutions[id].is_defined_here();
     let (distance, found) = names.ids().filter(is_defined).filter_map(|id| Some((distance(id)?, id))).min()?;
     let resolution = inputs.symbols.resolutions[found];
     let origin = resolution

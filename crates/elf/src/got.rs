@@ -50,9 +50,10 @@ pub struct Shape {
 pub struct Got {
     slots: Vec<Entry>,
     offsets: HashMap<Entry, u64>,
-    section: Option<SectionId>,
+    pub section: Option<SectionId>,
+    pub for_plt: Option<SectionId>,
     /// The section that `_GLOBAL_OFFSET_TABLE_` starts.
-    base: Option<SectionId>,
+    pub base: Option<SectionId>,
 }
 
 impl Got {
@@ -60,9 +61,11 @@ impl Got {
         let (shape, word, machine) = (cpu.got_shape(), inputs.target.word_size(), inputs.target.machine);
         let symbol =
             inputs.symbols.find("_GLOBAL_OFFSET_TABLE_").filter(|&id| inputs.definitions[id].place == Place::Undefined);
+        let is_dynamic = inputs.linkage.is_dynamic;
         let is_named = symbol.is_some_and(|id| inputs.symbols.resolutions[id].state != State::Unseen);
         // The x86 assembler names the symbol whenever an operand has a suffix such as `@tpoff`.
-        let is_used = (is_named && machine != Machine::X86_64) || needs.has_got || !needs.slots.is_empty();
+        let is_used =
+            (is_named && machine != Machine::X86_64) || needs.has_got || is_dynamic || !needs.slots.is_empty();
         let owner = if machine == Machine::X86_64 { Some(notes::first_file(inputs)) } else { needs.owner };
         let Some(owner) = owner.or(is_used.then(|| notes::first_file(inputs))) else { return Self::default() };
         let mut got = Self { slots: in_gnu_order(needs.slots, inputs), ..Self::default() };
@@ -76,7 +79,10 @@ impl Got {
             if relocations == elf::SHT_RELA { [b".rela.got", b".rela.iplt"] } else { [b".rel.got", b".rel.iplt"] };
         // For RISC-V, GNU ld leaves room for relocations of global thread-local slots even where it needs none.
         let is_idle = |&&(key, slot): &&Entry| {
-            machine == Machine::RiscV && matches!(key, Some(SymbolKey::Global(_))) && slot != Slot::Address
+            machine == Machine::RiscV
+                && !is_dynamic
+                && matches!(key, Some(SymbolKey::Global(_)))
+                && slot != Slot::Address
         };
         let idle_size = got.slots.iter().filter(is_idle).map(|entry| entry.1.words()).sum::<u64>()
             * inputs.target.relocation_size();
@@ -91,6 +97,7 @@ impl Got {
             let plt_size = if is_used { shape.reserved_plt_words * word } else { 0 };
             let for_plt =
                 add(b".got.plt", elf::SHT_PROGBITS, elf::SHF_WRITE.0, word, plt_size, Body::made(Made::GotPlt));
+            got.for_plt = Some(for_plt);
             (got.section, got.base) = (Some(plain), Some(if shape.is_based_on_plt { for_plt } else { plain }));
         }
         if machine != Machine::RiscV {
@@ -119,6 +126,11 @@ impl Got {
         Some(image.layout.state.address_of(self.section?)? + self.offsets.get(&entry)?)
     }
 
+    /// Each entry with its offset.
+    pub fn entries(&self) -> impl Iterator<Item = (Entry, u64)> {
+        self.slots.iter().map(|entry| (*entry, self.offsets[entry]))
+    }
+
     pub fn base_address(&self, image: &Image<'_>) -> Option<u64> {
         image.layout.state.address_of(self.base?)
     }
@@ -129,7 +141,12 @@ impl Got {
             let value = key.map(|key| image.addresses.of_key(key, 0)).unwrap_or_default();
             // An executable is module 1.
             let words = match slot {
+                _ if value.is_dynamic => [0, 0],
                 Slot::Address => [value.pointer(), 0],
+                // The loader adds the place of the library's block.
+                Slot::TlsOffset if image.inputs.linkage.is_shared_library => {
+                    [value.address.wrapping_sub(image.tls_start), 0]
+                }
                 Slot::TlsOffset => [image.thread_offset(&value), 0],
                 Slot::TlsPair => [1, image.module_offset(&value)],
                 Slot::Module => [1, 0],

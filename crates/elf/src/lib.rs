@@ -9,6 +9,7 @@
 mod addresses;
 mod arch;
 mod default_script;
+mod dynamic;
 mod edits;
 mod faults;
 mod gc;

@@ -6,15 +6,16 @@ use tsugi_base::timing::Timer;
 use tsugi_base::{Diagnostic, Diagnostics, Result, bail, diagnostics};
 use tsugi_layout::{Layout, Matcher, Settings};
 
+use crate::dynamic::Dynamic;
 use crate::edits::{Edits, Frames};
-use crate::input::{self, Loaded, Requests};
+use crate::input::{self, Item, Loaded, Requests};
 use crate::lay_out::{self, Placement};
-use crate::options::Options;
+use crate::options::{Options, OutputKind};
 use crate::resolve::{self, Resolved};
 use crate::sections::Inputs;
 use crate::target::Target;
 use crate::write::{self, Image};
-use crate::{arch, faults, gc, got, listings, notes, scan};
+use crate::{arch, dynamic, faults, gc, got, listings, notes, scan};
 
 pub fn link(options: &Options, diagnostics: &Diagnostics) -> Result<()> {
     if !options.stays_attached {
@@ -56,7 +57,9 @@ fn passes(
         .map(String::as_str)
         .collect();
     let matcher = Matcher::new(&program)?;
-    let mut layout = Layout::new(program, settings(target, options));
+    let is_dynamic =
+        options.dynamic.kind != OutputKind::Executable || items.iter().any(|item| matches!(item, Item::Shared(_)));
+    let mut layout = Layout::new(program, settings(target, is_dynamic, options));
 
     let Resolved { files, symbols, duplicates } = timer.pass("resolve symbols", || {
         resolve::resolve(target, (items, &archives), &roots, &mut layout, options, diagnostics)
@@ -68,17 +71,26 @@ fn passes(
     lay_out::settle_constants(&mut inputs, &edits, &mut layout, diagnostics)?;
     faults::report_duplicates(&duplicates, &inputs, &layout, &matcher, diagnostics);
     faults::report_library_warnings(&inputs, diagnostics);
+    let exports =
+        timer.pass("choose exports", || dynamic::decide(&mut inputs, &layout, requests, options, diagnostics))?;
     let mut cpu = timer.pass("merge attributes", || arch::cpu(&inputs, options, diagnostics))?;
     let mut frames = timer.pass("parse unwind tables", || Frames::parse(&inputs));
 
     let mut live = timer.pass("collect garbage", || {
         let entry = entry.map_or(write::DEFAULT_ENTRY, String::as_str);
-        let kept = roots.iter().chain([&entry]).filter_map(|name| inputs.symbols.find(name)).chain(cpu.roots());
+        let hooks = options.dynamic.start_and_end().into_iter().filter(|_| inputs.linkage.is_dynamic);
+        let named = roots.iter().copied().chain([entry]).chain(hooks).filter_map(|name| inputs.symbols.find(name));
+        let kept = named.chain(cpu.roots()).chain(exports.iter().map(|export| export.0));
         gc::live_sections(&inputs, &frames, &kept.collect::<Vec<_>>(), &layout, options)
     });
     let notes = notes::add(&mut inputs, &mut live, &*cpu, (&matcher, &layout.program), options);
-    let needs = timer.pass("scan relocations", || scan::needs(&inputs, &live, &*cpu, &layout, &matcher, options));
+    let mut needs = timer.pass("scan relocations", || scan::needs(&inputs, &live, &*cpu, &layout, &matcher, options));
+    let demands = std::mem::take(&mut needs.demands);
     let got = got::Got::plan(&mut inputs, needs, &*cpu, &matcher);
+    let dynamic = timer.pass("plan dynamic tables", || {
+        let name = output.file_name().unwrap_or_default().as_encoded_bytes();
+        Dynamic::plan((&mut inputs, &matcher), (exports, demands), (&got, &notes), requests, name, options, diagnostics)
+    })?;
     cpu.add_sections(&mut inputs, &matcher, &layout.program)?;
 
     let mut placement = Placement { inputs: &mut inputs, edits: &mut edits, layout: &mut layout, options, diagnostics };
@@ -87,7 +99,8 @@ fn passes(
     let file = timer.pass("assign addresses", || placement.settle(&mut *cpu, &mut frames, &notes))?;
 
     let finals = timer.pass("value symbols", || placement.addresses().all_globals());
-    let image = Image::new(options, (&inputs, &edits, &finals), &layout, &file, (&frames, &got, &notes), &*cpu);
+    let image =
+        Image::new(options, (&inputs, &edits, &finals), &layout, &file, (&frames, &got, &notes, &dynamic), &*cpu);
     for name in options.required.iter().filter(|name| image.addresses.of_name(name).is_none()) {
         diagnostics.report(Diagnostic::error(format!("required symbol `{name}` is not defined")));
     }
@@ -103,13 +116,13 @@ fn passes(
     Ok(())
 }
 
-fn settings(target: Target, options: &Options) -> Settings {
+fn settings(target: Target, is_dynamic: bool, options: &Options) -> Settings {
     let max_page_size =
         options.max_page_size.unwrap_or(target.max_page_size().max(options.common_page_size.unwrap_or(0)));
     Settings {
         max_page_size,
         common_page_size: options.common_page_size.unwrap_or(0x1000).min(max_page_size),
-        has_relro: options.has_relro.unwrap_or(target.is_linux),
+        has_relro: options.has_relro.unwrap_or(target.is_linux || is_dynamic),
         segment_starts: options.segment_starts.clone(),
         spills_between_regions: options.spills_between_regions,
     }

@@ -18,6 +18,8 @@ pub const GNU_NOTE_HEADER: usize = 16;
 pub struct Notes {
     pub build_id: Option<SectionId>,
     pub eh_frame_header: Option<SectionId>,
+    /// All code marks the targets of indirect branches (IBT, BTI), so the PLT must too.
+    pub marks_branch_targets: bool,
 }
 
 fn gnu_note(kind: u32, description: &[u8]) -> Vec<u8> {
@@ -47,7 +49,11 @@ pub fn add(
         }
     }
     replace_all(inputs, live, Role::Attributes, cpu.attributes());
-    replace_all(inputs, live, Role::Properties, merged_properties(inputs));
+    let merged = merged_properties(inputs);
+    let features = if inputs.target.machine == Machine::X86_64 { 0xc000_0002 } else { 0xc000_0000 };
+    let list = properties(&merged, inputs.target.word_size() as usize).unwrap_or_default();
+    let marks_branch_targets = list.iter().any(|&(kind, bits)| kind == features && bits & 1 != 0);
+    replace_all(inputs, live, Role::Properties, merged);
     let file = first_file(inputs);
     let build_id = options.build_id.as_ref().map(|style| {
         let note = match style {
@@ -62,7 +68,7 @@ pub fn add(
         let section = made_section(file, b".eh_frame_hdr", elf::SHT_PROGBITS, elf::SHF_ALLOC.0, 4);
         inputs.add_section(section, Body::made(Made::EhFrameHeader), Some(matcher))
     });
-    Notes { build_id, eh_frame_header }
+    Notes { build_id, marks_branch_targets, eh_frame_header }
 }
 
 /// The first section with this role gets the merged contents, and the others go.

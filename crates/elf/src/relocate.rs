@@ -61,7 +61,7 @@ impl Site<'_> {
     /// What a call reaches.
     #[inline(always)]
     pub fn callee(&self) -> Value {
-        self.value
+        if self.value.is_dynamic { self.image.addresses.through_stub(self.key(), self.value, true) } else { self.value }
     }
 
     #[inline(always)]

@@ -6,14 +6,15 @@ use rayon::prelude::*;
 use tsugi_base::Id;
 use tsugi_layout::{FileId, Layout, Matcher, SectionId};
 
-use crate::addresses::{Status, Value};
+use crate::addresses::Value;
 use crate::arch::Cpu;
+use crate::dynamic::Demands;
 use crate::gc::Live;
 use crate::got::{Entry, Slot};
 use crate::input::{Relocation, Relocations};
 use crate::options::Options;
-use crate::resolve::State;
-use crate::sections::{Inputs, Place};
+use crate::resolve::{File, Reach};
+use crate::sections::Inputs;
 
 /// What a relocation does with its symbol, in terms that all CPUs share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +39,7 @@ pub struct Needs {
     /// In the order of first use.
     pub slots: Vec<Entry>,
     pub has_got: bool,
+    pub demands: Demands,
     /// The first file with relocations, which is given the linker's sections.
     pub owner: Option<FileId>,
 }
@@ -49,6 +51,9 @@ pub struct Scanner<'s> {
     pub data: &'static [u8],
     pub relocations: Relocations,
     file: FileId,
+    section: SectionId,
+    /// The file may refer to an IFUNC symbol.
+    meets_indirect: bool,
     needs: &'s mut Needs,
     seen: &'s mut HashSet<Entry>,
 }
@@ -57,7 +62,11 @@ impl Scanner<'_> {
     #[inline(always)]
     pub fn each(&mut self, mut classify: impl FnMut(&Self, &Relocation) -> Use) {
         for relocation in self.relocations.iter() {
-            match classify(self, &relocation) {
+            let used = classify(self, &relocation);
+            if used != Use::Nothing && (self.meets_indirect || self.may_concern_loader(used, &relocation)) {
+                self.needs.demands.note(self.inputs, self.options, self.section, &relocation, used);
+            }
+            match used {
                 Use::Slot(slot) => {
                     let entry = slot.of(self.inputs.key(self.file, relocation.symbol));
                     if self.seen.insert(entry) {
@@ -70,28 +79,22 @@ impl Scanner<'_> {
         }
     }
 
+    /// Passes over the commonest relocations without a look at their symbols' definitions.
+    #[inline(always)]
+    fn may_concern_loader(&self, used: Use, relocation: &Relocation) -> bool {
+        let global = || self.inputs.files[self.file].global(relocation.symbol);
+        match used {
+            _ if !self.inputs.linkage.is_dynamic => false,
+            Use::Slot(_) => false,
+            Use::Call => global().is_some_and(|id| self.inputs.symbols.resolutions[id].reach.contains(Reach::DYNAMIC)),
+            Use::Relative => global().is_some(),
+            _ => true,
+        }
+    }
+
     /// Everything about a relocation's symbol but its address, unless that is a constant.
     pub fn value(&self, relocation: &Relocation) -> Value {
-        let definition = self.inputs.definition(self.file, relocation.symbol);
-        let resolution = self.inputs.files[self.file]
-            .global(relocation.symbol)
-            .map(|id| self.inputs.symbols.resolutions[id])
-            .unwrap_or_default();
-        let status = match definition.place {
-            _ if resolution.is_scripted => Status::Placed,
-            Place::Undefined if resolution.state == State::WeakUndefined => Status::WeakUndefined,
-            Place::Undefined => Status::Undefined,
-            Place::Absolute => Status::Absolute,
-            Place::Section(_) | Place::Dropped => Status::Placed,
-        };
-        Value {
-            address: definition.value,
-            status,
-            kind: definition.kind,
-            is_thumb: definition.is_thumb,
-            is_scripted: resolution.is_scripted,
-            is_dynamic: false,
-        }
+        self.inputs.prospect(self.inputs.key(self.file, relocation.symbol))
     }
 }
 
@@ -103,9 +106,14 @@ pub fn needs(
     matcher: &Matcher,
     options: &Options,
 ) -> Needs {
+    let has_indirect = inputs.definitions.par_iter().with_min_len(1 << 14).any(|own| own.kind == elf::STT_GNU_IFUNC);
     let of_file = |index: usize| {
         let file = FileId::new(index);
         let (mut needs, mut seen) = (Needs::default(), HashSet::new());
+        let File { object, globals, .. } = &inputs.files[file];
+        let meets_indirect = (has_indirect
+            && globals.iter().any(|&id| inputs.definitions[id].kind == elf::STT_GNU_IFUNC))
+            || (0..object.first_global).any(|index| object.symbol(index).kind == elf::STT_GNU_IFUNC);
         let is_scanned = |&id: &SectionId| {
             live[id]
                 && inputs.bodies[id].has_relocations()
@@ -115,15 +123,28 @@ pub fn needs(
         for id in inputs.tables[file].sections().filter(is_scanned) {
             needs.owner = Some(file);
             let (data, relocations) = (inputs.bodies[id].data, inputs.relocations(id));
-            cpu.scan(&mut Scanner { inputs, options, data, relocations, file, needs: &mut needs, seen: &mut seen });
+            let (needs, seen) = (&mut needs, &mut seen);
+            cpu.scan(&mut Scanner {
+                inputs,
+                options,
+                data,
+                relocations,
+                file,
+                section: id,
+                meets_indirect,
+                needs,
+                seen,
+            });
         }
         needs
     };
     let (mut all, mut seen) = (Needs::default(), HashSet::new());
     for needs in (0..inputs.files.len()).into_par_iter().map(of_file).collect::<Vec<_>>() {
         all.slots.extend(needs.slots.into_iter().filter(|&slot| seen.insert(slot)));
+        all.demands.append(needs.demands);
         all.has_got |= needs.has_got;
         all.owner = all.owner.or(needs.owner);
     }
+    all.demands.lacks_stubs = !cpu.has_plt();
     all
 }

@@ -9,10 +9,11 @@ use rayon::prelude::*;
 use tsugi_base::{Diagnostics, Id, IdVec, Result};
 use tsugi_layout::{FileId, InputFile, InputSection, Match, Matcher, SectionId, align_up};
 
+use crate::dynamic::{Stubs, Table};
 use crate::gnu_order;
 use crate::input::{Object, Relocations, SectionHeader, Symbol, SymbolPlace, decompress};
 use crate::options::{CommonOrder, Options, Strip};
-use crate::resolve::{File, Files, State, SymbolId, Symbols};
+use crate::resolve::{File, Files, Reach, State, SymbolId, Symbols};
 use crate::target::{Linkage, Machine, Target};
 
 /// The largest alignment that a section may ask for.
@@ -45,6 +46,8 @@ pub enum Role {
 pub enum Made {
     Got,
     GotPlt,
+    IndirectSlots,
+    Dynamic(Table),
     EhFrameHeader,
     /// Veneers and the like, which the CPU's module writes.
     ByCpu,
@@ -73,6 +76,7 @@ pub struct Definition {
 pub struct Inputs {
     pub target: Target,
     pub linkage: Linkage,
+    pub stubs: Stubs,
     pub files: Files,
     pub origins: IdVec<FileId, InputFile<'static>>,
     pub symbols: Symbols,
@@ -159,6 +163,7 @@ impl Inputs {
         let mut inputs = Self {
             target,
             linkage: Linkage::default(),
+            stubs: Stubs::new(),
             files,
             origins,
             symbols,
@@ -241,9 +246,12 @@ impl Inputs {
         }
     }
 
-    /// The symbol table entry behind a global's definition, or behind its first reference.
+    /// The symbol table entry behind a global's definition, which may be a library's, or behind its first reference.
     pub fn entry_of(&self, id: SymbolId) -> Symbol {
         let resolution = self.symbols.resolutions[id];
+        if resolution.reach.contains(Reach::PROVIDED) && !resolution.is_defined_here() {
+            return Symbol { binding: elf::STB_GLOBAL, ..self.symbols.shared.symbol(self.symbols.shared.imports[&id]) };
+        }
         resolution.file.map(|file| self.files[file].object.symbol(resolution.index)).unwrap_or_default()
     }
 

@@ -28,6 +28,8 @@ pub struct Linkage {
     /// It may be loaded at any address.
     pub is_position_independent: bool,
     pub is_shared_library: bool,
+    /// It has a dynamic section.
+    pub is_dynamic: bool,
 }
 
 /// Without `-m`, the first one that fits the objects is used.

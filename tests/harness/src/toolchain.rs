@@ -61,12 +61,24 @@ impl Arch {
     };
     pub const ELF: [Arch; 5] = [Arch::RISCV32, Arch::RISCV64, Arch::ARM, Arch::AARCH64, Arch::X86_64];
 
+    /// The Linux toolchains, with their own default flags.
+    const LINUX: [Arch; 4] = [
+        Arch::linux("x86_64-linux", "x86_64-linux-gnu-", "elf_x86_64"),
+        Arch::linux("aarch64-linux", "aarch64-linux-gnu-", "aarch64linux"),
+        Arch::linux("riscv64-linux", "riscv64-linux-gnu-", "elf64lriscv"),
+        Arch::linux("arm-linux", "arm-linux-gnueabihf-", "armelf_linux_eabi"),
+    ];
+
+    const fn linux(name: &'static str, prefix: &'static str, emulation: &'static str) -> Arch {
+        Arch { name, prefix, flags: "", clang_target: prefix.split_at(prefix.len() - 1).0, emulation, board: None }
+    }
+
     const fn wasm(name: &'static str) -> Arch {
         Arch { name, prefix: "", flags: "", clang_target: name, emulation: name, board: None }
     }
 
     pub fn named(name: &str) -> Result<Arch> {
-        let mut all = Arch::ELF.into_iter().chain([Arch::wasm("wasm32"), Arch::wasm("wasm64")]);
+        let mut all = Arch::ELF.into_iter().chain(Arch::LINUX).chain([Arch::wasm("wasm32"), Arch::wasm("wasm64")]);
         all.find(|arch| arch.name == name).with_context(|| format!("unknown arch `{name}`"))
     }
 

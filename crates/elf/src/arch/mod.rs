@@ -12,6 +12,7 @@ use tsugi_base::{Diagnostics, Result};
 use tsugi_layout::{Matcher, Program, SectionId};
 
 use crate::addresses::{Addresses, Value};
+use crate::dynamic::Abi;
 use crate::got::{Shape, Slot};
 use crate::input::Relocation;
 use crate::lay_out::Placement;
@@ -36,6 +37,11 @@ pub trait Cpu: Sync {
     }
 
     fn scan(&self, scanner: &mut Scanner<'_>);
+
+    /// Whether the core can run the stubs of the PLT.
+    fn has_plt(&self) -> bool {
+        true
+    }
 
     fn got_shape(&self) -> Shape;
 
@@ -96,6 +102,15 @@ pub fn cpu(inputs: &Inputs, options: &Options, diagnostics: &Diagnostics) -> Res
         Machine::RiscV => Box::new(riscv::RiscV::new(inputs, options, diagnostics)?),
         Machine::X86_64 => Box::new(x86_64::X86_64),
     })
+}
+
+pub fn dynamic_abi(target: Target, marks_branch_targets: bool) -> Abi {
+    match target.machine {
+        Machine::Arm => arm::plt::abi(),
+        Machine::AArch64 => aarch64::plt::abi(marks_branch_targets),
+        Machine::RiscV => riscv::plt::abi(target.is_64),
+        Machine::X86_64 => x86_64::plt::abi(marks_branch_targets),
+    }
 }
 
 /// How a relocation in debug information changes its field: the field's size, and whether the value replaces it (0),

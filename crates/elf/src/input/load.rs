@@ -15,8 +15,9 @@ use tsugi_sys::MappedFile;
 
 use super::bitcode::{Backend, parse_object};
 use super::search::Search;
-use super::{Object, binary};
+use super::{Object, SharedLibrary, binary};
 use crate::default_script;
+use crate::dynamic::read_patterns;
 use crate::options::{Argument, Format, Mode, Options};
 use crate::target::{self, Target};
 
@@ -26,6 +27,7 @@ const MAX_SCRIPT_DEPTH: usize = 16;
 pub enum Item {
     Object(Box<Object>),
     JustSymbols(Box<Object>),
+    Shared(Box<SharedLibrary>),
     /// An index into [`Loaded::archives`].
     Archive(usize, Mode),
     /// A range of the program's assignments.
@@ -48,6 +50,8 @@ pub struct Requests {
     pub output: Option<PathBuf>,
     pub map: Option<PathBuf>,
     pub versions: Vec<VersionNode>,
+    /// The dynamic lists.
+    pub exported: Vec<VersionNode>,
     format: Option<Name>,
     architecture: Option<Name>,
     /// Every file that was read.
@@ -69,6 +73,7 @@ enum Pending {
     Elf(&'static Path, &'static [u8]),
     Binary(&'static Path, &'static [u8]),
     JustSymbols(&'static Path, &'static [u8]),
+    Shared(&'static Path, &'static [u8], Mode),
     Ready(Item),
 }
 
@@ -138,6 +143,7 @@ fn parse(pending: Pending, target: Target, backend: Option<&Backend>) -> Result<
             Item::Object(object(path, binary::wrap(target, origin_of(path).name, data).leak())?)
         }
         Pending::JustSymbols(path, data) => Item::JustSymbols(object(path, data)?),
+        Pending::Shared(path, data, mode) => Item::Shared(Box::new(SharedLibrary::new(*object(path, data)?, mode)?)),
         Pending::Ready(item) => item,
     })
 }
@@ -211,6 +217,9 @@ impl Loader<'_> {
             let (path, commands) = self.parse_script_named(name)?;
             self.run_script(&path, commands, Mode::default())?;
         }
+        let (dynamic, read) = (&self.options.dynamic, &mut self.search.read);
+        self.requests.versions.extend(read_patterns(&dynamic.version_scripts, read)?);
+        self.requests.exported = read_patterns(dynamic.dynamic_lists.iter().chain(&dynamic.export_lists), read)?;
         let (target, format) = self.choose_target()?;
         if !replaces_default && self.options.default_script.is_none() {
             let text = default_script::text(target, self.options);
@@ -311,7 +320,7 @@ impl Loader<'_> {
         }
         let (path, data) = found.ok_or(error)?;
         let path = self.note_opened(path, data);
-        self.classify(path, data, Mode { is_binary: false, ..mode })
+        self.classify(path, data, Mode { is_binary: false, is_searched: true, ..mode })
     }
 
     fn open(&mut self, path: PathBuf, mode: Mode) -> Result<()> {
@@ -338,6 +347,10 @@ impl Loader<'_> {
                 backend: self.backend,
             });
             return self.add(Item::Archive(self.archives.len() - 1, mode));
+        }
+        if data.starts_with(&elf::ELFMAG) && data.get(16..18) == Some(&elf::ET_DYN.0.to_le_bytes()) {
+            self.pending.push(Pending::Shared(path, data, mode));
+            return Ok(());
         }
         if data.iter().take(64).any(|&byte| byte == 0) {
             self.pending.push(Pending::Elf(path, data));

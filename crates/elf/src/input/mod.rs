@@ -7,9 +7,11 @@ mod load;
 mod object;
 mod raw;
 mod search;
+mod shared;
 
 pub use bitcode::parse_object;
 pub use compressed::decompress;
 pub use load::{Item, Loaded, OpenedArchive, Requests, load, map_file};
 pub use object::Object;
 pub use raw::{Relocation, Relocations, SectionHeader, Symbol, SymbolPlace};
+pub use shared::{HIDDEN_VERSION, NO_VERSION, SharedLibrary};

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use object::elf;
 use tsugi_base::options::{Applied, Value};
 
 use super::Options;
@@ -25,7 +26,23 @@ const KEYWORDS: &[Keyword] = &[
     ("muldefs", "Same as `--allow-multiple-definition`", |o, _| o.allows_multiple_definitions = true),
     ("start-stop-gc", "`__start_` and `__stop_` symbols keep no section alive", |o, _| o.collects_start_stop = true),
     ("nostart-stop-gc", "They do (the default)", |o, _| o.collects_start_stop = false),
-    ("defs text notext textoff combreloc nocombreloc", "Ignored: they concern dynamic links", |_, _| {}),
+    ("defs", "Same as `--no-undefined`", |o, _| o.dynamic.refuses_undefined = true),
+    ("undefs", "A library may leave symbols undefined (the default)", |o, _| o.dynamic.refuses_undefined = false),
+    ("text", "Refuse dynamic relocations in read-only sections", |o, _| {
+        o.dynamic.allows_text_relocations = Some(false)
+    }),
+    ("notext textoff", "Allow them without a warning", |o, _| o.dynamic.allows_text_relocations = Some(true)),
+    ("nocopyreloc", "Refuse to copy a library's variable into the executable", |o, _| o.dynamic.refuses_copies = true),
+    ("pack-relative-relocs", "Pack relative relocations into `.relr.dyn`", |o, _| o.dynamic.packs_relocations = true),
+    ("nopack-relative-relocs", "Do not (the default)", |o, _| o.dynamic.packs_relocations = false),
+    ("origin", "The output uses `$ORIGIN`", |o, _| o.dynamic.flags |= elf::DF_1_ORIGIN.0),
+    ("nodelete", "The library is never unloaded", |o, _| o.dynamic.flags |= elf::DF_1_NODELETE.0),
+    ("nodlopen", "`dlopen` refuses the library", |o, _| o.dynamic.flags |= elf::DF_1_NOOPEN.0),
+    ("nodefaultlib", "The loader does not search its default folders", |o, _| o.dynamic.flags |= elf::DF_1_NODEFLIB.0),
+    ("initfirst", "The library is initialised before the others", |o, _| o.dynamic.flags |= elf::DF_1_INITFIRST.0),
+    ("interpose", "The library's symbols override other libraries'", |o, _| o.dynamic.flags |= elf::DF_1_INTERPOSE.0),
+    ("global", "Its symbols serve libraries that are loaded later", |o, _| o.dynamic.flags |= elf::DF_1_GLOBAL.0),
+    ("combreloc nocombreloc", "Ignored: dynamic relocations are always sorted", |_, _| {}),
 ];
 
 pub fn apply(options: &mut Options, value: Value<'_>) -> Applied {

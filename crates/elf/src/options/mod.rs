@@ -1,5 +1,6 @@
 //! What the command line asks for.
 
+mod dynamic;
 mod keywords;
 mod table;
 
@@ -11,6 +12,7 @@ use tsugi_base::{Result, options};
 use tsugi_layout::OrphanHandling;
 use tsugi_script::Sort;
 
+pub use dynamic::{DynamicOptions, HashStyle, OutputKind, Symbolic};
 pub use keywords::reference as keyword_reference;
 pub use table::TABLE;
 
@@ -32,6 +34,8 @@ pub struct Mode {
     pub is_binary: bool,
     pub is_static: bool,
     pub as_needed: bool,
+    /// `-l` found the file.
+    pub is_searched: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -170,6 +174,7 @@ pub struct Options {
     pub has_eh_frame_hdr: bool,
     pub emits_relocations: bool,
     pub arm: ArmOptions,
+    pub dynamic: DynamicOptions,
 
     /// `-` is standard output.
     pub map: Option<PathBuf>,

@@ -13,18 +13,19 @@ pub static TABLE: &[Group<Options>] = &[
     Group { title: "Symbols", specs: SYMBOLS },
     Group { title: "Layout", specs: LAYOUT },
     Group { title: "Output", specs: OUTPUT },
+    Group { title: "Dynamic linking", specs: super::dynamic::SPECS },
     Group { title: "Arm and AArch64", specs: ARM },
     Group { title: "Listings and messages", specs: LISTINGS },
     Group { title: "Accepted and ignored", specs: IGNORED },
     Group { title: "Refused", specs: REFUSED },
 ];
 
-fn set<T>(field: &mut T, value: T) -> Applied {
+pub(super) fn set<T>(field: &mut T, value: T) -> Applied {
     *field = value;
     Ok(())
 }
 
-fn add<T>(list: &mut Vec<T>, value: T) -> Applied {
+pub(super) fn add<T>(list: &mut Vec<T>, value: T) -> Applied {
     list.push(value);
     Ok(())
 }
@@ -107,6 +108,9 @@ const INPUTS: &[Spec<Options>] = &[
         },
     ),
     Spec::value("R just-symbols", "FILE", "Take the addresses of a linked file's symbols, and nothing else", |o, v| {
+        if v.path().is_dir() {
+            return add(&mut o.dynamic.run_paths, v.string()?);
+        }
         add(&mut o.arguments, Argument::JustSymbols(v.path()))
     }),
     Spec::flag("no-warn-mismatch", "Link objects whose ABIs differ", |o| o.allows_mismatch = true),
@@ -145,6 +149,7 @@ const SYMBOLS: &[Spec<Options>] = &[
                 ("ignore-in-object-files", true),
                 ("ignore-in-shared-libs", false),
             ];
+            o.dynamic.allows_undefined_in_libraries = Some(matches!(v.text()?, "ignore-all" | "ignore-in-shared-libs"));
             set(&mut o.ignores_unresolved, v.choice(&methods)?)
         },
     ),
@@ -322,14 +327,10 @@ const IGNORED: &[Spec<Options>] = &[
     ),
     Spec::ignored("EL", Takes::Nothing, "The output is always little-endian"),
     Spec::ignored("O", Takes::Value, "The output is the same at every level"),
-    Spec::ignored(
-        "g Qy d dc dp no-pie no-pic-executable no-undefined nostartfiles",
-        Takes::Nothing,
-        "They change nothing in an executable",
-    ),
+    Spec::ignored("g Qy d dc dp nostartfiles", Takes::Nothing, "They change nothing in an executable"),
     Spec::ignored("G gpsize A architecture", Takes::Value, "They concern other processors"),
-    Spec::ignored("hash-style rpath-link", Takes::Value, "They concern dynamic links"),
-    Spec::ignored("no-dynamic-linker no-export-dynamic", Takes::Nothing, "They concern dynamic links"),
+    Spec::ignored("rpath-link", Takes::Value, "The libraries that other libraries need are not read"),
+    Spec::ignored("no-copy-dt-needed-entries no-add-needed", Takes::Nothing, "They ask for what happens anyway"),
     Spec::ignored(
         "no-warn-rwx-segments warn-rwx-segments no-warn-execstack warn-execstack warn-once warn-section-align no-warn-search-mismatch",
         Takes::Nothing,
@@ -354,16 +355,7 @@ const IGNORED: &[Spec<Options>] = &[
 
 const REFUSED: &[Spec<Options>] = &[
     Spec::refused("EB be8", Takes::Nothing, "only little-endian targets are linked"),
-    Spec::refused(
-        "shared Bshareable pie pic-executable E export-dynamic Bsymbolic Bsymbolic-functions",
-        Takes::Nothing,
-        "dynamic linking",
-    ),
-    Spec::refused(
-        "h soname I dynamic-linker rpath version-script dynamic-list exclude-libs export-dynamic-symbol",
-        Takes::Value,
-        "dynamic linking",
-    ),
+    Spec::refused("copy-dt-needed-entries add-needed", Takes::Nothing, "name each library that the program uses"),
     Spec::refused("r i relocatable Ur", Takes::Nothing, "relocatable output"),
     Spec::refused("fix-cortex-a8 fix-v4bx-interworking", Takes::Nothing, "this workaround is not implemented"),
     Spec::refused("vfp11-denorm-fix fix-stm32l4xx-629360", Takes::OptionalValue, "this workaround is not implemented"),

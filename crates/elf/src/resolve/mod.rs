@@ -6,6 +6,7 @@
 mod libraries;
 mod names;
 mod replay;
+mod shared;
 
 use tsugi_base::{IdVec, define_id};
 use tsugi_layout::FileId;
@@ -13,6 +14,7 @@ use tsugi_layout::FileId;
 use crate::input::Object;
 pub use names::Names;
 pub use replay::{Duplicate, Resolved, resolve};
+pub use shared::{Import, Reach, Shared, split_version};
 
 define_id!(
     /// A global name.
@@ -43,11 +45,16 @@ pub struct Resolution {
     pub visibility: u8,
     /// A script assigns to it, which overrides a file's definition.
     pub is_scripted: bool,
+    pub reach: Reach,
 }
 
 impl Resolution {
     pub fn is_defined_by_file(&self) -> bool {
         self.state >= State::Weak
+    }
+
+    pub fn is_defined_here(&self) -> bool {
+        self.is_defined_by_file() || self.is_scripted
     }
 
     pub fn is_hidden(&self) -> bool {
@@ -58,6 +65,7 @@ impl Resolution {
 pub struct Symbols {
     pub names: Names,
     pub resolutions: IdVec<SymbolId, Resolution>,
+    pub shared: Shared,
     /// The size and alignment of each common symbol.
     pub commons: hashbrown::HashMap<SymbolId, (u64, u64)>,
     /// For a name that stays undefined although an archive has it: that archive.

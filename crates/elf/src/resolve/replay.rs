@@ -9,7 +9,7 @@ use tsugi_layout::{FileId, InputFile, Layout, ObjectSymbol, Objects, SectionId};
 
 use super::libraries::{Index, Libraries, Listing, MemberId, Prepared};
 use super::names::without_default_version;
-use super::{File, Files, Names, Resolution, State, SymbolId, Symbols};
+use super::{File, Files, Names, Reach, Resolution, State, SymbolId, Symbols};
 use crate::input::{Item, Object, OpenedArchive, Symbol, SymbolPlace};
 use crate::options::Options;
 use crate::target::{self, Target};
@@ -89,6 +89,7 @@ pub fn resolve(
     let symbols = Symbols {
         resolutions: IdVec::filled(Resolution::default(), names.count()),
         names,
+        shared: Default::default(),
         commons: HashMap::new(),
         passed_over: HashMap::new(),
     };
@@ -173,6 +174,11 @@ impl Replay<'_> {
                     groups.iter_mut().for_each(|(archives, _)| archives.push(archive));
                     self.search(archive);
                 }
+                Step::Other(Item::Shared(library)) => {
+                    self.check_kind(&library.object, true)?;
+                    self.needs += 1;
+                    self.resolved.symbols.add_library(*library);
+                }
                 Step::Other(Item::Assignments(range)) => self.run_assignments(range, layout)?,
                 Step::Other(Item::GroupStart) => groups.push((Vec::new(), self.needs)),
                 Step::Other(_) => {
@@ -186,6 +192,7 @@ impl Replay<'_> {
                 .report(Diagnostic::warning("--start-group has no --end-group; the group ends with the command line"));
             self.search_group(group);
         }
+        self.resolved.symbols.finish_libraries();
         Ok(())
     }
 
@@ -232,8 +239,10 @@ impl Replay<'_> {
                 let resolution = self.resolved.symbols.resolutions[id];
                 let is_needed = match resolution.state {
                     _ if self.is_linked[member] || resolution.is_scripted => return false,
-                    State::Unseen | State::WeakUndefined => return true,
-                    State::Undefined => true,
+                    State::Unseen | State::WeakUndefined if !resolution.reach.contains(Reach::REQUIRED) => return true,
+                    State::Unseen | State::WeakUndefined | State::Undefined => {
+                        !resolution.reach.contains(Reach::PROVIDED) || resolution.visibility != 0
+                    }
                     State::Common => self.defines_data(member, id),
                     State::Weak | State::Defined => false,
                 };
@@ -280,7 +289,7 @@ impl Replay<'_> {
             }
             elf::ET_REL => Ok(()),
             _ if is_just_symbols => Ok(()),
-            elf::ET_DYN => Err(object.error("it is a shared library, and dynamic linking is not supported")),
+            elf::ET_DYN => Err(object.error("it is a shared library, which cannot be linked from an archive")),
             _ => Err(object.error("it is already linked; --just-symbols takes the addresses from such a file")),
         }
     }
@@ -375,7 +384,12 @@ impl Replay<'_> {
             let other = first_object.symbol(old.index);
             let is_same_constant =
                 symbol.place == SymbolPlace::Absolute && (other.place, other.value) == (symbol.place, symbol.value);
-            if !is_same_constant && !self.options.allows_multiple_definitions {
+            // `.symver name, name@@VERSION` leaves both spellings in the file. The one with the version counts.
+            if first == file && (other.place, other.value) == (symbol.place, symbol.value) {
+                if object.symbol_name(symbol).contains(&b'@') {
+                    symbols.resolutions[id].index = index;
+                }
+            } else if !is_same_constant && !self.options.allows_multiple_definitions {
                 duplicates.push(Duplicate { symbol: id, definitions: [(first, old.index), (file, index)] });
             }
             return;

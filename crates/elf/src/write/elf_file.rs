@@ -4,12 +4,12 @@ use std::path::Path;
 
 use object::elf;
 use rayon::prelude::*;
-use tsugi_base::{Diagnostics, Error, IdVec, Result, bail};
+use tsugi_base::{Diagnostics, Error, Result, bail};
 use tsugi_layout::{OutputId, Traits};
 use tsugi_sys::OutputFile;
 
 use super::encode::{Encoder, FIRST_EXTENDED_INDEX, FileHeader, Strings, null_section};
-use super::symbol_table::{SectionIndexes, SymbolTable};
+use super::symbol_table::{SectionIndexes, SymbolTable, section_indexes};
 use super::{Image, carve, create, emitted_relocations, sections};
 use crate::input::{Relocation, SectionHeader};
 use crate::notes::GNU_NOTE_HEADER;
@@ -49,8 +49,7 @@ impl Table {
 
 pub fn write(image: &Image<'_>, entry: u64, path: &Path, diagnostics: &Diagnostics) -> Result<OutputFile> {
     let target = image.inputs.target;
-    let mut indexes: SectionIndexes = IdVec::filled(0, image.layout.program.outputs.len());
-    image.layout.present_outputs().zip(1..).for_each(|(id, index)| indexes[id] = index);
+    let indexes = section_indexes(image);
     let symbols = (image.options.strip != Strip::All || image.options.emits_relocations)
         .then(|| SymbolTable::plan(image, &indexes));
     let Table { mut sections, names, end } = section_table(image, &indexes, symbols.as_ref());
@@ -95,7 +94,7 @@ pub fn write(image: &Image<'_>, entry: u64, path: &Path, diagnostics: &Diagnosti
     let os_abi = if uses_gnu_extensions { elf::ELFOSABI_GNU.0 } else { 0 };
     let mut encoder = Encoder::new(file.bytes(), target);
     encoder.file_header(&FileHeader {
-        kind: elf::ET_EXEC,
+        kind: if image.inputs.linkage.is_position_independent { elf::ET_DYN } else { elf::ET_EXEC },
         os_abi,
         entry,
         flags: image.cpu.header_flags(),
@@ -134,6 +133,10 @@ fn section_table(image: &Image<'_>, indexes: &SectionIndexes, symbols: Option<&S
     };
     if let Some(symbols) = symbols {
         let link = table.sections.len() as u32;
+        // A static program's IFUNC relocations have no `.dynsym` to refer to.
+        let lacks_symbols =
+            |header: &&mut SectionHeader| matches!(header.kind, elf::SHT_REL | elf::SHT_RELA) && header.link == 0;
+        table.sections.iter_mut().map(|(header, _)| header).filter(lacks_symbols).for_each(|header| header.link = link);
         let header = SectionHeader {
             link: link + 1,
             info: symbols.local_count(),
@@ -192,6 +195,7 @@ fn output_header(image: &Image<'_>, id: OutputId, indexes: &SectionIndexes) -> S
     if matches!(header.kind, elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY | elf::SHT_PREINIT_ARRAY) {
         header.entry_size = inputs.target.word_size();
     }
+    image.dynamic.describe(image, &mut header, indexes);
     let Some(first) = layout.inputs_of(id).next() else { return header };
     // These flags carry over only if every input has them.
     let merging = |input| {

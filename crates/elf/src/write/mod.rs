@@ -12,11 +12,12 @@ use std::ops::Range;
 use std::path::Path;
 
 use tsugi_base::{Diagnostic, Diagnostics, Error, Result};
-use tsugi_layout::{FileImage, Layout, Placed, Traits, align_up};
+use tsugi_layout::{FileImage, Layout, Placed, SectionId, Traits, align_up};
 use tsugi_sys::OutputFile;
 
 use crate::addresses::{Addresses, Value};
 use crate::arch::Cpu;
+use crate::dynamic::Dynamic;
 use crate::edits::{Edits, Frames};
 use crate::faults;
 use crate::got::Got;
@@ -25,7 +26,7 @@ use crate::options::{Format, Options};
 use crate::sections::Inputs;
 use crate::target::Machine;
 
-pub use symbol_table::OwnSymbol;
+pub use symbol_table::{OwnSymbol, SectionIndexes, global_entry, section_indexes};
 
 /// The entry point of a script that names none.
 pub const DEFAULT_ENTRY: &str = "start";
@@ -40,6 +41,7 @@ pub struct Image<'i> {
     pub frames: &'i Frames,
     pub got: &'i Got,
     pub notes: &'i Notes,
+    pub dynamic: &'i Dynamic,
     pub cpu: &'i dyn Cpu,
     /// Where the thread-local template starts.
     pub tls_start: u64,
@@ -56,12 +58,12 @@ impl<'i> Image<'i> {
         (inputs, edits, finals): (&'i Inputs, &'i Edits, &'i [Value]),
         layout: &'i Layout,
         file: &'i FileImage,
-        (frames, got, notes): (&'i Frames, &'i Got, &'i Notes),
+        (frames, got, notes, dynamic): (&'i Frames, &'i Got, &'i Notes, &'i Dynamic),
         cpu: &'i dyn Cpu,
     ) -> Self {
         let addresses = Addresses { inputs, edits, state: &layout.state, finals };
         let (tls_start, thread_pointer) = thread_local_bases(inputs, layout);
-        Self { options, inputs, addresses, layout, file, frames, got, notes, cpu, tls_start, thread_pointer }
+        Self { options, inputs, addresses, layout, file, frames, got, notes, dynamic, cpu, tls_start, thread_pointer }
     }
 
     pub fn thread_offset(&self, value: &Value) -> u64 {
@@ -71,11 +73,24 @@ impl<'i> Image<'i> {
     /// The offset that `__tls_get_addr` takes. RISC-V biases it, to use the whole range of its immediates.
     pub fn module_offset(&self, value: &Value) -> u64 {
         let bias = if self.inputs.target.machine == Machine::RiscV { 0x800 } else { 0 };
-        value.address.wrapping_sub(self.tls_start).wrapping_sub(bias)
+        if value.is_defined() { value.address.wrapping_sub(self.tls_start) } else { 0 }.wrapping_sub(bias)
+    }
+
+    /// `.ctors` runs backwards and `.init_array` forwards, so one that joins the other is turned round.
+    #[inline]
+    pub fn is_reversed(&self, id: SectionId) -> bool {
+        let name = self.inputs.sections[id].name;
+        let is_array =
+            |output| matches!(&self.layout.program.outputs[output].name[..], b".init_array" | b".fini_array");
+        (name.starts_with(b".ctors") || name.starts_with(b".dtors"))
+            && self.layout.state.positions[id].output.is_some_and(is_array)
     }
 
     /// A symbol, or else a number, or else the start of `.text`.
     fn entry(&self, name: Option<&String>, diagnostics: &Diagnostics) -> u64 {
+        if name.is_none() && self.inputs.linkage.is_shared_library {
+            return 0;
+        }
         let text = name.map_or(DEFAULT_ENTRY, String::as_str);
         let number = || tsugi_base::options::Value(text.into()).number().ok();
         self.addresses.of_name(text).map(|value| value.pointer()).or_else(number).unwrap_or_else(|| {
@@ -115,6 +130,10 @@ pub fn output<'w>(
     diagnostics: &Diagnostics,
 ) -> Result<Written<'w>> {
     faults::check_cross_references(image, diagnostics);
+    if let refused @ [_, ..] = &image.dynamic.faults(image)[..] {
+        faults::report(refused.to_vec(), image, diagnostics);
+        diagnostics.check()?;
+    }
     let entry = image.entry(entry, diagnostics);
     let file = match format {
         Format::Elf => elf_file::write(image, entry, path, diagnostics)?,

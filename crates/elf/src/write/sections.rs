@@ -47,7 +47,7 @@ fn write_run(
             break;
         };
         match piece.content {
-            Content::Input(id) => write_input(image, id, output, out, &mut faults, diagnostics),
+            Content::Input(id) => write_input(image, id, out, &mut faults, diagnostics),
             Content::Data(bytes) => out.iter_mut().zip(bytes).for_each(|(to, from)| *to = *from),
             Content::Gap(Some(pattern)) => {
                 out.iter_mut().zip(pattern.iter().cycle()).for_each(|(to, from)| *to = *from)
@@ -61,14 +61,7 @@ fn write_run(
     faults
 }
 
-fn write_input(
-    image: &Image<'_>,
-    id: SectionId,
-    output: OutputId,
-    out: &mut [u8],
-    faults: &mut Vec<Fault>,
-    diagnostics: &Diagnostics,
-) {
+fn write_input(image: &Image<'_>, id: SectionId, out: &mut [u8], faults: &mut Vec<Fault>, diagnostics: &Diagnostics) {
     let (section, body) = (&image.inputs.sections[id], &image.inputs.bodies[id]);
     let address = image.layout.state.address_of(id).unwrap_or(0);
     match image.addresses.edits.get(id) {
@@ -83,9 +76,7 @@ fn write_input(
     if body.has_relocations() || section.has(object::elf::SHF_EXECINSTR) {
         image.cpu.relocate(&mut Relocator { image, section: id, file: section.file, address, faults }, out);
     }
-    // `.ctors` runs backwards and `.init_array` forwards, so one that joins the other is turned round.
-    let is_old_table = || section.name.starts_with(b".ctors") || section.name.starts_with(b".dtors");
-    if matches!(&image.layout.program.outputs[output].name[..], b".init_array" | b".fini_array") && is_old_table() {
+    if image.is_reversed(id) {
         out.reverse();
         out.chunks_exact_mut(image.inputs.target.word_size() as usize).for_each(<[u8]>::reverse);
     }
@@ -98,6 +89,8 @@ fn write_made(image: &Image<'_>, id: SectionId, what: Made, out: &mut [u8], diag
             image.got.write(image, out);
             Ok(())
         }
+        Made::IndirectSlots => Ok(()),
+        Made::Dynamic(table) => image.dynamic.write(image, table, out),
         Made::GotPlt | Made::ByCpu => image.cpu.write_own(image, id, out),
         Made::EhFrameHeader => {
             let frames = image
@@ -110,5 +103,8 @@ fn write_made(image: &Image<'_>, id: SectionId, what: Made, out: &mut [u8], diag
                 .map_err(str::to_owned)
         }
     };
+    if matches!(what, Made::Got | Made::GotPlt | Made::IndirectSlots) && !out.is_empty() {
+        image.dynamic.write_slots(image, id, out);
+    }
     diagnostics.report_all(outcome.err().map(Diagnostic::error));
 }

@@ -13,7 +13,7 @@ use super::encode::{ABSOLUTE, Encoder, FIRST_EXTENDED_INDEX, SymbolEntry};
 use crate::addresses::{Status, SymbolKey};
 use crate::input::Symbol;
 use crate::options::{Discard, Strip};
-use crate::resolve::{State, SymbolId};
+use crate::resolve::{Reach, State, SymbolId};
 use crate::sections::{Definition, Place};
 
 const GLOBALS_IN_RUN: usize = 4096;
@@ -37,6 +37,12 @@ impl OwnSymbol {
 
 /// The index of each output section in the section table; zero if it has none.
 pub type SectionIndexes = IdVec<OutputId, u32>;
+
+pub fn section_indexes(image: &Image<'_>) -> SectionIndexes {
+    let mut indexes = IdVec::filled(0, image.layout.program.outputs.len());
+    image.layout.present_outputs().zip(1..).for_each(|(id, index)| indexes[id] = index);
+    indexes
+}
 
 enum Run {
     /// The null symbol, and a symbol for each section where relocations need them.
@@ -204,10 +210,13 @@ impl<'t> SymbolTable<'t> {
     }
 }
 
-/// The hidden symbols of scripts and of the linker are listed as local ones.
+/// The hidden symbols of scripts and of the linker are listed as local ones, as is all that a dynamic link hides.
 #[inline]
 fn is_made_local(image: &Image<'_>, id: SymbolId) -> bool {
     match image.addresses.script_symbol(id) {
+        _ if image.inputs.symbols.resolutions[id].reach.contains(Reach::LOCAL) => {
+            image.addresses.of_global(id).is_defined()
+        }
         Some(symbol) => symbol.is_hidden,
         None => image.inputs.symbols.resolutions[id].file == Some(FileId::new(0)),
     }
@@ -274,7 +283,7 @@ pub fn global_entry(image: &Image<'_>, indexes: &SectionIndexes, id: SymbolId) -
     }
     // A name that only collected code needed is of no interest.
     let is_unneeded = resolution.state == State::Undefined && !value.is_dynamic && image.options.collects_garbage;
-    if resolution.state == State::Unseen || value.status == Status::Dropped || is_unneeded {
+    if (resolution.state == State::Unseen && !value.is_dynamic) || value.status == Status::Dropped || is_unneeded {
         return None;
     }
     let mut symbol = inputs.entry_of(id);

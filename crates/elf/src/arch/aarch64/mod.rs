@@ -4,6 +4,7 @@
 //! Thread-local sequences have fixed registers, so the linker can rewrite them instruction by instruction.
 
 mod errata;
+pub mod plt;
 mod relocate;
 mod veneers;
 
@@ -36,12 +37,17 @@ impl Cpu for AArch64 {
             let follows_relaxed = std::mem::take(&mut skips_call);
             match relocation.kind {
                 elf::R_AARCH64_ABS64 => Use::Pointer,
-                elf::R_AARCH64_ABS32
-                | elf::R_AARCH64_ABS16
-                | elf::R_AARCH64_MOVW_UABS_G0_NC
-                | elf::R_AARCH64_MOVW_UABS_G0 => Use::Absolute,
+                elf::R_AARCH64_ABS32 | elf::R_AARCH64_ABS16 => Use::Absolute,
+                kind if (elf::R_AARCH64_MOVW_UABS_G0.0..=elf::R_AARCH64_MOVW_SABS_G2.0).contains(&kind.0) => {
+                    Use::Absolute
+                }
+                kind if (elf::R_AARCH64_MOVW_PREL_G0.0..=elf::R_AARCH64_MOVW_PREL_G3.0).contains(&kind.0) => {
+                    Use::Relative
+                }
                 elf::R_AARCH64_PREL64
                 | elf::R_AARCH64_PREL32
+                | elf::R_AARCH64_PREL16
+                | elf::R_AARCH64_ADR_PREL_PG_HI21_NC
                 | elf::R_AARCH64_ADR_PREL_PG_HI21
                 | elf::R_AARCH64_ADR_PREL_LO21
                 | elf::R_AARCH64_LD_PREL_LO19 => Use::Relative,
@@ -57,9 +63,11 @@ impl Cpu for AArch64 {
                 | elf::R_AARCH64_GOT_LD_PREL19
                 | elf::R_AARCH64_GOTPCREL32 => Use::Slot(Slot::Address),
                 elf::R_AARCH64_TLSIE_LD_GOTTPREL_PREL19 => Use::Slot(Slot::TlsOffset),
-                elf::R_AARCH64_TLSLE_ADD_TPREL_HI12
-                | elf::R_AARCH64_TLSLE_MOVW_TPREL_G1
-                | elf::R_AARCH64_TLSLE_ADD_TPREL_LO12 => Use::ThreadOffset,
+                kind if (elf::R_AARCH64_TLSLE_MOVW_TPREL_G2.0..=elf::R_AARCH64_TLSLE_LDST64_TPREL_LO12_NC.0)
+                    .contains(&kind.0) =>
+                {
+                    Use::ThreadOffset
+                }
                 kind if let Some(requested) = relocate::requested_slot(kind) => {
                     let slot = tls_slot(requested, || scanner.value(relocation), scanner.inputs.linkage);
                     skips_call = slot != Some(requested)

@@ -8,6 +8,7 @@ mod attributes;
 mod branches;
 mod cmse;
 mod exidx;
+pub mod plt;
 mod relocate;
 
 use hashbrown::HashMap;
@@ -85,10 +86,17 @@ impl Cpu for Arm {
     fn scan(&self, scanner: &mut Scanner<'_>) {
         scanner.each(|_, relocation| match self.real_type(relocation.kind) {
             elf::R_ARM_ABS32 => Use::Pointer,
-            elf::R_ARM_MOVW_ABS_NC | elf::R_ARM_MOVT_ABS | elf::R_ARM_THM_MOVW_ABS_NC | elf::R_ARM_THM_MOVT_ABS => {
-                Use::Absolute
-            }
+            elf::R_ARM_ABS32_NOI
+            | elf::R_ARM_ABS16
+            | elf::R_ARM_ABS8
+            | elf::R_ARM_MOVW_ABS_NC
+            | elf::R_ARM_MOVT_ABS
+            | elf::R_ARM_THM_MOVW_ABS_NC
+            | elf::R_ARM_THM_MOVT_ABS => Use::Absolute,
             elf::R_ARM_REL32
+            | elf::R_ARM_REL32_NOI
+            | elf::R_ARM_THM_PC11
+            | elf::R_ARM_THM_PC9
             | elf::R_ARM_MOVW_PREL_NC
             | elf::R_ARM_MOVT_PREL
             | elf::R_ARM_THM_MOVW_PREL_NC
@@ -102,6 +110,10 @@ impl Cpu for Arm {
             elf::R_ARM_TLS_LE32 => Use::ThreadOffset,
             _ => Use::Nothing,
         });
+    }
+
+    fn has_plt(&self) -> bool {
+        !self.core.is_thumb_only
     }
 
     fn got_shape(&self) -> Shape {

@@ -5,6 +5,7 @@ use tsugi_layout::SectionId;
 
 use super::Arm;
 use super::branches::Branch;
+use crate::dynamic::is_left_to_loader;
 use crate::faults::Problem;
 use crate::got::Slot;
 use crate::input::Relocation;
@@ -166,7 +167,11 @@ fn encoded_addend(kind: RelocationType, bytes: &[u8], at: usize) -> Applied<i64>
 impl Arm {
     #[inline(always)]
     pub(super) fn apply(&self, section: SectionId, site: &Site<'_>, out: &mut [u8]) -> Applied {
-        if site.relocation.kind == elf::R_ARM_ABS32 {
+        if self.real_type(site.relocation.kind) == elf::R_ARM_ABS32 {
+            // The loader takes its addend from here.
+            if site.value.is_dynamic && is_left_to_loader(site.image.inputs, section) {
+                return Ok(());
+            }
             return store(out, site.at, site.target() | u64::from(site.value.is_thumb), 4);
         }
         match Branch::of(site.relocation.kind) {
@@ -182,7 +187,6 @@ impl Arm {
         // Thumb loads and `ADR` count from the word that holds the instruction.
         let from_word = |address: u64| site.distance_to(address.wrapping_add(site.place & 3));
         let word = match kind {
-            elf::R_ARM_ABS32 => pointer,
             elf::R_ARM_ABS32_NOI => site.target(),
             elf::R_ARM_REL32 => from_place(pointer),
             elf::R_ARM_REL32_NOI => from_place(site.target()),

@@ -6,6 +6,7 @@
 //! section are left to relocations.
 
 mod attributes;
+pub mod plt;
 mod relax;
 mod relocate;
 
@@ -87,7 +88,9 @@ impl Cpu for RiscV {
         scanner.each(|scanner, relocation| match relocation.kind {
             kind if kind == pointer => Use::Pointer,
             elf::R_RISCV_32 | elf::R_RISCV_HI20 | elf::R_RISCV_RVC_LUI => Use::Absolute,
-            elf::R_RISCV_PCREL_HI20 | elf::R_RISCV_32_PCREL => Use::Relative,
+            elf::R_RISCV_PCREL_HI20 | elf::R_RISCV_32_PCREL | elf::R_RISCV_BRANCH | elf::R_RISCV_RVC_BRANCH => {
+                Use::Relative
+            }
             elf::R_RISCV_CALL
             | elf::R_RISCV_CALL_PLT
             | elf::R_RISCV_JAL

@@ -189,7 +189,10 @@ fn anchor_of(
     let reserve = size.checked_sub(relocation.addend as u64).filter(|_| !is_function).unwrap_or(0);
     let is_address = matches!(form, Form::Lui | Form::Low | Form::Auipc);
     let anchor = match (global, definition.place) {
-        (Some(global), _) if addresses.script_symbol(global).is_some() => Anchor::Script(global),
+        // What the linker defines by itself has no address yet.
+        (Some(global), _) if let Some(symbol) = addresses.script_symbol(global) => {
+            symbol.assignment.map(|_| Anchor::Script(global))?
+        }
         (Some(global), Place::Undefined)
             if is_address && inputs.symbols.resolutions[global].state == Strength::WeakUndefined =>
         {

@@ -3,6 +3,7 @@
 //! Relocations fill whole fields, mostly 32-bit displacements. Instructions never change size; but a load from the GOT,
 //! or a thread-local sequence, can be rewritten in place into a cheaper one once the linker knows where the symbol is.
 
+pub mod plt;
 mod thread_local;
 
 use object::elf::{self, RelocationType};
@@ -54,6 +55,7 @@ fn direct_form(
     let (value, is_fixed) = (value(), !inputs.linkage.is_position_independent);
     if relocation.addend != -4
         || value.is_dynamic
+        || (value.is_scripted && !is_fixed)
         || value.kind == elf::STT_GNU_IFUNC
         || value.status == Status::Undefined
         || options.skips_relaxation
@@ -144,7 +146,7 @@ impl Cpu for X86_64 {
             | elf::R_X86_64_CODE_4_GOTPCRELX => Use::Slot(Slot::Address),
             elf::R_X86_64_GOTOFF64 | elf::R_X86_64_GOTPC32 | elf::R_X86_64_GOTPC64 => Use::GotBase,
             elf::R_X86_64_PLTOFF64 => Use::Call,
-            elf::R_X86_64_TPOFF32 => Use::ThreadOffset,
+            elf::R_X86_64_TPOFF32 | elf::R_X86_64_TPOFF64 => Use::ThreadOffset,
             kind if let Some(requested) = thread_local::requested_slot(kind) => {
                 let slot = tls_slot(requested, || scanner.value(relocation), scanner.inputs.linkage);
                 skips_call = slot != Some(requested) && matches!(requested, Slot::TlsPair | Slot::Module);

@@ -1,0 +1,119 @@
+//! What each relocation asks of the dynamic loader, or of the linker on the loader's behalf.
+
+use object::elf;
+use tsugi_layout::SectionId;
+
+use super::relocations::{Action, Fixup};
+use crate::addresses::{Status, SymbolKey};
+use crate::faults::{Fault, Problem};
+use crate::input::Relocation;
+use crate::options::Options;
+use crate::resolve::{Reach, SymbolId};
+use crate::scan::Use;
+use crate::sections::{Inputs, Place, Role};
+
+const NOT_FOR_LIBRARY: &str = "a shared library cannot have it; compile with -fPIC";
+const NOT_FOR_PIE: &str = "a position-independent executable cannot have it; compile with -fPIE, or link with -no-pie";
+const CONSTANT: &str = "code that moves cannot reach a fixed address by its distance";
+const IN_TEXT: &str = "the loader would have to change a read-only section; compile with -fPIC, or link with -z notext";
+const NO_COPY: &str = "the symbol cannot be copied from its library; compile with -fPIC";
+const FOREIGN_VARIABLE: &str = "the thread-local variable is in a library; compile with -ftls-model=initial-exec";
+
+/// The lists may repeat a symbol.
+#[derive(Default)]
+pub struct Demands {
+    pub calls: Vec<SymbolId>,
+    /// Functions that a resolver chooses at start-up.
+    pub indirect: Vec<SymbolKey>,
+    /// Libraries' symbols that need an address in the executable.
+    pub pinned: Vec<SymbolId>,
+    pub fixups: Vec<Fixup>,
+    /// The first read-only section that the loader has to change.
+    pub changed_text: Option<SectionId>,
+    /// The CPU cannot run the stubs.
+    pub lacks_stubs: bool,
+    pub faults: Vec<Fault>,
+    /// Faults that lapse if a script's symbol turns out to be a constant.
+    pub doubts: Vec<Fault>,
+}
+
+/// Whether a pointer in this section to a dynamic symbol is filled in by the loader.
+pub fn is_left_to_loader(inputs: &Inputs, section: SectionId) -> bool {
+    let section = &inputs.sections[section];
+    section.has(elf::SHF_ALLOC) && (section.has(elf::SHF_WRITE) || inputs.linkage.is_position_independent)
+}
+
+impl Demands {
+    pub fn note(&mut self, inputs: &Inputs, options: &Options, section: SectionId, relocation: &Relocation, used: Use) {
+        let (key, linkage) = (inputs.key(inputs.sections[section].file, relocation.symbol), inputs.linkage);
+        let value = inputs.prospect(key);
+        let dynamic = if let (SymbolKey::Global(id), true) = (key, value.is_dynamic) { Some(id) } else { None };
+        if value.kind == elf::STT_GNU_IFUNC && dynamic.is_none() {
+            self.indirect.push(key);
+        }
+        let moves = linkage.is_position_independent && value.status == Status::Placed;
+        let not_movable = if linkage.is_shared_library { NOT_FOR_LIBRARY } else { NOT_FOR_PIE };
+        let fault = |reason| Fault { section, relocation: *relocation, problem: Problem::Other(reason) };
+        let refusal = match (used, dynamic) {
+            (Use::Call, Some(id)) => return self.calls.push(id),
+            (Use::Pointer, _) if (moves || value.is_dynamic) && is_left_to_loader(inputs, section) => {
+                let is_uncertain = value.is_scripted || inputs.bodies[section].role == Role::EhFrame;
+                let action = match dynamic {
+                    Some(_) => Action::Pointer,
+                    None if inputs.definition_of(key).place == Place::Dropped && !value.is_scripted => return,
+                    None if is_uncertain => Action::RelativeIfPlaced,
+                    None => Action::Relative,
+                };
+                let Relocation { offset, addend, .. } = *relocation;
+                self.fixups.push(Fixup { section, offset, action, symbol: Some(key), addend });
+                if inputs.sections[section].has(elf::SHF_WRITE) {
+                    return;
+                }
+                self.changed_text.get_or_insert(section);
+                if options.dynamic.allows_text_relocations != Some(false) {
+                    return;
+                }
+                IN_TEXT
+            }
+            (Use::ThreadOffset, _) if linkage.is_shared_library => NOT_FOR_LIBRARY,
+            (Use::ThreadOffset, Some(_)) => FOREIGN_VARIABLE,
+            (Use::Absolute, None) if moves && value.is_scripted => return self.doubts.push(fault(not_movable)),
+            (Use::Absolute, _) if moves || (linkage.is_position_independent && value.is_dynamic) => not_movable,
+            (Use::Relative, None)
+                if linkage.is_position_independent && value.status == Status::Absolute && relocation.symbol != 0 =>
+            {
+                CONSTANT
+            }
+            (Use::Pointer | Use::Absolute | Use::Relative | Use::GotBase, Some(id)) => {
+                let shared = &inputs.symbols.shared;
+                let is_protected = || shared.symbol(shared.imports[&id]).visibility() != 0;
+                if linkage.is_shared_library {
+                    NOT_FOR_LIBRARY
+                } else if !inputs.symbols.resolutions[id].reach.contains(Reach::PROVIDED) {
+                    return;
+                } else if value.kind != elf::STT_FUNC
+                    && (options.dynamic.refuses_copies || value.kind == elf::STT_TLS || is_protected())
+                {
+                    NO_COPY
+                } else {
+                    return self.pinned.push(id);
+                }
+            }
+            _ => return,
+        };
+        // One message for each file is enough, since the remedy is to compile it again.
+        if self.faults.is_empty() {
+            self.faults.push(fault(refusal));
+        }
+    }
+
+    pub fn append(&mut self, other: Self) {
+        self.calls.extend(other.calls);
+        self.indirect.extend(other.indirect);
+        self.pinned.extend(other.pinned);
+        self.fixups.extend(other.fixups);
+        self.changed_text = self.changed_text.or(other.changed_text);
+        self.faults.extend(other.faults);
+        self.doubts.extend(other.doubts);
+    }
+}

@@ -1,0 +1,240 @@
+//! Decides, for each global, whether other modules see it and whether the dynamic loader chooses its definition.
+
+use bstr::ByteSlice;
+use hashbrown::HashSet;
+use object::elf;
+use rayon::prelude::*;
+use tsugi_base::demangle::demangle;
+use tsugi_base::{Diagnostic, Diagnostics, Id, Result};
+use tsugi_layout::Layout;
+use tsugi_script::VersionNode;
+
+use super::patterns::Patterns;
+use crate::input::{HIDDEN_VERSION, NO_VERSION, Requests};
+use crate::options::{Options, OutputKind, Symbolic};
+use crate::resolve::{Reach, State, SymbolId, split_version};
+use crate::sections::{Inputs, Place};
+use crate::target::{Linkage, Machine};
+
+/// The exported symbols with their version indexes, in the order of their ids.
+pub type Exports = Vec<(SymbolId, u16)>;
+
+struct Rules<'r> {
+    inputs: &'r Inputs,
+    layout: &'r Layout,
+    options: &'r Options,
+    nodes: &'r [VersionNode],
+    versions: Patterns<'r>,
+    listed: Patterns<'r>,
+    diagnostics: &'r Diagnostics,
+}
+
+pub fn decide(
+    inputs: &mut Inputs,
+    layout: &Layout,
+    requests: &Requests,
+    options: &Options,
+    diagnostics: &Diagnostics,
+) -> Result<Exports> {
+    let kind = options.dynamic.kind;
+    inputs.linkage = Linkage {
+        is_position_independent: kind != OutputKind::Executable,
+        is_shared_library: kind == OutputKind::SharedLibrary,
+        is_dynamic: kind != OutputKind::Executable || inputs.symbols.shared.needed().next().is_some(),
+    };
+    // Code finds the start of its module's thread-local block through this name. Offsets to a missing symbol are zero.
+    if let Some(id) = inputs.symbols.find("_TLS_MODULE_BASE_").filter(|_| inputs.target.machine == Machine::X86_64) {
+        let resolution = &mut inputs.symbols.resolutions[id];
+        if resolution.state == State::Undefined {
+            (resolution.state, resolution.visibility) = (State::WeakUndefined, elf::STV_HIDDEN.0);
+        }
+    }
+    if !inputs.linkage.is_dynamic {
+        return Ok(Exports::new());
+    }
+    promise_own_symbols(inputs);
+    let nodes = &requests.versions;
+    check_nodes(nodes, inputs, options, diagnostics);
+    let (versions, listed) = (Patterns::new(nodes), Patterns::new(&requests.exported));
+    let rules = Rules { inputs, layout, options, nodes, versions, listed, diagnostics };
+    let ids = (0..inputs.definitions.len()).into_par_iter().with_min_len(4096).map(SymbolId::new);
+    let decisions: Vec<(Reach, u16)> = ids.map(|id| rules.decide(id)).collect();
+    drop(rules);
+    let mut exports = Exports::new();
+    for (id, (reach, version)) in inputs.definitions.ids().zip(decisions) {
+        let (resolution, shared) = (&mut inputs.symbols.resolutions[id], &inputs.symbols.shared);
+        resolution.reach |= reach;
+        if reach.contains(Reach::EXPORTED) {
+            exports.push((id, version));
+        } else if reach.contains(Reach::DYNAMIC) {
+            let kind = shared.imports.get(&id).map(|&import| shared.symbol(import).kind);
+            let kind = kind.unwrap_or_else(|| inputs.entry_of(id).kind);
+            inputs.definitions[id].kind = if kind == elf::STT_GNU_IFUNC { elf::STT_FUNC } else { kind };
+        }
+    }
+    if !options.dynamic.allows_undefined_in_libraries.unwrap_or(inputs.linkage.is_shared_library) {
+        check_libraries(inputs, diagnostics);
+    }
+    diagnostics.check().map(|()| exports)
+}
+
+fn promise_own_symbols(inputs: &mut Inputs) {
+    let named = inputs.sections.par_iter().map(|section| section.name).filter(|name| !name.starts_with(b"."));
+    let named: HashSet<&[u8]> = named.collect::<Vec<_>>().into_iter().collect();
+    let bounds = named.iter().flat_map(|&name| [[b"__start_", name].concat(), [b"__stop_", name].concat()]);
+    let tables = ["_DYNAMIC", "_GLOBAL_OFFSET_TABLE_", "__ehdr_start"].map(|name| (name.into(), Reach::LOCAL));
+    for (name, reach) in bounds.map(|name| (name, Reach::empty())).chain(tables) {
+        let Some(id) = inputs.symbols.names.find(&name) else { continue };
+        let resolution = &mut inputs.symbols.resolutions[id];
+        if matches!(resolution.state, State::Undefined | State::WeakUndefined) && !resolution.is_scripted {
+            resolution.reach |= Reach::PROMISED | reach;
+        }
+    }
+}
+
+impl Rules<'_> {
+    fn decide(&self, id: SymbolId) -> (Reach, u16) {
+        let (inputs, dynamic) = (self.inputs, &self.options.dynamic);
+        let (resolution, is_library) = (inputs.symbols.resolutions[id], inputs.linkage.is_shared_library);
+        let is_late = resolution.is_scripted || resolution.reach.contains(Reach::PROMISED);
+        if !resolution.is_defined_by_file() && !is_late {
+            return (if self.is_imported(id) { Reach::DYNAMIC } else { Reach::empty() }, NO_VERSION);
+        }
+        if self.is_private(id) {
+            return (Reach::LOCAL, 0);
+        }
+        let name = split_version(inputs.symbols.names.text(id)).0;
+        let is_listed = self.listed.find(name).is_some() || dynamic.exported.iter().any(|glob| glob.matches(name));
+        if !(is_library
+            || dynamic.exports_all
+            || is_listed
+            || resolution.reach.intersects(Reach::USED | Reach::PROVIDED))
+        {
+            return (Reach::empty(), 0);
+        }
+        let Some(version) = self.version(id, name) else { return (Reach::LOCAL, 0) };
+        let is_function = matches!(inputs.definitions[id].kind, elf::STT_FUNC | elf::STT_GNU_IFUNC);
+        let is_bound = match dynamic.symbolic {
+            _ if !dynamic.dynamic_lists.is_empty() => true,
+            Symbolic::Nothing => false,
+            Symbolic::StrongFunctions => is_function && resolution.state != State::Weak,
+            Symbolic::Functions => is_function,
+            Symbolic::Strong => resolution.state != State::Weak,
+            Symbolic::All => true,
+        };
+        let can_be_overridden = is_library && resolution.visibility == 0 && !is_late && (is_listed || !is_bound);
+        (if can_be_overridden { Reach::EXPORTED | Reach::DYNAMIC } else { Reach::EXPORTED }, version)
+    }
+
+    fn is_imported(&self, id: SymbolId) -> bool {
+        let (resolution, linkage) = (self.inputs.symbols.resolutions[id], self.inputs.linkage);
+        let dynamic = &self.options.dynamic;
+        match resolution.state {
+            _ if resolution.state == State::Unseen || resolution.visibility != 0 => false,
+            _ if resolution.reach.contains(Reach::PROVIDED) => true,
+            // The loader can be asked for a version only together with its library.
+            _ if self.inputs.symbols.names.text(id).contains(&b'@') => false,
+            State::WeakUndefined => {
+                linkage.is_shared_library || (linkage.is_position_independent && !dynamic.has_no_interpreter)
+            }
+            _ => self.options.ignores_unresolved || (linkage.is_shared_library && !dynamic.refuses_undefined),
+        }
+    }
+
+    fn is_private(&self, id: SymbolId) -> bool {
+        let (inputs, resolution) = (self.inputs, self.inputs.symbols.resolutions[id]);
+        if resolution.is_hidden() || resolution.reach.contains(Reach::LOCAL) {
+            return true;
+        }
+        if resolution.is_scripted {
+            let name = inputs.symbols.names.text(id).to_str_lossy();
+            return self.layout.state.script_symbol(&name).is_none_or(|symbol| symbol.is_hidden);
+        }
+        let archive = resolution.file.and_then(|file| inputs.origins[file].archive);
+        let is_excluded = |excluded: &String| {
+            let name = archive.and_then(|path| path.rsplit_str("/").next());
+            name.is_some_and(|name| {
+                excluded == "ALL"
+                    || name == excluded.as_bytes()
+                    || name.strip_suffix(b".a") == Some(excluded.as_bytes())
+            })
+        };
+        inputs.definitions[id].place == Place::Dropped || self.options.dynamic.excluded_archives.iter().any(is_excluded)
+    }
+
+    /// `None` if a version script makes the symbol local.
+    fn version(&self, id: SymbolId, name: &[u8]) -> Option<u16> {
+        let index_of = |node: usize| if self.nodes[node].name.is_some() { node as u16 + 2 } else { NO_VERSION };
+        let resolution = self.inputs.symbols.resolutions[id];
+        let object = resolution.file.map(|file| &self.inputs.files[file].object);
+        let own = object.and_then(|object| Some((object, split_version(object.name_of(resolution.index)).1?)));
+        let Some((object, (version, is_default))) = own else {
+            return self
+                .versions
+                .find(name)
+                .map_or(Some(NO_VERSION), |(node, is_global)| is_global.then(|| index_of(node)));
+        };
+        let node =
+            self.nodes.iter().position(|node| node.name.as_ref().is_some_and(|name| name.text.as_bytes() == version));
+        if node.is_none() && self.inputs.linkage.is_shared_library {
+            let message = format!(
+                "{}: `{}` has the version `{}`, which is not defined",
+                object.origin,
+                demangle(name),
+                version.as_bstr()
+            );
+            self.diagnostics.report(Diagnostic::error(message).note("define it in a file that --version-script names"));
+        }
+        Some(node.map_or(NO_VERSION, index_of) | if is_default { 0 } else { HIDDEN_VERSION })
+    }
+}
+
+fn check_nodes(nodes: &[VersionNode], inputs: &Inputs, options: &Options, diagnostics: &Diagnostics) {
+    if nodes.len() > 1 && nodes.iter().any(|node| node.name.is_none()) {
+        diagnostics.report(Diagnostic::error("a version without a name cannot be combined with other versions"));
+    }
+    let mut names = HashSet::new();
+    for name in nodes.iter().filter_map(|node| node.name.as_ref()).filter(|name| !names.insert(&name.text)) {
+        diagnostics
+            .report(Diagnostic::error(format!("version `{}` is defined twice", name.text)).at(name.place.clone(), ""));
+    }
+    for parent in nodes.iter().flat_map(|node| &node.parents).filter(|parent| !names.contains(&parent.text)) {
+        diagnostics.report(
+            Diagnostic::error(format!("version `{}` is not defined", parent.text)).at(parent.place.clone(), ""),
+        );
+    }
+    let is_defined =
+        |name: &str| inputs.symbols.find(name).is_some_and(|id| inputs.symbols.resolutions[id].is_defined_here());
+    for node in nodes.iter().filter(|_| options.dynamic.refuses_undefined_versions) {
+        let version = node.name.as_ref().map_or("", |name| &name.text);
+        let exact = node
+            .patterns
+            .iter()
+            .filter(|pattern| pattern.is_global && !pattern.is_demangled && pattern.symbol.is_literal());
+        for name in exact.map(|pattern| pattern.symbol.text()) {
+            if !is_defined(name) && !is_defined(&format!("{name}@{version}")) {
+                diagnostics
+                    .report(Diagnostic::error(format!("the version script names `{name}`, which is not defined")));
+            }
+        }
+    }
+}
+
+/// What the libraries need can be judged only if all that they load are among the inputs.
+fn check_libraries(inputs: &Inputs, diagnostics: &Diagnostics) {
+    let (symbols, libraries) = (&inputs.symbols, &inputs.symbols.shared.libraries);
+    let names: HashSet<&[u8]> = libraries.iter().map(|library| library.name).collect();
+    if !libraries.iter().flat_map(|library| &library.dependencies).all(|name| names.contains(name)) {
+        return;
+    }
+    for &(id, library) in &symbols.shared.required {
+        let resolution = symbols.resolutions[id];
+        if !resolution.reach.intersects(Reach::OFFERED | Reach::EXPORTED) {
+            let problem = if resolution.is_defined_here() { "hidden symbol" } else { "undefined symbol" };
+            let error = Diagnostic::error(format!("{problem} `{}`", demangle(symbols.names.text(id))))
+                .note(format!("referenced by {}", libraries[library as usize].object.origin))
+                .note("--allow-shlib-undefined leaves it to the dynamic loader");
+            diagnostics.report(error);
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! The options of dynamic linking.
+
+use std::path::PathBuf;
+
+use tsugi_base::options::Spec;
+use tsugi_script::glob::Glob;
+
+use super::Options;
+use super::table::{add, set};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum OutputKind {
+    #[default]
+    Executable,
+    MovableExecutable,
+    SharedLibrary,
+}
+
+/// Which of a library's own definitions its references are bound to at link time.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Symbolic {
+    #[default]
+    Nothing,
+    StrongFunctions,
+    Functions,
+    Strong,
+    All,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum HashStyle {
+    SystemV,
+    Gnu,
+    #[default]
+    Both,
+}
+
+#[derive(Default)]
+pub struct DynamicOptions {
+    pub kind: OutputKind,
+    pub interpreter: Option<String>,
+    pub has_no_interpreter: bool,
+    pub soname: Option<String>,
+    pub run_paths: Vec<String>,
+    pub uses_old_tags: bool,
+    pub auxiliaries: Vec<String>,
+    pub filters: Vec<String>,
+    pub init: Option<String>,
+    pub fini: Option<String>,
+    pub hash_style: HashStyle,
+    pub exports_all: bool,
+    pub exported: Vec<Glob>,
+    pub export_lists: Vec<PathBuf>,
+    pub dynamic_lists: Vec<PathBuf>,
+    pub version_scripts: Vec<PathBuf>,
+    pub excluded_archives: Vec<String>,
+    pub symbolic: Symbolic,
+    pub refuses_undefined: bool,
+    pub refuses_undefined_versions: bool,
+    pub allows_undefined_in_libraries: Option<bool>,
+    /// By default they get a warning.
+    pub allows_text_relocations: Option<bool>,
+    pub refuses_copies: bool,
+    pub packs_relocations: bool,
+    /// Bits of `DT_FLAGS_1`.
+    pub flags: u64,
+}
+
+impl DynamicOptions {
+    /// The functions that run at loading and at unloading.
+    pub fn start_and_end(&self) -> [&str; 2] {
+        [self.init.as_deref().unwrap_or("_init"), self.fini.as_deref().unwrap_or("_fini")]
+    }
+
+    pub fn lists_exports(&self) -> bool {
+        !(self.exported.is_empty() && self.export_lists.is_empty() && self.dynamic_lists.is_empty())
+    }
+}
+
+pub const SPECS: &[Spec<Options>] = &[
+    Spec::flag("shared Bshareable", "Make a shared library", |o| o.dynamic.kind = OutputKind::SharedLibrary),
+    Spec::flag("pie pic-executable", "Make an executable that runs at any address", |o| {
+        o.dynamic.kind = OutputKind::MovableExecutable
+    }),
+    Spec::flag("no-pie no-pic-executable", "Make one with fixed addresses (the default)", |o| {
+        if o.dynamic.kind == OutputKind::MovableExecutable {
+            o.dynamic.kind = OutputKind::Executable;
+        }
+    }),
+    Spec::value("I dynamic-linker", "FILE", "The program that loads the executable", |o, v| {
+        o.dynamic.has_no_interpreter = false;
+        set(&mut o.dynamic.interpreter, Some(v.string()?))
+    }),
+    Spec::flag("no-dynamic-linker", "The executable relocates itself", |o| o.dynamic.has_no_interpreter = true),
+    Spec::value("h soname", "NAME", "The name under which programs look for the library", |o, v| {
+        set(&mut o.dynamic.soname, Some(v.string()?))
+    }),
+    Spec::value("rpath", "DIR", "Look for libraries here at run time", |o, v| {
+        add(&mut o.dynamic.run_paths, v.string()?)
+    }),
+    Spec::flag("enable-new-dtags", "Record it as DT_RUNPATH (the default)", |o| o.dynamic.uses_old_tags = false),
+    Spec::flag("disable-new-dtags", "Record it as DT_RPATH", |o| o.dynamic.uses_old_tags = true),
+    Spec::value("f auxiliary", "NAME", "Prefer this library's definitions, if it exists at run time", |o, v| {
+        add(&mut o.dynamic.auxiliaries, v.string()?)
+    }),
+    Spec::value("F filter", "NAME", "Take the definitions from this library at run time", |o, v| {
+        add(&mut o.dynamic.filters, v.string()?)
+    }),
+    Spec::value("init", "SYMBOL", "The function that runs at loading; _init by default", |o, v| {
+        set(&mut o.dynamic.init, Some(v.string()?))
+    }),
+    Spec::value("fini", "SYMBOL", "The function that runs at unloading; _fini by default", |o, v| {
+        set(&mut o.dynamic.fini, Some(v.string()?))
+    }),
+    Spec::value("hash-style", "STYLE", "The symbol hash tables: sysv, gnu or both (the default)", |o, v| {
+        let styles = [("sysv", HashStyle::SystemV), ("gnu", HashStyle::Gnu), ("both", HashStyle::Both)];
+        set(&mut o.dynamic.hash_style, v.choice(&styles)?)
+    }),
+    Spec::flag("E export-dynamic", "An executable exports all its symbols", |o| o.dynamic.exports_all = true),
+    Spec::flag("no-export-dynamic", "Only those that its libraries mention (the default)", |o| {
+        o.dynamic.exports_all = false
+    }),
+    Spec::value("export-dynamic-symbol", "PATTERN", "Export these symbols, and let them be overridden", |o, v| {
+        add(&mut o.dynamic.exported, Glob::new(v.text()?))
+    }),
+    Spec::value("export-dynamic-symbol-list", "FILE", "The same for a list", |o, v| {
+        add(&mut o.dynamic.export_lists, v.path())
+    }),
+    Spec::value("dynamic-list", "FILE", "The same, and a library's other symbols cannot be overridden", |o, v| {
+        add(&mut o.dynamic.dynamic_lists, v.path())
+    }),
+    Spec::value("version-script", "FILE", "Give symbols versions, or keep them local", |o, v| {
+        add(&mut o.dynamic.version_scripts, v.path())
+    }),
+    Spec::flag("no-undefined-version", "Each name in a version script must be defined", |o| {
+        o.dynamic.refuses_undefined_versions = true
+    }),
+    Spec::flag("undefined-version", "It need not be (the default)", |o| o.dynamic.refuses_undefined_versions = false),
+    Spec::value("exclude-libs", "NAMES", "Export nothing from these archives, or from ALL", |o, v| {
+        o.dynamic.excluded_archives.extend(v.text()?.split([',', ':']).map(str::to_owned));
+        Ok(())
+    }),
+    Spec::flag("Bsymbolic", "Bind a library's references to its own definitions", |o| {
+        o.dynamic.symbolic = Symbolic::All
+    }),
+    Spec::flag("Bsymbolic-functions", "Only to functions", |o| o.dynamic.symbolic = Symbolic::Functions),
+    Spec::flag("Bsymbolic-non-weak", "Only to what is not weak", |o| o.dynamic.symbolic = Symbolic::Strong),
+    Spec::flag("Bsymbolic-non-weak-functions", "Only to functions that are not weak", |o| {
+        o.dynamic.symbolic = Symbolic::StrongFunctions
+    }),
+    Spec::flag("Bno-symbolic", "To none (the default)", |o| o.dynamic.symbolic = Symbolic::Nothing),
+    Spec::flag("no-undefined", "A library may not leave symbols undefined", |o| o.dynamic.refuses_undefined = true),
+    Spec::flag("allow-shlib-undefined", "Libraries among the inputs may need symbols that nothing defines", |o| {
+        o.dynamic.allows_undefined_in_libraries = Some(true)
+    }),
+    Spec::flag("no-allow-shlib-undefined", "They may not (the default for an executable)", |o| {
+        o.dynamic.allows_undefined_in_libraries = Some(false)
+    }),
+    Spec::value("pack-dyn-relocs", "FORMAT", "relr is the same as `-z pack-relative-relocs`; or none", |o, v| {
+        set(&mut o.dynamic.packs_relocations, v.choice(&[("relr", true), ("none", false)])?)
+    }),
+];
