@@ -1,6 +1,7 @@
 //! The `tsugi` command: picks the format or the subcommand, and nothing more.
 
 mod compile;
+mod explain;
 mod flavor;
 
 use std::path::PathBuf;
@@ -26,10 +27,10 @@ fn run(diagnostics: &Diagnostics) -> Result<()> {
     let arguments = std::env::args_os().map(|argument| BString::from(Vec::from_os_str_lossy(&argument).into_owned()));
     let arguments = response::expand(arguments.skip(1).collect())?;
     let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
-    if program.file_stem().is_some_and(|name| name == "tsugi")
-        && arguments.first().is_some_and(|first| first == "compile")
-    {
-        return compile::run(&arguments);
+    match arguments.first().filter(|_| program.file_stem().is_some_and(|name| name == "tsugi")) {
+        Some(first) if first == "compile" => return compile::run(&arguments),
+        Some(first) if explain::NAMES.iter().any(|name| first == name) => return explain::run(&arguments, diagnostics),
+        _ => {}
     }
     match flavor::choose(&program, &arguments)? {
         (Flavor::Elf, arguments) => tsugi_elf::run(arguments, diagnostics),

@@ -4,12 +4,25 @@
 
 use std::io::Write;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use serde_json::json;
 
 /// How many diagnostics of one severity are printed before the rest are only counted.
 const PRINT_LIMIT: usize = 50;
+
+static PRINTS_JSON: AtomicBool = AtomicBool::new(false);
+
+/// Applies `--diagnostics-format` to the whole process.
+pub fn choose_format(name: &str) -> std::result::Result<(), String> {
+    if !matches!(name, "text" | "json") {
+        return Err(format!("`{name}` is neither `text` nor `json`"));
+    }
+    PRINTS_JSON.store(name == "json", Relaxed);
+    Ok(())
+}
 
 /// A text file that messages can point into.
 #[derive(Debug)]
@@ -32,8 +45,20 @@ pub struct Place {
     pub range: Range<usize>,
 }
 
+impl Place {
+    pub fn text(&self) -> &str {
+        &self.source.text[self.range.clone()]
+    }
+
+    pub fn on_one_line(&self) -> String {
+        self.text().split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Severity {
+    /// A warning that `--fatal-warnings` does not count, since GNU ld would not give it.
+    Advice,
     Warning,
     Error,
 }
@@ -41,6 +66,8 @@ pub enum Severity {
 #[derive(Clone, Debug)]
 pub struct Diagnostic {
     pub severity: Severity,
+    /// The name by which the command line can silence or deny it.
+    pub lint: Option<&'static str>,
     pub message: String,
     pub labels: Vec<(Place, String)>,
     pub notes: Vec<String>,
@@ -48,11 +75,15 @@ pub struct Diagnostic {
 
 impl Diagnostic {
     pub fn error(message: impl Into<String>) -> Self {
-        Self { severity: Severity::Error, message: message.into(), labels: Vec::new(), notes: Vec::new() }
+        Self { severity: Severity::Error, lint: None, message: message.into(), labels: Vec::new(), notes: Vec::new() }
     }
 
     pub fn warning(message: impl Into<String>) -> Self {
         Self { severity: Severity::Warning, ..Self::error(message) }
+    }
+
+    pub fn of_lint(self, name: &'static str) -> Self {
+        Self { lint: Some(name), ..self }
     }
 
     /// Underlines a place. The label may be empty.
@@ -68,7 +99,7 @@ impl Diagnostic {
 
     fn render(&self, renderer: &Renderer) -> String {
         let level = match self.severity {
-            Severity::Warning => Level::WARNING,
+            Severity::Advice | Severity::Warning => Level::WARNING,
             Severity::Error => Level::ERROR,
         };
         let snippets = self.labels.iter().map(|(place, label)| {
@@ -78,7 +109,25 @@ impl Diagnostic {
                 .annotation(annotation.label((!label.is_empty()).then_some(label)))
         });
         let notes = self.notes.iter().map(|note| Level::NOTE.no_name().message(note));
-        renderer.render(&[Group::with_title(level.primary_title(&self.message)).elements(snippets).elements(notes)])
+        let title = self.lint.into_iter().fold(level.primary_title(&self.message), |title, lint| title.id(lint));
+        renderer.render(&[Group::with_title(title).elements(snippets).elements(notes)])
+    }
+
+    fn to_json(&self) -> serde_json::Value {
+        let label = |(place, label): &(Place, String)| {
+            let [start, end] = [place.range.start, place.range.end].map(|offset| {
+                let column = place.source.text[..offset].chars().rev().take_while(|&letter| letter != '\n').count();
+                json!({ "line": place.source.line_of(offset), "column": column + 1 })
+            });
+            json!({ "file": place.source.name, "start": start, "end": end, "label": label })
+        };
+        json!({
+            "severity": if self.severity == Severity::Error { "error" } else { "warning" },
+            "lint": self.lint,
+            "message": self.message,
+            "places": self.labels.iter().map(label).collect::<Vec<_>>(),
+            "notes": self.notes,
+        })
     }
 }
 
@@ -121,6 +170,15 @@ impl Diagnostics {
         self.lock().extend(diagnostics);
     }
 
+    /// Keeps the diagnostics that `keep` accepts. It may change them.
+    pub fn revise(&self, keep: impl FnMut(&mut Diagnostic) -> bool) {
+        self.lock().retain_mut(keep);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.lock().is_empty()
+    }
+
     /// The values of a parallel pass, or all of its errors.
     pub fn gather<T>(&self, results: Vec<Result<T>>) -> Result<Vec<T>> {
         let values =
@@ -148,10 +206,14 @@ impl Diagnostics {
         if reported.is_empty() {
             return;
         }
+        if PRINTS_JSON.load(Relaxed) {
+            return print_to_stderr(&reported.iter().map(|each| format!("{}\n", each.to_json())).collect::<String>());
+        }
         let renderer = Renderer::styled();
         let mut text = String::new();
-        for (severity, plural) in [(Severity::Warning, "warnings"), (Severity::Error, "errors")] {
-            let mut matching = reported.iter().filter(|diagnostic| diagnostic.severity == severity);
+        for (is_error, plural) in [(false, "warnings"), (true, "errors")] {
+            let mut matching =
+                reported.iter().filter(|diagnostic| (diagnostic.severity == Severity::Error) == is_error);
             for diagnostic in matching.by_ref().take(PRINT_LIMIT) {
                 text += &diagnostic.render(&renderer);
                 text.push('\n');

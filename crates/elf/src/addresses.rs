@@ -133,6 +133,13 @@ impl Addresses<'_> {
         Value { address, status, kind: definition.kind, is_thumb: definition.is_thumb, ..Value::default() }
     }
 
+    /// A symbol's size, less what relaxation has cut from it.
+    pub fn edited_size(&self, definition: Definition, size: u64) -> u64 {
+        let Place::Section(section) = definition.place else { return size };
+        let start = definition.value;
+        self.edits.cuts(section).map_or(size, |cuts| cuts.shifted(start.saturating_add(size)) - cuts.shifted(start))
+    }
+
     #[inline]
     pub fn of_global(&self, id: SymbolId) -> Value {
         self.finals.get(id.index()).copied().unwrap_or_else(|| self.compute_global(id))

@@ -15,7 +15,7 @@ use crate::resolve::{self, Resolved};
 use crate::sections::Inputs;
 use crate::target::Target;
 use crate::write::{self, Image};
-use crate::{arch, dynamic, faults, gc, got, listings, notes, scan};
+use crate::{arch, dynamic, explain, faults, gc, got, listings, notes, report, scan};
 
 pub fn link(options: &Options, diagnostics: &Diagnostics) -> Result<()> {
     if !options.stays_attached {
@@ -76,13 +76,11 @@ fn passes(
     let mut cpu = timer.pass("merge attributes", || arch::cpu(&inputs, options, diagnostics))?;
     let mut frames = timer.pass("parse unwind tables", || Frames::parse(&inputs));
 
-    let mut live = timer.pass("collect garbage", || {
-        let entry = entry.map_or(write::DEFAULT_ENTRY, String::as_str);
-        let hooks = options.dynamic.start_and_end().into_iter().filter(|_| inputs.linkage.is_dynamic);
-        let named = roots.iter().copied().chain([entry]).chain(hooks).filter_map(|name| inputs.symbols.find(name));
-        let kept = named.chain(cpu.roots()).chain(exports.iter().map(|export| export.0));
-        gc::live_sections(&inputs, &frames, &kept.collect::<Vec<_>>(), &layout, options)
-    });
+    let start = inputs.symbols.find(entry.map_or(write::DEFAULT_ENTRY, String::as_str));
+    let hooks = options.dynamic.start_and_end().into_iter().filter(|_| inputs.linkage.is_dynamic);
+    let named = roots.iter().copied().chain(hooks).filter_map(|name| inputs.symbols.find(name));
+    let kept: Vec<_> = named.chain(start).chain(cpu.roots()).chain(exports.iter().map(|export| export.0)).collect();
+    let mut live = timer.pass("collect garbage", || gc::live_sections(&inputs, &frames, &kept, &layout, options));
     let notes = notes::add(&mut inputs, &mut live, &*cpu, (&matcher, &layout.program), options);
     let mut needs = timer.pass("scan relocations", || scan::needs(&inputs, &live, &*cpu, &layout, &matcher, options));
     let demands = std::mem::take(&mut needs.demands);
@@ -105,8 +103,11 @@ fn passes(
         diagnostics.report(Diagnostic::error(format!("required symbol `{name}` is not defined")));
     }
     let written = timer.pass("write", || write::output(&image, format, entry, output, diagnostics));
+    timer.pass("lint", || explain::lint(&image, &live, &matcher, diagnostics));
     // A map helps most when the link has failed.
     timer.pass("listings", || listings::write(&image, &live, requests, output))?;
+    let reasons = report::Reasons { live: &live, matcher: &matcher, kept: &kept, entry: start };
+    timer.pass("report", || report::write(&image, &reasons, output))?;
     let written = written?;
     diagnostics.check_before_output(options.fatal_warnings)?;
     cpu.write_side_files(&image)?;

@@ -8,7 +8,6 @@ use hashbrown::HashMap;
 use tsugi_base::demangle::demangle;
 use tsugi_base::{Id, IdVec};
 use tsugi_layout::{AssignmentId, Content, FileId, OutputId, Piece, SectionId, Statement, Step, Traits};
-use tsugi_script::Place as ScriptPlace;
 
 use crate::gc::Live;
 use crate::input::{Requests, SymbolPlace};
@@ -22,11 +21,6 @@ struct Map<'m> {
     /// How wide an address is.
     digits: usize,
     symbols: HashMap<SectionId, Vec<(u64, SymbolId)>>,
-}
-
-/// Script text on one line.
-fn written(place: &ScriptPlace) -> String {
-    place.source.text[place.range.clone()].split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 pub fn text(image: &Image<'_>, live: &Live, requests: &Requests, output: &Path) -> String {
@@ -136,7 +130,7 @@ impl Map<'_> {
     fn assignment(&mut self, id: AssignmentId) {
         let layout = self.image.layout;
         let assignment = &layout.program.assignments[id];
-        let text = format!("{} = {}", assignment.target.text, written(&assignment.value.place));
+        let text = format!("{} = {}", assignment.target.text, assignment.value.place.on_one_line());
         let value = layout.state.assigned[id].map_or("[!provide]".to_owned(), |value| self.address(value));
         self.value_line(
             &value,
@@ -162,7 +156,7 @@ impl Map<'_> {
             match step {
                 Step::Assign(assignment) => self.assignment(*assignment),
                 Step::Inputs(rule) if let Some(syntax) = &layout.program.rules[*rule].syntax => {
-                    let text = written(&syntax.place);
+                    let text = syntax.place.on_one_line();
                     let inner = text
                         .strip_prefix("KEEP")
                         .and_then(|rest| rest.trim_start().strip_prefix('(')?.strip_suffix(')'));

@@ -11,6 +11,8 @@ use crate::{FileId, InputFile, InputSection, Layout, OutputId, RegionId, Section
 pub struct Described<'d, 'a> {
     pub files: &'d IdVec<FileId, InputFile<'a>>,
     pub sections: &'d IdVec<SectionId, InputSection<'a>>,
+    /// Why an archive member is linked: "for `printf` in log.o".
+    pub pull_of: &'d dyn Fn(FileId) -> Option<String>,
 }
 
 impl Layout {
@@ -58,7 +60,9 @@ impl Layout {
             .collect();
         members.sort_by_key(|section| Reverse(section.size));
         let describe = |section: &&InputSection<'_>| {
-            format!("`{}` {} ({})", section.name.as_bstr(), units::size(section.size), inputs.files[section.file])
+            let (name, file) = (section.name.as_bstr(), inputs.files[section.file]);
+            let pull = (inputs.pull_of)(section.file).map(|pull| format!(", {pull}")).unwrap_or_default();
+            format!("`{name}` {} ({file}{pull})", units::size(section.size))
         };
         let largest: Vec<String> = members.iter().take(3).filter(|section| section.size != 0).map(describe).collect();
         if largest.is_empty() { error } else { error.note(format!("largest: {}", largest.join(", "))) }

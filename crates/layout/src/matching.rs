@@ -162,14 +162,17 @@ impl FileMatcher<'_> {
 
 impl FileFilter {
     fn admits(&self, file: InputFile<'_>) -> bool {
-        // EXCLUDE_FILE also matches a member by its archive's name; a wildcard that selects files does not.
-        let names_archive = |pattern: &FilePattern| matches!((pattern, file.archive), (FilePattern::Name(name), Some(archive)) if name.matches(archive));
-        selects(&self.file, file)
-            && !self.excluded.iter().any(|pattern| selects(pattern, file) || names_archive(pattern))
+        selects(&self.file, file) && !excludes(&self.excluded, file)
     }
 }
 
-fn selects(pattern: &FilePattern, file: InputFile<'_>) -> bool {
+/// EXCLUDE_FILE also matches a member by its archive's name; a wildcard that selects files does not.
+pub fn excludes(patterns: &[FilePattern], file: InputFile<'_>) -> bool {
+    let names_archive = |pattern: &FilePattern| matches!((pattern, file.archive), (FilePattern::Name(name), Some(archive)) if name.matches(archive));
+    patterns.iter().any(|pattern| selects(pattern, file) || names_archive(pattern))
+}
+
+pub fn selects(pattern: &FilePattern, file: InputFile<'_>) -> bool {
     match pattern {
         FilePattern::Name(name) => name.matches(file.name),
         FilePattern::Member { archive, member } => {

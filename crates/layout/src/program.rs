@@ -233,6 +233,7 @@ impl Program {
         let undeclared = self.region_uses.iter().filter(|(id, _)| self.regions[*id].syntax.is_none());
         diagnostics.report_all(undeclared.map(|(_, name)| {
             Diagnostic::warning(format!("region `{}` is not declared", name.text))
+                .of_lint("undeclared-region")
                 .at(name.place.clone(), "it is taken to start at address 0")
         }));
     }

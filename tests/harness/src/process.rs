@@ -33,6 +33,7 @@ pub fn shell(line: &str, arch: Arch, folder: &Path) -> Result<String> {
         command.env(tool.to_uppercase(), arch.tool(tool));
     }
     command.env("CC", arch.compiler("gcc")?.join(" ")).env("CLANG", arch.compiler("clang")?.join(" "));
+    command.envs(std::env::var_os("CARGO_BIN_EXE_tsugi").map(|program| ("TSUGI", program)));
     printed(line, command.output()?)
 }
 

@@ -86,7 +86,7 @@ fn parse(inputs: &Inputs, section: SectionId) -> Option<Table> {
                     .ok()?;
                 matches!(records[cie].kind, Kind::Cie(..)).then_some(())?;
                 // The file's own definition counts: where its group lost, the winner has an FDE too.
-                let code = own.iter().find(|relocation| relocation.offset == (start + CODE_FIELD).into()).and_then(
+                let code = own.iter().find(|relocation| relocation.offset == u64::from(start + CODE_FIELD)).and_then(
                     |relocation| {
                         let symbol = inputs.files[file].object.symbol(relocation.symbol);
                         if let Place::Section(code) = inputs.definition_in(file, &symbol).place {
@@ -276,7 +276,7 @@ impl Frames {
                 let code = table
                     .relocations_of(record)
                     .iter()
-                    .find(|relocation| relocation.offset == (record.range.start + CODE_FIELD).into())?;
+                    .find(|relocation| relocation.offset == u64::from(record.range.start + CODE_FIELD))?;
                 let stored = word(addresses.inputs.bodies[table.section].data, code.offset as u32)? as i32;
                 let addend = if addresses.inputs.target.has_explicit_addends() { code.addend } else { stored.into() };
                 let target = addresses.target(addresses.inputs.sections[table.section].file, code.symbol, addend);

@@ -227,7 +227,10 @@ impl Loader<'_> {
                 let rule = "=".repeat(50);
                 diagnostics::print(&format!("using internal linker script:\n{rule}\n{text}\n{rule}\n"));
             }
-            let commands = tsugi_script::parse(Source { name: "the default script".into(), text }, &mut self.search)?;
+            let commands = tsugi_script::parse(
+                Source { name: tsugi_report::lint::DEFAULT_SCRIPT.into(), text },
+                &mut self.search,
+            )?;
             self.run_script(Path::new(""), commands, Mode::default())?;
         }
         Ok((target, format))

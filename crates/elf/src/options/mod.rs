@@ -183,6 +183,8 @@ pub struct Options {
     pub traces_files: bool,
     pub is_verbose: bool,
     pub dependency_file: Option<PathBuf>,
+    pub reports: Vec<PathBuf>,
+    pub lints: tsugi_report::lint::Selection,
     pub fatal_warnings: bool,
     pub threads: Option<NonZeroUsize>,
     pub prints_time: bool,

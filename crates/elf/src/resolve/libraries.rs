@@ -7,9 +7,10 @@ use std::sync::{Mutex, PoisonError};
 use tsugi_base::archive::{Contents, Member as RawMember};
 use tsugi_base::{Id, IdVec, Result, define_id};
 use tsugi_layout::InputFile;
+use tsugi_report::lint::{HiddenHandler, is_handler};
 
-use super::SymbolId;
 use super::names::{Known, without_default_version};
+use super::{State, SymbolId, Symbols};
 use crate::input::{Object, OpenedArchive, SymbolPlace, map_file, parse_object};
 
 define_id!(pub MemberId);
@@ -155,6 +156,19 @@ impl<'l> Libraries<'l> {
 
     pub fn archive_defining(&self, id: SymbolId) -> Option<&'static [u8]> {
         Some(self.archives[self.members[(*self.likely_definers.get(id.index())?)?].archive].name)
+    }
+
+    /// The handlers that stayed weak although one of the `outranked` members has a strong definition.
+    pub fn hidden_handlers(&self, outranked: &Index, symbols: &Symbols) -> Vec<HiddenHandler> {
+        let hidden = |&(id, member): &(SymbolId, MemberId)| {
+            let (name, resolution) = (symbols.names.text(id), symbols.resolutions[id]);
+            let weak = resolution.file.filter(|_| resolution.state == State::Weak && is_handler(name))?;
+            let Prepared { object, globals } = self.prepare(member).ok()?;
+            let is_strong =
+                object.globals().zip(globals).any(|((_, symbol), own)| own == Some(id) && !symbol.is_weak());
+            is_strong.then_some(HiddenHandler { name, weak, strong: object.origin })
+        };
+        outranked.iter().filter_map(hidden).collect()
     }
 
     pub fn note_defined(&mut self, id: SymbolId) {

@@ -70,6 +70,7 @@ pub struct Symbols {
     pub commons: hashbrown::HashMap<SymbolId, (u64, u64)>,
     /// For a name that stays undefined although an archive has it: that archive.
     pub passed_over: hashbrown::HashMap<SymbolId, &'static [u8]>,
+    pub hidden_handlers: Vec<tsugi_report::lint::HiddenHandler>,
 }
 
 impl Symbols {

@@ -39,6 +39,8 @@ struct Replay<'r> {
     libraries: &'r Libraries<'r>,
     indexes: Vec<Index>,
     is_linked: IdVec<MemberId, bool>,
+    /// The members that were passed over because a name of theirs had a weak definition.
+    outranked: Index,
     /// The file and group that own each COMDAT name.
     group_owners: IdVec<SymbolId, Option<(FileId, u32)>>,
     wrapped: HashMap<SymbolId, SymbolId>,
@@ -92,6 +94,7 @@ pub fn resolve(
         shared: Default::default(),
         commons: HashMap::new(),
         passed_over: HashMap::new(),
+        hidden_handlers: Vec::new(),
     };
     let mut replay = Replay {
         target,
@@ -99,6 +102,7 @@ pub fn resolve(
         diagnostics,
         libraries: &libraries,
         indexes,
+        outranked: Vec::new(),
         is_linked: IdVec::filled(false, libraries.member_count()),
         group_owners: IdVec::default(),
         wrapped: HashMap::new(),
@@ -127,6 +131,7 @@ pub fn resolve(
         resolved.symbols.resolutions.entries().filter(|(_, resolution)| resolution.state == State::Undefined);
     resolved.symbols.passed_over =
         undefined.filter_map(|(id, _)| Some((id, libraries.archive_defining(id)?))).collect();
+    resolved.symbols.hidden_handlers = libraries.hidden_handlers(&replay.outranked, &resolved.symbols);
     // Freeing the members that were parsed in vain would only cost time.
     std::mem::forget(libraries);
     Ok(resolved)
@@ -244,7 +249,11 @@ impl Replay<'_> {
                         !resolution.reach.contains(Reach::PROVIDED) || resolution.visibility != 0
                     }
                     State::Common => self.defines_data(member, id),
-                    State::Weak | State::Defined => false,
+                    State::Weak => {
+                        self.outranked.push((id, member));
+                        false
+                    }
+                    State::Defined => false,
                 };
                 if is_needed {
                     self.add_member(member, Some((id, resolution.file)));

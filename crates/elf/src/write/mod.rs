@@ -96,9 +96,12 @@ impl<'i> Image<'i> {
         self.addresses.of_name(text).map(|value| value.pointer()).or_else(number).unwrap_or_else(|| {
             let start = self.layout.present_output_named(".text").map_or(0, |id| self.layout.state.outputs[id].address);
             if name.is_some() {
-                diagnostics.report(Diagnostic::warning(format!(
-                    "the entry symbol `{text}` is not defined; the entry point is {start:#x}"
-                )));
+                diagnostics.report(
+                    Diagnostic::warning(format!(
+                        "the entry symbol `{text}` is not defined; the entry point is {start:#x}"
+                    ))
+                    .of_lint("undefined-entry"),
+                );
             }
             start
         })

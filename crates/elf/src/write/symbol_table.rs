@@ -249,10 +249,7 @@ fn entry_of(
                 0 => image.layout.section_near(entry.value).map_or(ABSOLUTE, |near| indexes[near]),
                 index => index,
             };
-            if let Some(cuts) = image.addresses.edits.cuts(section) {
-                entry.size =
-                    cuts.shifted(definition.value.saturating_add(symbol.size)) - cuts.shifted(definition.value);
-            }
+            entry.size = image.addresses.edited_size(definition, symbol.size);
         }
     }
     Some(finish(image, entry, definition.is_thumb))

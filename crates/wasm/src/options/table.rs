@@ -193,6 +193,9 @@ const REPORTS: Specs = &[
     Spec::flag("no-check-features", "Link them anyway", |o| o.check_features = false),
     Spec::flag("fatal-warnings", "Treat warnings as errors", |o| o.fatal_warnings = true),
     Spec::flag("no-fatal-warnings", "Do not (default)", |o| o.fatal_warnings = false),
+    Spec::value("diagnostics-format", "FORMAT", "`text`, or `json` for one object on each line", |_, v| {
+        tsugi_base::diagnostics::choose_format(v.text()?)
+    }),
     Spec::flag("verbose", "Tell the files, passes, memory layout and sections of the link", |o| o.verbose = true),
     Spec::value("Map", "FILE", "Write a link map, to standard output for -", |o, v| set(&mut o.map, Some(v.path()))),
     Spec::flag("M print-map", "Print a link map", |o| o.map = Some("-".into())),

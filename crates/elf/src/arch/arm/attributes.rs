@@ -69,13 +69,13 @@ pub fn merge(inputs: &Inputs, options: &Options, diagnostics: &Diagnostics) -> R
         has_blx: is_after_thumb2 || (options.arm.uses_blx && architecture > V4T),
         is_thumb_only: match merged.number(PROFILE) {
             0 => is_baseline || matches!(architecture, V7E_M | V8_M_MAINLINE | V8_1_M),
-            profile => profile == b'M'.into(),
+            profile => profile == u64::from(b'M'),
         },
         has_thumb2,
         has_long_calls: is_after_thumb2,
         has_movw: has_thumb2 || architecture == V8_M_BASELINE,
         has_arm_nop: architecture == V6K || is_after_thumb2,
-        has_security: architecture >= V8_M_BASELINE && merged.number(PROFILE) == b'M'.into(),
+        has_security: architecture >= V8_M_BASELINE && merged.number(PROFILE) == u64::from(b'M'),
         passes_floats_in_registers: merged.number(FLOAT_ARGUMENTS) == 1,
         needs_relative_veneers: options.arm.has_pic_veneers || inputs.linkage.is_position_independent,
     };
@@ -133,7 +133,7 @@ fn combine(merged: &mut Attributes, next: &Attributes) {
             FLOAT_UNIT => common_float_unit(a, b),
             FLOAT_ARGUMENTS => float_convention(&old).or(float_convention(next)).unwrap_or(b),
             // `S` means either of A and R.
-            PROFILE | WCHAR_SIZE | ENUM_SIZE if a != 0 && a != b'S'.into() => a,
+            PROFILE | WCHAR_SIZE | ENUM_SIZE if a != 0 && a != u64::from(b'S') => a,
             PROFILE if b != 0 => b,
             ALIGNMENT_PRESERVED => a.min(b),
             _ if GOALS.contains(&tag) => a,

@@ -1,0 +1,55 @@
+//! `tsugi check`: the lints that need no objects.
+
+use std::path::{Path, PathBuf};
+
+use tsugi_base::diagnostics::Source;
+use tsugi_base::{Diagnostics, Error, Result};
+use tsugi_layout::{Layout, Matcher, ObjectSymbol, Objects, Program, Settings};
+use tsugi_script::Includes;
+
+use super::Selection;
+
+struct Folders(Vec<PathBuf>);
+
+fn read(path: &Path) -> std::result::Result<Source, String> {
+    let bytes = std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    Ok(tsugi_script::source(path.display().to_string(), &bytes))
+}
+
+impl Includes for Folders {
+    fn add_search_dir(&mut self, folder: &str) {
+        self.0.push(folder.into());
+    }
+
+    fn read(&mut self, name: &str) -> std::result::Result<Source, String> {
+        let candidates = std::iter::once(name.into()).chain(self.0.iter().map(|folder| folder.join(name)));
+        let found = candidates.into_iter().find(|path: &PathBuf| path.is_file());
+        read(&found.ok_or_else(|| format!("cannot find {name}; name its folder with -L"))?)
+    }
+}
+
+struct NoObjects;
+
+impl Objects for NoObjects {
+    fn symbol(&self, _: &str) -> ObjectSymbol {
+        ObjectSymbol::Unmentioned
+    }
+}
+
+/// Reads the scripts as one link would, in order. Fails on any finding.
+pub fn check(scripts: &[PathBuf], folders: &[PathBuf], selection: &Selection, diagnostics: &Diagnostics) -> Result<()> {
+    let beside = scripts.iter().filter_map(|script| Some(script.parent()?.to_owned()));
+    let mut folders = Folders(folders.iter().cloned().chain(beside).collect());
+    let mut program = Program::default();
+    for script in scripts {
+        for command in tsugi_script::parse(read(script).map_err(Error::new)?, &mut folders)? {
+            program.add(command)?;
+        }
+    }
+    Matcher::new(&program)?;
+    let mut layout = Layout::new(program, Settings::default());
+    // Objects or the command line may supply what a region's bounds need. Such a region stays unbounded here.
+    let _ = layout.settle_constants(&mut NoObjects, diagnostics);
+    super::run(selection, &layout, None, diagnostics);
+    if diagnostics.is_empty() { Ok(()) } else { Err(Error::default()) }
+}

@@ -1,0 +1,119 @@
+//! What is stored in the image, and where.
+
+use object::elf;
+use tsugi_base::{Diagnostic, units};
+use tsugi_layout::{Layout, Output, OutputId, Placed, Traits};
+use tsugi_script::SectionKind;
+
+use super::{Findings, Link};
+use crate::placement::{bounds, region_at};
+
+/// Fewer stored zeros than this are not worth a change to the script.
+const NOTABLE_ZEROS: u64 = 256;
+
+/// Start-up code copies no more than this at a time, so any further alignment does not matter to an image.
+const COPY_WORD: u64 = 4;
+
+type Section<'l> = (OutputId, &'l Output, &'l Placed);
+
+/// The sections that have bytes in the image.
+fn stored(layout: &Layout) -> impl Iterator<Item = Section<'_>> {
+    let sections = layout.present_outputs().map(|id| (id, &layout.program.outputs[id], &layout.state.outputs[id]));
+    sections.filter(|(_, _, placed)| placed.size != 0 && placed.traits.contains(Traits::ALLOCATED | Traits::LOADED))
+}
+
+/// Those of them that are stored in one place and run in another.
+pub(super) fn copied(layout: &Layout) -> impl Iterator<Item = Section<'_>> {
+    stored(layout).filter(|(_, _, placed)| placed.load_address != placed.address)
+}
+
+pub fn misaligned(layout: &Layout, _: &Link<'_>) -> Findings {
+    let finding = |(_, output, placed): Section<'_>| {
+        let (name, address) = (&output.name, placed.load_address);
+        // ALIGN_WITH_INPUT says that the author has thought about the image's alignment.
+        let is_aligned = placed.alignment() >= COPY_WORD && placed.address.is_multiple_of(COPY_WORD);
+        if !is_aligned || address.is_multiple_of(COPY_WORD) || output.syntax.aligns_with_input {
+            return None;
+        }
+        let (place, fix) = match &output.syntax.load_address {
+            Some(written) => (&written.place, format!("AT(ALIGN({}, {COPY_WORD}))", written.place.on_one_line())),
+            None => (&output.syntax.name.place, format!("{name} : ALIGN({COPY_WORD})")),
+        };
+        let message = format!("`{name}` is stored at {address:#x}, which is not a multiple of {COPY_WORD}");
+        let label = format!("its contents are aligned to {}; copying them by words may fault", placed.alignment());
+        Some(Diagnostic::warning(message).at(place.clone(), label).note(format!("write `{fix}`")))
+    };
+    // The images behind the first are usually misaligned because it is.
+    copied(layout).filter_map(finding).take(1).collect()
+}
+
+pub fn overflow(layout: &Layout, _: &Link<'_>) -> Findings {
+    let finding = |(_, output, placed): Section<'_>| {
+        let (start, last) = (placed.load_address, placed.load_address.saturating_add(placed.size - 1));
+        // An image that starts just where a full region ends has overflowed it too.
+        let region = region_at(layout, start, None).or_else(|| region_at(layout, start.checked_sub(1)?, None))?;
+        let mut ranges = layout.program.regions.ids().filter_map(|id| bounds(layout, id));
+        if output.load_region.is_some() || ranges.any(|range| range.contains(&start) && range.contains(&last)) {
+            return None;
+        }
+        let over = units::bytes(last.saturating_sub(bounds(layout, region)?.end).saturating_add(1));
+        let (name, region) = (&output.name, &layout.program.regions[region].name);
+        let place = output.syntax.load_address.as_ref().map_or(&output.syntax.name.place, |written| &written.place);
+        let warning = Diagnostic::warning(format!("the load image of `{name}` ends {over} past region `{region}`"))
+            .at(place.clone(), format!("{} at {start:#x}", units::size(placed.size)));
+        Some(warning.note(format!("`AT> {region}` counts the image against the region; `AT(...)` does not")))
+    };
+    copied(layout).filter_map(finding).collect()
+}
+
+pub fn loaded_in_ram(layout: &Layout, _: &Link<'_>) -> Findings {
+    let region_of = |placed: &Placed| region_at(layout, placed.address, placed.region);
+    let is_writable = |region| {
+        let attributes = &layout.program.regions[region].syntax.as_ref()?.attributes;
+        (!attributes.is_empty()).then(|| attributes.split('!').step_by(2).any(|part| part.contains('w')))
+    };
+    // The image belongs where copied sections are stored, or else where code runs that cannot be written to.
+    let code = stored(layout).find(|(_, _, placed)| placed.traits.contains(Traits::CODE));
+    let in_rom = code.filter(|(_, _, placed)| region_of(placed).and_then(is_writable) == Some(false));
+    let Some((_, _, sample)) = copied(layout).next().or(in_rom) else { return Vec::new() };
+    let Some(flash) = region_at(layout, sample.load_address, None) else { return Vec::new() };
+    let rams: hashbrown::HashSet<_> = copied(layout).filter_map(|(_, _, placed)| region_of(placed)).collect();
+    let finding = |(_, output, placed): Section<'_>| {
+        let region = region_of(placed).filter(|&region| region != flash && placed.load_address == placed.address)?;
+        let holds_variables = !placed.traits.contains(Traits::READ_ONLY) && is_writable(region) == Some(true);
+        if !(rams.contains(&region) || (rams.is_empty() && holds_variables)) {
+            return None;
+        }
+        let span = units::size(placed.address.abs_diff(sample.load_address));
+        let (name, [ram, flash]) = (&output.name, [region, flash].map(|id| &layout.program.regions[id].name));
+        let warning =
+            Diagnostic::warning(format!("`{name}` is stored in `{ram}`, {span} away from the image in `{flash}`"))
+                .at(output.syntax.name.place.clone(), "a raw image spans that gap, and a reset does not restore this");
+        Some(warning.note(format!("add `AT> {flash}` and copy it at start-up, or `(NOLOAD)` if it needs no values")))
+    };
+    stored(layout).filter_map(finding).collect()
+}
+
+pub fn stored_zeros(layout: &Layout, link: &Link<'_>) -> Findings {
+    let finding = |(id, output, _): Section<'_>| {
+        let zeros = || layout.inputs_of(id).filter(|&member| link.sections[member].kind == elf::SHT_NOBITS);
+        let size = zeros().map(|member| link.sections[member].size).fold(0, u64::saturating_add);
+        let largest = zeros().max_by_key(|&member| link.sections[member].size).filter(|_| size >= NOTABLE_ZEROS)?;
+        let warning =
+            Diagnostic::warning(format!("the load image of `{}` stores {} of zeros", output.name, units::size(size)))
+                .at(output.syntax.name.place.clone(), format!("the largest part is {}", link.describe(largest)));
+        Some(warning.note("zeroed variables take no room in an output section that holds nothing else"))
+    };
+    copied(layout).filter_map(finding).collect()
+}
+
+pub fn noload_drops_data(layout: &Layout, link: &Link<'_>) -> Findings {
+    let finding = |(id, output): (OutputId, &Output)| {
+        let dropped = link.describe_all(layout.inputs_of(id).filter(|&member| (link.has_values)(member)))?;
+        let warning = Diagnostic::warning(format!("the initial values of {dropped} are not in the image"))
+            .at(output.syntax.name.place.clone(), format!("`{}` is NOLOAD", output.name));
+        Some(warning.note("remove the initialiser, or place the section where it is loaded"))
+    };
+    let outputs = layout.program.outputs.entries();
+    outputs.filter(|(_, output)| output.syntax.kind == SectionKind::NoLoad).filter_map(finding).collect()
+}

@@ -1,0 +1,169 @@
+//! Likely mistakes in a script or a link. `docs/lints.md` has an entry for each.
+//!
+//! In a link, a lint speaks only if the mistake had an effect on that link. Without objects, it goes by the text alone.
+
+mod check;
+mod counter;
+mod images;
+mod patterns;
+mod regions;
+mod start_up;
+
+use bstr::ByteSlice;
+use tsugi_base::diagnostics::Severity;
+use tsugi_base::{Diagnostic, Diagnostics, IdVec};
+use tsugi_layout::{FileId, InputFile, InputSection, Layout, Match, Matcher, ObjectSymbol, Objects, SectionId};
+
+pub use check::check;
+pub use start_up::{HiddenHandler, is_handler};
+
+/// The name of the built-in script's source. Nobody can act on a finding in it.
+pub const DEFAULT_SCRIPT: &str = "the default script";
+
+/// What a link knows beyond its layout.
+pub struct Link<'l> {
+    pub files: &'l IdVec<FileId, InputFile<'static>>,
+    pub sections: &'l IdVec<SectionId, InputSection<'static>>,
+    pub matcher: &'l Matcher,
+    pub matches: &'l IdVec<SectionId, Match>,
+    /// What garbage collection left; `None` if there was none.
+    pub live: Option<&'l [bool]>,
+    pub objects: &'l dyn Objects,
+    /// Whether a section holds anything but zeros.
+    pub has_values: &'l dyn Fn(SectionId) -> bool,
+    pub hidden_handlers: &'l [HiddenHandler],
+}
+
+impl Link<'_> {
+    /// "`.text.f` of a.o"
+    fn describe(&self, id: SectionId) -> String {
+        format!("`{}` of {}", self.sections[id].name.as_bstr(), self.files[self.sections[id].file])
+    }
+
+    /// Names the first of some sections and counts the rest. `None` if there are none.
+    fn describe_all(&self, mut ids: impl Iterator<Item = SectionId>) -> Option<String> {
+        let first = self.describe(ids.next()?);
+        Some(match ids.count() {
+            0 => first,
+            more => format!("{first} (and {more} more)"),
+        })
+    }
+
+    /// Whether an object uses a symbol that only the script defines.
+    fn uses(&self, symbol: &str) -> bool {
+        self.objects.symbol(symbol) == ObjectSymbol::Wanted
+    }
+}
+
+type Findings = Vec<Diagnostic>;
+
+enum Finder {
+    /// Needs no objects, but uses them if they are there.
+    Script(fn(&Layout, Option<&Link<'_>>) -> Findings),
+    Link(fn(&Layout, &Link<'_>) -> Findings),
+    /// A warning that GNU ld gives too. The pass that meets it reports it.
+    Pass,
+}
+
+struct Lint {
+    /// Build files hold these names, so none is ever changed or removed.
+    name: &'static str,
+    is_default: bool,
+    finder: Finder,
+}
+
+const fn on(name: &'static str, finder: Finder) -> Lint {
+    Lint { name, is_default: true, finder }
+}
+
+const fn off(name: &'static str, finder: Finder) -> Lint {
+    Lint { name, is_default: false, finder }
+}
+
+const LINTS: &[Lint] = &[
+    on("exclude-file-scope", Finder::Script(patterns::exclude_file_scope)),
+    on("shadowed-pattern", Finder::Script(patterns::shadowed)),
+    on("archive-without-colon", Finder::Link(patterns::archive_without_colon)),
+    off("unmatched-file-pattern", Finder::Link(patterns::unmatched_files)),
+    on("ignored-dot-move", Finder::Script(counter::ignored_move)),
+    on("align-as-address", Finder::Script(counter::align_as_address)),
+    on("section-relative-number", Finder::Script(counter::section_relative_number)),
+    on("octal-number", Finder::Script(counter::octal_number)),
+    off("overlapping-regions", Finder::Script(regions::overlapping)),
+    on("undeclared-region", Finder::Pass),
+    on("misaligned-load-address", Finder::Link(images::misaligned)),
+    on("load-image-overflow", Finder::Link(images::overflow)),
+    on("loaded-in-ram", Finder::Link(images::loaded_in_ram)),
+    on("stored-zeros", Finder::Link(images::stored_zeros)),
+    on("noload-drops-data", Finder::Link(images::noload_drops_data)),
+    on("orphan-outside-bounds", Finder::Link(start_up::orphan_outside_bounds)),
+    on("unallocated-code", Finder::Link(start_up::unallocated_code)),
+    on("collected-table", Finder::Link(start_up::collected_table)),
+    on("weak-hides-handler", Finder::Link(start_up::weak_hides_handler)),
+    on("undefined-entry", Finder::Pass),
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Level {
+    Off,
+    Warn,
+    Deny,
+}
+
+/// What `--lint`, `--no-lint` and `--deny` ask for.
+#[derive(Default)]
+pub struct Selection([Option<Level>; LINTS.len()]);
+
+impl Selection {
+    /// `names` is a list with commas, in which `all` is every lint.
+    pub fn set(&mut self, names: &str, level: Level) -> Result<(), String> {
+        for name in names.split(',').map(str::trim) {
+            match LINTS.iter().position(|lint| lint.name == name) {
+                Some(index) => self.0[index] = Some(level),
+                None if name == "all" => self.0.fill(Some(level)),
+                None => {
+                    let known: Vec<&str> = LINTS.iter().map(|lint| lint.name).collect();
+                    return Err(format!("`{name}` is not a lint; there are {}", known.join(", ")));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn levels(&self) -> impl Iterator<Item = (&'static Lint, Level)> {
+        let usual = |lint: &Lint| if lint.is_default { Level::Warn } else { Level::Off };
+        LINTS.iter().zip(self.0).map(move |(lint, level)| (lint, level.unwrap_or(usual(lint))))
+    }
+}
+
+/// Reports what the selected lints find, and applies the selection to the warnings that passes have given.
+pub fn run(selection: &Selection, layout: &Layout, link: Option<&Link<'_>>, diagnostics: &Diagnostics) {
+    for (lint, _) in selection.levels().filter(|&(_, level)| level != Level::Off) {
+        let mut findings = match (&lint.finder, link) {
+            (Finder::Script(find), _) => find(layout, link),
+            (Finder::Link(find), Some(link)) => find(layout, link),
+            _ => continue,
+        };
+        findings.retain(|finding| finding.labels.first().is_none_or(|(place, _)| place.source.name != DEFAULT_SCRIPT));
+        let advise = |finding: Diagnostic| Diagnostic { severity: Severity::Advice, ..finding.of_lint(lint.name) };
+        diagnostics.report_all(findings.into_iter().map(advise));
+    }
+    diagnostics.revise(|diagnostic| {
+        let level = selection.levels().find(|(lint, _)| Some(lint.name) == diagnostic.lint).map(|(_, level)| level);
+        if level == Some(Level::Deny) {
+            diagnostic.severity = Severity::Error;
+        }
+        level != Some(Level::Off)
+    });
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_lint_has_an_entry_in_the_manual() {
+        let manual = include_str!("../../../../docs/lints.md");
+        for lint in super::LINTS {
+            assert!(manual.contains(&format!("\n### {}\n", lint.name)), "{} has no entry", lint.name);
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! Input section rules that do not take what they seem to.
+
+use bstr::ByteSlice;
+use hashbrown::{HashMap, HashSet};
+use tsugi_base::Diagnostic;
+use tsugi_layout::{InputFile, Layout, RuleId, SectionId, excludes, selects};
+use tsugi_script::glob::Glob;
+use tsugi_script::{FilePattern, InputRule, SectionPattern};
+
+use super::{Findings, Link};
+
+fn written_rules(layout: &Layout) -> impl Iterator<Item = (RuleId, &InputRule)> {
+    layout.program.rules.entries().filter_map(|(id, rule)| Some((id, rule.syntax.as_ref()?)))
+}
+
+fn takes_every_file(rule: &InputRule) -> bool {
+    matches!(&rule.file, FilePattern::Name(name) if name.text() == "*")
+}
+
+fn spell(pattern: &FilePattern) -> String {
+    let text = |glob: &Option<Glob>| glob.as_ref().map_or("", Glob::text).to_owned();
+    match pattern {
+        FilePattern::Name(name) => name.text().to_owned(),
+        FilePattern::Member { archive, member } => format!("{}:{}", text(archive), text(member)),
+    }
+}
+
+pub fn exclude_file_scope(layout: &Layout, link: Option<&Link<'_>>) -> Findings {
+    let finding = |(id, rule): (RuleId, &InputRule)| {
+        let first = rule.sections.iter().position(|pattern| !pattern.excluded_files.is_empty())?;
+        let covered = &rule.sections[first];
+        let bare = || rule.sections[first..].iter().filter(|pattern| pattern.excluded_files.is_empty());
+        let mut uncovered = bare().next()?;
+        let mut message = format!("EXCLUDE_FILE covers only `{}`", covered.name.text());
+        if let Some(link) = link {
+            let taker = |member: SectionId| {
+                let section = &link.sections[member];
+                let is_excluded = section.size != 0 && excludes(&covered.excluded_files, link.files[section.file]);
+                is_excluded.then(|| bare().find(|pattern| pattern.name.matches(section.name)))?
+            };
+            let leaked = || layout.inputs_placed_by(id).filter(|&member| taker(member).is_some());
+            uncovered = taker(leaked().next()?)?;
+            let output = &layout.program.outputs[layout.program.rules[id].output].name;
+            message += &format!(", so {} is in `{output}`", link.describe_all(leaked())?);
+        }
+        let files: Vec<String> = covered.excluded_files.iter().map(spell).collect();
+        let fix = format!("EXCLUDE_FILE({}) {}(...)", files.join(" "), spell(&rule.file));
+        let warning = Diagnostic::warning(message).at(uncovered.place.clone(), "this takes the excluded files too");
+        Some(warning.note(format!("ahead of the file pattern it covers the whole list: `{fix}`")))
+    };
+    written_rules(layout).filter_map(finding).collect()
+}
+
+/// The earliest patterns that take a name, or every name with some prefix, from every file.
+#[derive(Default)]
+struct Takers<'p> {
+    /// The key's flag says that it is a prefix.
+    first: HashMap<(&'p [u8], bool), (RuleId, &'p SectionPattern)>,
+    prefix_lengths: Vec<usize>,
+}
+
+impl<'p> Takers<'p> {
+    fn add(&mut self, rule: RuleId, pattern: &'p SectionPattern) {
+        let prefix = pattern.name.prefix();
+        let is_prefix = &pattern.name.text()[prefix.len()..] == "*";
+        if is_prefix || pattern.name.is_literal() {
+            self.first.entry((prefix, is_prefix)).or_insert((rule, pattern));
+        }
+        if is_prefix && !self.prefix_lengths.contains(&prefix.len()) {
+            self.prefix_lengths.push(prefix.len());
+        }
+    }
+
+    fn covering(&self, name: &'p Glob) -> Option<(RuleId, &'p SectionPattern)> {
+        let prefixes = self.prefix_lengths.iter().filter_map(|&length| Some((name.prefix().get(..length)?, true)));
+        let keys = prefixes.chain(name.is_literal().then_some((name.prefix(), false)));
+        keys.filter_map(|key| self.first.get(&key).copied()).min_by_key(|&(rule, _)| rule)
+    }
+}
+
+pub fn shadowed(layout: &Layout, link: Option<&Link<'_>>) -> Findings {
+    let (mut findings, mut takers) = (Vec::new(), Takers::default());
+    // A section that spills goes on to its later matches.
+    if layout.state.settings.spills_between_regions {
+        return findings;
+    }
+    let output_of = |rule: RuleId| &layout.program.outputs[layout.program.rules[rule].output];
+    for (id, rule) in written_rules(layout) {
+        let output = output_of(id);
+        let finding = |pattern| {
+            let pattern: &SectionPattern = pattern;
+            let (earlier, taker) = takers.covering(&pattern.name)?;
+            let winner = &output_of(earlier).name;
+            // A plain repeat is a fallback. A narrower pattern shows that its author wanted something else.
+            if *winner == output.name || (taker.name == pattern.name && takes_every_file(rule)) {
+                return None;
+            }
+            let taken = match link {
+                Some(link) => link.describe_all(layout.inputs_placed_by(earlier).filter(|&member| {
+                    let (section, file) = (&link.sections[member], link.files[link.sections[member].file]);
+                    section.size != 0
+                        && selects(&rule.file, file)
+                        && pattern.name.matches(section.name)
+                        && !excludes(&rule.excluded_files, file)
+                        && !excludes(&pattern.excluded_files, file)
+                }))?,
+                None => format!("whatever matches `{}`", pattern.name.text()),
+            };
+            let warning = Diagnostic::warning(format!("{taken} goes to `{winner}`, not to `{}`", output.name))
+                .at(pattern.place.clone(), "this gets nothing")
+                .at(taker.place.clone(), "because this comes first");
+            Some(warning.note("the first match wins: move the narrow rule up, or make the wide one narrower"))
+        };
+        findings.extend(rule.sections.iter().find_map(finding));
+        let is_unconditional = rule.excluded_files.is_empty() && rule.flags.is_empty();
+        if takes_every_file(rule) && is_unconditional && output.syntax.constraint.is_none() {
+            let plain = rule.sections.iter().filter(|pattern| pattern.excluded_files.is_empty());
+            plain.for_each(|pattern| takers.add(id, pattern));
+        }
+    }
+    findings
+}
+
+/// The first rule with each file pattern that passes `is_candidate` and selects no linked file.
+fn unmatched<'l>(
+    layout: &'l Layout,
+    link: &Link<'_>,
+    is_candidate: impl Fn(&FilePattern) -> bool,
+) -> impl Iterator<Item = &'l InputRule> {
+    let mut seen = HashSet::new();
+    written_rules(layout).map(|(_, rule)| rule).filter(move |rule| {
+        is_candidate(&rule.file) && seen.insert(&rule.file) && !link.files.iter().any(|&file| selects(&rule.file, file))
+    })
+}
+
+fn names_archive(pattern: &FilePattern) -> bool {
+    matches!(pattern, FilePattern::Name(name) if name.text().ends_with(".a") && !name.is_literal())
+}
+
+pub fn archive_without_colon(layout: &Layout, link: &Link<'_>) -> Findings {
+    let finding = |rule: &InputRule| {
+        let mut archives = link.files.iter().filter_map(|file| file.archive);
+        let archive = archives.find(|&name| selects(&rule.file, InputFile { name, archive: None }))?.as_bstr();
+        let pattern = spell(&rule.file);
+        let warning = Diagnostic::warning(format!("`{pattern}` takes nothing from {archive}"))
+            .at(rule.place.clone(), "a file pattern is matched against the members' own names");
+        Some(warning.note(format!("`{pattern}:*(...)` takes an archive's members")))
+    };
+    unmatched(layout, link, names_archive).filter_map(finding).collect()
+}
+
+pub fn unmatched_files(layout: &Layout, link: &Link<'_>) -> Findings {
+    let finding = |rule: &InputRule| {
+        Diagnostic::warning(format!("no linked file matches `{}`", spell(&rule.file)))
+            .at(rule.place.clone(), "")
+            .note("a pattern must match the whole path as the command line gives it; `--trace` lists the paths")
+    };
+    unmatched(layout, link, |_| true).map(finding).collect()
+}

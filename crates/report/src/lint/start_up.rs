@@ -1,0 +1,149 @@
+//! What start-up code and the CPU count on, and will not find.
+
+use bstr::ByteSlice;
+use hashbrown::HashSet;
+use object::elf;
+use tsugi_base::{Diagnostic, Id, IdVec};
+use tsugi_layout::{FileId, InputFile, Layout, OutputId, RuleId, SectionId, Traits};
+use tsugi_script::SectionKind;
+
+use super::images::copied;
+use super::{DEFAULT_SCRIPT, Findings, Link};
+
+/// A weak definition that won, although an archive member that was never linked has a strong one.
+pub struct HiddenHandler {
+    pub name: &'static [u8],
+    pub weak: FileId,
+    pub strong: InputFile<'static>,
+}
+
+/// Whether a name follows a convention for interrupt handlers and callbacks.
+pub fn is_handler(name: &[u8]) -> bool {
+    let suffixes = ["Handler", "_handler", "Callback", "_isr", "_ISR", "_irq", "_IRQ"];
+    suffixes.iter().any(|suffix| name.ends_with_str(suffix)) && !name.starts_with(b"_") || name.starts_with(b"isr_")
+}
+
+fn is_vector_table(name: &[u8]) -> bool {
+    // Beyond the first part of a section's name comes that of a function or variable.
+    let first = name.split_str(".").find(|part| !part.is_empty()).unwrap_or_default().to_ascii_lowercase();
+    first.contains_str("vector") || first == b"intvec" || first == b"interrupts"
+}
+
+fn is_table(name: &[u8]) -> bool {
+    [".init_array", ".preinit_array", ".ctors"].iter().any(|array| name.starts_with_str(array)) || is_vector_table(name)
+}
+
+/// The two names of a pair share a start, as `__bss_start` and `__bss_end` do, or an end, as `_sbss` and `_ebss` do.
+fn likeness(one: &str, other: &str) -> usize {
+    let is_same = |(one, other): &(u8, u8)| one == other;
+    one.bytes().zip(other.bytes()).take_while(is_same).count()
+        + one.bytes().rev().zip(other.bytes().rev()).take_while(is_same).count()
+}
+
+pub fn orphan_outside_bounds(layout: &Layout, link: &Link<'_>) -> Findings {
+    let (outputs, placed) = (&layout.program.outputs, &layout.state.outputs);
+    let mut marks: Vec<_> = layout.state.script_symbols().filter(|(name, _)| link.uses(name)).collect();
+    marks.sort_by_key(|(_, symbol)| symbol.assignment);
+    let starts_from_rom = copied(layout).next().is_some();
+    let finding = |(id, neighbour): (OutputId, OutputId)| {
+        let (orphan, host, name) = (&placed[id], &placed[neighbour], &outputs[id].name);
+        let is_loaded = orphan.traits.contains(Traits::LOADED);
+        let consequence = if is_loaded != host.traits.contains(Traits::LOADED) || name.contains_str("noinit") {
+            return None;
+        } else if is_loaded && host.load_address != host.address {
+            "copies"
+        } else if !is_loaded && starts_from_rom && outputs[neighbour].name.contains_str("bss") {
+            "clears"
+        } else if name.starts_with(&outputs[neighbour].name) && is_table(name) {
+            "walks"
+        } else {
+            return None;
+        };
+        let value = |symbol| layout.state.value_of(symbol);
+        let own = || marks.iter().filter(|(_, symbol)| symbol.output().is_none_or(|output| output == neighbour));
+        let starts = own().filter(|(_, symbol)| value(symbol) == host.address);
+        let ends = || own().filter(|(_, symbol)| (host.end()..=orphan.address).contains(&value(symbol)));
+        let pairs = starts.flat_map(|start| ends().filter(move |end| end.0 != start.0).map(move |end| (start.0, end)));
+        let (start, (end, symbol)) = pairs.max_by_key(|(start, (end, _))| likeness(start, end))?;
+        let place = layout.program.assignments[symbol.assignment?].target.place.clone();
+        let warning = Diagnostic::warning(format!("orphan section `{name}` lies just outside `{start}`..`{end}`")).at(
+            place,
+            format!("code that {consequence} up to here misses {}", link.describe_all(layout.inputs_of(id))?),
+        );
+        Some(warning.note(format!("add `*({name})` to `{}`, or give it a section of its own", outputs[neighbour].name)))
+    };
+    let mut neighbour = None;
+    let occupying = layout.present_outputs().filter(|&id| placed[id].traits.occupies_memory());
+    let orphans = occupying.filter_map(|id| {
+        if !outputs[id].is_orphan {
+            neighbour = Some(id);
+        }
+        Some((id, neighbour?)).filter(|_| outputs[id].is_orphan && placed[id].size != 0)
+    });
+    orphans.filter_map(finding).collect()
+}
+
+pub fn unallocated_code(layout: &Layout, link: &Link<'_>) -> Findings {
+    let finding = |id: OutputId| {
+        let (output, traits) = (&layout.program.outputs[id], layout.state.outputs[id].traits);
+        if traits.intersects(Traits::ALLOCATED | Traits::DEBUG) || output.syntax.kind == SectionKind::NotAllocated {
+            return None;
+        }
+        let lost = link.describe_all(layout.inputs_of(id).filter(|&member| {
+            let section = &link.sections[member];
+            section.size != 0 && (section.has(elf::SHF_EXECINSTR) || is_vector_table(section.name))
+        }))?;
+        let warning = Diagnostic::warning(format!("{lost} is not allocated, so it is not in the image"))
+            .note("give the section its flags where it is defined: `.section NAME, \"a\"`, or `\"ax\"` for code");
+        Some(if output.is_orphan { warning } else { warning.at(output.syntax.name.place.clone(), "") })
+    };
+    layout.present_outputs().filter_map(finding).collect()
+}
+
+pub fn collected_table(layout: &Layout, link: &Link<'_>) -> Findings {
+    let program = &layout.program;
+    let has_script =
+        program.outputs.iter().any(|each| !each.is_orphan && each.syntax.name.place.source.name != DEFAULT_SCRIPT);
+    let Some(live) = link.live.filter(|_| has_script) else { return Vec::new() };
+    // Going by the rules first spares a look at every collected section's name.
+    let takes_tables: IdVec<RuleId, bool> = (program.rules.iter())
+        .map(|rule| {
+            let mut patterns = rule.syntax.iter().flat_map(|syntax| &syntax.sections);
+            !program.outputs[rule.output].discards() && patterns.any(|pattern| is_table(pattern.name.text().as_bytes()))
+        })
+        .collect();
+    let rule_of = |id: SectionId| link.matcher.rule_of(link.matches[id]);
+    let tables = (0..live.len()).map(SectionId::new).filter(|&id| {
+        rule_of(id).is_none_or(|rule| takes_tables[rule])
+            && link.sections[id].size != 0
+            && is_table(link.sections[id].name)
+    });
+    let (kept, collected): (Vec<_>, Vec<_>) = tables.partition(|id| live[id.index()]);
+    // Where one vector table stays, the others are alternatives or unused handlers.
+    let has_vectors = kept.iter().any(|&id| is_vector_table(link.sections[id].name));
+    let mut seen = HashSet::new();
+    let finding = |id: SectionId| {
+        let name = link.sections[id].name;
+        if (has_vectors && is_vector_table(name)) || !seen.insert(rule_of(id)) {
+            return None;
+        }
+        let warning = Diagnostic::warning(format!("--gc-sections removed {}", link.describe(id)));
+        Some(match rule_of(id).and_then(|rule| program.rules[rule].syntax.as_ref()) {
+            Some(rule) => warning
+                .at(rule.place.clone(), "nothing refers to such a table")
+                .note(format!("write `KEEP({})`", rule.place.on_one_line())),
+            None => warning.note(format!("no rule takes it; add `KEEP(*({}))`", name.as_bstr())),
+        })
+    };
+    collected.into_iter().filter_map(finding).collect()
+}
+
+pub fn weak_hides_handler(_: &Layout, link: &Link<'_>) -> Findings {
+    let finding = |HiddenHandler { name, weak, strong }: &HiddenHandler| {
+        let (name, weak) = (name.as_bstr(), link.files[*weak]);
+        Diagnostic::warning(format!("the weak `{name}` of {weak} is used, not the one in {strong}")).note(
+            "a weak definition pulls no member out of an archive; link that object itself, or use --whole-archive",
+        )
+    };
+    link.hidden_handlers.iter().map(finding).collect()
+}

@@ -1,0 +1,116 @@
+//! The part of a report that comes from the layout alone: regions, output sections, rules, and their reasons.
+
+use hashbrown::HashMap;
+use tsugi_base::IdVec;
+use tsugi_base::diagnostics::{Place, Source};
+use tsugi_layout::{AssignmentId, Layout, OutputId, RegionId, RuleId, Traits};
+
+use crate::placement::{Cause, Start, declared_region, region_at, starts};
+use crate::record::{Address, FORMAT, Line, Region, Report, Section, VERSION};
+
+/// A report without files, inputs and symbols, and the indexes that those need.
+pub struct Outline<'l> {
+    pub report: Report,
+    pub sections: IdVec<OutputId, Option<usize>>,
+    pub rules: IdVec<RuleId, Option<usize>>,
+    layout: &'l Layout,
+    /// The offsets of each script's line breaks.
+    breaks: HashMap<*const Source, Vec<usize>>,
+}
+
+impl<'l> Outline<'l> {
+    pub fn new(layout: &'l Layout) -> Self {
+        let linker = concat!("tsugi ", env!("CARGO_PKG_VERSION")).into();
+        let report = Report { format: FORMAT.into(), version: VERSION, linker, ..Report::default() };
+        let sections = IdVec::filled(None, layout.program.outputs.len());
+        let mut outline = Self { report, sections, rules: IdVec::default(), layout, breaks: HashMap::new() };
+        let mut regions: IdVec<RegionId, Option<usize>> = IdVec::default();
+        for (region, used) in layout.program.regions.iter().zip(layout.state.regions.iter()) {
+            let (name, origin, length) = (region.name.clone(), Address(used.origin), used.length);
+            regions.push(
+                region.syntax.as_ref().map(|_| push(&mut outline.report.regions, Region { name, origin, length })),
+            );
+        }
+        for rule in layout.program.rules.iter() {
+            let line = rule.syntax.as_ref().map(|syntax| outline.line(&syntax.place));
+            outline.rules.push(line.map(|line| push(&mut outline.report.rules, line)));
+        }
+        let starts = starts(layout);
+        for id in layout.present_outputs().filter(|&id| layout.state.outputs[id].traits.contains(Traits::ALLOCATED)) {
+            let section = outline.section(id, starts[id], &regions);
+            outline.sections[id] = Some(push(&mut outline.report.sections, section));
+        }
+        outline
+    }
+
+    fn line(&mut self, place: &Place) -> Line {
+        let source = &*place.source;
+        let breaks =
+            self.breaks.entry(source).or_insert_with(|| source.text.match_indices('\n').map(|(at, _)| at).collect());
+        let line = 1 + breaks.partition_point(|&at| at < place.range.start);
+        Line { file: source.name.clone(), line, text: place.on_one_line() }
+    }
+
+    pub fn assignment(&mut self, id: AssignmentId) -> Line {
+        let assignment = &self.layout.program.assignments[id];
+        let text = format!("{} = {}", assignment.target.text, assignment.value.place.on_one_line());
+        Line { text, ..self.line(&assignment.target.place) }
+    }
+
+    fn section(&mut self, id: OutputId, start: Start, regions: &IdVec<RegionId, Option<usize>>) -> Section {
+        let layout = self.layout;
+        let (output, placed) = (&layout.program.outputs[id], &layout.state.outputs[id]);
+        let stored = placed.traits.contains(Traits::LOADED);
+        let region = declared_region(layout, placed.region).or_else(|| region_at(layout, placed.address, None));
+        let is_copied = stored && placed.load_address != placed.address;
+        let load_region =
+            declared_region(layout, output.load_region).or_else(|| region_at(layout, placed.load_address, None));
+        let load_reason = is_copied.then(|| match (&output.syntax.load_address, output.load_region) {
+            (Some(written), _) => format!("given as {}", self.line(&written.place)),
+            (_, Some(region)) => format!("the next free address of region `{}`", layout.program.regions[region].name),
+            _ => "it keeps the distance between the addresses of the section before it".to_owned(),
+        });
+        Section {
+            name: output.name.to_string(),
+            address: Address(placed.address),
+            load_address: Address(placed.load_address),
+            size: placed.size,
+            alignment: placed.alignment(),
+            in_memory: placed.traits.occupies_memory(),
+            stored,
+            region: region.and_then(|id| regions[id]),
+            load_region: load_region.filter(|_| is_copied).and_then(|id| regions[id]),
+            statement: (!output.is_orphan).then(|| self.line(&output.syntax.name.place)),
+            address_reason: self.address_reason(id, start),
+            load_reason,
+        }
+    }
+
+    fn address_reason(&mut self, id: OutputId, start: Start) -> String {
+        let program = &self.layout.program;
+        let (output, placed) = (&program.outputs[id], &self.layout.state.outputs[id]);
+        if let Some(written) = &output.syntax.address {
+            return format!("given as {}", self.line(&written.place));
+        }
+        let mut reason = match (start.cause, declared_region(self.layout, placed.region)) {
+            (Cause::Origin, Some(region)) => format!("the origin of region `{}`", program.regions[region].name),
+            (Cause::Origin, None) => "the start of the address space".to_owned(),
+            (Cause::Section(before), _) => format!("the end of `{}`", program.outputs[before].name),
+            (Cause::LoadImage(before), _) => format!("the end of the load image of `{}`", program.outputs[before].name),
+            (Cause::Move(assignment), _) => format!("set by {}", self.assignment(assignment)),
+        };
+        if start.free != placed.address {
+            reason += &format!(" ({:#x}), rounded up to a multiple of {}", start.free, placed.alignment());
+        }
+        if let Some(anchor) = output.anchor {
+            reason +=
+                &format!("; as an orphan it goes after `{}`, the most similar section", program.outputs[anchor].name);
+        }
+        reason
+    }
+}
+
+fn push<T>(list: &mut Vec<T>, value: T) -> usize {
+    list.push(value);
+    list.len() - 1
+}

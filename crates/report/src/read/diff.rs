@@ -1,0 +1,184 @@
+//! `tsugi diff`: what changed between two links.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use hashbrown::HashSet;
+use tsugi_base::demangle::demangle;
+use tsugi_base::{Result, bail, units};
+
+use super::elf_file::{self, Contents};
+use super::keepers::{label, shortest_chains, sole_symbols};
+use super::{load, total};
+use crate::record::{Address, Report, Section, Symbol};
+
+pub struct Difference {
+    /// Empty if nothing differs.
+    pub text: String,
+    /// By how much each total has grown, for those that have.
+    pub growth: Vec<(String, u64)>,
+}
+
+/// Takes two reports or two ELF files. Each list has at most `top` lines.
+pub fn diff(old: &Path, new: &Path, top: usize) -> Result<Difference> {
+    let parse = |bytes: &[u8]| match bytes.starts_with(&object::elf::ELFMAG) {
+        true => elf_file::read(bytes).map(|(report, contents)| (report, Some(contents))),
+        false => Report::from_json(bytes).map(|report| (report, None)),
+    };
+    let ((old, old_contents), (new, new_contents)) = (load(old, parse)?, load(new, parse)?);
+    let contents = match (old_contents, new_contents) {
+        (Some(old_contents), Some(new_contents)) => contents((&old, &old_contents), (&new, &new_contents)),
+        (None, None) => Vec::new(),
+        _ => bail!("a report cannot be compared with an ELF file; give two of one kind"),
+    };
+    let totals = paired(totals(&old), totals(&new)).map(|(name, old, new)| (name, old.unwrap_or(0), new.unwrap_or(0)));
+    let totals: Vec<_> = totals.filter(|(_, old, new)| old != new).collect();
+    let (resized, moved) = symbols(&old, &new);
+    let lists = [
+        (
+            "Totals",
+            totals.iter().map(|(name, old, new)| format!("{} {name}: {old} -> {new}", change(*old, *new))).collect(),
+        ),
+        ("Sections", sections(&old, &new)),
+        ("Contents", contents),
+        ("Symbols", resized),
+        ("Newly linked", new_members(&old, &new)),
+        ("Moved", moved),
+    ];
+    let paragraph = |(title, lines): &(&str, Vec<String>)| {
+        let shown: String = lines.iter().take(top).map(|line| format!("  {line}\n")).collect();
+        let rest = if lines.len() > top { format!("  and {} more\n", lines.len() - top) } else { String::new() };
+        format!("{title}\n{shown}{rest}")
+    };
+    let paragraphs: Vec<String> = lists.iter().filter(|(_, lines)| !lines.is_empty()).map(paragraph).collect();
+    let growth = totals.into_iter().filter(|(_, old, new)| new > old).map(|(name, old, new)| (name, new - old));
+    Ok(Difference { text: paragraphs.join("\n"), growth: growth.collect() })
+}
+
+/// Every key of either map, with its value in each.
+fn paired<K: Ord + Clone, V>(
+    mut old: BTreeMap<K, V>,
+    mut new: BTreeMap<K, V>,
+) -> impl Iterator<Item = (K, Option<V>, Option<V>)> {
+    let keys: BTreeSet<K> = old.keys().chain(new.keys()).cloned().collect();
+    keys.into_iter().map(move |key| {
+        let (old, new) = (old.remove(&key), new.remove(&key));
+        (key, old, new)
+    })
+}
+
+fn change(old: u64, new: u64) -> String {
+    format!("{:>+8} ", i128::from(new) - i128::from(old))
+}
+
+fn totals(report: &Report) -> BTreeMap<String, u64> {
+    let sum = |counts: fn(&&Section) -> bool| total(report.sections.iter().filter(counts).map(|section| section.size));
+    if report.regions.is_empty() {
+        let (stored, in_memory) = (sum(|section| section.stored), sum(|section| section.in_memory));
+        return [("the stored image".into(), stored), ("memory in use".into(), in_memory)].into();
+    }
+    report.regions.iter().map(|region| format!("region `{}`", region.name)).zip(report.region_use()).collect()
+}
+
+/// The indexes of the sections that are not empty, by name and, among those of one name, by order.
+fn by_name(report: &Report) -> BTreeMap<(&str, usize), usize> {
+    let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
+    let sections = report.sections.iter().enumerate().filter(|(_, section)| section.size != 0);
+    sections
+        .map(|(index, section)| {
+            ((&*section.name, *counts.entry(&section.name).and_modify(|count| *count += 1).or_default()), index)
+        })
+        .collect()
+}
+
+fn sections(old: &Report, new: &Report) -> Vec<String> {
+    let line = |((name, _), before, after): ((&str, usize), Option<usize>, Option<usize>)| {
+        let (before, after) = (before.map(|index| &old.sections[index]), after.map(|index| &new.sections[index]));
+        let [old_size, new_size] = [before, after].map(|section| section.map_or(0, |section| section.size));
+        let mut notes = Vec::new();
+        match before.zip(after) {
+            None => notes.push(if after.is_some() { "new" } else { "gone" }.to_owned()),
+            Some((before, after)) => {
+                let image = |section: &Section| section.stored.then_some(section.load_address);
+                let spell = |image: Option<Address>| image.map_or("none".into(), |address| address.to_string());
+                let is_copied = [before, after].iter().any(|section| image(section) != Some(section.address));
+                notes.extend((old_size != new_size).then(|| format!("{old_size} -> {new_size}")));
+                notes.extend(
+                    (before.address != after.address)
+                        .then(|| format!("address {} -> {}", before.address, after.address)),
+                );
+                if is_copied && image(before) != image(after) {
+                    notes.push(format!("load address {} -> {}", spell(image(before)), spell(image(after))));
+                }
+            }
+        }
+        (!notes.is_empty()).then(|| format!("{} `{name}`: {}", change(old_size, new_size), notes.join(", ")))
+    };
+    paired(by_name(old), by_name(new)).filter_map(line).collect()
+}
+
+fn contents((old, before): (&Report, &Contents), (new, after): (&Report, &Contents)) -> Vec<String> {
+    let entry = (before.entry != after.entry).then(|| format!("entry point {} -> {}", before.entry, after.entry));
+    let sections = paired(by_name(old), by_name(new)).filter_map(|((name, _), old_index, new_index)| {
+        let pairs = before.bytes[old_index?].iter().zip(&after.bytes[new_index?]);
+        let mut offsets = pairs.enumerate().filter(|(_, (old, new))| old != new).map(|(offset, _)| offset as u64);
+        let first = Address(new.sections[new_index?].address.0.wrapping_add(offsets.next()?));
+        Some(format!("`{name}` differs in {}, first at {first}", units::bytes(1 + offsets.count() as u64)))
+    });
+    entry.into_iter().chain(sections).collect()
+}
+
+/// Local symbols of one name count as one.
+fn placed_symbols(report: &Report) -> BTreeMap<&str, Vec<&Symbol>> {
+    let mut symbols: BTreeMap<&str, Vec<&Symbol>> = BTreeMap::new();
+    for symbol in report.symbols.iter().filter(|symbol| symbol.address.is_some()) {
+        symbols.entry(&symbol.name).or_default().push(symbol);
+    }
+    symbols.values_mut().for_each(|namesakes| namesakes.sort_by_key(|symbol| symbol.address));
+    symbols
+}
+
+/// Those whose size changed, by how much it did, and those that only moved, by address.
+fn symbols(old: &Report, new: &Report) -> (Vec<String>, Vec<String>) {
+    let (keepers, sole) = (shortest_chains(new), sole_symbols(new));
+    let (mut resized, mut moved) = (Vec::new(), Vec::new());
+    for (name, before, after) in paired(placed_symbols(old), placed_symbols(new)) {
+        let (before, after) = (before.unwrap_or_default(), after.unwrap_or_default());
+        let [old_size, new_size] = [&before, &after].map(|symbols| total(symbols.iter().map(|symbol| symbol.size)));
+        let name = || demangle(name.as_bytes());
+        if old_size != new_size {
+            let keeper =
+                after.first().and_then(|symbol| keepers[symbol.input?].filter(|&keeper| Some(keeper) != symbol.input));
+            let note = match (before.is_empty(), after.is_empty(), keeper) {
+                (true, _, Some(keeper)) => format!("new, kept by {}", label(new, &sole, keeper)),
+                (true, _, None) => "new".to_owned(),
+                (_, true, _) => "gone".to_owned(),
+                _ => format!("{old_size} -> {new_size}"),
+            };
+            resized.push((
+                Reverse(old_size.abs_diff(new_size)),
+                format!("{} `{}`: {note}", change(old_size, new_size), name()),
+            ));
+        } else if let Some((from, to)) = before
+            .iter()
+            .zip(&after)
+            .filter_map(|(from, to)| from.address.zip(to.address))
+            .find(|(from, to)| from != to)
+        {
+            moved.push((to, format!("`{}`: {from} -> {to}", name())));
+        }
+    }
+    (in_order(resized), in_order(moved))
+}
+
+fn in_order<Key: Ord>(mut lines: Vec<(Key, String)>) -> Vec<String> {
+    lines.sort_unstable();
+    lines.into_iter().map(|(_, line)| line).collect()
+}
+
+fn new_members(old: &Report, new: &Report) -> Vec<String> {
+    let known: HashSet<String> = old.files.iter().map(ToString::to_string).collect();
+    let members = new.files.iter().filter(|file| file.archive.is_some() && !known.contains(&file.to_string()));
+    members.map(|file| format!("{file} {}", new.pull_of(file))).collect()
+}

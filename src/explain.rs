@@ -1,0 +1,122 @@
+//! The subcommands that explain scripts and links.
+
+use std::path::PathBuf;
+
+use bstr::{BString, ByteSlice};
+use clap::Parser;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use tsugi_base::{Diagnostic, Diagnostics, Error, Result, diagnostics, units};
+use tsugi_report::lint::{self, Level, Selection};
+use tsugi_report::read::{self, Grouping};
+
+pub const NAMES: [&str; 4] = ["check", "why", "size", "diff"];
+
+#[derive(Parser)]
+#[command(bin_name = "tsugi")]
+enum Command {
+    /// Runs the lints that need no objects; the exit status is 1 on a finding
+    Check {
+        /// The scripts of one link, in the order of their -T options
+        #[arg(required = true, value_name = "SCRIPT")]
+        scripts: Vec<PathBuf>,
+        /// Look for INCLUDE files here too
+        #[arg(short = 'L', value_name = "FOLDER")]
+        folders: Vec<PathBuf>,
+        /// Run only these lints
+        #[arg(long, value_name = "NAME")]
+        lint: Vec<String>,
+        /// Leave these lints out
+        #[arg(long, value_name = "NAME")]
+        no_lint: Vec<String>,
+        /// Report these lints as errors
+        #[arg(long, value_name = "NAME")]
+        deny: Vec<String>,
+        /// `text`, or `json` for one object on each line
+        #[arg(long, value_name = "FORMAT", default_value = "text")]
+        diagnostics_format: String,
+    },
+    /// Tells why something is where it is, or why it was dropped
+    Why {
+        /// What --report wrote
+        report: PathBuf,
+        /// A symbol, a section, a file, or an address that starts with 0x
+        #[arg(value_name = "NAME_OR_ADDRESS")]
+        query: String,
+    },
+    /// Tells how full each region is, and with what
+    Size {
+        /// What --report wrote
+        report: PathBuf,
+        /// What to add the sizes up by
+        #[arg(long, default_value = "section", value_parser = grouping_parser())]
+        by: Grouping,
+        /// How many rows to show
+        #[arg(long, value_name = "N", default_value_t = 40)]
+        top: usize,
+    },
+    /// Tells what grew, shrank and moved between two reports, or two ELF files from any linkers
+    Diff {
+        old: PathBuf,
+        new: PathBuf,
+        /// Exit with status 1 if any total grows by more than this, such as 512 or 4K
+        #[arg(long, value_name = "BYTES", value_parser = byte_count)]
+        max_growth: Option<u64>,
+        /// Exit with status 1 if anything differs
+        #[arg(long)]
+        exit_code: bool,
+        /// How many lines of each list to show
+        #[arg(long, value_name = "N", default_value_t = 20)]
+        top: usize,
+    },
+}
+
+fn grouping_parser() -> impl TypedValueParser<Value = Grouping> {
+    PossibleValuesParser::new(["section", "archive", "object", "symbol"]).map(|name| match name.as_str() {
+        "section" => Grouping::Section,
+        "archive" => Grouping::Archive,
+        "object" => Grouping::Object,
+        _ => Grouping::Symbol,
+    })
+}
+
+fn byte_count(text: &str) -> std::result::Result<u64, &'static str> {
+    let scaled = [(['K', 'k'], 1 << 10), (['M', 'm'], 1 << 20)]
+        .into_iter()
+        .find_map(|(unit, scale)| Some((text.strip_suffix(unit)?, scale)));
+    let (digits, scale) = scaled.unwrap_or((text, 1));
+    digits
+        .parse::<u64>()
+        .ok()
+        .and_then(|count| count.checked_mul(scale))
+        .ok_or("expected a decimal number, with K or M if you like")
+}
+
+/// `arguments` start with the subcommand's name.
+pub fn run(arguments: &[BString], diagnostics: &Diagnostics) -> Result<()> {
+    let arguments = arguments.iter().map(|argument| argument.to_os_str_lossy().into_owned());
+    match Command::parse_from(std::iter::once("tsugi".into()).chain(arguments)) {
+        Command::Check { scripts, folders, lint, no_lint, deny, diagnostics_format } => {
+            diagnostics::choose_format(&diagnostics_format).map_err(Error::new)?;
+            let rest = (vec!["all".to_owned()], if lint.is_empty() { Level::Warn } else { Level::Off });
+            let mut selection = Selection::default();
+            for (lists, level) in [rest, (lint, Level::Warn), (deny, Level::Deny), (no_lint, Level::Off)] {
+                lists.iter().try_for_each(|names| selection.set(names, level)).map_err(Error::new)?;
+            }
+            lint::check(&scripts, &folders, &selection, diagnostics)
+        }
+        Command::Why { report, query } => read::why(&report, &query).map(|text| diagnostics::print(&text)),
+        Command::Size { report, by, top } => read::size(&report, by, top).map(|text| diagnostics::print(&text)),
+        Command::Diff { old, new, max_growth, exit_code, top } => {
+            let read::Difference { text, growth } = read::diff(&old, &new, top)?;
+            diagnostics::print(if text.is_empty() { "No difference\n" } else { &text });
+            let excess = growth.iter().filter(|(_, growth)| max_growth.is_some_and(|limit| *growth > limit));
+            diagnostics.report_all(excess.map(|(name, growth)| {
+                Diagnostic::error(format!(
+                    "{name} has grown by {}, more than --max-growth allows",
+                    units::bytes(*growth)
+                ))
+            }));
+            if exit_code && !text.is_empty() { Err(Error::default()) } else { diagnostics.check() }
+        }
+    }
+}
