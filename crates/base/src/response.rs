@@ -1,14 +1,29 @@
 //! `@file` arguments.
 
+use std::borrow::Cow;
+
 use bstr::{BString, ByteSlice};
 
+use crate::options::Value;
 use crate::{Error, Result, bail};
 
 /// How many response files one command line may read. It bounds cycles too.
 const MAX_FILES: usize = 2000;
 
-/// Replaces each `@file` by the arguments in that file.
-pub fn expand(arguments: Vec<BString>) -> Result<Vec<BString>> {
+/// What a backslash means.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Quoting {
+    /// It takes the next byte literally.
+    Posix,
+    /// It is literal, except in a run that ends at a double quote. Single quotes are literal too.
+    Windows,
+    /// It escapes only blanks, quotes and itself. On Windows, GCC and rustc escape paths and build systems do not.
+    Either,
+}
+
+/// Replaces each `@file` by the arguments in that file, and takes out `--rsp-quoting`.
+pub fn expand(mut arguments: Vec<BString>) -> Result<Vec<BString>> {
+    let chosen = take_quoting(&mut arguments)?;
     let mut pending: Vec<BString> = arguments.into_iter().rev().collect();
     let mut expanded = Vec::with_capacity(pending.len());
     let mut files_read = 0;
@@ -23,30 +38,57 @@ pub fn expand(arguments: Vec<BString>) -> Result<Vec<BString>> {
         }
         let failed = |problem: &dyn std::fmt::Display| Error::new(format!("response file `{name}`: {problem}"));
         let contents = std::fs::read(name.to_path_lossy()).map_err(|error| failed(&error))?;
-        pending.extend(split(&contents).map_err(|problem| failed(&problem))?.into_iter().rev());
+        let text = decode(&contents).map_err(|problem| failed(&problem))?;
+        // Only Windows tools write UTF-16.
+        let usual = if cfg!(windows) || matches!(text, Cow::Owned(_)) { Quoting::Either } else { Quoting::Posix };
+        pending.extend(split(&text, chosen.unwrap_or(usual)).map_err(|problem| failed(&problem))?.into_iter().rev());
     }
     Ok(expanded)
 }
 
-/// Splits at white space. Quotes group, and a backslash takes the next byte literally.
-fn split(contents: &[u8]) -> std::result::Result<Vec<BString>, &'static str> {
-    if contents.contains(&0) {
-        return Err("it holds NUL bytes; if it is UTF-16, save it as UTF-8");
+fn take_quoting(arguments: &mut Vec<BString>) -> Result<Option<Quoting>> {
+    let mut chosen = None;
+    while let Some(at) = arguments.iter().position(|it| it == "--rsp-quoting" || it.starts_with(b"--rsp-quoting=")) {
+        let value = match arguments.remove(at).split_once_str("=") {
+            Some((_, value)) => value.into(),
+            None if at < arguments.len() => arguments.remove(at),
+            None => bail!("option `--rsp-quoting`: a value must follow"),
+        };
+        let choice = Value(value.as_bstr()).choice(&[("posix", Quoting::Posix), ("windows", Quoting::Windows)]);
+        chosen = Some(choice.map_err(|problem| Error::new(format!("option `--rsp-quoting`: {problem}")))?);
     }
-    let mut bytes = contents.strip_prefix("\u{feff}".as_bytes()).unwrap_or(contents).iter().copied();
+    Ok(chosen)
+}
+
+/// The bytes after any byte-order mark, converted if they are UTF-16.
+fn decode(contents: &[u8]) -> std::result::Result<Cow<'_, [u8]>, &'static str> {
+    let (unit, wide): (fn([u8; 2]) -> u16, _) = match contents {
+        [0xff, 0xfe, rest @ ..] => (u16::from_le_bytes, rest),
+        [0xfe, 0xff, rest @ ..] => (u16::from_be_bytes, rest),
+        _ if contents.contains(&0) => return Err("it holds NUL bytes; UTF-16 needs a byte-order mark"),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => return Ok(rest.into()),
+    };
+    let (pairs, rest) = wide.as_chunks();
+    let text = String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>()).ok();
+    text.filter(|_| rest.is_empty()).map(|text| text.into_bytes().into()).ok_or("it is not valid UTF-16")
+}
+
+/// Splits at white space. Quotes group.
+fn split(mut text: &[u8], quoting: Quoting) -> std::result::Result<Vec<BString>, &'static str> {
     let mut words = Vec::new();
     let mut word: Option<BString> = None;
     let mut open_quote = None;
-    while let Some(byte) = bytes.next() {
-        match (byte, open_quote) {
-            (b'\\', _) => word.get_or_insert_default().extend(bytes.next()),
-            (b'"' | b'\'', None) => {
+    while let [byte, rest @ ..] = text {
+        let before = std::mem::replace(&mut text, rest);
+        match (*byte, open_quote) {
+            (b'\\', _) => text = unescape(before, quoting, word.get_or_insert_default()),
+            (b'"' | b'\'', None) if *byte == b'"' || quoting != Quoting::Windows => {
                 word.get_or_insert_default();
-                open_quote = Some(byte);
+                open_quote = Some(*byte);
             }
-            (_, Some(quote)) if byte == quote => open_quote = None,
-            (_, None) if byte.is_ascii_whitespace() => words.extend(word.take()),
-            _ => word.get_or_insert_default().push(byte),
+            (byte, Some(quote)) if byte == quote => open_quote = None,
+            (byte, None) if byte.is_ascii_whitespace() => words.extend(word.take()),
+            (byte, _) => word.get_or_insert_default().push(byte),
         }
     }
     if open_quote.is_some() {
@@ -56,22 +98,55 @@ fn split(contents: &[u8]) -> std::result::Result<Vec<BString>, &'static str> {
     Ok(words)
 }
 
+/// Adds what the backslash at the start of `text` stands for, and returns the rest.
+fn unescape<'t>(text: &'t [u8], quoting: Quoting, word: &mut BString) -> &'t [u8] {
+    let (meaning, length) = match (quoting, text.get(1)) {
+        (Quoting::Posix, None) => (&text[..0], 1),
+        (Quoting::Posix, Some(_)) | (Quoting::Either, Some(b' ' | b'"' | b'\'' | b'\\')) => (&text[1..2], 2),
+        (Quoting::Either, _) => (&text[..1], 1),
+        (Quoting::Windows, _) => match text.iter().take_while(|&&byte| byte == b'\\').count() {
+            run if text.get(run) != Some(&b'"') => (&text[..run], run),
+            // Each pair stands for one, and an odd one out makes the quote literal.
+            run => (&text[run - run / 2..run + run % 2], run + run % 2),
+        },
+    };
+    word.extend_from_slice(meaning);
+    &text[length..]
+}
+
 #[cfg(test)]
 mod tests {
-    use super::split;
+    use super::{Quoting, decode, split};
 
     #[test]
     fn quotes_and_backslashes_keep_spaces() {
-        assert_eq!(split(br#"-o "a b" c\ d 'e"f' """#).unwrap(), ["-o", "a b", "c d", "e\"f", ""]);
+        assert_eq!(split(br#"-o "a b" c\ d 'e"f' """#, Quoting::Posix).unwrap(), ["-o", "a b", "c d", "e\"f", ""]);
     }
 
     #[test]
-    fn a_bom_and_crlf_change_nothing() {
-        assert_eq!(split(b"\xef\xbb\xbfa.o\r\n\tb.o\r\n").unwrap(), ["a.o", "b.o"]);
+    fn windows_keeps_backslashes_unless_a_quote_follows() {
+        let words = split(br#"\\host\a.o "C:\my libs\\" it's a\"b c\\\"d"#, Quoting::Windows).unwrap();
+        assert_eq!(words, [r"\\host\a.o", r"C:\my libs\", "it's", r#"a"b"#, r#"c\"d"#]);
+    }
+
+    #[test]
+    fn escaped_and_plain_paths_mean_the_same_by_default_on_windows() {
+        let words = split(br#"C:\\my\ libs\\a.o "C:\my libs\a.o""#, Quoting::Either).unwrap();
+        assert_eq!(words, [r"C:\my libs\a.o"; 2]);
+    }
+
+    #[test]
+    fn the_encoding_and_crlf_change_nothing() {
+        let text = "\u{feff}é.o\r\n\tb.o\r\n";
+        let wide = |bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
+        for contents in [text.into(), wide(u16::to_le_bytes), wide(u16::to_be_bytes)] {
+            assert_eq!(split(&decode(&contents).unwrap(), Quoting::Posix).unwrap(), ["é.o", "b.o"]);
+        }
+        assert_eq!(decode(b"\xff\xfea\0b"), Err("it is not valid UTF-16"));
     }
 
     #[test]
     fn an_open_quote_is_refused() {
-        assert_eq!(split(b"'a.o"), Err("a quote is never closed"));
+        assert_eq!(split(b"'a.o", Quoting::Posix), Err("a quote is never closed"));
     }
 }

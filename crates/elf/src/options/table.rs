@@ -115,6 +115,7 @@ const INPUTS: &[Spec<Options>] = &[
         add(&mut o.arguments, Argument::JustSymbols(v.path()))
     }),
     Spec::flag("no-warn-mismatch", "Link objects whose ABIs differ", |o| o.allows_mismatch = true),
+    Spec::ignored("rsp-quoting", Takes::Value, "`posix` or `windows`, for response files; no effect inside one"),
 ];
 
 const SYMBOLS: &[Spec<Options>] = &[
@@ -315,6 +316,10 @@ const LISTINGS: &[Spec<Options>] = &[
     Spec::value("diagnostics-format", "FORMAT", "`text`, or `json` for one object on each line", |_, v| {
         tsugi_base::diagnostics::choose_format(v.text()?)
     }),
+    Spec::optional("color-diagnostics", "WHEN", "always, never, or auto: on a terminal, without NO_COLOR", |_, v| {
+        tsugi_base::diagnostics::choose_colour(v)
+    }),
+    Spec::flag("no-color-diagnostics", "Never colour messages", |_| tsugi_base::diagnostics::forbid_colour()),
     Spec::flag("t trace", "List the files that are linked", |o| o.traces_files = true),
     Spec::value("y trace-symbol", "SYMBOL", "List the files that mention a symbol", |o, v| {
         add(&mut o.traced_symbols, v.string()?)
@@ -351,11 +356,7 @@ const IGNORED: &[Spec<Options>] = &[
         Takes::Nothing,
         "They tune warnings that are not given",
     ),
-    Spec::ignored(
-        "demangle no-demangle color-diagnostics no-color-diagnostics",
-        Takes::OptionalValue,
-        "Messages are demangled, and colour follows the terminal",
-    ),
+    Spec::ignored("demangle no-demangle", Takes::OptionalValue, "Messages are always demangled"),
     Spec::ignored(
         "no-keep-memory reduce-memory-overheads stats",
         Takes::Nothing,

@@ -39,9 +39,7 @@ const INPUTS: Specs = &[
     Spec::value("m", "EMULATION", "wasm32 or wasm64; by default, that of the first object", |o, v| {
         set(&mut o.is_64, Some(v.choice(&[("wasm32", false), ("wasm64", true)])?))
     }),
-    Spec::value("rsp-quoting", "STYLE", "Quoting in response files; only posix is supported", |_, v| {
-        v.choice(&[("posix", ())])
-    }),
+    Spec::ignored("rsp-quoting", Takes::Value, "`posix` or `windows`, for response files; no effect inside one"),
 ];
 
 const OUTPUT: Specs = &[
@@ -196,6 +194,10 @@ const REPORTS: Specs = &[
     Spec::value("diagnostics-format", "FORMAT", "`text`, or `json` for one object on each line", |_, v| {
         tsugi_base::diagnostics::choose_format(v.text()?)
     }),
+    Spec::optional("color-diagnostics", "WHEN", "always, never, or auto: on a terminal, without NO_COLOR", |_, v| {
+        tsugi_base::diagnostics::choose_colour(v)
+    }),
+    Spec::flag("no-color-diagnostics", "Never colour messages", |_| tsugi_base::diagnostics::forbid_colour()),
     Spec::flag("verbose", "Tell the files, passes, memory layout and sections of the link", |o| o.verbose = true),
     Spec::value("Map", "FILE", "Write a link map, to standard output for -", |o, v| set(&mut o.map, Some(v.path()))),
     Spec::flag("M print-map", "Print a link map", |o| o.map = Some("-".into())),
@@ -222,8 +224,6 @@ const IGNORED: Specs = &[
     Spec::ignored("start-group ( end-group )", Takes::Nothing, "Every archive is searched, wherever it stands"),
     Spec::ignored("as-needed no-as-needed", Takes::Nothing, "Every shared library that is named is recorded"),
     Spec::ignored("experimental-pic", Takes::Nothing, "-shared and -pie need no permission"),
-    Spec::ignored("color-diagnostics", Takes::OptionalValue, "Colour follows the terminal and NO_COLOR"),
-    Spec::ignored("no-color-diagnostics", Takes::Nothing, "Likewise"),
     Spec::ignored("error-limit", Takes::Value, "The first 50 errors are printed"),
     Spec::ignored(
         "lto-O0 lto-O1 lto-O2 lto-O3 lto-CGO0 lto-CGO1 lto-CGO2 lto-CGO3 lto-debug-pass-manager disable-verify save-temps",
