@@ -15,6 +15,7 @@ use crate::flavor::Flavor;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() {
+    tsugi_sys::jobs::connect();
     let diagnostics = Diagnostics::default();
     let outcome = run(&diagnostics);
     let status = u8::from(outcome.is_err());

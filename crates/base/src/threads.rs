@@ -12,7 +12,7 @@ pub fn start(requested: Option<NonZeroUsize>, input_bytes: u64) -> Result<()> {
     let count = match requested {
         Some(count) => count.get(),
         None if input_bytes < TINY_LINK_BYTES => 1,
-        None => std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
+        None => tsugi_sys::jobs::reserve(std::thread::available_parallelism().map_or(1, NonZeroUsize::get)),
     };
     match rayon::ThreadPoolBuilder::new().num_threads(count).use_current_thread().build_global() {
         // An error without a cause means that an earlier link in this process started the pool.

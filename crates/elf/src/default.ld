@@ -30,11 +30,11 @@ SECTIONS {
   .init : { KEEP(*(SORT_NONE(.init))) }
   .plt : { *(.plt) *(.iplt) }
   .text : {
-    *(.text.unlikely .text.unlikely.* .text.*_unlikely)
-    *(.text.exit .text.exit.*)
-    *(.text.startup .text.startup.*)
-    *(.text.hot .text.hot.*)
-    *(SORT(.text.sorted.*))
+?!ordered     *(.text.unlikely .text.unlikely.* .text.*_unlikely)
+?!ordered     *(.text.exit .text.exit.*)
+?!ordered     *(.text.startup .text.startup.*)
+?!ordered     *(.text.hot .text.hot.*)
+?!ordered     *(SORT(.text.sorted.*))
     *(.text .text.* .gnu.linkonce.t.*)
 ?arm     *(.glue_7t .glue_7 .vfp11_veneer .v4_bx)
   }
@@ -78,9 +78,8 @@ SECTIONS {
   .dtors : { KEEP(*(.dtors)) }
   .data.rel.ro : { *(.data.rel.ro.local*) *(.data.rel.ro .data.rel.ro.*) }
   .dynamic : { *(.dynamic) }
-?linux ?!arm ?now   .got : { *(.got.plt) *(.igot.plt) *(.got) }
-?linux ?!arm ?!now   .got : { *(.got) }
-?linux ?arm ?now   .got : { *(.got.plt) *(.igot.plt) *(.got) }
+?early-got ?now   .got : { *(.got.plt) *(.igot.plt) *(.got) }
+?early-got ?!arm ?!now   .got : { *(.got) }
 ?own-data-page ?hosted ?now   . = DATA_SEGMENT_RELRO_END(0, .);
 ?own-data-page ?linux ?!arm ?!now   . = DATA_SEGMENT_RELRO_END(SIZEOF(.got.plt) >= @RESERVED ? @RESERVED : 0, .);
 ?own-data-page ?linux ?arm ?!now   . = DATA_SEGMENT_RELRO_END(0, .);
@@ -96,7 +95,8 @@ SECTIONS {
 ?arm-family ?linux     PROVIDE(__data_start = .);
     *(.data .data.* .gnu.linkonce.d.*)
   }
-?riscv   .got : { *(.got.plt) *(.igot.plt) *(.got) }
+?riscv ?dynamic   .got.plt : { *(.got.plt) *(.igot.plt) }
+?riscv ?!dynamic   .got : { *(.got.plt) *(.igot.plt) *(.got) }
 ?riscv   /* Small variables lie together, within reach of the global pointer. */
 ?riscv   .sdata : {
 ?!library ?riscv     __SDATA_BEGIN__ = .;

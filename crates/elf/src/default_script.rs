@@ -1,25 +1,36 @@
 //! The layout that applies without `-T`: a script like any other, filled in for the target.
 
-use crate::options::{Options, OutputKind, Paging};
+use std::path::PathBuf;
+
+use tsugi_base::{Result, diagnostics};
+
+use crate::options::{Argument, Options, OutputKind, Paging};
 use crate::target::{Machine, Target};
 
 const TEMPLATE: &str = include_str!("default.ld");
 
 /// A line that starts with `?condition` counts only if the condition holds, and one with `?!condition` if it does not.
-pub fn text(target: Target, options: &Options) -> String {
+pub fn text(target: Target, has_libraries: bool, options: &Options) -> String {
+    if options.sections.is_relocatable {
+        return String::new();
+    }
     let is_riscv = target.machine == Machine::RiscV;
     let is_paged = options.paging == Paging::Paged;
     let is_movable = options.dynamic.kind != OutputKind::Executable;
+    let is_dynamic = is_movable || has_libraries;
     let holds = |condition: &str| match condition {
         "arm" => target.machine == Machine::Arm,
         "arm-family" => matches!(target.machine, Machine::Arm | Machine::AArch64),
         "riscv" => is_riscv,
         "x86" => target.machine == Machine::X86_64,
         "linux" => target.is_linux,
-        "hosted" => target.is_linux || is_riscv || is_movable,
+        "hosted" => target.is_linux || is_riscv || is_dynamic,
+        "dynamic" => is_dynamic,
+        "ordered" => !options.sections.order.is_empty(),
         "separate-code" => is_paged && options.separates_code.unwrap_or(target.machine == Machine::X86_64),
         "own-data-page" => options.paging != Paging::WritableText,
-        "now" => options.binds_now && options.has_relro.unwrap_or(target.is_linux),
+        "now" => options.binds_now && options.has_relro.unwrap_or(target.is_linux || is_dynamic),
+        "early-got" => target.is_linux || (is_riscv && is_dynamic),
         "movable" => is_movable,
         "library" => options.dynamic.kind == OutputKind::SharedLibrary,
         "rela" => target.has_explicit_addends(),
@@ -47,4 +58,52 @@ pub fn text(target: Target, options: &Options) -> String {
         .replace("@WORD", &word.to_string())
         .replace("@REL", relocations)
         .replace("@RESERVED", &reserved.to_string())
+}
+
+/// Where Linux distributions keep this machine's libraries.
+pub fn system_folders(target: Target) -> Vec<PathBuf> {
+    let triple = match target.machine {
+        Machine::Arm => "arm-linux-gnueabihf",
+        Machine::AArch64 => "aarch64-linux-gnu",
+        Machine::RiscV => "riscv64-linux-gnu",
+        Machine::X86_64 => "x86_64-linux-gnu",
+    };
+    let ends = [Some(format!("lib/{triple}")), target.is_64.then(|| "lib64".into()), Some("lib".into())];
+    let under_roots = |end: String| ["/usr/local/", "/", "/usr/"].map(|root| format!("{root}{end}").into());
+    ends.into_iter().flatten().flat_map(under_roots).chain([format!("/usr/{triple}/lib").into()]).collect()
+}
+
+/// Where `-l` looks after the folders of `-L`. Compiler drivers count on these for `/usr/local/lib`.
+pub fn search_folders(target: Option<Target>, options: &Options) -> Vec<PathBuf> {
+    let has_script = options.arguments.iter().any(|argument| matches!(argument, Argument::Script(_)));
+    let is_wanted = !(has_script || options.ignores_script_search_dirs || options.sections.is_relocatable);
+    target.or_else(host).filter(|target| target.is_linux && is_wanted).map(system_folders).unwrap_or_default()
+}
+
+fn host() -> Option<Target> {
+    Target::of_emulation(match std::env::consts::ARCH {
+        "aarch64" => "aarch64linux",
+        "arm" => "armelf_linux_eabi",
+        "riscv64" => "elf64lriscv",
+        _ => "elf_x86_64",
+    })
+    .ok()
+}
+
+/// For `--verbose`. Build systems cut the script out from between the two rules.
+pub fn print(text: &str, target: Target, options: &Options) {
+    if options.is_verbose {
+        let folders = search_folders(Some(target), options);
+        let folders: String =
+            folders.iter().map(|folder| format!("SEARCH_DIR(\"={}\");\n", folder.display())).collect();
+        let rule = "=".repeat(50);
+        diagnostics::print(&format!("using internal linker script:\n{rule}\n{folders}{text}\n{rule}\n"));
+    }
+}
+
+pub fn print_for_no_input(options: &Options) -> Result<()> {
+    if let Some(target) = options.emulation.as_deref().map(Target::of_emulation).transpose()?.or_else(host) {
+        print(&text(target, false, options), target, options);
+    }
+    Ok(())
 }

@@ -146,7 +146,8 @@ fn undefined(image: &Image<'_>, id: SymbolId, references: &[&Fault], is_detailed
         .passed_over
         .get(&id)
         .map(|archive| format!("{} defines it, but is searched before it is needed; {remedy}", archive.as_bstr()));
-    order.or_else(|| near_spelling(inputs, id)).into_iter().fold(message, Diagnostic::note)
+    let hint = order.or_else(|| crate::dynamic::why_not_imported(&inputs.symbols, id));
+    hint.or_else(|| near_spelling(inputs, id)).into_iter().fold(message, Diagnostic::note)
 }
 
 /// A defined name that differs by a slip of the finger, by C or C++ linkage, or by its parameters.

@@ -144,7 +144,7 @@ impl Got {
                 _ if value.is_dynamic => [0, 0],
                 Slot::Address => [value.pointer(), 0],
                 // The loader adds the place of the library's block.
-                Slot::TlsOffset if image.inputs.linkage.is_shared_library => {
+                Slot::TlsOffset | Slot::TlsDescriptor if image.inputs.linkage.is_shared_library => {
                     [value.address.wrapping_sub(image.tls_start), 0]
                 }
                 Slot::TlsOffset => [image.thread_offset(&value), 0],

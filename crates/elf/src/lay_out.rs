@@ -49,7 +49,7 @@ pub fn settle_constants(
 }
 
 /// Gives an id to each symbol that the script has defined so far.
-fn adopt_script_symbols(inputs: &mut Inputs, layout: &Layout) {
+pub fn adopt_script_symbols(inputs: &mut Inputs, layout: &Layout) {
     for name in layout.assigned_names().chain(layout.state.script_symbol(FILE_HEADER).map(|_| FILE_HEADER)) {
         let id = inputs.intern(name.as_bytes());
         inputs.symbols.resolutions[id].is_scripted = true;
@@ -218,24 +218,16 @@ impl Placement<'_> {
 
     fn segment_options(&self, cpu: &dyn Cpu, notes: &Notes) -> SegmentOptions {
         let (target, options) = (self.inputs.target, self.options);
-        let notes_of_files = || {
-            self.inputs
-                .tables
-                .iter()
-                .filter(|table| table.sections().next().is_some())
-                .map(|table| table.needs_executable_stack)
-        };
-        // A file without the note dates from when stacks were executable, on the machines where they ever were.
-        let unmarked = matches!(target.machine, Machine::X86_64 | Machine::Arm);
-        let by_files =
-            notes_of_files().any(|note| note.is_some()).then(|| notes_of_files().any(|note| note.unwrap_or(unmarked)));
         SegmentOptions {
             file_header_size: target.file_header_size(),
             program_header_size: target.program_header_size(),
             last_address: target.last_address(),
             is_paged: options.paging == Paging::Paged,
             separates_code: options.separates_code.unwrap_or(target.machine == Machine::X86_64),
-            executable_stack: options.executable_stack.or(by_files).or((options.stack_size != 0).then_some(false)),
+            executable_stack: self
+                .inputs
+                .needs_executable_stack(options)
+                .or((options.stack_size != 0).then_some(false)),
             stack_size: options.stack_size,
             processor_segment: cpu.own_segment(),
             unwind_index: notes.eh_frame_header.and_then(|header| self.layout.state.positions[header].output),

@@ -16,6 +16,7 @@ mod faults;
 mod gc;
 mod gnu_order;
 mod got;
+mod icf;
 mod input;
 mod lay_out;
 mod link;
@@ -23,6 +24,8 @@ mod listings;
 mod map;
 mod notes;
 mod options;
+mod ordering;
+mod relocatable;
 mod relocate;
 mod report;
 mod resolve;
@@ -53,8 +56,11 @@ pub fn run(arguments: &[BString], diagnostics: &Diagnostics) -> Result<()> {
     }
     if options.prints_version {
         diagnostics::print(VERSION);
-        if options.stops_after_version || !options.has_input_files() {
+        if options.stops_after_version {
             return Ok(());
+        }
+        if !options.has_input_files() {
+            return default_script::print_for_no_input(&options);
         }
     }
     link::link(&options, diagnostics)

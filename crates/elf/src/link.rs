@@ -15,7 +15,7 @@ use crate::resolve::{self, Resolved};
 use crate::sections::Inputs;
 use crate::target::Target;
 use crate::write::{self, Image};
-use crate::{arch, dynamic, explain, faults, gc, got, listings, notes, report, scan};
+use crate::{arch, dynamic, explain, faults, gc, got, icf, listings, notes, ordering, relocatable, report, scan};
 
 pub fn link(options: &Options, diagnostics: &Diagnostics) -> Result<()> {
     if !options.stays_attached {
@@ -81,7 +81,16 @@ fn passes(
     let named = roots.iter().copied().chain(hooks).filter_map(|name| inputs.symbols.find(name));
     let kept: Vec<_> = named.chain(start).chain(cpu.roots()).chain(exports.iter().map(|export| export.0)).collect();
     let mut live = timer.pass("collect garbage", || gc::live_sections(&inputs, &frames, &kept, &layout, options));
-    let notes = notes::add(&mut inputs, &mut live, &*cpu, (&matcher, &layout.program), options);
+    timer.pass("fold sections", || {
+        icf::fold(&mut inputs, &mut live, (&frames, &kept), (&matcher, &layout.program), options)
+    });
+    let notes = notes::add(&mut inputs, &mut live, &*cpu, (&matcher, &layout.program), options, diagnostics);
+    if options.sections.is_relocatable {
+        let (matcher, frames, notes, cpu, kept) = (&matcher, &frames, &notes, &*cpu, &kept[..]);
+        let partial = relocatable::Partial { inputs, layout, live, matcher, frames, notes, cpu, kept };
+        return timer
+            .pass("join objects", || relocatable::link(partial, (format, requests, output), options, diagnostics));
+    }
     let mut needs = timer.pass("scan relocations", || scan::needs(&inputs, &live, &*cpu, &layout, &matcher, options));
     let demands = std::mem::take(&mut needs.demands);
     let got = got::Got::plan(&mut inputs, needs, &*cpu, &matcher);
@@ -93,15 +102,14 @@ fn passes(
 
     let mut placement = Placement { inputs: &mut inputs, edits: &mut edits, layout: &mut layout, options, diagnostics };
     timer.pass("place sections", || placement.gather(&live, &matcher))?;
+    ordering::apply(placement.inputs, placement.layout, options, diagnostics);
     timer.pass("merge strings", || placement.merge());
     let file = timer.pass("assign addresses", || placement.settle(&mut *cpu, &mut frames, &notes))?;
 
     let finals = timer.pass("value symbols", || placement.addresses().all_globals());
     let image =
         Image::new(options, (&inputs, &edits, &finals), &layout, &file, (&frames, &got, &notes, &dynamic), &*cpu);
-    for name in options.required.iter().filter(|name| image.addresses.of_name(name).is_none()) {
-        diagnostics.report(Diagnostic::error(format!("required symbol `{name}` is not defined")));
-    }
+    check_required(&image, diagnostics);
     let written = timer.pass("write", || write::output(&image, format, entry, output, diagnostics));
     timer.pass("lint", || explain::lint(&image, &live, &matcher, diagnostics));
     // A map helps most when the link has failed.
@@ -115,6 +123,12 @@ fn passes(
     // The process is about to end, and freeing all this piece by piece would only delay that.
     std::mem::forget((inputs, edits, layout, frames, finals));
     Ok(())
+}
+
+pub fn check_required(image: &Image<'_>, diagnostics: &Diagnostics) {
+    for name in image.options.required.iter().filter(|name| image.addresses.of_name(name).is_none()) {
+        diagnostics.report(Diagnostic::error(format!("required symbol `{name}` is not defined")));
+    }
 }
 
 fn settings(target: Target, is_dynamic: bool, options: &Options) -> Settings {

@@ -10,6 +10,7 @@ use crate::gc::Live;
 use crate::input::{Requests, SymbolPlace};
 use crate::map;
 use crate::options::Options;
+use crate::resolve::split_version;
 use crate::sections::Inputs;
 use crate::write::{Image, side_file};
 
@@ -18,15 +19,18 @@ pub fn trace(inputs: &Inputs, options: &Options) {
     if !options.traces_files && options.traced_symbols.is_empty() {
         return;
     }
-    let traced: Vec<_> = options.traced_symbols.iter().filter_map(|name| inputs.symbols.find(name)).collect();
+
     let mut text = String::new();
-    for file in inputs.files.iter().skip(1) {
+    let libraries = inputs.symbols.shared.libraries.iter().map(|library| &library.object);
+    for object in inputs.files.iter().skip(1).map(|file| &file.object).chain(libraries) {
         if options.traces_files {
-            let _ = writeln!(text, "{}", file.object.origin);
+            let _ = writeln!(text, "{}", object.origin);
         }
-        for ((_, symbol), &id) in file.object.globals().zip(&file.globals).filter(|(_, id)| traced.contains(id)) {
+        let named = object.globals().map(|(_, symbol)| (symbol, split_version(object.symbol_name(&symbol)).0));
+        for (symbol, name) in named.filter(|(_, name)| options.traced_symbols.iter().any(|own| own.as_bytes() == *name))
+        {
             let what = if symbol.place == SymbolPlace::Undefined { "reference to" } else { "definition of" };
-            let _ = writeln!(text, "{}: {what} {}", file.object.origin, inputs.symbols.names.text(id).as_bstr());
+            let _ = writeln!(text, "{}: {what} {}", object.origin, name.as_bstr());
         }
     }
     diagnostics::print(&text);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use object::elf;
-use tsugi_base::Id;
+use tsugi_base::{Diagnostic, Diagnostics, Id};
 use tsugi_layout::{FileId, InputSection, Matcher, Program, SectionId};
 
 use crate::arch::Cpu;
@@ -15,6 +15,9 @@ use crate::target::Machine;
 /// The size of a note's header with the owner "GNU".
 pub const GNU_NOTE_HEADER: usize = 16;
 
+const PACKAGE_NOTE: u32 = 0xcafe_1a7e;
+const X86_NEEDED_ISA: u32 = 0xc000_8002;
+
 pub struct Notes {
     pub build_id: Option<SectionId>,
     pub eh_frame_header: Option<SectionId>,
@@ -23,7 +26,11 @@ pub struct Notes {
 }
 
 fn gnu_note(kind: u32, description: &[u8]) -> Vec<u8> {
-    let mut note = [4, description.len() as u32, kind, u32::from_le_bytes(*b"GNU\0")].map(u32::to_le_bytes).concat();
+    note(*b"GNU\0", kind, description)
+}
+
+fn note(owner: [u8; 4], kind: u32, description: &[u8]) -> Vec<u8> {
+    let mut note = [4, description.len() as u32, kind, u32::from_le_bytes(owner)].map(u32::to_le_bytes).concat();
     note.extend(description);
     note.resize(note.len().next_multiple_of(4), 0);
     note
@@ -40,6 +47,7 @@ pub fn add(
     cpu: &dyn Cpu,
     (matcher, program): (&Matcher, &Program),
     options: &Options,
+    diagnostics: &Diagnostics,
 ) -> Notes {
     // A rule such as `*(*)` that takes attributes into some other section gets plain copies of them.
     for id in inputs.with_role(Role::Attributes).collect::<Vec<_>>() {
@@ -49,22 +57,34 @@ pub fn add(
         }
     }
     replace_all(inputs, live, Role::Attributes, cpu.attributes());
-    let merged = merged_properties(inputs);
-    let features = if inputs.target.machine == Machine::X86_64 { 0xc000_0002 } else { 0xc000_0000 };
+    let merged = merged_properties(inputs, options);
+    check_features(inputs, options, diagnostics);
+    let features = features_property(inputs);
     let list = properties(&merged, inputs.target.word_size() as usize).unwrap_or_default();
-    let marks_branch_targets = list.iter().any(|&(kind, bits)| kind == features && bits & 1 != 0);
-    replace_all(inputs, live, Role::Properties, merged);
+    let marks_branch_targets =
+        options.dynamic.marks_plt || list.iter().any(|&(kind, bits)| kind == features && bits & 1 != 0);
     let file = first_file(inputs);
+    let add_note = |inputs: &mut Inputs, name: &'static [u8], alignment, note: Vec<u8>| {
+        let section = made_section(file, name, elf::SHT_NOTE, elf::SHF_ALLOC.0, alignment);
+        inputs.add_section(InputSection { size: note.len() as u64, ..section }, Body::of(note), Some(matcher))
+    };
+    if !merged.is_empty() && inputs.with_role(Role::Properties).next().is_none() {
+        add_note(inputs, b".note.gnu.property", inputs.target.word_size(), merged);
+    } else {
+        replace_all(inputs, live, Role::Properties, merged);
+    }
+    if let Some(text) = &options.dynamic.package {
+        add_note(inputs, b".note.package", 4, note(*b"FDO\0", PACKAGE_NOTE, &[text.as_bytes(), b"\0"].concat()));
+    }
     let build_id = options.build_id.as_ref().map(|style| {
         let note = match style {
             BuildId::Hash(length) => gnu_note(elf::NT_GNU_BUILD_ID.0, &vec![0; *length]),
             BuildId::Fixed(bytes) => gnu_note(elf::NT_GNU_BUILD_ID.0, bytes),
         };
-        let section = made_section(file, b".note.gnu.build-id", elf::SHT_NOTE, elf::SHF_ALLOC.0, 4);
-        inputs.add_section(InputSection { size: note.len() as u64, ..section }, Body::of(note), Some(matcher))
+        add_note(inputs, b".note.gnu.build-id", 4, note)
     });
     let has_frames = || inputs.with_role(Role::EhFrame).any(|id| live[id] && inputs.sections[id].size > 8);
-    let eh_frame_header = (options.has_eh_frame_hdr && has_frames()).then(|| {
+    let eh_frame_header = (options.has_eh_frame_hdr && !options.sections.is_relocatable && has_frames()).then(|| {
         let section = made_section(file, b".eh_frame_hdr", elf::SHT_PROGBITS, elf::SHF_ALLOC.0, 4);
         inputs.add_section(section, Body::made(Made::EhFrameHeader), Some(matcher))
     });
@@ -78,6 +98,42 @@ fn replace_all(inputs: &mut Inputs, live: &mut Live, role: Role, merged: Vec<u8>
     if let Some(&first) = sections.first().filter(|_| !merged.is_empty()) {
         live[first] = true;
         inputs.replace_contents(first, merged);
+    }
+}
+
+impl Inputs {
+    /// `None` if neither the options nor any file says.
+    pub fn needs_executable_stack(&self, options: &Options) -> Option<bool> {
+        let with_sections = self.tables.iter().filter(|table| table.sections().next().is_some());
+        let mut notes = with_sections.map(|table| table.needs_executable_stack);
+        // A file without the note dates from when stacks were executable, on the machines where they ever were.
+        let unmarked = matches!(self.target.machine, Machine::X86_64 | Machine::Arm);
+        let by_files = notes.clone().any(|note| note.is_some()).then(|| notes.any(|note| note.unwrap_or(unmarked)));
+        options.executable_stack.or(by_files)
+    }
+}
+
+fn features_property(inputs: &Inputs) -> u32 {
+    if inputs.target.machine == Machine::X86_64 { 0xc000_0002 } else { 0xc000_0000 }
+}
+
+fn check_features(inputs: &Inputs, options: &Options, diagnostics: &Diagnostics) {
+    let (wanted @ 1.., is_error) = options.dynamic.checked_features else { return };
+    let names: &[&str] = if inputs.target.machine == Machine::X86_64 { &["IBT", "SHSTK"] } else { &["BTI"] };
+    for (file, table) in inputs.tables.entries().filter(|(_, table)| table.sections().next().is_some()) {
+        let notes = table.sections().map(|id| &inputs.bodies[id]).filter(|body| body.role == Role::Properties);
+        let list = notes.filter_map(|body| properties(body.data, inputs.target.word_size() as usize)).flatten();
+        let lacking = list.filter(|own| own.0 == features_property(inputs)).fold(wanted, |rest, own| rest & !own.1);
+        let lacking: Vec<&str> =
+            (0..).zip(names).filter(|(bit, _)| lacking >> bit & 1 != 0).map(|own| *own.1).collect();
+        if !lacking.is_empty() {
+            let severity = if is_error { Diagnostic::error } else { Diagnostic::warning };
+            diagnostics.report(severity(format!(
+                "{} is not marked as fit for {}",
+                inputs.origins[file],
+                lacking.join(" or ")
+            )));
+        }
     }
 }
 
@@ -100,7 +156,7 @@ fn properties(mut notes: &[u8], alignment: usize) -> Option<Vec<(u32, u32)>> {
 }
 
 /// A feature holds if every file has it; a need, if any has. A record of use is kept only if every file has one.
-fn merged_properties(inputs: &Inputs) -> Vec<u8> {
+fn merged_properties(inputs: &Inputs, options: &Options) -> Vec<u8> {
     let alignment = inputs.target.word_size() as usize;
     let files = inputs.files.iter().skip(1).filter(|file| !file.is_just_symbols).count();
     // For each type: the bits that all have, the bits that any has, and how many have it.
@@ -110,6 +166,14 @@ fn merged_properties(inputs: &Inputs) -> Vec<u8> {
             let entry = merged.entry(kind).or_insert((u32::MAX, 0, 0));
             *entry = (entry.0 & bits, entry.1 | bits, entry.2 + 1);
         }
+    }
+    let forced = [
+        (features_property(inputs), options.dynamic.forced_features),
+        (X86_NEEDED_ISA, options.dynamic.needed_isa_levels),
+    ];
+    for (kind, bits) in forced.into_iter().filter(|forced| forced.1 != 0) {
+        let (all, any, count) = merged.entry(kind).or_default();
+        (*all, *any, *count) = (if *count >= files { *all | bits } else { bits }, *any | bits, files);
     }
     let mut list = Vec::new();
     for (kind, (all, any, count)) in merged {

@@ -8,7 +8,7 @@ use crate::faults::{Fault, Problem};
 use crate::got::Slot;
 use crate::input::Relocation;
 use crate::options::Unresolved;
-use crate::sections::Role;
+use crate::sections::{Inputs, Role};
 use crate::write::Image;
 
 pub type Applied<T = ()> = Result<T, Problem>;
@@ -162,21 +162,26 @@ impl<'r> Relocator<'r> {
             }
             return Ok(is_allowed || options.unresolved == Unresolved::Warn);
         }
-        let section = &inputs.sections[self.section];
-        let is_unwind_data =
-            inputs.bodies[self.section].role == Role::EhFrame || section.name.starts_with(b".gcc_except_table");
-        if section.has(elf::SHF_ALLOC) && !is_unwind_data {
-            return Err(Problem::Dropped);
-        }
-        // Zero would end a list of ranges or locations early.
-        let tombstone = u64::from(section.name == b".debug_ranges" || section.name == b".debug_loc");
-        store(out, site.at, tombstone, E::data_size(site.relocation.kind))?;
+        store(out, site.at, inputs.tombstone(self.section)?, E::data_size(site.relocation.kind))?;
         Ok(false)
     }
 
     #[cold]
     pub fn report(&mut self, relocation: Relocation, problem: Problem) {
         self.faults.push(Fault { section: self.section, relocation, problem });
+    }
+}
+
+impl Inputs {
+    /// What a section gets in place of the address of something that is dropped. Only a description can do without.
+    pub fn tombstone(&self, id: SectionId) -> Applied<u64> {
+        let section = &self.sections[id];
+        let is_unwind_data = self.bodies[id].role == Role::EhFrame || section.name.starts_with(b".gcc_except_table");
+        if section.has(elf::SHF_ALLOC) && !is_unwind_data {
+            return Err(Problem::Dropped);
+        }
+        // Zero would end a list of ranges or locations early.
+        Ok(u64::from(section.name == b".debug_ranges" || section.name == b".debug_loc"))
     }
 }
 

@@ -105,6 +105,11 @@ impl FileTable {
         *self.ids.get(index as usize)?
     }
 
+    /// Makes another section stand for one of this file's.
+    pub fn redirect(&mut self, index: u32, to: SectionId) {
+        self.ids[index as usize] = Some(to);
+    }
+
     pub fn sections(&self) -> impl DoubleEndedIterator<Item = SectionId> + Clone + use<> {
         self.range.clone().map(SectionId::new)
     }
@@ -393,7 +398,7 @@ fn choose_sections(file: &File, options: &Options) -> FileTable {
             elf::SHT_NULL | elf::SHT_SYMTAB | elf::SHT_SYMTAB_SHNDX | elf::SHT_GROUP | elf::SHT_REL | elf::SHT_RELA => {
                 false
             }
-            _ if header.has(elf::SHF_EXCLUDE) => false,
+            _ if header.has(elf::SHF_EXCLUDE) => options.sections.is_relocatable,
             _ if header.has(elf::SHF_ALLOC) => true,
             elf::SHT_STRTAB => false,
             _ => match object.section_name(&header) {
@@ -401,7 +406,9 @@ fn choose_sections(file: &File, options: &Options) -> FileTable {
                     table.needs_executable_stack = Some(header.has(elf::SHF_EXECINSTR));
                     false
                 }
-                name if let Some(symbol) = name.strip_prefix(b".gnu.warning") => {
+                name if !options.sections.is_relocatable
+                    && let Some(symbol) = name.strip_prefix(b".gnu.warning") =>
+                {
                     table.warnings.push((
                         symbol.strip_prefix(b".").unwrap_or(symbol),
                         object.contents(&header).unwrap_or_default(),

@@ -24,6 +24,7 @@ mod overlay;
 mod pieces;
 mod program;
 mod segments;
+mod separate;
 mod sorting;
 mod state;
 mod statement_list;

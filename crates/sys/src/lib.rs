@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 mod input;
+pub mod jobs;
 mod output;
 pub mod process;
 

@@ -42,12 +42,8 @@ impl OutputFile {
         let Some(temporary) = self.temporary else { return File::create(&self.path)?.write_all(&self.bytes) };
         // Renaming over a file makes ext4 write the new one to disk first.
         remove_stale_output(&self.path);
-        // Linux shares one page cache between mappings and reads, so unmapping can wait for the exit.
-        if cfg!(target_os = "linux") {
-            std::mem::forget(self.bytes);
-        } else {
-            drop(self.bytes);
-        }
+        // Linux refuses to run a file while it is mapped for writing, so this cannot wait for the exit.
+        drop(self.bytes);
         temporary.persist(&self.path).map(drop).map_err(|error| error.error)
     }
 }

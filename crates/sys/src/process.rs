@@ -14,6 +14,7 @@ pub fn detach() {
 /// Ends the program with this status, without running destructors.
 pub fn exit(status: u8) -> ! {
     let _ = std::io::stdout().flush();
+    crate::jobs::release();
     #[cfg(target_os = "linux")]
     linux::release_parent(status);
     std::process::exit(status.into())

@@ -1,7 +1,7 @@
 //! Decides, for each global, whether other modules see it and whether the dynamic loader chooses its definition.
 
 use bstr::ByteSlice;
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 use object::elf;
 use rayon::prelude::*;
 use tsugi_base::demangle::demangle;
@@ -9,14 +9,15 @@ use tsugi_base::{Diagnostic, Diagnostics, Id, Result};
 use tsugi_layout::Layout;
 use tsugi_script::VersionNode;
 
+use super::dependencies;
 use super::patterns::Patterns;
 use crate::input::{HIDDEN_VERSION, NO_VERSION, Requests};
 use crate::options::{Options, OutputKind, Symbolic};
 use crate::resolve::{Reach, State, SymbolId, split_version};
-use crate::sections::{Inputs, Place};
+use crate::sections::{Definition, Inputs, Place};
 use crate::target::{Linkage, Machine};
 
-/// The exported symbols with their version indexes, in the order of their ids.
+/// The exported symbols with their version indexes.
 pub type Exports = Vec<(SymbolId, u16)>;
 
 struct Rules<'r> {
@@ -36,6 +37,10 @@ pub fn decide(
     options: &Options,
     diagnostics: &Diagnostics,
 ) -> Result<Exports> {
+    if options.sections.is_relocatable {
+        return Ok(Exports::new());
+    }
+    bind_to_default_versions(inputs);
     let kind = options.dynamic.kind;
     inputs.linkage = Linkage {
         is_position_independent: kind != OutputKind::Executable,
@@ -52,7 +57,13 @@ pub fn decide(
     if !inputs.linkage.is_dynamic {
         return Ok(Exports::new());
     }
-    promise_own_symbols(inputs);
+    promise_own_symbols(inputs, options);
+    let checks_libraries = !options.dynamic.allows_undefined_in_libraries.unwrap_or(inputs.linkage.is_shared_library);
+    let missing = if checks_libraries || !inputs.linkage.is_shared_library {
+        dependencies::read(inputs, options)
+    } else {
+        Vec::new()
+    };
     let nodes = &requests.versions;
     check_nodes(nodes, inputs, options, diagnostics);
     let (versions, listed) = (Patterns::new(nodes), Patterns::new(&requests.exported));
@@ -72,18 +83,20 @@ pub fn decide(
             inputs.definitions[id].kind = if kind == elf::STT_GNU_IFUNC { elf::STT_FUNC } else { kind };
         }
     }
-    if !options.dynamic.allows_undefined_in_libraries.unwrap_or(inputs.linkage.is_shared_library) {
-        check_libraries(inputs, diagnostics);
+    if checks_libraries {
+        dependencies::check(inputs, &missing, diagnostics);
     }
+    exports.extend(name_versions(nodes, inputs));
     diagnostics.check().map(|()| exports)
 }
 
-fn promise_own_symbols(inputs: &mut Inputs) {
+fn promise_own_symbols(inputs: &mut Inputs, options: &Options) {
     let named = inputs.sections.par_iter().map(|section| section.name).filter(|name| !name.starts_with(b"."));
     let named: HashSet<&[u8]> = named.collect::<Vec<_>>().into_iter().collect();
     let bounds = named.iter().flat_map(|&name| [[b"__start_", name].concat(), [b"__stop_", name].concat()]);
     let tables = ["_DYNAMIC", "_GLOBAL_OFFSET_TABLE_", "__ehdr_start"].map(|name| (name.into(), Reach::LOCAL));
-    for (name, reach) in bounds.map(|name| (name, Reach::empty())).chain(tables) {
+    let reach = if options.dynamic.hides_section_bounds { Reach::LOCAL } else { Reach::empty() };
+    for (name, reach) in bounds.map(|name| (name, reach)).chain(tables) {
         let Some(id) = inputs.symbols.names.find(&name) else { continue };
         let resolution = &mut inputs.symbols.resolutions[id];
         if matches!(resolution.state, State::Undefined | State::WeakUndefined) && !resolution.is_scripted {
@@ -104,8 +117,13 @@ impl Rules<'_> {
             return (Reach::LOCAL, 0);
         }
         let name = split_version(inputs.symbols.names.text(id)).0;
-        let is_listed = self.listed.find(name).is_some() || dynamic.exported.iter().any(|glob| glob.matches(name));
+        let is_data = matches!(inputs.definitions[id].kind, elf::STT_OBJECT | elf::STT_TLS);
+        let is_listed = (dynamic.lists_data && is_data)
+            || self.listed.find(name).is_some()
+            || dynamic.exported.iter().any(|glob| glob.matches(name));
+        // RISC-V's loader sets `gp` from this before it calls the program's resolvers.
         if !(is_library
+            || (resolution.is_scripted && name == b"__global_pointer$")
             || dynamic.exports_all
             || is_listed
             || resolution.reach.intersects(Reach::USED | Reach::PROVIDED))
@@ -115,7 +133,7 @@ impl Rules<'_> {
         let Some(version) = self.version(id, name) else { return (Reach::LOCAL, 0) };
         let is_function = matches!(inputs.definitions[id].kind, elf::STT_FUNC | elf::STT_GNU_IFUNC);
         let is_bound = match dynamic.symbolic {
-            _ if !dynamic.dynamic_lists.is_empty() => true,
+            _ if dynamic.binds_unlisted => true,
             Symbolic::Nothing => false,
             Symbolic::StrongFunctions => is_function && resolution.state != State::Weak,
             Symbolic::Functions => is_function,
@@ -135,7 +153,8 @@ impl Rules<'_> {
             // The loader can be asked for a version only together with its library.
             _ if self.inputs.symbols.names.text(id).contains(&b'@') => false,
             State::WeakUndefined => {
-                linkage.is_shared_library || (linkage.is_position_independent && !dynamic.has_no_interpreter)
+                let is_asked_for = dynamic.imports_weak.unwrap_or(linkage.is_position_independent);
+                linkage.is_shared_library || (is_asked_for && !dynamic.has_no_interpreter)
             }
             _ => self.options.ignores_unresolved || (linkage.is_shared_library && !dynamic.refuses_undefined),
         }
@@ -220,21 +239,36 @@ fn check_nodes(nodes: &[VersionNode], inputs: &Inputs, options: &Options, diagno
     }
 }
 
-/// What the libraries need can be judged only if all that they load are among the inputs.
-fn check_libraries(inputs: &Inputs, diagnostics: &Diagnostics) {
-    let (symbols, libraries) = (&inputs.symbols, &inputs.symbols.shared.libraries);
-    let names: HashSet<&[u8]> = libraries.iter().map(|library| library.name).collect();
-    if !libraries.iter().flat_map(|library| &library.dependencies).all(|name| names.contains(name)) {
-        return;
-    }
-    for &(id, library) in &symbols.shared.required {
-        let resolution = symbols.resolutions[id];
-        if !resolution.reach.intersects(Reach::OFFERED | Reach::EXPORTED) {
-            let problem = if resolution.is_defined_here() { "hidden symbol" } else { "undefined symbol" };
-            let error = Diagnostic::error(format!("{problem} `{}`", demangle(symbols.names.text(id))))
-                .note(format!("referenced by {}", libraries[library as usize].object.origin))
-                .note("--allow-shlib-undefined leaves it to the dynamic loader");
-            diagnostics.report(error);
+/// Each version also has a symbol of its name, which packaging tools list.
+fn name_versions(nodes: &[VersionNode], inputs: &mut Inputs) -> Exports {
+    let mut exports = Exports::new();
+    for (index, name) in (2..).zip(nodes).filter_map(|(index, node)| Some((index, node.name.as_ref()?))) {
+        let id = inputs.intern(name.text.as_bytes());
+        if inputs.symbols.resolutions[id].state == State::Unseen && !inputs.symbols.resolutions[id].is_scripted {
+            inputs
+                .define_own(id, Definition { place: Place::Absolute, kind: elf::STT_OBJECT, ..Definition::default() });
+            (inputs.symbols.resolutions[id].visibility, inputs.symbols.resolutions[id].reach) = (0, Reach::EXPORTED);
+            exports.push((id, index as u16));
         }
     }
+    exports
+}
+
+/// A reference to `name@VERSION` also reaches this link's own `name@@VERSION`.
+fn bind_to_default_versions(inputs: &mut Inputs) {
+    let symbols = &inputs.symbols;
+    let default_of = |id: SymbolId| {
+        let is_missing = matches!(symbols.resolutions[id].state, State::Undefined | State::WeakUndefined);
+        let (name, version) = is_missing.then(|| split_version(symbols.names.text(id)))?;
+        let (version, plain) = (version?.0, symbols.names.find(name)?);
+        let own = Some(symbols.resolutions[plain]).filter(|own| own.is_defined_by_file())?;
+        let spelling = inputs.files[own.file?].object.name_of(own.index);
+        (split_version(spelling).1 == Some((version, true))).then_some((id, plain))
+    };
+    let ids = (0..symbols.resolutions.len()).into_par_iter().with_min_len(1 << 14).map(SymbolId::new);
+    let defaults: HashMap<SymbolId, SymbolId> = ids.filter_map(default_of).collect::<Vec<_>>().into_iter().collect();
+    for id in inputs.files.iter_mut().filter(|_| !defaults.is_empty()).flat_map(|file| &mut file.globals) {
+        *id = defaults.get(id).copied().unwrap_or(*id);
+    }
+    defaults.keys().for_each(|&id| inputs.symbols.resolutions[id].state = State::Unseen);
 }

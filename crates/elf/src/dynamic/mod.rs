@@ -5,6 +5,7 @@
 
 mod copies;
 mod demands;
+mod dependencies;
 mod exports;
 mod hash;
 mod patterns;
@@ -26,9 +27,10 @@ use crate::input::{Requests, SectionHeader};
 use crate::notes::{self, Notes};
 use crate::options::Options;
 use crate::sections::{Body, Definition, Inputs, Made, Place, made_section};
-use crate::target::Machine;
+use crate::target::{Machine, Target};
 use crate::write::{Image, SectionIndexes};
 pub use demands::{Demands, is_left_to_loader};
+pub use dependencies::why_not_imported;
 pub use exports::{Exports, decide};
 pub use patterns::read as read_patterns;
 pub use plt::{Abi, Stub, Stubs};
@@ -88,6 +90,12 @@ impl Maker<'_> {
 }
 
 impl Dynamic {
+    /// For an output that is not loaded.
+    pub fn none(target: Target) -> Self {
+        let (plt, fixups, symbols, tags, faults, doubts) = Default::default();
+        Self { abi: arch::dynamic_abi(target, false), plt, fixups, symbols, tags, faults, doubts }
+    }
+
     pub fn plan(
         (inputs, matcher): (&mut Inputs, &Matcher),
         (exports, mut demands): (Exports, Demands),
@@ -129,7 +137,7 @@ impl Dynamic {
             versions::plan(
                 maker,
                 &dynamic.symbols,
-                (own_name, &requests.versions),
+                (own_name, &requests.versions, options.dynamic.has_default_version),
                 is_packed,
                 (&mut strings, &mut tags),
             )?;
@@ -140,8 +148,13 @@ impl Dynamic {
             dynamic.plt.add_tags(maker.inputs, notes, &mut tags);
             let uses_static_tls = linkage.is_shared_library && dynamic.fixups.uses_thread_offsets();
             tags.add_flags(maker.inputs, options, demands.changed_text.is_some(), uses_static_tls);
-            let section =
-                maker.table(".dynamic", elf::SHT_DYNAMIC, elf::SHF_WRITE.0, tags.size(maker.inputs), Table::Tags);
+            let section = maker.table(
+                ".dynamic",
+                elf::SHT_DYNAMIC,
+                elf::SHF_WRITE.0,
+                tags.size(maker.inputs, options),
+                Table::Tags,
+            );
             let id = inputs.intern(b"_DYNAMIC");
             if !inputs.symbols.resolutions[id].is_defined_here() {
                 inputs.define_own(

@@ -61,6 +61,7 @@ struct Run {
     first_slot: u64,
 }
 
+#[derive(Default)]
 pub struct Plt {
     lazy: Option<Run>,
     indirect: Option<Run>,

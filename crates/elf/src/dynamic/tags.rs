@@ -30,10 +30,16 @@ impl Tags {
         dynamic.soname.iter().for_each(|text| name(elf::DT_SONAME, text.as_bytes()));
         dynamic.auxiliaries.iter().for_each(|text| name(elf::DT_AUXILIARY, text.as_bytes()));
         dynamic.filters.iter().for_each(|text| name(elf::DT_FILTER, text.as_bytes()));
-        let mut seen = hashbrown::HashSet::new();
-        let paths: Vec<&str> = dynamic.run_paths.iter().map(String::as_str).filter(|&path| seen.insert(path)).collect();
-        if !paths.is_empty() {
-            name(if dynamic.uses_old_tags { elf::DT_RPATH } else { elf::DT_RUNPATH }, paths.join(":").as_bytes());
+        for (tag, auditors) in [(elf::DT_AUDIT, &dynamic.auditors), (elf::DT_DEPAUDIT, &dynamic.auditors_of_users)] {
+            if !auditors.is_empty() {
+                name(tag, auditors.join(":").as_bytes());
+            }
+        }
+        // A program that relocates itself loads nothing, and glibc's start-up code stops at a run path.
+        if let Some(path) =
+            dynamic.run_path().filter(|_| inputs.linkage.is_shared_library || !dynamic.has_no_interpreter)
+        {
+            name(if dynamic.uses_old_tags { elf::DT_RPATH } else { elf::DT_RUNPATH }, path.as_bytes());
         }
         for (tag, name) in [elf::DT_INIT, elf::DT_FINI].into_iter().zip(dynamic.start_and_end()) {
             tags.0.extend(inputs.symbols.find(name).map(|id| (tag, Operand::Symbol(id))));
@@ -85,8 +91,8 @@ impl Tags {
         }
     }
 
-    pub fn size(&self, inputs: &Inputs) -> u64 {
-        (self.0.len() as u64 + 1) * 2 * inputs.target.word_size()
+    pub fn size(&self, inputs: &Inputs, options: &Options) -> u64 {
+        (self.0.len() as u64 + 1 + u64::from(options.dynamic.spare_tags)) * 2 * inputs.target.word_size()
     }
 
     pub fn write(&self, image: &Image<'_>, out: &mut [u8]) {

@@ -9,7 +9,7 @@ use tsugi_script::VersionNode;
 use super::Maker;
 use super::symbols::Symbols;
 use super::tags::Tags;
-use crate::input::HIDDEN_VERSION;
+use crate::input::{HIDDEN_VERSION, NO_VERSION};
 use crate::resolve::Reach;
 use crate::write::encode::Strings;
 
@@ -19,13 +19,18 @@ type Needs = BTreeMap<&'static [u8], Vec<(&'static [u8], usize)>>;
 pub(super) fn plan(
     maker: &mut Maker<'_>,
     symbols: &Symbols,
-    (own_name, nodes): (&[u8], &[VersionNode]),
+    (own_name, nodes, has_default_version): (&[u8], &[VersionNode], bool),
     has_packed_relocations: bool,
     (strings, tags): (&mut Strings, &mut Tags),
 ) -> Result<()> {
-    let nodes = if nodes.iter().all(|node| node.name.is_some()) { nodes } else { &[] };
+    // Each definition's name, then its parents. The first is the file itself.
+    let lists = nodes.iter().filter(|node| node.name.is_some());
+    let lists = lists.map(|node| node.name.iter().chain(&node.parents).map(|name| name.text.as_bytes()).collect());
+    let mut defined: Vec<Vec<&[u8]>> = std::iter::once(vec![own_name]).chain(lists).collect();
+    defined.extend(has_default_version.then(|| vec![own_name]));
+    let default = if has_default_version { defined.len() as u16 } else { NO_VERSION };
     let (table, word) = (&maker.inputs.symbols, maker.inputs.target.word_size());
-    let (mut needs, mut next) = (Needs::new(), nodes.len() + 2);
+    let (mut needs, mut next) = (Needs::new(), defined.len() + 1);
     let mut need = |library, version| {
         let known = needs.entry(library).or_default();
         known.iter().find(|need| need.0 == version).map(|need| need.1).unwrap_or_else(|| {
@@ -36,16 +41,14 @@ pub(super) fn plan(
     };
     let mut indexes = vec![0; 2];
     for entry in &symbols.entries {
-        let import = table
-            .shared
-            .imports
-            .get(&entry.id)
-            .filter(|_| !table.resolutions[entry.id].reach.contains(Reach::EXPORTED));
+        let is_exported = table.resolutions[entry.id].reach.contains(Reach::EXPORTED);
+        let import = table.shared.imports.get(&entry.id).filter(|_| !is_exported);
         let needed = import.and_then(|&import| {
             let library = table.shared.library(import);
             Some(need(library.name, library.version_of(import.index)?) as u16)
         });
-        indexes.extend(needed.unwrap_or(entry.version).to_le_bytes());
+        let own = if is_exported && entry.version == NO_VERSION { default } else { entry.version };
+        indexes.extend(needed.unwrap_or(own).to_le_bytes());
     }
     // A glibc that would ignore packed relocations then refuses the program.
     let is_glibc = |name: &&[u8]| name.starts_with(b"libc.so.6");
@@ -57,11 +60,10 @@ pub(super) fn plan(
     if next > HIDDEN_VERSION.into() {
         bail!("the output has {next} symbol versions, and ELF allows {HIDDEN_VERSION}");
     }
-    if !nodes.is_empty() {
-        let section =
-            maker.constant(".gnu.version_d", elf::SHT_GNU_VERDEF, word, definitions(own_name, nodes, strings));
+    if defined.len() > 1 {
+        let section = maker.constant(".gnu.version_d", elf::SHT_GNU_VERDEF, word, definitions(&defined, strings));
         tags.address(elf::DT_VERDEF, Some(section));
-        tags.number(elf::DT_VERDEFNUM, nodes.len() as u64 + 1);
+        tags.number(elf::DT_VERDEFNUM, defined.len() as u64);
     }
     if !needs.is_empty() {
         let section = maker.constant(".gnu.version_r", elf::SHT_GNU_VERNEED, word, requirements(&needs, strings));
@@ -83,13 +85,10 @@ fn halves(low: usize, high: usize) -> u32 {
     (low | high << 16) as u32
 }
 
-/// The first definition is the file itself.
-fn definitions(own_name: &[u8], nodes: &[VersionNode], strings: &mut Strings) -> Vec<u8> {
-    let lists =
-        nodes.iter().map(|node| node.name.iter().chain(&node.parents).map(|name| name.text.as_bytes()).collect());
+fn definitions(defined: &[Vec<&[u8]>], strings: &mut Strings) -> Vec<u8> {
     let mut words = Vec::new();
-    for (position, names) in std::iter::once(vec![own_name]).chain(lists).enumerate() {
-        let next = step(position, nodes.len() + 1, 20 + 8 * names.len());
+    for (position, names) in defined.iter().enumerate() {
+        let next = step(position, defined.len(), 20 + 8 * names.len());
         words.extend([
             halves(1, usize::from(position == 0)),
             halves(position + 1, names.len()),

@@ -7,7 +7,7 @@ use hashbrown::{HashMap, HashSet};
 use object::elf;
 use rayon::prelude::*;
 use tsugi_base::archive::{self, Archive, Contents};
-use tsugi_base::diagnostics::{self, Source};
+use tsugi_base::diagnostics::Source;
 use tsugi_base::{Diagnostic, Diagnostics, Error, Result, bail};
 use tsugi_layout::{InputFile, Program};
 use tsugi_script::{Command, FilePattern, Item as ScriptItem, Name, VersionNode};
@@ -52,6 +52,8 @@ pub struct Requests {
     pub versions: Vec<VersionNode>,
     /// The dynamic lists.
     pub exported: Vec<VersionNode>,
+    pub allocates_commons: bool,
+    pub dissolves_groups: bool,
     format: Option<Name>,
     architecture: Option<Name>,
     /// Every file that was read.
@@ -218,15 +220,14 @@ impl Loader<'_> {
             self.run_script(&path, commands, Mode::default())?;
         }
         let (dynamic, read) = (&self.options.dynamic, &mut self.search.read);
+        read.extend_from_slice(&self.options.sections.list_files);
         self.requests.versions.extend(read_patterns(&dynamic.version_scripts, read)?);
         self.requests.exported = read_patterns(dynamic.dynamic_lists.iter().chain(&dynamic.export_lists), read)?;
         let (target, format) = self.choose_target()?;
         if !replaces_default && self.options.default_script.is_none() {
-            let text = default_script::text(target, self.options);
-            if self.options.is_verbose {
-                let rule = "=".repeat(50);
-                diagnostics::print(&format!("using internal linker script:\n{rule}\n{text}\n{rule}\n"));
-            }
+            let has_libraries = self.pending.iter().any(|pending| matches!(pending, Pending::Shared(..)));
+            let text = default_script::text(target, has_libraries, self.options);
+            default_script::print(&text, target, self.options);
             let commands = tsugi_script::parse(
                 Source { name: tsugi_report::lint::DEFAULT_SCRIPT.into(), text },
                 &mut self.search,
@@ -298,6 +299,7 @@ impl Loader<'_> {
 
     /// A library for another machine is passed over, since toolchains put several builds on one search path.
     fn open_library(&mut self, name: &str, mode: Mode) -> Result<()> {
+        self.search.add_system_folders(self.target);
         let mut error = self.search.not_found(&format!("library `-l{name}`"));
         let mut found = None;
         for path in self.search.libraries(name, mode.is_static) {
@@ -415,7 +417,8 @@ impl Loader<'_> {
                 Some(Command::InhibitCommonAllocation) => {
                     bail!("{}: INHIBIT_COMMON_ALLOCATION is not supported", script.display())
                 }
-                // An executable's commons and groups are always allocated.
+                Some(Command::ForceCommonAllocation) => self.requests.allocates_commons = true,
+                Some(Command::ForceGroupAllocation) => self.requests.dissolves_groups = true,
                 Some(_) => {}
             }
         }

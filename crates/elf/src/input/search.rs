@@ -6,32 +6,43 @@ use tsugi_base::Diagnostic;
 use tsugi_base::diagnostics::Source;
 use tsugi_script::Includes;
 
+use crate::default_script;
 use crate::options::Options;
+use crate::target::Target;
 
 pub struct Search<'o> {
     options: &'o Options,
     folders: Vec<PathBuf>,
+    has_system_folders: bool,
     /// Every file that has been read.
     pub read: Vec<PathBuf>,
 }
 
+pub fn under_sysroot(path: &Path, options: &Options) -> PathBuf {
+    match &options.sysroot {
+        Some(root) if !root.as_os_str().is_empty() => root.join(path.strip_prefix("/").unwrap_or(path)),
+        _ => path.to_owned(),
+    }
+}
+
 impl<'o> Search<'o> {
     pub fn new(options: &'o Options) -> Self {
-        let mut search = Self { options, folders: Vec::new(), read: Vec::new() };
+        let mut search = Self { options, folders: Vec::new(), has_system_folders: false, read: Vec::new() };
         search.folders = options.search_dirs.iter().map(|folder| search.expand_sysroot(folder)).collect();
         search
     }
 
-    fn under_sysroot(&self, path: &Path) -> PathBuf {
-        match &self.options.sysroot {
-            Some(root) if !root.as_os_str().is_empty() => root.join(path.strip_prefix("/").unwrap_or(path)),
-            _ => path.to_owned(),
+    /// Adds the folders that the default script stands for, unless they are there already.
+    pub fn add_system_folders(&mut self, target: Option<Target>) {
+        if !std::mem::replace(&mut self.has_system_folders, true) {
+            let folders = default_script::search_folders(target, self.options);
+            self.folders.extend(folders.iter().map(|folder| under_sysroot(folder, self.options)));
         }
     }
 
     fn expand_sysroot(&self, path: &Path) -> PathBuf {
         let rest = path.to_str().and_then(|text| text.strip_prefix('=').or_else(|| text.strip_prefix("$SYSROOT")));
-        rest.map_or_else(|| path.to_owned(), |rest| self.under_sysroot(Path::new(rest)))
+        rest.map_or_else(|| path.to_owned(), |rest| under_sysroot(Path::new(rest), self.options))
     }
 
     /// The files that `-lNAME` could mean, best first.
@@ -64,7 +75,7 @@ impl<'o> Search<'o> {
                 .is_some_and(|(root, script)| script.starts_with(root))
         };
         if name.is_absolute() && is_in_sysroot() {
-            return Some(self.under_sysroot(name)).filter(|path| path.is_file());
+            return Some(under_sysroot(name, self.options)).filter(|path| path.is_file());
         }
         Some(script.with_file_name("").join(name)).filter(|path| path.is_file()).or_else(|| self.file(name))
     }

@@ -19,6 +19,8 @@ pub struct SharedLibrary {
     /// What `DT_NEEDED` calls it.
     pub name: &'static [u8],
     pub dependencies: Vec<&'static [u8]>,
+    /// Where it looks for them, with colons between the folders.
+    pub run_path: &'static [u8],
     pub is_needed: bool,
     version_indexes: &'static [U16<LE>],
     /// The versions that it defines, with their indexes.
@@ -37,8 +39,15 @@ impl SharedLibrary {
             return Err(object.error("the shared library has no dynamic section"));
         }
         let (dependencies, versions) = (Vec::new(), Vec::new());
-        let mut library =
-            Self { object, name, dependencies, is_needed: !mode.as_needed, version_indexes: &[], versions };
+        let mut library = Self {
+            object,
+            name,
+            dependencies,
+            run_path: &[],
+            is_needed: !mode.as_needed,
+            version_indexes: &[],
+            versions,
+        };
         for header in &headers {
             let object = &library.object;
             let (data, strings) = (|| object.contents(header), || object.contents(&object.section(header.link)));
@@ -63,6 +72,7 @@ impl SharedLibrary {
                 elf::DT_NULL => break,
                 elf::DT_SONAME => self.name = string_at(strings, value),
                 elf::DT_NEEDED => self.dependencies.push(string_at(strings, value)),
+                elf::DT_RUNPATH | elf::DT_RPATH => self.run_path = string_at(strings, value),
                 elf::DT_FLAGS_1 if u64::from(value) & elf::DF_1_PIE.0 != 0 => {
                     return Err(self.object.error("it is an executable, which cannot serve as a library"));
                 }

@@ -42,7 +42,11 @@ pub struct DynamicOptions {
     pub has_no_interpreter: bool,
     pub soname: Option<String>,
     pub run_paths: Vec<String>,
+    pub link_paths: Vec<String>,
     pub uses_old_tags: bool,
+    pub auditors: Vec<String>,
+    pub auditors_of_users: Vec<String>,
+    pub spare_tags: u16,
     pub auxiliaries: Vec<String>,
     pub filters: Vec<String>,
     pub init: Option<String>,
@@ -52,7 +56,13 @@ pub struct DynamicOptions {
     pub exported: Vec<Glob>,
     pub export_lists: Vec<PathBuf>,
     pub dynamic_lists: Vec<PathBuf>,
+    /// What is not listed cannot be overridden.
+    pub binds_unlisted: bool,
+    pub lists_data: bool,
     pub version_scripts: Vec<PathBuf>,
+    pub has_default_version: bool,
+    pub hides_section_bounds: bool,
+    pub imports_weak: Option<bool>,
     pub excluded_archives: Vec<String>,
     pub symbolic: Symbolic,
     pub refuses_undefined: bool,
@@ -64,6 +74,13 @@ pub struct DynamicOptions {
     pub packs_relocations: bool,
     /// Bits of `DT_FLAGS_1`.
     pub flags: u64,
+    /// The bits of the CPU's feature property that are set whatever the objects say.
+    pub forced_features: u32,
+    /// The bits whose absence from an object is reported, and whether as an error.
+    pub checked_features: (u32, bool),
+    pub marks_plt: bool,
+    pub needed_isa_levels: u32,
+    pub package: Option<String>,
 }
 
 impl DynamicOptions {
@@ -73,7 +90,20 @@ impl DynamicOptions {
     }
 
     pub fn lists_exports(&self) -> bool {
-        !(self.exported.is_empty() && self.export_lists.is_empty() && self.dynamic_lists.is_empty())
+        self.binds_unlisted || !(self.exported.is_empty() && self.export_lists.is_empty())
+    }
+
+    /// The folders of `-rpath`, each once, or else those of the environment.
+    pub fn run_path(&self) -> Option<String> {
+        let mut seen = hashbrown::HashSet::new();
+        let paths: Vec<&str> = self.run_paths.iter().map(String::as_str).filter(|&path| seen.insert(path)).collect();
+        let from_environment = || std::env::var("LD_RUN_PATH").ok().filter(|path| !path.is_empty());
+        if paths.is_empty() { from_environment() } else { Some(paths.join(":")) }
+    }
+
+    fn list(&mut self, patterns: &[&str]) {
+        self.binds_unlisted = true;
+        self.exported.extend(patterns.iter().map(|pattern| Glob::new(pattern)));
     }
 }
 
@@ -98,13 +128,25 @@ pub const SPECS: &[Spec<Options>] = &[
     Spec::value("rpath", "DIR", "Look for libraries here at run time", |o, v| {
         add(&mut o.dynamic.run_paths, v.string()?)
     }),
-    Spec::flag("enable-new-dtags", "Record it as DT_RUNPATH (the default)", |o| o.dynamic.uses_old_tags = false),
+    Spec::value("rpath-link", "DIR", "Look here, during the link, for the libraries that libraries need", |o, v| {
+        add(&mut o.dynamic.link_paths, v.string()?)
+    }),
+    Spec::flag("enable-new-dtags", "Record -rpath as DT_RUNPATH (the default)", |o| o.dynamic.uses_old_tags = false),
     Spec::flag("disable-new-dtags", "Record it as DT_RPATH", |o| o.dynamic.uses_old_tags = true),
     Spec::value("f auxiliary", "NAME", "Prefer this library's definitions, if it exists at run time", |o, v| {
         add(&mut o.dynamic.auxiliaries, v.string()?)
     }),
     Spec::value("F filter", "NAME", "Take the definitions from this library at run time", |o, v| {
         add(&mut o.dynamic.filters, v.string()?)
+    }),
+    Spec::value("audit", "NAME", "This library watches the loader's work", |o, v| {
+        add(&mut o.dynamic.auditors, v.string()?)
+    }),
+    Spec::value("P depaudit", "NAME", "The same, for the libraries that are needed", |o, v| {
+        add(&mut o.dynamic.auditors_of_users, v.string()?)
+    }),
+    Spec::value("spare-dynamic-tags", "COUNT", "Leave room for this many more tags", |o, v| {
+        set(&mut o.dynamic.spare_tags, v.number()?.try_into().map_err(|_| "the limit is 65535")?)
     }),
     Spec::value("init", "SYMBOL", "The function that runs at loading; _init by default", |o, v| {
         set(&mut o.dynamic.init, Some(v.string()?))
@@ -127,10 +169,19 @@ pub const SPECS: &[Spec<Options>] = &[
         add(&mut o.dynamic.export_lists, v.path())
     }),
     Spec::value("dynamic-list", "FILE", "The same, and a library's other symbols cannot be overridden", |o, v| {
+        o.dynamic.list(&[]);
         add(&mut o.dynamic.dynamic_lists, v.path())
     }),
+    Spec::flag("dynamic-list-data", "Add all data to that list", |o| {
+        (o.dynamic.binds_unlisted, o.dynamic.lists_data) = (true, true)
+    }),
+    Spec::flag("dynamic-list-cpp-new", "Add operator new and delete", |o| o.dynamic.list(&["_Zn[wa]*", "_Zd[la]*"])),
+    Spec::flag("dynamic-list-cpp-typeinfo", "Add C++ type information", |o| o.dynamic.list(&["_ZT[IS]*"])),
     Spec::value("version-script", "FILE", "Give symbols versions, or keep them local", |o, v| {
         add(&mut o.dynamic.version_scripts, v.path())
+    }),
+    Spec::flag("default-symver", "Exports without a version get the library's name as one", |o| {
+        o.dynamic.has_default_version = true
     }),
     Spec::flag("no-undefined-version", "Each name in a version script must be defined", |o| {
         o.dynamic.refuses_undefined_versions = true
@@ -155,6 +206,16 @@ pub const SPECS: &[Spec<Options>] = &[
     }),
     Spec::flag("no-allow-shlib-undefined", "They may not (the default for an executable)", |o| {
         o.dynamic.allows_undefined_in_libraries = Some(false)
+    }),
+    Spec::flag(
+        "warn-textrel warn-shared-textrel",
+        "Warn of dynamic relocations in read-only sections (the default)",
+        |o| {
+            o.dynamic.allows_text_relocations.take_if(|is_allowed| *is_allowed);
+        },
+    ),
+    Spec::optional("package-metadata", "JSON", "Add a note that describes the package", |o, v| {
+        set(&mut o.dynamic.package, v.map(|v| v.string()).transpose()?.filter(|text| !text.is_empty()))
     }),
     Spec::value("pack-dyn-relocs", "FORMAT", "relr is the same as `-z pack-relative-relocs`; or none", |o, v| {
         set(&mut o.dynamic.packs_relocations, v.choice(&[("relr", true), ("none", false)])?)

@@ -10,7 +10,7 @@ use super::Options;
 /// Spellings, meaning and effect.
 type Keyword = (&'static str, &'static str, fn(&mut Options, u64));
 
-/// A spelling that ends in `=` takes a number.
+/// A spelling that ends in `-size=` takes a number.
 const KEYWORDS: &[Keyword] = &[
     ("max-page-size=", "The page size that segments are aligned for", |o, size| o.max_page_size = Some(size)),
     ("common-page-size=", "The page size that the layout is tuned for", |o, size| o.common_page_size = Some(size)),
@@ -42,12 +42,45 @@ const KEYWORDS: &[Keyword] = &[
     ("initfirst", "The library is initialised before the others", |o, _| o.dynamic.flags |= elf::DF_1_INITFIRST.0),
     ("interpose", "The library's symbols override other libraries'", |o, _| o.dynamic.flags |= elf::DF_1_INTERPOSE.0),
     ("global", "Its symbols serve libraries that are loaded later", |o, _| o.dynamic.flags |= elf::DF_1_GLOBAL.0),
+    ("nodump", "`dldump` refuses the library", |o, _| o.dynamic.flags |= elf::DF_1_NODUMP.0),
+    ("loadfltr", "Load a filter's libraries at once", |o, _| o.dynamic.flags |= elf::DF_1_LOADFLTR.0),
+    ("globalaudit", "Auditors watch every module", |o, _| o.dynamic.flags |= elf::DF_1_GLOBAUDIT.0),
+    ("dynamic-undefined-weak", "The loader looks for missing weak symbols (the default in code that moves)", |o, _| {
+        o.dynamic.imports_weak = Some(true)
+    }),
+    ("nodynamic-undefined-weak", "In an executable they are zero", |o, _| o.dynamic.imports_weak = Some(false)),
+    (
+        "start-stop-visibility=hidden start-stop-visibility=internal",
+        "Do not export `__start_` and `__stop_` symbols",
+        |o, _| o.dynamic.hides_section_bounds = true,
+    ),
+    ("start-stop-visibility=protected", "Export them (the default)", |o, _| o.dynamic.hides_section_bounds = false),
+    ("ibt", "x86-64: mark the output as fit for indirect branch tracking", |o, _| o.dynamic.forced_features |= 1),
+    ("shstk", "x86-64: mark it as fit for a shadow stack", |o, _| o.dynamic.forced_features |= 2),
+    ("ibtplt", "x86-64: make a PLT that is fit for indirect branch tracking", |o, _| o.dynamic.marks_plt = true),
+    ("cet-report=none", "x86-64: say nothing of objects without those marks", |o, _| o.dynamic.checked_features.0 = 0),
+    ("cet-report=warning", "Warn of them", |o, _| o.dynamic.checked_features = (3, false)),
+    ("cet-report=error", "Refuse them", |o, _| o.dynamic.checked_features = (3, true)),
+    ("force-bti", "AArch64: mark the output as fit for BTI, and warn of objects that are not", |o, _| {
+        (o.dynamic.forced_features, o.dynamic.checked_features) = (1, (1, false))
+    }),
+    ("x86-64-baseline", "Record that the output needs this level of the instruction set", |o, _| {
+        o.dynamic.needed_isa_levels |= 1
+    }),
+    ("x86-64-v2", "The same for level 2", |o, _| o.dynamic.needed_isa_levels |= 2),
+    ("x86-64-v3", "The same for level 3", |o, _| o.dynamic.needed_isa_levels |= 4),
+    ("x86-64-v4", "The same for level 4", |o, _| o.dynamic.needed_isa_levels |= 8),
+    (
+        "nocommon nounique nounique-symbol noextern-protected-data",
+        "Ignored: they ask for what happens anyway",
+        |_, _| {},
+    ),
     ("combreloc nocombreloc", "Ignored: dynamic relocations are always sorted", |_, _| {}),
 ];
 
 pub fn apply(options: &mut Options, value: Value<'_>) -> Applied {
     let text = value.text()?;
-    let (word, number) = text.split_at(text.find('=').map_or(text.len(), |equals| equals + 1));
+    let (word, number) = text.split_at(text.find("-size=").map_or(text.len(), |at| at + "-size=".len()));
     let Some((.., effect)) =
         KEYWORDS.iter().find(|(spellings, ..)| spellings.split(' ').any(|spelling| spelling == word))
     else {
@@ -64,7 +97,7 @@ pub fn apply(options: &mut Options, value: Value<'_>) -> Applied {
 pub fn reference() -> String {
     let mut text = String::from("\n## Keywords of -z\n\n| keyword | meaning |\n| --- | --- |\n");
     for (spellings, meaning, _) in KEYWORDS {
-        let _ = writeln!(text, "| `{}` | {meaning} |", spellings.replace('=', "=N").replace(' ', "`, `"));
+        let _ = writeln!(text, "| `{}` | {meaning} |", spellings.replace("-size=", "-size=N").replace(' ', "`, `"));
     }
     text
 }

@@ -2,6 +2,7 @@
 
 mod dynamic;
 mod keywords;
+mod sections;
 mod table;
 
 use std::num::NonZeroUsize;
@@ -14,6 +15,7 @@ use tsugi_script::Sort;
 
 pub use dynamic::{DynamicOptions, HashStyle, OutputKind, Symbolic};
 pub use keywords::reference as keyword_reference;
+pub use sections::{Compression, Folding, SectionOptions};
 pub use table::TABLE;
 
 /// An argument whose place among the others matters.
@@ -175,6 +177,7 @@ pub struct Options {
     pub emits_relocations: bool,
     pub arm: ArmOptions,
     pub dynamic: DynamicOptions,
+    pub sections: SectionOptions,
 
     /// `-` is standard output.
     pub map: Option<PathBuf>,

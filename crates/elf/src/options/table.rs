@@ -14,6 +14,7 @@ pub static TABLE: &[Group<Options>] = &[
     Group { title: "Symbols", specs: SYMBOLS },
     Group { title: "Layout", specs: LAYOUT },
     Group { title: "Output", specs: OUTPUT },
+    Group { title: "Relocatable output, folding, ordering and compression", specs: super::sections::SPECS },
     Group { title: "Dynamic linking", specs: super::dynamic::SPECS },
     Group { title: "Arm and AArch64", specs: ARM },
     Group { title: "Listings and messages", specs: LISTINGS },
@@ -347,9 +348,10 @@ const IGNORED: &[Spec<Options>] = &[
     ),
     Spec::ignored("EL", Takes::Nothing, "The output is always little-endian"),
     Spec::ignored("O", Takes::Value, "The output is the same at every level"),
-    Spec::ignored("g Qy d dc dp nostartfiles", Takes::Nothing, "They change nothing in an executable"),
+    Spec::ignored("g Qy nostartfiles", Takes::Nothing, "They change nothing in an executable"),
     Spec::ignored("G gpsize A architecture", Takes::Value, "They concern other processors"),
-    Spec::ignored("rpath-link", Takes::Value, "The libraries that other libraries need are not read"),
+    Spec::ignored("hash-size max-cache-size", Takes::Value, "They tune GNU ld's own tables"),
+    Spec::ignored("ld-generated-unwind-info no-ld-generated-unwind-info", Takes::Nothing, "The PLT never has any"),
     Spec::ignored("no-copy-dt-needed-entries no-add-needed", Takes::Nothing, "They ask for what happens anyway"),
     Spec::ignored(
         "no-warn-rwx-segments warn-rwx-segments no-warn-execstack warn-execstack warn-once warn-section-align no-warn-search-mismatch",
@@ -363,7 +365,7 @@ const IGNORED: &[Spec<Options>] = &[
         "They tune GNU ld's own use of memory",
     ),
     Spec::ignored(
-        "no-fix-cortex-a8 no-fix-arm1176 fix-arm1176 no-apply-dynamic-relocs",
+        "no-fix-cortex-a8 no-fix-arm1176 fix-arm1176 apply-dynamic-relocs no-apply-dynamic-relocs long-plt",
         Takes::Nothing,
         "They ask for what happens anyway",
     ),
@@ -372,7 +374,7 @@ const IGNORED: &[Spec<Options>] = &[
 const REFUSED: &[Spec<Options>] = &[
     Spec::refused("EB be8", Takes::Nothing, "only little-endian targets are linked"),
     Spec::refused("copy-dt-needed-entries add-needed", Takes::Nothing, "name each library that the program uses"),
-    Spec::refused("r i relocatable Ur", Takes::Nothing, "relocatable output"),
+    Spec::refused("gdb-index", Takes::Nothing, "run gdb-add-index on the output"),
     Spec::refused("fix-cortex-a8 fix-v4bx-interworking", Takes::Nothing, "this workaround is not implemented"),
     Spec::refused("vfp11-denorm-fix fix-stm32l4xx-629360", Takes::OptionalValue, "this workaround is not implemented"),
     Spec::refused("noinhibit-exec", Takes::Nothing, "a link with errors never writes an output"),

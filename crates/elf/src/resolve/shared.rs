@@ -37,6 +37,8 @@ pub struct Import {
 #[derive(Default)]
 pub struct Shared {
     pub libraries: Vec<SharedLibrary>,
+    /// The libraries that those need, and that are not among the inputs.
+    pub indirect: Vec<&'static SharedLibrary>,
     /// For each library, the symbols that plain names get.
     pub offers: Vec<Vec<(SymbolId, u32)>>,
     pub imports: HashMap<SymbolId, Import>,

@@ -35,6 +35,7 @@ pub struct SymbolEntry {
 }
 
 pub const ABSOLUTE: u32 = u32::MAX;
+pub const COMMON: u32 = u32::MAX - 1;
 /// Section indexes from here on do not fit in the 16-bit fields.
 pub const FIRST_EXTENDED_INDEX: u32 = 0xff00;
 
@@ -132,6 +133,7 @@ impl<'e> Encoder<'e> {
     pub fn symbol(&mut self, name: u32, symbol: &SymbolEntry) {
         let section = match symbol.section {
             ABSOLUTE => elf::SHN_ABS.0,
+            COMMON => elf::SHN_COMMON.0,
             FIRST_EXTENDED_INDEX.. => elf::SHN_XINDEX.0,
             index => index as u16,
         };

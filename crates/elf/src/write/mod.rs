@@ -1,5 +1,6 @@
 //! Writes the output: it is split into disjoint slices, and each is copied and relocated in one parallel step.
 
+mod compressed;
 mod elf_file;
 mod emitted_relocations;
 pub mod encode;
@@ -139,13 +140,19 @@ pub fn output<'w>(
     }
     let entry = image.entry(entry, diagnostics);
     let file = match format {
-        Format::Elf => elf_file::write(image, entry, path, diagnostics)?,
+        Format::Elf => return Written::new(elf_file::write(image, entry, path, diagnostics)?, image, path),
         _ => raw_image::write(image, format, entry, path, diagnostics)?,
     };
     Ok(Written(file, path))
 }
 
-impl Written<'_> {
+impl<'w> Written<'w> {
+    /// Takes a finished ELF file.
+    pub fn new(file: OutputFile, image: &Image<'_>, path: &'w Path) -> Result<Self> {
+        let Some(method) = image.options.sections.compression else { return Ok(Self(file, path)) };
+        Ok(Self(compressed::copy(file, method, image.inputs.target, path)?, path))
+    }
+
     pub fn commit(self) -> Result<()> {
         self.0.commit().map_err(|error| cannot_write(self.1, error))
     }
@@ -155,7 +162,7 @@ fn cannot_write(path: &Path, error: std::io::Error) -> Error {
     Error::new(format!("cannot write {}: {error}", path.display()))
 }
 
-fn create(path: &Path, size: u64, is_executable: bool) -> Result<OutputFile> {
+pub fn create(path: &Path, size: u64, is_executable: bool) -> Result<OutputFile> {
     OutputFile::create(path, size, is_executable).map_err(|error| cannot_write(path, error))
 }
 
@@ -167,7 +174,7 @@ pub fn side_file(path: &Path, bytes: &[u8]) -> Result<()> {
 }
 
 /// One slice for each range, in the order of the ranges. `None` if two overlap.
-fn carve<'b>(mut bytes: &'b mut [u8], ranges: &[Range<u64>]) -> Option<Vec<&'b mut [u8]>> {
+pub fn carve<'b>(mut bytes: &'b mut [u8], ranges: &[Range<u64>]) -> Option<Vec<&'b mut [u8]>> {
     let mut order: Vec<usize> = (0..ranges.len()).filter(|&index| !ranges[index].is_empty()).collect();
     order.sort_by_key(|&index| ranges[index].start);
     let mut slices: Vec<&mut [u8]> = ranges.iter().map(|_| &mut [][..]).collect();

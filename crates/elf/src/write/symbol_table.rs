@@ -151,6 +151,13 @@ impl<'t> SymbolTable<'t> {
     #[inline]
     fn for_each(&self, run: &Run, visit: &mut impl FnMut(Option<SymbolKey>, &[u8], SymbolEntry)) {
         let (image, inputs) = (self.image, self.image.inputs);
+        let retained = image.options.sections.retained.as_ref();
+        let mut visit = |key, name: &[u8], entry: SymbolEntry| {
+            if retained.is_none_or(|names| entry.section == 0 || entry.kind == elf::STT_SECTION || names.contains(name))
+            {
+                visit(key, name, entry);
+            }
+        };
         match run {
             Run::Start => {
                 visit(None, b"", SymbolEntry::default());

@@ -7,17 +7,21 @@
 mod attributes;
 mod branches;
 mod cmse;
+mod descriptors;
 mod exidx;
 pub mod plt;
 mod relocate;
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use hashbrown::HashMap;
 use object::elf::{self, RelocationType};
 use tsugi_base::{Diagnostics, Result};
 use tsugi_layout::{InputSection, Matcher, Program, SectionId};
 
-use super::Cpu;
 use super::veneers::{Pools, code_section};
+use super::{Cpu, tls_slot};
 use crate::addresses::Addresses;
 use crate::got::{Shape, Slot};
 use crate::lay_out::Placement;
@@ -38,6 +42,8 @@ pub struct Arm {
     gateways: cmse::Gateways,
     /// The index sections that get a closing entry, each with the code whose end it marks.
     closing_entries: HashMap<SectionId, SectionId>,
+    uses_descriptors: AtomicBool,
+    trampoline: Option<SectionId>,
 }
 
 impl Arm {
@@ -61,6 +67,8 @@ impl Arm {
             pools: Pools::default(),
             gateways,
             closing_entries: HashMap::new(),
+            uses_descriptors: AtomicBool::new(false),
+            trampoline: None,
         })
     }
 
@@ -84,7 +92,7 @@ impl Cpu for Arm {
     }
 
     fn scan(&self, scanner: &mut Scanner<'_>) {
-        scanner.each(|_, relocation| match self.real_type(relocation.kind) {
+        scanner.each(|scanner, relocation| match self.real_type(relocation.kind) {
             elf::R_ARM_ABS32 => Use::Pointer,
             elf::R_ARM_ABS32_NOI
             | elf::R_ARM_ABS16
@@ -108,6 +116,11 @@ impl Cpu for Arm {
             elf::R_ARM_TLS_LDM32 => Use::Slot(Slot::Module),
             elf::R_ARM_TLS_IE32 => Use::Slot(Slot::TlsOffset),
             elf::R_ARM_TLS_LE32 => Use::ThreadOffset,
+            elf::R_ARM_TLS_GOTDESC => {
+                self.uses_descriptors.store(true, Relaxed);
+                let slot = tls_slot(Slot::TlsDescriptor, || scanner.value(relocation), scanner.inputs.linkage);
+                slot.map_or(Use::Nothing, Use::Slot)
+            }
             _ => Use::Nothing,
         });
     }
@@ -129,6 +142,8 @@ impl Cpu for Arm {
                 Some(matcher),
             );
         }
+        let needs_trampoline = *self.uses_descriptors.get_mut() && inputs.linkage.is_shared_library;
+        self.trampoline = needs_trampoline.then(|| descriptors::add_trampoline(inputs, matcher));
         self.gateways.add_section(inputs, program)
     }
 
@@ -173,7 +188,10 @@ impl Cpu for Arm {
             .pools
             .all()
             .flat_map(|(section, offset, veneer)| branches::symbols(veneer, section, offset, &image.addresses));
-        veneers.chain(self.gateways.mapping_symbol()).collect()
+        veneers
+            .chain(self.gateways.mapping_symbol())
+            .chain(self.trampoline.map(|id| OwnSymbol::mapping("$a", id, 0)))
+            .collect()
     }
 
     fn header_flags(&self) -> u32 {

@@ -3,8 +3,8 @@
 use object::elf::{self, RelocationType};
 use tsugi_layout::SectionId;
 
-use super::Arm;
 use super::branches::Branch;
+use super::{Arm, descriptors};
 use crate::dynamic::is_left_to_loader;
 use crate::faults::Problem;
 use crate::got::Slot;
@@ -248,6 +248,7 @@ impl Arm {
             RelocationType(number @ THM_ALU_ABS_G0..=THM_ALU_ABS_G3) => {
                 return store(out, at, pointer >> (8 * (number - THM_ALU_ABS_G0)), 1);
             }
+            _ if descriptors::is_part(kind) => return descriptors::apply(site, self.trampoline, out),
             _ => return apply_group(kind, site, pointer, out),
         };
         store(out, at, word, 4)

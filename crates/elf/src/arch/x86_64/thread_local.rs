@@ -2,6 +2,7 @@
 
 use object::elf::{self, RelocationType};
 
+use super::NOPS;
 use crate::arch::tls_slot;
 use crate::faults::Problem;
 use crate::got::Slot;
@@ -40,16 +41,27 @@ pub fn apply(site: &Site<'_>, out: &mut [u8]) -> Applied<usize> {
     let &[prefix, opcode, operands] = out[..at].last_chunk().ok_or(UNKNOWN_SEQUENCE)?;
     let call = out.get(at + 4..).and_then(<[u8]>::first_chunk::<4>).copied();
     let (extension, register) = (prefix >> 2 & 1, operands >> 3 & 7);
+    // add slot(%rip), %rax; or lea offset(%rax), %rax
+    let add: &[u8] = if slot.is_some() { &[0x48, 0x03, 0x05] } else { &[0x48, 0x8d, 0x80] };
     let replacement = match (requested, [prefix, opcode, operands], call) {
         (
             Slot::TlsPair,
             [0x48, 0x8d, 0x3d],
             Some([0x66, 0x66, 0x48, 0xe8] | [0x66, 0x48, 0xff, 0x15] | [0x66, 0x48, 0x67, 0xe8]),
         ) if at >= 4 => {
-            // add slot(%rip), %rax; or lea offset(%rax), %rax
-            let add: &[u8] = if slot.is_some() { &[0x48, 0x03, 0x05] } else { &[0x48, 0x8d, 0x80] };
             store_bytes(out, at - 4, &[&LOAD_THREAD_POINTER, add].concat())?;
             return store(out, at + 8, operand(8)? as u64, 4).map(|()| 1);
+        }
+        // The large model calls through a register: movabs $offset, %rax; add %base, %rax; call *%rax
+        (Slot::TlsPair | Slot::Module, [0x48, 0x8d, 0x3d], Some([0x48, 0xb8, ..]))
+            if out.get(at + 17..at + 19) == Some(&[0xff, 0xd0]) =>
+        {
+            store_bytes(out, at - 3, &[&LOAD_THREAD_POINTER, NOPS[6], NOPS[5]].concat())?;
+            if requested == Slot::Module {
+                return Ok(1);
+            }
+            store_bytes(out, at + 6, add)?;
+            return store(out, at + 9, operand(9)? as u64, 4).map(|()| 1);
         }
         (Slot::Module, [0x48, 0x8d, 0x3d], Some([call @ (0xe8 | 0xff | 0x67), ..])) => {
             let padding = &[0x66; 4][..if call == 0xe8 { 3 } else { 4 }];

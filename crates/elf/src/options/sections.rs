@@ -1,0 +1,91 @@
+//! The options that keep sections apart, fold them, reorder them or compress them.
+
+use std::path::PathBuf;
+
+use hashbrown::HashSet;
+use tsugi_base::options::Spec;
+
+use super::Options;
+use super::table::{add, set};
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Folding {
+    #[default]
+    Nothing,
+    /// Only where no address can be compared.
+    Safe,
+    All,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Compression {
+    Zlib,
+    Zstd,
+}
+
+#[derive(Default)]
+pub struct SectionOptions {
+    pub is_relocatable: bool,
+    pub allocates_commons: bool,
+    pub dissolves_groups: bool,
+    pub folding: Folding,
+    pub prints_folds: bool,
+    pub kept_unique: Vec<String>,
+    /// The symbols whose sections go first.
+    pub order: Vec<String>,
+    pub allows_unordered: bool,
+    pub compression: Option<Compression>,
+    /// The only defined symbols that `.symtab` lists.
+    pub retained: Option<HashSet<Vec<u8>>>,
+    /// The files that those lists came from.
+    pub list_files: Vec<PathBuf>,
+}
+
+impl SectionOptions {
+    /// Names separated by white space. `#` starts a comment.
+    fn read_names(&mut self, path: PathBuf) -> Result<Vec<String>, String> {
+        let text =
+            std::fs::read_to_string(&path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+        self.list_files.push(path);
+        let lines = text.trim_start_matches('\u{feff}').lines().filter_map(|line| line.split('#').next());
+        Ok(lines.flat_map(str::split_whitespace).map(str::to_owned).collect())
+    }
+}
+
+pub const SPECS: &[Spec<Options>] = &[
+    Spec::flag("r i relocatable Ur", "Make an object that can be linked again", |o| {
+        (o.sections.is_relocatable, o.mode.is_static) = (true, true)
+    }),
+    Spec::flag("d dc dp", "Give common symbols their space even then", |o| o.sections.allocates_commons = true),
+    Spec::flag("force-group-allocation", "Place the members of groups like other sections even then", |o| {
+        o.sections.dissolves_groups = true
+    }),
+    Spec::value("icf", "MODE", "Fold identical sections: none (the default), safe or all", |o, v| {
+        let modes = [("none", Folding::Nothing), ("safe", Folding::Safe), ("all", Folding::All)];
+        set(&mut o.sections.folding, v.choice(&modes)?)
+    }),
+    Spec::value("keep-unique", "SYMBOL", "Do not fold this symbol's section", |o, v| {
+        add(&mut o.sections.kept_unique, v.string()?)
+    }),
+    Spec::flag("print-icf-sections", "List the sections that are folded", |o| o.sections.prints_folds = true),
+    Spec::flag("no-print-icf-sections", "Do not list them (the default)", |o| o.sections.prints_folds = false),
+    Spec::value("symbol-ordering-file", "FILE", "Put these symbols' sections first, in this order", |o, v| {
+        o.sections.order = o.sections.read_names(v.path())?;
+        Ok(())
+    }),
+    Spec::flag("warn-symbol-ordering", "Warn of a listed symbol that is in no section (the default)", |o| {
+        o.sections.allows_unordered = false
+    }),
+    Spec::flag("no-warn-symbol-ordering", "Do not warn of it", |o| o.sections.allows_unordered = true),
+    Spec::value("compress-debug-sections", "METHOD", "none (the default), zlib, zlib-gabi or zstd", |o, v| {
+        let (zlib, zstd) = (Some(Compression::Zlib), Some(Compression::Zstd));
+        set(
+            &mut o.sections.compression,
+            v.choice(&[("none", None), ("zlib", zlib), ("zlib-gabi", zlib), ("zstd", zstd)])?,
+        )
+    }),
+    Spec::value("retain-symbols-file", "FILE", "List only these and undefined symbols in .symtab", |o, v| {
+        o.sections.retained = Some(o.sections.read_names(v.path())?.into_iter().map(String::into_bytes).collect());
+        Ok(())
+    }),
+];

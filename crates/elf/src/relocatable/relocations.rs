@@ -1,0 +1,69 @@
+//! Rewrites the inputs' relocations for the object's sections and symbols.
+
+use object::elf::{self, RelocationType};
+use tsugi_layout::SectionId;
+
+use super::place::Arrangement;
+use super::symbols::Symbols;
+use crate::arch::debug_field;
+use crate::faults::Problem;
+use crate::input::Relocation;
+use crate::relocate::{Applied, load, store};
+use crate::sections::{Place, Role};
+use crate::target::Target;
+use crate::write::Image;
+
+/// Whether any offset can be added to the relocation's addend. Arm's instructions have room only for small ones.
+pub fn can_take_offset(target: Target, kind: RelocationType) -> bool {
+    target.has_explicit_addends() || debug_field(target, kind).0 != 0
+}
+
+pub struct Rewriter<'r> {
+    pub image: &'r Image<'r>,
+    pub arrangement: &'r Arrangement,
+    pub symbols: &'r Symbols,
+}
+
+impl Rewriter<'_> {
+    /// `out` is the copy of the section's bytes.
+    pub fn rewrite(&self, section: SectionId, relocation: Relocation, out: &mut [u8]) -> Applied<Relocation> {
+        let (inputs, layout, target) = (self.image.inputs, self.image.layout, self.image.inputs.target);
+        let (file, at) = (inputs.sections[section].file, relocation.offset as usize);
+        if at > out.len() {
+            return Err(Problem::OutsideSection);
+        }
+        let moved = Relocation { offset: relocation.offset + layout.state.positions[section].offset, ..relocation };
+        if relocation.symbol == 0 {
+            return Ok(moved);
+        }
+        if relocation.symbol >= inputs.files[file].object.symbol_count() {
+            return Err(Problem::Other("its symbol does not exist"));
+        }
+        let (definition, size) = (inputs.definition(file, relocation.symbol), debug_field(target, relocation.kind).0);
+        let own = self.symbols.index(self.image, file, relocation.symbol);
+        match (definition.place, own) {
+            (Place::Section(home), _)
+                if definition.kind == elf::STT_SECTION
+                    && let Some(symbol) = self.arrangement.index_of(home, layout) =>
+            {
+                let start = layout.state.positions[home].offset.wrapping_add(definition.value);
+                match own {
+                    _ if target.has_explicit_addends() => {
+                        Ok(Relocation { symbol, addend: relocation.addend.wrapping_add_unsigned(start), ..moved })
+                    }
+                    Some(_) if size == 0 && inputs.bodies[home].role == Role::Mergeable => {
+                        Err(Problem::Other("-r cannot move its target within a mergeable section"))
+                    }
+                    Some(symbol) if size == 0 => Ok(Relocation { symbol, ..moved }),
+                    _ => store(out, at, load(out, at, size)?.wrapping_add(start), size)
+                        .map(|()| Relocation { symbol, ..moved }),
+                }
+            }
+            (_, Some(symbol)) => Ok(Relocation { symbol, ..moved }),
+            _ => {
+                store(out, at, inputs.tombstone(section)?, size)?;
+                Ok(Relocation { kind: RelocationType(0), symbol: 0, addend: 0, ..moved })
+            }
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! `--compress-debug-sections`: copies a finished file, and compresses its debug sections on the way.
+//!
+//! Compressing costs far more than the copy, and this way no other pass needs to know of it.
+
+use std::io;
+use std::path::Path;
+
+use flate2::{Compress, FlushCompress};
+use object::read::elf::{FileHeader, ProgramHeader};
+use object::{LittleEndian as LE, elf};
+use rayon::prelude::*;
+use tsugi_base::{Error, Result};
+use tsugi_sys::OutputFile;
+use zlib_rs::adler32::{adler32, adler32_combine};
+
+use super::encode::Encoder;
+use super::{cannot_write, carve, create};
+use crate::input::{SectionHeader, SectionHeaders};
+use crate::options::Compression;
+use crate::target::Target;
+
+/// How much one task compresses.
+const PART: usize = 1 << 20;
+
+struct Outline {
+    sections: Vec<SectionHeader>,
+    is_debug: Vec<bool>,
+    /// Everything up to here keeps its place: the headers, and what is loaded.
+    fixed_end: u64,
+    segment_offsets: Vec<u64>,
+}
+
+fn outline<Header: FileHeader<Endian = LE>>(file: &[u8], target: Target) -> object::Result<Outline> {
+    let header = Header::parse(file)?;
+    let (segments, raw, table) =
+        (header.program_headers(LE, file)?, header.section_headers(LE, file)?, header.sections(LE, file)?);
+    let headers = SectionHeaders::new(object::bytes_of_slice(raw).to_vec().leak(), target.is_64);
+    let loaded = segments.iter().filter(|segment| segment.p_type(LE) == elf::PT_LOAD);
+    let headers_end = target.file_header_size() + segments.len() as u64 * target.program_header_size();
+    Ok(Outline {
+        sections: (0..).map_while(|index| headers.get(index)).collect(),
+        is_debug: raw
+            .iter()
+            .map(|raw| table.section_name(LE, raw).is_ok_and(|name| name.starts_with(b".debug")))
+            .collect(),
+        fixed_end: loaded
+            .map(|segment| segment.file_range(LE))
+            .map(|(start, size)| start + size)
+            .fold(headers_end, u64::max),
+        segment_offsets: segments.iter().map(|segment| segment.p_offset(LE).into()).collect(),
+    })
+}
+
+pub fn copy(mut plain: OutputFile, method: Compression, target: Target, path: &Path) -> Result<OutputFile> {
+    let (plain, word) = (&*plain.bytes(), target.word_size());
+    let read = if target.is_64 { outline::<elf::FileHeader64<LE>> } else { outline::<elf::FileHeader32<LE>> };
+    let Outline { mut sections, is_debug, fixed_end, segment_offsets } =
+        read(plain, target).map_err(|error| Error::new(format!("cannot compress {}: {error}", path.display())))?;
+    let is_stored = |header: &SectionHeader| header.kind != elf::SHT_NOBITS;
+    let moved: Vec<usize> = (1..sections.len()).filter(|&index| sections[index].offset >= fixed_end).collect();
+    let bytes_of = |header: &SectionHeader| match is_stored(header) {
+        true => &plain[header.offset as usize..][..header.size as usize],
+        false => &[],
+    };
+    let compressed = moved.par_iter().map(|&index| match &sections[index] {
+        header if is_debug[index] && !header.has(elf::SHF_ALLOC) => compress(bytes_of(header), header, method, target),
+        _ => Ok(None),
+    });
+    let compressed: Vec<_> = compressed.collect::<io::Result<_>>().map_err(|error| cannot_write(path, error))?;
+    let (mut pieces, mut ranges) = (vec![&plain[..fixed_end as usize]], Vec::from_iter(Some(0..fixed_end)));
+    let (mut new_offsets, mut end) = (segment_offsets.clone(), fixed_end);
+    for (&index, compressed) in moved.iter().zip(&compressed) {
+        let header = &mut sections[index];
+        let bytes = compressed.as_deref().unwrap_or(bytes_of(header));
+        if compressed.is_some() {
+            (header.size, header.alignment) = (bytes.len() as u64, word);
+            header.flags |= elf::SHF_COMPRESSED.0;
+        }
+        let start = end.next_multiple_of(header.alignment.clamp(1, target.max_page_size()));
+        let holders = new_offsets.iter_mut().zip(&segment_offsets).filter(|(_, old)| **old == header.offset);
+        holders.for_each(|(new, _)| *new = start);
+        (header.offset, end) = (start, start + bytes.len() as u64);
+        pieces.push(bytes);
+        ranges.push(start..end);
+    }
+    let table = end.next_multiple_of(word);
+    let is_executable = plain[16..18] != elf::ET_REL.0.to_le_bytes();
+    let mut file = create(path, table + sections.len() as u64 * target.section_header_size(), is_executable)?;
+    let slices = carve(file.bytes(), &ranges).unwrap_or_default();
+    slices.into_par_iter().zip(pieces).for_each(|(out, bytes)| out.copy_from_slice(bytes));
+    let mut put = |at: u64, value: u64| _ = Encoder::new(&mut file.bytes()[at as usize..], target).word(value);
+    // `e_shoff`, and each `p_offset`.
+    put(24 + 2 * word, table);
+    for (index, offset) in (0..).zip(new_offsets) {
+        put(target.file_header_size() + index * target.program_header_size() + word, offset);
+    }
+    let mut encoder = Encoder::new(&mut file.bytes()[table as usize..], target);
+    sections.iter().for_each(|header| encoder.section_header(header));
+    Ok(file)
+}
+
+/// `None` if that would save nothing.
+fn compress(bytes: &[u8], header: &SectionHeader, method: Compression, target: Target) -> io::Result<Option<Vec<u8>>> {
+    let mut out = vec![0; 3 * target.word_size() as usize];
+    let kind = if method == Compression::Zlib { 1 } else { 2 };
+    Encoder::new(&mut out, target).word(kind).word(header.size).word(header.alignment);
+    let parts = bytes.par_chunks(PART);
+    if method == Compression::Zstd {
+        // Frames may follow one another.
+        let frames: Vec<_> = parts.map(|part| zstd::bulk::compress(part, 3)).collect::<io::Result<_>>()?;
+        frames.iter().for_each(|frame| out.extend(frame));
+    } else {
+        let parts: Vec<_> =
+            parts.map(|part| Ok((deflate(part)?, adler32(1, part), part.len()))).collect::<io::Result<_>>()?;
+        let checksum = parts.iter().fold(1, |sum, part| adler32_combine(sum, part.1, part.2 as u64));
+        // One stream: its header, the parts, an empty last block, and the checksum.
+        out.extend([0x78, 0x01]);
+        parts.iter().for_each(|part| out.extend(&part.0));
+        out.extend([0x03, 0x00].into_iter().chain(checksum.to_be_bytes()));
+    }
+    Ok((out.len() < bytes.len()).then_some(out))
+}
+
+/// Blocks that end on a byte and do not end the stream.
+fn deflate(part: &[u8]) -> io::Result<Vec<u8>> {
+    let mut out = Vec::with_capacity(zlib_rs::compress_bound(part.len()) + 64);
+    Compress::new(flate2::Compression::new(3), false).compress_vec(part, &mut out, FlushCompress::Sync)?;
+    out.shrink_to_fit();
+    Ok(out)
+}
