@@ -66,8 +66,12 @@ impl Got {
         // The x86 assembler names the symbol whenever an operand has a suffix such as `@tpoff`.
         let is_used =
             (is_named && machine != Machine::X86_64) || needs.has_got || is_dynamic || !needs.slots.is_empty();
-        let owner = if machine == Machine::X86_64 { Some(notes::first_file(inputs)) } else { needs.owner };
-        let Some(owner) = owner.or(is_used.then(|| notes::first_file(inputs))) else { return Self::default() };
+        let owner = match machine {
+            Machine::X86_64 => Some(notes::first_file(inputs)),
+            Machine::AArch64 => needs.preparer,
+            Machine::Arm | Machine::RiscV => needs.owner,
+        };
+        let Some(owner) = owner.or(is_used.then(|| needs.owner.unwrap_or(notes::first_file(inputs)))) else { return Self::default() };
         let mut got = Self { slots: in_gnu_order(needs.slots, inputs), ..Self::default() };
         let mut size = shape.reserved_words * word;
         for &entry in &got.slots {
@@ -99,6 +103,9 @@ impl Got {
                 add(b".got.plt", elf::SHT_PROGBITS, elf::SHF_WRITE.0, word, plt_size, Body::made(Made::GotPlt));
             got.for_plt = Some(for_plt);
             (got.section, got.base) = (Some(plain), Some(if shape.is_based_on_plt { for_plt } else { plain }));
+        }
+        if machine == Machine::RiscV && needs.preparer.is_some() {
+            add(b".rela.text", relocations, 0, word, 0, Body::default());
         }
         if machine != Machine::RiscV {
             let alignment = match machine {

@@ -13,8 +13,9 @@ use crate::gc::Live;
 use crate::got::{Entry, Slot};
 use crate::input::{Relocation, Relocations};
 use crate::options::Options;
-use crate::resolve::{File, Reach};
+use crate::resolve::{File, Reach, State};
 use crate::sections::Inputs;
+use crate::target::Machine;
 
 /// What a relocation does with its symbol, in terms that all CPUs share.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +43,8 @@ pub struct Needs {
     pub demands: Demands,
     /// The first file with relocations, which is given the linker's sections.
     pub owner: Option<FileId>,
+    /// The first file for whose sake GNU ld prepares run-time tables, which in a static link stay empty.
+    pub preparer: Option<FileId>,
 }
 
 /// Scans one section.
@@ -54,6 +57,7 @@ pub struct Scanner<'s> {
     section: SectionId,
     /// The file may refer to an IFUNC symbol.
     meets_indirect: bool,
+    seeks_preparer: bool,
     needs: &'s mut Needs,
     seen: &'s mut HashSet<Entry>,
 }
@@ -66,6 +70,9 @@ impl Scanner<'_> {
             if used != Use::Nothing && (self.meets_indirect || self.may_concern_loader(used, &relocation)) {
                 self.needs.demands.note(self.inputs, self.options, self.section, &relocation, used);
             }
+            if self.seeks_preparer && self.prepares_tables(used, &relocation) {
+                (self.needs.preparer, self.seeks_preparer) = (Some(self.file), false);
+            }
             match used {
                 Use::Slot(slot) => {
                     let entry = slot.of(self.inputs.key(self.file, relocation.symbol));
@@ -76,6 +83,17 @@ impl Scanner<'_> {
                 Use::GotBase => self.needs.has_got = true,
                 _ => {}
             }
+        }
+    }
+
+    fn prepares_tables(&self, used: Use, relocation: &Relocation) -> bool {
+        let Some(id) = self.inputs.files[self.file].global(relocation.symbol) else { return false };
+        match (self.inputs.target.machine, used) {
+            (Machine::AArch64, Use::Pointer | Use::Relative | Use::Call | Use::Slot(Slot::Address)) => true,
+            (Machine::RiscV, Use::Pointer | Use::Absolute | Use::Relative) => {
+                self.inputs.symbols.resolutions[id].state < State::Common
+            }
+            _ => false,
         }
     }
 
@@ -107,6 +125,7 @@ pub fn needs(
     options: &Options,
 ) -> Needs {
     let has_indirect = inputs.definitions.par_iter().with_min_len(1 << 14).any(|own| own.kind == elf::STT_GNU_IFUNC);
+    let is_preparing = !inputs.linkage.is_dynamic && matches!(inputs.target.machine, Machine::AArch64 | Machine::RiscV);
     let of_file = |index: usize| {
         let file = FileId::new(index);
         let (mut needs, mut seen) = (Needs::default(), HashSet::new());
@@ -123,6 +142,7 @@ pub fn needs(
         for id in inputs.tables[file].sections().filter(is_scanned) {
             needs.owner = Some(file);
             let (data, relocations) = (inputs.bodies[id].data, inputs.relocations(id));
+            let seeks_preparer = is_preparing && needs.preparer.is_none();
             let (needs, seen) = (&mut needs, &mut seen);
             cpu.scan(&mut Scanner {
                 inputs,
@@ -131,8 +151,7 @@ pub fn needs(
                 relocations,
                 file,
                 section: id,
-                meets_indirect,
-                needs,
+                meets_indirect, seeks_preparer, needs,
                 seen,
             });
         }
@@ -143,7 +162,7 @@ pub fn needs(
         all.slots.extend(needs.slots.into_iter().filter(|&slot| seen.insert(slot)));
         all.demands.append(needs.demands);
         all.has_got |= needs.has_got;
-        all.owner = all.owner.or(needs.owner);
+        (all.owner, all.preparer) = (all.owner.or(needs.owner), all.preparer.or(needs.preparer));
     }
     all.demands.lacks_stubs = !cpu.has_plt();
     all
