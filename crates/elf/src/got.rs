@@ -71,7 +71,9 @@ impl Got {
             Machine::AArch64 => needs.preparer,
             Machine::Arm | Machine::RiscV => needs.owner,
         };
-        let Some(owner) = owner.or(is_used.then(|| needs.owner.unwrap_or(notes::first_file(inputs)))) else { return Self::default() };
+        let Some(owner) = owner.or(is_used.then(|| needs.owner.unwrap_or(notes::first_file(inputs)))) else {
+            return Self::default();
+        };
         let mut got = Self { slots: in_gnu_order(needs.slots, inputs), ..Self::default() };
         let mut size = shape.reserved_words * word;
         for &entry in &got.slots {

@@ -151,7 +151,9 @@ pub fn needs(
                 relocations,
                 file,
                 section: id,
-                meets_indirect, seeks_preparer, needs,
+                meets_indirect,
+                seeks_preparer,
+                needs,
                 seen,
             });
         }

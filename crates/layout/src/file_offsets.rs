@@ -73,8 +73,8 @@ impl Placer<'_> {
         (segment.address, segment.load_address) = self.start_of(segment);
         segment.alignment = self.placed(segment).map(Placed::alignment).max().unwrap_or(1);
         let access = |placed: &Placed| {
-            let write = if placed.traits.contains(Traits::READ_ONLY) { 0 } else { elf::PF_W.0 };
-            elf::PF_R.0 | write | if placed.traits.contains(Traits::CODE) { elf::PF_X.0 } else { 0 }
+            let write = if placed.is_marked_writable() { elf::PF_W.0 } else { 0 };
+            elf::PF_R.0 | write | if placed.is_marked_executable() { elf::PF_X.0 } else { 0 }
         };
         let of_headers = if segment.has_program_headers || segment.has_file_header { elf::PF_R.0 } else { 0 };
         segment.flags = segment
@@ -96,7 +96,7 @@ impl Placer<'_> {
         if has_headers {
             segment.offset = if segment.has_file_header { 0 } else { self.options.file_header_size };
             let size = offset - segment.offset;
-            (segment.file_size, segment.memory_size) = (size, size);
+            (segment.file_size, segment.memory_size) = (self.headers_size - segment.offset, size);
             if let Some(&first) = segment.sections.first() {
                 let name = &self.layout.program.outputs[first].syntax.name;
                 segment.address = segment.address.checked_sub(size).ok_or_else(|| {

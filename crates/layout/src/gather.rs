@@ -214,6 +214,7 @@ impl Layout {
             let (output, placed) = (&self.program.outputs[id], &mut self.state.outputs[id]);
             if placed.presence == Presence::Unused && !output.discards() {
                 (placed.presence, placed.kind) = (Presence::Present, type_by_name(&output.name));
+                placed.customary_flag = flag_by_name(&output.name);
                 let addresses = output.syntax.address.iter().chain(&output.syntax.load_address);
                 pending.extend(addresses.flat_map(|address| self.sections_named_in(address)));
             }
@@ -331,6 +332,17 @@ fn type_by_name(name: &[u8]) -> Option<elf::SectionType> {
         b".fini_array" => Some(elf::SHT_FINI_ARRAY),
         b".preinit_array" => Some(elf::SHT_PREINIT_ARRAY),
         _ => name.starts_with(b".note").then_some(elf::SHT_NOTE),
+    }
+}
+
+fn flag_by_name(name: &[u8]) -> Option<elf::SectionFlags> {
+    let family = &name[..name.iter().skip(1).position(|&byte| byte == b'.').map_or(name.len(), |dot| dot + 1)];
+    match (family, name) {
+        (b".text", _) | (_, b".init" | b".fini" | b".plt") => Some(elf::SHF_EXECINSTR),
+        (b".data" | b".bss" | b".tdata" | b".tbss" | b".noinit" | b".persistent", _)
+        | (b".init_array" | b".fini_array" | b".preinit_array", _)
+        | (_, b".data1" | b".got") => Some(elf::SHF_WRITE),
+        _ => None,
     }
 }
 

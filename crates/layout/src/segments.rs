@@ -136,6 +136,7 @@ impl Layout {
 
     fn load_segments(&self, sections: &[OutputId], options: &SegmentOptions) -> Vec<Segment> {
         let page_size = self.state.settings.max_page_size;
+        let region_of = |placed: &Placed| placed.region.unwrap_or(crate::RegionId::unbounded());
         let mut segments: Vec<Segment> = Vec::new();
         // What the current segment holds so far, and its last section.
         let mut current: Option<(bool, bool, &Placed)> = None;
@@ -148,6 +149,7 @@ impl Layout {
                 if last.load_address.wrapping_sub(last.address) != next.load_address.wrapping_sub(next.address)
                     || next.load_address < end
                     || end < last.load_address
+                    || region_of(last) != region_of(next)
                 {
                     return false;
                 }

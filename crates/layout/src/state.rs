@@ -90,6 +90,8 @@ pub struct Placed {
     /// The region that it was placed in, which may have been chosen by attributes.
     pub region: Option<RegionId>,
     pub(crate) has_inputs: bool,
+    /// The flag that the gABI gives a section of its name.
+    pub(crate) customary_flag: Option<elf::SectionFlags>,
     /// Some input has `SHF_LINK_ORDER`.
     pub has_linked_inputs: bool,
     /// Whether the current walk has reached it. Until then its addresses are unknown and its size is the last walk's.
@@ -131,6 +133,15 @@ impl Placed {
     /// How far it moves the location counter.
     pub(crate) fn extent(&self) -> u64 {
         if self.traits.is_tls_zeros() { 0 } else { self.size }
+    }
+
+    /// What the headers say. A section without inputs has the access that goes with its name.
+    pub fn is_marked_writable(&self) -> bool {
+        !self.traits.contains(Traits::READ_ONLY) || (!self.has_inputs && self.customary_flag == Some(elf::SHF_WRITE))
+    }
+
+    pub fn is_marked_executable(&self) -> bool {
+        self.traits.contains(Traits::CODE) || (!self.has_inputs && self.customary_flag == Some(elf::SHF_EXECINSTR))
     }
 
     pub fn section_type(&self) -> elf::SectionType {

@@ -5,6 +5,8 @@ pub struct Glob {
     text: String,
     /// How many leading bytes match only themselves.
     literal_length: usize,
+    /// The same for the bytes after the last wildcard.
+    suffix_length: usize,
 }
 
 impl Glob {
@@ -13,12 +15,16 @@ impl Glob {
             Some(wildcard) => text[..wildcard].find('\\').unwrap_or(wildcard),
             None => text.len(),
         };
-        Self { text: text.into(), literal_length }
+        let suffix_length = match text.rfind(['*', '?', ']', '[']) {
+            Some(wildcard) if !text.contains('\\') && literal_length < text.len() => text.len() - wildcard - 1,
+            _ => 0,
+        };
+        Self { text: text.into(), literal_length, suffix_length }
     }
 
     /// A pattern that matches only `text`, whatever it contains.
     pub fn literal(text: &str) -> Self {
-        Self { text: text.into(), literal_length: text.len() }
+        Self { text: text.into(), literal_length: text.len(), suffix_length: 0 }
     }
 
     pub fn text(&self) -> &str {
@@ -44,7 +50,10 @@ impl Glob {
         match &self.text.as_bytes()[self.literal_length..] {
             b"" => name.len() == self.literal_length,
             b"*" => true,
-            rest => match_wildcards(rest, &name[self.literal_length..]),
+            rest => {
+                name.ends_with(&rest[rest.len() - self.suffix_length..])
+                    && match_wildcards(rest, &name[self.literal_length..])
+            }
         }
     }
 }

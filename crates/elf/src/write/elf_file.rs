@@ -189,8 +189,8 @@ fn output_header(image: &Image<'_>, id: OutputId, indexes: &SectionIndexes) -> S
     };
     let flag_if = |holds: bool, flag: elf::SectionFlags| if holds { flag.0 } else { 0 };
     header.flags = flag_if(placed.traits.contains(Traits::ALLOCATED), elf::SHF_ALLOC)
-        | flag_if(!placed.traits.contains(Traits::READ_ONLY), elf::SHF_WRITE)
-        | flag_if(placed.traits.contains(Traits::CODE), elf::SHF_EXECINSTR)
+        | flag_if(placed.is_marked_writable(), elf::SHF_WRITE)
+        | flag_if(placed.is_marked_executable(), elf::SHF_EXECINSTR)
         | flag_if(placed.traits.contains(Traits::THREAD_LOCAL), elf::SHF_TLS);
     if matches!(header.kind, elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY | elf::SHT_PREINIT_ARRAY) {
         header.entry_size = inputs.target.word_size();

@@ -102,9 +102,11 @@ type Located = (u64, Option<OutputId>);
 pub fn find_candidates(placement: &Placement<'_>) -> HashMap<SectionId, Relaxed> {
     let (inputs, state) = (&*placement.inputs, &placement.layout.state);
     let is_relaxable = |&id: &SectionId| {
-        inputs.bodies[id].has_relocations()
-            && inputs.sections[id].has(elf::SHF_ALLOC)
-            && state.positions[id].output.is_some()
+        // Start-up code in a section without flags is loaded all the same if its output section is.
+        let is_loaded = |output: OutputId| {
+            inputs.sections[id].has(elf::SHF_ALLOC) || state.outputs[output].traits.contains(Traits::ALLOCATED)
+        };
+        inputs.bodies[id].has_relocations() && state.positions[id].output.is_some_and(is_loaded)
     };
     let sections = (0..inputs.sections.len()).into_par_iter().with_min_len(64).map(SectionId::new).filter(is_relaxable);
     let found = sections
