@@ -46,7 +46,7 @@ fn run(case: &Case, machine: &str, link: &Link) -> Result<()> {
             "qemu-system-{name} {board} -display none -monitor none -serial none -chardev stdio,id=console \
              -semihosting-config enable=on,chardev=console -kernel out"
         ),
-        ("process", _) => format!("qemu-{name} ./out"),
+        ("process", _) => format!("qemu-{} ./out", name.trim_end_matches("-linux")),
         _ => bail!("{name} cannot run as `{machine}`"),
     };
     let printed = process::shell(&command, case.arch, &link.folder)?;

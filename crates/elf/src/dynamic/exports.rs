@@ -26,6 +26,8 @@ struct Rules<'r> {
     options: &'r Options,
     nodes: &'r [VersionNode],
     versions: Patterns<'r>,
+    /// The patterns of each node alone, for the symbols that name their version.
+    own_patterns: Vec<Patterns<'r>>,
     listed: Patterns<'r>,
     diagnostics: &'r Diagnostics,
 }
@@ -67,7 +69,8 @@ pub fn decide(
     let nodes = &requests.versions;
     check_nodes(nodes, inputs, options, diagnostics);
     let (versions, listed) = (Patterns::new(nodes), Patterns::new(&requests.exported));
-    let rules = Rules { inputs, layout, options, nodes, versions, listed, diagnostics };
+    let own_patterns = nodes.chunks(1).map(Patterns::new).collect();
+    let rules = Rules { inputs, layout, options, nodes, versions, own_patterns, listed, diagnostics };
     let ids = (0..inputs.definitions.len()).into_par_iter().with_min_len(4096).map(SymbolId::new);
     let decisions: Vec<(Reach, u16)> = ids.map(|id| rules.decide(id)).collect();
     drop(rules);
@@ -204,7 +207,8 @@ impl Rules<'_> {
             );
             self.diagnostics.report(Diagnostic::error(message).note("define it in a file that --version-script names"));
         }
-        Some(node.map_or(NO_VERSION, index_of) | if is_default { 0 } else { HIDDEN_VERSION })
+        let is_global = node.and_then(|node| self.own_patterns[node].find(name)).is_none_or(|listing| listing.1);
+        is_global.then(|| node.map_or(NO_VERSION, index_of) | if is_default { 0 } else { HIDDEN_VERSION })
     }
 }
 

@@ -88,7 +88,11 @@ fn pinned(
         }
     }
     // Equal code may catch different exceptions.
-    inputs.files.ids().flat_map(|file| frames.references_in(file)).for_each(|(code, _)| is_pinned[code] = true);
+    for file in inputs.files.ids() {
+        for (code, symbol) in frames.references_in(file) {
+            is_pinned[code] |= symbol != 0 && inputs.definition(file, symbol).place != Place::Section(code);
+        }
+    }
     for (&code, list) in companions {
         let leads_elsewhere = |&id: &SectionId| {
             let mut relocations = inputs.relocations(id).iter().filter(|relocation| relocation.kind.0 != 0);

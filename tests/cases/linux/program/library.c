@@ -18,7 +18,7 @@ int bump(void) { return ++counter_alias * is_ready; }
 void *address_of_bump(void) { return bump; }
 int sum_locals(void) { return shared_local++ + own_first++ + own_second++ + fixed_local++; }
 
-#ifndef __riscv
+#ifndef NO_INDIRECT
 static int chosen(void) { return 9; }
 static void *choose(void) { return chosen; }
 int indirect(void) __attribute__((ifunc("choose")));
