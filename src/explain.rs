@@ -50,6 +50,9 @@ enum Command {
         /// What to add the sizes up by
         #[arg(long, default_value = "section", value_parser = grouping_parser())]
         by: Grouping,
+        /// List only what runs or is stored in this region
+        #[arg(long, value_name = "NAME")]
+        region: Option<String>,
         /// How many rows to show
         #[arg(long, value_name = "N", default_value_t = 40)]
         top: usize,
@@ -71,11 +74,12 @@ enum Command {
 }
 
 fn grouping_parser() -> impl TypedValueParser<Value = Grouping> {
-    PossibleValuesParser::new(["section", "archive", "object", "symbol"]).map(|name| match name.as_str() {
+    PossibleValuesParser::new(["section", "archive", "object", "symbol", "if-unused"]).map(|name| match name.as_str() {
         "section" => Grouping::Section,
         "archive" => Grouping::Archive,
         "object" => Grouping::Object,
-        _ => Grouping::Symbol,
+        "symbol" => Grouping::Symbol,
+        _ => Grouping::IfUnused,
     })
 }
 
@@ -105,7 +109,9 @@ pub fn run(arguments: &[BString], diagnostics: &Diagnostics) -> Result<()> {
             lint::check(&scripts, &folders, &selection, diagnostics)
         }
         Command::Why { report, query } => read::why(&report, &query).map(|text| diagnostics::print(&text)),
-        Command::Size { report, by, top } => read::size(&report, by, top).map(|text| diagnostics::print(&text)),
+        Command::Size { report, by, region, top } => {
+            read::size(&report, by, region.as_deref(), top).map(|text| diagnostics::print(&text))
+        }
         Command::Diff { old, new, max_growth, exit_code, top } => {
             let read::Difference { text, growth } = read::diff(&old, &new, top)?;
             diagnostics::print(if text.is_empty() { "No difference\n" } else { &text });

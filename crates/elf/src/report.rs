@@ -1,19 +1,21 @@
-//! Builds the record that `--report` writes.
+//! Builds the record that `--report` writes, and that explains a region's overflow.
 
 use std::path::Path;
 
+use bstr::ByteSlice;
 use object::elf;
 use rayon::prelude::*;
 use tsugi_base::{Id, IdVec, Result};
-use tsugi_layout::{FileId, Matcher, SectionId};
+use tsugi_layout::{FileId, InputSection, Matcher, SectionId};
 use tsugi_report::Outline;
 use tsugi_report::record::{Address, Dropped, File, Input, Report, Root, Symbol};
 
 use crate::addresses::Value;
+use crate::edits::Edit;
 use crate::gc::{Graph, Live};
-use crate::resolve::SymbolId;
+use crate::resolve::{Reach, SymbolId};
 use crate::sections::Place;
-use crate::write::{Image, side_file};
+use crate::write::Image;
 
 /// What a link knows about why sections stay.
 pub struct Reasons<'r> {
@@ -25,61 +27,77 @@ pub struct Reasons<'r> {
 }
 
 /// Each section's index among the report's inputs.
-type Indexes = IdVec<SectionId, Option<usize>>;
+type Indexes = IdVec<SectionId, Option<u32>>;
 
 pub fn write(image: &Image<'_>, reasons: &Reasons<'_>, output: &Path) -> Result<()> {
     if image.options.reports.is_empty() {
         return Ok(());
     }
-    let report = build(image, reasons, output);
-    let json = report.to_json();
-    // The process is about to end.
-    std::mem::forget(report);
-    image.options.reports.iter().try_for_each(|path| side_file(path, &json))
+    let mut destinations = tsugi_report::Destinations::default();
+    for path in &image.options.reports {
+        destinations
+            .add(tsugi_base::options::Value(path.as_os_str().as_encoded_bytes().into()))
+            .map_err(tsugi_base::Error::new)?;
+    }
+    destinations.write(Report { output: output.display().to_string(), ..build(image, reasons) })
 }
 
-fn build(image: &Image<'_>, reasons: &Reasons<'_>, output: &Path) -> Report {
+fn build(image: &Image<'_>, reasons: &Reasons<'_>) -> Report {
     let inputs = image.inputs;
     let mut outline = Outline::new(image.layout);
     let is_listed = |&id: &SectionId| match image.layout.state.positions[id].output {
         Some(output) if outline.sections[output].is_some() => true,
-        _ => inputs.sections[id].has(elf::SHF_ALLOC),
+        _ => inputs.sections[id].has(elf::SHF_ALLOC) || may_lack_flags(&inputs.sections[id]),
     };
     let listed: Vec<SectionId> = inputs.sections.ids().filter(is_listed).collect();
     let mut indexes = Indexes::filled(None, inputs.sections.len());
-    listed.iter().enumerate().for_each(|(index, &id)| indexes[id] = Some(index));
-    let mut symbols: Vec<Symbol> = (0..inputs.files.len())
-        .into_par_iter()
-        .flat_map_iter(|file| defined_in(image, FileId::new(file), &indexes))
-        .collect();
-    for id in inputs.symbols.resolutions.ids() {
-        if let Some(symbol) = image.addresses.script_symbol(id) {
-            symbols.push(Symbol {
-                name: String::from_utf8_lossy(inputs.symbols.names.text(id)),
-                address: address(image, image.addresses.of_global(id)),
-                assignment: symbol.assignment.map(|assignment| Box::new(outline.assignment(assignment))),
-                ..Symbol::default()
-            });
-        }
-    }
+    listed.iter().zip(0..).for_each(|(&id, index)| indexes[id] = Some(index));
+    let files = (0..inputs.files.len()).into_par_iter().map(FileId::new);
+    let (described, mut symbols): (_, Vec<Symbol>) = rayon::join(
+        || describe_inputs(image, reasons, &outline, &listed, &indexes),
+        || files.flat_map_iter(|file| defined_in(image, file, &indexes)).collect(),
+    );
+    symbols.extend(inputs.symbols.resolutions.ids().filter_map(|id| defined_elsewhere(image, &mut outline, id)));
     let files = inputs.files.iter().map(|file| File {
-        name: String::from_utf8_lossy(file.object.origin.name),
-        archive: file.object.origin.archive.map(String::from_utf8_lossy),
-        pulled_for: file.pulled_by.map(|(symbol, _)| String::from_utf8_lossy(inputs.symbols.names.text(symbol))),
+        name: file.object.origin.name.to_str_lossy(),
+        archive: file.object.origin.archive.map(ByteSlice::to_str_lossy),
+        pulled_for: file.pulled_by.map(|(symbol, _)| inputs.symbols.names.text(symbol).to_str_lossy()),
         pulled_by: file.pulled_by.and_then(|(_, user)| Some(user?.index())),
     });
-    Report {
-        output: output.display().to_string(),
-        gc_sections: image.options.collects_garbage,
-        files: files.collect(),
-        inputs: describe_inputs(image, reasons, &outline, &listed, &indexes),
-        symbols,
-        ..outline.report
-    }
+    let gc_sections = image.options.collects_garbage;
+    Report { gc_sections, files: files.collect(), inputs: described, symbols, ..outline.report }
+}
+
+/// Assembly code that gives a section no flags makes one of these, and its author will wonder where it went.
+fn may_lack_flags(section: &InputSection<'_>) -> bool {
+    section.kind == elf::SHT_PROGBITS && section.size != 0 && !section.has(elf::SHF_MERGE) && !section.is_debug()
 }
 
 fn address(image: &Image<'_>, value: Value) -> Option<Address> {
     value.is_defined().then(|| Address(value.address & image.inputs.target.last_address()))
+}
+
+fn roots(image: &Image<'_>, reasons: &Reasons<'_>, graph: &Graph<'_>) -> IdVec<SectionId, Option<Root>> {
+    let inputs = image.inputs;
+    let mut roots = IdVec::filled(None, inputs.sections.len());
+    for id in graph.roots(reasons.kept, image.layout, image.options) {
+        roots[id] = Some(match &inputs.sections[id] {
+            _ if inputs.matches[id].is_kept => Root::Keep,
+            section if section.has(elf::SHF_GNU_RETAIN) => Root::Retained,
+            section if section.kind == elf::SHT_NOTE => Root::Note,
+            _ if image.options.keeps_exported => Root::Exported,
+            _ => Root::Script,
+        });
+    }
+    let is_exported = |id: SymbolId| inputs.symbols.resolutions[id].reach.contains(Reach::EXPORTED);
+    let named = reasons.kept.iter().map(|&id| (id, if is_exported(id) { Root::Exported } else { Root::Required }));
+    for (symbol, root) in named.chain(reasons.entry.map(|symbol| (symbol, Root::Entry))) {
+        // A script's symbol, too, may stand for one in a section.
+        if let Place::Section(id) = inputs.definitions[image.addresses.model_of(symbol)].place {
+            roots[id] = Some(root);
+        }
+    }
+    roots
 }
 
 fn describe_inputs(
@@ -91,46 +109,41 @@ fn describe_inputs(
 ) -> Vec<Input> {
     let (inputs, layout, Outline { sections, rules, .. }) = (image.inputs, image.layout, outline);
     let graph = Graph::new(inputs, image.frames, layout, image.options);
-    let mut roots = IdVec::filled(None, inputs.sections.len());
-    for id in graph.roots(reasons.kept, layout, image.options) {
-        roots[id] = Some(if inputs.matches[id].is_kept { Root::Keep } else { Root::Other });
-    }
-    let required = reasons.kept.iter().map(|&symbol| (symbol, Root::Required));
-    for (symbol, root) in required.chain(reasons.entry.map(|symbol| (symbol, Root::Entry))) {
-        if let Place::Section(id) = inputs.definitions[symbol].place {
-            roots[id] = Some(root);
-        }
-    }
-    let describe = |&id: &SectionId| {
+    let roots = roots(image, reasons, &graph);
+    let describe = |targets: &mut Vec<u32>, &id: &SectionId| {
         let (section, position) = (&inputs.sections[id], layout.state.positions[id]);
-        let is_collected = image.options.collects_garbage && reasons.live.get(id.index()) == Some(&false);
+        let output = position.output.and_then(|output| sections[output]);
+        let is_merged = || section.is_vacated && matches!(image.addresses.edits.get(id), Some(Edit::Merged(_)));
         let dropped = match position.output {
-            Some(_) => None,
-            None if reasons.matcher.discards(inputs.matches[id], &layout.program) => Some(Dropped::Discarded),
-            None => Some(if is_collected { Dropped::Collected } else { Dropped::Other }),
+            _ if is_merged() => Some(Dropped::Merged),
+            Some(_) if output.is_some() => None,
+            Some(_) if section.size != 0 => Some(Dropped::Unallocated),
+            _ if reasons.matcher.discards(inputs.matches[id], &layout.program) => Some(Dropped::Discarded),
+            _ if image.options.collects_garbage && reasons.live.get(id.index()) == Some(&false) => {
+                Some(Dropped::Collected)
+            }
+            _ => Some(Dropped::Other),
         };
-        let mut references = Vec::new();
-        if !is_collected {
-            graph.for_each_successor(id, &mut |target| references.extend(indexes[target].filter(|_| target != id)));
-            references.sort_unstable();
-            references.dedup();
-        }
+        graph.for_each_successor(id, &mut |target| {
+            targets.extend(indexes[target].filter(|index| target != id && targets.last() != Some(index)));
+        });
         Input {
-            name: String::from_utf8_lossy(section.name),
+            name: section.name.to_str_lossy(),
             file: section.file.index(),
             size: section.size,
-            section: position.output.and_then(|output| sections[output]),
-            address: layout.state.address_of(id).map(Address),
+            alignment: Input::alignment_from_log2(section.alignment_log2).filter(|_| dropped.is_none()),
+            section: output.filter(|_| dropped.is_none()),
+            address: layout.state.address_of(id).filter(|_| dropped.is_none()).map(Address),
             rule: position.rule.or(reasons.matcher.rule_of(inputs.matches[id])).and_then(|rule| rules[rule]),
             dropped,
             root: if section.is_synthetic { Some(Root::Linker) } else { roots[id] },
-            references,
+            references: Input::distinct(targets),
         }
     };
-    listed.par_iter().with_min_len(1024).map(describe).collect()
+    listed.par_iter().with_min_len(256).map_init(Vec::new, describe).collect()
 }
 
-/// A file's functions and variables, and the global definitions of its own that won.
+/// A file's functions, variables and the like, and the global definitions of its own that won.
 fn defined_in<'i>(image: &'i Image<'_>, file: FileId, indexes: &'i Indexes) -> impl Iterator<Item = Symbol> + 'i {
     let (inputs, owner) = (image.inputs, &image.inputs.files[file]);
     (1..owner.object.symbol_count()).filter_map(move |index| {
@@ -139,21 +152,40 @@ fn defined_in<'i>(image: &'i Image<'_>, file: FileId, indexes: &'i Indexes) -> i
             Some(winner) => {
                 winner.is_defined_by_file() && !winner.is_scripted && (winner.file, winner.index) == (Some(file), index)
             }
-            None => matches!(entry.kind, elf::STT_FUNC | elf::STT_OBJECT | elf::STT_TLS),
+            None => !matches!(entry.kind, elf::STT_SECTION | elf::STT_FILE),
         };
-        let definition = is_listed.then(|| inputs.definition(file, index))?;
+        let name = is_listed.then(|| owner.object.symbol_name(&entry))?;
+        // These are the assembler's own labels, and the marks between code and data.
+        if global.is_none() && matches!(name, [] | [b'$', ..] | [b'.', b'L', ..] | [b'L', b'0', 1, ..]) {
+            return None;
+        }
+        let definition = inputs.definition(file, index);
         let input = match definition.place {
-            Place::Section(section) => Some(indexes[section]?),
-            Place::Absolute => None,
+            Place::Section(section) => Some(indexes[section]? as usize),
+            Place::Absolute if global.is_some() => None,
             _ => return None,
         };
         Some(Symbol {
-            name: String::from_utf8_lossy(owner.object.symbol_name(&entry)),
+            name: name.to_str_lossy(),
             address: address(image, image.addresses.of_definition(definition)),
             size: image.addresses.edited_size(definition, entry.size),
             local: global.is_none(),
+            weak: entry.is_weak(),
             input,
-            assignment: None,
+            ..Symbol::default()
         })
     })
+}
+
+/// A symbol of the script, or one that the program takes from a shared library.
+fn defined_elsewhere(image: &Image<'_>, outline: &mut Outline<'_>, id: SymbolId) -> Option<Symbol> {
+    let (symbols, resolution) = (&image.inputs.symbols, image.inputs.symbols.resolutions[id]);
+    let named = || Symbol { name: symbols.names.text(id).to_str_lossy(), ..Symbol::default() };
+    if let Some(symbol) = image.addresses.script_symbol(id) {
+        let assignment = symbol.assignment.map(|assignment| Box::new(outline.assignment(assignment)));
+        return Some(Symbol { address: address(image, image.addresses.of_global(id)), assignment, ..named() });
+    }
+    let is_imported = resolution.reach.contains(Reach::PROVIDED) && resolution.file.is_some();
+    let import = (is_imported && !resolution.is_defined_here()).then(|| symbols.shared.imports.get(&id))??;
+    Some(Symbol { library: Some(Box::new(symbols.shared.library(*import).name.to_str_lossy())), ..named() })
 }

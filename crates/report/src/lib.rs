@@ -2,10 +2,14 @@
 //!
 //! Nothing here changes a layout or an output.
 
+mod destinations;
+mod json;
 pub mod lint;
 mod outline;
+mod page;
 mod placement;
 pub mod read;
 pub mod record;
 
+pub use destinations::Destinations;
 pub use outline::Outline;

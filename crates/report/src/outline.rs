@@ -2,11 +2,11 @@
 
 use hashbrown::HashMap;
 use tsugi_base::IdVec;
-use tsugi_base::diagnostics::{Place, Source};
+use tsugi_base::diagnostics::Place;
 use tsugi_layout::{AssignmentId, Layout, OutputId, RegionId, RuleId, Traits};
 
 use crate::placement::{Cause, Start, declared_region, region_at, starts};
-use crate::record::{Address, FORMAT, Line, Region, Report, Section, VERSION};
+use crate::record::{Address, Kind, Line, Region, Report, Section};
 
 /// A report without files, inputs and symbols, and the indexes that those need.
 pub struct Outline<'l> {
@@ -14,19 +14,18 @@ pub struct Outline<'l> {
     pub sections: IdVec<OutputId, Option<usize>>,
     pub rules: IdVec<RuleId, Option<usize>>,
     layout: &'l Layout,
-    /// The offsets of each script's line breaks.
-    breaks: HashMap<*const Source, Vec<usize>>,
+    /// The offsets of each script's line breaks, by the address of its source.
+    breaks: HashMap<usize, Vec<usize>>,
 }
 
 impl<'l> Outline<'l> {
     pub fn new(layout: &'l Layout) -> Self {
-        let linker = concat!("tsugi ", env!("CARGO_PKG_VERSION")).into();
-        let report = Report { format: FORMAT.into(), version: VERSION, linker, ..Report::default() };
+        let report = Report::new(Kind::Elf);
         let sections = IdVec::filled(None, layout.program.outputs.len());
         let mut outline = Self { report, sections, rules: IdVec::default(), layout, breaks: HashMap::new() };
         let mut regions: IdVec<RegionId, Option<usize>> = IdVec::default();
         for (region, used) in layout.program.regions.iter().zip(layout.state.regions.iter()) {
-            let (name, origin, length) = (region.name.clone(), Address(used.origin), used.length);
+            let (name, origin, length) = (region.name.clone(), Address(used.origin), Some(used.length));
             regions.push(
                 region.syntax.as_ref().map(|_| push(&mut outline.report.regions, Region { name, origin, length })),
             );
@@ -46,7 +45,7 @@ impl<'l> Outline<'l> {
     fn line(&mut self, place: &Place) -> Line {
         let source = &*place.source;
         let breaks =
-            self.breaks.entry(source).or_insert_with(|| source.text.match_indices('\n').map(|(at, _)| at).collect());
+            self.breaks.entry(std::ptr::from_ref(source).addr()).or_insert_with(|| source.text.match_indices('\n').map(|(at, _)| at).collect());
         let line = 1 + breaks.partition_point(|&at| at < place.range.start);
         Line { file: source.name.clone(), line, text: place.on_one_line() }
     }

@@ -4,9 +4,9 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::num::NonZeroU64;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use tsugi_base::demangle::demangle;
 
 pub const FORMAT: &str = "tsugi-report";
 pub const VERSION: u64 = 1;
@@ -19,13 +19,28 @@ pub struct Report {
     pub version: u64,
     pub linker: Text,
     pub output: String,
+    pub kind: Kind,
+    pub failed: bool,
     pub gc_sections: bool,
     pub regions: Vec<Region>,
     pub sections: Vec<Section>,
     pub rules: Vec<Line>,
     pub files: Vec<File>,
+    // The long lists are written apart from the rest, in parallel.
+    #[serde(skip_serializing)]
     pub inputs: Vec<Input>,
+    #[serde(skip_serializing)]
     pub symbols: Vec<Symbol>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    #[default]
+    Elf,
+    Wasm,
+    #[serde(other)]
+    Other,
 }
 
 /// Written as a hexadecimal string, because many JSON readers round numbers above 2^53.
@@ -36,7 +51,8 @@ pub struct Address(pub u64);
 pub struct Region {
     pub name: String,
     pub origin: Address,
-    pub length: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub length: Option<u64>,
 }
 
 /// A piece of a script.
@@ -78,11 +94,13 @@ pub struct File {
     pub pulled_by: Option<usize>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Input {
     pub name: Text,
     pub file: usize,
     pub size: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alignment: Option<NonZeroU64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub section: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -93,26 +111,36 @@ pub struct Input {
     pub dropped: Option<Dropped>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub root: Option<Root>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub references: Vec<usize>,
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub references: Box<[u32]>,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+/// Why an input has no address.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Dropped {
     Collected,
     Discarded,
+    Duplicate,
+    Merged,
+    Unallocated,
+    Imported,
     #[serde(other)]
     Other,
 }
 
-/// Why an input stays whatever refers to it.
+/// Why an input stays whatever refers to it. The earlier reasons are the more telling.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Root {
     Entry,
     Required,
     Keep,
+    Exported,
+    Constructor,
+    Retained,
+    Script,
+    Note,
     Linker,
     #[serde(other)]
     Other,
@@ -126,10 +154,14 @@ pub struct Symbol {
     pub size: u64,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub local: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub weak: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub assignment: Option<Box<Line>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub library: Option<Box<Text>>,
 }
 
 impl fmt::Display for Address {
@@ -140,7 +172,14 @@ impl fmt::Display for Address {
 
 impl Serialize for Address {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
+        // `fmt` would take as long as all the rest of a record.
+        let mut text = [b'0'; 18];
+        let digits = (self.0 | 1).ilog2() as usize / 4 + 1;
+        text[1] = b'x';
+        for (place, digit) in text[2..2 + digits].iter_mut().rev().enumerate() {
+            *digit = b"0123456789abcdef"[(self.0 >> (4 * place)) as usize & 15];
+        }
+        serializer.serialize_str(str::from_utf8(&text[..2 + digits]).expect("the digits are ASCII"))
     }
 }
 
@@ -170,57 +209,40 @@ impl fmt::Display for Line {
 impl fmt::Display for File {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.archive {
-            Some(archive) => write!(out, "{}({})", archive.rsplit('/').next().unwrap_or(archive), self.name),
+            Some(archive) => write!(out, "{}({})", last_part(archive), self.name),
             None => out.write_str(&self.name),
         }
     }
 }
 
-impl Symbol {
-    pub(crate) fn readable_name(&self) -> String {
-        demangle(self.name.as_bytes())
-    }
+/// A report may come from another host, so both kinds of slash count.
+pub(crate) fn last_part(path: &str) -> &str {
+    path.rsplit(['/', '\\']).next().unwrap_or(path)
 }
 
 impl Report {
-    pub fn to_json(&self) -> Vec<u8> {
-        let mut json = Vec::with_capacity(160 * (self.inputs.len() + self.symbols.len()));
-        serde_json::to_writer(&mut json, self).expect("a report holds no maps, and writing to memory cannot fail");
-        json.push(b'\n');
-        json
+    pub fn new(kind: Kind) -> Self {
+        let linker = concat!("tsugi ", env!("CARGO_PKG_VERSION")).into();
+        Self { format: FORMAT.into(), version: VERSION, linker, kind, ..Self::default() }
+    }
+}
+
+impl Input {
+    /// For [`Input::alignment`], which leaves out an alignment of 1.
+    pub fn alignment_from_log2(log2: u8) -> Option<NonZeroU64> {
+        NonZeroU64::new(1u64.checked_shl(log2.into())? & !1)
     }
 
-    /// Every index in the result is in range.
-    pub(crate) fn from_json(json: &[u8]) -> Result<Self, String> {
-        #[derive(Deserialize)]
-        struct Heading {
-            format: String,
-            version: u64,
-        }
-        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
-        let heading: Heading =
-            serde_json::from_slice(json).map_err(|error| format!("it is not a whole report from --report: {error}"))?;
-        if heading.format != FORMAT {
-            return Err("it is not a report from --report".into());
-        }
-        if heading.version > VERSION {
-            return Err(format!("it is a report of version {}, which needs a newer tsugi", heading.version));
-        }
-        let report: Self = serde_json::from_slice(json).map_err(|error| format!("the report is damaged: {error}"))?;
-        if report.is_consistent() { Ok(report) } else { Err("the report is damaged: an index is out of range".into()) }
+    /// For [`Input::references`]. It empties `targets`, whose room can then serve the next input.
+    pub fn distinct(targets: &mut Vec<u32>) -> Box<[u32]> {
+        targets.sort_unstable();
+        targets.dedup();
+        let distinct = targets.as_slice().into();
+        targets.clear();
+        distinct
     }
 
-    fn is_consistent(&self) -> bool {
-        let below = |index: Option<usize>, count| index.is_none_or(|index| index < count);
-        let is_sound = |input: &Input| {
-            input.file < self.files.len()
-                && below(input.section, self.sections.len())
-                && below(input.rule, self.rules.len())
-                && input.references.iter().all(|&target| target < self.inputs.len())
-        };
-        self.sections.iter().all(|section| below(section.region.max(section.load_region), self.regions.len()))
-            && self.files.iter().all(|file| below(file.pulled_by, self.files.len()))
-            && self.inputs.iter().all(is_sound)
-            && self.symbols.iter().all(|symbol| below(symbol.input, self.inputs.len()))
+    pub(crate) fn targets(&self) -> impl Iterator<Item = usize> {
+        self.references.iter().map(|&target| target as usize)
     }
 }

@@ -78,6 +78,11 @@ fn claim(mark: &AtomicBool) -> bool {
     was_clear
 }
 
+pub fn is_root(program: &Program<'_>, symbol: SymbolRef) -> bool {
+    let symbol = program.symbol(symbol);
+    symbol.has(Flags::NO_STRIP) || (program.is_exported(symbol) && !symbol.has(Flags::ON_DEMAND))
+}
+
 pub fn mark(program: &Program<'_>) -> Live {
     let unmarked = |count| std::iter::repeat_with(AtomicBool::default).take(count).collect();
     let mut live = Live(program.map(|_, object| Marks {
@@ -90,11 +95,8 @@ pub fn mark(program: &Program<'_>) -> Live {
     }));
     let marker = Marker { program, live: &live };
     rayon::scope(|scope| {
-        let is_root = |&&symbol: &&SymbolRef| {
-            let symbol = program.symbol(symbol);
-            symbol.has(Flags::NO_STRIP) || (program.is_exported(symbol) && !symbol.has(Flags::ON_DEMAND))
-        };
-        let roots: Vec<_> = program.named.par_iter().with_min_len(4096).filter(is_root).copied().collect();
+        let roots: Vec<_> =
+            program.named.par_iter().with_min_len(4096).copied().filter(|&it| is_root(program, it)).collect();
         let mut pending = Vec::new();
         roots.into_iter().chain(program.call_destructors).for_each(|root| marker.reach(root, &mut pending));
         for (id, object) in program.objects.entries() {

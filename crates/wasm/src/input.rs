@@ -167,7 +167,7 @@ impl<'a> Candidate<'a> {
             Origin::Object if is_lazy => object.origin = Origin::Member,
             _ => {}
         }
-        object.name = name;
+        (object.name, object.member) = (name, self.member);
         Ok(Some(object))
     }
 }

@@ -50,6 +50,7 @@ pub fn run(arguments: &[BString], diagnostics: &Diagnostics) -> Result<()> {
     }
     diagnostics.report_all(options.warnings.iter().map(Diagnostic::warning));
 
+    options.reports.remove_stale();
     let paths: Vec<_> = options.inputs.iter().map(|input| input::find(&options, input)).collect();
     let output_is_input = is_among(&options.output, paths.iter().flatten());
     let outcome = options.check().and_then(|()| {

@@ -38,7 +38,11 @@ pub fn link(options: &Options, paths: Vec<PathBuf>, diagnostics: &Diagnostics, t
     let module = timer.pass("plan sections", || output::plan(&layout))?;
     report::tell(options, |text| report::outcome(&module, &folded, text));
     options.map.iter().try_for_each(|path| report::map(&module, path))?;
-    module.write(diagnostics, timer)?;
+    let written = module.write(diagnostics, timer);
+    if !options.reports.is_empty() {
+        timer.pass("report", || options.reports.write(report::record(&module, &folded, written.is_err())))?;
+    }
+    written?;
 
     // The process is about to end, and the kernel frees everything at once, after the caller has moved on.
     std::mem::forget(module);

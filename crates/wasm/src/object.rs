@@ -27,6 +27,8 @@ pub const FUNCTION_TABLE: &str = "__indirect_function_table";
 pub struct Object<'a> {
     /// `file.o` or `library.a(member.o)`.
     pub name: String,
+    /// Its own name in its archive.
+    pub member: Option<&'a bstr::BStr>,
     pub origin: Origin,
     /// Absent when the object mentions no memory.
     pub is_64: Option<bool>,

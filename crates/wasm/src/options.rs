@@ -78,6 +78,7 @@ pub struct Options {
     pub threads: Option<NonZeroUsize>,
     pub fatal_warnings: bool,
     pub map: Option<PathBuf>,
+    pub reports: tsugi_report::Destinations,
     pub why_extract: Option<PathBuf>,
     pub trace_files: bool,
     pub traced_symbols: Vec<String>,

@@ -8,6 +8,7 @@ use tsugi_base::{Diagnostic, Id, IdVec, define_id};
 
 use crate::object::{Custom, Flags, Import, Object, Segment, Signature, Symbol, Type};
 use crate::options::{Options, Unresolved};
+use crate::symbols::Extraction;
 use crate::symbols::builtin::{Builtin, Role};
 
 define_id!(pub ObjectId);
@@ -57,6 +58,7 @@ pub struct Program<'a> {
     pub builtins: Vec<(Builtin, SymbolRef)>,
     /// The symbols that nothing supplies.
     pub unresolved: Vec<SymbolRef>,
+    pub extractions: Vec<Extraction<'a>>,
     /// What each `--export` names.
     pub required_exports: Vec<Option<SymbolRef>>,
     /// Nothing else runs the constructors, so each exported function must.

@@ -22,8 +22,10 @@ macro_rules! add_line {
 }
 
 mod map;
+mod record;
 
 pub use self::map::map;
+pub use self::record::record;
 
 fn save(path: &Path, text: &str) -> Result<()> {
     if path.as_os_str() == "-" {

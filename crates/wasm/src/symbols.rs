@@ -222,6 +222,7 @@ impl<'a> Resolver<'a, '_> {
             wraps_exports: runs_constructors && !options.is_pic() && !options.export_all,
             call_destructors,
             unresolved: self.unresolved,
+            extractions: self.progress.extractions,
             roles: self.roles,
             objects: self.objects,
         })

@@ -9,9 +9,9 @@ use tsugi_base::demangle::demangle;
 use tsugi_base::{Result, bail, units};
 
 use super::elf_file::{self, Contents};
-use super::keepers::{label, shortest_chains, sole_symbols};
-use super::{load, total};
-use crate::record::{Address, Report, Section, Symbol};
+use super::facts::Facts;
+use super::{load, printable, total};
+use crate::record::{Address, Report, Section, Symbol, last_part};
 
 pub struct Difference {
     /// Empty if nothing differs.
@@ -32,7 +32,8 @@ pub fn diff(old: &Path, new: &Path, top: usize) -> Result<Difference> {
         (None, None) => Vec::new(),
         _ => bail!("a report cannot be compared with an ELF file; give two of one kind"),
     };
-    let totals = paired(totals(&old), totals(&new)).map(|(name, old, new)| (name, old.unwrap_or(0), new.unwrap_or(0)));
+    let [old_totals, new_totals] = [&old, &new].map(|report| report.totals().into_iter().collect());
+    let totals = paired(old_totals, new_totals).map(|(name, old, new)| (name, old.unwrap_or(0), new.unwrap_or(0)));
     let totals: Vec<_> = totals.filter(|(_, old, new)| old != new).collect();
     let (resized, moved) = symbols(&old, &new);
     let lists = [
@@ -42,8 +43,9 @@ pub fn diff(old: &Path, new: &Path, top: usize) -> Result<Difference> {
         ),
         ("Sections", sections(&old, &new)),
         ("Contents", contents),
+        ("Files", files(&old, &new)),
         ("Symbols", resized),
-        ("Newly linked", new_members(&old, &new)),
+        ("Newly linked", newly_linked(&old, &new)),
         ("Moved", moved),
     ];
     let paragraph = |(title, lines): &(&str, Vec<String>)| {
@@ -53,7 +55,7 @@ pub fn diff(old: &Path, new: &Path, top: usize) -> Result<Difference> {
     };
     let paragraphs: Vec<String> = lists.iter().filter(|(_, lines)| !lines.is_empty()).map(paragraph).collect();
     let growth = totals.into_iter().filter(|(_, old, new)| new > old).map(|(name, old, new)| (name, new - old));
-    Ok(Difference { text: paragraphs.join("\n"), growth: growth.collect() })
+    Ok(Difference { text: printable(&paragraphs.join("\n")), growth: growth.collect() })
 }
 
 /// Every key of either map, with its value in each.
@@ -70,15 +72,6 @@ fn paired<K: Ord + Clone, V>(
 
 fn change(old: u64, new: u64) -> String {
     format!("{:>+8} ", i128::from(new) - i128::from(old))
-}
-
-fn totals(report: &Report) -> BTreeMap<String, u64> {
-    let sum = |counts: fn(&&Section) -> bool| total(report.sections.iter().filter(counts).map(|section| section.size));
-    if report.regions.is_empty() {
-        let (stored, in_memory) = (sum(|section| section.stored), sum(|section| section.in_memory));
-        return [("the stored image".into(), stored), ("memory in use".into(), in_memory)].into();
-    }
-    report.regions.iter().map(|region| format!("region `{}`", region.name)).zip(report.region_use()).collect()
 }
 
 /// The indexes of the sections that are not empty, by name and, among those of one name, by order.
@@ -120,13 +113,36 @@ fn sections(old: &Report, new: &Report) -> Vec<String> {
 
 fn contents((old, before): (&Report, &Contents), (new, after): (&Report, &Contents)) -> Vec<String> {
     let entry = (before.entry != after.entry).then(|| format!("entry point {} -> {}", before.entry, after.entry));
+    let machine = (before.machine != after.machine).then(|| format!("machine {} -> {}", before.machine, after.machine));
     let sections = paired(by_name(old), by_name(new)).filter_map(|((name, _), old_index, new_index)| {
         let pairs = before.bytes[old_index?].iter().zip(&after.bytes[new_index?]);
         let mut offsets = pairs.enumerate().filter(|(_, (old, new))| old != new).map(|(offset, _)| offset as u64);
         let first = Address(new.sections[new_index?].address.0.wrapping_add(offsets.next()?));
         Some(format!("`{name}` differs in {}, first at {first}", units::bytes(1 + offsets.count() as u64)))
     });
-    entry.into_iter().chain(sections).collect()
+    machine.into_iter().chain(entry).chain(sections).collect()
+}
+
+/// It also shows the growth that no symbol covers, such as that of strings.
+fn files(old: &Report, new: &Report) -> Vec<String> {
+    let sizes = |report: &Report| {
+        let mut sizes = vec![0u64; report.files.len()];
+        for input in report.inputs.iter().filter(|input| input.section.is_some()) {
+            sizes[input.file] = sizes[input.file].saturating_add(input.size);
+        }
+        let mut by_name: BTreeMap<String, u64> = BTreeMap::new();
+        for (file, size) in report.files.iter().zip(sizes) {
+            // Two builds may lie in different folders.
+            let sum = by_name.entry(last_part(&file.to_string()).to_owned()).or_default();
+            *sum = sum.saturating_add(size);
+        }
+        by_name
+    };
+    let line = |(name, old, new): (String, Option<u64>, Option<u64>)| {
+        let (old, new) = (old.unwrap_or(0), new.unwrap_or(0));
+        (old != new).then(|| (Reverse(old.abs_diff(new)), format!("{} {name}: {old} -> {new}", change(old, new))))
+    };
+    in_order(paired(sizes(old), sizes(new)).filter_map(line).collect())
 }
 
 /// Local symbols of one name count as one.
@@ -141,17 +157,16 @@ fn placed_symbols(report: &Report) -> BTreeMap<&str, Vec<&Symbol>> {
 
 /// Those whose size changed, by how much it did, and those that only moved, by address.
 fn symbols(old: &Report, new: &Report) -> (Vec<String>, Vec<String>) {
-    let (keepers, sole) = (shortest_chains(new), sole_symbols(new));
+    let facts = Facts::new(new);
     let (mut resized, mut moved) = (Vec::new(), Vec::new());
     for (name, before, after) in paired(placed_symbols(old), placed_symbols(new)) {
         let (before, after) = (before.unwrap_or_default(), after.unwrap_or_default());
         let [old_size, new_size] = [&before, &after].map(|symbols| total(symbols.iter().map(|symbol| symbol.size)));
         let name = || demangle(name.as_bytes());
         if old_size != new_size {
-            let keeper =
-                after.first().and_then(|symbol| keepers[symbol.input?].filter(|&keeper| Some(keeper) != symbol.input));
+            let keeper = after.first().and_then(|symbol| facts.keepers(symbol.input?).next());
             let note = match (before.is_empty(), after.is_empty(), keeper) {
-                (true, _, Some(keeper)) => format!("new, kept by {}", label(new, &sole, keeper)),
+                (true, _, Some(keeper)) => format!("new, kept by {}", facts.label(facts.stand_in(keeper))),
                 (true, _, None) => "new".to_owned(),
                 (_, true, _) => "gone".to_owned(),
                 _ => format!("{old_size} -> {new_size}"),
@@ -177,8 +192,16 @@ fn in_order<Key: Ord>(mut lines: Vec<(Key, String)>) -> Vec<String> {
     lines.into_iter().map(|(_, line)| line).collect()
 }
 
-fn new_members(old: &Report, new: &Report) -> Vec<String> {
+/// Archive members and imports.
+fn newly_linked(old: &Report, new: &Report) -> Vec<String> {
     let known: HashSet<String> = old.files.iter().map(ToString::to_string).collect();
-    let members = new.files.iter().filter(|file| file.archive.is_some() && !known.contains(&file.to_string()));
-    members.map(|file| format!("{file} {}", new.pull_of(file))).collect()
+    let files = new.files.iter().enumerate().filter(|(_, file)| !known.contains(&file.to_string()));
+    let members = files.filter_map(|(index, file)| Some(format!("{file} {}", new.pull_of(index)?)));
+    let imports = |report: &Report| -> BTreeSet<String> {
+        let line = |it: &Symbol| {
+            it.library.as_ref().map(|library| format!("`{}` from {library}", demangle(it.name.as_bytes())))
+        };
+        report.symbols.iter().filter_map(line).collect()
+    };
+    members.chain(imports(new).difference(&imports(old)).cloned()).collect()
 }

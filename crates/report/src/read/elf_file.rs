@@ -7,6 +7,7 @@ use crate::record::{Address, Report, Section, Symbol};
 
 /// What only the file itself has.
 pub struct Contents {
+    pub machine: String,
     pub entry: Address,
     /// The bytes of each of the report's sections.
     pub bytes: Vec<Vec<u8>>,
@@ -17,14 +18,20 @@ pub fn read(data: &[u8]) -> Result<(Report, Contents), String> {
         Ok(object::FileKind::Elf32) => read_class::<elf::FileHeader32<Endianness>>(data),
         _ => read_class::<elf::FileHeader64<Endianness>>(data),
     };
-    read.map_err(|error| format!("damaged ELF file: {error}"))
+    let (report, contents) = read.map_err(|error| format!("damaged ELF file: {error}"))?;
+    // Two such files would compare as equal, whatever they hold.
+    if report.sections.is_empty() {
+        return Err("it is not a linked ELF file with allocated sections".into());
+    }
+    Ok((report, contents))
 }
 
 fn read_class<Header: FileHeader<Endian = Endianness>>(data: &[u8]) -> object::Result<(Report, Contents)> {
     let file = ElfFile::<Header>::parse(data)?;
     let (endian, mut report, mut bytes) = (file.endian(), Report::default(), Vec::new());
     let is_allocated = |header: &Header::SectionHeader| header.sh_flags(endian).0 & elf::SHF_ALLOC.0 != 0;
-    for section in file.sections().filter(|section| is_allocated(section.elf_section_header())) {
+    let is_linked = file.kind() != object::ObjectKind::Relocatable;
+    for section in file.sections().filter(|section| is_linked && is_allocated(section.elf_section_header())) {
         let load_address = section.file_range().and_then(|(offset, _)| {
             let mut loads = file.elf_program_headers().iter().filter(|segment| segment.p_type(endian) == elf::PT_LOAD);
             loads.find_map(|segment| {
@@ -52,5 +59,6 @@ fn read_class<Header: FileHeader<Endian = Endianness>>(data: &[u8]) -> object::R
             report.symbols.push(Symbol { name, address, size: symbol.size(), ..Symbol::default() });
         }
     }
-    Ok((report, Contents { entry: Address(file.entry()), bytes }))
+    let machine = format!("{:?}", file.architecture());
+    Ok((report, Contents { machine, entry: Address(file.entry()), bytes }))
 }

@@ -2,7 +2,10 @@
 
 mod diff;
 mod elf_file;
-mod keepers;
+pub(crate) mod explanation;
+pub(crate) mod facts;
+mod graph;
+mod overflow;
 mod size;
 mod why;
 
@@ -11,8 +14,9 @@ use std::path::Path;
 use tsugi_base::demangle::demangle;
 use tsugi_base::{Error, Result};
 
-use crate::record::{File, Report, Section};
+use crate::record::{Report, Section};
 pub use diff::{Difference, diff};
+pub use overflow::overflow_notes;
 pub use size::{Grouping, size};
 pub use why::why;
 
@@ -26,6 +30,11 @@ fn total(sizes: impl Iterator<Item = u64>) -> u64 {
     sizes.fold(0, u64::saturating_add)
 }
 
+/// Names come from users' files, and must not give orders to a terminal.
+fn printable(text: &str) -> String {
+    text.replace(|letter: char| letter.is_control() && letter != '\n', "\u{fffd}")
+}
+
 impl Section {
     /// The regions that it takes room in, each with its address there.
     fn homes(&self) -> impl Iterator<Item = (usize, u64)> {
@@ -36,7 +45,7 @@ impl Section {
 
 impl Report {
     /// From each region's origin to the end of its last section or load image.
-    fn region_use(&self) -> Vec<u64> {
+    pub(crate) fn region_use(&self) -> Vec<u64> {
         let mut used = vec![0; self.regions.len()];
         for section in self.sections.iter().filter(|section| section.size != 0) {
             for (region, start) in section.homes() {
@@ -47,28 +56,34 @@ impl Report {
         used
     }
 
-    /// Why an archive member is linked.
-    fn pull_of(&self, member: &File) -> String {
-        let Some(symbol) = &member.pulled_for else { return "by --whole-archive".to_owned() };
+    /// The use of each region or, without regions, of the image and of memory.
+    fn totals(&self) -> Vec<(String, u64)> {
+        let sum =
+            |counts: fn(&&Section) -> bool| total(self.sections.iter().filter(counts).map(|section| section.size));
+        if self.regions.is_empty() {
+            let (stored, in_memory) = (sum(|section| section.stored), sum(|section| section.in_memory));
+            return vec![("the stored image".into(), stored), ("memory in use".into(), in_memory)];
+        }
+        self.regions.iter().map(|region| format!("region `{}`", region.name)).zip(self.region_use()).collect()
+    }
+
+    /// The bytes of each output section that come from no input.
+    fn padding(&self) -> Vec<u64> {
+        let mut padding: Vec<u64> = self.sections.iter().map(|section| section.size).collect();
+        for input in &self.inputs {
+            input.section.iter().for_each(|&section| padding[section] = padding[section].saturating_sub(input.size));
+        }
+        padding
+    }
+
+    /// Why a file is linked, if it is an archive member.
+    fn pull_of(&self, file: usize) -> Option<String> {
+        let member = &self.files[file];
+        let Some(symbol) = &member.pulled_for else {
+            return member.archive.as_ref().map(|_| "by --whole-archive".into());
+        };
         let user =
             member.pulled_by.map_or("the command line or the script".into(), |user| self.files[user].to_string());
-        format!("for `{}` in {user}", demangle(symbol.as_bytes()))
+        Some(format!("for `{}` in {user}", demangle(symbol.as_bytes())))
     }
-
-    /// "`.text.f` of a.o"
-    fn describe_input(&self, index: usize) -> String {
-        let input = &self.inputs[index];
-        format!("`{}` of {}", input.name, self.files[input.file])
-    }
-}
-
-/// Right-aligns every column but the last, which holds names of any length.
-fn table(rows: &[Vec<String>]) -> String {
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let widths: Vec<usize> = (0..rows.first().map_or(0, |row| row.len() - 1)).map(width).collect();
-    let line = |row: &Vec<String>| {
-        let cells: String = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:>width$}  ")).collect();
-        format!("{cells}{}\n", row[widths.len()])
-    };
-    rows.iter().map(line).collect()
 }

@@ -4,12 +4,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use hashbrown::HashSet;
-use tsugi_base::Result;
+use tsugi_base::{Diagnostic, Result};
 
-use super::keepers::retained_sizes;
-use super::{load, table, total};
-use crate::record::{Input, Report};
+use super::facts::{Facts, Part, Subject};
+use super::{load, printable, total};
+use crate::record::{File, Report};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Grouping {
@@ -17,98 +16,130 @@ pub enum Grouping {
     Archive,
     Object,
     Symbol,
+    /// Symbols, in order of what would go with them.
+    IfUnused,
 }
 
-/// The tables list at most `top` rows.
-pub fn size(path: &Path, grouping: Grouping, top: usize) -> Result<String> {
+type Rows = Vec<Vec<String>>;
+
+/// The second table lists at most `top` rows, of what lies in `region` if one is named.
+pub fn size(path: &Path, grouping: Grouping, region: Option<&str>, top: usize) -> Result<String> {
     let report = &load(path, Report::from_json)?;
+    let is_shown = &sections_in(report, region)?;
     let mut rows = match grouping {
-        Grouping::Section => by_section(report),
-        Grouping::Archive => by_file(report, |input| {
-            let file = &report.files[input.file];
-            file.archive.as_ref().unwrap_or(&file.name).to_string()
+        Grouping::Section => by_section(report, is_shown),
+        Grouping::Archive => by_file(report, is_shown, |file| match &file.archive {
+            Some(archive) => crate::record::last_part(archive).to_owned(),
+            None => file.to_string(),
         }),
-        Grouping::Object => by_file(report, |input| report.files[input.file].to_string()),
-        Grouping::Symbol => by_symbol(report),
+        Grouping::Object => by_file(report, is_shown, File::to_string),
+        Grouping::Symbol | Grouping::IfUnused => by_symbol(report, is_shown, grouping),
     };
     let hidden = (rows.len() - 1).saturating_sub(top);
     rows.truncate(rows.len() - hidden);
     let rest = if hidden == 0 { String::new() } else { format!("and {hidden} more; --top shows them\n") };
-    Ok(regions(report) + &table(&rows) + &rest)
+    let failure = if report.failed { "The link failed, and wrote no output.\n\n" } else { "" };
+    Ok(printable(&format!("{failure}{}\n{}{rest}", table(&totals(report)), table(&rows))))
+}
+
+fn sections_in(report: &Report, region: Option<&str>) -> Result<Vec<bool>> {
+    let names: Vec<&str> = report.regions.iter().map(|region| &*region.name).collect();
+    if let Some(unknown) = region.filter(|name| !names.contains(name)) {
+        let known = if names.is_empty() { "none".to_owned() } else { printable(&names.join(", ")) };
+        return Err(Diagnostic::error(format!("there is no region `{unknown}`"))
+            .note(format!("regions: {known}"))
+            .into());
+    }
+    let sections = report.sections.iter();
+    Ok(sections.map(|section| region.is_none_or(|name| section.homes().any(|(at, _)| names[at] == name))).collect())
 }
 
 fn heading(names: &[&str]) -> Vec<String> {
     names.iter().map(|&name| name.to_owned()).collect()
 }
 
-fn regions(report: &Report) -> String {
+/// Right-aligns every column but the last, which holds names of any length.
+fn table(rows: &Rows) -> String {
+    /// `format!` refuses widths past 65,535, and a wide column helps nobody.
+    const MAX_WIDTH: usize = 40;
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count().min(MAX_WIDTH)).max().unwrap_or(0);
+    let widths: Vec<usize> = (0..rows[0].len() - 1).map(width).collect();
+    let line = |row: &Vec<String>| {
+        let cells: String = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:>width$}  ")).collect();
+        format!("{cells}{}\n", row[widths.len()])
+    };
+    rows.iter().map(line).collect()
+}
+
+fn totals(report: &Report) -> Rows {
+    if report.regions.is_empty() {
+        let rows = report.totals().into_iter().map(|(name, size)| vec![size.to_string(), name]);
+        return [heading(&["size", "total"])].into_iter().chain(rows).collect();
+    }
     let mut rows = vec![heading(&["used", "length", "full", "region"])];
     for (region, used) in report.regions.iter().zip(report.region_use()) {
-        let share = format!("{:.1}%", used as f64 * 100.0 / region.length.max(1) as f64);
-        rows.push(vec![used.to_string(), region.length.to_string(), share, region.name.clone()]);
-    }
-    if report.regions.is_empty() { String::new() } else { table(&rows) + "\n" }
-}
-
-/// The bytes of each output section that come from no input.
-fn padding(report: &Report) -> Vec<u64> {
-    let mut padding: Vec<u64> = report.sections.iter().map(|section| section.size).collect();
-    for input in &report.inputs {
-        if let Some(section) = input.section {
-            padding[section] = padding[section].saturating_sub(input.size);
-        }
-    }
-    padding
-}
-
-fn by_section(report: &Report) -> Vec<Vec<String>> {
-    let mut rows = vec![heading(&["size", "padding", "address", "stored at", "region", "section"])];
-    for (section, padding) in report.sections.iter().zip(padding(report)) {
-        let homes: Vec<&str> = section.homes().map(|(region, _)| &*report.regions[region].name).collect();
-        let stored = if section.stored { section.load_address.to_string() } else { "-".into() };
-        let (size, address) = (section.size.to_string(), section.address.to_string());
-        rows.push(vec![size, padding.to_string(), address, stored, homes.join("+"), section.name.clone()]);
+        let [length, share] = region.length.map_or(["-".into(), "-".into()], |length| {
+            [length.to_string(), format!("{:.1}%", used as f64 * 100.0 / length.max(1) as f64)]
+        });
+        rows.push(vec![used.to_string(), length, share, region.name.clone()]);
     }
     rows
 }
 
-fn by_file(report: &Report, name_of: impl Fn(&Input) -> String) -> Vec<Vec<String>> {
-    let regions: Vec<usize> =
-        report.region_use().iter().enumerate().filter(|(_, used)| **used != 0).map(|(index, _)| index).collect();
-    let inputs = report.inputs.iter().filter_map(|input| Some((name_of(input), input.section?, input.size)));
-    let gaps = padding(report).into_iter().enumerate().map(|(section, size)| ("(padding)".to_owned(), section, size));
-    let mut groups: BTreeMap<String, Vec<(usize, u64)>> = BTreeMap::new();
-    for (name, section, size) in inputs.chain(gaps).filter(|&(_, _, size)| size != 0) {
+fn by_section(report: &Report, is_shown: &[bool]) -> Rows {
+    let mut rows = vec![heading(&["size", "padding", "address", "stored at", "region", "section"])];
+    for ((section, padding), _) in report.sections.iter().zip(report.padding()).zip(is_shown).filter(|it| *it.1) {
+        let homes: Vec<&str> = section.homes().map(|(region, _)| &*report.regions[region].name).collect();
+        let homes = if homes.is_empty() { "-".into() } else { homes.join("+") };
+        let stored = if section.stored { section.load_address.to_string() } else { "-".into() };
+        let address = if section.in_memory { section.address.to_string() } else { "-".into() };
+        rows.push(vec![section.size.to_string(), padding.to_string(), address, stored, homes, section.name.clone()]);
+    }
+    rows
+}
+
+fn by_file(report: &Report, is_shown: &[bool], name_of: impl Fn(&File) -> String) -> Rows {
+    let names: Vec<String> = report.files.iter().map(name_of).collect();
+    let inputs = report.inputs.iter().filter_map(|input| Some((&*names[input.file], input.section?, input.size)));
+    let gaps = report.padding().into_iter().enumerate().map(|(section, size)| ("(padding)", section, size));
+    let mut groups: BTreeMap<&str, Vec<(usize, u64)>> = BTreeMap::new();
+    for (name, section, size) in inputs.chain(gaps).filter(|&(_, section, size)| size != 0 && is_shown[section]) {
         groups.entry(name).or_default().push((section, size));
     }
     let mut groups: Vec<_> =
         groups.into_iter().map(|(name, parts)| (total(parts.iter().map(|part| part.1)), parts, name)).collect();
     groups.sort_by_key(|group| Reverse(group.0));
+    let regions: Vec<usize> =
+        report.region_use().iter().enumerate().filter(|(_, used)| **used != 0).map(|(index, _)| index).collect();
     let titles: Vec<&str> = regions.iter().map(|&region| &*report.regions[region].name).collect();
-    let row = |(size, parts, name): (u64, Vec<(usize, u64)>, String)| {
+    let row = |(size, parts, name): (u64, Vec<(usize, u64)>, &str)| {
         let in_region = |&region: &usize| {
             let homes = parts
                 .iter()
                 .flat_map(|&(section, size)| report.sections[section].homes().map(move |(home, _)| (home, size)));
             total(homes.filter(|&(home, _)| home == region).map(|(_, size)| size)).to_string()
         };
-        [size.to_string()].into_iter().chain(regions.iter().map(in_region)).chain([name]).collect()
+        [size.to_string()].into_iter().chain(regions.iter().map(in_region)).chain([name.to_owned()]).collect()
     };
     [heading(&[&["size"], &titles[..], &["file"]].concat())].into_iter().chain(groups.into_iter().map(row)).collect()
 }
 
-fn by_symbol(report: &Report) -> Vec<Vec<String>> {
-    let retained = retained_sizes(report);
-    let mut seen = HashSet::new();
-    let placed =
-        report.symbols.iter().filter_map(|symbol| Some((symbol, symbol.input?, report.inputs[symbol.input?].section?)));
-    // Of the names for one thing, the first stands for all.
-    let mut symbols: Vec<_> =
-        placed.filter(|&(symbol, input, _)| symbol.size != 0 && seen.insert((input, symbol.address))).collect();
-    symbols.sort_by_key(|(symbol, ..)| Reverse(symbol.size));
-    let rows = symbols.into_iter().map(|(symbol, input, section)| {
-        let name = format!("{} in {}", symbol.readable_name(), report.files[report.inputs[input].file]);
-        vec![symbol.size.to_string(), retained[input].to_string(), report.sections[section].name.clone(), name]
+fn by_symbol(report: &Report, is_shown: &[bool], grouping: Grouping) -> Rows {
+    let facts = Facts::new(report);
+    // A symbol that shares its input section cannot go by itself.
+    let if_unused = |part: &Part| (facts.stand_in(part.input) == part.subject).then(|| facts.retained[part.input]);
+    let mut parts: Vec<&Part> = facts.parts.iter().filter(|part| is_shown[part.section]).collect();
+    if grouping == Grouping::IfUnused {
+        parts.sort_by_key(|part| Reverse(if_unused(part)));
+    }
+    let rows = parts.into_iter().map(|part| {
+        let input = &report.inputs[part.input];
+        let name = match part.subject {
+            Subject::Symbol(symbol) => format!("{} in {}", facts.names[symbol], report.files[input.file]),
+            _ => format!("({} of {})", input.name, report.files[input.file]),
+        };
+        let gain = if_unused(part).map_or("-".into(), |size| size.to_string());
+        vec![part.size.to_string(), gain, report.sections[part.section].name.clone(), name]
     });
     [heading(&["size", "if unused", "section", "symbol"])].into_iter().chain(rows).collect()
 }

@@ -1,244 +1,140 @@
 //! `tsugi why`: how a symbol, section, file or address came to be where it is, or to be dropped.
 
-use std::iter::successors;
 use std::path::Path;
 
 use tsugi_base::{Diagnostic, Result, units};
 
-use super::keepers::{label, retained_sizes, shortest_chains, sole_symbols};
-use super::{load, total};
-use crate::record::{Address, Dropped, Report, Root, Section, Symbol};
+use super::explanation::{Explainer, Paragraph, Phrase};
+use super::facts::{Facts, Subject};
+use super::{load, printable};
+use crate::record::{Address, Kind, Report};
 
 /// A name such as `.text` fits thousands of input sections.
 const MAX_ANSWERS: usize = 10;
 
-struct Answer<'a> {
-    report: &'a Report,
-    keepers: Vec<Option<usize>>,
-    retained: Vec<u64>,
-    sole: Vec<Option<usize>>,
-    text: String,
-}
-
-#[derive(Clone, Copy)]
-enum Subject<'a> {
-    Symbol(&'a Symbol),
-    Section(&'a Section),
-    Input(usize),
-    File(usize),
-}
-
 pub fn why(path: &Path, query: &str) -> Result<String> {
-    let report = &load(path, Report::from_json)?;
-    let (keepers, retained, sole) = (shortest_chains(report), retained_sizes(report), sole_symbols(report));
-    let mut answer = Answer { report, keepers, retained, sole, text: String::new() };
-    let subjects = match Address::parse(query) {
-        Some(address) => answer.at(address),
-        None => named(report, query),
+    let report = load(path, Report::from_json)?;
+    let facts = &Facts::new(&report);
+    let found = match Address::parse(query) {
+        Some(address) => (0..report.sections.len()).flat_map(|section| at(facts, section, address)).collect(),
+        None => named(facts, query).into_iter().map(|subject| (String::new(), subject)).collect::<Vec<_>>(),
     };
-    if subjects.is_empty() {
-        return Err(not_found(report, query).into());
+    if found.is_empty() {
+        return Err(not_found(facts, query).into());
     }
-    for (count, &subject) in subjects.iter().take(MAX_ANSWERS).enumerate() {
-        answer.text += if count == 0 { "" } else { "\n" };
-        answer.explain(subject);
-    }
-    if let hidden @ 1.. = subjects.len().saturating_sub(MAX_ANSWERS) {
-        answer.text += &format!("\nand {hidden} more of that name\n");
-    }
-    Ok(answer.text)
+    let explainer = Explainer::new(facts);
+    let answers =
+        found.iter().take(MAX_ANSWERS).map(|(preface, subject)| preface.clone() + &answer(&explainer, *subject));
+    let rest = (found.len() > MAX_ANSWERS).then(|| format!("and {} more of that name\n", found.len() - MAX_ANSWERS));
+    Ok(printable(&answers.chain(rest).collect::<Vec<_>>().join("\n")))
 }
 
-fn named<'a>(report: &'a Report, query: &str) -> Vec<Subject<'a>> {
-    let fits = |symbol: &&Symbol| {
-        // A C++ function may be named without its parameters.
-        let is_prefix =
-            |name: String| name.strip_prefix(query).is_some_and(|rest| rest.is_empty() || rest.starts_with('('));
-        symbol.name == query || is_prefix(symbol.readable_name())
-    };
-    let sections = report.sections.iter().filter(|section| section.name == query).map(Subject::Section);
-    let mut found: Vec<_> = report.symbols.iter().filter(fits).map(Subject::Symbol).chain(sections).collect();
+fn indexes<T>(items: impl IntoIterator<Item = T>, fits: impl Fn(T) -> bool) -> impl Iterator<Item = usize> {
+    items.into_iter().enumerate().filter_map(move |(index, item)| fits(item).then_some(index))
+}
+
+/// Whether `path` is `query`, or ends with it after a slash.
+fn is_path(path: &str, query: &str) -> bool {
+    path.strip_suffix(query).is_some_and(|rest| rest.is_empty() || rest.ends_with(['/', '\\']))
+}
+
+fn named(facts: &Facts<'_>, query: &str) -> Vec<Subject> {
+    let Report { sections, files, inputs, symbols, .. } = facts.report;
+    // A C++ function may be named without its parameters, and a compiler's copy without its `.isra.0`.
+    let is_stem =
+        |name: &str| name.strip_prefix(query).is_some_and(|rest| rest.is_empty() || rest.starts_with(['(', '.']));
+    let mut namesakes: Vec<usize> =
+        indexes(symbols.iter().zip(&facts.names), |(symbol, name)| symbol.name == query || is_stem(name)).collect();
+    namesakes.sort_by_key(|&at| (symbols[at].address.is_none(), symbols[at].local));
+    let mut found: Vec<_> = namesakes.into_iter().map(Subject::Symbol).collect();
+    found.extend(indexes(sections, |section| section.name == query).map(Subject::Section));
     if found.is_empty() {
-        found.extend((0..report.inputs.len()).filter(|&index| report.inputs[index].name == query).map(Subject::Input));
-        let files = report.files.iter().enumerate();
-        let files = files.filter(|(_, file)| Path::new(&*file.name).ends_with(query) || file.to_string() == query);
-        found.extend(files.map(|(index, _)| Subject::File(index)));
+        found.extend(indexes(inputs, |input| input.name == query).map(Subject::Input));
+        found.extend(indexes(files, |file| is_path(&file.name, query) || file.to_string() == query).map(Subject::File));
+        found.extend(indexes(facts.archives.keys(), |archive| is_path(archive, query)).map(Subject::Archive));
     }
     found
 }
 
-fn not_found(report: &Report, query: &str) -> Diagnostic {
+/// What runs or is stored at an address in one section, each with a line that says so.
+fn at(facts: &Facts<'_>, index: usize, query: Address) -> Vec<(String, Subject)> {
+    let (report, section) = (facts.report, &facts.report.sections[index]);
+    let mut places = Vec::new();
+    if section.in_memory && query.is_within(section.address, section.size) {
+        places.push((String::new(), query));
+    }
+    let is_apart = !section.in_memory || section.load_address != section.address;
+    if section.stored && is_apart && query.is_within(section.load_address, section.size) {
+        let (name, address) =
+            (&section.name, Address(section.address.0.wrapping_add(query.0 - section.load_address.0)));
+        let preface = match report.kind {
+            Kind::Wasm if !section.in_memory => format!("offset {query} of the module is in `{name}`\n"),
+            Kind::Wasm => format!("offset {query} of the module is in `{name}`, and is copied to {address}\n"),
+            _ => format!("{query} is in the load image of `{name}`, and runs at {address}\n"),
+        };
+        places.push((preface, address));
+    }
+    let subject = |(preface, address): (String, Address)| {
+        let holds = |start: Option<Address>, size| start.is_some_and(|start| address.is_within(start, size));
+        let input = report.inputs.iter().position(|it| it.section == Some(index) && holds(it.address, it.size));
+        let Some(input) = input else {
+            return (format!("{preface}{address} is padding, or is not from an input\n"), Subject::Section(index));
+        };
+        // A label without a size, as assembly code has, reaches to the next one.
+        let symbols = indexes(&report.symbols, |it| {
+            it.input == Some(input) && (holds(it.address, it.size) || (it.size == 0 && it.address <= Some(address)))
+        });
+        let rank = |&at: &usize| (report.symbols[at].size != 0, report.symbols[at].address, !report.symbols[at].weak);
+        (preface, symbols.max_by_key(rank).map_or(Subject::Input(input), Subject::Symbol))
+    };
+    places.into_iter().map(subject).collect()
+}
+
+fn not_found(facts: &Facts<'_>, query: &str) -> Diagnostic {
     if Address::parse(query).is_some() {
         return Diagnostic::error(format!("no section runs or is stored at {query}"));
     }
     let error = Diagnostic::error(format!("no linked symbol, section or file is named `{query}`"));
-    let names = report.symbols.iter().map(Symbol::readable_name);
-    let similar: Vec<_> = names.filter(|name| name.contains(query)).take(5).map(|name| format!("`{name}`")).collect();
-    if similar.is_empty() {
-        error.note("an archive member that nothing needs is not linked; an address starts with 0x")
-    } else {
-        error.note(format!("similar: {}", similar.join(", ")))
-    }
+    let wanted = query.to_lowercase();
+    let mut similar: Vec<_> = facts.names.iter().filter(|name| name.to_lowercase().contains(&wanted)).collect();
+    similar.sort_by_key(|&name| (name.len(), name));
+    similar.dedup();
+    let similar: Vec<_> = similar.iter().take(5).map(|name| format!("`{name}`")).collect();
+    let error =
+        if similar.is_empty() { error } else { error.note(printable(&format!("similar: {}", similar.join(", ")))) };
+    error.note("an archive member that nothing needs is not linked; an address starts with 0x")
 }
 
-impl<'a> Answer<'a> {
-    fn line(&mut self, topic: &str, text: impl std::fmt::Display) {
-        self.text += &format!("  {topic:12}{text}\n");
-    }
-
-    fn at(&mut self, query: Address) -> Vec<Subject<'a>> {
-        let report = self.report;
-        let mut found = Vec::new();
-        for (index, section) in report.sections.iter().enumerate() {
-            let address = if section.in_memory && query.is_within(section.address, section.size) {
-                query
-            } else if section.stored && query.is_within(section.load_address, section.size) {
-                let address = Address(section.address.0.wrapping_add(query.0 - section.load_address.0));
-                self.text += &format!("{query} is in the load image of `{}`, and runs at {address}\n", section.name);
-                address
-            } else {
-                continue;
-            };
-            let holds = |start: Option<Address>, size| start.is_some_and(|start| address.is_within(start, size));
-            let input =
-                report.inputs.iter().position(|input| input.section == Some(index) && holds(input.address, input.size));
-            let Some(input) = input else {
-                self.text += &format!("{address} is padding, or data that the script gives\n");
-                found.push(Subject::Section(section));
-                continue;
-            };
-            let mut symbols = report.symbols.iter().filter(|symbol| symbol.input == Some(input));
-            found.push(
-                symbols
-                    .find(|symbol| holds(symbol.address, symbol.size.max(1)))
-                    .map_or(Subject::Input(input), Subject::Symbol),
-            );
+fn answer(explainer: &Explainer<'_>, subject: Subject) -> String {
+    let (facts, report) = (explainer.facts, explainer.facts.report);
+    let extent = |size, address: Option<Address>| match address {
+        Some(address) if size == 0 => address.to_string(),
+        Some(address) => format!("{} at {address}", units::bytes(size)),
+        None => "has no address".to_owned(),
+    };
+    let mut paragraphs = explainer.explain(subject);
+    let mut text = match subject {
+        Subject::Symbol(index) => {
+            let symbol = &report.symbols[index];
+            paragraphs.extend(symbol.input.into_iter().flat_map(|input| explainer.explain(Subject::Input(input))));
+            format!("`{}`: {}\n", facts.names[index], extent(symbol.size, symbol.address))
         }
-        found
-    }
-
-    fn explain(&mut self, subject: Subject<'a>) {
-        let report = self.report;
-        let extent = |size, address: Option<Address>| match address {
-            Some(address) if size == 0 => format!("{address}"),
-            Some(address) => format!("{} at {address}", units::bytes(size)),
-            None => "not in the output".to_owned(),
-        };
-        match subject {
-            Subject::Symbol(symbol) => {
-                self.text += &format!("`{}`: {}\n", symbol.readable_name(), extent(symbol.size, symbol.address));
-                match (symbol.input, &symbol.assignment) {
-                    (Some(input), _) => {
-                        self.line("defined in", report.describe_input(input));
-                        self.input(input);
-                    }
-                    (None, Some(assignment)) => self.line("assigned", assignment),
-                    (None, None) => self.line("defined", "as a constant, or by the linker"),
-                }
-            }
-            Subject::Section(section) => {
-                self.text += &format!("section `{}`: {}\n", section.name, extent(section.size, Some(section.address)));
-                section.statement.iter().for_each(|statement| self.line("statement", statement));
-                self.section(section);
-            }
-            Subject::Input(index) => {
-                let input = &report.inputs[index];
-                self.text += &format!("{}: {}\n", report.describe_input(index), extent(input.size, input.address));
-                self.input(index);
-            }
-            Subject::File(file) => {
-                let placed = report.inputs.iter().filter(|input| input.file == file && input.section.is_some());
-                let size = units::bytes(total(placed.map(|input| input.size)));
-                self.text += &format!("{}: {size} in the output\n", report.files[file]);
-                self.file(file);
-            }
+        Subject::Input(index) => {
+            format!("{}: {}\n", facts.label(subject), extent(report.inputs[index].size, report.inputs[index].address))
+        }
+        Subject::Section(index) => {
+            let section = &report.sections[index];
+            format!("section {}: {}\n", facts.label(subject), extent(section.size, Some(section.address)))
+        }
+        Subject::File(_) | Subject::Archive(_) => {
+            format!("{}: {} in the output\n", facts.label(subject), units::bytes(explainer.size_of(subject)))
+        }
+    };
+    for Paragraph { mut topic, lines } in paragraphs {
+        for Phrase { before, link, after } in lines {
+            let label = link.map(|link| facts.label(link)).unwrap_or_default();
+            text += &format!("  {:12}{before}{label}{after}\n", std::mem::take(&mut topic));
         }
     }
-
-    fn section(&mut self, section: &Section) {
-        self.line("section", format!("`{}` starts at {}: {}", section.name, section.address, section.address_reason));
-        if let Some(reason) = &section.load_reason {
-            self.line("stored", format!("from {}: {reason}", section.load_address));
-        }
-    }
-
-    fn input(&mut self, index: usize) {
-        let (report, input) = (self.report, &self.report.inputs[index]);
-        let rule = input.rule.map(|rule| report.rules[rule].to_string());
-        match (input.dropped, input.section) {
-            (Some(Dropped::Collected), _) => self.line("dropped", "by --gc-sections: nothing that stays refers to it"),
-            (Some(Dropped::Discarded), _) => {
-                self.line("dropped", format!("by /DISCARD/: {}", rule.unwrap_or_default()))
-            }
-            (Some(Dropped::Other), _) => {
-                self.line("dropped", "the linker merged it into another, or had no use for it")
-            }
-            (None, section) => {
-                self.line("placed by", rule.unwrap_or_else(|| "no rule: it is an orphan".into()));
-                if let Some(section) = section {
-                    self.neighbour(index);
-                    self.section(&report.sections[section]);
-                }
-                self.chain(index);
-            }
-        }
-        self.file(input.file);
-    }
-
-    fn neighbour(&mut self, index: usize) {
-        let (report, input) = (self.report, &self.report.inputs[index]);
-        let earlier = report.inputs.iter().enumerate();
-        let earlier = earlier
-            .filter(|(_, other)| other.section == input.section && other.size != 0 && other.address < input.address);
-        if let Some((before, other)) = earlier.max_by_key(|(_, other)| other.address) {
-            let [start, next] = [other.address, input.address].map(|address| address.unwrap_or_default().0);
-            let gap = match (next - start).saturating_sub(other.size) {
-                0 => String::new(),
-                gap => format!(", after a gap of {}", units::bytes(gap)),
-            };
-            self.line("follows", label(report, &self.sole, before) + &gap);
-        }
-    }
-
-    fn chain(&mut self, index: usize) {
-        let report = self.report;
-        let chain: Vec<usize> =
-            successors(Some(index), |&at| self.keepers[at].filter(|&keeper| keeper != at)).collect();
-        let last = &report.inputs[chain[chain.len() - 1]];
-        let reason = match (last.root, last.rule) {
-            (None, _) if report.gc_sections => return self.line("kept", "by the linker"),
-            (None, _) => return self.line("kept", "only because there is no --gc-sections"),
-            (Some(Root::Entry), _) => "holds the entry point".to_owned(),
-            (Some(Root::Required), _) => "holds a symbol that must stay, such as one of -u or EXTERN".to_owned(),
-            (Some(Root::Keep), Some(rule)) if report.rules[rule].text.starts_with("KEEP") => {
-                format!("is under {}", report.rules[rule])
-            }
-            (Some(Root::Keep), _) => "matches a KEEP rule".to_owned(),
-            (Some(Root::Linker), _) => "is made by the linker".to_owned(),
-            (Some(Root::Other), _) => {
-                "is a note, is marked to be retained, is exported or is used by the script".to_owned()
-            }
-        };
-        for (count, &keeper) in chain.iter().enumerate().skip(1) {
-            let text = label(report, &self.sole, keeper);
-            if count == 1 { self.line("kept by", text) } else { self.line("", format!("<- {text}")) }
-        }
-        if chain.len() == 1 {
-            self.line("kept", format!("it {reason}"))
-        } else {
-            self.line("", format!("which {reason}"))
-        }
-        if self.retained[index] > report.inputs[index].size {
-            self.line("if unused", format!("{} would go", units::bytes(self.retained[index])));
-        }
-    }
-
-    fn file(&mut self, index: usize) {
-        let files = &self.report.files;
-        // The limit ends a cycle in a damaged report.
-        let chain = successors(Some(&files[index]), |file| Some(&files[file.pulled_by?])).take(files.len());
-        for (count, file) in chain.filter(|file| file.archive.is_some()).enumerate() {
-            self.line(if count == 0 { "pulled in" } else { "" }, format!("{file} {}", self.report.pull_of(file)));
-        }
-    }
+    text
 }

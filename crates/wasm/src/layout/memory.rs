@@ -166,6 +166,10 @@ impl<'a> Memory<'a> {
         )
     }
 
+    pub fn is_merged(&self, segment: SegmentRef) -> bool {
+        self.places[segment.object][segment.index()].merged.is_some()
+    }
+
     pub fn address_in(&self, segment: SegmentRef, offset: u32) -> u64 {
         let (output, offset) = self.locate(segment, offset);
         self.segments[output].address + offset

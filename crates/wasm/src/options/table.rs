@@ -201,6 +201,7 @@ const REPORTS: Specs = &[
     Spec::flag("verbose", "Tell the files, passes, memory layout and sections of the link", |o| o.verbose = true),
     Spec::value("Map", "FILE", "Write a link map, to standard output for -", |o, v| set(&mut o.map, Some(v.path()))),
     Spec::flag("M print-map", "Print a link map", |o| o.map = Some("-".into())),
+    Spec::value("report", "FILE", tsugi_report::Destinations::HELP, |o, v| o.reports.add(v)),
     Spec::value("why-extract", "FILE", "Write why each archive member was linked", |o, v| {
         set(&mut o.why_extract, Some(v.path()))
     }),

@@ -1,0 +1,58 @@
+//! The files that `--report` names.
+
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+use tsugi_base::options::{Applied, Value};
+use tsugi_base::{Error, Result};
+use tsugi_sys::OutputFile;
+
+use crate::page;
+use crate::record::Report;
+
+type Render = fn(&Report) -> Vec<Vec<u8>>;
+
+#[derive(Default)]
+pub struct Destinations(Vec<(PathBuf, Render)>);
+
+impl Destinations {
+    pub const HELP: &str = "Record the link: FILE.json for `tsugi why`, `size` and `diff`, or FILE.html; may repeat";
+
+    pub fn add(&mut self, name: Value<'_>) -> Applied {
+        let path = name.path();
+        let render: Render = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+            Some("json") => Report::to_json,
+            Some("html" | "htm") => page::html,
+            _ => return Err("the name must end in .json or .html".into()),
+        };
+        self.0.push((path, render));
+        Ok(())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// A link that stops early must not leave the report of another link behind.
+    pub fn remove_stale(&self) {
+        self.0.iter().for_each(|(path, _)| tsugi_sys::remove_stale_output(path));
+    }
+
+    pub fn write(&self, report: Report) -> Result<()> {
+        let written = self.0.iter().try_for_each(|(path, render)| {
+            save(path, render(&report)).map_err(|error| Error::new(format!("cannot write {}: {error}", path.display())))
+        });
+        // The process is about to end.
+        std::mem::forget(report);
+        written
+    }
+}
+
+fn save(path: &Path, pieces: Vec<Vec<u8>>) -> std::io::Result<()> {
+    let mut file = OutputFile::create(path, pieces.iter().map(|piece| piece.len() as u64).sum(), false)?;
+    let mut rest = file.bytes();
+    let mut take = |size| rest.split_off_mut(..size).expect("the pieces add up to the file");
+    let jobs: Vec<_> = pieces.iter().map(|piece| (take(piece.len()), piece)).collect();
+    jobs.into_par_iter().for_each(|(bytes, piece)| bytes.copy_from_slice(piece));
+    file.commit()
+}

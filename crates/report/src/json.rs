@@ -1,0 +1,90 @@
+//! A report to and from its text.
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::record::{FORMAT, Input, Report, VERSION};
+
+/// How many records one task writes.
+const RUN: usize = 2048;
+
+pub(crate) fn append(text: &mut Vec<u8>, value: &impl Serialize) {
+    serde_json::to_writer(text, value).expect("there are no maps to refuse, and writing to memory cannot fail");
+}
+
+/// A field's text, with a record on each line.
+fn list(name: &str, records: &[impl Serialize + Sync]) -> Vec<Vec<u8>> {
+    let runs = records.par_chunks(RUN).enumerate().map(|(number, run)| {
+        let mut text = Vec::with_capacity(192 * run.len());
+        for (index, record) in run.iter().enumerate() {
+            text.extend_from_slice(if number == 0 && index == 0 { b"\n" } else { b",\n" });
+            append(&mut text, record);
+        }
+        text
+    });
+    let mut pieces = vec![format!(",\n\"{name}\":[").into_bytes()];
+    pieces.par_extend(runs);
+    pieces.push(b"]".into());
+    pieces
+}
+
+impl Report {
+    /// The text, in pieces.
+    pub(crate) fn to_json(&self) -> Vec<Vec<u8>> {
+        let mut head = Vec::new();
+        append(&mut head, self);
+        head.pop();
+        let (inputs, symbols) = rayon::join(|| list("inputs", &self.inputs), || list("symbols", &self.symbols));
+        [head].into_iter().chain(inputs).chain(symbols).chain([b"}\n".into()]).collect()
+    }
+
+    /// Every index in the result is in range.
+    pub(crate) fn from_json(json: &[u8]) -> Result<Self, String> {
+        #[derive(Deserialize)]
+        struct Heading {
+            format: Option<String>,
+            version: Option<u64>,
+        }
+        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
+        if !json.trim_ascii_start().starts_with(b"{") {
+            return Err("it is not a report; link with --report=FILE.json to get one".into());
+        }
+        let heading: Heading =
+            serde_json::from_slice(json).map_err(|error| format!("it is not a whole report from --report: {error}"))?;
+        if heading.format.as_deref() != Some(FORMAT) {
+            return Err("it is not a report from --report".into());
+        }
+        if let Some(version) = heading.version.filter(|&version| version > VERSION) {
+            return Err(format!("it is a report of version {version}, which needs a newer tsugi"));
+        }
+        let report: Self = serde_json::from_slice(json).map_err(|error| format!("the report is damaged: {error}"))?;
+        if report.is_consistent() { Ok(report) } else { Err("the report is damaged: an index is out of range".into()) }
+    }
+
+    fn is_consistent(&self) -> bool {
+        let below = |index: Option<usize>, count| index.is_none_or(|index| index < count);
+        let is_sound = |input: &Input| {
+            input.file < self.files.len()
+                && below(input.section, self.sections.len())
+                && below(input.rule, self.rules.len())
+                && input.targets().all(|target| target < self.inputs.len())
+        };
+        self.sections.iter().all(|section| below(section.region.max(section.load_region), self.regions.len()))
+            && self.files.iter().all(|file| below(file.pulled_by, self.files.len()))
+            && self.inputs.iter().all(is_sound)
+            && self.symbols.iter().all(|symbol| below(symbol.input, self.inputs.len()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::record::{Address, Kind, Report, Symbol};
+
+    #[test]
+    fn long_lists_and_wide_addresses_survive_the_round_trip() {
+        let addresses = || (0..2 * super::RUN + 1).map(|index| Some(Address(u64::MAX.unbounded_shr(index as u32))));
+        let symbols = addresses().map(|address| Symbol { address, ..Symbol::default() }).collect();
+        let read = Report::from_json(&Report { symbols, ..Report::new(Kind::Elf) }.to_json().concat()).unwrap();
+        assert!(read.symbols.iter().map(|symbol| symbol.address).eq(addresses()));
+    }
+}

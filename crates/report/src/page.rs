@@ -1,0 +1,130 @@
+//! The report as one HTML page that needs no other file.
+//!
+//! Every explanation is worded here, by the code that serves `tsugi why`. The script in `page/` only draws and searches;
+//! `page/data.js` describes what it is given.
+
+use std::hash::Hash;
+
+use hashbrown::DefaultHashBuilder;
+use indexmap::IndexSet;
+use serde::Serialize;
+
+use crate::json::append;
+use crate::read::explanation::{Explainer, Phrase};
+use crate::read::facts::{Facts, Subject};
+use crate::record::{Address, Region, Report, Section};
+
+/// Each after those that it imports.
+const MODULES: [&str; 7] = [
+    include_str!("page/data.js"),
+    include_str!("page/dom.js"),
+    include_str!("page/regions.js"),
+    include_str!("page/treemap.js"),
+    include_str!("page/search.js"),
+    include_str!("page/why.js"),
+    include_str!("page/main.js"),
+];
+
+#[derive(Serialize)]
+struct Data<'d> {
+    output: &'d str,
+    linker: &'d str,
+    failed: bool,
+    regions: Vec<(&'d Region, u64)>,
+    sections: &'d [Section],
+    items: Vec<Item<'d>>,
+    parts: Vec<(usize, usize, u64)>,
+    paragraphs: Vec<&'d (&'static str, Vec<usize>)>,
+    phrases: Vec<(&'d str, Option<usize>, &'d str)>,
+    mangled: Vec<(usize, &'d str)>,
+}
+
+/// Its kind, name, size, address, owner and paragraphs.
+#[derive(Serialize)]
+struct Item<'d>(&'static str, &'d str, u64, Option<Address>, Option<usize>, Vec<usize>);
+
+/// Most explanations share most of their words.
+type Pool<T> = IndexSet<T, DefaultHashBuilder>;
+
+fn pooled<T: Hash + Eq>(pool: &mut Pool<T>, value: T) -> usize {
+    pool.insert_full(value).0
+}
+
+pub fn html(report: &Report) -> Vec<Vec<u8>> {
+    let script = MODULES.iter().flat_map(|module| module.lines()).filter(|line| !line.starts_with("import "));
+    let page = include_str!("page/page.html")
+        .replacen("<!-- style -->", concat!("<style>\n", include_str!("page/page.css"), "</style>"), 1)
+        .replacen(
+            "<!-- script -->",
+            &format!("<script type=\"module\">\n{}\n</script>", script.collect::<Vec<_>>().join("\n")),
+            1,
+        );
+    let (head, tail) = page.split_once("\"data\"</script>").expect("the page has a place for its data");
+    // In JSON a `<` can only be in a string. With none left, no name can end the script or open a comment.
+    let data = bstr::ByteSlice::replace(&data(report)[..], "<", "\\u003c");
+    vec![head.into(), data, format!("</script>{tail}").into()]
+}
+
+fn data(report: &Report) -> Vec<u8> {
+    let facts = &Facts::new(report);
+    let explainer = Explainer::new(facts);
+    let Report { sections, files, inputs, symbols, .. } = report;
+    let first_archive = sections.len();
+    let first_file = first_archive + facts.archives.len();
+    let first_input = first_file + files.len();
+    let first_symbol = first_input + inputs.len();
+    let id = |subject| match subject {
+        Subject::Section(index) => index,
+        Subject::Archive(index) => first_archive + index,
+        Subject::File(index) => first_file + index,
+        Subject::Input(index) => first_input + index,
+        Subject::Symbol(index) => first_symbol + index,
+    };
+    let subjects = ((0..sections.len()).map(Subject::Section))
+        .chain((0..facts.archives.len()).map(Subject::Archive))
+        .chain((0..files.len()).map(Subject::File))
+        .chain((0..inputs.len()).map(Subject::Input))
+        .chain((0..symbols.len()).map(Subject::Symbol));
+
+    let (mut paragraphs, mut phrases) = (Pool::default(), Pool::<Phrase>::default());
+    let item = |subject| {
+        let why = explainer.explain(subject).into_iter().map(|paragraph| {
+            let lines: Vec<usize> = paragraph.lines.into_iter().map(|line| pooled(&mut phrases, line)).collect();
+            pooled(&mut paragraphs, (paragraph.topic, lines))
+        });
+        let (kind, name, size, address, owner) = match subject {
+            Subject::Section(at) => {
+                ("section", &*sections[at].name, sections[at].size, Some(sections[at].address), None)
+            }
+            Subject::Archive(at) => ("archive", facts.archive_name(at), explainer.size_of(subject), None, None),
+            Subject::File(at) => {
+                ("file", &*files[at].name, explainer.size_of(subject), None, facts.archive_of(at).map(Subject::Archive))
+            }
+            Subject::Input(at) => {
+                ("input", &*inputs[at].name, inputs[at].size, inputs[at].address, Some(Subject::File(inputs[at].file)))
+            }
+            Subject::Symbol(at) => {
+                let symbol = &symbols[at];
+                ("symbol", &*facts.names[at], symbol.size, symbol.address, symbol.input.map(Subject::Input))
+            }
+        };
+        Item(kind, name, size, address, owner.map(id), why.collect())
+    };
+    let items = subjects.map(item).collect();
+    let mangled = symbols.iter().zip(&facts.names).enumerate().filter(|(_, (symbol, name))| symbol.name != **name);
+    let data = Data {
+        output: &report.output,
+        linker: &report.linker,
+        failed: report.failed,
+        regions: report.regions.iter().zip(report.region_use()).collect(),
+        sections,
+        items,
+        parts: facts.parts.iter().map(|part| (id(part.subject), part.section, part.size)).collect(),
+        paragraphs: paragraphs.iter().collect(),
+        phrases: phrases.iter().map(|phrase| (&*phrase.before, phrase.link.map(id), &*phrase.after)).collect(),
+        mangled: mangled.map(|(index, (symbol, _))| (first_symbol + index, &*symbol.name)).collect(),
+    };
+    let mut json = Vec::new();
+    append(&mut json, &data);
+    json
+}

@@ -1,0 +1,79 @@
+// What `page.rs` puts in the page. Everything that has an explanation is an item; the first items are the sections.
+
+/**
+ * @typedef {"section" | "archive" | "file" | "input" | "symbol"} Kind
+ * @typedef {{name: string, origin: string, length?: number}} Region
+ * @typedef {{name: string, address: string, load_address: string, size: number, in_memory: boolean, stored: boolean,
+ *   region?: number, load_region?: number}} Section
+ *
+ * @typedef {object} Data
+ * @property {string} output
+ * @property {string} linker
+ * @property {boolean} failed
+ * @property {[region: Region, used: number][]} regions
+ * @property {Section[]} sections
+ * @property {[kind: Kind, name: string, size: number, address: string | null, owner: number | null, why: number[]][]} items
+ * @property {[item: number, section: number, size: number][]} parts The largest first.
+ * @property {[topic: string, phrases: number[]][]} paragraphs
+ * @property {[before: string, item: number | null, after: string][]} phrases
+ * @property {[item: number, name: string][]} mangled
+ */
+
+/**
+ * @typedef {object} Item
+ * @property {number} id
+ * @property {Kind} kind
+ * @property {string} name
+ * @property {number} size
+ * @property {string | null} address
+ * @property {Item | null} owner A symbol's input, an input's file, or a file's archive.
+ * @property {number[]} why Its paragraphs.
+ */
+
+/** @type {Data} */
+export const data = JSON.parse(document.getElementById("data")?.textContent ?? "");
+
+/** @type {Item[]} */
+export const items = [];
+for (const [kind, name, size, address, owner, why] of data.items) {
+  items.push({ id: items.length, kind, name, size, address, owner: owner === null ? null : items[owner], why });
+}
+
+/**
+ * The item itself, or the owner of that kind.
+ * @type {(item: Item | null, kind: Kind) => Item | null}
+ */
+export const holder = (item, kind) => (item === null || item.kind === kind ? item : holder(item.owner, kind));
+
+/**
+ * How a sentence names it, in pieces; the odd ones are code.
+ * @type {(item: Item) => string[]}
+ */
+export function label(item) {
+  const file = holder(item, "file");
+  const fileName = file?.owner ? `${file.owner.name}(${file.name})` : (file?.name ?? item.name);
+  if (item.kind === "file" || item.kind === "archive") return [fileName];
+  return ["", item.name, file ? `${item.kind === "input" ? " of" : " in"} ${fileName}` : ""];
+}
+
+/** @type {(count: number) => string} */
+export const exactSize = (count) => `${count.toLocaleString("en")} ${count === 1 ? "byte" : "bytes"}`;
+
+/** @type {(count: number) => string} */
+export function roundSize(count) {
+  const power = [3, 2, 1].find((power) => count >= 1024 ** power);
+  return power ? `${Number((count / 1024 ** power).toFixed(1))} ${"KMG"[power - 1]}iB` : `${count} B`;
+}
+
+/** @type {(address: bigint) => string} */
+export const hex = (address) => `0x${address.toString(16)}`;
+
+const bySize = data.sections.map((_, index) => index).sort((a, b) => data.sections[b].size - data.sections[a].size);
+const ranks = new Map(bySize.map((section, rank) => [section, rank]));
+
+/**
+ * A section has one hue everywhere. The golden angle keeps those of the largest sections far apart.
+ * @type {(section: number, lightness: number) => string}
+ */
+export const colour = (section, lightness) =>
+  `hsl(${(212 + 137.5 * (ranks.get(section) ?? 0)) % 360} 62% ${lightness}%)`;

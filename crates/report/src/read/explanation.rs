@@ -1,0 +1,227 @@
+//! The words of an explanation. `tsugi why` prints them, and the page shows them with links.
+
+use std::borrow::Cow;
+use std::iter::successors;
+
+use hashbrown::HashMap;
+use tsugi_base::units;
+
+use super::facts::{Facts, Part, Subject};
+use crate::record::{Dropped, Kind, Root};
+
+/// Longer lists lose their middle or their end.
+const MAX_CHAIN: usize = 16;
+const MAX_LIST: usize = 5;
+
+pub struct Paragraph {
+    pub topic: &'static str,
+    pub lines: Vec<Phrase>,
+}
+
+/// Words around the label of something that has its own explanation.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Phrase {
+    pub before: Cow<'static, str>,
+    pub link: Option<Subject>,
+    pub after: Cow<'static, str>,
+}
+
+fn words(text: impl Into<Cow<'static, str>>) -> Phrase {
+    Phrase { before: text.into(), link: None, after: "".into() }
+}
+
+fn linked(before: impl Into<Cow<'static, str>>, link: Subject, after: impl Into<Cow<'static, str>>) -> Phrase {
+    Phrase { before: before.into(), link: Some(link), after: after.into() }
+}
+
+/// The first few, and a count of the rest.
+fn some_of<T>(items: &[T], limit: usize, phrase: impl FnMut(&T) -> Phrase) -> Vec<Phrase> {
+    let rest = (items.len() > limit).then(|| words(format!("and {} more", items.len() - limit)));
+    items.iter().take(limit).map(phrase).chain(rest).collect()
+}
+
+pub struct Explainer<'f> {
+    pub facts: &'f Facts<'f>,
+    /// The parts of each section, archive and file.
+    contents: HashMap<Subject, Vec<&'f Part>>,
+}
+
+impl<'f> Explainer<'f> {
+    pub fn new(facts: &'f Facts<'f>) -> Self {
+        let mut contents: HashMap<_, Vec<_>> = HashMap::new();
+        for part in &facts.parts {
+            let file = facts.report.inputs[part.input].file;
+            let holders = [Subject::Section(part.section), Subject::File(file)];
+            for holder in holders.into_iter().chain(facts.archive_of(file).map(Subject::Archive)) {
+                contents.entry(holder).or_default().push(part);
+            }
+        }
+        Self { facts, contents }
+    }
+
+    /// The bytes that inputs give to a section, an archive or a file.
+    pub fn size_of(&self, holder: Subject) -> u64 {
+        super::total(self.contents.get(&holder).into_iter().flatten().map(|part| part.size))
+    }
+
+    /// A symbol's explanation goes on with that of its input.
+    pub fn explain(&self, subject: Subject) -> Vec<Paragraph> {
+        let paragraphs = match subject {
+            Subject::Section(index) => {
+                let statement = self.facts.report.sections[index].statement.iter().map(|line| words(line.to_string()));
+                let [address, image] = self.addresses(index);
+                vec![("statement", statement.collect()), address, image, self.largest(subject)]
+            }
+            Subject::Archive(index) => vec![("pulled in", self.first_members(index)), self.largest(subject)],
+            Subject::File(index) => vec![("pulled in", self.pulls(index)), self.largest(subject)],
+            Subject::Input(index) => self.input(index),
+            Subject::Symbol(index) => vec![self.definition(index)],
+        };
+        let paragraphs = paragraphs.into_iter().filter(|(_, lines)| !lines.is_empty());
+        paragraphs.map(|(topic, lines)| Paragraph { topic, lines }).collect()
+    }
+
+    fn definition(&self, index: usize) -> Topic {
+        let (report, symbol) = (self.facts.report, &self.facts.report.symbols[index]);
+        let weakly = if symbol.weak { ", weakly" } else { "" };
+        let (topic, phrase) = match (symbol.input, &symbol.assignment, &symbol.library) {
+            (_, _, Some(library)) => ("imported", words(format!("from {library}"))),
+            (Some(input), ..) => {
+                let (own, bounds) = (&report.inputs[input], symbol.address.zip(report.inputs[input].address));
+                let offset = bounds.filter(|&(address, start)| address != start && address.is_within(start, own.size));
+                let offset = offset.map(|(address, start)| format!(", at offset {:#x}", address.0 - start.0));
+                ("defined in", linked("", Subject::Input(input), offset.unwrap_or_default() + weakly))
+            }
+            (None, Some(assignment), _) => ("assigned", words(assignment.to_string())),
+            (None, None, None) => ("defined", words("as a constant, or by the linker")),
+        };
+        (topic, vec![phrase])
+    }
+
+    fn addresses(&self, index: usize) -> [Topic; 2] {
+        let section = &self.facts.report.sections[index];
+        let start = format!(" starts at {}: {}", section.address, section.address_reason);
+        let image = section.load_reason.iter().map(|reason| words(format!("from {}: {reason}", section.load_address)));
+        [("section", vec![linked("", Subject::Section(index), start)]), ("stored", image.collect())]
+    }
+
+    fn largest(&self, holder: Subject) -> Topic {
+        let parts = self.contents.get(&holder).map_or(&[][..], Vec::as_slice);
+        ("holds", some_of(parts, MAX_LIST, |part| linked("", part.subject, format!(", {}", units::bytes(part.size)))))
+    }
+
+    fn input(&self, index: usize) -> Vec<Topic> {
+        let (facts, report, input) = (self.facts, self.facts.report, &self.facts.report.inputs[index]);
+        let rule = input.rule.map(|rule| report.rules[rule].to_string());
+        let fate = match input.dropped {
+            Some(Dropped::Collected) => Some(("dropped", "by --gc-sections: nothing that stays refers to it".into())),
+            Some(Dropped::Discarded) => Some(("dropped", format!("by /DISCARD/: {}", rule.unwrap_or_default()))),
+            Some(Dropped::Duplicate) => Some(("dropped", "an earlier file has the same COMDAT group".into())),
+            Some(Dropped::Merged) => Some(("merged", "it shares the bytes of an equal input".into())),
+            Some(Dropped::Unallocated) => Some(("not loaded", "its output section is not allocated".into())),
+            Some(Dropped::Other) => Some(("dropped", "the linker had no use for it".into())),
+            None if report.kind == Kind::Elf => Some(("placed by", rule.unwrap_or("no rule: it is an orphan".into()))),
+            None | Some(Dropped::Imported) => None,
+        };
+        let mut topics: Vec<Topic> = fate.map(|(topic, text)| (topic, vec![words(text)])).into_iter().collect();
+        topics.push(("follows", self.neighbour(index).into_iter().collect()));
+        topics.extend(input.section.into_iter().flat_map(|section| self.addresses(section)));
+        let is_gone = matches!(input.dropped, Some(Dropped::Collected | Dropped::Discarded | Dropped::Duplicate));
+        let keeper = facts.keepers(index).next().filter(|_| !is_gone);
+        topics.extend((!is_gone).then(|| self.chain(index)));
+        // For what stays, only users that stay matter.
+        let matters = |&user: &usize| is_gone || report.inputs[user].dropped != Some(Dropped::Collected);
+        let users: Vec<usize> =
+            facts.users[index].iter().copied().filter(|&it| Some(it) != keeper).filter(matters).collect();
+        let user = |&user: &usize| {
+            let is_collected = report.inputs[user].dropped == Some(Dropped::Collected);
+            linked("", facts.stand_in(user), if is_collected { ", which is dropped too" } else { "" })
+        };
+        topics.push((if keeper.is_some() { "other users" } else { "used by" }, some_of(&users, MAX_LIST, user)));
+        if facts.retained[index] > input.size {
+            topics.push(("if unused", vec![words(format!("{} would go", units::bytes(facts.retained[index])))]));
+        }
+        topics.push(("pulled in", self.pulls(input.file)));
+        topics
+    }
+
+    fn neighbour(&self, index: usize) -> Option<Phrase> {
+        let before = self.facts.neighbours[index]?;
+        let (input, other) = (&self.facts.report.inputs[index], &self.facts.report.inputs[before]);
+        let gap = match (input.address?.0.saturating_sub(other.address?.0).saturating_sub(other.size), input.alignment)
+        {
+            (0, _) => String::new(),
+            (gap, Some(alignment)) if gap < alignment.get() => {
+                format!(", after {} that align it to {alignment}", units::bytes(gap))
+            }
+            (gap, _) => format!(", after a gap of {}", units::bytes(gap)),
+        };
+        Some(linked("", self.facts.stand_in(before), gap))
+    }
+
+    fn chain(&self, index: usize) -> Topic {
+        let facts = self.facts;
+        let Some(chain) = facts.chains[index] else { return ("kept", vec![words(unreached(facts))]) };
+        let reason = root_reason(facts, chain.root);
+        if chain.length == 0 {
+            return ("kept", vec![words(format!("it {reason}"))]);
+        }
+        let link = |count, keeper| linked(if count == 0 { "" } else { "<- " }, facts.stand_in(keeper), "");
+        let shown = if chain.length > MAX_CHAIN { MAX_CHAIN - 2 } else { MAX_CHAIN };
+        let mut lines: Vec<_> = facts.keepers(index).take(shown).enumerate().map(|(n, at)| link(n, at)).collect();
+        if chain.length > shown {
+            lines.extend([words(format!("<- {} more", chain.length - shown - 1)), link(shown, chain.root)]);
+        }
+        lines.push(words(format!("which {reason}")));
+        ("kept by", lines)
+    }
+
+    fn pull(&self, file: usize) -> Option<Phrase> {
+        let reason = self.facts.report.pull_of(file)?;
+        Some(linked("", Subject::File(file), format!(" {reason}")))
+    }
+
+    fn pulls(&self, file: usize) -> Vec<Phrase> {
+        let chain = successors(Some(file), |&at| self.facts.report.files[at].pulled_by);
+        let mut lines: Vec<_> = chain.map_while(|at| self.pull(at)).take(MAX_CHAIN + 1).collect();
+        lines.iter_mut().skip(MAX_CHAIN).for_each(|line| *line = words("and so on"));
+        lines
+    }
+
+    /// The members that were not needed by others of their archive.
+    fn first_members(&self, archive: usize) -> Vec<Phrase> {
+        let facts = self.facts;
+        let is_first = |&file: &usize| {
+            facts.report.files[file].pulled_by.is_none_or(|user| facts.archive_of(user) != Some(archive))
+        };
+        let members: Vec<usize> = facts.archives[archive].iter().copied().filter(is_first).collect();
+        some_of(&members, MAX_CHAIN, |&file| self.pull(file).expect("every member has a reason"))
+    }
+}
+
+type Topic = (&'static str, Vec<Phrase>);
+
+/// Why an input stays that no root reaches.
+pub fn unreached(facts: &Facts<'_>) -> &'static str {
+    if facts.report.gc_sections { "by the linker" } else { "only because there is no --gc-sections" }
+}
+
+/// Goes on from "it" or "which".
+pub fn root_reason(facts: &Facts<'_>, root: usize) -> Cow<'static, str> {
+    let input = &facts.report.inputs[root];
+    let rule = input.rule.map(|rule| &facts.report.rules[rule]).filter(|rule| rule.text.starts_with("KEEP"));
+    match input.root.unwrap_or(Root::Other) {
+        Root::Entry => "holds the entry point",
+        Root::Required => "is asked for by name, as with -u or EXTERN",
+        Root::Keep if let Some(rule) = rule => return format!("is under {rule}").into(),
+        Root::Keep => "matches a KEEP rule",
+        Root::Exported => "is exported",
+        Root::Constructor => "runs at start-up or at exit",
+        Root::Retained => "is marked to be retained",
+        Root::Script => "is used in the script's data",
+        Root::Note => "is a note",
+        Root::Linker => "is made by the linker",
+        Root::Other => "must stay",
+    }
+    .into()
+}

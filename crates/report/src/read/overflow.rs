@@ -1,0 +1,67 @@
+//! What a message about a full region adds: the largest parts, and why each is there.
+
+use std::cmp::Reverse;
+
+use tsugi_base::units;
+
+use super::explanation::{root_reason, unreached};
+use super::facts::{Facts, Part, Subject};
+use super::{printable, total};
+use crate::record::Report;
+
+const MAX_PARTS: usize = 5;
+
+/// The notes for the region of this name.
+pub fn overflow_notes(report: &Report, region: &str) -> Vec<String> {
+    let facts = &Facts::new(report);
+    let is_inside = |section: usize| report.sections[section].homes().any(|(at, _)| report.regions[at].name == region);
+    let parts: Vec<&Part> = facts.parts.iter().filter(|part| is_inside(part.section)).collect();
+    let describe = |part: &&Part| (part.size, format!("{}, {}", facts.label(part.subject), cause(facts, part.input)));
+    let mut largest: Vec<(u64, String)> = parts.iter().take(MAX_PARTS).map(describe).collect();
+    for (index, size) in report.padding().into_iter().enumerate().filter(|&(at, size)| size != 0 && is_inside(at)) {
+        largest
+            .push((size, format!("room that the script reserves or pads in {}", facts.label(Subject::Section(index)))));
+    }
+    largest.sort_by_key(|&(size, _)| Reverse(size));
+    let rows: String =
+        largest.iter().take(MAX_PARTS).map(|(size, why)| format!("\n{:>11}  {why}", units::size(*size))).collect();
+    let mut notes: Vec<String> = (!rows.is_empty()).then(|| format!("the largest parts:{rows}")).into_iter().collect();
+
+    let mut archives: Vec<(u64, usize)> = (0..facts.archives.len()).map(|archive| (0, archive)).collect();
+    for part in &parts {
+        facts.archive_of(report.inputs[part.input].file).into_iter().for_each(|at| archives[at].0 += part.size);
+    }
+    archives.sort_by_key(|&(size, _)| Reverse(size));
+    let shares = archives.iter().take(MAX_PARTS).filter(|&&(size, _)| size != 0);
+    let shares: Vec<_> =
+        shares.map(|&(size, at)| format!("{} {}", facts.archive_name(at), units::size(size))).collect();
+    notes.extend((!shares.is_empty()).then(|| format!("from archives: {}", shares.join(", "))));
+
+    let unused = total(parts.iter().filter(|part| facts.chains[part.input].is_none()).map(|part| part.size));
+    if !report.gc_sections && unused != 0 && facts.chains.iter().flatten().any(|chain| chain.length != 0) {
+        notes.push(format!("--gc-sections would remove {} that nothing uses", units::size(unused)));
+    }
+    notes.iter().map(|note| printable(note)).collect()
+}
+
+/// The short form of the chain: its nearest link, where it enters the archives, and its root.
+fn cause(facts: &Facts<'_>, input: usize) -> String {
+    let file = |input: usize| facts.report.inputs[input].file;
+    let Some(chain) = facts.chains[input] else {
+        let pull = facts.report.pull_of(file(input)).map(|pull| format!("linked {pull}, and ")).unwrap_or_default();
+        return format!("{pull}kept {}", unreached(facts));
+    };
+    let keepers: Vec<usize> = facts.keepers(input).collect();
+    let own = keepers.iter().position(|&keeper| facts.archive_of(file(keeper)).is_none());
+    // The call from the user's own code is the one that they can change.
+    let last = own.unwrap_or(keepers.len().saturating_sub(1));
+    let mut links: Vec<String> = keepers.iter().take(last + 1).map(|&at| facts.label(facts.stand_in(at))).collect();
+    if links.len() > 3 {
+        links.splice(..links.len() - 2, ["...".to_owned()]);
+    }
+    match (links.join(" <- "), root_reason(facts, chain.root)) {
+        (_, reason) if keepers.is_empty() => format!("which {reason}"),
+        (links, reason) if last + 1 == keepers.len() => format!("kept by {links}, which {reason}"),
+        (links, _) => format!("kept by {links}"),
+    }
+}
