@@ -3,30 +3,35 @@
 //! The location counter and each region's cursor are separate: a section without an address starts at its region's
 //! cursor, and an assignment between sections moves only the counter and the unbounded region's cursor.
 
-use tsugi_base::{Diagnostic, IdVec, Result};
-use tsugi_script::{Binary, Expression, SectionKind, Term, Unary};
+use tsugi_base::{Diagnostic, Error, IdVec, Result};
+use tsugi_script::{Binary, Expression, Region, SectionKind, Term, Unary};
 
 use crate::evaluate::{Evaluator, Stage};
-use crate::program::OverlayRole;
-use crate::state::{Presence, StepResult};
+use crate::state::{BackwardMove, Presence, StepResult};
 use crate::{
-    AssignmentId, InputSection, Layout, Objects, OutputId, Position, RegionId, RegionUse, RuleId, SectionId, Statement,
-    Step, Traits, align_up,
+    AssignmentId, InputSection, Layout, Objects, OutputId, Placed, Position, Program, RegionId, RegionUse, RuleId,
+    SectionId, Statement, Step, Switch, Traits, align_up, error_at,
 };
 
 type Sections<'a> = IdVec<SectionId, InputSection<'a>>;
 
-struct Walk<'w, 'a> {
-    script: Evaluator<'w, 'w>,
+/// How often the script is walked under [`Switch::ForwardReferences`] before that is given up.
+const MAX_WALKS: usize = 50;
+
+pub(crate) struct Walk<'w, 'a> {
+    pub script: Evaluator<'w, 'w>,
     members: &'w IdVec<RuleId, Vec<SectionId>>,
     sections: &'w mut Sections<'a>,
     /// An input has spilled out of the current section.
     is_full: bool,
+    /// The section that came last, and the distance from its address to its own load address.
+    pub previous: Option<(OutputId, u64)>,
 }
 
 impl Layout {
     /// Rehearses the layout, and leaves out the output sections that stay empty.
     pub fn remove_empty_sections(&mut self, sections: &mut Sections<'_>, objects: &mut dyn Objects) -> Result<()> {
+        self.prearrange();
         self.walk(sections, objects, Stage::Trial)?;
         for placed in
             self.state.outputs.iter_mut().filter(|placed| placed.is_present() && placed.size == 0 && !placed.is_kept)
@@ -41,7 +46,9 @@ impl Layout {
         let is_thread_local = |id: &OutputId| self.state.outputs[*id].traits.contains(Traits::THREAD_LOCAL);
         let template: Vec<OutputId> =
             self.present_outputs().skip_while(|id| !is_thread_local(id)).take_while(is_thread_local).collect();
-        if let Some(alignment) = template.iter().map(|&id| self.state.outputs[id].alignment_log2).max() {
+        if let Some(alignment) = template.iter().map(|&id| self.state.outputs[id].alignment_log2).max()
+            && !self.program.follows(Switch::ThreadLocals, template[0])
+        {
             self.state.outputs[template[0]].alignment_log2 = alignment;
         }
     }
@@ -53,23 +60,53 @@ impl Layout {
         if self.move_data_segment() {
             self.walk(sections, objects, Stage::Addresses)?;
         }
+        if self.program.dialect.has(Switch::ForwardReferences) {
+            self.walk_until_settled(sections, objects)?;
+        }
         Ok(())
+    }
+
+    fn walk_until_settled(&mut self, sections: &mut Sections<'_>, objects: &mut dyn Objects) -> Result<()> {
+        let mut moving = None;
+        for _ in 0..MAX_WALKS {
+            let bounds = |placed: &Placed| (placed.address, placed.load_address, placed.size);
+            let (outputs, assigned): (Vec<_>, Vec<_>) =
+                (self.state.outputs.iter().map(bounds).collect(), self.state.assigned.iter().copied().collect());
+            self.walk(sections, objects, Stage::Addresses)?;
+            let (program, state) = (&self.program, &self.state);
+            let assignment = state.assigned.entries().zip(assigned).find(|((_, new), old)| *new != old);
+            let output = state.outputs.entries().zip(outputs).find(|((_, new), old)| bounds(new) != *old);
+            let output = output.map(|((id, _), _)| &program.outputs[id].syntax.name);
+            moving = assignment.map(|((id, _), _)| &program.assignments[id].target).or(output).cloned();
+            if moving.is_none() {
+                return state.backward_move.map_or(Ok(()), |moved| Err(program.backward_move(moved)));
+            }
+        }
+        moving.map_or(Ok(()), |name| {
+            Err(error_at(
+                &name.place,
+                format!("`{}` has not settled after {MAX_WALKS} walks over the script", name.text),
+            ))
+        })
     }
 
     fn walk(&mut self, sections: &mut Sections<'_>, objects: &mut dyn Objects, stage: Stage) -> Result<()> {
         let state = &mut self.state;
         state.walk += 1;
+        state.backward_move = None;
         for region in state.regions.iter_mut() {
             *region = RegionUse::new(region.origin, region.length);
         }
-        for placed in state.outputs.iter_mut() {
-            (placed.has_address, placed.has_load_address) = (false, false);
+        if !self.program.dialect.has(Switch::ForwardReferences) {
+            for placed in state.outputs.iter_mut() {
+                (placed.has_address, placed.has_load_address) = (false, false);
+            }
         }
         if state.settings.spills_between_regions {
             self.members.iter().flatten().for_each(|&section| state.positions[section].rule = None);
         }
         let script = Evaluator::new(&self.program, state, objects, stage);
-        let mut walk = Walk { script, members: &self.members, sections, is_full: false };
+        let mut walk = Walk { script, members: &self.members, sections, is_full: false, previous: None };
         self.program.statements.iter().try_for_each(|statement| walk.statement(statement))
     }
 }
@@ -87,7 +124,7 @@ impl<'w> Walk<'w, '_> {
                 // Even an assignment to a symbol brings this cursor up to the location counter.
                 script.state.regions[RegionId::unbounded()].cursor = script.dot;
             }
-            Statement::Assert(assert) => script.check(assert)?,
+            Statement::Assert(assert) => script.check_outside(assert)?,
             Statement::Output(id) => self.output_section(*id)?,
             Statement::Insert { .. } => {}
         }
@@ -96,23 +133,21 @@ impl<'w> Walk<'w, '_> {
 
     fn output_section(&mut self, id: OutputId) -> Result<()> {
         let output = &self.script.program.outputs[id];
-        if self.script.state.outputs[id].presence == Presence::Disabled {
+        let (dialect, presence) = (self.script.enter(id), self.script.state.outputs[id].presence);
+        if presence == Presence::Disabled || (presence == Presence::Unused && dialect.has(Switch::EmptySections)) {
             return Ok(());
         }
+        let dot_before = self.script.dot;
         if let Some(address) = &output.syntax.address {
-            self.script.dot =
-                self.script.try_address(address, self.script.dot, Stage::Addresses)?.unwrap_or(self.script.dot);
+            let region = self.script.state.outputs[id].region.filter(|&region| region != RegionId::unbounded());
+            let region = region.filter(|_| dialect.has(Switch::RegionCounter));
+            let dot = region.map_or(dot_before, |region| self.script.state.regions[region].cursor);
+            self.script.dot = self.script.try_address(address, dot, Stage::Addresses)?.unwrap_or(dot);
         }
         if !self.script.state.outputs[id].exists() {
             return Ok(());
         }
-        // An explicit address is not rounded up for the inputs' sake, only by ALIGN.
-        let (start, alignment_log2) = if output.syntax.address.is_some() {
-            (self.script.dot, self.script.alignment_log2(output.syntax.alignment.as_ref())?.unwrap_or(0))
-        } else {
-            let region = self.choose_region(id);
-            (self.script.state.regions[region].cursor, self.script.state.outputs[id].alignment_log2)
-        };
+        let (start, alignment_log2) = self.start(id)?;
         let address = align_up(start, 1 << alignment_log2);
         let outer_dot = self.script.dot;
         self.script.state.outputs[id].address = address;
@@ -123,24 +158,40 @@ impl<'w> Walk<'w, '_> {
         if is_dropped {
             return Ok(());
         }
-        self.script.dot = address.wrapping_add(self.script.state.outputs[id].extent());
-        self.script.leave_overlay(id)?;
-        self.advance_regions(id);
+        self.script.leave_section(id, dot_before)?;
+        self.advance_regions(id, start);
+        self.follow_segment_leader(id);
         Ok(())
+    }
+
+    /// Where a section starts before it is aligned, and its alignment.
+    fn start(&mut self, id: OutputId) -> Result<(u64, u8)> {
+        let (syntax, dialect) = (&self.script.program.outputs[id].syntax, self.script.dialect);
+        let placed = &self.script.state.outputs[id];
+        if dialect.has(Switch::UnallocatedAtZero) && !placed.traits.contains(Traits::ALLOCATED) {
+            return Ok((0, 0));
+        }
+        if dialect.has(Switch::ThreadLocals) && placed.traits.is_tls_zeros() && syntax.address.is_none() {
+            let previous = self.previous.map(|(previous, _)| &self.script.state.outputs[previous]);
+            let end = previous.filter(|previous| previous.traits.is_tls_zeros()).map(Placed::end);
+            return Ok((end.unwrap_or(self.script.dot), placed.alignment_log2));
+        }
+        if syntax.address.is_none() {
+            let region = self.choose_region(id);
+            return Ok((self.script.state.regions[region].cursor, self.script.state.outputs[id].alignment_log2));
+        }
+        // An explicit address is not rounded up for the inputs' sake, only by ALIGN.
+        let attribute = syntax.alignment.as_ref().filter(|_| !dialect.has(Switch::ExactAddress));
+        Ok((self.script.dot, self.script.alignment_log2(attribute)?.unwrap_or(0)))
     }
 
     /// An allocated section that names no region takes the first whose attributes admit it.
     fn choose_region(&mut self, id: OutputId) -> RegionId {
         let placed = &mut self.script.state.outputs[id];
+        let is_settled = !placed.traits.contains(Traits::ALLOCATED) || self.script.dialect.has(Switch::RegionChoice);
         let region = match placed.region {
-            Some(region) if region != RegionId::unbounded() || !placed.traits.contains(Traits::ALLOCATED) => region,
-            _ => {
-                let mut regions = self.script.program.regions.entries();
-                let found = regions.find(|(_, region)| {
-                    region.syntax.as_ref().is_some_and(|region| admits(&region.attributes, placed.traits))
-                });
-                found.map_or(RegionId::unbounded(), |(id, _)| id)
-            }
+            Some(region) if region != RegionId::unbounded() || is_settled => region,
+            _ => self.script.program.region_admitting(placed.traits).unwrap_or(RegionId::unbounded()),
         };
         placed.region = Some(region);
         region
@@ -188,17 +239,19 @@ impl<'w> Walk<'w, '_> {
         let (output, syntax) = (&self.script.program.outputs[id], &self.script.program.assignments[assignment]);
         let (old, new) = (self.script.dot, self.script.new_dot(assignment)?);
         if new < old {
-            let message = format!("the location counter moves backwards in section `{}`", output.name);
-            return Err(Diagnostic::error(message)
-                .at(syntax.value.place.clone(), format!("from {old:#x} to {new:#x}"))
-                .into());
+            // Where walks are repeated, only the last one counts.
+            if self.script.program.dialect.has(Switch::ForwardReferences) {
+                self.script.state.backward_move.get_or_insert((id, assignment, old, new));
+                return Ok(());
+            }
+            return Err(self.script.program.backward_move((id, assignment, old, new)));
         }
         let is_idle = new == self.script.state.outputs[id].address && self.is_idiom_for_no_padding(&syntax.value);
         let placed = &mut self.script.state.outputs[id];
-        placed.is_kept |= !is_idle;
+        placed.is_kept |= !is_idle && !self.script.dialect.has(Switch::EmptySections);
         if new != old && placed.presence != Presence::Dropped {
             self.script.dot = new;
-            if output.syntax.kind != SectionKind::NotAllocated {
+            if output.syntax.kind != SectionKind::NotAllocated && !placed.has_fixed_traits {
                 placed.traits |= Traits::ALLOCATED;
             }
         }
@@ -258,71 +311,18 @@ impl<'w> Walk<'w, '_> {
             }
         }
     }
+}
 
-    /// `padding` is how far alignment moved the run address.
-    fn load_address(&mut self, id: OutputId, padding: u64, alignment_log2: u8) -> Result<()> {
-        let script = &mut self.script;
-        let output = &script.program.outputs[id];
-        let (address, size) = (script.state.outputs[id].address, script.state.outputs[id].size);
-        let region = script.state.outputs[id].region.unwrap_or(RegionId::unbounded());
-        let precedent = script.state.regions[region].precedent.map(|precedent| &script.state.outputs[precedent]);
-        let precedent_address = precedent.map(|precedent| precedent.address);
-        let load_address = if let Some(explicit) = &output.syntax.load_address {
-            script.try_address(explicit, 0, Stage::Addresses)?.unwrap_or(0)
-        } else if let Some(load_region) = output.load_region {
-            let cursor = script.state.regions[load_region].cursor;
-            if output.syntax.aligns_with_input {
-                cursor.wrapping_add(padding)
-            } else if load_region == region {
-                align_up(cursor, 1 << alignment_log2)
-            } else {
-                // In another region only an explicit ALIGN applies, so flash images are packed tightly.
-                align_up(cursor, 1 << script.alignment_log2(output.syntax.alignment.as_ref())?.unwrap_or(0))
-            }
-        } else if let Some(precedent) = precedent
-            && script.state.outputs[id].traits.contains(Traits::ALLOCATED)
-            && !(size != 0 && script.dot < precedent.address && script.dot.wrapping_add(size) <= precedent.address)
-        {
-            let distance = if output.overlay == OverlayRole::Later {
-                precedent.size
-            } else {
-                address.wrapping_sub(precedent.address)
-            };
-            align_up(precedent.load_address.wrapping_add(distance), 1 << alignment_log2)
-        } else {
-            address
-        };
-        let placed = &mut script.state.outputs[id];
-        (placed.load_address, placed.has_load_address) = (load_address, true);
-        let is_telling =
-            size != 0 || precedent_address.map_or(load_address != address, |earlier| script.dot >= earlier);
-        let sets_precedent = (placed.traits.occupies_memory() && is_telling) || output.overlay == OverlayRole::First;
-        if sets_precedent && output.load_region.is_none() {
-            script.state.regions[region].precedent = Some(id);
-        }
-        Ok(())
+impl Program {
+    fn backward_move(&self, (id, assignment, old, new): BackwardMove) -> Error {
+        Diagnostic::error(format!("the location counter moves backwards in section `{}`", self.outputs[id].name))
+            .at(self.assignments[assignment].value.place.clone(), format!("from {old:#x} to {new:#x}"))
+            .into()
     }
 
-    fn advance_regions(&mut self, id: OutputId) {
-        let Evaluator { program, state, dot, .. } = &mut self.script;
-        let (output, placed) = (&program.outputs[id], &state.outputs[id]);
-        let Some(region) = placed.region.filter(|_| placed.traits.intersects(Traits::ALLOCATED | Traits::LOADED))
-        else {
-            return;
-        };
-        let mut advance = |region: RegionId, end: u64, is_load_image: bool| {
-            let region = &mut state.regions[region];
-            region.cursor = end;
-            if !region.admits_end(end) {
-                region.misfit.get_or_insert((id, is_load_image));
-            }
-        };
-        advance(region, *dot, false);
-        if let Some(load_region) = output.load_region.filter(|&load_region| load_region != region)
-            && (placed.traits.contains(Traits::LOADED) || output.syntax.aligns_with_input)
-        {
-            advance(load_region, placed.load_address.wrapping_add(placed.extent()), true);
-        }
+    pub(crate) fn region_admitting(&self, traits: Traits) -> Option<RegionId> {
+        let admits = |region: &Region| admits(&region.attributes, traits);
+        self.regions.entries().find(|(_, region)| region.syntax.as_ref().is_some_and(admits)).map(|(id, _)| id)
     }
 }
 

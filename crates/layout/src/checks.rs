@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use bstr::ByteSlice;
 use tsugi_base::{Diagnostic, Diagnostics, IdVec, units};
 
-use crate::{FileId, InputFile, InputSection, Layout, OutputId, RegionId, SectionId, Traits};
+use crate::{FileId, InputFile, InputSection, Layout, OutputId, RegionId, SectionId, Switch, Traits};
 
 /// The inputs as messages describe them.
 pub struct Described<'d, 'a> {
@@ -86,8 +86,9 @@ impl Layout {
             self.present_outputs().filter(|&id| placed(id).traits.occupies_memory()).collect();
         for &id in &occupying {
             let (output, size) = (&self.program.outputs[id], placed(id).size);
-            let has_regions = requires_regions && self.program.regions.len() > 1;
-            if has_regions && output.syntax.address.is_none() && placed(id).region == Some(RegionId::unbounded()) {
+            let needs_region =
+                (requires_regions && output.syntax.address.is_none()) || self.program.follows(Switch::RegionChoice, id);
+            if needs_region && self.program.regions.len() > 1 && placed(id).region == Some(RegionId::unbounded()) {
                 let error = Diagnostic::error(format!("no memory region is specified for section `{}`", output.name));
                 diagnostics
                     .report(error.at(place(id), "").note("no region's attributes admit it; name one with `> REGION`"));

@@ -18,6 +18,8 @@ pub(crate) struct DataSegment {
     /// Where RELRO ends, and how many bytes of the next section that includes.
     relro: Option<(u64, u64)>,
     relro_page_size: Option<u64>,
+    /// It starts on a page boundary, and is not moved.
+    is_fixed: bool,
 }
 
 impl DataSegment {
@@ -31,6 +33,13 @@ impl DataSegment {
         let start = self.chosen_start.unwrap_or(natural);
         if stage == Stage::Addresses {
             (self.start, self.common_page_size) = (Some(start), common_page_size);
+        }
+        start
+    }
+
+    pub fn start_at(&mut self, start: u64, stage: Stage) -> u64 {
+        if stage == Stage::Addresses {
+            (self.start, self.is_fixed) = (Some(start), true);
         }
         start
     }
@@ -61,7 +70,7 @@ impl Layout {
     /// After a measuring walk: moves the data segment's start if that helps, and says whether it did.
     pub(crate) fn move_data_segment(&mut self) -> bool {
         let segment = &self.state.data_segment;
-        let Some(start) = segment.start else { return false };
+        let Some(start) = segment.start.filter(|_| !segment.is_fixed) else { return false };
         let chosen = match (segment.relro_page_size, segment.relro) {
             (Some(page_size), Some((end, included))) => {
                 let covered = start..end.wrapping_sub(included);

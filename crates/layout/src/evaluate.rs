@@ -3,7 +3,7 @@
 use tsugi_base::{Diagnostic, Error, Result};
 use tsugi_script::{Assert, Binary, Expression, Place, SectionProperty, Term, Unary};
 
-use crate::{ObjectSymbol, Objects, OutputId, Program, State, align_up, error_at};
+use crate::{Dialect, ObjectSymbol, Objects, OutputId, Program, Site, State, Switch, align_up, error_at};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Base {
@@ -57,6 +57,8 @@ pub(crate) struct Evaluator<'p, 's> {
     pub state: &'s mut State,
     pub objects: &'s mut dyn Objects,
     pub stage: Stage,
+    /// That of the statement at hand.
+    pub dialect: Dialect,
     /// The output section that the statement stands in.
     pub section: Option<OutputId>,
     pub dot: u64,
@@ -70,7 +72,24 @@ pub(crate) struct Evaluator<'p, 's> {
 impl<'p, 's> Evaluator<'p, 's> {
     pub fn new(program: &'p Program, state: &'s mut State, objects: &'s mut dyn Objects, stage: Stage) -> Self {
         let (reads, failed_assertions) = (Vec::new(), Vec::new());
-        Self { program, state, objects, stage, section: None, dot: 0, reads, read_dot: false, failed_assertions }
+        Self {
+            program,
+            state,
+            objects,
+            stage,
+            dialect: program.dialect,
+            section: None,
+            dot: 0,
+            reads,
+            read_dot: false,
+            failed_assertions,
+        }
+    }
+
+    /// Takes on the dialect of an output section.
+    pub fn enter(&mut self, id: OutputId) -> Dialect {
+        self.dialect = self.program.dialect_at(Site::Output(id));
+        self.dialect
     }
 
     /// The value, or `None` if it is not known and this stage can do without.
@@ -107,6 +126,11 @@ impl<'p, 's> Evaluator<'p, 's> {
         Ok(self.try_address(expression, 0, Stage::Loading)?.unwrap_or(0) as u32)
     }
 
+    pub fn check_outside(&mut self, assert: &'p Assert) -> Result<()> {
+        self.dialect = self.program.dialect;
+        self.check(assert)
+    }
+
     pub fn check(&mut self, assert: &'p Assert) -> Result<()> {
         let value = self.try_value(&assert.condition, Stage::Final)?;
         self.note_assertion(assert, value);
@@ -114,7 +138,7 @@ impl<'p, 's> Evaluator<'p, 's> {
     }
 
     fn note_assertion(&mut self, assert: &Assert, value: Option<Value>) {
-        if self.stage == Stage::Final && value.is_some_and(|value| value.offset == 0) {
+        if self.stage == Stage::Final && value.is_some_and(|value| self.operand(value) == 0) {
             let place = assert.condition.place.clone();
             self.failed_assertions.push(Diagnostic::error(assert.message.trim()).at(place, "this does not hold"));
         }
@@ -130,6 +154,11 @@ impl<'p, 's> Evaluator<'p, 's> {
             _ => "this value is not known yet".to_owned(),
         };
         error_at(&part.place, message)
+    }
+
+    /// What an operator sees of a value.
+    fn operand(&self, value: Value) -> u64 {
+        if self.dialect.has(Switch::AddressArithmetic) { self.state.address_of_value(value) } else { value.offset }
     }
 
     /// Outside sections a number counts as an address, unless the script asks for `SANE_EXPR`.
@@ -149,7 +178,10 @@ impl<'p, 's> Evaluator<'p, 's> {
         let unknown = Err(Failure::Unknown(expression));
         let is_loading = self.stage == Stage::Loading;
         Ok(match &expression.term {
-            Term::Number { value, .. } => Value { offset: *value, base: self.plain() },
+            Term::Number { value, as_decimal, .. } => {
+                let offset = as_decimal.filter(|_| self.dialect.has(Switch::NoOctal)).unwrap_or(*value);
+                Value { offset, base: self.plain() }
+            }
             Term::Dot | Term::Unary(Unary::AlignDot | Unary::Next, _) | Term::SizeOfHeaders if is_loading => {
                 return unknown;
             }
@@ -203,7 +235,7 @@ impl<'p, 's> Evaluator<'p, 's> {
                 let reads = self.reads.len();
                 let condition = self.evaluate(&operands[0])?;
                 self.reads.truncate(reads);
-                return self.evaluate(&operands[if condition.offset != 0 { 1 } else { 2 }]);
+                return self.evaluate(&operands[if self.operand(condition) != 0 { 1 } else { 2 }]);
             }
             Term::Assert(assert) => {
                 let value = self.evaluate(&assert.condition)?;
@@ -215,7 +247,7 @@ impl<'p, 's> Evaluator<'p, 's> {
 
     fn symbol(&mut self, name: &'p str, place: &Place) -> Evaluated<'p, Option<Value>> {
         self.reads.push(name);
-        let value = match self.state.symbols.get(name) {
+        let mut value = match self.state.symbols.get(name) {
             Some(symbol) => symbol.value,
             None => match self.objects.symbol(name) {
                 ObjectSymbol::Unmentioned | ObjectSymbol::Wanted => {
@@ -236,13 +268,21 @@ impl<'p, 's> Evaluator<'p, 's> {
                 }
             },
         };
+        if self.dialect.has(Switch::ThumbBit) && self.is_thumb(name) {
+            value.offset = value.offset.wrapping_add(1);
+        }
         Ok(Some(if value.base == Base::Absolute { Value { base: self.plain(), ..value } } else { value }))
+    }
+
+    pub fn is_thumb(&self, name: &str) -> bool {
+        self.state.symbols.get(name).map_or_else(|| self.objects.is_thumb(name), |symbol| symbol.is_thumb)
     }
 
     fn section_property(&mut self, property: SectionProperty, name: &str, whole: &'p Expression) -> Evaluated<'p> {
         let Some(id) = self.program.output_named(name.as_bytes(), self.state) else {
             let is_measure = matches!(property, SectionProperty::Size | SectionProperty::Alignment);
-            return if is_measure && self.stage < Stage::Final {
+            let may_be_absent = property == SectionProperty::Size && self.dialect.has(Switch::EmptySections);
+            return if may_be_absent || (is_measure && self.stage < Stage::Final) {
                 Ok(Value::number(0))
             } else {
                 Err(Failure::Unknown(whole))
@@ -262,6 +302,9 @@ impl<'p, 's> Evaluator<'p, 's> {
     fn unary(&mut self, operator: Unary, operand: Value) -> Value {
         let address = self.state.address_of_value(operand);
         self.read_dot |= matches!(operator, Unary::AlignDot | Unary::Next);
+        let is_plain = self.dialect.has(Switch::AddressArithmetic) && operator != Unary::DataSegmentEnd;
+        let operand =
+            if is_plain && matches!(operand.base, Base::Output(_)) { Value::absolute(address) } else { operand };
         match operator {
             Unary::Negate => Value { offset: operand.offset.wrapping_neg(), ..operand },
             Unary::Not => Value { offset: (operand.offset == 0).into(), ..operand },
@@ -280,7 +323,34 @@ impl<'p, 's> Evaluator<'p, 's> {
         }
     }
 
+    /// An address that is moved or masked by a number stays in its section.
+    fn binary_on_addresses(
+        &mut self,
+        operator: Binary,
+        left: Value,
+        right: Value,
+        whole: &'p Expression,
+    ) -> Evaluated<'p> {
+        let [a, b] = [left, right].map(|value| Value::absolute(self.state.address_of_value(value)));
+        let result = self.binary(operator, a, b, whole)?;
+        let moves = matches!(operator, Binary::Add | Binary::And | Binary::Or | Binary::Xor);
+        let section = match (left.base, right.base) {
+            (Base::Output(_), Base::Output(_)) => None,
+            (Base::Output(id), _) if moves || matches!(operator, Binary::Subtract | Binary::Align) => Some(id),
+            (_, Base::Output(id)) if moves => Some(id),
+            _ => None,
+        };
+        Ok(section.map_or(result, |id| Value {
+            offset: result.offset.wrapping_sub(self.state.outputs[id].address),
+            base: Base::Output(id),
+        }))
+    }
+
     fn binary(&mut self, operator: Binary, left: Value, right: Value, whole: &'p Expression) -> Evaluated<'p> {
+        let has_offset = matches!((left.base, right.base), (Base::Output(_), _) | (_, Base::Output(_)));
+        if has_offset && self.dialect.has(Switch::AddressArithmetic) {
+            return self.binary_on_addresses(operator, left, right, whole);
+        }
         // Offsets meet as they are when they share a base or one is a number. Otherwise both become addresses.
         let (a, b, base, are_alike) = match (left.base, right.base) {
             (one, other) if one == other => (left.offset, right.offset, one, true),
@@ -290,6 +360,7 @@ impl<'p, 's> Evaluator<'p, 's> {
         // Arithmetic on two addresses gives a number; on an address and a number, an address.
         let sum_base = if are_alike { self.plain() } else { base };
         let arithmetic = |offset| Value { offset, base: sum_base };
+        let next_page = align_up(self.dot, self.state.settings.max_page_size);
         let truth = |holds: bool| Value::number(holds.into());
         Ok(match operator {
             Binary::Divide | Binary::Remainder if b == 0 && self.stage <= Stage::Trial => arithmetic(0),
@@ -299,6 +370,8 @@ impl<'p, 's> Evaluator<'p, 's> {
             Binary::Add => arithmetic(a.wrapping_add(b)),
             Binary::Subtract => arithmetic(a.wrapping_sub(b)),
             Binary::Multiply => arithmetic(a.wrapping_mul(b)),
+            Binary::Divide if self.dialect.has(Switch::UnsignedDivision) => arithmetic(a / b),
+            Binary::Remainder if self.dialect.has(Switch::UnsignedDivision) => arithmetic(a % b),
             Binary::Divide => arithmetic((a as i64).wrapping_div(b as i64) as u64),
             Binary::Remainder => arithmetic((a as i64).wrapping_rem(b as i64) as u64),
             Binary::ShiftLeft => arithmetic(a.wrapping_shl(b as u32)),
@@ -317,6 +390,12 @@ impl<'p, 's> Evaluator<'p, 's> {
             Binary::Min => Value { offset: a.min(b), base },
             Binary::Max => Value { offset: a.max(b), base },
             Binary::Align => Value { offset: align_up(a, b), base },
+            Binary::DataSegmentAlign if self.dialect.has(Switch::DataSegment) => {
+                Value::absolute(self.state.data_segment.start_at(next_page, self.stage))
+            }
+            Binary::DataSegmentRelroEnd if self.dialect.has(Switch::DataSegment) => {
+                Value::absolute(self.state.data_segment.relro_end(0, next_page, self.stage))
+            }
             Binary::DataSegmentAlign => Value::absolute(self.state.data_segment.start(self.dot, a, b, self.stage)),
             Binary::DataSegmentRelroEnd => Value::absolute(self.state.data_segment.relro_end(a, b, self.stage)),
         })

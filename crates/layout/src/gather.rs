@@ -1,5 +1,6 @@
 //! Gives each input section its rule, and each output section its properties.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use object::elf;
@@ -14,7 +15,7 @@ use crate::state::Presence;
 use crate::statement_list::StatementList;
 use crate::{
     FileId, InputFile, InputSection, Layout, Match, Matcher, Objects, OrphanHandling, Output, OutputId, Position,
-    RuleId, SectionId, Statement, Step, Traits,
+    RuleId, SectionId, Site, Statement, Step, Switch, Traits,
 };
 
 pub struct Inputs<'i, 'a> {
@@ -45,13 +46,15 @@ impl Layout {
         self.state.positions = IdVec::filled(Position::default(), inputs.sections.len());
         let (mut entries, mut orphans) = self.entries_by_rule(inputs);
         self.disable_by_constraint(inputs, &mut entries, &mut orphans);
-        let rules = &self.program.rules;
-        let sorted = entries.par_iter_mut().zip(rules.par_iter()).map(|(entries, rule)| {
-            if let Some(syntax) = &rule.syntax {
-                sorting::sort(entries, syntax, options.sort, inputs);
-            }
-            entries.iter().map(|&(section, _)| section).collect()
-        });
+        let program = &self.program;
+        let sorted =
+            entries.par_iter_mut().zip(program.rules.par_iter()).enumerate().map(|(index, (entries, rule))| {
+                if let Some(syntax) = &rule.syntax {
+                    let dialect = program.dialect_at(Site::Rule(RuleId::new(index)));
+                    sorting::sort(entries, syntax, options.sort, dialect, inputs);
+                }
+                entries.iter().map(|&(section, _)| section).collect()
+            });
         self.members = sorted.collect::<Vec<_>>().into();
         self.apply_section_starts(options.section_starts);
         self.describe_outputs(inputs, objects)?;
@@ -61,16 +64,30 @@ impl Layout {
         self.apply_alignment_attributes(objects)?;
         self.inherit_load_regions();
         self.align_thread_local_template();
-        if let Some(text) = self.present_output_named(".text") {
+        if let Some(text) = self.present_output_named(".text")
+            && !self.program.follows(Switch::InputlessSections, text)
+        {
             self.state.outputs[text].traits |= Traits::READ_ONLY;
         }
         Ok(())
     }
 
+    fn order_in_dialect<'i>(&self, inputs: &Inputs<'i, '_>) -> Cow<'i, [SectionId]> {
+        let mut order = Cow::Borrowed(inputs.order);
+        let section = |id: &SectionId| &inputs.sections[*id];
+        if self.program.dialect.has(Switch::Placeholders) {
+            order.to_mut().retain(|id| !(section(id).is_synthetic && section(id).is_vacated && section(id).size == 0));
+        }
+        if self.program.dialect.has(Switch::CommonsLast) {
+            order.to_mut().sort_by_key(|id| section(id).is_synthetic && section(id).name == b"COMMON");
+        }
+        order
+    }
+
     fn entries_by_rule(&self, inputs: &Inputs<'_, '_>) -> (IdVec<RuleId, Vec<Entry>>, Vec<SectionId>) {
         let mut entries = IdVec::filled(Vec::new(), self.program.rules.len());
         let mut orphans = Vec::new();
-        for &id in inputs.order {
+        for &id in self.order_in_dialect(inputs).iter() {
             let Some(first) = inputs.matches[id].pattern else {
                 orphans.push(id);
                 continue;
@@ -270,8 +287,13 @@ impl Layout {
     fn apply_alignment_attributes(&mut self, objects: &mut dyn Objects) -> Result<()> {
         let mut script = self.evaluator(objects, Stage::Trial);
         for (id, output) in script.program.outputs.entries() {
+            let dialect = script.enter(id);
             let alignment = script.alignment_log2(output.syntax.alignment.as_ref())?.unwrap_or(0);
             let placed = &mut script.state.outputs[id];
+            // The walk brings in the inputs' alignment, as SUBALIGN has made it.
+            if dialect.has(Switch::Subalign) && placed.has_inputs && output.syntax.input_alignment.is_some() {
+                placed.alignment_log2 = 0;
+            }
             placed.alignment_log2 = placed.alignment_log2.max(alignment);
         }
         Ok(())
@@ -281,6 +303,10 @@ impl Layout {
     fn inherit_load_regions(&mut self) {
         let order: Vec<OutputId> = self.program.ordered_outputs().collect();
         for pair in order.windows(2) {
+            let is_free = self.program.outputs[pair[1]].is_orphan && self.program.follows(Switch::Orphans, pair[1]);
+            if is_free || self.program.follows(Switch::LoadInheritance, pair[1]) {
+                continue;
+            }
             let Output { region, load_region, .. } = self.program.outputs[pair[0]];
             let output = &mut self.program.outputs[pair[1]];
             if output.region == region && output.syntax.address.is_none() && output.syntax.load_address.is_none() {

@@ -121,6 +121,11 @@ impl ObjectSymbol {
 pub trait Objects {
     fn symbol(&self, name: &str) -> ObjectSymbol;
 
+    /// Whether an object defines the name as a Thumb function.
+    fn is_thumb(&self, _name: &str) -> bool {
+        false
+    }
+
     /// Called as the walk reaches a section, just before its position is updated. Relaxation answers with a new size.
     fn resize(&mut self, _section: SectionId, _state: &State) -> Option<u64> {
         None

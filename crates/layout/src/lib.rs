@@ -1,7 +1,7 @@
 //! The layout engine: a script and descriptions of input sections in; addresses, segments and their causes out.
 //!
 //! It reads no file. What it needs to know about objects it asks through [`Objects`]. The rules are GNU ld's, as
-//! `docs/linker-scripts.md` states them, and each lives here once.
+//! `docs/linker-scripts.md` states them, and each lives here once. Where lld has another, a [`Switch`] chooses.
 //!
 //! A [`Layout`] goes through these steps, in this order:
 //!
@@ -14,15 +14,19 @@
 mod addresses;
 mod checks;
 mod data_segment;
+mod dialect;
 mod evaluate;
 mod file_offsets;
 mod gather;
 mod inputs;
+mod load_addresses;
 mod matching;
 mod orphans;
 mod overlay;
 mod pieces;
+mod prearrange;
 mod program;
+mod ranks;
 mod segments;
 mod separate;
 mod sorting;
@@ -31,6 +35,7 @@ mod statement_list;
 mod symbols;
 
 pub use checks::Described;
+pub use dialect::{DIFFERENCES, Dialect, Difference, Site, Switch};
 pub use file_offsets::FileImage;
 pub use gather::{GatherOptions, Inputs};
 pub use inputs::{FileId, InputFile, InputSection, ObjectSymbol, Objects, SectionId, Traits};

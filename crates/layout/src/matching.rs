@@ -7,9 +7,9 @@ use hashbrown::HashMap;
 use object::elf;
 use tsugi_base::{IdVec, Result, define_id};
 use tsugi_script::glob::Glob;
-use tsugi_script::{FilePattern, InputRule};
+use tsugi_script::{FilePattern, InputRule, Sort};
 
-use crate::{InputFile, InputSection, Program, RuleId, error_at};
+use crate::{InputFile, InputSection, Program, RuleId, Site, Switch, error_at};
 
 define_id!(
     /// A section pattern. Ids follow the order of the script.
@@ -38,6 +38,8 @@ pub(crate) struct Pattern {
 struct FileFilter {
     file: FilePattern,
     excluded: Vec<FilePattern>,
+    /// A member goes by the name `archive:member`.
+    joins_names: bool,
 }
 
 #[derive(Default)]
@@ -64,10 +66,17 @@ impl Matcher {
         let mut filter_indexes = HashMap::new();
         for (rule, syntax) in program.rules.entries().filter_map(|(id, rule)| Some((id, rule.syntax.as_ref()?))) {
             let (required_flags, forbidden_flags) = flag_masks(syntax)?;
+            let dialect = program.dialect_at(Site::Rule(rule));
+            let (joins_names, mut own) = (dialect.has(Switch::MemberNames), &[][..]);
             for (index, section) in syntax.sections.iter().enumerate() {
-                let excluded = [&syntax.excluded_files[..], &section.excluded_files].concat();
+                let is_plain = |index: usize| syntax.sections[index].sort == Sort::Unspecified;
+                let continues = index != 0 && (section.shares_sort || (is_plain(index) && is_plain(index - 1)));
+                if !(dialect.has(Switch::ExcludeFileReach) && continues && section.excluded_files.is_empty()) {
+                    own = &section.excluded_files;
+                }
+                let excluded = [&syntax.excluded_files[..], own].concat();
                 let filter = *filter_indexes
-                    .entry(FileFilter { file: syntax.file.clone(), excluded })
+                    .entry(FileFilter { file: syntax.file.clone(), excluded, joins_names })
                     .or_insert_with_key(|filter| {
                         matcher.filters.push(filter.clone());
                         matcher.filters.len() - 1
@@ -162,7 +171,18 @@ impl FileMatcher<'_> {
 
 impl FileFilter {
     fn admits(&self, file: InputFile<'_>) -> bool {
-        selects(&self.file, file) && !excludes(&self.excluded, file)
+        if !self.joins_names {
+            return selects(&self.file, file) && !excludes(&self.excluded, file);
+        }
+        let matches = |pattern: &FilePattern| match (pattern, file.archive) {
+            (FilePattern::Name(name), Some(archive)) => {
+                name.text() == "*" || name.matches(&[archive, b":", file.name].concat())
+            }
+            _ => selects(pattern, file),
+        };
+        // `archive:` means all members only where it selects.
+        let is_effective = |pattern: &&FilePattern| !matches!(pattern, FilePattern::Member { member: None, .. });
+        matches(&self.file) && !self.excluded.iter().filter(is_effective).any(matches)
     }
 }
 

@@ -10,7 +10,9 @@ use crate::gather::made_up_place;
 use crate::program::Rule;
 use crate::state::Presence;
 use crate::statement_list::{Node, StatementList};
-use crate::{InputSection, Inputs, Layout, Output, OutputId, RegionId, SectionId, Statement, Step, Traits};
+use crate::{
+    InputFile, InputSection, Inputs, Layout, Output, OutputId, RegionId, SectionId, Statement, Step, Switch, Traits,
+};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum OrphanHandling {
@@ -55,6 +57,8 @@ struct Placer<'p, 'a> {
     /// The last orphan of each class.
     tails: HashMap<Class, Node>,
     assumed: HashMap<OutputId, Traits>,
+    /// Under [`Switch::Orphans`], the new sections, which find their places once all have their inputs.
+    unranked: Option<Vec<OutputId>>,
     /// The orphans that are writable somewhere, by name and by whether they are allocated and loaded.
     writable: hashbrown::HashSet<(&'a [u8], u8)>,
 }
@@ -80,7 +84,9 @@ impl Layout {
                 assumed.insert(id, traits);
             }
         }
-        let mut placer = Placer { layout: self, list, inputs, anchors, tails: HashMap::new(), assumed, writable };
+        let unranked = self.program.dialect.has(Switch::Orphans).then(Vec::new);
+        let mut placer =
+            Placer { layout: self, list, inputs, anchors, tails: HashMap::new(), assumed, unranked, writable };
         for &id in orphans {
             let output = placer.place(id);
             let section = &inputs.sections[id];
@@ -94,6 +100,21 @@ impl Layout {
                 diagnostics.report(severity(message).note("no rule of the script matches it"));
             }
         }
+        if let Some(unranked) = placer.unranked {
+            self.insert_by_rank(&unranked, &self.takers_of_tables(inputs), list);
+        }
+    }
+
+    /// The sections whose rules match a table that lld always makes.
+    fn takers_of_tables(&self, inputs: &Inputs<'_, '_>) -> hashbrown::HashSet<OutputId> {
+        let matcher = inputs.matcher.for_file(InputFile { name: b"", archive: None });
+        let taker = |name: &str| {
+            let table = InputSection { name: name.as_bytes(), flags: 0, ..*inputs.sections.iter().next()? };
+            let taker = inputs.matcher.rule_of(matcher.first(&table)).map(|rule| self.program.rules[rule].output);
+            taker.or_else(|| self.program.output_named(name.as_bytes(), &self.state))
+        };
+        let takers = [".comment", ".symtab", ".strtab", ".shstrtab"].into_iter().filter_map(taker);
+        takers.filter(|&id| !self.program.outputs[id].discards()).collect()
     }
 }
 
@@ -130,6 +151,9 @@ impl Placer<'_, '_> {
     fn namesake(&self, name: &[u8], section: &InputSection<'_>) -> Option<OutputId> {
         let candidates = self.layout.program.outputs_by_name.get(name.as_bstr())?.iter().copied();
         let placed = |id: OutputId| &self.layout.state.outputs[id];
+        if self.unranked.is_some() {
+            return candidates.clone().find(|&id| placed(id).presence != Presence::Disabled);
+        }
         let suits = |&id: &OutputId| {
             let differences = placed(id).traits ^ section.traits();
             let is_alike = !differences.intersects(Traits::ALLOCATED | Traits::LOADED)
@@ -140,7 +164,19 @@ impl Placer<'_, '_> {
     }
 
     fn new_output(&mut self, name: &[u8], section: &InputSection<'_>) -> OutputId {
+        let text = name.to_str_lossy().into_owned();
+        let place = made_up_place("orphan section", text.clone());
+        let mut output = Output::new(name.into(), OutputSection::named(Name { text, place: place.clone() }));
+        (output.is_orphan, output.region) = (true, Some(RegionId::unbounded()));
         let mut traits = section.traits();
+        if !traits.contains(Traits::ALLOCATED) {
+            output.syntax.address = Some(Expression::number(0, place));
+        }
+        if self.unranked.is_some() {
+            let id = self.add_output(output);
+            self.unranked.get_or_insert_default().push(id);
+            return id;
+        }
         if self.writable.contains(&namesake_key(section)) {
             traits -= Traits::READ_ONLY;
         }
@@ -153,21 +189,14 @@ impl Placer<'_, '_> {
             && beside_notes.is_none()
             && !self.anchors.contains_key(&Class::Notes);
         let anchor = class.filter(|_| !goes_first).and_then(|class| self.anchor(class, traits, section.kind));
-        let text = name.to_str_lossy().into_owned();
-        let place = made_up_place("orphan section", text.clone());
-        let mut output = Output::new(name.into(), OutputSection::named(Name { text, place: place.clone() }));
-        (output.is_orphan, output.anchor, output.region) = (true, anchor, Some(RegionId::unbounded()));
-        if !traits.contains(Traits::ALLOCATED) {
-            output.syntax.address = Some(Expression::number(0, place));
-        } else if let Some(anchor) = anchor.map(|anchor| &self.layout.program.outputs[anchor]) {
+        output.anchor = anchor;
+        if let Some(anchor) = anchor.filter(|_| traits.contains(Traits::ALLOCATED)) {
+            let anchor = &self.layout.program.outputs[anchor];
             output.region = anchor.region.or(output.region);
             output.load_region = anchor.load_region;
             output.syntax.trailer.program_headers = anchor.syntax.trailer.program_headers.clone();
         }
-        let region = output.region;
-        let id = self.layout.program.add_output(output);
-        self.layout.grow();
-        self.layout.state.outputs[id].region = region;
+        let id = self.add_output(output);
         let place = match class {
             _ if let Some(place) = beside_notes => place,
             Some(class) => {
@@ -177,6 +206,14 @@ impl Placer<'_, '_> {
         };
         let node = self.list.insert(place, Statement::Output(id));
         self.tails.extend(class.map(|class| (class, node)));
+        id
+    }
+
+    fn add_output(&mut self, output: Output) -> OutputId {
+        let region = output.region;
+        let id = self.layout.program.add_output(output);
+        self.layout.grow();
+        self.layout.state.outputs[id].region = region;
         id
     }
 

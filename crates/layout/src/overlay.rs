@@ -46,12 +46,20 @@ impl Program {
 
     /// Provides a symbol for each end of a section's run or load addresses.
     pub(crate) fn provide_bounds(&mut self, section: &Name, start: SectionProperty, prefixes: [&str; 2], stem: &str) {
-        let start = property(start, section);
-        let stop = Expression::binary(Binary::Add, start.clone(), property(SectionProperty::Size, section));
-        for (prefix, value) in prefixes.into_iter().zip([start, stop]) {
-            let target = Name { text: format!("{prefix}{stem}"), place: section.place.clone() };
-            self.add_assignment(Assignment { target, value, is_provided: true, is_hidden: false });
+        for (prefix, is_end) in prefixes.into_iter().zip([false, true]) {
+            self.provide_bound(format!("{prefix}{stem}"), section, start, is_end);
         }
+    }
+
+    pub(crate) fn provide_bound(&mut self, symbol: String, section: &Name, start: SectionProperty, is_end: bool) {
+        let start = property(start, section);
+        let value = if is_end {
+            Expression::binary(Binary::Add, start, property(SectionProperty::Size, section))
+        } else {
+            start
+        };
+        let target = Name { text: symbol, place: section.place.clone() };
+        self.add_assignment(Assignment { target, value, is_provided: true, is_hidden: false });
     }
 }
 

@@ -4,10 +4,10 @@ use bstr::BString;
 use hashbrown::HashMap;
 use tsugi_base::{Diagnostic, Diagnostics, Id, IdVec, Result, define_id};
 use tsugi_script::{
-    Assert, Assignment, Command, Expression, InputRule, Item, Name, OutputSection, ProgramHeader, Region,
+    Assert, Assignment, Command, Expression, InputRule, Item, Name, Oddity, OutputSection, ProgramHeader, Region,
 };
 
-use crate::error_at;
+use crate::{Dialect, Site, error_at};
 
 define_id!(pub OutputId);
 define_id!(pub RuleId);
@@ -21,6 +21,7 @@ impl RegionId {
     }
 }
 
+#[derive(Clone)]
 pub enum Statement {
     Assign(AssignmentId),
     Assert(Assert),
@@ -29,6 +30,7 @@ pub enum Statement {
 }
 
 /// A statement inside an output section.
+#[derive(Clone)]
 pub enum Step {
     Assign(AssignmentId),
     Assert(Assert),
@@ -37,6 +39,7 @@ pub enum Step {
     Fill(Expression),
 }
 
+#[derive(Clone)]
 pub struct Rule {
     /// Absent for the rule that collects an output section's orphans.
     pub syntax: Option<InputRule>,
@@ -50,6 +53,7 @@ pub(crate) enum OverlayRole {
     Later,
 }
 
+#[derive(Clone)]
 pub struct Output {
     pub name: BString,
     /// The statement as written, less its items, which became `steps`.
@@ -86,11 +90,18 @@ impl Output {
         self.name == "/DISCARD/"
     }
 
+    /// The expressions around the colon.
+    pub fn attributes(&self) -> impl Iterator<Item = &Expression> {
+        let OutputSection { address, load_address, alignment, input_alignment, .. } = &self.syntax;
+        [address, load_address, alignment, input_alignment].into_iter().flatten()
+    }
+
     pub fn rules(&self) -> impl Iterator<Item = RuleId> {
         self.steps.iter().filter_map(|step| if let Step::Inputs(rule) = step { Some(*rule) } else { None })
     }
 }
 
+#[derive(Clone)]
 pub struct NamedRegion {
     pub name: String,
     /// Absent for the unbounded region, and for a region that is used without being declared.
@@ -98,12 +109,14 @@ pub struct NamedRegion {
 }
 
 /// Sections that must not refer to each other.
+#[derive(Clone)]
 pub struct CrossReferenceBan {
     pub sections: Vec<Name>,
     /// Only references to the first section are banned.
     pub only_to_first: bool,
 }
 
+#[derive(Clone)]
 pub struct Program {
     pub statements: Vec<Statement>,
     pub assignments: IdVec<AssignmentId, Assignment>,
@@ -112,6 +125,11 @@ pub struct Program {
     pub regions: IdVec<RegionId, NamedRegion>,
     pub program_headers: Vec<ProgramHeader>,
     pub bans: Vec<CrossReferenceBan>,
+    /// The spellings that only one of GNU ld and lld accepts.
+    pub oddities: Vec<Oddity>,
+    pub dialect: Dialect,
+    /// The statements that have another dialect.
+    pub(crate) exceptions: HashMap<Site, Dialect>,
     pub(crate) has_sane_expressions: bool,
     pub(crate) region_ids: HashMap<String, RegionId>,
     pub(crate) outputs_by_name: HashMap<BString, Vec<OutputId>>,
@@ -129,6 +147,9 @@ impl Default for Program {
             regions: vec![NamedRegion { name: "*default*".into(), syntax: None }].into(),
             program_headers: Vec::new(),
             bans: Vec::new(),
+            oddities: Vec::new(),
+            dialect: Dialect::GNU,
+            exceptions: HashMap::new(),
             has_sane_expressions: false,
             region_ids: HashMap::from([("*default*".into(), RegionId::unbounded())]),
             outputs_by_name: HashMap::new(),
@@ -162,6 +183,7 @@ impl Program {
             Command::NoCrossRefs { sections, only_to_first } => {
                 self.bans.push(CrossReferenceBan { sections, only_to_first });
             }
+            Command::Oddity(oddity) => self.oddities.push(oddity),
             Command::SaneExpressions => self.has_sane_expressions = true,
             other => return Ok(Some(other)),
         }
@@ -244,6 +266,27 @@ impl Program {
             Statement::Output(id) => Some(*id),
             _ => None,
         })
+    }
+
+    /// Every expression but those of `PHDRS` and fills.
+    pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        self.assignments.iter().map(|assignment| &assignment.value).chain(self.unassigned_expressions())
+    }
+
+    /// Those of them that are not the value of an assignment.
+    pub(crate) fn unassigned_expressions(&self) -> impl Iterator<Item = &Expression> {
+        let regions = self.regions.iter().flat_map(|region| &region.syntax);
+        let outside = self.statements.iter().filter_map(|statement| match statement {
+            Statement::Assert(assert) => Some(&assert.condition),
+            _ => None,
+        });
+        let inside = self.outputs.iter().flat_map(|output| &output.steps).filter_map(|step| match step {
+            Step::Assert(assert) => Some(&assert.condition),
+            Step::Data { value, .. } => Some(value),
+            _ => None,
+        });
+        let attributes = self.outputs.iter().flat_map(Output::attributes);
+        regions.flat_map(|region| [&region.origin, &region.length]).chain(attributes).chain(outside).chain(inside)
     }
 
     /// The expressions whose values become bytes of the output, such as that of `LONG(handler)`.

@@ -76,7 +76,10 @@ impl Layout {
             }
             declared => declared,
         };
-        self.state.headers_size = options.file_header_size + count as u64 * options.program_header_size;
+        self.state.headers_size = match self.least_headers_size(options) {
+            0 => options.file_header_size + count as u64 * options.program_header_size,
+            size => size,
+        };
     }
 
     pub fn segments(&mut self, options: &SegmentOptions, objects: &mut dyn Objects) -> Result<Vec<Segment>> {

@@ -8,13 +8,19 @@ use std::cmp::{Ordering, Reverse};
 use tsugi_script::{InputRule, Sort};
 
 use crate::matching::PatternId;
-use crate::{InputSection, Inputs, SectionId};
+use crate::{Dialect, InputSection, Inputs, SectionId, Switch};
 
 /// A section, and the pattern that matched it.
 pub(crate) type Entry = (SectionId, PatternId);
 
 /// `default` is what `--sort-section` asks for.
-pub(crate) fn sort(entries: &mut Vec<Entry>, rule: &InputRule, default: Sort, inputs: &Inputs<'_, '_>) {
+pub(crate) fn sort(
+    entries: &mut Vec<Entry>,
+    rule: &InputRule,
+    default: Sort,
+    dialect: Dialect,
+    inputs: &Inputs<'_, '_>,
+) {
     let sorts: Vec<Sort> =
         rule.sections.iter().map(|pattern| with_default(pattern.sort, pattern.name.text(), default)).collect();
     let sort_of =
@@ -30,14 +36,19 @@ pub(crate) fn sort(entries: &mut Vec<Entry>, rule: &InputRule, default: Sort, in
         }
         return;
     };
+    let ranks_ties = !dialect.has(Switch::PriorityTies);
     let order = |sort: Option<Sort>, a: &Entry, b: &Entry| {
         let files = if rule.sorts_files { file_key(a).cmp(&file_key(b)) } else { Ordering::Equal };
-        files.then_with(|| sort.map_or(Ordering::Equal, |sort| compare(sort, section(a), section(b))))
+        files.then_with(|| sort.map_or(Ordering::Equal, |sort| compare(sort, ranks_ties, section(a), section(b))))
     };
     // Numbered and unnumbered names together have no consistent order, which only plain insertion can cope with.
     let is_numbered = |entry: &Entry| init_priority(section(entry).name).is_some();
-    let is_total = common != Sort::InitPriority || entries.iter().all(is_numbered);
-    if is_total && sorts.iter().all(|&sort| sort == common) {
+    let is_total = !ranks_ties || !sorts.contains(&Sort::InitPriority) || entries.iter().all(is_numbered);
+    if dialect.has(Switch::SeparateSorts) && !rule.sorts_files && is_total {
+        let groups = groups(rule, &sorts);
+        let group = |entry: &Entry| groups[inputs.matcher.patterns[entry.1].index];
+        entries.sort_by(|a, b| group(a).cmp(&group(b)).then_with(|| order(sort_of(a), a, b)));
+    } else if is_total && sorts.iter().all(|&sort| sort == common) {
         entries.sort_by(|a, b| order(Some(common), a, b));
     } else if is_total && !rule.sorts_files && sorts.iter().all(|&sort| sort == common || sort == Sort::Never) {
         // An unsorted section stays right behind the greatest section before it, so it can borrow that one's key.
@@ -58,6 +69,16 @@ pub(crate) fn sort(entries: &mut Vec<Entry>, rule: &InputRule, default: Sort, in
     }
 }
 
+/// Numbers the parts of a list that are sorted alone: each `SORT(...)`, and each run of patterns between those.
+fn groups(rule: &InputRule, sorts: &[Sort]) -> Vec<usize> {
+    let mut groups = vec![0];
+    for (pair, sorts) in rule.sections.windows(2).zip(sorts.windows(2)) {
+        let is_plain = pair.iter().all(|pattern| pattern.sort == Sort::Unspecified) && sorts[0] == sorts[1];
+        groups.push(groups[groups.len() - 1] + usize::from(!is_plain && !pair[1].shares_sort));
+    }
+    groups
+}
+
 fn with_default(written: Sort, pattern: &str, default: Sort) -> Sort {
     match (written, default) {
         // The pieces of these two form one function.
@@ -70,7 +91,7 @@ fn with_default(written: Sort, pattern: &str, default: Sort) -> Sort {
     }
 }
 
-fn compare(sort: Sort, a: &InputSection<'_>, b: &InputSection<'_>) -> Ordering {
+fn compare(sort: Sort, ranks_ties: bool, a: &InputSection<'_>, b: &InputSection<'_>) -> Ordering {
     let by_name = || a.name.cmp(b.name);
     let by_alignment = || Reverse(a.alignment_log2).cmp(&Reverse(b.alignment_log2));
     match sort {
@@ -79,6 +100,10 @@ fn compare(sort: Sort, a: &InputSection<'_>, b: &InputSection<'_>) -> Ordering {
         Sort::Alignment => by_alignment(),
         Sort::NameThenAlignment => by_name().then_with(by_alignment),
         Sort::AlignmentThenName => by_alignment().then_with(by_name),
+        Sort::InitPriority if !ranks_ties => {
+            let priority = |section: &InputSection<'_>| init_priority(section.name).unwrap_or(65536);
+            priority(a).cmp(&priority(b))
+        }
         Sort::InitPriority => match (init_priority(a.name), init_priority(b.name)) {
             (Some(first), Some(second)) => first.cmp(&second).then_with(by_name),
             _ => by_name(),

@@ -19,6 +19,10 @@ pub struct Settings {
     pub segment_starts: Vec<(String, u64)>,
     /// A section that does not fit its region goes to the next rule that matches it.
     pub spills_between_regions: bool,
+    /// `.sdata` and `.sbss` lie around a global pointer.
+    pub has_small_data: bool,
+    /// The byte that pads code under [`Switch::TrapFill`](crate::Switch).
+    pub trap: u8,
 }
 
 pub struct Layout {
@@ -49,7 +53,12 @@ pub struct State {
     pub(crate) data_segment: DataSegment,
     /// Symbols that an expression read although their sections are not in the output.
     pub(crate) reads_of_dropped: Vec<(String, Place)>,
+    /// The first in this walk, if the walk went on regardless.
+    pub(crate) backward_move: Option<BackwardMove>,
 }
+
+/// An assignment in a section that moves `.` from one address to a lower one.
+pub(crate) type BackwardMove = (OutputId, AssignmentId, u64, u64);
 
 /// Where an input section is.
 #[derive(Clone, Copy, Default)]
@@ -100,6 +109,10 @@ pub struct Placed {
     /// An assignment to `.` that may add padding keeps even an empty section.
     pub(crate) is_kept: bool,
     pub(crate) defines_symbols: bool,
+    /// Its traits are another section's, and a move of `.` adds nothing to them.
+    pub(crate) has_fixed_traits: bool,
+    /// The section whose distance between run and load address it must share.
+    pub(crate) segment_leader: Option<OutputId>,
     pub(crate) steps: Vec<StepResult>,
     pub(crate) fill: Option<Vec<u8>>,
 }

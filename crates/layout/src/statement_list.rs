@@ -107,6 +107,24 @@ impl StatementList {
         place
     }
 
+    pub fn node_of(&self, section: OutputId) -> Node {
+        self.node_of[&section]
+    }
+
+    /// The last of the assignments to symbols that directly follow a node, or else that node.
+    pub fn after_symbols(&self, node: Node, layout: &Layout) -> Node {
+        let is_symbol = |(_, statement): &(Node, &Statement)| matches!(statement, Statement::Assign(id) if !layout.program.assignments[*id].moves_dot());
+        self.following(node).take_while(is_symbol).last().map_or(node, |(last, _)| last)
+    }
+
+    /// The script's first move of `.`, if it stands before all sections; or else the start.
+    pub fn after_start_address(&self, layout: &Layout) -> Node {
+        match self.following(self.after_symbols(Self::START, layout)).next() {
+            Some((node, Statement::Assign(_) | Statement::Assert(_))) => node,
+            _ => Self::START,
+        }
+    }
+
     pub fn into_statements(mut self) -> Vec<Statement> {
         let order: Vec<Node> = self.following(Self::START).map(|(node, _)| node).collect();
         order.into_iter().filter_map(|node| self.nodes[node].0.take()).collect()

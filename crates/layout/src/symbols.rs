@@ -8,7 +8,8 @@ use tsugi_script::{Expression, SectionProperty, Term};
 use crate::evaluate::{Base, Evaluator, Stage, Value};
 use crate::state::Presence;
 use crate::{
-    AssignmentId, Layout, ObjectSymbol, Objects, OutputId, RegionUse, State, Statement, Step, Traits, error_at,
+    AssignmentId, Layout, ObjectSymbol, Objects, OutputId, RegionUse, Site, State, Statement, Step, Switch, Traits,
+    error_at,
 };
 
 /// A symbol that a script defines.
@@ -18,11 +19,15 @@ pub struct ScriptSymbol {
     pub(crate) walk: u32,
     /// The assignment that gave its value; `None` if the linker did.
     pub assignment: Option<AssignmentId>,
-    /// The symbols that its value came from. If there is just one, it takes that symbol's type.
+    /// The symbols that its value came from.
     pub reads: Vec<String>,
     pub is_hidden: bool,
     /// It came from the location counter outside any section: an address, although it has no section of its own.
     is_from_dot: bool,
+    /// It is computed from one Thumb function. Its value is even all the same.
+    pub(crate) is_thumb: bool,
+    /// Whether it takes the type of the one symbol that it reads.
+    takes_type: bool,
 }
 
 impl State {
@@ -50,7 +55,16 @@ impl State {
     /// Defines a symbol for an address that only the linker knows.
     pub fn define_address(&mut self, name: &str, address: u64) {
         let (value, reads) = (Value::absolute(address), Vec::new());
-        let symbol = ScriptSymbol { value, walk: 0, assignment: None, reads, is_hidden: true, is_from_dot: true };
+        let symbol = ScriptSymbol {
+            value,
+            walk: 0,
+            assignment: None,
+            reads,
+            is_hidden: true,
+            is_from_dot: true,
+            is_thumb: false,
+            takes_type: false,
+        };
         self.symbols.insert(name.to_owned(), symbol);
     }
 
@@ -63,6 +77,11 @@ impl ScriptSymbol {
     /// The output section that it is an offset in, which may have been dropped.
     pub fn output(&self) -> Option<OutputId> {
         if let Base::Output(id) = self.value.base { Some(id) } else { None }
+    }
+
+    /// The symbol whose type it has.
+    pub fn model(&self) -> Option<&str> {
+        if let ([only], true) = (&self.reads[..], self.takes_type) { Some(only) } else { None }
     }
 
     /// Whether it moves with the image, as opposed to being a constant.
@@ -81,7 +100,7 @@ impl<'p> Evaluator<'p, '_> {
         }
         self.reads.clear();
         self.read_dot = false;
-        let value = self.try_value(&assignment.value, Stage::Final)?;
+        let value = self.try_assigned(id, Stage::Final)?;
         let previous = self.state.symbols.get(name);
         // The script is walked many times, so `x = x + 1` may run only where x starts afresh in each walk.
         let is_fresh =
@@ -100,6 +119,13 @@ impl<'p> Evaluator<'p, '_> {
         if value.base == Base::Number {
             value.base = self.section.map_or(Base::Absolute, Base::Output);
         }
+        let mut is_thumb = matches!(&self.reads[..], [only] if self.is_thumb(only));
+        let mut takes_type = true;
+        // Where the Thumb bit is part of the value, it decides whether the result is still a function.
+        if is_thumb && self.program.dialect_at(Site::Assignment(id)).has(Switch::ThumbBit) {
+            is_thumb = self.state.address_of_value(value) & 1 != 0;
+            (value.offset, takes_type) = (value.offset.wrapping_sub(is_thumb.into()), is_thumb);
+        }
         let is_address = |name: &&str| self.state.symbols.get(*name).is_some_and(|symbol| symbol.is_from_dot);
         let symbol = ScriptSymbol {
             value,
@@ -108,10 +134,23 @@ impl<'p> Evaluator<'p, '_> {
             reads: self.reads.iter().map(|&name| name.to_owned()).collect(),
             is_hidden: assignment.is_hidden || previous.is_some_and(|symbol| symbol.is_hidden),
             is_from_dot: self.read_dot || matches!(&self.reads[..], [only] if is_address(only)),
+            is_thumb,
+            takes_type,
         };
         self.state.assigned[id] = Some(self.state.address_of_value(value));
         self.state.symbols.entry_ref(name).insert(symbol);
         Ok(true)
+    }
+
+    /// Evaluates an assignment in its own dialect. Inside a section a number is an offset.
+    fn try_assigned(&mut self, id: AssignmentId, required_from: Stage) -> Result<Option<Value>> {
+        let dialect = self.program.dialect_at(Site::Assignment(id));
+        let outer = std::mem::replace(&mut self.dialect, dialect);
+        let value = self.try_value(&self.program.assignments[id].value, required_from);
+        self.dialect = outer;
+        let section = self.section.filter(|_| !dialect.has(Switch::AbsoluteNumbers));
+        let base = section.map_or(Base::Absolute, Base::Output);
+        Ok(value?.map(|value| if value.base == Base::Number { Value { base, ..value } } else { value }))
     }
 
     fn is_wanted(&self, name: &str) -> bool {
@@ -122,13 +161,9 @@ impl<'p> Evaluator<'p, '_> {
         }
     }
 
-    /// Where an assignment moves the location counter to. Inside a section a number is an offset.
+    /// Where an assignment moves the location counter to.
     pub fn new_dot(&mut self, id: AssignmentId) -> Result<u64> {
-        let assignment = &self.program.assignments[id];
-        let Some(mut value) = self.try_value(&assignment.value, Stage::Addresses)? else { return Ok(self.dot) };
-        if let (Base::Number, Some(section)) = (value.base, self.section) {
-            value.base = Base::Output(section);
-        }
+        let Some(value) = self.try_assigned(id, Stage::Addresses)? else { return Ok(self.dot) };
         let dot = self.state.address_of_value(value);
         self.state.assigned[id] = Some(dot);
         Ok(dot)
@@ -141,7 +176,7 @@ impl<'p> Evaluator<'p, '_> {
             match statement {
                 Statement::Assign(id) if self.program.assignments[*id].moves_dot() => self.dot = self.new_dot(*id)?,
                 Statement::Assign(id) => drop(self.assign_symbol(*id)?),
-                Statement::Assert(assert) => self.check(assert)?,
+                Statement::Assert(assert) => self.check_outside(assert)?,
                 Statement::Output(id) => self.update_symbols_in(*id)?,
                 Statement::Insert { .. } => {}
             }
@@ -150,6 +185,7 @@ impl<'p> Evaluator<'p, '_> {
     }
 
     fn update_symbols_in(&mut self, id: OutputId) -> Result<()> {
+        let dialect = self.enter(id);
         let (output, placed) = (&self.program.outputs[id], &self.state.outputs[id]);
         if placed.presence == Presence::Disabled {
             let assignments = output.steps.iter().filter_map(|step| {
@@ -190,16 +226,22 @@ impl<'p> Evaluator<'p, '_> {
         self.section = None;
         if let Some(fill) = &output.syntax.trailer.fill {
             self.state.outputs[id].fill = self.fill_pattern(fill)?;
+        } else if dialect.has(Switch::TrapFill) && self.state.outputs[id].traits.contains(Traits::CODE) {
+            self.state.outputs[id].fill = Some(vec![self.state.settings.trap]);
         }
         self.dot = outer_dot;
         if moves_dot {
-            self.dot = start.wrapping_add(self.state.outputs[id].extent());
-            self.leave_overlay(id)?;
+            self.leave_section(id, outer_dot)?;
         }
         Ok(())
     }
 
-    pub fn leave_overlay(&mut self, id: OutputId) -> Result<()> {
+    /// Moves the location counter past a section. `dot_before` is where it stood ahead of the statement.
+    pub fn leave_section(&mut self, id: OutputId, dot_before: u64) -> Result<()> {
+        let placed = &self.state.outputs[id];
+        let stays = (self.dialect.has(Switch::UnallocatedAtZero) && !placed.traits.contains(Traits::ALLOCATED))
+            || (self.dialect.has(Switch::ThreadLocals) && placed.traits.is_tls_zeros());
+        self.dot = if stays { dot_before } else { placed.address.wrapping_add(placed.extent()) };
         if let Some(end) = &self.program.outputs[id].dot_after {
             self.dot = self.try_address(end, self.dot, Stage::Addresses)?.unwrap_or(self.dot);
         }
@@ -208,7 +250,9 @@ impl<'p> Evaluator<'p, '_> {
 
     /// A bare hexadecimal number gives as many bytes as it has digits for. Anything else gives four, high byte first.
     fn fill_pattern(&mut self, fill: &'p Expression) -> Result<Option<Vec<u8>>> {
-        if let Term::Number { digits: Some(digits), .. } = &fill.term {
+        if let Term::Number { digits: Some(digits), .. } = &fill.term
+            && !self.dialect.has(Switch::WordFill)
+        {
             let value_of = |pair: &[u8]| {
                 pair.iter().fold(0, |byte, &digit| byte * 16 + char::from(digit).to_digit(16).unwrap_or(0))
             };
@@ -274,7 +318,49 @@ impl Layout {
                 self.program.provide_bounds(&name, SectionProperty::Address, ["__start_", "__stop_"], &name.text);
             }
         }
+        if self.program.dialect.has(Switch::OwnSymbols) {
+            self.provide_usual_symbols();
+        }
         self.grow();
+    }
+
+    /// The names that the default script would define.
+    fn provide_usual_symbols(&mut self) {
+        let placed = |id: &OutputId| &self.state.outputs[*id];
+        let filled: Vec<OutputId> =
+            self.present_outputs().filter(|id| placed(id).has_inputs && placed(id).traits.occupies_memory()).collect();
+        let Some(&first) = filled.first() else { return };
+        let last_with = |traits| filled.iter().copied().rfind(|id| placed(id).traits.contains(traits));
+        let named = |name| self.present_output_named(name);
+        // A name, its section, and whether it marks the end.
+        let mut marks = vec![("__bss_start".to_owned(), named(".bss"), false)];
+        for (name, traits) in [("end", Traits::ALLOCATED), ("edata", Traits::LOADED), ("etext", Traits::READ_ONLY)] {
+            marks.extend([name.to_owned(), format!("_{name}")].map(|name| (name, last_with(traits), true)));
+        }
+        for section in [".preinit_array", ".init_array", ".fini_array", ".ARM.exidx"] {
+            let stem = section.rsplit('.').next().unwrap_or_default();
+            marks.push((format!("__{stem}_start"), named(section), false));
+            marks.push((format!("__{stem}_end"), named(section), true));
+        }
+        for (symbol, section, is_end) in marks {
+            let name = self.program.outputs[section.unwrap_or(first)].syntax.name.clone();
+            self.program.provide_bound(symbol, &name, SectionProperty::Address, is_end && section.is_some());
+        }
+    }
+
+    /// The names that the expressions in effect read.
+    pub fn names_in_use(&self) -> Vec<&str> {
+        let in_effect =
+            self.program.assignments.entries().filter(|(id, each)| !each.is_provided || self.state.is_needed[*id]);
+        let mut names = Vec::new();
+        for expression in in_effect.map(|(_, each)| &each.value).chain(self.program.unassigned_expressions()) {
+            expression.walk(&mut |part| {
+                if let Term::Symbol(name) = &part.term {
+                    names.push(name.as_str());
+                }
+            });
+        }
+        names
     }
 
     /// The names that the script defines, even those whose values are not known yet, in the order of the script.

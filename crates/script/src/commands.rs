@@ -6,11 +6,21 @@ use tsugi_base::Result;
 
 use crate::Includes;
 use crate::scanner::{Scanner, Word, error_at};
-use crate::syntax::{Command, Expression, InputName, Name, ProgramHeader, Region};
+use crate::syntax::{Command, Expression, InputName, Linker, Name, ProgramHeader, Region};
 
 const MAX_INCLUDE_DEPTH: usize = 32;
 /// Without this, a few files that each include the next twice would take forever.
 const MAX_INCLUDES: usize = 10_000;
+
+/// The commands that lld lacks, each with what serves both.
+const GNU_COMMANDS: [(&str, &str); 6] = [
+    ("STARTUP", "give the file first on the command line"),
+    ("MAP", "give -Map on the command line"),
+    ("LD_FEATURE", "leave it out, and write `ABSOLUTE(n)` for a number inside a section"),
+    ("FORCE_COMMON_ALLOCATION", "leave it out: it changes nothing in an executable"),
+    ("FORCE_GROUP_ALLOCATION", "leave it out: it changes nothing in an executable"),
+    ("INHIBIT_COMMON_ALLOCATION", "leave it out"),
+];
 
 pub(crate) struct Parser<'i> {
     pub scanner: Scanner,
@@ -30,6 +40,7 @@ impl<'i> Parser<'i> {
     pub fn script(mut self) -> Result<Vec<Command>> {
         let mut commands = Vec::new();
         self.rest_of_file(Self::command, &mut commands)?;
+        commands.extend(self.scanner.oddities.into_iter().map(Command::Oddity));
         Ok(commands)
     }
 
@@ -72,7 +83,8 @@ impl<'i> Parser<'i> {
         self.include_depth += 1;
         self.rest_of_file(element, list)?;
         self.include_depth -= 1;
-        self.scanner = outer;
+        let inner = std::mem::replace(&mut self.scanner, outer);
+        self.scanner.oddities.extend(inner.oddities);
         Ok(())
     }
 
@@ -94,6 +106,9 @@ impl<'i> Parser<'i> {
             return Ok(());
         }
         let keyword = self.scanner.name(Word::Symbol, "a command")?;
+        if let Some((_, remedy)) = GNU_COMMANDS.iter().find(|(name, _)| *name == keyword.text) {
+            self.scanner.note_oddity(keyword.place.range.start, Linker::Lld, remedy);
+        }
         let command = match keyword.text.as_str() {
             "SECTIONS" => return self.block(Self::sections_command, commands),
             "MEMORY" => return self.block(Self::region, commands),
@@ -135,6 +150,7 @@ impl<'i> Parser<'i> {
         let scanner = &mut self.scanner;
         let name = scanner.name(Word::Label, "a region name")?;
         let mut attributes = String::new();
+        let start = scanner.position;
         if scanner.eat("(") {
             for word in scanner.name_list("region attributes")? {
                 if let Some(unknown) = word.text.chars().find(|letter| !"rwxailRWXAIL!".contains(*letter)) {
@@ -142,6 +158,9 @@ impl<'i> Parser<'i> {
                 }
                 attributes += &word.text.to_ascii_lowercase();
             }
+        }
+        if attributes.contains(['i', 'l']) {
+            scanner.note_oddity(start, Linker::Lld, "leave out the attributes `i` and `l`");
         }
         scanner.expect(":")?;
         let origin = scanner.region_bound(["ORIGIN", "org", "o"])?;

@@ -3,7 +3,7 @@
 use tsugi_base::Result;
 
 use crate::scanner::{Scanner, Word, error_at};
-use crate::syntax::{Assert, Assignment, Binary, Expression, Name, SectionProperty, Term, Unary};
+use crate::syntax::{Assert, Assignment, Binary, Expression, Linker, Name, SectionProperty, Term, Unary};
 
 /// How deep an expression's tree may be. Each operator of a chain such as `a + b + c` adds a level.
 const MAX_DEPTH: usize = 500;
@@ -42,6 +42,8 @@ const COMPOUND_ASSIGNMENTS: [(&str, Binary); 9] = [
     ("^=", Binary::Xor),
 ];
 
+const WITHOUT_XOR: &str = "for `a ^ b`, write `(a | b) - (a & b)`";
+
 impl Scanner {
     /// An assignment of any form with its terminator, if one is next.
     pub fn assignment(&mut self) -> Result<Option<Assignment>> {
@@ -56,8 +58,11 @@ impl Scanner {
             return Ok(Some(Assignment { is_provided, is_hidden, ..inner }));
         }
         let assignment = self.plain_assignment()?;
-        if assignment.is_some() && !self.eat(",") {
-            self.expect(";")?;
+        let end = self.position;
+        match assignment {
+            Some(_) if self.eat(",") => self.note_oddity(end, Linker::Lld, "end an assignment with `;`"),
+            Some(_) => self.expect(";")?,
+            None => {}
         }
         Ok(assignment)
     }
@@ -67,6 +72,9 @@ impl Scanner {
         let mut head = |kind| self.attempt(|scanner| Some((scanner.try_name(kind)?, scanner.assignment_operator()?)));
         let Some((target, operator)) = head(Word::Symbol).or_else(|| head(Word::Label)) else { return Ok(None) };
         let mut value = self.expression()?;
+        if operator == Some(Binary::Xor) {
+            self.note_oddity(target.place.range.start, Linker::Gnu, WITHOUT_XOR);
+        }
         if let Some(operator) = operator {
             value = Expression::binary(operator, reference(target.clone()), value);
         }
@@ -127,7 +135,11 @@ impl Scanner {
             && !self.sees("/DISCARD/")
             && !self.sees("/*")
         {
+            let start = self.position;
             self.advance(spelling.len());
+            if operator == Binary::Xor {
+                self.note_oddity(start, Linker::Gnu, WITHOUT_XOR);
+            }
             self.descend()?;
             left = Expression::binary(operator, left, self.operators_above(precedence)?);
         }
@@ -158,11 +170,20 @@ impl Scanner {
         if is_quoted {
             return Ok(reference(word).term);
         }
+        let start = word.place.range.start;
         if let Some(number) = number(&word.text) {
+            if !is_common_numeral(&word.text) {
+                self.note_oddity(start, Linker::Lld, "write it with `0x`, or in decimal with `K` or `M` if you like");
+            }
             return Ok(number);
         }
         if word.text.starts_with(|first: char| first.is_ascii_digit()) {
             return Err(error_at(word.place, format!("`{}` is not a number", word.text)));
+        }
+        match word.text.as_str() {
+            "sizeof_headers" => self.note_oddity(start, Linker::Lld, "write `SIZEOF_HEADERS`"),
+            "NEXT" | "BLOCK" if self.sees("(") => self.note_oddity(start, Linker::Lld, "write `ALIGN`"),
+            _ => {}
         }
         if word.text == "SIZEOF_HEADERS" || word.text == "sizeof_headers" {
             return Ok(Term::SizeOfHeaders);
@@ -238,6 +259,15 @@ fn reference(name: Name) -> Expression {
     Expression { term: if name.text == "." { Term::Dot } else { Term::Symbol(name.text) }, place: name.place }
 }
 
+/// Whether lld reads a number too.
+fn is_common_numeral(word: &str) -> bool {
+    let lower = word.to_ascii_lowercase();
+    match lower.strip_prefix("0x").or(lower.strip_suffix('h')) {
+        Some(digits) => digits.bytes().all(|digit| digit.is_ascii_hexdigit()),
+        None => lower.trim_end_matches(['k', 'm']).bytes().all(|digit| digit.is_ascii_digit()),
+    }
+}
+
 fn number(word: &str) -> Option<Term> {
     let lower = word.to_ascii_lowercase();
     let (body, scale) = match lower.as_bytes().last()? {
@@ -261,5 +291,6 @@ fn number(word: &str) -> Option<Term> {
     }
     // Only a fill has a use for more than 64 bits, and it reads the digits.
     let value = u64::from_str_radix(digits, radix).unwrap_or(u64::MAX).wrapping_mul(scale);
-    Some(Term::Number { value, digits: (prefixed.is_some() && scale == 1).then(|| digits.to_owned()) })
+    let as_decimal = body.parse::<u64>().ok().map(|number| number.wrapping_mul(scale)).filter(|&other| other != value);
+    Some(Term::Number { value, digits: (prefixed.is_some() && scale == 1).then(|| digits.to_owned()), as_decimal })
 }

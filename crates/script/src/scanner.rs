@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tsugi_base::diagnostics::Source;
 use tsugi_base::{Diagnostic, Error, Result};
 
-use crate::syntax::{Name, Place};
+use crate::syntax::{Linker, Name, Oddity, Place};
 
 /// Which characters a word may hold, besides letters, digits, `_`, `.` and `$`.
 #[derive(Clone, Copy)]
@@ -37,6 +37,7 @@ pub(crate) struct Scanner {
     previous_end: usize,
     /// How many expressions are open.
     pub depth: usize,
+    pub oddities: Vec<Oddity>,
 }
 
 impl Scanner {
@@ -45,7 +46,7 @@ impl Scanner {
             let message = format!("{}: this is not a linker script: it holds NUL bytes", source.name);
             return Err(Diagnostic::error(message).note("if it is UTF-16 text, save it as UTF-8").into());
         }
-        let mut scanner = Self { source, position: 0, previous_end: 0, depth: 0 };
+        let mut scanner = Self { source, position: 0, previous_end: 0, depth: 0, oddities: Vec::new() };
         scanner.advance(0);
         Ok(scanner)
     }
@@ -157,6 +158,11 @@ impl Scanner {
     /// From `start` to the end of the last token.
     pub fn since(&self, start: usize) -> Place {
         Place { source: self.source.clone(), range: start..self.previous_end.max(start) }
+    }
+
+    /// Notes that only one linker understands what was read since `start`.
+    pub fn note_oddity(&mut self, start: usize, refused_by: Linker, remedy: &'static str) {
+        self.oddities.push(Oddity { place: self.since(start), refused_by, remedy });
     }
 
     pub fn expected(&self, what: &str) -> Error {

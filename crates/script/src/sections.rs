@@ -6,8 +6,8 @@ use crate::commands::Parser;
 use crate::glob::Glob;
 use crate::scanner::{Scanner, Word, error_at};
 use crate::syntax::{
-    Command, Constraint, FilePattern, InputRule, Item, Name, OutputSection, Overlay, SectionKind, SectionPattern, Sort,
-    Trailer,
+    Command, Constraint, FilePattern, InputRule, Item, Linker, Name, Oddity, OutputSection, Overlay, SectionKind,
+    SectionPattern, Sort, Trailer,
 };
 
 const SORTS: [(&str, Sort); 5] = [
@@ -28,6 +28,9 @@ const SECTION_KINDS: [(&str, SectionKind); 6] = [
 ];
 
 const DATA_SIZES: [(&str, u8); 5] = [("BYTE", 1), ("SHORT", 2), ("LONG", 4), ("QUAD", 8), ("SQUAD", 8)];
+
+/// A wildcard, and the files that it leaves out.
+type Excluding = (Name, Vec<FilePattern>);
 
 impl Parser<'_> {
     pub(crate) fn sections_command(&mut self, commands: &mut Vec<Command>) -> Result<()> {
@@ -51,6 +54,7 @@ impl Parser<'_> {
         }
         scanner.expect(":")?;
         loop {
+            let start = scanner.position;
             if let Some(address) = scanner.keyword_argument("AT")? {
                 section.load_address = Some(address);
             } else if let Some(alignment) = scanner.keyword_argument("ALIGN")? {
@@ -59,6 +63,7 @@ impl Parser<'_> {
                 section.input_alignment = Some(alignment);
             } else if scanner.eat_keyword("ALIGN_WITH_INPUT") {
                 section.aligns_with_input = true;
+                scanner.note_oddity(start, Linker::Lld, "write `ALIGN(n)`, which aligns both addresses");
             } else if scanner.eat_keyword("ONLY_IF_RO") {
                 section.constraint = Some(Constraint::OnlyIfReadOnly);
             } else if scanner.eat_keyword("ONLY_IF_RW") {
@@ -90,11 +95,23 @@ impl Parser<'_> {
             if let Some(region) = section.trailer.region.as_ref().or(section.trailer.load_region.as_ref()) {
                 return Err(error_at(region.place.clone(), "the region belongs after the whole OVERLAY"));
             }
+            if section.items.iter().any(|item| !matches!(item, Item::Inputs(_))) {
+                let remedy = "keep only input rules inside an OVERLAY, and assign symbols after it";
+                parser.scanner.oddities.push(Oddity {
+                    place: section.name.place.clone(),
+                    refused_by: Linker::Lld,
+                    remedy,
+                });
+            }
             sections.push(section);
             Ok(())
         };
         self.block(member, &mut sections)?;
         let trailer = self.scanner.trailer()?;
+        if let Some(region) = &trailer.load_region {
+            let remedy = "give an OVERLAY its load address with `AT(...)`";
+            self.scanner.oddities.push(Oddity { place: region.place.clone(), refused_by: Linker::Lld, remedy });
+        }
         Ok(Overlay { address, forbids_cross_references, load_address, input_alignment, sections, trailer })
     }
 
@@ -108,11 +125,22 @@ impl Parser<'_> {
         if scanner.attempt(legacy).is_some() || scanner.eat_keyword("CREATE_OBJECT_SYMBOLS") {
             return Ok(());
         }
+        let start = scanner.position;
         items.push(if let Some(assert) = scanner.assertion()? {
+            if !scanner.sees(";") && !scanner.sees(",") {
+                scanner.note_oddity(start, Linker::Gnu, "inside a section, end an ASSERT with `;`");
+            }
             Item::Assert(assert)
         } else if let Some(assignment) = scanner.assignment()? {
             Item::Assignment(assignment)
-        } else if let Some(&(_, size)) = DATA_SIZES.iter().find(|(keyword, _)| scanner.eat_call(keyword)) {
+        } else if let Some(&(keyword, size)) = DATA_SIZES.iter().find(|(keyword, _)| scanner.eat_call(keyword)) {
+            if keyword == "SQUAD" {
+                scanner.note_oddity(
+                    start,
+                    Linker::Lld,
+                    "write `QUAD`: lld takes `SQUAD` for a file, and stores nothing",
+                );
+            }
             Item::Data { size, value: scanner.closed(Scanner::expression)? }
         } else if let Some(fill) = scanner.keyword_argument("FILL")? {
             Item::Fill(fill)
@@ -126,6 +154,7 @@ impl Parser<'_> {
 impl Scanner {
     /// Reads `(NOLOAD)` and its like, if one is next. An address may start with a parenthesis too.
     fn section_type(&mut self, section: &mut OutputSection) -> Result<bool> {
+        let start = self.position;
         let Some(kind) = self.attempt(|scanner| {
             scanner.eat("(").then_some(())?;
             let kind = SECTION_KINDS.iter().find(|(keyword, _)| scanner.eat_keyword(keyword)).map(|&(_, kind)| kind);
@@ -143,6 +172,14 @@ impl Scanner {
             self.expect(")")?;
         }
         self.expect(")")?;
+        match self.since(start).text().trim_matches(|letter: char| !letter.is_ascii_alphabetic()) {
+            "" => self.note_oddity(start, Linker::Lld, "leave the empty parentheses out"),
+            "DSECT" => self.note_oddity(start, Linker::Lld, "write `(INFO)`"),
+            _ if kind == SectionKind::ReadOnly => {
+                self.note_oddity(start, Linker::Lld, "leave it out: it changes only the flags of a segment");
+            }
+            _ => {}
+        }
         Ok(true)
     }
 
@@ -178,7 +215,12 @@ impl Scanner {
             }
             self.expect(")")?;
         }
-        let (file, excluded_files, sort) = self.pattern("a file pattern or an assignment")?;
+        let file_start = self.position;
+        let (mut names, sort) = self.patterns("a file pattern or an assignment", false)?;
+        let (file, excluded_files) = names.remove(0);
+        if sort != Sort::Unspecified {
+            self.note_oddity(file_start, Linker::Lld, "leave out the sort of files, or name them in their order");
+        }
         if !matches!(sort, Sort::Unspecified | Sort::Never | Sort::Name) {
             return Err(error_at(file.place, "files can be sorted only by name"));
         }
@@ -186,18 +228,22 @@ impl Scanner {
         if self.eat("(") {
             while sections.is_empty() || !self.eat(")") {
                 let start = self.position;
-                let (name, excluded_files, sort) = self.pattern("a section pattern")?;
-                sections.push(SectionPattern {
-                    place: self.since(start),
-                    name: Glob::new(&name.text),
-                    excluded_files,
-                    sort,
-                });
+                let (names, sort) = self.patterns("a section pattern", true)?;
+                for (index, (name, excluded_files)) in names.into_iter().enumerate() {
+                    let (place, name) = (self.since(start), Glob::new(&name.text));
+                    sections.push(SectionPattern { place, name, excluded_files, sort, shares_sort: index != 0 });
+                }
                 self.eat(",");
             }
         } else {
             let (place, name) = (file.place.clone(), Glob::new("*"));
-            sections.push(SectionPattern { place, name, excluded_files: Vec::new(), sort: Sort::Unspecified });
+            sections.push(SectionPattern {
+                place,
+                name,
+                excluded_files: Vec::new(),
+                sort: Sort::Unspecified,
+                shares_sort: false,
+            });
         }
         if keeps {
             self.expect(")")?;
@@ -206,14 +252,24 @@ impl Scanner {
         Ok(InputRule { place, file: file_pattern(&file), sorts_files, excluded_files, flags, sections, keeps })
     }
 
-    /// A wildcard inside up to two sorts, with its `EXCLUDE_FILE` inside or ahead of them.
-    fn pattern(&mut self, what: &str) -> Result<(Name, Vec<FilePattern>, Sort)> {
+    /// A wildcard inside up to two sorts, with its `EXCLUDE_FILE` inside or ahead of them. A sort of sections may hold
+    /// several.
+    fn patterns(&mut self, what: &str, is_of_sections: bool) -> Result<(Vec<Excluding>, Sort)> {
         let start = self.position;
         let mut excluded = self.excluded_files()?;
         let mut next_sort = || SORTS.iter().find(|(keyword, _)| self.eat_call(keyword)).map(|&(_, sort)| sort);
         let sorts = [next_sort(), next_sort()];
-        excluded.extend(self.excluded_files()?);
-        let name = self.name(Word::Pattern, what)?;
+        if is_of_sections && sorts[0].is_some() && !excluded.is_empty() {
+            self.note_oddity(start, Linker::Lld, "put EXCLUDE_FILE inside the sort");
+        }
+        let mut names = Vec::new();
+        while names.is_empty() || (is_of_sections && sorts[0].is_some() && !self.sees(")")) {
+            excluded.extend(self.excluded_files()?);
+            names.push((self.name(Word::Pattern, what)?, std::mem::take(&mut excluded)));
+        }
+        if names.len() > 1 {
+            self.note_oddity(start, Linker::Gnu, "sort one pattern that matches all of them, or give each a rule");
+        }
         for _ in sorts.iter().flatten() {
             self.expect(")")?;
         }
@@ -224,7 +280,7 @@ impl Scanner {
             [Some(outer), inner] if inner.is_none_or(|inner| inner == outer) => outer,
             _ => return Err(error_at(self.since(start), "only sorts by name and by alignment can be nested")),
         };
-        Ok((name, excluded, sort))
+        Ok((names, sort))
     }
 
     fn excluded_files(&mut self) -> Result<Vec<FilePattern>> {

@@ -50,6 +50,22 @@ pub enum Command {
     /// `LD_FEATURE("SANE_EXPR")`: numbers and absolute symbols are numbers everywhere.
     SaneExpressions,
     Version(Vec<VersionNode>),
+    Oddity(Oddity),
+}
+
+/// A spelling that only one of GNU ld 2.40 and lld 22 understands.
+#[derive(Clone, Debug)]
+pub struct Oddity {
+    pub place: Place,
+    pub refused_by: Linker,
+    /// What to write instead.
+    pub remedy: &'static str,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Linker {
+    Gnu,
+    Lld,
 }
 
 #[derive(Clone, Debug)]
@@ -205,6 +221,8 @@ pub struct SectionPattern {
     pub name: Glob,
     pub excluded_files: Vec<FilePattern>,
     pub sort: Sort,
+    /// It stands in one `SORT(...)` with the pattern before it.
+    pub shares_sort: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -230,6 +248,8 @@ pub enum Term {
     Number {
         value: u64,
         digits: Option<String>,
+        /// What an octal literal would be without its leading zero.
+        as_decimal: Option<u64>,
     },
     Dot,
     Symbol(String),
@@ -309,7 +329,7 @@ impl Expression {
     }
 
     pub fn number(value: u64, place: Place) -> Self {
-        Self { term: Term::Number { value, digits: None }, place }
+        Self { term: Term::Number { value, digits: None, as_decimal: None }, place }
     }
 
     pub fn binary(operator: Binary, left: Self, right: Self) -> Self {

@@ -1,0 +1,289 @@
+//! The rules on which GNU ld and lld differ, each a named switch. `docs/dialects.md` has an entry for each.
+//!
+//! A switch that is off means GNU ld's rule. One that is on can be turned off again for single statements, which is how
+//! a difference between the two layouts is traced to its cause.
+
+use crate::{AssignmentId, OutputId, Program, RuleId};
+
+/// One rule, in the words of a message.
+pub struct Difference {
+    pub switch: Switch,
+    pub name: &'static str,
+    pub gnu: &'static str,
+    pub lld: &'static str,
+    /// What to write so that both agree.
+    pub remedy: &'static str,
+}
+
+macro_rules! switches {
+    ($($switch:ident $name:literal { gnu: $gnu:literal, lld: $lld:literal, remedy: $remedy:literal })*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Switch { $($switch),* }
+
+        /// In the order in which a link meets them.
+        pub const DIFFERENCES: &[Difference] = &[
+            $(Difference { switch: Switch::$switch, name: $name, gnu: $gnu, lld: $lld, remedy: $remedy }),*
+        ];
+    };
+}
+
+switches! {
+    ArchiveOrder "archive-order" {
+        gnu: "searches an archive, and runs a script's assignments, where they stand on the command line",
+        lld: "lets any archive serve any file, and runs the assignments last",
+        remedy: "put archives after the files that need them, and scripts last"
+    }
+    NamedFiles "named-files" {
+        gnu: "links a file that a rule names without wildcards",
+        lld: "only compares the name",
+        remedy: "start the pattern with `*`, and give the file on the command line"
+    }
+    DefaultEntry "default-entry" {
+        gnu: "starts at `start`, or else at `.text`",
+        lld: "starts at `_start`, or else at 0",
+        remedy: "write `ENTRY(symbol)`"
+    }
+    GlobalPointer "global-pointer" {
+        gnu: "shortens RISC-V code by addressing from `gp`",
+        lld: "does so only with --relax-gp",
+        remedy: "give --relax-gp or --no-relax-gp"
+    }
+    ExcludeFileReach "exclude-file-reach" {
+        gnu: "applies an EXCLUDE_FILE in a list to the next pattern only",
+        lld: "applies it to the patterns after that too",
+        remedy: "put EXCLUDE_FILE ahead of the file pattern, or give it a rule with one pattern"
+    }
+    MemberNames "member-names" {
+        gnu: "matches a member by its own name, and in EXCLUDE_FILE by its archive's too",
+        lld: "matches it as `archive:member`",
+        remedy: "write `*libname.a:*` for an archive and `*name.o` for a member"
+    }
+    ImplicitKeep "implicit-keep" {
+        gnu: "collects start-up sections that have no KEEP, and what only the script refers to",
+        lld: "keeps both",
+        remedy: "write `KEEP(...)` around the rule, or `EXTERN(symbol)`"
+    }
+    StartStop "start-stop" {
+        gnu: "keeps a section whose `__start_` or `__stop_` symbol is used",
+        lld: "collects it",
+        remedy: "write `KEEP(...)` around its rule"
+    }
+    Placeholders "placeholders" {
+        gnu: "adds empty sections such as `.glue_7` and `.igot.plt`, which align what takes them",
+        lld: "has none",
+        remedy: "state the alignment right of the colon: `.name : ALIGN(n)`"
+    }
+    CommonsLast "commons-last" {
+        gnu: "takes a file's common symbols with its sections",
+        lld: "takes them after the sections of all files",
+        remedy: "give `*(COMMON)` a rule of its own"
+    }
+    SeparateSorts "separate-sorts" {
+        gnu: "sorts the patterns of one list together",
+        lld: "sorts each alone, and keeps them in the order of the list",
+        remedy: "give each sorted pattern a rule of its own: `*(SORT(.a.*)) *(.a)`"
+    }
+    PriorityTies "priority-ties" {
+        gnu: "sorts sections of equal or no priority by name",
+        lld: "keeps their order, and puts those without a priority last",
+        remedy: "take only numbered sections with SORT_BY_INIT_PRIORITY"
+    }
+    Orphans "orphans" {
+        gnu: "puts an orphan after the usual section of its kind, and lets it inherit `AT>`",
+        lld: "puts it beside the section with the most similar flags",
+        remedy: "give it a statement of its own: `.name : { *(.name) }`"
+    }
+    InputlessSections "inputless-sections" {
+        gnu: "stores nothing for a section that only moves `.`",
+        lld: "stores its zeros, and gives it the flags of the section before",
+        remedy: "mark it `(NOLOAD)`"
+    }
+    EmptySections "empty-sections" {
+        gnu: "drops an empty section with its alignment, unless it assigns something",
+        lld: "keeps one that has an empty input or that an expression names, and ignores the others altogether",
+        remedy: "keep it for both by starting it with `. = .;`, or remove it"
+    }
+    RegionChoice "region-choice" {
+        gnu: "lets `w` admit read-only data, and needs no region for a section with an address or `AT>`",
+        lld: "gives every section a region, and lets `w` admit only what is writable",
+        remedy: "name the region: `> REGION`"
+    }
+    RegionCounter "region-counter" {
+        gnu: "reads `.` and ALIGN left of the colon from the location counter",
+        lld: "reads them from the region's next free address",
+        remedy: "write the address itself, `.name ADDRESS :`, or an alignment, `.name : ALIGN(n)`"
+    }
+    RegionGrowth "region-growth" {
+        gnu: "goes on from the end of a section with an address, even a low one",
+        lld: "never moves back in a region, and adds the section's size",
+        remedy: "list a region's sections in the order of their addresses"
+    }
+    ExactAddress "exact-address" {
+        gnu: "rounds a section's address up to the ALIGN right of the colon",
+        lld: "takes the address as it is",
+        remedy: "align the address itself: `.name ALIGN(ADDRESS, n) :`"
+    }
+    Subalign "subalign" {
+        gnu: "aligns a section with SUBALIGN for what its inputs asked for too",
+        lld: "aligns it for SUBALIGN alone",
+        remedy: "state the alignment as well: `.name : ALIGN(n) SUBALIGN(m)`"
+    }
+    UnallocatedAtZero "unallocated-at-zero" {
+        gnu: "gives a section that is not allocated an address, and moves `.` past it",
+        lld: "puts it at 0, and leaves `.` alone",
+        remedy: "use `(NOLOAD)` for a section whose addresses matter"
+    }
+    ThreadLocals "thread-locals" {
+        gnu: "aligns the first thread-local section for all, and lets `.tbss` take no room",
+        lld: "aligns each for itself, and counts `.tbss` against its region",
+        remedy: "give `.tdata` the largest alignment, and the section after `.tbss` an address"
+    }
+    LoadAlignment "load-alignment" {
+        gnu: "aligns an `AT>` image only for the ALIGN right of the colon",
+        lld: "aligns it for the section's contents too",
+        remedy: "state the alignment right of the colon: `.name : ALIGN(n)`"
+    }
+    LoadedZeros "loaded-zeros" {
+        gnu: "takes no room in the `AT>` region for a section that is not stored",
+        lld: "does take it",
+        remedy: "leave out the `AT>` of this section"
+    }
+    LoadInheritance "load-inheritance" {
+        gnu: "passes `AT>`, or the distance to the load address, on within a region",
+        lld: "passes on only the distance that `AT(...)` gave, and only to the very next section",
+        remedy: "give the section its own `AT> REGION` or `AT(...)`"
+    }
+    DotInLoadAddress "dot-in-load-address" {
+        gnu: "reads `.` in `AT(...)` as 0",
+        lld: "reads it as the section's address",
+        remedy: "write `ADDR(.name)`, or the number"
+    }
+    SegmentDistance "segment-distance" {
+        gnu: "gives each section its own load address",
+        lld: "stores all sections of a segment at the first one's distance from their addresses",
+        remedy: "give the sections of one segment the same alignment, or a segment each"
+    }
+    AbsoluteNumbers "absolute-numbers" {
+        gnu: "takes a number that is assigned inside a section as an offset from its start",
+        lld: "takes it as it is",
+        remedy: "write `ABSOLUTE(n)` for the number, or `ADDR(.name) + n` for the offset"
+    }
+    AddressArithmetic "address-arithmetic" {
+        gnu: "computes with the offset of an address in its section",
+        lld: "computes with the address",
+        remedy: "write `ABSOLUTE(...)` around the operand and around the result"
+    }
+    UnsignedDivision "unsigned-division" {
+        gnu: "divides with signs",
+        lld: "divides without",
+        remedy: "divide a positive number, or shift"
+    }
+    NoOctal "no-octal" {
+        gnu: "reads a number with a leading 0 as octal",
+        lld: "reads it as decimal",
+        remedy: "leave the 0 out, or write the number in hexadecimal"
+    }
+    ThumbBit "thumb-bit" {
+        gnu: "reads a Thumb function's address as even",
+        lld: "reads it as odd",
+        remedy: "write `symbol | 1`"
+    }
+    ForwardReferences "forward-references" {
+        gnu: "walks the script a fixed number of times",
+        lld: "walks it until nothing changes",
+        remedy: "assign a symbol above its uses"
+    }
+    HeadersSize "headers-size" {
+        gnu: "counts its own program headers in SIZEOF_HEADERS",
+        lld: "has more of them",
+        remedy: "leave a fixed number of bytes, or declare the headers with PHDRS"
+    }
+    DataSegment "data-segment" {
+        gnu: "keeps the offset in the page at DATA_SEGMENT_ALIGN",
+        lld: "starts a page there, and at DATA_SEGMENT_RELRO_END",
+        remedy: "write `ALIGN(CONSTANT(MAXPAGESIZE))`"
+    }
+    WordFill "word-fill" {
+        gnu: "fills with as many bytes as a hexadecimal number has digits for",
+        lld: "always fills with four",
+        remedy: "write the pattern with eight digits"
+    }
+    TrapFill "trap-fill" {
+        gnu: "pads code with zeros, or on x86-64 with no-operations",
+        lld: "pads it with traps on Arm, AArch64 and x86-64",
+        remedy: "give the section a fill: `=0x00000000`"
+    }
+    OwnSymbols "own-symbols" {
+        gnu: "defines `_end`, `__init_array_start` and their like only through a script",
+        lld: "defines them when they are needed",
+        remedy: "assign the symbol in the script"
+    }
+}
+
+/// The switches that are on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Dialect(u64);
+
+impl Dialect {
+    pub const GNU: Self = Self(0);
+    pub const LLD: Self = Self((1 << DIFFERENCES.len()) - 1);
+
+    #[inline]
+    pub fn has(self, switch: Switch) -> bool {
+        self.0 & 1 << switch as u32 != 0
+    }
+
+    pub fn with(self, switch: Switch, is_on: bool) -> Self {
+        Self(self.0 & !(1 << switch as u32) | u64::from(is_on) << switch as u32)
+    }
+
+    /// The built-in script is written for GNU ld's rules. Under it, a dialect decides only what is linked.
+    pub fn for_default_script(self) -> Self {
+        let kept = [Switch::ArchiveOrder, Switch::GlobalPointer, Switch::ImplicitKeep, Switch::StartStop];
+        kept.into_iter().fold(Self::GNU, |dialect, switch| dialect.with(switch, self.has(switch)))
+    }
+}
+
+/// A part of a program that can have a dialect of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Site {
+    /// Whatever no statement of the script stands for, such as the orphans.
+    Link,
+    Output(OutputId),
+    Rule(RuleId),
+    Assignment(AssignmentId),
+}
+
+impl Program {
+    #[inline]
+    pub fn dialect_at(&self, site: Site) -> Dialect {
+        if self.exceptions.is_empty() {
+            return self.dialect;
+        }
+        self.exceptions.get(&site).copied().unwrap_or(self.dialect)
+    }
+
+    /// Whether lld's rule applies to an output section.
+    #[inline]
+    pub(crate) fn follows(&self, switch: Switch, output: OutputId) -> bool {
+        self.dialect_at(Site::Output(output)).has(switch)
+    }
+
+    pub fn set_dialect_at(&mut self, site: Site, dialect: Dialect) {
+        match site {
+            Site::Link => self.dialect = dialect,
+            _ => drop(self.exceptions.insert(site, dialect)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_switch_has_an_entry_in_the_manual() {
+        let manual = include_str!("../../../docs/dialects.md");
+        for difference in super::DIFFERENCES {
+            assert!(manual.contains(&format!("\n| `{}` |", difference.name)), "{} has no entry", difference.name);
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! What lld settles about output sections before it assigns any address, and GNU ld on the way or not at all:
+//! which exist, their flags, their regions and their segments.
+
+use hashbrown::{HashMap, HashSet};
+use object::elf;
+use tsugi_script::{Expression, SectionKind, SectionProperty, Term};
+
+use crate::program::OverlayRole;
+use crate::state::Presence;
+use crate::{Dialect, Layout, OutputId, RegionId, SegmentOptions, Step, Switch, Traits};
+
+impl Layout {
+    pub(crate) fn prearrange(&mut self) {
+        if self.program.dialect == Dialect::GNU && self.program.exceptions.is_empty() {
+            return;
+        }
+        let order: Vec<OutputId> = self.program.ordered_outputs().collect();
+        self.drop_unmentioned(&order);
+        self.inherit_flags(&order);
+        self.choose_regions(&order);
+        for (id, leader) in self.segment_leaders() {
+            let follows = id != leader && self.program.follows(Switch::SegmentDistance, id);
+            self.state.outputs[id].segment_leader = follows.then_some(leader);
+        }
+    }
+
+    /// A section exists if it has an input or does anything, or if an expression needs its address.
+    fn drop_unmentioned(&mut self, order: &[OutputId]) {
+        let mut named = HashSet::new();
+        for expression in self.program.expressions() {
+            expression.walk(&mut |part| match &part.term {
+                Term::OfSection(property, name) if *property != SectionProperty::Size => {
+                    named.extend(self.program.output_named(name.as_bytes(), &self.state));
+                }
+                _ => {}
+            });
+        }
+        for &id in order.iter().filter(|&&id| self.program.follows(Switch::EmptySections, id)) {
+            let (output, placed) = (&self.program.outputs[id], &self.state.outputs[id]);
+            if placed.presence == Presence::Disabled || output.discards() {
+                continue;
+            }
+            let acts = |step: &Step| match step {
+                Step::Assign(id) => !self.program.assignments[*id].is_provided || self.state.is_needed[*id],
+                Step::Assert(_) | Step::Data { .. } => true,
+                Step::Inputs(_) | Step::Fill(_) => false,
+            };
+            let exists = placed.has_inputs
+                || named.contains(&id)
+                || output.dot_after.is_some()
+                || output.steps.iter().any(acts)
+                || output.attributes().any(reads_symbol);
+            let placed = &mut self.state.outputs[id];
+            placed.presence = if exists { Presence::Present } else { Presence::Unused };
+            placed.defines_symbols = exists;
+        }
+    }
+
+    fn inherit_flags(&mut self, order: &[OutputId]) {
+        let inherited = Traits::ALLOCATED | Traits::READ_ONLY;
+        let mut last = inherited;
+        for &id in order.iter().filter(|&&id| !self.program.outputs[id].is_orphan) {
+            let (kind, placed) = (self.program.outputs[id].syntax.kind, &mut self.state.outputs[id]);
+            if placed.has_inputs {
+                last = placed.traits & inherited;
+            } else if placed.exists() && self.program.follows(Switch::InputlessSections, id) {
+                let stored = if last.contains(Traits::ALLOCATED) { Traits::LOADED } else { Traits::empty() };
+                placed.traits = match kind {
+                    SectionKind::NoLoad => last,
+                    SectionKind::NotAllocated => (last - Traits::ALLOCATED) | Traits::CONTENTS,
+                    SectionKind::ReadOnly => last | stored | Traits::CONTENTS | Traits::READ_ONLY,
+                    SectionKind::Normal => last | stored | Traits::CONTENTS,
+                };
+                placed.has_fixed_traits = true;
+            }
+        }
+    }
+
+    /// An orphan continues the region that the section before it names. Any other goes by the regions' attributes.
+    fn choose_regions(&mut self, order: &[OutputId]) {
+        let mut named_before = None;
+        for &id in order {
+            let (output, placed) = (&self.program.outputs[id], &mut self.state.outputs[id]);
+            if !placed.exists() {
+                continue;
+            }
+            let is_allocated = placed.traits.contains(Traits::ALLOCATED);
+            let is_free = output.is_orphan && self.program.follows(Switch::Orphans, id);
+            let named = match output.is_orphan {
+                _ if is_free => named_before,
+                true => output.region.filter(|&region| region != RegionId::unbounded()),
+                false => output.syntax.trailer.region.as_ref().and(output.region),
+            };
+            named_before = named.filter(|_| is_allocated);
+            if self.program.follows(Switch::RegionChoice, id) {
+                let mut traits = placed.traits;
+                traits.set(Traits::DATA, !traits.contains(Traits::READ_ONLY));
+                let admitting = self.program.region_admitting(traits).filter(|_| is_allocated);
+                placed.region = named_before.or(admitting).or(Some(RegionId::unbounded()));
+            } else if is_free {
+                placed.region = named_before.or(placed.region);
+            }
+        }
+    }
+
+    fn takes_room(&self, id: OutputId) -> bool {
+        self.state.outputs[id].exists() && self.state.outputs[id].traits.occupies_memory()
+    }
+
+    /// Each section that lld would load, with the first section of its segment.
+    fn segment_leaders(&self) -> Vec<(OutputId, OutputId)> {
+        if !self.program.program_headers.is_empty() {
+            return self.declared_leaders();
+        }
+        let key = |id: OutputId| {
+            let placed = &self.state.outputs[id];
+            let region = placed.region.unwrap_or(RegionId::unbounded());
+            (placed.traits & (Traits::READ_ONLY | Traits::CODE), region, self.program.outputs[id].load_region)
+        };
+        let mut pairs: Vec<(OutputId, OutputId)> = Vec::new();
+        for id in self.program.ordered_outputs().filter(|&id| self.takes_room(id)) {
+            let output = &self.program.outputs[id];
+            let has_own = output.syntax.load_address.is_some() || output.overlay == OverlayRole::Later;
+            let joined = pairs.last().filter(|&&(last, leader)| {
+                key(leader) == key(id) && !has_own && (self.is_relro(id) || !self.is_relro(last))
+            });
+            pairs.push((id, joined.map_or(id, |&(_, leader)| leader)));
+        }
+        pairs
+    }
+
+    fn declared_leaders(&self) -> Vec<(OutputId, OutputId)> {
+        let is_load = |kind: &Expression| match &kind.term {
+            Term::Symbol(name) => name == "PT_LOAD",
+            Term::Number { value, .. } => *value == u64::from(elf::PT_LOAD.0),
+            _ => false,
+        };
+        let loads = self.program.program_headers.iter().filter(|header| is_load(&header.kind));
+        let mut current = loads.clone().next().map(|header| &header.name.text);
+        let (mut leaders, mut pairs) = (HashMap::new(), Vec::new());
+        for id in self.program.ordered_outputs() {
+            if let names @ [_, ..] = &self.program.outputs[id].syntax.trailer.program_headers[..] {
+                let mut declared = loads.clone().map(|header| &header.name.text);
+                current = declared.rfind(|declared| names.iter().any(|name| name.text == **declared));
+            }
+            if let Some(segment) = current.filter(|_| self.takes_room(id)) {
+                pairs.push((id, *leaders.entry(segment).or_insert(id)));
+            }
+        }
+        pairs
+    }
+
+    /// `SIZEOF_HEADERS` as lld has it; 0 where that rule does not apply.
+    pub fn least_headers_size(&self, options: &SegmentOptions) -> u64 {
+        if !self.program.dialect.has(Switch::HeadersSize) || !self.program.program_headers.is_empty() {
+            return 0;
+        }
+        let leaders: Vec<OutputId> =
+            self.segment_leaders().into_iter().filter(|(id, leader)| id == leader).map(|(id, _)| id).collect();
+        let placed = |id: OutputId| &self.state.outputs[id];
+        // The headers are read-only data in no region.
+        let takes_headers = |&id: &OutputId| {
+            placed(id).traits & (Traits::READ_ONLY | Traits::CODE) == Traits::READ_ONLY
+                && self.program.outputs[id].syntax.load_address.is_none()
+                && self.program.outputs[id].load_region.is_none()
+        };
+        let sections: Vec<OutputId> = self.program.ordered_outputs().filter(|&id| placed(id).exists()).collect();
+        let any = |test: &dyn Fn(OutputId) -> bool| sections.iter().any(|&id| test(id));
+        let is_note = |&id: &OutputId| self.takes_room(id) && placed(id).section_type() == elf::SHT_NOTE;
+        let notes =
+            sections.chunk_by(|a, b| is_note(a) && is_note(b) && placed(*a).alignment() == placed(*b).alignment());
+        let singles = [
+            options.is_paged,
+            options.is_paged && !leaders.first().is_some_and(takes_headers),
+            any(&|id| placed(id).traits.contains(Traits::THREAD_LOCAL)),
+            any(&|id| self.is_relro(id)),
+            any(&|id| self.program.outputs[id].name == ".interp"),
+            any(&|id| placed(id).section_type() == elf::SHT_DYNAMIC),
+            any(&|id| options.processor_segment.is_some_and(|(kind, _)| placed(id).section_type() == kind)),
+            options.unwind_index.is_some(),
+            // The stack's.
+            true,
+        ];
+        let count =
+            leaders.len() + notes.filter(|run| is_note(&run[0])).count() + singles.iter().filter(|&&is| is).count();
+        options.file_header_size + count as u64 * options.program_header_size
+    }
+}
+
+fn reads_symbol(expression: &Expression) -> bool {
+    let mut reads = false;
+    expression.walk(&mut |part| reads |= matches!(part.term, Term::Symbol(_)));
+    reads
+}
