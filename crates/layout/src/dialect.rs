@@ -11,7 +11,7 @@ pub struct Difference {
     pub name: &'static str,
     pub gnu: &'static str,
     pub lld: &'static str,
-    /// What to write so that both agree.
+    /// What to write so that both agree. Messages fill in `.name` and the words in capitals that are no keywords.
     pub remedy: &'static str,
 }
 
@@ -71,7 +71,7 @@ switches! {
     Placeholders "placeholders" {
         gnu: "adds empty sections such as `.glue_7` and `.igot.plt`, which align what takes them",
         lld: "has none",
-        remedy: "state the alignment right of the colon: `.name : ALIGN(n)`"
+        remedy: "state the alignment right of the colon: `.name : ALIGN(ALIGNMENT)`"
     }
     CommonsLast "commons-last" {
         gnu: "takes a file's common symbols with its sections",
@@ -121,12 +121,12 @@ switches! {
     ExactAddress "exact-address" {
         gnu: "rounds a section's address up to the ALIGN right of the colon",
         lld: "takes the address as it is",
-        remedy: "align the address itself: `.name ALIGN(ADDRESS, n) :`"
+        remedy: "write the aligned address: `.name ADDRESS :`"
     }
     Subalign "subalign" {
         gnu: "aligns a section with SUBALIGN for what its inputs asked for too",
         lld: "aligns it for SUBALIGN alone",
-        remedy: "state the alignment as well: `.name : ALIGN(n) SUBALIGN(m)`"
+        remedy: "state the alignment as well: `.name : ALIGN(ALIGNMENT) SUBALIGN(n)`"
     }
     UnallocatedAtZero "unallocated-at-zero" {
         gnu: "gives a section that is not allocated an address, and moves `.` past it",
@@ -138,20 +138,20 @@ switches! {
         lld: "aligns each for itself, and counts `.tbss` against its region",
         remedy: "give `.tdata` the largest alignment, and the section after `.tbss` an address"
     }
+    LoadInheritance "load-inheritance" {
+        gnu: "passes `AT>`, or the distance to the load address, on within a region",
+        lld: "passes on only the distance that `AT(...)` gave, and only to the very next section",
+        remedy: "give the section its own `AT> STORE` or `AT(...)`"
+    }
     LoadAlignment "load-alignment" {
         gnu: "aligns an `AT>` image only for the ALIGN right of the colon",
         lld: "aligns it for the section's contents too",
-        remedy: "state the alignment right of the colon: `.name : ALIGN(n)`"
+        remedy: "state the alignment right of the colon: `.name : ALIGN(ALIGNMENT)`"
     }
     LoadedZeros "loaded-zeros" {
         gnu: "takes no room in the `AT>` region for a section that is not stored",
         lld: "does take it",
         remedy: "leave out the `AT>` of this section"
-    }
-    LoadInheritance "load-inheritance" {
-        gnu: "passes `AT>`, or the distance to the load address, on within a region",
-        lld: "passes on only the distance that `AT(...)` gave, and only to the very next section",
-        remedy: "give the section its own `AT> REGION` or `AT(...)`"
     }
     DotInLoadAddress "dot-in-load-address" {
         gnu: "reads `.` in `AT(...)` as 0",
@@ -233,14 +233,12 @@ impl Dialect {
         self.0 & 1 << switch as u32 != 0
     }
 
-    pub fn with(self, switch: Switch, is_on: bool) -> Self {
-        Self(self.0 & !(1 << switch as u32) | u64::from(is_on) << switch as u32)
-    }
+    pub fn with(self, switch: Switch) -> Self { Self(self.0 | 1 << switch as u32) }
 
     /// The built-in script is written for GNU ld's rules. Under it, a dialect decides only what is linked.
     pub fn for_default_script(self) -> Self {
         let kept = [Switch::ArchiveOrder, Switch::GlobalPointer, Switch::ImplicitKeep, Switch::StartStop];
-        kept.into_iter().fold(Self::GNU, |dialect, switch| dialect.with(switch, self.has(switch)))
+        kept.into_iter().filter(|&switch| self.has(switch)).fold(Self::GNU, Self::with)
     }
 }
 

@@ -21,7 +21,7 @@ impl Rank {
 
 impl Layout {
     /// Whether lld makes a writable section read-only once it is relocated.
-    pub(crate) fn is_relro(&self, id: OutputId) -> bool {
+    pub fn is_relro(&self, id: OutputId) -> bool {
         const NAMES: [&str; 11] = [
             ".got",
             ".dynamic",

@@ -6,6 +6,7 @@ mod check;
 mod counter;
 mod images;
 mod patterns;
+mod portability;
 mod regions;
 mod start_up;
 
@@ -15,10 +16,14 @@ use tsugi_base::{Diagnostic, Diagnostics, IdVec};
 use tsugi_layout::{FileId, InputFile, InputSection, Layout, Match, Matcher, ObjectSymbol, Objects, SectionId};
 
 pub use check::check;
+pub use portability::Trials;
 pub use start_up::{HiddenHandler, is_handler};
 
 /// The name of the built-in script's source. Nobody can act on a finding in it.
 pub const DEFAULT_SCRIPT: &str = "the default script";
+
+/// The one lint that is about the choice of linker, not about mistakes.
+pub const PORTABILITY: &str = "portability";
 
 /// What a link knows beyond its layout.
 pub struct Link<'l> {
@@ -32,6 +37,9 @@ pub struct Link<'l> {
     /// Whether a section holds anything but zeros.
     pub has_values: &'l dyn Fn(SectionId) -> bool,
     pub hidden_handlers: &'l [HiddenHandler],
+pub last_address: u64,
+/// `None` unless the link is to be compared with the other dialect's.
+pub trials: Option<&'l Trials<'l>>,
 }
 
 impl Link<'_> {
@@ -101,6 +109,7 @@ const LINTS: &[Lint] = &[
     on("collected-table", Finder::Link(start_up::collected_table)),
     on("weak-hides-handler", Finder::Link(start_up::weak_hides_handler)),
     on("undefined-entry", Finder::Pass),
+off(PORTABILITY, Finder::Script(portability::differences)),
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -130,7 +139,11 @@ impl Selection {
         Ok(())
     }
 
-    fn levels(&self) -> impl Iterator<Item = (&'static Lint, Level)> {
+    pub fn runs(&self, name: &str) -> bool {
+ self.levels().any(|(lint, level)| lint.name == name && level != Level::Off)
+}
+
+fn levels(&self) -> impl Iterator<Item = (&'static Lint, Level)> {
         let usual = |lint: &Lint| if lint.is_default { Level::Warn } else { Level::Off };
         LINTS.iter().zip(self.0).map(move |(lint, level)| (lint, level.unwrap_or(usual(lint))))
     }
