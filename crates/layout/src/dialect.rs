@@ -233,7 +233,9 @@ impl Dialect {
         self.0 & 1 << switch as u32 != 0
     }
 
-    pub fn with(self, switch: Switch) -> Self { Self(self.0 | 1 << switch as u32) }
+    pub fn with(self, switch: Switch) -> Self {
+        Self(self.0 | 1 << switch as u32)
+    }
 
     /// The built-in script is written for GNU ld's rules. Under it, a dialect decides only what is linked.
     pub fn for_default_script(self) -> Self {

@@ -40,7 +40,7 @@ pub use file_offsets::FileImage;
 pub use gather::{GatherOptions, Inputs};
 pub use inputs::{FileId, InputFile, InputSection, ObjectSymbol, Objects, SectionId, Traits};
 pub use matching::{Match, Matcher, excludes, selects};
-pub use orphans::OrphanHandling;
+pub use orphans::{ORPHAN_SOURCE, OrphanHandling};
 pub use pieces::{Content, Piece};
 pub use program::{AssignmentId, Output, OutputId, Program, RegionId, RuleId, Statement, Step};
 pub use segments::{Segment, SegmentOptions};

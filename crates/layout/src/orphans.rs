@@ -14,6 +14,9 @@ use crate::{
     InputFile, InputSection, Inputs, Layout, Output, OutputId, RegionId, SectionId, Statement, Step, Switch, Traits,
 };
 
+/// The name of the source that an orphan's statement is said to stand in.
+pub const ORPHAN_SOURCE: &str = "orphan section";
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum OrphanHandling {
     #[default]
@@ -165,7 +168,7 @@ impl Placer<'_, '_> {
 
     fn new_output(&mut self, name: &[u8], section: &InputSection<'_>) -> OutputId {
         let text = name.to_str_lossy().into_owned();
-        let place = made_up_place("orphan section", text.clone());
+        let place = made_up_place(ORPHAN_SOURCE, text.clone());
         let mut output = Output::new(name.into(), OutputSection::named(Name { text, place: place.clone() }));
         (output.is_orphan, output.region) = (true, Some(RegionId::unbounded()));
         let mut traits = section.traits();

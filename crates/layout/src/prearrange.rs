@@ -151,7 +151,7 @@ impl Layout {
     }
 
     /// `SIZEOF_HEADERS` as lld has it; 0 where that rule does not apply.
-    pub fn least_headers_size(&self, options: &SegmentOptions) -> u64 {
+    pub(crate) fn least_headers_size(&self, options: &SegmentOptions) -> u64 {
         if !self.program.dialect.has(Switch::HeadersSize) || !self.program.program_headers.is_empty() {
             return 0;
         }

@@ -82,6 +82,11 @@ impl Layout {
         };
     }
 
+    /// The value of `SIZEOF_HEADERS` with this many segments.
+    pub fn headers_size(&self, segments: usize, options: &SegmentOptions) -> u64 {
+        (options.file_header_size + segments as u64 * options.program_header_size).max(self.least_headers_size(options))
+    }
+
     pub fn segments(&mut self, options: &SegmentOptions, objects: &mut dyn Objects) -> Result<Vec<Segment>> {
         let mut segments = if self.program.program_headers.is_empty() {
             let mut allocated = self.allocated_outputs();

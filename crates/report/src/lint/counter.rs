@@ -1,7 +1,7 @@
 //! Expressions and moves of the location counter that do not mean what they seem to.
 
 use tsugi_base::Diagnostic;
-use tsugi_layout::{AssignmentId, Layout, OutputId, RegionId, Statement, Step, align_up};
+use tsugi_layout::{AssignmentId, Layout, OutputId, RegionId, Statement, Step, Switch, align_up};
 use tsugi_script::{Expression, Term, Unary};
 
 use super::{Findings, Link};
@@ -151,7 +151,9 @@ fn is_plain_number(expression: &Expression) -> bool {
 
 pub fn section_relative_number(layout: &Layout, link: Option<&Link<'_>>) -> Findings {
     let finding = |(output, id): (OutputId, AssignmentId)| {
-        let assignment = Some(&layout.program.assignments[id]).filter(|each| is_plain_number(&each.value))?;
+        let is_offset = !layout.program.dialect.has(Switch::AbsoluteNumbers);
+        let assignment =
+            Some(&layout.program.assignments[id]).filter(|each| is_offset && is_plain_number(&each.value))?;
         let (target, name) = (&assignment.target.text, &layout.program.outputs[output].name);
         let start = match link {
             Some(_) => Some(layout.state.outputs[output].address),
@@ -181,21 +183,11 @@ pub fn section_relative_number(layout: &Layout, link: Option<&Link<'_>>) -> Find
 }
 
 pub fn octal_number(layout: &Layout, _: Option<&Link<'_>>) -> Findings {
-    let program = &layout.program;
-    let regions =
-        program.regions.iter().flat_map(|region| &region.syntax).flat_map(|each| [&each.origin, &each.length]);
-    let attributes = program.outputs.iter().map(|output| &output.syntax).flat_map(|section| {
-        [&section.address, &section.load_address, &section.alignment, &section.input_alignment].into_iter().flatten()
-    });
-    let values = program.assignments.iter().map(|assignment| &assignment.value);
     let mut findings = Vec::new();
-    for expression in regions.chain(attributes).chain(values).chain(program.data_expressions()) {
+    for expression in layout.program.expressions().filter(|_| !layout.program.dialect.has(Switch::NoOctal)) {
         expression.walk(&mut |part| {
-            let Term::Number { value, .. } = part.term else { return };
-            let text = part.place.text();
-            let digits = text.trim_end_matches(['K', 'k', 'M', 'm']);
-            let significant = digits.trim_start_matches('0');
-            if digits.starts_with('0') && significant.len() > 1 && digits.bytes().all(|byte| byte.is_ascii_digit()) {
+            if let Term::Number { value, as_decimal: Some(_), .. } = part.term {
+                let text = part.place.text().trim_matches(|letter: char| !letter.is_ascii_alphanumeric());
                 let rest = text.trim_start_matches('0');
                 let warning = Diagnostic::warning(format!("`{text}` is octal, and means {value}"));
                 findings.push(warning.at(part.place.clone(), "").note(format!("write `0x{rest}` or `{rest}`")));

@@ -2,10 +2,10 @@
 
 use object::elf;
 use tsugi_base::{Diagnostic, units};
-use tsugi_layout::{Layout, Output, OutputId, Placed, Traits};
-use tsugi_script::SectionKind;
+use tsugi_layout::{Layout, Output, OutputId, Placed, RegionId, SectionId, Step, Traits};
+use tsugi_script::{Binary, Expression, SectionKind, Term};
 
-use super::{Findings, Link};
+use super::{Findings, Link, and_more};
 use crate::placement::{bounds, region_at};
 
 /// Fewer stored zeros than this are not worth a change to the script.
@@ -31,7 +31,10 @@ pub fn misaligned(layout: &Layout, _: &Link<'_>) -> Findings {
     let finding = |(_, output, placed): Section<'_>| {
         let (name, address) = (&output.name, placed.load_address);
         // ALIGN_WITH_INPUT says that the author has thought about the image's alignment.
-        let is_aligned = placed.alignment() >= COPY_WORD && placed.address.is_multiple_of(COPY_WORD);
+        // Within one region nothing is copied: such a load address only pins the section's place in the image.
+        let region = region_at(layout, address, placed.region);
+        let is_copied = region.is_none() || region != region_at(layout, placed.address, placed.region);
+        let is_aligned = is_copied && placed.alignment() >= COPY_WORD && placed.address.is_multiple_of(COPY_WORD);
         if !is_aligned || address.is_multiple_of(COPY_WORD) || output.syntax.aligns_with_input {
             return None;
         }
@@ -78,42 +81,77 @@ pub fn loaded_in_ram(layout: &Layout, _: &Link<'_>) -> Findings {
     let Some((_, _, sample)) = copied(layout).next().or(in_rom) else { return Vec::new() };
     let Some(flash) = region_at(layout, sample.load_address, None) else { return Vec::new() };
     let rams: hashbrown::HashSet<_> = copied(layout).filter_map(|(_, _, placed)| region_of(placed)).collect();
-    let finding = |(_, output, placed): Section<'_>| {
+    let stray_region = |placed: &Placed| {
         let region = region_of(placed).filter(|&region| region != flash && placed.load_address == placed.address)?;
         let holds_variables = !placed.traits.contains(Traits::READ_ONLY) && is_writable(region) == Some(true);
-        if !(rams.contains(&region) || (rams.is_empty() && holds_variables)) {
-            return None;
-        }
-        let span = units::size(placed.address.abs_diff(sample.load_address));
-        let (name, [ram, flash]) = (&output.name, [region, flash].map(|id| &layout.program.regions[id].name));
-        let warning =
-            Diagnostic::warning(format!("`{name}` is stored in `{ram}`, {span} away from the image in `{flash}`"))
-                .at(output.syntax.name.place.clone(), "a raw image spans that gap, and a reset does not restore this");
-        Some(warning.note(format!("add `AT> {flash}` and copy it at start-up, or `(NOLOAD)` if it needs no values")))
+        (rams.contains(&region) || (rams.is_empty() && holds_variables)).then_some(region)
     };
-    stored(layout).filter_map(finding).collect()
+    let mut strays: Vec<_> = stored(layout).filter_map(|section| Some((stray_region(section.2)?, section))).collect();
+    strays.sort_by_key(|&(region, (_, output, _))| (region, output.is_orphan));
+    let finding = |group: &[(RegionId, Section<'_>)]| {
+        let (region, (_, output, placed)) = group[0];
+        let span = units::size(placed.address.abs_diff(sample.load_address));
+        let [ram, flash] = [region, flash].map(|id| &layout.program.regions[id].name);
+        let name = and_more(format!("`{}`", output.name), group.len() - 1);
+        Diagnostic::warning(format!("{name} is stored in `{ram}`, {span} away from the image in `{flash}`"))
+            .at(output.syntax.name.place.clone(), "a raw image spans that gap, and a reset does not restore this")
+            .note(format!("add `AT> {flash}` and copy it at start-up, or `(NOLOAD)` if it needs no values"))
+    };
+    strays.chunk_by(|a, b| a.0 == b.0).map(finding).collect()
 }
 
 pub fn stored_zeros(layout: &Layout, link: &Link<'_>) -> Findings {
-    let finding = |(id, output, _): Section<'_>| {
-        let zeros = || layout.inputs_of(id).filter(|&member| link.sections[member].kind == elf::SHT_NOBITS);
-        let size = zeros().map(|member| link.sections[member].size).fold(0, u64::saturating_add);
-        let largest = zeros().max_by_key(|&member| link.sections[member].size).filter(|_| size >= NOTABLE_ZEROS)?;
+    let finding = |(id, output, placed): Section<'_>| {
+        let variables = layout.inputs_of(id).filter(|&member| link.sections[member].kind == elf::SHT_NOBITS);
+        let variables = variables.map(|member| (link.sections[member].size, Zeros::Variables(member)));
+        let has_fill =
+            output.syntax.trailer.fill.is_some() || output.steps.iter().any(|step| matches!(step, Step::Fill(_)));
+        // A move to an address or an alignment lays out what follows it. Only `. += n` reserves space.
+        let reserves = output.steps.iter().enumerate().filter_map(|(index, step)| {
+            let value = if let Step::Assign(id) = step { &layout.program.assignments[*id].value } else { return None };
+            let adds = matches!(&value.term, Term::Binary(Binary::Add, pair) if matches!(pair[0].term, Term::Dot));
+            let size = placed.step_offset(index + 1).wrapping_sub(placed.step_offset(index));
+            (adds && !has_fill).then_some((size, Zeros::Reserved(value)))
+        });
+        let parts: Vec<_> = variables.chain(reserves).collect();
+        let size = parts.iter().map(|part| part.0).fold(0, u64::saturating_add);
+        let (_, largest) = parts.iter().max_by_key(|part| part.0).filter(|_| size >= NOTABLE_ZEROS)?;
         let warning =
-            Diagnostic::warning(format!("the load image of `{}` stores {} of zeros", output.name, units::size(size)))
-                .at(output.syntax.name.place.clone(), format!("the largest part is {}", link.describe(largest)));
-        Some(warning.note("zeroed variables take no room in an output section that holds nothing else"))
+            Diagnostic::warning(format!("the load image of `{}` stores {} of zeros", output.name, units::size(size)));
+        let warning = match *largest {
+            Zeros::Variables(member) => {
+                warning.at(output.syntax.name.place.clone(), format!("the largest part is {}", link.describe(member)))
+            }
+            Zeros::Reserved(value) => warning.at(value.place.clone(), "this space is stored too"),
+        };
+        Some(
+            warning
+                .note("zeroed variables and reserved space take no room in an output section that holds nothing else"),
+        )
     };
     copied(layout).filter_map(finding).collect()
 }
 
+enum Zeros<'l> {
+    Variables(SectionId),
+    Reserved(&'l Expression),
+}
+
 pub fn noload_drops_data(layout: &Layout, link: &Link<'_>) -> Findings {
-    let finding = |(id, output): (OutputId, &Output)| {
-        let dropped = link.describe_all(layout.inputs_of(id).filter(|&member| (link.has_values)(member)))?;
-        let warning = Diagnostic::warning(format!("the initial values of {dropped} are not in the image"))
-            .at(output.syntax.name.place.clone(), format!("`{}` is NOLOAD", output.name));
-        Some(warning.note("remove the initialiser, or place the section where it is loaded"))
-    };
-    let outputs = layout.program.outputs.entries();
-    outputs.filter(|(_, output)| output.syntax.kind == SectionKind::NoLoad).filter_map(finding).collect()
+    let no_load = layout.program.outputs.entries().filter(|(_, output)| output.syntax.kind == SectionKind::NoLoad);
+    let dropped: Vec<(&Output, SectionId)> = no_load
+        .flat_map(|(id, output)| layout.inputs_of(id).map(move |member| (output, member)))
+        .filter(|&(_, member)| (link.has_values)(member))
+        .collect();
+    let Some(inputs) = link.describe_all(dropped.iter().map(|&(_, member)| member)) else { return Vec::new() };
+    let mut groups = dropped.chunk_by(|a, b| std::ptr::eq(a.0, b.0)).map(|group| group[0].0);
+    let mut warning = Diagnostic::warning(format!("the initial values of {inputs} are not in the image"));
+    if let Some(output) = groups.next() {
+        warning = warning.at(output.syntax.name.place.clone(), format!("`{}` is NOLOAD", output.name));
+    }
+    let others: Vec<String> = groups.map(|output| format!("`{}`", output.name)).collect();
+    if !others.is_empty() {
+        warning = warning.note(format!("the same holds in {}", others.join(", ")));
+    }
+    vec![warning.note("remove the initialiser, or place the section where it is loaded")]
 }

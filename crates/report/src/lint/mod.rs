@@ -13,17 +13,21 @@ mod start_up;
 use bstr::ByteSlice;
 use tsugi_base::diagnostics::Severity;
 use tsugi_base::{Diagnostic, Diagnostics, IdVec};
-use tsugi_layout::{FileId, InputFile, InputSection, Layout, Match, Matcher, ObjectSymbol, Objects, SectionId};
+use tsugi_layout::{
+    FileId, InputFile, InputSection, Layout, Match, Matcher, ORPHAN_SOURCE, ObjectSymbol, Objects, SectionId,
+};
 
 pub use check::check;
 pub use portability::Trials;
-pub use start_up::{HiddenHandler, is_handler};
+pub use start_up::{HiddenHandler, may_be_handler};
 
 /// The name of the built-in script's source. Nobody can act on a finding in it.
 pub const DEFAULT_SCRIPT: &str = "the default script";
 
 /// The one lint that is about the choice of linker, not about mistakes.
 pub const PORTABILITY: &str = "portability";
+
+pub type NameTest = fn(&[u8]) -> bool;
 
 /// What a link knows beyond its layout.
 pub struct Link<'l> {
@@ -36,10 +40,14 @@ pub struct Link<'l> {
     pub objects: &'l dyn Objects,
     /// Whether a section holds anything but zeros.
     pub has_values: &'l dyn Fn(SectionId) -> bool,
+    /// Whether a section defines a function, or with `true` any global symbol.
+    pub defines: &'l dyn Fn(SectionId, bool) -> bool,
     pub hidden_handlers: &'l [HiddenHandler],
-pub last_address: u64,
-/// `None` unless the link is to be compared with the other dialect's.
-pub trials: Option<&'l Trials<'l>>,
+    /// Whether a section of this file whose name passes the test refers to the symbol.
+    pub refers_to: &'l dyn Fn(FileId, NameTest, &[u8]) -> bool,
+    pub last_address: u64,
+    /// `None` unless the link is to be compared with the other dialect's.
+    pub trials: Option<&'l Trials<'l>>,
 }
 
 impl Link<'_> {
@@ -51,16 +59,27 @@ impl Link<'_> {
     /// Names the first of some sections and counts the rest. `None` if there are none.
     fn describe_all(&self, mut ids: impl Iterator<Item = SectionId>) -> Option<String> {
         let first = self.describe(ids.next()?);
-        Some(match ids.count() {
-            0 => first,
-            more => format!("{first} (and {more} more)"),
-        })
+        Some(and_more(first, ids.count()))
     }
 
     /// Whether an object uses a symbol that only the script defines.
     fn uses(&self, symbol: &str) -> bool {
         self.objects.symbol(symbol) == ObjectSymbol::Wanted
     }
+}
+
+fn and_more(first: String, more: usize) -> String {
+    if more == 0 { first } else { format!("{first} (and {more} more)") }
+}
+
+/// An orphan has no line to point at, so what would stand under it becomes a note.
+fn without_made_up_places(mut finding: Diagnostic) -> Diagnostic {
+    let made_up = finding.labels.extract_if(.., |(place, _)| place.source.name == ORPHAN_SOURCE);
+    let notes = made_up
+        .filter(|(_, label)| !label.is_empty())
+        .map(|(place, label)| format!("`{}` is an orphan: {label}", place.text()));
+    finding.notes.splice(0..0, notes);
+    finding
 }
 
 type Findings = Vec<Diagnostic>;
@@ -109,7 +128,7 @@ const LINTS: &[Lint] = &[
     on("collected-table", Finder::Link(start_up::collected_table)),
     on("weak-hides-handler", Finder::Link(start_up::weak_hides_handler)),
     on("undefined-entry", Finder::Pass),
-off(PORTABILITY, Finder::Script(portability::differences)),
+    off(PORTABILITY, Finder::Script(portability::differences)),
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -140,10 +159,10 @@ impl Selection {
     }
 
     pub fn runs(&self, name: &str) -> bool {
- self.levels().any(|(lint, level)| lint.name == name && level != Level::Off)
-}
+        self.levels().any(|(lint, level)| lint.name == name && level != Level::Off)
+    }
 
-fn levels(&self) -> impl Iterator<Item = (&'static Lint, Level)> {
+    fn levels(&self) -> impl Iterator<Item = (&'static Lint, Level)> {
         let usual = |lint: &Lint| if lint.is_default { Level::Warn } else { Level::Off };
         LINTS.iter().zip(self.0).map(move |(lint, level)| (lint, level.unwrap_or(usual(lint))))
     }
@@ -159,7 +178,7 @@ pub fn run(selection: &Selection, layout: &Layout, link: Option<&Link<'_>>, diag
         };
         findings.retain(|finding| finding.labels.first().is_none_or(|(place, _)| place.source.name != DEFAULT_SCRIPT));
         let advise = |finding: Diagnostic| Diagnostic { severity: Severity::Advice, ..finding.of_lint(lint.name) };
-        diagnostics.report_all(findings.into_iter().map(advise));
+        diagnostics.report_all(findings.into_iter().map(without_made_up_places).map(advise));
     }
     diagnostics.revise(|diagnostic| {
         let level = selection.levels().find(|(lint, _)| Some(lint.name) == diagnostic.lint).map(|(_, level)| level);

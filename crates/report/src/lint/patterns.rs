@@ -79,7 +79,7 @@ impl<'p> Takers<'p> {
 }
 
 pub fn shadowed(layout: &Layout, link: Option<&Link<'_>>) -> Findings {
-    let (mut findings, mut takers) = (Vec::new(), Takers::default());
+    let (mut findings, mut takers, mut reported) = (Vec::new(), Takers::default(), HashSet::new());
     // A section that spills goes on to its later matches.
     if layout.state.settings.spills_between_regions {
         return findings;
@@ -106,6 +106,7 @@ pub fn shadowed(layout: &Layout, link: Option<&Link<'_>>) -> Findings {
                 }))?,
                 None => format!("whatever matches `{}`", pattern.name.text()),
             };
+            reported.insert((earlier, &output.name)).then_some(())?;
             let warning = Diagnostic::warning(format!("{taken} goes to `{winner}`, not to `{}`", output.name))
                 .at(pattern.place.clone(), "this gets nothing")
                 .at(taker.place.clone(), "because this comes first");

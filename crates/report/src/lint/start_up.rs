@@ -17,10 +17,15 @@ pub struct HiddenHandler {
     pub strong: InputFile<'static>,
 }
 
+/// Names that start with an underscore belong to the toolchain's libraries, whose weak definitions are meant to win.
+pub fn may_be_handler(name: &[u8]) -> bool {
+    !name.starts_with(b"_")
+}
+
 /// Whether a name follows a convention for interrupt handlers and callbacks.
-pub fn is_handler(name: &[u8]) -> bool {
+fn is_handler(name: &[u8]) -> bool {
     let suffixes = ["Handler", "_handler", "Callback", "_isr", "_ISR", "_irq", "_IRQ"];
-    suffixes.iter().any(|suffix| name.ends_with_str(suffix)) && !name.starts_with(b"_") || name.starts_with(b"isr_")
+    suffixes.iter().any(|suffix| name.ends_with_str(suffix)) || name.starts_with(b"isr_")
 }
 
 fn is_vector_table(name: &[u8]) -> bool {
@@ -38,6 +43,11 @@ fn likeness(one: &str, other: &str) -> usize {
     let is_same = |(one, other): &(u8, u8)| one == other;
     one.bytes().zip(other.bytes()).take_while(is_same).count()
         + one.bytes().rev().zip(other.bytes().rev()).take_while(is_same).count()
+}
+
+fn is_start(name: &str) -> bool {
+    let name = name.trim_end_matches('_').to_ascii_lowercase();
+    ["start", "begin", "base"].iter().any(|word| name.ends_with(word))
 }
 
 pub fn orphan_outside_bounds(layout: &Layout, link: &Link<'_>) -> Findings {
@@ -62,7 +72,9 @@ pub fn orphan_outside_bounds(layout: &Layout, link: &Link<'_>) -> Findings {
         let value = |symbol| layout.state.value_of(symbol);
         let own = || marks.iter().filter(|(_, symbol)| symbol.output().is_none_or(|output| output == neighbour));
         let starts = own().filter(|(_, symbol)| value(symbol) == host.address);
-        let ends = || own().filter(|(_, symbol)| (host.end()..=orphan.address).contains(&value(symbol)));
+        // The start of the next area, such as the heap, lies there too.
+        let ends =
+            || own().filter(|(name, symbol)| (host.end()..=orphan.address).contains(&value(symbol)) && !is_start(name));
         let pairs = starts.flat_map(|start| ends().filter(move |end| end.0 != start.0).map(move |end| (start.0, end)));
         let (start, (end, symbol)) = pairs.max_by_key(|(start, (end, _))| likeness(start, end))?;
         let place = layout.program.assignments[symbol.assignment?].target.place.clone();
@@ -91,7 +103,13 @@ pub fn unallocated_code(layout: &Layout, link: &Link<'_>) -> Findings {
         }
         let lost = link.describe_all(layout.inputs_of(id).filter(|&member| {
             let section = &link.sections[member];
-            section.size != 0 && (section.has(elf::SHF_EXECINSTR) || is_vector_table(section.name))
+            // A section with no flags at all may be code too. Tables for tools are told from it by their symbols or address.
+            let is_meant = output.is_orphan || output.syntax.address.is_some();
+            let has_no_flags = section.flags == 0 && section.kind == elf::SHT_PROGBITS && !section.is_debug();
+            section.size != 0
+                && (section.has(elf::SHF_EXECINSTR)
+                    || is_vector_table(section.name)
+                    || (has_no_flags && (link.defines)(member, !is_meant)))
         }))?;
         let warning = Diagnostic::warning(format!("{lost} is not allocated, so it is not in the image"))
             .note("give the section its flags where it is defined: `.section NAME, \"a\"`, or `\"ax\"` for code");
@@ -145,5 +163,8 @@ pub fn weak_hides_handler(_: &Layout, link: &Link<'_>) -> Findings {
             "a weak definition pulls no member out of an archive; link that object itself, or use --whole-archive",
         )
     };
-    link.hidden_handlers.iter().map(finding).collect()
+    let is_real = |hidden: &&HiddenHandler| {
+        is_handler(hidden.name) || (link.refers_to)(hidden.weak, is_vector_table, hidden.name)
+    };
+    link.hidden_handlers.iter().filter(is_real).map(finding).collect()
 }

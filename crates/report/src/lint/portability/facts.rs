@@ -42,8 +42,7 @@ fn has_size(placed: &Placed) -> bool {
 impl<'l> Section<'l> {
     pub fn of(id: OutputId, layout: &'l Layout) -> Self {
         let output = &layout.program.outputs[id];
-        let is_made_up = output.is_orphan || output.steps.is_empty();
-        if is_made_up { Self::Orphan(output.name.as_bstr()) } else { Self::Written(id) }
+        if output.is_orphan { Self::Orphan(output.name.as_bstr()) } else { Self::Written(id) }
     }
 
     pub fn find(self, layout: &Layout) -> Option<OutputId> {
@@ -98,14 +97,19 @@ impl Fact<'_> {
             Self::Input(id) => address(layout.state.address_of(id)?),
             Self::Size(section) => Value::Number(placed(section)?.size),
             Self::Symbol(name) => address(layout.state.value_of(layout.state.script_symbol(name)?)),
-            Self::Data(id, step) => Value::Bytes(placed(Section::Written(id)).filter(is_stored)?.step_bytes(step).into()),
+            Self::Data(id, step) => {
+                Value::Bytes(placed(Section::Written(id)).filter(is_stored)?.step_bytes(step).into())
+            }
             Self::Fill(id) => {
                 let output = &layout.program.outputs[id];
                 let has_fill = output.steps.iter().any(|step| matches!(step, Step::Fill(_)));
                 placed(Section::Written(id)).filter(is_stored)?;
-                let pieces = (has_fill || output.syntax.trailer.fill.is_some()).then(|| layout.pieces(id, link.sections))?;
+                let pieces =
+                    (has_fill || output.syntax.trailer.fill.is_some()).then(|| layout.pieces(id, link.sections))?;
                 pieces.iter().find_map(|piece| match piece.content {
-                    Content::Gap(Some(pattern)) => Some(Value::Bytes(pattern.iter().copied().cycle().take(8).collect())),
+                    Content::Gap(Some(pattern)) => {
+                        Some(Value::Bytes(pattern.iter().copied().cycle().take(8).collect()))
+                    }
                     _ => None,
                 })?
             }
@@ -147,7 +151,9 @@ impl Fact<'_> {
             (Self::Address(_) | Self::Input(_), Some(Value::Number(address))) => format!("at {address:#x}"),
             (_, Some(Value::Number(number))) => format!("{number:#x}"),
             (_, Some(Value::Name(name))) => name.to_string(),
-            (_, Some(Value::Bytes(bytes))) => bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(" "),
+            (_, Some(Value::Bytes(bytes))) => {
+                bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(" ")
+            }
         });
         format!("{subject} is {gnu} with GNU ld, and {lld} with lld")
     }

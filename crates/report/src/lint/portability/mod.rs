@@ -90,7 +90,8 @@ fn compare(link: &Link<'_>, trials: &Trials<'_>) -> Findings {
         findings = search.findings;
         if let (true, Some(lld)) = (findings.is_empty(), lld) {
             let message = first_difference(gnu, lld, link).map(|fact| fact.describe(gnu, lld, link));
-            findings.extend(message.map(|message| Diagnostic::warning(message).note("several rules cause this together")));
+            findings
+                .extend(message.map(|message| Diagnostic::warning(message).note("several rules cause this together")));
         }
     }
     // If both refuse, the link itself says why.
@@ -156,7 +157,8 @@ impl Search<'_> {
         while self.findings.len() < MAX_FINDINGS {
             let mut outcome = self.change(switch, start..self.sites.len());
             // The switch is harmless up to `harmless`, and not up to `harmful`.
-            let (mut harmless, mut harmful) = (if outcome.is_some() { start } else { self.sites.len() }, self.sites.len());
+            let (mut harmless, mut harmful) =
+                (if outcome.is_some() { start } else { self.sites.len() }, self.sites.len());
             while harmless + 1 < harmful {
                 let middle = harmless.midpoint(harmful);
                 match self.change(switch, start..middle) {
@@ -191,7 +193,8 @@ impl Search<'_> {
             if self.reported.insert(message.clone()) {
                 let section = if let Site::Output(id) = site { Some(id) } else { fact.section(gnu) };
                 let place = self.place_of(site, difference.switch, fact);
-                let warning = place.into_iter().fold(Diagnostic::warning(message), |warning, place| warning.at(place, ""));
+                let warning =
+                    place.into_iter().fold(Diagnostic::warning(message), |warning, place| warning.at(place, ""));
                 self.findings.push(warning.note(cause(difference)).note(remedy(difference, section, gnu, lld)));
             }
         }
@@ -237,7 +240,9 @@ fn moved_orphans<'l>(gnu: &'l Layout, lld: &'l Layout, link: &Link<'_>) -> Vec<F
     };
     let others: HashSet<_> = surroundings(lld).collect();
     let moved = surroundings(gnu).filter(|orphan| !others.contains(orphan));
-    let fact = |section| [Fact::Address(section), Fact::LoadAddress(section)].into_iter().find(|fact| fact.differs(gnu, lld, link));
+    let fact = |section| {
+        [Fact::Address(section), Fact::LoadAddress(section)].into_iter().find(|fact| fact.differs(gnu, lld, link))
+    };
     moved.filter_map(|(section, ..)| fact(section)).take(MAX_FINDINGS).collect()
 }
 
