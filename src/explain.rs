@@ -103,7 +103,9 @@ pub fn run(arguments: &[BString], diagnostics: &Diagnostics) -> Result<()> {
             diagnostics::choose_format(&diagnostics_format).map_err(Error::new)?;
             let rest = (vec!["all".to_owned()], if lint.is_empty() { Level::Warn } else { Level::Off });
             let mut selection = Selection::default();
-            for (lists, level) in [rest, (lint, Level::Warn), (deny, Level::Deny), (no_lint, Level::Off)] {
+            // A script may well be meant for one linker, so that lint runs only by name.
+            let optional = (vec![lint::PORTABILITY.to_owned()], Level::Off);
+            for (lists, level) in [rest, optional, (lint, Level::Warn), (deny, Level::Deny), (no_lint, Level::Off)] {
                 lists.iter().try_for_each(|names| selection.set(names, level)).map_err(Error::new)?;
             }
             lint::check(&scripts, &folders, &selection, diagnostics)

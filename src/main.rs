@@ -4,7 +4,7 @@ mod compile;
 mod explain;
 mod flavor;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bstr::{BString, ByteVec};
 use tsugi_base::{Diagnostics, Result, response};
@@ -34,7 +34,16 @@ fn run(diagnostics: &Diagnostics) -> Result<()> {
         _ => {}
     }
     match flavor::choose(&program, &arguments)? {
+        (Flavor::Elf, arguments) if stands_for_lld(&program) => {
+            tsugi_elf::run(&[&["--dialect=lld".into()], arguments].concat(), diagnostics)
+        }
         (Flavor::Elf, arguments) => tsugi_elf::run(arguments, diagnostics),
         (Flavor::Wasm, arguments) => tsugi_wasm::run(arguments, diagnostics),
     }
+}
+
+/// Names carry target prefixes and version suffixes: `arm-none-eabi-ld.lld`, `ld.lld-22`.
+fn stands_for_lld(program: &Path) -> bool {
+    let name = program.file_name().unwrap_or_default().to_string_lossy();
+    name.contains("ld.lld") || name.starts_with("rust-lld")
 }

@@ -190,10 +190,7 @@ impl Addresses<'_> {
         /// A longer chain of aliases can only be a cycle.
         const MAX_CHAIN: usize = 64;
         let symbols = &self.inputs.symbols;
-        let source = |&id: &SymbolId| match &self.script_symbol(id)?.reads[..] {
-            [only] => symbols.find(only).filter(|&source| source != id),
-            _ => None,
-        };
+        let source = |&id: &SymbolId| symbols.find(self.script_symbol(id)?.model()?).filter(|&source| source != id);
         std::iter::successors(Some(id), source).take(MAX_CHAIN).last().unwrap_or(id)
     }
 
@@ -255,6 +252,10 @@ pub struct ScriptView<'v> {
 }
 
 impl Objects for ScriptView<'_> {
+    fn is_thumb(&self, name: &str) -> bool {
+        self.symbols.find(name).is_some_and(|id| self.definitions[id].is_thumb)
+    }
+
     fn symbol(&self, name: &str) -> ObjectSymbol {
         let Some(id) = self.symbols.find(name) else { return ObjectSymbol::Unmentioned };
         let definition = self.definitions[id];

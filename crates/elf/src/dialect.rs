@@ -1,18 +1,21 @@
 //! The link's part in dialects: choosing one, and laying the link out again in another.
 
 use object::elf;
-use tsugi_base::{Diagnostic, Diagnostics, IdVec, Result};
+use tsugi_base::{Diagnostic, Diagnostics, Id, IdVec, Result};
 use tsugi_layout::{
-    Described, Dialect, GatherOptions, InputSection, Layout, Match, Matcher, Program, SectionId, Switch,
+    Described, Dialect, FileId, GatherOptions, InputSection, Layout, Match, Matcher, Program, SectionId, Switch,
 };
 use tsugi_report::lint::DEFAULT_SCRIPT;
 use tsugi_script::Sort;
 
 use crate::addresses::ScriptView;
 use crate::gc::{self, Live};
-use crate::lay_out;
+use crate::options::{Options, OutputKind};
 use crate::resolve::SymbolId;
+use crate::sections::made_section;
+use crate::target::{Machine, Target};
 use crate::write::Image;
+use crate::{lay_out, ordering};
 
 pub fn has_default_script(program: &Program) -> bool {
     program.outputs.iter().any(|output| output.syntax.name.place.source.name == DEFAULT_SCRIPT)
@@ -20,6 +23,44 @@ pub fn has_default_script(program: &Program) -> bool {
 
 pub fn applied(asked: Dialect, program: &Program) -> Dialect {
     if asked != Dialect::GNU && has_default_script(program) { asked.for_default_script() } else { asked }
+}
+
+/// The entry point that the dialect implies. Unlike GNU ld's, it counts as if `-e` had named it.
+pub fn entry(program: &Program, options: &Options) -> Option<String> {
+    let is_program = options.dynamic.kind != OutputKind::SharedLibrary && !options.sections.is_relocatable;
+    (is_program && program.dialect.has(Switch::DefaultEntry)).then(|| "_start".to_owned())
+}
+
+/// The byte that pads code under [`Switch::TrapFill`].
+pub fn trap(machine: Machine) -> u8 {
+    match machine {
+        Machine::Arm | Machine::AArch64 => 0xd4,
+        Machine::RiscV => 0,
+        Machine::X86_64 => 0xcc,
+    }
+}
+
+/// The sections that lld makes for every link. Empty, they still give what takes them their flags and alignment.
+pub fn placeholders(target: Target) -> Vec<InputSection<'static>> {
+    let (word, write, code) = (target.word_size(), elf::SHF_WRITE.0, elf::SHF_EXECINSTR.0);
+    let tables: [&[u8]; 2] =
+        if target.has_explicit_addends() { [b".rela.dyn", b".rela.plt"] } else { [b".rel.dyn", b".rel.plt"] };
+    let mut list: Vec<(&[u8], _, _, _)> = vec![
+        (b".bss", elf::SHT_NOBITS, write, 1),
+        (b".bss.rel.ro", elf::SHT_NOBITS, write, 1),
+        (b".got", elf::SHT_PROGBITS, write, word),
+        (b".got.plt", elf::SHT_PROGBITS, write, word),
+        (b".plt", elf::SHT_PROGBITS, code, 16),
+        (b".iplt", elf::SHT_PROGBITS, code, 16),
+        (b".eh_frame", elf::SHT_PROGBITS, 0, 1),
+    ];
+    list.extend(tables.map(|name| (name, target.relocation_section().0, 0, word)));
+    if target.machine == Machine::Arm {
+        list.extend([(&b".ARM.exidx"[..], elf::SHT_ARM_EXIDX, 0, 4), (b".gnu.sgstubs", elf::SHT_PROGBITS, code, 32)]);
+    }
+    let make =
+        |(name, kind, flags, alignment)| made_section(FileId::new(0), name, kind, elf::SHF_ALLOC.0 | flags, alignment);
+    list.into_iter().map(make).collect()
 }
 
 /// The sections that [`Switch::ImplicitKeep`] keeps although nothing refers to them.
@@ -62,6 +103,7 @@ impl Rehearsal<'_> {
             objects,
             diagnostics,
         )?;
+        ordering::apply(inputs, &mut layout, options, diagnostics);
         layout.insert_after(&followers);
         layout.provide_section_bounds();
         // What the linker defines is no matter of the script's.
@@ -114,8 +156,9 @@ impl Rehearsal<'_> {
     /// Each pool of veneers, behind the section that it follows. No rule places those.
     fn followers(&self) -> Vec<(SectionId, SectionId)> {
         let Image { inputs, layout, .. } = *self.image;
-        let is_inserted = |id: SectionId| inputs.sections[id].is_synthetic && inputs.sections[id].name.ends_with(b".stub");
-let pairs = layout.members.iter().flat_map(|members| members.windows(2)).map(|pair| (pair[0], pair[1]));
+        let is_inserted =
+            |id: SectionId| inputs.sections[id].is_synthetic && inputs.sections[id].name.ends_with(b".stub");
+        let pairs = layout.members.iter().flat_map(|members| members.windows(2)).map(|pair| (pair[0], pair[1]));
         let mut pairs: Vec<_> = pairs.filter(|pair| is_inserted(pair.1)).collect();
         pairs.sort_unstable_by_key(|pair| pair.1);
         pairs
@@ -126,7 +169,10 @@ let pairs = layout.members.iter().flat_map(|members| members.windows(2)).map(|pa
 fn split_relro(layout: &Layout) -> Option<Diagnostic> {
     let is_allocated = |&id: &_| layout.state.outputs[id].exists() && layout.state.outputs[id].traits.occupies_memory();
     let sections = layout.program.ordered_outputs().filter(is_allocated);
-    let stray = sections.skip_while(|&id| !layout.is_relro(id)).skip_while(|&id| layout.is_relro(id)).find(|&id| layout.is_relro(id))?;
+    let stray = sections
+        .skip_while(|&id| !layout.is_relro(id))
+        .skip_while(|&id| layout.is_relro(id))
+        .find(|&id| layout.is_relro(id))?;
     let name = &layout.program.outputs[stray].syntax.name;
     let error = Diagnostic::error(format!("`{}` is not next to the other RELRO sections", name.text));
     Some(error.at(name.place.clone(), "").note("move it there, or link with `-z norelro`"))

@@ -1,32 +1,64 @@
 //! Hands a finished layout to the lints.
 
+use object::elf;
 use tsugi_base::Diagnostics;
-use tsugi_layout::{Matcher, SectionId};
-use tsugi_report::lint::{self, Link};
+use tsugi_layout::{FileId, Matcher, Program, SectionId};
+use tsugi_report::lint::{self, Link, NameTest, Trials};
 
 use crate::addresses::ScriptView;
-use crate::gc::Live;
-use crate::write::Image;
+use crate::dialect::{Rehearsal, has_default_script};
+use crate::sections::Place;
 
-pub fn lint(image: &Image<'_>, live: &Live, matcher: &Matcher, diagnostics: &Diagnostics) {
-    let (inputs, options) = (image.inputs, image.options);
+/// `unplaced` is the program as it was read, if a lint needs to lay it out again.
+pub fn lint(
+    rehearsal: &Rehearsal<'_>,
+    matcher: &Matcher,
+    unplaced: Option<&Program>,
+    has_entry: bool,
+    diagnostics: &Diagnostics,
+) {
+    let (image, inputs, options) = (rehearsal.image, rehearsal.image.inputs, rehearsal.image.options);
     let has_values = |id: SectionId| {
         let body = &inputs.bodies[id];
         body.has_relocations() || body.data.iter().any(|&byte| byte != 0)
     };
+    let defines = |id: SectionId, counts_globals: bool| {
+        let file = inputs.sections[id].file;
+        let object = &inputs.files[file].object;
+        (1..object.symbol_count()).any(|index| {
+            let symbol = object.symbol(index);
+            (symbol.kind == elf::STT_FUNC || (counts_globals && index >= object.first_global))
+                && inputs.definition_in(file, &symbol).place == Place::Section(id)
+        })
+    };
+    let refers_to = |file: FileId, is_wanted: NameTest, name: &[u8]| {
+        let mut sections = inputs.tables[file].sections().filter(|&id| is_wanted(inputs.sections[id].name));
+        sections
+            .any(|id| inputs.relocations(id).iter().any(|each| inputs.name_of(inputs.key(file, each.symbol)) == name))
+    };
+    let lay_out = |program, diagnostics: &Diagnostics| rehearsal.lay_out(program, diagnostics);
+    let trials = unplaced.filter(|program| !has_default_script(program)).map(|program| Trials {
+        program,
+        lay_out: &lay_out,
+        has_entry,
+    });
     let link = Link {
         files: &inputs.origins,
         sections: &inputs.sections,
         matcher,
         matches: &inputs.matches,
-        live: options.collects_garbage.then_some(live),
+        live: options.collects_garbage.then_some(rehearsal.live),
         objects: &ScriptView {
             symbols: &inputs.symbols,
             definitions: &inputs.definitions,
             edits: image.addresses.edits,
         },
         has_values: &has_values,
+        defines: &defines,
         hidden_handlers: &inputs.symbols.hidden_handlers,
+        refers_to: &refers_to,
+        last_address: inputs.target.last_address(),
+        trials: trials.as_ref(),
     };
     lint::run(&options.lints, image.layout, Some(&link), diagnostics);
 }

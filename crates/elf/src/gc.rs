@@ -7,9 +7,10 @@ use hashbrown::{HashMap, HashSet};
 use object::elf;
 use rayon::prelude::*;
 use tsugi_base::{Id, IdVec};
-use tsugi_layout::{FileId, Layout, SectionId};
+use tsugi_layout::{FileId, Layout, SectionId, Switch};
 use tsugi_script::Term;
 
+use crate::dialect::is_for_start_up;
 use crate::edits::Frames;
 use crate::options::Options;
 use crate::resolve::{State, SymbolId};
@@ -55,7 +56,7 @@ impl<'g> Graph<'g> {
             .collect::<Vec<_>>()
             .into();
         let mut graph = Self { inputs, section_of, special: HashMap::new(), companions: IdVec::default() };
-        if !options.collects_start_stop {
+        if !options.collects_start_stop.unwrap_or(layout.program.dialect.has(Switch::StartStop)) {
             graph.add_bounds();
         }
         graph.add_script_symbols(layout);
@@ -174,11 +175,15 @@ impl<'g> Graph<'g> {
     /// The sections that live whatever refers to them. `names` are the symbols that must be kept.
     pub fn roots(&self, names: &[SymbolId], layout: &Layout, options: &Options) -> Vec<SectionId> {
         let inputs = self.inputs;
+        let keeps_more = layout.program.dialect.has(Switch::ImplicitKeep);
         let is_root = |&id: &SectionId| {
             let section = &inputs.sections[id];
             let is_free_note =
                 section.kind == elf::SHT_NOTE && !section.has(elf::SHF_GROUP) && !section.has(elf::SHF_LINK_ORDER);
-            inputs.matches[id].is_kept || section.has(elf::SHF_GNU_RETAIN) || is_free_note
+            inputs.matches[id].is_kept
+                || section.has(elf::SHF_GNU_RETAIN)
+                || is_free_note
+                || (keeps_more && is_for_start_up(section))
         };
         let mut roots: Vec<SectionId> =
             (0..inputs.sections.len()).into_par_iter().with_min_len(4096).map(SectionId::new).filter(is_root).collect();
@@ -190,6 +195,9 @@ impl<'g> Graph<'g> {
                     inputs.symbols.find(name).into_iter().for_each(&mut keep);
                 }
             });
+        }
+        if keeps_more {
+            layout.names_in_use().into_iter().filter_map(|name| inputs.symbols.find(name)).for_each(&mut keep);
         }
         if options.keeps_exported {
             let exported = inputs

@@ -56,6 +56,27 @@ pub fn adopt_script_symbols(inputs: &mut Inputs, layout: &Layout) {
     }
 }
 
+/// The sections to place, in the order in which rules meet them.
+pub fn section_order(inputs: &Inputs, live: &Live) -> Vec<SectionId> {
+    // The linker's own sections count as the last ones of the files that they are given to.
+    let first_made =
+        inputs.tables.iter().rev().find_map(|table| table.sections().next_back()).map_or(0, |last| last.index() + 1);
+    let mut made: Vec<SectionId> = inputs.sections.ids().skip(first_made).collect();
+    made.sort_by_key(|&id| inputs.sections[id].file);
+    let mut made = made.into_iter().peekable();
+    let mut order = Vec::with_capacity(inputs.sections.len());
+    for (file, table) in inputs.tables.entries() {
+        order.extend(table.sections().filter(|&id| live[id]));
+        order.extend(std::iter::from_fn(|| made.next_if(|&id| inputs.sections[id].file == file)));
+    }
+    order
+}
+
+/// For Arm and RISC-V, GNU ld lets a section outside every region pass, and real scripts count on it.
+pub fn requires_regions(inputs: &Inputs) -> bool {
+    matches!(inputs.target.machine, Machine::AArch64 | Machine::X86_64)
+}
+
 impl Placement<'_> {
     pub fn addresses(&self) -> Addresses<'_> {
         Addresses { inputs: self.inputs, edits: self.edits, state: &self.layout.state, finals: &[] }
@@ -63,21 +84,7 @@ impl Placement<'_> {
 
     pub fn gather(&mut self, live: &Live, matcher: &Matcher) -> Result<()> {
         let inputs = &*self.inputs;
-        // The linker's own sections count as the last ones of the files that they are given to.
-        let first_made = inputs
-            .tables
-            .iter()
-            .rev()
-            .find_map(|table| table.sections().next_back())
-            .map_or(0, |last| last.index() + 1);
-        let mut made: Vec<SectionId> = inputs.sections.ids().skip(first_made).collect();
-        made.sort_by_key(|&id| inputs.sections[id].file);
-        let mut made = made.into_iter().peekable();
-        let mut order = Vec::with_capacity(inputs.sections.len());
-        for (file, table) in inputs.tables.entries() {
-            order.extend(table.sections().filter(|&id| live[id]));
-            order.extend(std::iter::from_fn(|| made.next_if(|&id| inputs.sections[id].file == file)));
-        }
+        let order = section_order(inputs, live);
         let described = tsugi_layout::Inputs {
             files: &inputs.origins,
             sections: &inputs.sections,
@@ -103,7 +110,7 @@ impl Placement<'_> {
     }
 
     pub fn settle(&mut self, cpu: &mut dyn Cpu, frames: &mut Frames, notes: &Notes) -> Result<FileImage> {
-        let options = self.segment_options(cpu, notes);
+        let options = segment_options(self.inputs, self.layout, cpu, notes, self.options);
         let frame_sizes = frames.edit(self.inputs, self.layout, self.edits);
         if let Some(header) = notes.eh_frame_header {
             self.inputs.sections[header].size = frames.header_size();
@@ -150,9 +157,7 @@ impl Placement<'_> {
             self.diagnostics,
         );
         if !self.options.skips_section_checks {
-            // For Arm and RISC-V, GNU ld lets a section outside every region pass, and real scripts count on it.
-            let requires_regions = matches!(self.inputs.target.machine, Machine::AArch64 | Machine::X86_64);
-            self.layout.check_addresses(options.last_address, requires_regions, self.diagnostics);
+            self.layout.check_addresses(options.last_address, requires_regions(self.inputs), self.diagnostics);
         }
         Ok(file)
     }
@@ -169,10 +174,7 @@ impl Placement<'_> {
             }
             moved = self.sort_linked_sections();
             let segments = self.layout.segments(options, script_view!(self.inputs, self.edits))?;
-            let (old, new) = (
-                self.layout.state.headers_size,
-                options.file_header_size + segments.len() as u64 * options.program_header_size,
-            );
+            let (old, new) = (self.layout.state.headers_size, self.layout.headers_size(segments.len(), options));
             let resizes = new > old || (new < old && round < FREE_ROUNDS);
             self.layout.state.headers_size = if resizes { new } else { old };
             is_stale = !std::mem::replace(&mut is_size_known, true) || resizes || moved.is_some();
@@ -215,22 +217,25 @@ impl Placement<'_> {
         }
         changed
     }
+}
 
-    fn segment_options(&self, cpu: &dyn Cpu, notes: &Notes) -> SegmentOptions {
-        let (target, options) = (self.inputs.target, self.options);
-        SegmentOptions {
-            file_header_size: target.file_header_size(),
-            program_header_size: target.program_header_size(),
-            last_address: target.last_address(),
-            is_paged: options.paging == Paging::Paged,
-            separates_code: options.separates_code.unwrap_or(target.machine == Machine::X86_64),
-            executable_stack: self
-                .inputs
-                .needs_executable_stack(options)
-                .or((options.stack_size != 0).then_some(false)),
-            stack_size: options.stack_size,
-            processor_segment: cpu.own_segment(),
-            unwind_index: notes.eh_frame_header.and_then(|header| self.layout.state.positions[header].output),
-        }
+pub fn segment_options(
+    inputs: &Inputs,
+    layout: &Layout,
+    cpu: &dyn Cpu,
+    notes: &Notes,
+    options: &Options,
+) -> SegmentOptions {
+    let target = inputs.target;
+    SegmentOptions {
+        file_header_size: target.file_header_size(),
+        program_header_size: target.program_header_size(),
+        last_address: target.last_address(),
+        is_paged: options.paging == Paging::Paged,
+        separates_code: options.separates_code.unwrap_or(target.machine == Machine::X86_64),
+        executable_stack: inputs.needs_executable_stack(options).or((options.stack_size != 0).then_some(false)),
+        stack_size: options.stack_size,
+        processor_segment: cpu.own_segment(),
+        unwind_index: notes.eh_frame_header.and_then(|header| layout.state.positions[header].output),
     }
 }

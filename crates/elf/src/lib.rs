@@ -9,6 +9,7 @@
 mod addresses;
 mod arch;
 mod default_script;
+mod dialect;
 mod dynamic;
 mod edits;
 mod explain;

@@ -13,9 +13,11 @@ use crate::lay_out::{self, Placement};
 use crate::options::{Options, OutputKind};
 use crate::resolve::{self, Resolved};
 use crate::sections::Inputs;
-use crate::target::Target;
+use crate::target::{Machine, Target};
 use crate::write::{self, Image};
-use crate::{arch, dynamic, explain, faults, gc, got, icf, listings, notes, ordering, relocatable, report, scan};
+use crate::{
+    arch, dialect, dynamic, explain, faults, gc, got, icf, listings, notes, ordering, relocatable, report, scan,
+};
 
 pub fn link(options: &Options, diagnostics: &Diagnostics) -> Result<()> {
     if !options.stays_attached {
@@ -46,8 +48,12 @@ fn passes(
     timer: &Timer,
     diagnostics: &Diagnostics,
 ) -> Result<()> {
-    let Loaded { target, format, items, archives, program } = loaded;
-    let entry = options.entry.as_ref().or(requests.entry.as_ref());
+    let Loaded { target, format, items, archives, mut program } = loaded;
+    program.dialect = dialect::applied(options.dialect, &program);
+    let unplaced = options.lints.runs(tsugi_report::lint::PORTABILITY).then(|| program.clone());
+    let (named_entry, default_entry) =
+        (options.entry.as_ref().or(requests.entry.as_ref()), dialect::entry(&program, options));
+    let entry = named_entry.or(default_entry.as_ref());
     let roots: Vec<&str> = options
         .undefined
         .iter()
@@ -111,7 +117,8 @@ fn passes(
         Image::new(options, (&inputs, &edits, &finals), &layout, &file, (&frames, &got, &notes, &dynamic), &*cpu);
     check_required(&image, diagnostics);
     let written = timer.pass("write", || write::output(&image, format, entry, output, diagnostics));
-    timer.pass("lint", || explain::lint(&image, &live, &matcher, diagnostics));
+    let rehearsal = dialect::Rehearsal { image: &image, live: &live, kept: &kept };
+    timer.pass("lint", || explain::lint(&rehearsal, &matcher, unplaced.as_ref(), named_entry.is_some(), diagnostics));
     // A map helps most when the link has failed.
     timer.pass("listings", || listings::write(&image, &live, requests, output))?;
     let reasons = report::Reasons { live: &live, matcher: &matcher, kept: &kept, entry: start };
@@ -140,6 +147,9 @@ fn settings(target: Target, is_dynamic: bool, options: &Options) -> Settings {
         has_relro: options.has_relro.unwrap_or(target.is_linux || is_dynamic),
         segment_starts: options.segment_starts.clone(),
         spills_between_regions: options.spills_between_regions,
+        has_small_data: target.machine == Machine::RiscV,
+        trap: dialect::trap(target.machine),
+        placeholders: dialect::placeholders(target),
     }
 }
 

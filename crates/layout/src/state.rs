@@ -7,7 +7,7 @@ use tsugi_base::IdVec;
 use tsugi_script::Place;
 
 use crate::data_segment::DataSegment;
-use crate::{AssignmentId, OutputId, Program, RegionId, RuleId, ScriptSymbol, SectionId, Traits};
+use crate::{AssignmentId, InputSection, OutputId, Program, RegionId, RuleId, ScriptSymbol, SectionId, Traits};
 
 /// What expressions can ask about the target and the command line.
 #[derive(Clone, Default)]
@@ -23,6 +23,8 @@ pub struct Settings {
     pub has_small_data: bool,
     /// The byte that pads code under [`Switch::TrapFill`](crate::Switch).
     pub trap: u8,
+    /// The empty sections that lld offers to every script.
+    pub placeholders: Vec<InputSection<'static>>,
 }
 
 pub struct Layout {

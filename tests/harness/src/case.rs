@@ -42,7 +42,10 @@ impl Case {
             } else if !line.trim().is_empty() && !line.starts_with('#') {
                 let (key, value) = line.split_once(':').with_context(|| format!("`{line}` is not `key: value`"))?;
                 ensure!(KEYS.split(' ').any(|known| known == key), "unknown key `{key}`");
-                ensure!(key != "reference" || value.trim() == "none", "`reference` can only be `none`");
+                ensure!(
+                    key != "reference" || matches!(value.trim(), "none" | "lld"),
+                    "`reference` can only be `none` or `lld`"
+                );
                 keys.push((key.into(), value.trim().into()));
             }
         }
@@ -51,7 +54,11 @@ impl Case {
     }
 
     pub fn has_reference(&self) -> bool {
-        self.get("reference").is_none()
+        self.get("reference") != Some("none")
+    }
+
+    pub(crate) fn follows_lld(&self) -> bool {
+        self.get("reference") == Some("lld")
     }
 
     pub(crate) fn all<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a str> {

@@ -6,6 +6,7 @@ use std::{env, fmt, fs};
 use anyhow::Result;
 
 use crate::case::{Case, Outcome};
+use crate::toolchain::llvm_tool;
 use crate::{process, wasm};
 
 /// The linker under test.
@@ -46,8 +47,11 @@ impl Link {
         process::copy_folder(&scratch.join("inputs"), &folder)?;
         let program = match linker {
             Candidate::Tsugi(program) | Candidate::Other(program) => program.clone(),
+            Candidate::Reference if case.follows_lld() => llvm_tool("ld.lld"),
             Candidate::Reference => case.arch.tool("ld"),
         };
+        let dialect = (case.follows_lld() && linker.is_tsugi()).then_some("--dialect=lld");
+        let options = &[options, dialect.as_slice()].concat()[..];
         let mut command = match case.get("driver") {
             Some(driver) if case.arch.is_wasm() => {
                 // For WebAssembly, Clang passes over `--ld-path` and runs its own linker.

@@ -108,7 +108,7 @@ impl Arch {
     }
 }
 
-fn llvm_tool(name: &str) -> String {
+pub(crate) fn llvm_tool(name: &str) -> String {
     let path = format!("{LLVM_FOLDER}/{name}");
     if Path::new(&path).exists() { path } else { name.into() }
 }

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use tsugi_base::archive::{self, Archive, Contents};
 use tsugi_base::diagnostics::Source;
 use tsugi_base::{Diagnostic, Diagnostics, Error, Result, bail};
-use tsugi_layout::{InputFile, Program};
+use tsugi_layout::{InputFile, Program, Switch};
 use tsugi_script::{Command, FilePattern, Item as ScriptItem, Name, VersionNode};
 use tsugi_sys::MappedFile;
 
@@ -384,7 +384,9 @@ impl Loader<'_> {
 
     fn run_script(&mut self, script: &Path, commands: Vec<Command>, mut mode: Mode) -> Result<()> {
         for command in commands {
-            if let Command::Section(section) = &command {
+            if let Command::Section(section) = &command
+                && !self.options.dialect.has(Switch::NamedFiles)
+            {
                 self.open_files_named_by_rules(&section.items, script)?;
             }
             let first = self.program.assignments.len();

@@ -24,8 +24,10 @@ const KEYWORDS: &[Keyword] = &[
     ("now", "Bind all symbols at start-up", |o, _| o.binds_now = true),
     ("lazy", "Bind functions at their first call", |o, _| o.binds_now = false),
     ("muldefs", "Same as `--allow-multiple-definition`", |o, _| o.allows_multiple_definitions = true),
-    ("start-stop-gc", "`__start_` and `__stop_` symbols keep no section alive", |o, _| o.collects_start_stop = true),
-    ("nostart-stop-gc", "They do (the default)", |o, _| o.collects_start_stop = false),
+    ("start-stop-gc", "`__start_` and `__stop_` symbols keep no section alive", |o, _| {
+        o.collects_start_stop = Some(true)
+    }),
+    ("nostart-stop-gc", "They do (the default, except in lld's dialect)", |o, _| o.collects_start_stop = Some(false)),
     ("defs", "Same as `--no-undefined`", |o, _| o.dynamic.refuses_undefined = true),
     ("undefs", "A library may leave symbols undefined (the default)", |o, _| o.dynamic.refuses_undefined = false),
     ("text", "Refuse dynamic relocations in read-only sections", |o, _| {

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use bstr::BString;
 use tsugi_base::{Result, options};
-use tsugi_layout::OrphanHandling;
+use tsugi_layout::{Dialect, OrphanHandling, Switch};
 use tsugi_script::Sort;
 
 pub use dynamic::{DynamicOptions, HashStyle, OutputKind, Symbolic};
@@ -150,7 +150,7 @@ pub struct Options {
     pub collects_garbage: bool,
     pub prints_garbage: bool,
     pub keeps_exported: bool,
-    pub collects_start_stop: bool,
+    pub collects_start_stop: Option<bool>,
     pub section_sort: Option<Sort>,
     pub section_starts: Vec<(String, u64)>,
     pub segment_starts: Vec<(String, u64)>,
@@ -159,6 +159,8 @@ pub struct Options {
     pub skips_section_checks: bool,
     pub skips_relaxation: bool,
     pub skips_gp_relaxation: bool,
+    asks_for_gp_relaxation: bool,
+    pub dialect: Dialect,
     pub paging: Paging,
     pub max_page_size: Option<u64>,
     pub common_page_size: Option<u64>,
@@ -203,6 +205,10 @@ impl Options {
         options::parse(TABLE, arguments, &mut parsed, |options, name| {
             options.arguments.push(Argument::File(name.path(), options.mode));
         })?;
+        parsed.skips_gp_relaxation |= parsed.dialect.has(Switch::GlobalPointer) && !parsed.asks_for_gp_relaxation;
+        if parsed.dialect.has(Switch::ArchiveOrder) {
+            parsed.arguments.sort_by_key(|argument| !matches!(argument, Argument::Definition(_)));
+        }
         Ok(parsed)
     }
 

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 
 use tsugi_base::options::{Applied, Group, Spec, Takes, Value};
-use tsugi_layout::OrphanHandling;
+use tsugi_layout::{Dialect, OrphanHandling};
 use tsugi_report::lint::Level;
 use tsugi_script::Sort;
 
@@ -198,7 +198,17 @@ const LAYOUT: &[Spec<Options>] = &[
     Spec::flag("no-check-sections", "Allow them", |o| o.skips_section_checks = true),
     Spec::flag("relax", "Shorten instruction sequences (the default)", |o| o.skips_relaxation = false),
     Spec::flag("no-relax", "Leave them", |o| o.skips_relaxation = true),
-    Spec::flag("relax-gp", "RISC-V: reach data through gp (the default)", |o| o.skips_gp_relaxation = false),
+    Spec::value("dialect", "LINKER", "Read scripts as `gnu` ld does (the default) or as `lld` does", |o, v| {
+        o.dialect = match v.text()? {
+            "gnu" => Dialect::GNU,
+            "lld" => Dialect::LLD,
+            other => return Err(format!("`{other}` is neither `gnu` nor `lld`")),
+        };
+        Ok(())
+    }),
+    Spec::flag("relax-gp", "RISC-V: reach data through gp (the default, except in lld's dialect)", |o| {
+        (o.skips_gp_relaxation, o.asks_for_gp_relaxation) = (false, true)
+    }),
     Spec::flag("no-relax-gp", "RISC-V: leave gp alone", |o| o.skips_gp_relaxation = true),
     Spec::flag("n nmagic", "Do not align segments to pages", |o| {
         (o.paging, o.mode.is_static) = (Paging::Unpaged, true)

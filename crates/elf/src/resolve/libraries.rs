@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use tsugi_base::archive::{Contents, Member as RawMember};
 use tsugi_base::{Id, IdVec, Result, define_id};
 use tsugi_layout::InputFile;
-use tsugi_report::lint::{HiddenHandler, is_handler};
+use tsugi_report::lint::{HiddenHandler, may_be_handler};
 
 use super::names::{Known, without_default_version};
 use super::{State, SymbolId, Symbols};
@@ -162,7 +162,7 @@ impl<'l> Libraries<'l> {
     pub fn hidden_handlers(&self, outranked: &Index, symbols: &Symbols) -> Vec<HiddenHandler> {
         let hidden = |&(id, member): &(SymbolId, MemberId)| {
             let (name, resolution) = (symbols.names.text(id), symbols.resolutions[id]);
-            let weak = resolution.file.filter(|_| resolution.state == State::Weak && is_handler(name))?;
+            let weak = resolution.file.filter(|_| resolution.state == State::Weak && may_be_handler(name))?;
             let Prepared { object, globals } = self.prepare(member).ok()?;
             let is_strong =
                 object.globals().zip(globals).any(|((_, symbol), own)| own == Some(id) && !symbol.is_weak());

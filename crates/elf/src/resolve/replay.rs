@@ -5,7 +5,7 @@ use object::elf;
 use rayon::prelude::*;
 use tsugi_base::demangle::demangle;
 use tsugi_base::{Diagnostic, Diagnostics, Id, IdVec, Result, bail};
-use tsugi_layout::{FileId, InputFile, Layout, ObjectSymbol, Objects, SectionId};
+use tsugi_layout::{FileId, InputFile, Layout, ObjectSymbol, Objects, SectionId, Switch};
 
 use super::libraries::{Index, Libraries, Listing, MemberId, Prepared};
 use super::names::without_default_version;
@@ -167,6 +167,7 @@ impl Replay<'_> {
         roots.iter().for_each(|name| self.need_name(name));
         // The archives of each open group, and how many names were needed when it opened.
         let mut groups: Vec<(Vec<usize>, usize)> = Vec::new();
+        let (ignores_order, mut deferred) = (layout.program.dialect.has(Switch::ArchiveOrder), Vec::new());
         for step in steps {
             match step {
                 Step::Object(prepared, is_just_symbols) => self.add_file(*prepared, None, is_just_symbols),
@@ -184,6 +185,7 @@ impl Replay<'_> {
                     self.needs += 1;
                     self.resolved.symbols.add_library(*library);
                 }
+                Step::Other(Item::Assignments(range)) if ignores_order => deferred.push(range),
                 Step::Other(Item::Assignments(range)) => self.run_assignments(range, layout)?,
                 Step::Other(Item::GroupStart) => groups.push((Vec::new(), self.needs)),
                 Step::Other(_) => {
@@ -196,6 +198,9 @@ impl Replay<'_> {
             self.diagnostics
                 .report(Diagnostic::warning("--start-group has no --end-group; the group ends with the command line"));
             self.search_group(group);
+        }
+        if ignores_order {
+            self.search_everything(&deferred, layout)?;
         }
         self.resolved.symbols.finish_libraries();
         Ok(())
@@ -224,6 +229,17 @@ impl Replay<'_> {
                     self.need_name(name);
                 }
             });
+        }
+        Ok(())
+    }
+
+    /// Lets every archive serve what is still undefined, and only then the scripts, which may need more in turn.
+    fn search_everything(&mut self, assignments: &[std::ops::Range<usize>], layout: &mut Layout) -> Result<()> {
+        let mut needs = None;
+        while needs != Some(self.needs) {
+            self.search_group(((0..self.indexes.len()).collect(), usize::MAX));
+            needs = Some(self.needs);
+            assignments.iter().try_for_each(|range| self.run_assignments(range.clone(), layout))?;
         }
         Ok(())
     }

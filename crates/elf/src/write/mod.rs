@@ -13,7 +13,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use tsugi_base::{Diagnostic, Diagnostics, Error, Result};
-use tsugi_layout::{FileImage, Layout, Placed, SectionId, Traits, align_up};
+use tsugi_layout::{FileImage, Layout, Placed, SectionId, Switch, Traits, align_up};
 use tsugi_sys::OutputFile;
 
 use crate::addresses::{Addresses, Value};
@@ -95,7 +95,10 @@ impl<'i> Image<'i> {
         let text = name.map_or(DEFAULT_ENTRY, String::as_str);
         let number = || tsugi_base::options::Value(text.into()).number().ok();
         self.addresses.of_name(text).map(|value| value.pointer()).or_else(number).unwrap_or_else(|| {
-            let start = self.layout.present_output_named(".text").map_or(0, |id| self.layout.state.outputs[id].address);
+            let text_section = self.layout.present_output_named(".text");
+            let start = text_section
+                .filter(|_| !self.layout.program.dialect.has(Switch::DefaultEntry))
+                .map_or(0, |id| self.layout.state.outputs[id].address);
             if name.is_some() {
                 diagnostics.report(
                     Diagnostic::warning(format!(
