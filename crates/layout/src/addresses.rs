@@ -26,6 +26,8 @@ pub(crate) struct Walk<'w, 'a> {
     is_full: bool,
     /// The section that came last, and the distance from its address to its own load address.
     pub previous: Option<(OutputId, u64)>,
+    /// Where the last section of thread-local zeros ended.
+    tls_zeros_end: Option<u64>,
 }
 
 impl Layout {
@@ -106,7 +108,8 @@ impl Layout {
             self.members.iter().flatten().for_each(|&section| state.positions[section].rule = None);
         }
         let script = Evaluator::new(&self.program, state, objects, stage);
-        let mut walk = Walk { script, members: &self.members, sections, is_full: false, previous: None };
+        let mut walk =
+            Walk { script, members: &self.members, sections, is_full: false, previous: None, tls_zeros_end: None };
         self.program.statements.iter().try_for_each(|statement| walk.statement(statement))
     }
 }
@@ -147,7 +150,7 @@ impl<'w> Walk<'w, '_> {
         if !self.script.state.outputs[id].exists() {
             return Ok(());
         }
-        let (start, alignment_log2) = self.start(id)?;
+        let (start, alignment_log2) = self.start(id, dot_before)?;
         let address = align_up(start, 1 << alignment_log2);
         let outer_dot = self.script.dot;
         self.script.state.outputs[id].address = address;
@@ -159,22 +162,23 @@ impl<'w> Walk<'w, '_> {
             return Ok(());
         }
         self.script.leave_section(id, dot_before)?;
+        let placed = &self.script.state.outputs[id];
+        self.tls_zeros_end = placed.traits.is_tls_zeros().then(|| placed.end()).or(self.tls_zeros_end);
         self.advance_regions(id, start);
         self.follow_segment_leader(id);
         Ok(())
     }
 
     /// Where a section starts before it is aligned, and its alignment.
-    fn start(&mut self, id: OutputId) -> Result<(u64, u8)> {
+    fn start(&mut self, id: OutputId, dot_before: u64) -> Result<(u64, u8)> {
         let (syntax, dialect) = (&self.script.program.outputs[id].syntax, self.script.dialect);
         let placed = &self.script.state.outputs[id];
         if dialect.has(Switch::UnallocatedAtZero) && !placed.traits.contains(Traits::ALLOCATED) {
             return Ok((0, 0));
         }
-        if dialect.has(Switch::ThreadLocals) && placed.traits.is_tls_zeros() && syntax.address.is_none() {
-            let previous = self.previous.map(|(previous, _)| &self.script.state.outputs[previous]);
-            let end = previous.filter(|previous| previous.traits.is_tls_zeros()).map(Placed::end);
-            return Ok((end.unwrap_or(self.script.dot), placed.alignment_log2));
+        if dialect.has(Switch::ThreadLocals) && placed.traits.is_tls_zeros() {
+            let alignment_log2 = if syntax.address.is_some() { 0 } else { placed.alignment_log2 };
+            return Ok((self.tls_zeros_end.unwrap_or(dot_before), alignment_log2));
         }
         if syntax.address.is_none() {
             let region = self.choose_region(id);
@@ -218,7 +222,11 @@ impl<'w> Walk<'w, '_> {
                         took_effect || !self.script.program.assignments[*assignment].is_provided;
                 }
                 Step::Assert(assert) => self.script.check(assert)?,
-                Step::Inputs(rule) => self.inputs(id, *rule, input_alignment),
+                Step::Inputs(rule) => {
+                    let is_exempt =
+                        self.script.dialect.has(Switch::Subalign) && self.script.program.rules[*rule].syntax.is_none();
+                    self.inputs(id, *rule, input_alignment.filter(|_| !is_exempt));
+                }
                 Step::Data { size, value } => {
                     self.script.try_address(value, self.script.dot, Stage::Final)?;
                     self.script.dot = self.script.dot.wrapping_add((*size).into());

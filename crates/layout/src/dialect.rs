@@ -51,7 +51,12 @@ switches! {
     ExcludeFileReach "exclude-file-reach" {
         gnu: "applies an EXCLUDE_FILE in a list to the next pattern only",
         lld: "applies it to the patterns after that too",
-        remedy: "put EXCLUDE_FILE ahead of the file pattern, or give it a rule with one pattern"
+        remedy: "repeat EXCLUDE_FILE before each pattern that it is meant for, and put those last"
+    }
+    LeadingExcludeFile "leading-exclude-file" {
+        gnu: "applies an EXCLUDE_FILE ahead of the file pattern to the whole rule",
+        lld: "takes it for the name of a file, and excludes nothing",
+        remedy: "repeat it before each section pattern: `*(EXCLUDE_FILE(f) .a EXCLUDE_FILE(f) .b)`"
     }
     MemberNames "member-names" {
         gnu: "matches a member by its own name, and in EXCLUDE_FILE by its archive's too",
@@ -69,13 +74,13 @@ switches! {
         remedy: "write `KEEP(...)` around its rule"
     }
     Placeholders "placeholders" {
-        gnu: "adds empty sections such as `.glue_7` and `.igot.plt`, which align what takes them",
-        lld: "has none",
+        gnu: "adds empty sections of its own, such as `.glue_7`, which align what takes them",
+        lld: "adds others, such as `.plt` and `.gnu.sgstubs`",
         remedy: "state the alignment right of the colon: `.name : ALIGN(ALIGNMENT)`"
     }
-    CommonsLast "commons-last" {
+    CommonsFirst "commons-first" {
         gnu: "takes a file's common symbols with its sections",
-        lld: "takes them after the sections of all files",
+        lld: "takes them before the sections of all files",
         remedy: "give `*(COMMON)` a rule of its own"
     }
     SeparateSorts "separate-sorts" {
@@ -87,6 +92,11 @@ switches! {
         gnu: "sorts sections of equal or no priority by name",
         lld: "keeps their order, and puts those without a priority last",
         remedy: "take only numbered sections with SORT_BY_INIT_PRIORITY"
+    }
+    InsertPlace "insert-place" {
+        gnu: "moves everything above an INSERT, and past the assignments that follow its anchor",
+        lld: "moves only the sections of that one SECTIONS command, right next to the anchor",
+        remedy: "assign symbols inside the sections, and give the script with INSERT first"
     }
     Orphans "orphans" {
         gnu: "puts an orphan after the usual section of its kind, and lets it inherit `AT>`",
@@ -125,7 +135,7 @@ switches! {
     }
     Subalign "subalign" {
         gnu: "aligns a section with SUBALIGN for what its inputs asked for too",
-        lld: "aligns it for SUBALIGN alone",
+        lld: "aligns it for SUBALIGN alone, and leaves the orphans that join it as they are",
         remedy: "state the alignment as well: `.name : ALIGN(ALIGNMENT) SUBALIGN(n)`"
     }
     UnallocatedAtZero "unallocated-at-zero" {
@@ -135,7 +145,7 @@ switches! {
     }
     ThreadLocals "thread-locals" {
         gnu: "aligns the first thread-local section for all, and lets `.tbss` take no room",
-        lld: "aligns each for itself, and counts `.tbss` against its region",
+        lld: "aligns each for itself, starts `.tbss` at `.`, and counts it against its region",
         remedy: "give `.tdata` the largest alignment, and the section after `.tbss` an address"
     }
     LoadInheritance "load-inheritance" {
@@ -214,7 +224,7 @@ switches! {
         remedy: "give the section a fill: `=0x00000000`"
     }
     OwnSymbols "own-symbols" {
-        gnu: "defines `_end`, `__init_array_start` and their like only through a script",
+        gnu: "defines `__init_array_start`, `__exidx_end` and their like only through a script",
         lld: "defines them when they are needed",
         remedy: "assign the symbol in the script"
     }

@@ -58,6 +58,9 @@ impl Layout {
         self.members = sorted.collect::<Vec<_>>().into();
         self.apply_section_starts(options.section_starts);
         self.describe_outputs(inputs, objects)?;
+        self.note_mentions();
+        self.take_placeholders(inputs);
+        self.insert_beside_anchors()?;
         let mut list = StatementList::take(self)?;
         self.place_orphans(&orphans, &mut list, inputs, options.orphans, diagnostics);
         self.program.statements = list.into_statements();
@@ -78,8 +81,8 @@ impl Layout {
         if self.program.dialect.has(Switch::Placeholders) {
             order.to_mut().retain(|id| !(section(id).is_synthetic && section(id).is_vacated && section(id).size == 0));
         }
-        if self.program.dialect.has(Switch::CommonsLast) {
-            order.to_mut().sort_by_key(|id| section(id).is_synthetic && section(id).name == b"COMMON");
+        if self.program.dialect.has(Switch::CommonsFirst) {
+            order.to_mut().sort_by_key(|id| !(section(id).is_synthetic && section(id).name == b"COMMON"));
         }
         order
     }
@@ -373,7 +376,7 @@ fn flag_by_name(name: &[u8]) -> Option<elf::SectionFlags> {
 }
 
 /// What a section type in the script does to the traits of its contents.
-fn adjust(traits: Traits, kind: SectionKind) -> Traits {
+pub(crate) fn adjust(traits: Traits, kind: SectionKind) -> Traits {
     match kind {
         SectionKind::Normal => traits,
         SectionKind::NoLoad => traits - Traits::LOADED - Traits::CONTENTS,

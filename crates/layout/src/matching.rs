@@ -74,7 +74,8 @@ impl Matcher {
                 if !(dialect.has(Switch::ExcludeFileReach) && continues && section.excluded_files.is_empty()) {
                     own = &section.excluded_files;
                 }
-                let excluded = [&syntax.excluded_files[..], own].concat();
+                let leading = if dialect.has(Switch::LeadingExcludeFile) { &[] } else { &syntax.excluded_files[..] };
+                let excluded = [leading, own].concat();
                 let filter = *filter_indexes
                     .entry(FileFilter { file: syntax.file.clone(), excluded, joins_names })
                     .or_insert_with_key(|filter| {

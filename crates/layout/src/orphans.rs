@@ -10,9 +10,7 @@ use crate::gather::made_up_place;
 use crate::program::Rule;
 use crate::state::Presence;
 use crate::statement_list::{Node, StatementList};
-use crate::{
-    InputFile, InputSection, Inputs, Layout, Output, OutputId, RegionId, SectionId, Statement, Step, Switch, Traits,
-};
+use crate::{InputSection, Inputs, Layout, Output, OutputId, RegionId, SectionId, Statement, Step, Switch, Traits};
 
 /// The name of the source that an orphan's statement is said to stand in.
 pub const ORPHAN_SOURCE: &str = "orphan section";
@@ -104,20 +102,8 @@ impl Layout {
             }
         }
         if let Some(unranked) = placer.unranked {
-            self.insert_by_rank(&unranked, &self.takers_of_tables(inputs), list);
+            self.insert_by_rank(&unranked, list);
         }
-    }
-
-    /// The sections whose rules match a table that lld always makes.
-    fn takers_of_tables(&self, inputs: &Inputs<'_, '_>) -> hashbrown::HashSet<OutputId> {
-        let matcher = inputs.matcher.for_file(InputFile { name: b"", archive: None });
-        let taker = |name: &str| {
-            let table = InputSection { name: name.as_bytes(), flags: 0, ..*inputs.sections.iter().next()? };
-            let taker = inputs.matcher.rule_of(matcher.first(&table)).map(|rule| self.program.rules[rule].output);
-            taker.or_else(|| self.program.output_named(name.as_bytes(), &self.state))
-        };
-        let takers = [".comment", ".symtab", ".strtab", ".shstrtab"].into_iter().filter_map(taker);
-        takers.filter(|&id| !self.program.outputs[id].discards()).collect()
     }
 }
 

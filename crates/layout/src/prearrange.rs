@@ -5,13 +5,16 @@ use hashbrown::{HashMap, HashSet};
 use object::elf;
 use tsugi_script::{Expression, SectionKind, SectionProperty, Term};
 
+use crate::gather::adjust;
 use crate::program::OverlayRole;
 use crate::state::Presence;
-use crate::{Dialect, Layout, OutputId, RegionId, SegmentOptions, Step, Switch, Traits};
+use crate::{
+    Dialect, InputFile, InputSection, Inputs, Layout, OutputId, RegionId, SegmentOptions, Step, Switch, Traits,
+};
 
 impl Layout {
     pub(crate) fn prearrange(&mut self) {
-        if self.program.dialect == Dialect::GNU && self.program.exceptions.is_empty() {
+        if self.is_all_gnu() {
             return;
         }
         let order: Vec<OutputId> = self.program.ordered_outputs().collect();
@@ -24,8 +27,11 @@ impl Layout {
         }
     }
 
-    /// A section exists if it has an input or does anything, or if an expression needs its address.
-    fn drop_unmentioned(&mut self, order: &[OutputId]) {
+    /// Notes which sections exist even without an input: those that do anything, or whose address an expression needs.
+    pub(crate) fn note_mentions(&mut self) {
+        if self.is_all_gnu() {
+            return;
+        }
         let mut named = HashSet::new();
         for expression in self.program.expressions() {
             expression.walk(&mut |part| match &part.term {
@@ -35,24 +41,59 @@ impl Layout {
                 _ => {}
             });
         }
-        for &id in order.iter().filter(|&&id| self.program.follows(Switch::EmptySections, id)) {
-            let (output, placed) = (&self.program.outputs[id], &self.state.outputs[id]);
-            if placed.presence == Presence::Disabled || output.discards() {
-                continue;
-            }
+        for (id, output) in self.program.outputs.entries().filter(|(_, output)| !output.discards()) {
             let acts = |step: &Step| match step {
                 Step::Assign(id) => !self.program.assignments[*id].is_provided || self.state.is_needed[*id],
                 Step::Assert(_) | Step::Data { .. } => true,
                 Step::Inputs(_) | Step::Fill(_) => false,
             };
-            let exists = placed.has_inputs
-                || named.contains(&id)
+            self.state.outputs[id].is_mentioned = named.contains(&id)
                 || output.dot_after.is_some()
                 || output.steps.iter().any(acts)
                 || output.attributes().any(reads_symbol);
+        }
+    }
+
+    /// Gives sections the flags and alignment of the empty ones that lld makes, and marks those that take its tables.
+    pub(crate) fn take_placeholders(&mut self, inputs: &Inputs<'_, '_>) {
+        if self.is_all_gnu() {
+            return;
+        }
+        let matcher = inputs.matcher.for_file(InputFile { name: b"", archive: None });
+        let Some(&model) = self.state.settings.placeholders.first() else { return };
+        let tables = [".comment", ".symtab", ".strtab", ".shstrtab"];
+        let tables = tables.map(|name| InputSection { name: name.as_bytes(), flags: 0, ..model });
+        for section in self.state.settings.placeholders.clone().iter().chain(&tables) {
+            let by_rule = inputs.matcher.rule_of(matcher.first(section)).map(|rule| self.program.rules[rule].output);
+            let taker = by_rule.or_else(|| self.program.output_named(section.name, &self.state));
+            let Some(id) = taker.filter(|&id| !self.program.outputs[id].discards()) else { continue };
+            let (kind, placed) = (self.program.outputs[id].syntax.kind, &mut self.state.outputs[id]);
+            if !section.has(elf::SHF_ALLOC) {
+                placed.takes_table = true;
+            } else if self.program.dialect.has(Switch::Placeholders) {
+                let traits = adjust(section.traits(), kind);
+                let is_first = !placed.has_inputs && !placed.has_placeholder;
+                let is_read_only =
+                    traits.contains(Traits::READ_ONLY) && (is_first || placed.traits.contains(Traits::READ_ONLY));
+                placed.traits |= if placed.has_inputs { traits } else { traits - Traits::CODE };
+                placed.traits.set(Traits::READ_ONLY, is_read_only);
+                placed.alignment_log2 = placed.alignment_log2.max(section.alignment_log2);
+                (placed.has_placeholder, placed.has_fixed_traits) = (true, true);
+            }
+        }
+    }
+
+    fn is_all_gnu(&self) -> bool {
+        self.program.dialect == Dialect::GNU && self.program.exceptions.is_empty()
+    }
+
+    fn drop_unmentioned(&mut self, order: &[OutputId]) {
+        for &id in order.iter().filter(|&&id| self.program.follows(Switch::EmptySections, id)) {
             let placed = &mut self.state.outputs[id];
-            placed.presence = if exists { Presence::Present } else { Presence::Unused };
-            placed.defines_symbols = exists;
+            if placed.presence != Presence::Disabled {
+                placed.defines_symbols = placed.has_inputs || placed.is_mentioned;
+                placed.presence = if placed.defines_symbols { Presence::Present } else { Presence::Unused };
+            }
         }
     }
 
@@ -61,7 +102,7 @@ impl Layout {
         let mut last = inherited;
         for &id in order.iter().filter(|&&id| !self.program.outputs[id].is_orphan) {
             let (kind, placed) = (self.program.outputs[id].syntax.kind, &mut self.state.outputs[id]);
-            if placed.has_inputs {
+            if placed.has_inputs || placed.has_placeholder {
                 last = placed.traits & inherited;
             } else if placed.exists() && self.program.follows(Switch::InputlessSections, id) {
                 let stored = if last.contains(Traits::ALLOCATED) { Traits::LOADED } else { Traits::empty() };

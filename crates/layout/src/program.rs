@@ -26,7 +26,7 @@ pub enum Statement {
     Assign(AssignmentId),
     Assert(Assert),
     Output(OutputId),
-    Insert { before: bool, anchor: Name },
+    Insert { before: bool, anchor: Name, sections: usize },
 }
 
 /// A statement inside an output section.
@@ -166,7 +166,9 @@ impl Program {
             Command::Assert(assert) => self.statements.push(Statement::Assert(assert)),
             Command::Section(section) => drop(self.add_section(*section)?),
             Command::Overlay(overlay) => self.add_overlay(*overlay)?,
-            Command::Insert { before, anchor } => self.statements.push(Statement::Insert { before, anchor }),
+            Command::Insert { before, anchor, sections } => {
+                self.statements.push(Statement::Insert { before, anchor, sections })
+            }
             Command::Region(region) => {
                 let id = self.region_named(&region.name.text);
                 self.regions[id].syntax = Some(region);

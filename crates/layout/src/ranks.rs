@@ -1,7 +1,6 @@
 //! Orphans under [`Switch::Orphans`](crate::Switch): each goes beside the section whose properties agree with its own
 //! for longest, compared in a fixed order.
 
-use hashbrown::HashSet;
 use object::elf;
 
 use crate::statement_list::{Node, StatementList};
@@ -69,17 +68,11 @@ impl Layout {
         ])
     }
 
-    /// `filled` holds the sections that would take one of lld's own tables, and so count as having inputs.
-    pub(crate) fn insert_by_rank(
-        &mut self,
-        orphans: &[OutputId],
-        filled: &HashSet<OutputId>,
-        list: &mut StatementList,
-    ) {
+    pub(crate) fn insert_by_rank(&mut self, orphans: &[OutputId], list: &mut StatementList) {
         let mut orphans: Vec<(Rank, OutputId)> = orphans.iter().map(|&id| (self.rank(id), id)).collect();
         orphans.sort_by_key(|&(rank, _)| rank);
         for equals in orphans.chunk_by(|a, b| a.0 == b.0) {
-            let (mut place, anchor) = self.place_for(equals[0].0, filled, list);
+            let (mut place, anchor) = self.place_for(equals[0].0, list);
             for &(_, id) in equals {
                 place = list.insert(place, Statement::Output(id));
                 self.program.outputs[id].anchor = anchor;
@@ -88,8 +81,11 @@ impl Layout {
     }
 
     /// The node that orphans of this rank follow, and the section that they resemble.
-    fn place_for(&self, rank: Rank, filled: &HashSet<OutputId>, list: &StatementList) -> (Node, Option<OutputId>) {
-        let has_inputs = |id: &OutputId| self.state.outputs[*id].has_inputs || filled.contains(id);
+    fn place_for(&self, rank: Rank, list: &StatementList) -> (Node, Option<OutputId>) {
+        let has_inputs = |id: &OutputId| {
+            let placed = &self.state.outputs[*id];
+            placed.has_inputs || placed.takes_table || (placed.has_placeholder && placed.is_mentioned)
+        };
         let sections: Vec<(OutputId, Rank)> = list.outputs().filter(has_inputs).map(|id| (id, self.rank(id))).collect();
         let best = sections.iter().map(|(_, other)| rank.likeness(*other)).max().unwrap_or(0);
         let is_best = |(_, other): &(OutputId, Rank)| rank.likeness(*other) == best;
@@ -99,12 +95,7 @@ impl Layout {
         };
         // In front of its anchor, an orphan might fall into another region or segment.
         let is_confined = self.program.regions.len() > 1 || !self.program.program_headers.is_empty();
-        let run = if below.is_some() || is_confined {
-            sections[anchor..].iter().take_while(|s| is_best(s)).count()
-        } else {
-            0
-        };
-        let place = match anchor + run {
+        let place = match anchor + usize::from(below.is_some() || is_confined) {
             count if count == sections.len() => list.last,
             0 => list.after_symbols(list.after_start_address(self), self),
             count => list.after_symbols(list.node_of(sections[count - 1].0), self),

@@ -111,6 +111,12 @@ pub struct Placed {
     /// An assignment to `.` that may add padding keeps even an empty section.
     pub(crate) is_kept: bool,
     pub(crate) defines_symbols: bool,
+    /// It exists for lld even without inputs.
+    pub(crate) is_mentioned: bool,
+    /// It takes one of [`Settings::placeholders`].
+    pub(crate) has_placeholder: bool,
+    /// It would take a table that lld always writes, such as `.comment`.
+    pub(crate) takes_table: bool,
     /// Its traits are another section's, and a move of `.` adds nothing to them.
     pub(crate) has_fixed_traits: bool,
     /// The section whose distance between run and load address it must share.

@@ -4,7 +4,7 @@ use hashbrown::HashMap;
 use tsugi_base::Result;
 
 use crate::state::Presence;
-use crate::{Layout, OutputId, Statement, Traits, error_at};
+use crate::{Layout, OutputId, Statement, Switch, Traits, error_at};
 
 /// A place in the list: the node after which something can be inserted. Node 0 stands before everything.
 pub(crate) type Node = usize;
@@ -25,7 +25,9 @@ impl StatementList {
         let mut pending = Vec::new();
         for statement in std::mem::take(&mut layout.program.statements) {
             match statement {
-                Statement::Insert { before, anchor } => fragments.push((std::mem::take(&mut pending), before, anchor)),
+                Statement::Insert { before, anchor, .. } => {
+                    fragments.push((std::mem::take(&mut pending), before, anchor))
+                }
                 other => pending.push(other),
             }
         }
@@ -111,9 +113,17 @@ impl StatementList {
         self.node_of[&section]
     }
 
-    /// The last of the assignments to symbols that directly follow a node, or else that node.
+    /// The last of the assignments to symbols that directly follow a node, or else that node. Sections that lld
+    /// ignores do not count.
     pub fn after_symbols(&self, node: Node, layout: &Layout) -> Node {
-        let is_symbol = |(_, statement): &(Node, &Statement)| matches!(statement, Statement::Assign(id) if !layout.program.assignments[*id].moves_dot());
+        let is_symbol = |(_, statement): &(Node, &Statement)| match statement {
+            Statement::Assign(id) => !layout.program.assignments[*id].moves_dot(),
+            Statement::Output(id) => {
+                let placed = &layout.state.outputs[*id];
+                !(placed.has_inputs || placed.is_mentioned || placed.takes_table)
+            }
+            _ => false,
+        };
         self.following(node).take_while(is_symbol).last().map_or(node, |(last, _)| last)
     }
 
@@ -128,5 +138,38 @@ impl StatementList {
     pub fn into_statements(mut self) -> Vec<Statement> {
         let order: Vec<Node> = self.following(Self::START).map(|(node, _)| node).collect();
         order.into_iter().filter_map(|node| self.nodes[node].0.take()).collect()
+    }
+}
+
+impl Layout {
+    /// Carries out each `INSERT` under [`Switch::InsertPlace`].
+    pub(crate) fn insert_beside_anchors(&mut self) -> Result<()> {
+        if !self.program.dialect.has(Switch::InsertPlace) {
+            return Ok(());
+        }
+        let (mut statements, mut outputs, mut moves) = (Vec::new(), Vec::new(), Vec::new());
+        for statement in std::mem::take(&mut self.program.statements) {
+            match statement {
+                Statement::Insert { before, anchor, sections } => {
+                    moves.push((outputs.split_off(outputs.len().saturating_sub(sections)), before, anchor));
+                }
+                Statement::Output(id) => {
+                    outputs.push(id);
+                    statements.push(statement);
+                }
+                _ => statements.push(statement),
+            }
+        }
+        for (moved, before, anchor) in moves {
+            statements
+                .retain(|statement| !matches!(statement, Statement::Output(id) if moved.binary_search(id).is_ok()));
+            let is_anchor = |statement: &Statement| matches!(statement, Statement::Output(id) if self.program.outputs[*id].name == anchor.text);
+            let Some(index) = statements.iter().position(is_anchor).map(|index| index + usize::from(!before)) else {
+                return Err(error_at(&anchor.place, format!("INSERT finds no section `{}`", anchor.text)));
+            };
+            statements.splice(index..index, moved.into_iter().map(Statement::Output));
+        }
+        self.program.statements = statements;
+        Ok(())
     }
 }

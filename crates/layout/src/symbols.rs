@@ -95,7 +95,8 @@ impl<'p> Evaluator<'p, '_> {
     pub fn assign_symbol(&mut self, id: AssignmentId) -> Result<bool> {
         let assignment = &self.program.assignments[id];
         let name = assignment.target.text.as_str();
-        if assignment.is_provided && !self.state.is_needed[id] && !self.is_wanted(name) {
+        if assignment.is_provided && !self.state.is_needed[id] && (!self.is_wanted(name) || self.is_assigned_above(id))
+        {
             return Ok(false);
         }
         self.reads.clear();
@@ -140,6 +141,13 @@ impl<'p> Evaluator<'p, '_> {
         self.state.assigned[id] = Some(self.state.address_of_value(value));
         self.state.symbols.entry_ref(name).insert(symbol);
         Ok(true)
+    }
+
+    /// An assignment whose value is not known yet has not defined its symbol, except to a linker that waits for it.
+    fn is_assigned_above(&self, id: AssignmentId) -> bool {
+        let (above, rest) = self.program.assignments.as_slice().split_at(id.index());
+        self.program.dialect.has(Switch::ForwardReferences)
+            && above.iter().any(|other| !other.is_provided && other.target.text == rest[0].target.text)
     }
 
     /// Evaluates an assignment in its own dialect. Inside a section a number is an offset.
@@ -313,8 +321,12 @@ impl Layout {
         let is_identifier = |name: &[u8]| name.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
         for id in self.program.outputs.ids() {
             let output = &self.program.outputs[id];
-            if self.state.outputs[id].has_inputs && is_identifier(&output.name) {
+            let placed = &self.state.outputs[id];
+            let is_bounded = placed.has_inputs
+                || (placed.presence != Presence::Disabled && self.program.dialect.has(Switch::StartStop));
+            if is_bounded && is_identifier(&output.name) {
                 let name = output.syntax.name.clone();
+                self.state.outputs[id].is_mentioned = true;
                 self.program.provide_bounds(&name, SectionProperty::Address, ["__start_", "__stop_"], &name.text);
             }
         }
@@ -324,27 +336,21 @@ impl Layout {
         self.grow();
     }
 
-    /// The names that the default script would define.
+    /// The bounds of the tables that start-up code walks. Those of an absent one are equal.
     fn provide_usual_symbols(&mut self) {
-        let placed = |id: &OutputId| &self.state.outputs[*id];
-        let filled: Vec<OutputId> =
-            self.present_outputs().filter(|id| placed(id).has_inputs && placed(id).traits.occupies_memory()).collect();
-        let Some(&first) = filled.first() else { return };
-        let last_with = |traits| filled.iter().copied().rfind(|id| placed(id).traits.contains(traits));
-        let named = |name| self.present_output_named(name);
-        // A name, its section, and whether it marks the end.
-        let mut marks = vec![("__bss_start".to_owned(), named(".bss"), false)];
-        for (name, traits) in [("end", Traits::ALLOCATED), ("edata", Traits::LOADED), ("etext", Traits::READ_ONLY)] {
-            marks.extend([name.to_owned(), format!("_{name}")].map(|name| (name, last_with(traits), true)));
-        }
-        for section in [".preinit_array", ".init_array", ".fini_array", ".ARM.exidx"] {
-            let stem = section.rsplit('.').next().unwrap_or_default();
-            marks.push((format!("__{stem}_start"), named(section), false));
-            marks.push((format!("__{stem}_end"), named(section), true));
-        }
-        for (symbol, section, is_end) in marks {
-            let name = self.program.outputs[section.unwrap_or(first)].syntax.name.clone();
-            self.program.provide_bound(symbol, &name, SectionProperty::Address, is_end && section.is_some());
+        let has_inputs =
+            |id: &OutputId| self.state.outputs[*id].has_inputs && self.state.outputs[*id].traits.occupies_memory();
+        let Some(any) =
+            self.present_output_named(".text").filter(has_inputs).or_else(|| self.present_outputs().find(has_inputs))
+        else {
+            return;
+        };
+        for table in [".preinit_array", ".init_array", ".fini_array", ".ARM.exidx"] {
+            let (stem, section) = (table.rsplit('.').next().unwrap_or_default(), self.present_output_named(table));
+            let section = section.filter(|&id| self.state.outputs[id].has_inputs);
+            let name = self.program.outputs[section.unwrap_or(any)].syntax.name.clone();
+            self.program.provide_bound(format!("__{stem}_start"), &name, SectionProperty::Address, false);
+            self.program.provide_bound(format!("__{stem}_end"), &name, SectionProperty::Address, section.is_some());
         }
     }
 

@@ -44,8 +44,10 @@ impl<'l> Outline<'l> {
 
     fn line(&mut self, place: &Place) -> Line {
         let source = &*place.source;
-        let breaks =
-            self.breaks.entry(std::ptr::from_ref(source).addr()).or_insert_with(|| source.text.match_indices('\n').map(|(at, _)| at).collect());
+        let breaks = self
+            .breaks
+            .entry(std::ptr::from_ref(source).addr())
+            .or_insert_with(|| source.text.match_indices('\n').map(|(at, _)| at).collect());
         let line = 1 + breaks.partition_point(|&at| at < place.range.start);
         Line { file: source.name.clone(), line, text: place.on_one_line() }
     }

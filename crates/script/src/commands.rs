@@ -27,6 +27,7 @@ pub(crate) struct Parser<'i> {
     includes: &'i mut dyn Includes,
     include_depth: usize,
     include_count: usize,
+    last_section_count: usize,
 }
 
 /// Reads one element of a list, and adds what it means.
@@ -34,7 +35,7 @@ type Element<'i, T> = fn(&mut Parser<'i>, &mut Vec<T>) -> Result<()>;
 
 impl<'i> Parser<'i> {
     pub fn new(scanner: Scanner, includes: &'i mut dyn Includes) -> Self {
-        Self { scanner, includes, include_depth: 0, include_count: 0 }
+        Self { scanner, includes, include_depth: 0, include_count: 0, last_section_count: 0 }
     }
 
     pub fn script(mut self) -> Result<Vec<Command>> {
@@ -110,7 +111,16 @@ impl<'i> Parser<'i> {
             self.scanner.note_oddity(keyword.place.range.start, Linker::Lld, remedy);
         }
         let command = match keyword.text.as_str() {
-            "SECTIONS" => return self.block(Self::sections_command, commands),
+            "SECTIONS" => {
+                let first = commands.len();
+                self.block(Self::sections_command, commands)?;
+                let count = |command: &Command| match command {
+                    Command::Overlay(overlay) => overlay.sections.len(),
+                    other => matches!(other, Command::Section(_)).into(),
+                };
+                self.last_section_count = commands[first..].iter().map(count).sum();
+                return Ok(());
+            }
             "MEMORY" => return self.block(Self::region, commands),
             "PHDRS" => return self.block(Self::program_header, commands),
             "FORCE_COMMON_ALLOCATION" => Command::ForceCommonAllocation,
@@ -127,7 +137,11 @@ impl<'i> Parser<'i> {
                 if !before && !self.scanner.eat_keyword("AFTER") {
                     return Err(self.scanner.expected("BEFORE or AFTER"));
                 }
-                Command::Insert { before, anchor: self.scanner.name(Word::Label, "a section name")? }
+                Command::Insert {
+                    before,
+                    anchor: self.scanner.name(Word::Label, "a section name")?,
+                    sections: self.last_section_count,
+                }
             }
             "SEARCH_DIR" => {
                 self.scanner.expect("(")?;

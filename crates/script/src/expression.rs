@@ -137,6 +137,17 @@ impl Scanner {
         {
             let start = self.position;
             self.advance(spelling.len());
+            if operator == Binary::Divide
+                && matches!(left.term, Term::Symbol(_))
+                && left.place.range.end == start
+                && !left.place.text().ends_with([')', '"'])
+            {
+                self.note_oddity(
+                    left.place.range.start,
+                    Linker::Gnu,
+                    "put a space before `/`, or it is part of the name",
+                );
+            }
             if operator == Binary::Xor {
                 self.note_oddity(start, Linker::Gnu, WITHOUT_XOR);
             }

@@ -218,6 +218,9 @@ impl Scanner {
         let file_start = self.position;
         let (mut names, sort) = self.patterns("a file pattern or an assignment", false)?;
         let (file, excluded_files) = names.remove(0);
+        if keeps && !excluded_files.is_empty() {
+            self.note_oddity(file_start, Linker::Lld, "repeat EXCLUDE_FILE before each section pattern");
+        }
         if sort != Sort::Unspecified {
             self.note_oddity(file_start, Linker::Lld, "leave out the sort of files, or name them in their order");
         }

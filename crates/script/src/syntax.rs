@@ -20,6 +20,8 @@ pub enum Command {
     Insert {
         before: bool,
         anchor: Name,
+        /// How many output sections the last `SECTIONS` command had.
+        sections: usize,
     },
     Region(Region),
     RegionAlias {

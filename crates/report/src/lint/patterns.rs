@@ -3,7 +3,7 @@
 use bstr::ByteSlice;
 use hashbrown::{HashMap, HashSet};
 use tsugi_base::Diagnostic;
-use tsugi_layout::{InputFile, Layout, RuleId, SectionId, excludes, selects};
+use tsugi_layout::{InputFile, Layout, RuleId, SectionId, Switch, excludes, selects};
 use tsugi_script::glob::Glob;
 use tsugi_script::{FilePattern, InputRule, SectionPattern};
 
@@ -46,9 +46,21 @@ pub fn exclude_file_scope(layout: &Layout, link: Option<&Link<'_>>) -> Findings 
         let files: Vec<String> = covered.excluded_files.iter().map(spell).collect();
         let fix = format!("EXCLUDE_FILE({}) {}(...)", files.join(" "), spell(&rule.file));
         let warning = Diagnostic::warning(message).at(uncovered.place.clone(), "this takes the excluded files too");
-        Some(warning.note(format!("ahead of the file pattern it covers the whole list: `{fix}`")))
+        let for_both = "for lld as well, repeat it before each section pattern instead";
+        Some(warning.note(format!("ahead of the file pattern it covers the whole list: `{fix}`")).note(for_both))
     };
-    written_rules(layout).filter_map(finding).collect()
+    let ignored = |(id, rule): (RuleId, &InputRule)| {
+        let link =
+            link.filter(|_| layout.program.dialect.has(Switch::LeadingExcludeFile) && !rule.excluded_files.is_empty())?;
+        let leaked = link.describe_all(layout.inputs_placed_by(id).filter(|&member| {
+            link.sections[member].size != 0 && excludes(&rule.excluded_files, link.files[link.sections[member].file])
+        }))?;
+        let output = &layout.program.outputs[layout.program.rules[id].output].name;
+        let warning = Diagnostic::warning(format!("EXCLUDE_FILE covers nothing, so {leaked} is in `{output}`"))
+            .at(rule.place.clone(), "lld ignores it ahead of the file pattern");
+        Some(warning.note("repeat it before each section pattern"))
+    };
+    written_rules(layout).filter_map(|rule| ignored(rule).or_else(|| finding(rule))).collect()
 }
 
 /// The earliest patterns that take a name, or every name with some prefix, from every file.
