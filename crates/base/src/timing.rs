@@ -4,32 +4,81 @@ use std::fmt::Write;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use cpu_time::ProcessTime;
+
 pub struct Timer {
-    started: Instant,
-    passes: Mutex<Vec<(&'static str, Duration)>>,
+    started: Clocks,
+    passes: Mutex<Vec<(&'static str, Cost)>>,
+}
+
+struct Clocks(Instant, Option<ProcessTime>);
+
+#[derive(Clone, Copy)]
+struct Cost {
+    wall: Duration,
+    /// Of all threads together.
+    cpu: Duration,
+}
+
+impl Clocks {
+    fn now() -> Self {
+        Self(Instant::now(), ProcessTime::try_now().ok())
+    }
+
+    fn elapsed(&self) -> Cost {
+        Cost { wall: self.0.elapsed(), cpu: self.1.and_then(|start| start.try_elapsed().ok()).unwrap_or_default() }
+    }
+}
+
+impl Cost {
+    /// How long one thread must have worked alone, if all worked for the rest of the time.
+    fn serial(self, threads: u32) -> Option<Duration> {
+        Some((self.wall * threads).saturating_sub(self.cpu).checked_div(threads - 1)?.min(self.wall))
+    }
 }
 
 impl Timer {
     pub fn start() -> Self {
-        Self { started: Instant::now(), passes: Mutex::default() }
+        Self { started: Clocks::now(), passes: Mutex::default() }
     }
 
     /// Runs one pass and notes how long it took.
     pub fn pass<R>(&self, name: &'static str, run: impl FnOnce() -> R) -> R {
-        let started = Instant::now();
+        let started = Clocks::now();
         let result = run();
         self.passes.lock().unwrap_or_else(PoisonError::into_inner).push((name, started.elapsed()));
         result
     }
 
     pub fn table(&self) -> String {
-        let total = self.started.elapsed();
+        let (total, threads) = (self.started.elapsed(), rayon::current_num_threads() as u32);
         let passes = self.passes.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut text = String::new();
+        let milliseconds = |time: Duration| format!("{:>10.2} ms", time.as_secs_f64() * 1e3);
+        let mut text = format!("{:<24}{:>13}{:>8}{:>13}{:>13}\n", "pass", "wall", "share", "CPU", "serial");
         for (name, cost) in passes.iter().chain([&("total", total)]) {
-            let share = 100.0 * cost.div_duration_f64(total);
-            let _ = writeln!(text, "{name:<24}{:>10.2} ms{share:>7.1}%", cost.as_secs_f64() * 1e3);
+            let (wall, cpu) = (milliseconds(cost.wall), milliseconds(cost.cpu));
+            let share = 100.0 * cost.wall.div_duration_f64(total.wall);
+            let serial = cost.serial(threads).map(milliseconds).unwrap_or_default();
+            let _ = writeln!(text, "{name:<24}{wall}{share:>7.1}%{cpu}{serial}");
+        }
+        if let Some(serial) = total.serial(threads) {
+            let share = 100.0 * serial.div_duration_f64(total.cpu);
+            let _ = writeln!(text, "{threads} threads; the serial part is {share:.1}% of the CPU time");
         }
         text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::Cost;
+
+    #[test]
+    fn idle_threads_reveal_the_serial_part() {
+        // One second alone, then two with all four threads.
+        let cost = Cost { wall: Duration::from_secs(3), cpu: Duration::from_secs(9) };
+        assert_eq!((cost.serial(4), cost.serial(1)), (Some(Duration::from_secs(1)), None));
     }
 }

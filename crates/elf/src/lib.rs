@@ -9,6 +9,7 @@
 mod addresses;
 mod arch;
 mod default_script;
+mod descriptions;
 mod dialect;
 mod dynamic;
 mod edits;

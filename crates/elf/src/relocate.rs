@@ -4,6 +4,7 @@ use object::elf::{self, RelocationType};
 use tsugi_layout::{FileId, SectionId};
 
 use crate::addresses::{Status, SymbolKey, Value};
+use crate::descriptions::ShortCut;
 use crate::faults::{Fault, Problem};
 use crate::got::Slot;
 use crate::input::Relocation;
@@ -120,8 +121,13 @@ impl<'r> Relocator<'r> {
         let image = self.image;
         let (relocations, cuts) = (image.inputs.relocations(self.section), image.addresses.edits.cuts(self.section));
         let symbol_count = image.inputs.files[self.file].object.symbol_count().max(1);
+        let mut short_cut = ShortCut::new(image, self.section);
         let mut index = 0;
-        while let Some(relocation) = relocations.get(index) {
+        loop {
+            if let Some(short_cut) = &mut short_cut {
+                index = short_cut.apply_from(relocations, index, out);
+            }
+            let Some(relocation) = relocations.get(index) else { break };
             if !E::is_marker(relocation.kind)
                 && let Some(offset) = cuts.map_or(Some(relocation.offset), |cuts| cuts.surviving(relocation.offset))
             {

@@ -41,7 +41,7 @@ pub use gather::{GatherOptions, Inputs};
 pub use inputs::{FileId, InputFile, InputSection, ObjectSymbol, Objects, SectionId, Traits};
 pub use matching::{Match, Matcher, excludes, selects};
 pub use orphans::{ORPHAN_SOURCE, OrphanHandling};
-pub use pieces::{Content, Piece};
+pub use pieces::{Content, Piece, Stretch};
 pub use program::{AssignmentId, Output, OutputId, Program, RegionId, RuleId, Statement, Step};
 pub use segments::{Segment, SegmentOptions};
 pub use state::{Layout, Placed, Position, RegionUse, Settings, State};

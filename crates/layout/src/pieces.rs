@@ -2,7 +2,7 @@
 
 use tsugi_base::IdVec;
 
-use crate::{InputSection, Layout, OutputId, SectionId, Step};
+use crate::{InputSection, Layout, OutputId, RuleId, SectionId, Step};
 
 #[derive(Clone, Copy)]
 pub struct Piece<'l> {
@@ -22,31 +22,82 @@ pub enum Content<'l> {
     Gap(Option<&'l [u8]>),
 }
 
+/// The pieces of one step, or some of them.
+pub struct Stretch<'l> {
+    pub offset: u64,
+    pub size: u64,
+    step: usize,
+    /// What fills it, apart from its inputs.
+    filler: Content<'l>,
+    inputs: Option<(RuleId, &'l [SectionId])>,
+}
+
+type Sections<'a> = IdVec<SectionId, InputSection<'a>>;
+
 impl Layout {
-    pub fn pieces(&self, id: OutputId, sections: &IdVec<SectionId, InputSection<'_>>) -> Vec<Piece<'_>> {
-        let placed = &self.state.outputs[id];
-        let mut fill = placed.fill.as_deref();
+    pub fn pieces(&self, id: OutputId, sections: &Sections<'_>) -> Vec<Piece<'_>> {
         let mut pieces = Vec::new();
+        for stretch in self.stretches(id, sections, u64::MAX) {
+            self.for_each_piece(&stretch, sections, |piece| pieces.push(piece));
+        }
+        pieces
+    }
+
+    /// Divides a section into stretches of about `size` bytes, without a look at each of its inputs.
+    pub fn stretches(&self, id: OutputId, sections: &Sections<'_>, size: u64) -> Vec<Stretch<'_>> {
+        let (placed, positions) = (&self.state.outputs[id], &self.state.positions);
+        let mut fill = placed.fill.as_deref();
+        let mut stretches = Vec::new();
         for (step, statement) in self.program.outputs[id].steps.iter().enumerate() {
-            let (mut end, next) = (placed.step_offset(step), placed.step_offset(step + 1));
-            let mut add = |offset, size, content| pieces.push(Piece { offset, size, content, step });
+            let (mut start, next) = (placed.step_offset(step), placed.step_offset(step + 1));
+            let mut add = |offset: u64, end: u64, filler, inputs| {
+                stretches.push(Stretch { offset, size: end.wrapping_sub(offset), step, filler, inputs })
+            };
             match statement {
                 Step::Fill(_) => fill = Some(placed.step_bytes(step)),
-                Step::Data { .. } => add(end, next.wrapping_sub(end), Content::Data(placed.step_bytes(step))),
-                Step::Assign(_) if next > end => add(end, next - end, Content::Gap(fill)),
+                Step::Data { .. } => add(start, next, Content::Data(placed.step_bytes(step)), None),
+                Step::Assign(_) if next > start => add(start, next, Content::Gap(fill), None),
                 Step::Assign(_) | Step::Assert(_) => {}
-                Step::Inputs(rule) => {
-                    for member in self.inputs_placed_by(*rule) {
-                        let (offset, size) = (self.state.positions[member].offset, sections[member].size);
-                        if offset > end {
-                            add(end, offset - end, Content::Gap(fill));
-                        }
-                        add(offset, size, Content::Input(member));
-                        end = offset.wrapping_add(size);
+                &Step::Inputs(rule) if self.state.settings.spills_between_regions => {
+                    add(start, next, Content::Gap(fill), Some((rule, &self.members[rule][..])))
+                }
+                &Step::Inputs(rule) => {
+                    let mut rest = &self.members[rule][..];
+                    while !rest.is_empty() {
+                        let count = rest.partition_point(|&member| positions[member].offset.wrapping_sub(start) < size);
+                        let (members, last) = (&rest[..count.max(1)], rest[count.max(1) - 1]);
+                        let end = positions[last].offset.wrapping_add(sections[last].size);
+                        add(start, end, Content::Gap(fill), Some((rule, members)));
+                        (start, rest) = (end, &rest[members.len()..]);
                     }
                 }
             }
         }
-        pieces
+        stretches
+    }
+
+    #[inline]
+    pub fn for_each_piece<'l>(&self, stretch: &Stretch<'l>, sections: &Sections<'_>, mut visit: impl FnMut(Piece<'l>)) {
+        let mut add = |offset, size, content| visit(Piece { offset, size, content, step: stretch.step });
+        let Some((rule, members)) = stretch.inputs else { return add(stretch.offset, stretch.size, stretch.filler) };
+        let mut end = stretch.offset;
+        for &member in members {
+            let (position, size) = (self.state.positions[member], sections[member].size);
+            if self.state.settings.spills_between_regions && position.rule != Some(rule) {
+                continue;
+            }
+            if position.offset > end {
+                add(end, position.offset - end, stretch.filler);
+            }
+            add(position.offset, size, Content::Input(member));
+            end = position.offset.wrapping_add(size);
+        }
+    }
+}
+
+impl<'l> Stretch<'l> {
+    /// Its inputs; and, where sections may spill, some that went elsewhere.
+    pub fn candidates(&self) -> &'l [SectionId] {
+        self.inputs.map_or(&[], |(_, members)| members)
     }
 }

@@ -4,10 +4,12 @@
 
 #![allow(unsafe_code)]
 
+mod cache;
 mod input;
 pub mod jobs;
 mod output;
 pub mod process;
 
+pub use cache::prefetch;
 pub use input::MappedFile;
 pub use output::{OutputFile, remove_stale_output};

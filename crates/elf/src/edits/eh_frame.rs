@@ -45,6 +45,8 @@ enum Kind {
 struct Table {
     section: SectionId,
     records: Vec<Record>,
+    /// The indexes of the few records that are not FDEs.
+    others: Vec<u32>,
     /// The relocations, by offset.
     relocations: Vec<Relocation>,
     is_edited: bool,
@@ -66,10 +68,11 @@ fn word(data: &[u8], offset: u32) -> Option<u32> {
 
 fn parse(inputs: &Inputs, section: SectionId) -> Option<Table> {
     let (data, file) = (inputs.bodies[section].data, inputs.sections[section].file);
-    let mut relocations: Vec<Relocation> = inputs.relocations(section).iter().collect();
+    let mut relocations = Vec::with_capacity(inputs.relocations(section).count());
+    relocations.extend(inputs.relocations(section).iter());
     relocations.sort_by_key(|relocation| relocation.offset);
-    let mut records: Vec<Record> = Vec::new();
-    let (mut start, mut first_relocation) = (0u32, 0);
+    let mut records: Vec<Record> = Vec::with_capacity(relocations.len() + 1);
+    let (mut start, mut first_relocation, mut others) = (0u32, 0, Vec::<u32>::new());
     while (start as usize) < data.len() {
         let length = word(data, start)?;
         let end =
@@ -81,9 +84,9 @@ fn parse(inputs: &Inputs, section: SectionId) -> Option<Table> {
             None => Kind::Terminator,
             Some(0) => Kind::Cie(section, start),
             Some(distance) => {
-                let cie = records
-                    .binary_search_by_key(&(start + 4).checked_sub(distance)?, |record| record.range.start)
-                    .ok()?;
+                let cie_start = (start + 4).checked_sub(distance)?;
+                let position = others.binary_search_by_key(&cie_start, |&other| records[other as usize].range.start);
+                let cie = others[position.ok()?] as usize;
                 matches!(records[cie].kind, Kind::Cie(..)).then_some(())?;
                 // The file's own definition counts: where its group lost, the winner has an FDE too.
                 let code = own.iter().find(|relocation| relocation.offset == u64::from(start + CODE_FIELD)).and_then(
@@ -99,6 +102,7 @@ fn parse(inputs: &Inputs, section: SectionId) -> Option<Table> {
                 Kind::Fde { cie: cie as u32, code }
             }
         };
+        others.extend((!matches!(kind, Kind::Fde { .. })).then_some(records.len() as u32));
         records.push(Record {
             range: start..end,
             relocations: first_relocation as u32..(first_relocation + count) as u32,
@@ -108,7 +112,8 @@ fn parse(inputs: &Inputs, section: SectionId) -> Option<Table> {
         });
         (start, first_relocation) = (end, first_relocation + count);
     }
-    Some(Table { section, records, relocations, is_edited: false })
+
+    Some(Table { section, records, others, relocations, is_edited: false })
 }
 
 impl Table {
@@ -189,14 +194,10 @@ impl Frames {
         in_output.for_each(|table| table.choose(inputs, &layout.state));
         let members: Vec<SectionId> = layout.inputs_of(output).collect();
         let mut first_cies = HashMap::new();
-        let mut sizes = Vec::new();
         for &id in &members {
             let file = inputs.sections[id].file;
-            let Some(table) = self.0[file].iter_mut().find(|table| table.section == id) else {
-                sizes.push((id, inputs.sections[id].size));
-                continue;
-            };
-            for index in 0..table.records.len() {
+            let Some(table) = self.0[file].iter_mut().find(|table| table.section == id) else { continue };
+            for index in table.others.iter().map(|&index| index as usize) {
                 let record = &table.records[index];
                 match record.kind {
                     Kind::Terminator => table.records[index].is_kept = members.last() == Some(&id),
@@ -215,13 +216,16 @@ impl Frames {
                     _ => {}
                 }
             }
-            let cut = |record: &Record| {
-                if record.is_kept { record.range.end - record.padding } else { record.range.start }.into()
-                    ..record.range.end.into()
-            };
-            let cuts = Cuts::new(table.records.iter().map(cut));
-            sizes.push((id, inputs.sections[id].size - cuts.total()));
-            edits.set(id, Edit::Cut(cuts));
+        }
+        let cut = |record: &Record| {
+            if record.is_kept { record.range.end - record.padding } else { record.range.start }.into()
+                ..record.range.end.into()
+        };
+        let cuts_of = |&id: &SectionId| Some(Cuts::new(self.table(inputs, id)?.records.iter().map(cut)));
+        let mut sizes = Vec::new();
+        for (&id, cuts) in members.iter().zip(members.par_iter().map(cuts_of).collect::<Vec<_>>()) {
+            sizes.push((id, inputs.sections[id].size - cuts.as_ref().map_or(0, Cuts::total)));
+            cuts.into_iter().for_each(|cuts| edits.set(id, Edit::Cut(cuts)));
         }
         // Zeros between two sections would read as a terminator, so each but the last is padded from within.
         let last = sizes.iter().rposition(|&(_, size)| size > 4).unwrap_or(0);

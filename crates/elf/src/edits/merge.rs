@@ -4,34 +4,34 @@
 //! stays in the section that first had it with its greatest alignment, so sections shrink where they stand. In loaded
 //! sections a string that ends another one shares its bytes.
 
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
 use hashbrown::HashMap;
 use object::elf;
 use rayon::prelude::*;
 use tsugi_base::Id;
-use tsugi_base::intern::Interner;
+use tsugi_base::intern::{self, BATCH, Table};
 use tsugi_layout::{SectionId, State, Traits, align_up};
 
-use super::{Edit, Edits};
+use super::{Edit, Edits, suffixes};
 use crate::sections::{Inputs, Role};
 
 pub struct Merged {
-    /// For each 32 bytes of the input: a bit for each that starts a piece, and how many pieces start before them.
-    starts: Vec<(u32, u32)>,
     pieces: Vec<Piece>,
+    /// For each block of the input, the piece in which it starts. A block is about as long as a piece.
+    blocks: Vec<u32>,
+    block_size_log2: u32,
     size: u32,
     original_size: u32,
 }
 
-#[derive(Clone, Copy)]
 struct Piece {
     start: u32,
     length: u32,
-    /// Where its bytes are now.
-    section: SectionId,
-    offset: u32,
-    alignment_log2: u8,
-    /// This copy is the one that is written.
-    is_stored: bool,
+    /// The index of the section that has its bytes now, and their offset there. Until then, the offset holds its hash.
+    section: AtomicU32,
+    offset: AtomicU32,
 }
 
 impl Merged {
@@ -40,22 +40,51 @@ impl Merged {
         if offset >= self.original_size.into() {
             return (id, self.size.into());
         }
-        let (bits, before) = self.starts[offset as usize / 32];
-        let piece = &self.pieces[(before + (bits << (31 - offset % 32)).count_ones()) as usize - 1];
+        let (offset, block) = (offset as u32, offset as usize >> self.block_size_log2);
+        let near = &self.pieces[self.blocks[block] as usize..=self.blocks[block + 1] as usize];
+        let piece = &near[near[1..].partition_point(|piece| piece.start <= offset)];
         // The padding after a string reads as that string's terminator.
-        (piece.section, u64::from(piece.offset) + (offset - u64::from(piece.start)).min(u64::from(piece.length) - 1))
+        let offset = piece.offset.load(Relaxed) + (offset - piece.start).min(piece.length - 1);
+        (SectionId::new(piece.section.load(Relaxed) as usize), offset.into())
     }
 
-    pub fn copy(&self, data: &[u8], out: &mut [u8]) {
-        for piece in self.pieces.iter().filter(|piece| piece.is_stored) {
-            out[piece.offset as usize..][..piece.length as usize].copy_from_slice(piece.bytes(data));
+    /// A piece whose bytes are in this section anyway is copied onto them, which changes nothing.
+    pub fn copy(&self, id: SectionId, data: &[u8], out: &mut [u8]) {
+        let are_adjacent = |a: &Piece, b: &Piece| {
+            (a.section.load(Relaxed), a.start + a.length, a.offset.load(Relaxed) + a.length)
+                == (b.section.load(Relaxed), b.start, b.offset.load(Relaxed))
+        };
+        for run in self.pieces.chunk_by(are_adjacent).filter(|run| run[0].section.load(Relaxed) as usize == id.index())
+        {
+            let (first, last) = (&run[0], &run[run.len() - 1]);
+            let bytes = &data[first.start as usize..(last.start + last.length) as usize];
+            out[first.offset.load(Relaxed) as usize..][..bytes.len()].copy_from_slice(bytes);
         }
+    }
+
+    fn new(pieces: Vec<Piece>, size: u32, original_size: u32) -> Self {
+        let block_size_log2 = (original_size / pieces.len() as u32).next_power_of_two().ilog2();
+        let mut index = 0;
+        let piece_at = |block: u32| {
+            while pieces.get(index + 1).is_some_and(|next| next.start <= block << block_size_log2) {
+                index += 1;
+            }
+            index as u32
+        };
+        let blocks = (0..(original_size >> block_size_log2) + 2).map(piece_at).collect();
+        Self { pieces, blocks, block_size_log2, size, original_size }
     }
 }
 
 impl Piece {
+    #[inline]
     fn bytes<'d>(&self, data: &'d [u8]) -> &'d [u8] {
         &data[self.start as usize..][..self.length as usize]
+    }
+
+    /// A piece keeps the alignment that it happens to have in the input.
+    fn alignment_log2(&self, kind: Kind) -> u8 {
+        kind.alignment_log2.min(self.start.trailing_zeros() as u8)
     }
 }
 
@@ -69,10 +98,10 @@ struct Kind {
 /// `shares_suffixes` applies to loaded sections. It costs a sort, which only an exact image is worth.
 pub fn merge(inputs: &mut Inputs, state: &State, edits: &mut Edits, shares_suffixes: bool) {
     let mut groups: HashMap<_, Vec<SectionId>> = HashMap::new();
-    for id in inputs.with_role(Role::Mergeable) {
-        if let (Some(output), Some(kind)) = (state.positions[id].output, kind_of(inputs, id)) {
-            groups.entry((output, kind)).or_default().push(id);
-        }
+    let candidates: Vec<SectionId> = inputs.with_role(Role::Mergeable).collect();
+    let key_of = |&id: &SectionId| Some((id, (state.positions[id].output?, kind_of(inputs, id)?)));
+    for (id, key) in candidates.par_iter().with_min_len(256).filter_map(key_of).collect::<Vec<_>>() {
+        groups.entry(key).or_default().push(id);
     }
     let groups: Vec<_> = groups.into_iter().collect();
     let merged: Vec<Vec<Merged>> = groups
@@ -113,26 +142,23 @@ fn kind_of(inputs: &Inputs, id: SectionId) -> Option<Kind> {
     })
 }
 
-fn split(id: SectionId, data: &[u8], kind: Kind) -> Vec<Piece> {
-    // A piece keeps the alignment that it happens to have in the input.
-    let piece = |start: usize, length: usize| Piece {
+/// Never empty. Each piece is hashed while it is in the cache.
+fn split(data: &[u8], kind: Kind) -> Vec<Piece> {
+    let piece = |start: usize, end: usize| Piece {
         start: start as u32,
-        length: length as u32,
-        section: id,
-        offset: 0,
-        alignment_log2: kind.alignment_log2.min(start.trailing_zeros() as u8),
-        is_stored: false,
+        length: (end - start) as u32,
+        section: AtomicU32::new(0),
+        offset: intern::hash(&data[start..end]).into(),
     };
     if !kind.is_strings {
-        return (0..data.len()).step_by(kind.entry_size).map(|start| piece(start, kind.entry_size)).collect();
+        return (0..data.len()).step_by(kind.entry_size).map(|start| piece(start, start + kind.entry_size)).collect();
     }
     let mut pieces = Vec::new();
     let mut start = 0;
     let mut add = |end: usize| {
-        let string = piece(start, end - start);
         // Zeros after a string are padding, except where an empty string could start.
-        if end - start > kind.entry_size || string.alignment_log2 == kind.alignment_log2 {
-            pieces.push(string);
+        if end - start > kind.entry_size || start.trailing_zeros() >= kind.alignment_log2.into() {
+            pieces.push(piece(start, end));
         }
         start = end;
     };
@@ -146,62 +172,112 @@ fn split(id: SectionId, data: &[u8], kind: Kind) -> Vec<Piece> {
     pieces
 }
 
-fn merge_group(inputs: &Inputs, members: &[SectionId], kind: Kind, shares_suffixes: bool) -> Vec<Merged> {
-    let mut lists: Vec<Vec<Piece>> = members.par_iter().map(|&id| split(id, inputs.bodies[id].data, kind)).collect();
-    let mut bases = Vec::with_capacity(lists.len());
-    let mut strings = Vec::with_capacity(lists.iter().map(Vec::len).sum());
-    for (&id, pieces) in members.iter().zip(&lists) {
-        bases.push(strings.len());
-        strings.extend(pieces.iter().map(|piece| piece.bytes(inputs.bodies[id].data)));
+/// One of the sections that merge with each other.
+struct Member {
+    id: SectionId,
+    data: &'static [u8],
+    pieces: Vec<Piece>,
+    /// The number of its first piece. The pieces of all members are numbered in one run.
+    first: usize,
+}
+
+struct Group {
+    members: Vec<Member>,
+    /// The member that has every [`Group::STEP`]th piece.
+    signposts: Vec<u32>,
+    piece_count: usize,
+}
+
+impl Group {
+    const STEP: usize = 16;
+
+    fn new(inputs: &Inputs, sections: &[SectionId], kind: Kind) -> Self {
+        let member = |&id: &SectionId| {
+            let data = inputs.bodies[id].data;
+            Member { id, data, pieces: split(data, kind), first: 0 }
+        };
+        let mut members: Vec<Member> = sections.par_iter().map(member).collect();
+        let (mut signposts, mut piece_count) = (Vec::new(), 0);
+        for (index, member) in (0..).zip(&mut members) {
+            (member.first, piece_count) = (piece_count, piece_count + member.pieces.len());
+            signposts.resize(piece_count.div_ceil(Self::STEP), index);
+        }
+        Self { members, signposts, piece_count }
     }
+
+    #[inline]
+    fn piece(&self, number: usize) -> (&Member, &Piece) {
+        let mut members = self.members[self.signposts[number / Self::STEP] as usize..].iter();
+        let found = members.find_map(|member| Some((member, member.pieces.get(number - member.first)?)));
+        found.expect("a piece's number is below the count")
+    }
+
+    #[inline]
+    fn bytes(&self, number: usize) -> &'static [u8] {
+        let (member, piece) = self.piece(number);
+        piece.bytes(member.data)
+    }
+
+    /// For each piece, the number of the first one equal to it.
+    fn firsts(&self) -> Vec<u32> {
+        let table = Table::for_strings(self.piece_count);
+        let mut slots = vec![0; self.piece_count];
+        slots.par_chunks_mut(BATCH).with_min_len(64).enumerate().for_each(|(batch, slots)| {
+            let numbers = batch * BATCH..;
+            for (hash, number) in slots.iter_mut().zip(numbers.clone()) {
+                *hash = self.piece(number).1.offset.load(Relaxed);
+                table.prefetch(*hash);
+            }
+            for (slot, number) in slots.iter_mut().zip(numbers) {
+                *slot = table.insert(number, *slot, |other| self.bytes(other) == self.bytes(number));
+            }
+        });
+        table.settle(&mut slots);
+        slots
+    }
+}
+
+fn merge_group(inputs: &Inputs, sections: &[SectionId], kind: Kind, shares_suffixes: bool) -> Vec<Merged> {
+    let group = Group::new(inputs, sections, kind);
     // `holders[i]` is the piece whose bytes piece `i` uses. Its own end is always that piece's end.
-    let (interner, mut holders) = Interner::new(strings);
+    let mut holders = group.firsts();
     if kind.is_strings && (shares_suffixes || 1 << kind.alignment_log2 > kind.entry_size) {
-        let alignments: Vec<u8> = lists.iter().flatten().map(|piece| piece.alignment_log2).collect();
+        let pieces = group.members.iter().flat_map(|member| &member.pieces);
+        let alignments: Vec<u8> = pieces.map(|piece| piece.alignment_log2(kind)).collect();
         prefer_most_aligned(&mut holders, &alignments);
         if shares_suffixes {
-            share_suffixes(&mut holders, interner.strings(), &alignments, kind);
+            suffixes::share(&mut holders, |number| group.bytes(number), &alignments, kind.entry_size);
         }
     }
-    // Where each stored piece ends.
-    let mut ends = vec![(0u32, 0u32); holders.len()];
-    let mut rest = &mut ends[..];
-    let shares: Vec<_> = lists.iter().map(|pieces| rest.split_off_mut(..pieces.len()).unwrap_or_default()).collect();
-    let mut sizes: Vec<u32> = (lists.par_iter_mut().zip(shares).zip(&bases))
-        .map(|((pieces, ends), &base)| {
-            let mut size = 0;
-            for (index, piece) in
-                pieces.iter_mut().enumerate().filter(|(index, _)| holders[base + index] as usize == base + index)
-            {
-                size = align_up(size.into(), 1 << piece.alignment_log2) as u32 + piece.length;
-                (piece.is_stored, ends[index]) = (true, (piece.section.index() as u32, size));
+    let place_own = |member: &Member| {
+        let mut size = 0;
+        for (piece, number) in member.pieces.iter().zip(member.first..) {
+            if holders[number] as usize == number {
+                let offset = align_up(size.into(), 1 << piece.alignment_log2(kind)) as u32;
+                piece.section.store(member.id.index() as u32, Relaxed);
+                piece.offset.store(offset, Relaxed);
+                size = offset + piece.length;
             }
-            size
-        })
-        .collect();
+        }
+        size
+    };
+    let mut sizes: Vec<u32> = group.members.par_iter().map(place_own).collect();
+    holders.par_iter().enumerate().with_min_len(2048).for_each(|(number, &holder)| {
+        if holder as usize != number {
+            let (piece, holder) = (group.piece(number).1, group.piece(holder as usize).1);
+            piece.section.store(holder.section.load(Relaxed), Relaxed);
+            piece.offset.store(holder.offset.load(Relaxed) + holder.length - piece.length, Relaxed);
+        }
+    });
     // If every input was padded to its alignment, the last that still has contents is padded too.
     let alignment = 1 << kind.alignment_log2;
-    if members.iter().all(|&id| inputs.sections[id].size.is_multiple_of(alignment))
+    if sections.iter().all(|&id| inputs.sections[id].size.is_multiple_of(alignment))
         && let Some(last) = sizes.iter_mut().rfind(|size| **size != 0)
     {
         *last = align_up((*last).into(), alignment) as u32;
     }
-    (lists.into_par_iter().zip(bases).zip(sizes).zip(members))
-        .map(|(((mut pieces, base), size), &id)| {
-            let original_size = inputs.sections[id].size as u32;
-            let mut starts = vec![(0u32, 0u32); original_size.div_ceil(32) as usize];
-            for (piece, &holder) in pieces.iter_mut().zip(&holders[base..]) {
-                let (section, end) = ends[holder as usize];
-                (piece.section, piece.offset) = (SectionId::new(section as usize), end - piece.length);
-                starts[piece.start as usize / 32].0 |= 1 << (piece.start % 32);
-            }
-            starts.iter_mut().fold(0, |count, (bits, before)| {
-                *before = count;
-                count + bits.count_ones()
-            });
-            Merged { starts, pieces, size, original_size }
-        })
-        .collect()
+    let finish = |(member, size): (Member, u32)| Merged::new(member.pieces, size, member.data.len() as u32);
+    group.members.into_par_iter().zip(sizes).map(finish).collect()
 }
 
 fn prefer_most_aligned(holders: &mut [u32], alignments: &[u8]) {
@@ -212,27 +288,4 @@ fn prefer_most_aligned(holders: &mut [u32], alignments: &[u8]) {
         }
     }
     holders.iter_mut().for_each(|holder| *holder = best[*holder as usize]);
-}
-
-/// Sorted by their reversed bytes, strings stand right before the ones that they end.
-fn share_suffixes(holders: &mut [u32], strings: &[&[u8]], alignments: &[u8], kind: Kind) {
-    let mut distinct: Vec<usize> = (0..holders.len()).filter(|&index| holders[index] as usize == index).collect();
-    let Some(&first) = distinct.first() else { return };
-    // Only strings whose lengths agree modulo their alignment can share, so those are sorted together.
-    let is_uniform = distinct.iter().all(|&index| alignments[index] == alignments[first])
-        && 1 << alignments[first] > kind.entry_size;
-    let length_mask = if is_uniform { (1 << alignments[first]) - 1 } else { 0 };
-    distinct.par_sort_unstable_by(|&a, &b| {
-        let remainder = |index: usize| (strings[index].len() - kind.entry_size) & length_mask;
-        remainder(a).cmp(&remainder(b)).then_with(|| strings[a].iter().rev().cmp(strings[b].iter().rev()))
-    });
-    let mut hosts: Vec<u32> = (0..holders.len() as u32).collect();
-    distinct.into_iter().rev().reduce(|host, guest| {
-        let fits = strings[host].ends_with(strings[guest])
-            && alignments[host] >= alignments[guest]
-            && (strings[host].len() - strings[guest].len()).is_multiple_of(1 << alignments[guest]);
-        hosts[guest] = if fits { host } else { guest } as u32;
-        hosts[guest] as usize
-    });
-    holders.iter_mut().for_each(|holder| *holder = hosts[*holder as usize]);
 }

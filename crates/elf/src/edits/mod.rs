@@ -4,6 +4,7 @@ mod cuts;
 mod eh_frame;
 mod frame_padding;
 mod merge;
+mod suffixes;
 
 use tsugi_base::{Id, IdVec};
 use tsugi_layout::SectionId;

@@ -24,6 +24,18 @@ pub struct Object {
     extended_indexes: &'static [U32<LE>],
     pub first_global: u32,
     pub groups: Vec<Group>,
+    /// One for each section, so that later passes need not fetch the headers of those that they pass over.
+    pub classes: Vec<Class>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Class {
+    /// It only describes the file: a symbol table, or a group.
+    Structure,
+    Relocations,
+    /// Allocated, and linked unless its group loses.
+    Loaded,
+    Other,
 }
 
 /// Sections that are kept or dropped together.
@@ -63,6 +75,7 @@ impl Object {
             extended_indexes: &[],
             first_global: 0,
             groups: Vec::new(),
+            classes: Vec::new(),
         }
     }
 
@@ -104,8 +117,15 @@ impl Object {
 
     fn read_tables(&mut self) -> Result<()> {
         let wanted = if self.kind == elf::ET_DYN { elf::SHT_DYNSYM } else { elf::SHT_SYMTAB };
+        self.classes.reserve_exact(self.sections.count());
         for index in 0..self.section_count() {
             let header = self.section(index);
+            self.classes.push(match header.kind {
+                elf::SHT_NULL | elf::SHT_SYMTAB | elf::SHT_SYMTAB_SHNDX | elf::SHT_GROUP => Class::Structure,
+                elf::SHT_REL | elf::SHT_RELA | elf::SHT_CREL => Class::Relocations,
+                _ if header.has(elf::SHF_ALLOC) && !header.has(elf::SHF_EXCLUDE) => Class::Loaded,
+                _ => Class::Other,
+            });
             match header.kind {
                 kind if kind == wanted => {
                     self.symbols = Symbols::new(self.contents(&header)?, self.is_64);
@@ -158,7 +178,7 @@ impl Object {
     }
 
     /// The null section stands in for one that does not exist.
-    #[inline]
+    #[inline(always)]
     pub fn section(&self, index: u32) -> SectionHeader {
         self.sections.get(index as usize).unwrap_or_default()
     }
@@ -191,7 +211,7 @@ impl Object {
     }
 
     /// The null symbol stands in for one that does not exist.
-    #[inline]
+    #[inline(always)]
     pub fn symbol(&self, index: u32) -> Symbol {
         self.symbols.get(index as usize, self.extended_indexes).unwrap_or_default()
     }

@@ -57,7 +57,7 @@ impl SectionHeader {
 }
 
 impl SectionHeaders {
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, index: usize) -> Option<SectionHeader> {
         macro_rules! widen {
             ($raw:expr) => {
@@ -115,7 +115,7 @@ impl Symbol {
 
 impl Symbols {
     /// `extended` holds the section indexes that do not fit in 16 bits.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, index: usize, extended: &[object::U32<LE>]) -> Option<Symbol> {
         macro_rules! widen {
             ($raw:expr) => {
@@ -201,6 +201,15 @@ impl Relocations {
                     addend: raw.r_addend.get(LE),
                 }
             }),
+        }
+    }
+
+    #[inline]
+    pub fn prefetch(self) {
+        match self {
+            Self::Rel32(entries) => tsugi_sys::prefetch(entries),
+            Self::Rela32(entries) => tsugi_sys::prefetch(entries),
+            Self::Rela64(entries) => tsugi_sys::prefetch(entries),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 use tsugi_base::{Diagnostic, Diagnostics};
-use tsugi_layout::{Content, OutputId, Piece, SectionId, Traits};
+use tsugi_layout::{Content, OutputId, SectionId, Stretch, Traits};
 
 use super::Image;
 use crate::edits::Edit;
@@ -13,12 +13,15 @@ use crate::sections::{Made, Role};
 /// Roughly how many bytes one task writes.
 const TASK_BYTES: u64 = 128 << 10;
 
+/// How many inputs before its turn a section is fetched into the cache.
+const FETCHED_AHEAD: usize = 3;
+
 /// Each slice is zeroed, and as large as its section.
 pub fn write(image: &Image<'_>, outputs: Vec<(OutputId, &mut [u8])>, diagnostics: &Diagnostics) {
     let found = outputs.into_par_iter().with_max_len(1).flat_map(|(id, mut rest)| {
-        let pieces = image.layout.pieces(id, &image.inputs.sections);
-        let tasks = pieces.chunk_by(|a, b| a.offset / TASK_BYTES == b.offset / TASK_BYTES).map(|run| {
-            let size = run.iter().fold(0u64, |size, piece| size.saturating_add(piece.size));
+        let stretches = image.layout.stretches(id, &image.inputs.sections, TASK_BYTES);
+        let tasks = stretches.chunk_by(|a, b| a.offset / TASK_BYTES == b.offset / TASK_BYTES).map(|run| {
+            let size = run.iter().fold(0u64, |size, stretch| size.saturating_add(stretch.size));
             (run, rest.split_off_mut(..size as usize).unwrap_or_default())
         });
         let tasks: Vec<_> = tasks.collect();
@@ -34,31 +37,48 @@ pub fn write(image: &Image<'_>, outputs: Vec<(OutputId, &mut [u8])>, diagnostics
 fn write_run(
     image: &Image<'_>,
     output: OutputId,
-    run: &[Piece<'_>],
+    run: &[Stretch<'_>],
     mut rest: &mut [u8],
     diagnostics: &Diagnostics,
 ) -> Vec<Fault> {
-    let mut faults = Vec::new();
-    for piece in run {
-        let Some(out) = rest.split_off_mut(..piece.size as usize) else {
-            let name = &image.layout.program.outputs[output].name;
-            diagnostics
-                .report(Diagnostic::error(format!("the contents of section `{name}` wrap round the address space")));
-            break;
-        };
-        match piece.content {
-            Content::Input(id) => write_input(image, id, out, &mut faults, diagnostics),
-            Content::Data(bytes) => out.iter_mut().zip(bytes).for_each(|(to, from)| *to = *from),
-            Content::Gap(Some(pattern)) => {
-                out.iter_mut().zip(pattern.iter().cycle()).for_each(|(to, from)| *to = *from)
+    let (layout, inputs) = (image.layout, image.inputs);
+    let (name, is_code) =
+        (&layout.program.outputs[output].name, layout.state.outputs[output].traits.contains(Traits::CODE));
+    let may_reverse = is_array_of_calls(name);
+    let (mut faults, mut wraps) = (Vec::new(), false);
+    for stretch in run {
+        let mut ahead = stretch.candidates().iter().skip(FETCHED_AHEAD);
+        layout.for_each_piece(stretch, &inputs.sections, |piece| {
+            let Some(out) = rest.split_off_mut(..piece.size as usize) else { return wraps = true };
+            match piece.content {
+                Content::Input(id) => {
+                    if let Some(&later) = ahead.next() {
+                        tsugi_sys::prefetch(inputs.bodies[later].data);
+                        inputs.relocations(later).prefetch();
+                    }
+                    write_input(image, id, out, &mut faults, diagnostics);
+                    if may_reverse && image.is_reversed(id) {
+                        out.reverse();
+                        out.chunks_exact_mut(inputs.target.word_size() as usize).for_each(<[u8]>::reverse);
+                    }
+                }
+                Content::Data(bytes) => out.iter_mut().zip(bytes).for_each(|(to, from)| *to = *from),
+                Content::Gap(Some(pattern)) => {
+                    out.iter_mut().zip(pattern.iter().cycle()).for_each(|(to, from)| *to = *from)
+                }
+                Content::Gap(None) if is_code => image.cpu.fill_code_gap(out),
+                Content::Gap(None) => {}
             }
-            Content::Gap(None) if image.layout.state.outputs[output].traits.contains(Traits::CODE) => {
-                image.cpu.fill_code_gap(out)
-            }
-            Content::Gap(None) => {}
-        }
+        });
+    }
+    if wraps {
+        diagnostics.report(Diagnostic::error(format!("the contents of section `{name}` wrap round the address space")));
     }
     faults
+}
+
+pub(super) fn is_array_of_calls(output_name: &[u8]) -> bool {
+    matches!(output_name, b".init_array" | b".fini_array")
 }
 
 fn write_input(image: &Image<'_>, id: SectionId, out: &mut [u8], faults: &mut Vec<Fault>, diagnostics: &Diagnostics) {
@@ -67,7 +87,7 @@ fn write_input(image: &Image<'_>, id: SectionId, out: &mut [u8], faults: &mut Ve
     match image.addresses.edits.get(id) {
         _ if let Role::Made(what) = body.role => return write_made(image, id, what, out, diagnostics),
         None => out[..body.data.len()].copy_from_slice(body.data),
-        Some(Edit::Merged(merged)) => merged.copy(body.data, out),
+        Some(Edit::Merged(merged)) => merged.copy(id, body.data, out),
         Some(Edit::Cut(cuts)) => cuts.copy(body.data, out),
     }
     if body.role == Role::EhFrame {
@@ -75,10 +95,6 @@ fn write_input(image: &Image<'_>, id: SectionId, out: &mut [u8], faults: &mut Ve
     }
     if body.has_relocations() || section.has(object::elf::SHF_EXECINSTR) {
         image.cpu.relocate(&mut Relocator { image, section: id, file: section.file, address, faults }, out);
-    }
-    if image.is_reversed(id) {
-        out.reverse();
-        out.chunks_exact_mut(image.inputs.target.word_size() as usize).for_each(<[u8]>::reverse);
     }
 }
 

@@ -1,6 +1,4 @@
-//! `.symtab` and `.strtab`. The symbols are split into runs, which are counted and then written in parallel.
-
-use std::ops::Range;
+//! `.symtab` and `.strtab`. The symbols are split into runs, which are chosen and then written in parallel.
 
 use hashbrown::HashMap;
 use object::elf;
@@ -47,10 +45,11 @@ pub fn section_indexes(image: &Image<'_>) -> SectionIndexes {
 enum Run {
     /// The null symbol, and a symbol for each section where relocations need them.
     Start,
-    Locals(FileId),
+    /// With each symbol's index and name.
+    Locals(FileId, Vec<(u32, &'static [u8])>),
     Own(Vec<OwnSymbol>),
     Globals {
-        range: Range<usize>,
+        ids: Vec<SymbolId>,
         as_locals: bool,
     },
 }
@@ -64,30 +63,40 @@ pub struct SymbolTable<'t> {
 
 impl<'t> SymbolTable<'t> {
     pub fn plan(image: &'t Image<'t>, indexes: &'t SectionIndexes) -> Self {
-        let count = image.inputs.symbols.resolutions.len();
-        let globals = |as_locals| {
-            (0..count)
-                .step_by(GLOBALS_IN_RUN)
-                .map(move |start| Run::Globals { range: start..count.min(start + GLOBALS_IN_RUN), as_locals })
+        let (inputs, keeps_locals) = (image.inputs, image.options.discard != Some(Discard::Locals));
+        let files: Vec<FileId> =
+            inputs.files.ids().filter(|&id| keeps_locals && !inputs.files[id].is_just_symbols).collect();
+        let count = inputs.symbols.resolutions.len();
+        let globals = |start: usize| {
+            let listed = (start..count.min(start + GLOBALS_IN_RUN)).map(SymbolId::new).filter(|&id| {
+                is_listed(image, id) && (is_retained(image, inputs.symbols.names.text(id)) || is_undefined(image, id))
+            });
+            let (local, global) = listed.partition(|&id| is_made_local(image, id));
+            (Run::Globals { ids: local, as_locals: true }, Run::Globals { ids: global, as_locals: false })
         };
         let mut runs = vec![Run::Start];
-        if image.options.discard != Some(Discard::Locals) {
-            runs.extend(
-                image.inputs.files.entries().filter(|(_, file)| !file.is_just_symbols).map(|(id, _)| Run::Locals(id)),
-            );
-            runs.push(Run::Own(image.cpu.own_symbols(image)));
+        runs.par_extend(files.into_par_iter().map(|file| Run::Locals(file, choose_locals(image, file))));
+        if keeps_locals {
+            let is_placed = |own: &OwnSymbol| image.layout.state.positions[own.section].output.is_some();
+            let own = image.cpu.own_symbols(image).into_iter();
+            runs.push(Run::Own(own.filter(|own| is_placed(own) && is_retained(image, &own.name)).collect()));
         }
-        runs.extend(globals(true).chain(globals(false)));
-        let mut table = Self { image, indexes, runs: Vec::new() };
+        let (local, global): (Vec<Run>, Vec<Run>) =
+            (0..count).into_par_iter().step_by(GLOBALS_IN_RUN).map(globals).unzip();
+        runs.extend(local.into_iter().chain(global));
         let measure = |run: Run| {
-            let (mut count, mut bytes) = (0, usize::from(matches!(run, Run::Start)));
-            table.for_each(&run, &mut |_, name, _| {
-                (count, bytes) = (count + 1, bytes + name.len() + usize::from(!name.is_empty()))
-            });
+            let size = |name: &[u8]| name.len() + usize::from(!name.is_empty());
+            let (count, bytes) = match &run {
+                Run::Start => (1 + sections_with_symbols(image).count(), 1),
+                Run::Locals(_, chosen) => (chosen.len(), chosen.iter().map(|&(_, name)| size(name)).sum()),
+                Run::Own(symbols) => (symbols.len(), symbols.iter().map(|own| size(&own.name)).sum()),
+                Run::Globals { ids, .. } => {
+                    (ids.len(), ids.iter().map(|&id| size(inputs.symbols.names.text(id))).sum())
+                }
+            };
             (run, count, bytes)
         };
-        table.runs = runs.into_par_iter().map(measure).collect();
-        table
+        Self { image, indexes, runs: runs.into_par_iter().map(measure).collect() }
     }
 
     pub fn count(&self) -> u64 {
@@ -151,70 +160,79 @@ impl<'t> SymbolTable<'t> {
     #[inline]
     fn for_each(&self, run: &Run, visit: &mut impl FnMut(Option<SymbolKey>, &[u8], SymbolEntry)) {
         let (image, inputs) = (self.image, self.image.inputs);
-        let retained = image.options.sections.retained.as_ref();
-        let mut visit = |key, name: &[u8], entry: SymbolEntry| {
-            if retained.is_none_or(|names| entry.section == 0 || entry.kind == elf::STT_SECTION || names.contains(name))
-            {
-                visit(key, name, entry);
-            }
-        };
         match run {
             Run::Start => {
                 visit(None, b"", SymbolEntry::default());
-                for id in image.layout.present_outputs().filter(|_| image.options.emits_relocations) {
-                    let value = image.layout.state.outputs[id].address;
-                    visit(
-                        None,
-                        b"",
-                        SymbolEntry {
-                            kind: elf::STT_SECTION,
-                            section: self.indexes[id],
-                            value,
-                            ..SymbolEntry::default()
-                        },
-                    );
+                for id in sections_with_symbols(image) {
+                    let (section, value) = (self.indexes[id], image.layout.state.outputs[id].address);
+                    visit(None, b"", SymbolEntry { kind: elf::STT_SECTION, section, value, ..SymbolEntry::default() });
                 }
             }
-            &Run::Locals(file) => {
-                let object = &inputs.files[file].object;
-                let default = if image.options.emits_relocations { Discard::Nothing } else { Discard::Temporaries };
-                let keeps_temporaries = image.options.discard.unwrap_or(default) == Discard::Nothing;
-                for index in 1..object.first_global {
-                    let symbol = object.symbol(index);
-                    if symbol.kind == elf::STT_SECTION
-                        || (symbol.kind == elf::STT_FILE && image.options.strip != Strip::Nothing)
-                    {
-                        continue;
-                    }
-                    let Some(entry) = entry_of(image, self.indexes, &symbol, inputs.definition_in(file, &symbol))
-                    else {
-                        continue;
-                    };
-                    let name = object.symbol_name(&symbol);
-                    if keeps_temporaries || !(name.is_empty() || name.starts_with(b".L")) {
-                        visit(Some(SymbolKey::Local(file, index)), name, entry);
-                    }
+            &Run::Locals(file, ref chosen) => {
+                for &(index, name) in chosen {
+                    let symbol = inputs.files[file].object.symbol(index);
+                    let entry = entry_of(image, self.indexes, &symbol, inputs.definition_in(file, &symbol));
+                    visit(Some(SymbolKey::Local(file, index)), name, entry.unwrap_or_default());
                 }
             }
             Run::Own(symbols) => {
                 for &OwnSymbol { ref name, section, offset, size, kind } in symbols {
                     let definition =
                         Definition { place: Place::Section(section), value: offset, kind, is_thumb: false };
-                    if let Some(entry) = entry_of(image, self.indexes, &Symbol::default(), definition) {
-                        visit(None, name, SymbolEntry { size, ..entry });
-                    }
+                    let entry = entry_of(image, self.indexes, &Symbol::default(), definition).unwrap_or_default();
+                    visit(None, name, SymbolEntry { size, ..entry });
                 }
             }
-            Run::Globals { range, as_locals } => {
-                for id in range.clone().map(SymbolId::new).filter(|&id| is_made_local(image, id) == *as_locals) {
-                    if let Some(mut entry) = global_entry(image, self.indexes, id) {
-                        entry.binding = if *as_locals { elf::STB_LOCAL } else { entry.binding };
-                        visit(Some(SymbolKey::Global(id)), inputs.symbols.names.text(id), entry);
-                    }
+            Run::Globals { ids, as_locals } => {
+                for &id in ids {
+                    let mut entry = global_entry(image, self.indexes, id).unwrap_or_default();
+                    entry.binding = if *as_locals { elf::STB_LOCAL } else { entry.binding };
+                    visit(Some(SymbolKey::Global(id)), inputs.symbols.names.text(id), entry);
                 }
             }
         }
     }
+}
+
+fn sections_with_symbols(image: &Image<'_>) -> impl Iterator<Item = OutputId> {
+    image.layout.present_outputs().filter(|_| image.options.emits_relocations)
+}
+
+fn is_retained(image: &Image<'_>, name: &[u8]) -> bool {
+    image.options.sections.retained.as_ref().is_none_or(|names| names.contains(name))
+}
+
+fn is_undefined(image: &Image<'_>, id: SymbolId) -> bool {
+    image.inputs.definitions[id].place == Place::Undefined && image.addresses.script_symbol(id).is_none()
+}
+
+fn choose_locals(image: &Image<'_>, file: FileId) -> Vec<(u32, &'static [u8])> {
+    let (object, options) = (&image.inputs.files[file].object, image.options);
+    let default = if options.emits_relocations { Discard::Nothing } else { Discard::Temporaries };
+    let keeps_temporaries = options.discard.unwrap_or(default) == Discard::Nothing;
+    let chosen = |index| {
+        let symbol = object.symbol(index);
+        let is_present = match symbol.kind {
+            elf::STT_SECTION => false,
+            elf::STT_FILE if options.strip != Strip::Nothing => false,
+            _ => match image.inputs.definition_in(file, &symbol).place {
+                Place::Section(section) => image.layout.state.positions[section].output.is_some(),
+                place => place != Place::Dropped,
+            },
+        };
+        let name = is_present.then(|| object.symbol_name(&symbol))?;
+        let is_temporary = name.is_empty() || name.starts_with(b".L");
+        ((keeps_temporaries || !is_temporary) && is_retained(image, name)).then_some((index, name))
+    };
+    (1..object.first_global).filter_map(chosen).collect()
+}
+
+#[inline]
+fn is_listed(image: &Image<'_>, id: SymbolId) -> bool {
+    let (state, value) = (image.inputs.symbols.resolutions[id].state, image.addresses.of_global(id));
+    // A name that only collected code needed is of no interest.
+    let is_unneeded = state == State::Unseen || (state == State::Undefined && image.options.collects_garbage);
+    value.is_scripted || (value.status != Status::Dropped && (value.is_dynamic || !is_unneeded))
 }
 
 /// The hidden symbols of scripts and of the linker are listed as local ones, as is all that a dynamic link hides.
@@ -285,9 +303,7 @@ pub fn global_entry(image: &Image<'_>, indexes: &SectionIndexes, id: SymbolId) -
         };
         return Some(finish(image, entry, value.is_thumb));
     }
-    // A name that only collected code needed is of no interest.
-    let is_unneeded = resolution.state == State::Undefined && !value.is_dynamic && image.options.collects_garbage;
-    if (resolution.state == State::Unseen && !value.is_dynamic) || value.status == Status::Dropped || is_unneeded {
+    if !is_listed(image, id) {
         return None;
     }
     let mut symbol = inputs.entry_of(id);
