@@ -3,6 +3,7 @@
 //! Every explanation is worded here, by the code that serves `tsugi why`. The script in `page/` only draws and searches;
 //! `page/data.js` describes what it is given.
 
+use std::borrow::Cow;
 use std::hash::Hash;
 
 use hashbrown::DefaultHashBuilder;
@@ -12,6 +13,7 @@ use serde::Serialize;
 use crate::json::append;
 use crate::read::explanation::{Explainer, Phrase};
 use crate::read::facts::{Facts, Subject};
+use crate::read::short_names::shorten;
 use crate::record::{Address, Region, Report, Section};
 
 /// Each after those that it imports.
@@ -36,7 +38,7 @@ struct Data<'d> {
     parts: Vec<(usize, usize, u64)>,
     paragraphs: Vec<&'d (&'static str, Vec<usize>)>,
     phrases: Vec<(&'d str, Option<usize>, &'d str)>,
-    mangled: Vec<(usize, &'d str)>,
+    spellings: Vec<(usize, &'d str, Cow<'d, str>)>,
 }
 
 /// Its kind, name, size, address, owner and paragraphs.
@@ -111,7 +113,11 @@ fn data(report: &Report) -> Vec<u8> {
         Item(kind, name, size, address, owner.map(id), why.collect())
     };
     let items = subjects.map(item).collect();
-    let mangled = symbols.iter().zip(&facts.names).enumerate().filter(|(_, (symbol, name))| symbol.name != **name);
+    let mangled = symbols
+        .iter()
+        .zip(&facts.names)
+        .enumerate()
+        .filter(|(_, (symbol, name))| symbol.name != **name || shorten(name) != **name);
     let data = Data {
         output: &report.output,
         linker: &report.linker,
@@ -122,7 +128,9 @@ fn data(report: &Report) -> Vec<u8> {
         parts: facts.parts.iter().map(|part| (id(part.subject), part.section, part.size)).collect(),
         paragraphs: paragraphs.iter().collect(),
         phrases: phrases.iter().map(|phrase| (&*phrase.before, phrase.link.map(id), &*phrase.after)).collect(),
-        mangled: mangled.map(|(index, (symbol, _))| (first_symbol + index, &*symbol.name)).collect(),
+        spellings: mangled
+            .map(|(index, (symbol, name))| (first_symbol + index, &*symbol.name, shorten(name)))
+            .collect(),
     };
     let mut json = Vec::new();
     append(&mut json, &data);

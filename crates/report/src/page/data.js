@@ -16,7 +16,7 @@
  * @property {[item: number, section: number, size: number][]} parts The largest first.
  * @property {[topic: string, phrases: number[]][]} paragraphs
  * @property {[before: string, item: number | null, after: string][]} phrases
- * @property {[item: number, name: string][]} mangled
+ * @property {[item: number, mangled: string, short: string][]} spellings For the symbols that have others.
  */
 
 /**
@@ -24,6 +24,8 @@
  * @property {number} id
  * @property {Kind} kind
  * @property {string} name
+ * @property {string} short The name, without the arguments if it is long.
+ * @property {string} mangled
  * @property {number} size
  * @property {string | null} address
  * @property {Item | null} owner A symbol's input, an input's file, or a file's archive.
@@ -36,8 +38,10 @@ export const data = JSON.parse(document.getElementById("data")?.textContent ?? "
 /** @type {Item[]} */
 export const items = [];
 for (const [kind, name, size, address, owner, why] of data.items) {
-  items.push({ id: items.length, kind, name, size, address, owner: owner === null ? null : items[owner], why });
+  const names = { name, short: name, mangled: name };
+  items.push({ id: items.length, kind, ...names, size, address, owner: owner === null ? null : items[owner], why });
 }
+for (const [id, mangled, short] of data.spellings) Object.assign(items[id], { mangled, short });
 
 /**
  * The item itself, or the owner of that kind.
@@ -53,7 +57,7 @@ export function label(item) {
   const file = holder(item, "file");
   const fileName = file?.owner ? `${file.owner.name}(${file.name})` : (file?.name ?? item.name);
   if (item.kind === "file" || item.kind === "archive") return [fileName];
-  return ["", item.name, file ? `${item.kind === "input" ? " of" : " in"} ${fileName}` : ""];
+  return ["", item.short, file ? `${item.kind === "input" ? " of" : " in"} ${fileName}` : ""];
 }
 
 /** @type {(count: number) => string} */

@@ -6,7 +6,6 @@ import { fill, find, link, make, markChosenLinks, typeset } from "./dom.js";
 /** @import { Item } from "./data.js" */
 
 const MAX_RESULTS = 100;
-const mangled = new Map(data.mangled);
 
 /** @type {string[] | undefined} */
 let lowerNames;
@@ -19,8 +18,8 @@ function byName(query) {
   lowerNames ??= items.map((item) => item.name.toLowerCase());
   const [names, wanted] = [lowerNames, query.toLowerCase()];
   /** @type {(item: Item) => number} */
-  const rank = (item) => (item.name === query ? 0 : item.kind === "input" ? 2 : 1);
-  const found = items.filter((item) => names[item.id].includes(wanted) || mangled.get(item.id)?.startsWith(query));
+  const rank = (item) => (item.name === query ? 0 : 2) + Number(item.kind === "input");
+  const found = items.filter((item) => names[item.id].includes(wanted) || item.mangled.startsWith(query));
   return found.sort((a, b) => rank(a) - rank(b) || Number(!a.address) - Number(!b.address) || b.size - a.size);
 }
 

@@ -92,7 +92,7 @@ function squarify(tiles, total, box, place) {
 }
 
 /** @type {(tile: Tile) => string} */
-const shortName = ({ item }) => (item.kind === "file" ? item.name.replace(/.*[/\\]/, "") : item.name);
+const shortName = ({ item }) => item.short.replace(item.kind === "file" ? /.*[/\\]/ : /^(\w+::)+(?=[^:]+::)/, "");
 
 /** @type {(pen: CanvasRenderingContext2D, tile: Tile, box: Box) => void} */
 function paint(pen, tile, box) {

@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use tsugi_base::demangle::demangle;
 
 use super::graph::{self, Chain};
+use super::short_names::shorten;
 use crate::record::{Address, Report, last_part};
 
 /// Something that has an explanation. Each holds an index.
@@ -145,8 +146,8 @@ impl<'r> Facts<'r> {
             Subject::File(index) => files[index].to_string(),
             Subject::Input(index) => format!("`{}` of {}", inputs[index].name, files[inputs[index].file]),
             Subject::Symbol(index) => match symbols[index].input {
-                Some(input) => format!("`{}` in {}", self.names[index], files[inputs[input].file]),
-                None => format!("`{}`", self.names[index]),
+                Some(input) => format!("`{}` in {}", shorten(&self.names[index]), files[inputs[input].file]),
+                None => format!("`{}`", shorten(&self.names[index])),
             },
         }
     }

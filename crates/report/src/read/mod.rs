@@ -6,6 +6,7 @@ pub(crate) mod explanation;
 pub(crate) mod facts;
 mod graph;
 mod overflow;
+pub(crate) mod short_names;
 mod size;
 mod why;
 

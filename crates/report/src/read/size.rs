@@ -7,6 +7,7 @@ use std::path::Path;
 use tsugi_base::{Diagnostic, Result};
 
 use super::facts::{Facts, Part, Subject};
+use super::short_names::shorten;
 use super::{load, printable, total};
 use crate::record::{File, Report};
 
@@ -135,7 +136,7 @@ fn by_symbol(report: &Report, is_shown: &[bool], grouping: Grouping) -> Rows {
     let rows = parts.into_iter().map(|part| {
         let input = &report.inputs[part.input];
         let name = match part.subject {
-            Subject::Symbol(symbol) => format!("{} in {}", facts.names[symbol], report.files[input.file]),
+            Subject::Symbol(symbol) => format!("{} in {}", shorten(&facts.names[symbol]), report.files[input.file]),
             _ => format!("({} of {})", input.name, report.files[input.file]),
         };
         let gain = if_unused(part).map_or("-".into(), |size| size.to_string());

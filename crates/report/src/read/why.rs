@@ -1,11 +1,13 @@
 //! `tsugi why`: how a symbol, section, file or address came to be where it is, or to be dropped.
 
+use std::cmp::Reverse;
 use std::path::Path;
 
 use tsugi_base::{Diagnostic, Result, units};
 
 use super::explanation::{Explainer, Paragraph, Phrase};
 use super::facts::{Facts, Subject};
+use super::short_names::shorten;
 use super::{load, printable};
 use crate::record::{Address, Kind, Report};
 
@@ -43,13 +45,17 @@ fn named(facts: &Facts<'_>, query: &str) -> Vec<Subject> {
     // A C++ function may be named without its parameters, and a compiler's copy without its `.isra.0`.
     let is_stem =
         |name: &str| name.strip_prefix(query).is_some_and(|rest| rest.is_empty() || rest.starts_with(['(', '.']));
-    let mut namesakes: Vec<usize> =
-        indexes(symbols.iter().zip(&facts.names), |(symbol, name)| symbol.name == query || is_stem(name)).collect();
+    let mut namesakes: Vec<usize> = indexes(symbols.iter().zip(&facts.names), |(symbol, name)| {
+        symbol.name == query || is_stem(name) || is_stem(&shorten(name))
+    })
+    .collect();
     namesakes.sort_by_key(|&at| (symbols[at].address.is_none(), symbols[at].local));
     let mut found: Vec<_> = namesakes.into_iter().map(Subject::Symbol).collect();
     found.extend(indexes(sections, |section| section.name == query).map(Subject::Section));
     if found.is_empty() {
-        found.extend(indexes(inputs, |input| input.name == query).map(Subject::Input));
+        let mut pieces: Vec<usize> = indexes(inputs, |input| input.name == query).collect();
+        pieces.sort_by_key(|&at| (inputs[at].address.is_none(), Reverse(inputs[at].size)));
+        found.extend(pieces.into_iter().map(Subject::Input));
         found.extend(indexes(files, |file| is_path(&file.name, query) || file.to_string() == query).map(Subject::File));
         found.extend(indexes(facts.archives.keys(), |archive| is_path(archive, query)).map(Subject::Archive));
     }
@@ -99,7 +105,7 @@ fn not_found(facts: &Facts<'_>, query: &str) -> Diagnostic {
     let mut similar: Vec<_> = facts.names.iter().filter(|name| name.to_lowercase().contains(&wanted)).collect();
     similar.sort_by_key(|&name| (name.len(), name));
     similar.dedup();
-    let similar: Vec<_> = similar.iter().take(5).map(|name| format!("`{name}`")).collect();
+    let similar: Vec<_> = similar.iter().take(5).map(|name| format!("`{}`", shorten(name))).collect();
     let error =
         if similar.is_empty() { error } else { error.note(printable(&format!("similar: {}", similar.join(", ")))) };
     error.note("an archive member that nothing needs is not linked; an address starts with 0x")
