@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use tsugi_base::{Result, diagnostics};
 
-use crate::options::{Argument, Options, OutputKind, Paging};
+use crate::options::{Options, OutputKind, Paging};
 use crate::target::{Machine, Target};
 
 const TEMPLATE: &str = include_str!("default.ld");
@@ -75,19 +75,13 @@ pub fn system_folders(target: Target) -> Vec<PathBuf> {
 
 /// Where `-l` looks after the folders of `-L`. Compiler drivers count on these for `/usr/local/lib`.
 pub fn search_folders(target: Option<Target>, options: &Options) -> Vec<PathBuf> {
-    let has_script = options.arguments.iter().any(|argument| matches!(argument, Argument::Script(_)));
-    let is_wanted = !(has_script || options.ignores_script_search_dirs || options.sections.is_relocatable);
-    target.or_else(host).filter(|target| target.is_linux && is_wanted).map(system_folders).unwrap_or_default()
-}
-
-fn host() -> Option<Target> {
-    Target::of_emulation(match std::env::consts::ARCH {
-        "aarch64" => "aarch64linux",
-        "arm" => "armelf_linux_eabi",
-        "riscv64" => "elf64lriscv",
-        _ => "elf_x86_64",
-    })
-    .ok()
+    let is_wanted = !(options.has_script() || options.ignores_script_search_dirs || options.sections.is_relocatable);
+    target
+        .or_else(Target::assumed)
+        .map(|target| target.for_system(options))
+        .filter(|target| target.is_linux && is_wanted)
+        .map(system_folders)
+        .unwrap_or_default()
 }
 
 /// For `--verbose`. Build systems cut the script out from between the two rules.
@@ -102,7 +96,7 @@ pub fn print(text: &str, target: Target, options: &Options) {
 }
 
 pub fn print_for_no_input(options: &Options) -> Result<()> {
-    if let Some(target) = options.emulation.as_deref().map(Target::of_emulation).transpose()?.or_else(host) {
+    if let Some(target) = options.emulation.as_deref().map(Target::of_emulation).transpose()?.or_else(Target::assumed) {
         print(&text(target, false, options), target, options);
     }
     Ok(())

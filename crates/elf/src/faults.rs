@@ -173,7 +173,7 @@ fn near_spelling(inputs: &Inputs, missing: SymbolId) -> Option<String> {
             })
             .filter(|&distance| distance <= tolerance && distance < wanted.len())
     };
-    let is_defined = |&id: &SymbolId| inputs.symbols.resolutions[id].is_defined_here();
+    let is_defined = |&id: &SymbolId| id != missing && inputs.symbols.resolutions[id].is_defined_here();
     let (distance, found) = names.ids().filter(is_defined).filter_map(|id| Some((distance(id)?, id))).min()?;
     let resolution = inputs.symbols.resolutions[found];
     let origin = resolution

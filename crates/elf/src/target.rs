@@ -3,6 +3,8 @@
 use object::elf;
 use tsugi_base::{Result, bail};
 
+use crate::options::Options;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Machine {
     Arm,
@@ -97,6 +99,11 @@ pub fn describe(machine: elf::Machine, is_64: bool) -> String {
     }
 }
 
+fn program_name() -> String {
+    let program = std::path::PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    program.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
 impl Target {
     pub fn of_emulation(name: &str) -> Result<Self> {
         match TARGETS.into_iter().find(|target| target.emulations.contains(&name)) {
@@ -107,6 +114,31 @@ impl Target {
 
     pub fn of_object(machine: elf::Machine, is_64: bool) -> Option<Self> {
         TARGETS.into_iter().find(|target| target.elf_machine() == machine && target.is_64 == is_64)
+    }
+
+    /// The target where no object tells: the one in the program's name, as in `aarch64-linux-gnu-ld`, or the host's.
+    pub fn assumed() -> Option<Self> {
+        let emulations = [
+            ("aarch64", "aarch64linux"),
+            ("arm", "armelf"),
+            ("riscv32", "elf32lriscv"),
+            ("riscv64", "elf64lriscv"),
+            ("x86_64", "elf_x86_64"),
+        ];
+        let of_name = |name: &str| emulations.iter().find(|(start, _)| name.starts_with(start));
+        Self::of_emulation(of_name(&program_name()).or_else(|| of_name(std::env::consts::ARCH))?.1).ok()
+    }
+
+    /// Without `-m`, an Arm link is for bare metal unless the program's name or the dynamic loader's says otherwise.
+    pub fn for_system(self, options: &Options) -> Self {
+        let is_loader = |path: &String| path.contains("ld-linux") || path.contains("ld-musl");
+        let is_linux = program_name().contains("-linux-")
+            || (options.dynamic.interpreter.iter().any(is_loader) && !options.has_script());
+        let is_open = options.emulation.is_none() && self.machine == Machine::Arm;
+        TARGETS
+            .into_iter()
+            .find(|other| is_open && is_linux && other.machine == self.machine && other.is_linux)
+            .unwrap_or(self)
     }
 
     pub fn of_format(name: &str) -> Option<Self> {

@@ -12,7 +12,7 @@ use tsugi_script::VersionNode;
 use super::dependencies;
 use super::patterns::Patterns;
 use crate::input::{HIDDEN_VERSION, NO_VERSION, Requests};
-use crate::options::{Options, OutputKind, Symbolic};
+use crate::options::{Options, OutputKind, Symbolic, Unresolved};
 use crate::resolve::{Reach, State, SymbolId, split_version};
 use crate::sections::{Definition, Inputs, Place};
 use crate::target::{Linkage, Machine};
@@ -156,10 +156,10 @@ impl Rules<'_> {
             // The loader can be asked for a version only together with its library.
             _ if self.inputs.symbols.names.text(id).contains(&b'@') => false,
             State::WeakUndefined => {
-                let is_asked_for = dynamic.imports_weak.unwrap_or(linkage.is_position_independent);
-                linkage.is_shared_library || (is_asked_for && !dynamic.has_no_interpreter)
+                linkage.is_shared_library || !(dynamic.leaves_weak_zero || dynamic.has_no_interpreter)
             }
-            _ => self.options.ignores_unresolved || (linkage.is_shared_library && !dynamic.refuses_undefined),
+            _ if self.options.ignores_unresolved || (linkage.is_shared_library && !dynamic.refuses_undefined) => true,
+            _ => self.options.unresolved == Unresolved::Warn,
         }
     }
 

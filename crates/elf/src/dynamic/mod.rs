@@ -132,6 +132,7 @@ impl Dynamic {
             let mut tags = tags::Tags::of_names(maker.inputs, options, &mut strings);
             let imports = dynamic.fixups.symbols().chain(copied);
             dynamic.symbols = symbols::Symbols::plan(maker, exports, imports, options, (&mut strings, &mut tags));
+            dynamic.symbols.warn_of_unresolved(maker.inputs, options, diagnostics);
             let own_name = options.dynamic.soname.as_ref().map_or(output_name, String::as_bytes);
             let is_packed = dynamic.fixups.is_packed();
             versions::plan(

@@ -2,15 +2,16 @@
 
 use object::elf;
 use rayon::prelude::*;
-use tsugi_base::IdVec;
+use tsugi_base::demangle::demangle;
+use tsugi_base::{Diagnostic, Diagnostics, IdVec};
 
 use super::plt::SPECIAL_CONVENTION;
 use super::tags::Tags;
 use super::{Exports, Maker, Table, distinct, hash};
 use crate::addresses::SymbolKey;
 use crate::input::NO_VERSION;
-use crate::options::{HashStyle, Options};
-use crate::resolve::{Reach, SymbolId, split_version};
+use crate::options::{HashStyle, Options, Unresolved};
+use crate::resolve::{Reach, State, SymbolId, split_version};
 use crate::sections::{Inputs, Place};
 use crate::write::encode::{Encoder, Strings, SymbolEntry};
 use crate::write::{Image, global_entry, section_indexes};
@@ -81,6 +82,20 @@ impl Symbols {
         tags.address(elf::DT_SYMTAB, Some(maker.table(".dynsym", elf::SHT_DYNSYM, 0, size, Table::Symbols)));
         tags.number(elf::DT_SYMENT, target.symbol_size());
         Self { entries, indexes }
+    }
+
+    /// `--warn-unresolved-symbols` leaves to the loader what would otherwise be refused.
+    pub fn warn_of_unresolved(&self, inputs: &Inputs, options: &Options, diagnostics: &Diagnostics) {
+        let is_expected =
+            options.ignores_unresolved || (inputs.linkage.is_shared_library && !options.dynamic.refuses_undefined);
+        for entry in self.entries.iter().take_while(|_| options.unresolved == Unresolved::Warn && !is_expected) {
+            let resolution = inputs.symbols.resolutions[entry.id];
+            if resolution.state == State::Undefined && !resolution.reach.intersects(Reach::PROVIDED | Reach::EXPORTED) {
+                let warning = Diagnostic::warning(format!("undefined symbol `{}`", demangle(entry.name)));
+                let users = resolution.file.into_iter().map(|file| format!("referenced by {}", inputs.origins[file]));
+                diagnostics.report(users.fold(warning, Diagnostic::note));
+            }
+        }
     }
 
     pub fn index(&self, id: SymbolId) -> u32 {

@@ -245,7 +245,10 @@ impl Loader<'_> {
         let of_format = requested.and_then(|name| Target::of_format(name));
         // Bitcode alone can only be for the back end's machine.
         let of_backend = self.backend.and_then(|_| Target::of_object(elf::EM_RISCV, false));
-        let Some(target) = self.target.or(of_format).or(of_backend) else {
+        // `-r -b binary` wraps a file for whichever machine the linker serves.
+        let assumed = self.options.sections.is_relocatable.then(Target::assumed).flatten();
+        let target = self.target.or(of_format).or(of_backend).or(assumed);
+        let Some(target) = target.map(|target| target.for_system(self.options)) else {
             bail!("no input is an object for a supported machine; name the target with -m")
         };
         let refuse = |message: String, name: Option<&Name>| {

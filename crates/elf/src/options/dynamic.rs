@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use tsugi_base::options::Spec;
 use tsugi_script::glob::Glob;
 
-use super::Options;
 use super::table::{add, set};
+use super::{Argument, Options};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum OutputKind {
@@ -62,7 +62,7 @@ pub struct DynamicOptions {
     pub version_scripts: Vec<PathBuf>,
     pub has_default_version: bool,
     pub hides_section_bounds: bool,
-    pub imports_weak: Option<bool>,
+    pub leaves_weak_zero: bool,
     pub excluded_archives: Vec<String>,
     pub symbolic: Symbolic,
     pub refuses_undefined: bool,
@@ -81,6 +81,12 @@ pub struct DynamicOptions {
     pub marks_plt: bool,
     pub needed_isa_levels: u32,
     pub package: Option<String>,
+}
+
+impl Options {
+    pub fn has_script(&self) -> bool {
+        self.arguments.iter().any(|argument| matches!(argument, Argument::Script(_)))
+    }
 }
 
 impl DynamicOptions {

@@ -47,10 +47,10 @@ const KEYWORDS: &[Keyword] = &[
     ("nodump", "`dldump` refuses the library", |o, _| o.dynamic.flags |= elf::DF_1_NODUMP.0),
     ("loadfltr", "Load a filter's libraries at once", |o, _| o.dynamic.flags |= elf::DF_1_LOADFLTR.0),
     ("globalaudit", "Auditors watch every module", |o, _| o.dynamic.flags |= elf::DF_1_GLOBAUDIT.0),
-    ("dynamic-undefined-weak", "The loader looks for missing weak symbols (the default in code that moves)", |o, _| {
-        o.dynamic.imports_weak = Some(true)
+    ("dynamic-undefined-weak", "The loader looks for missing weak symbols (the default)", |o, _| {
+        o.dynamic.leaves_weak_zero = false
     }),
-    ("nodynamic-undefined-weak", "In an executable they are zero", |o, _| o.dynamic.imports_weak = Some(false)),
+    ("nodynamic-undefined-weak", "In an executable they are zero", |o, _| o.dynamic.leaves_weak_zero = true),
     (
         "start-stop-visibility=hidden start-stop-visibility=internal",
         "Do not export `__start_` and `__stop_` symbols",

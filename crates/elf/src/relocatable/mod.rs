@@ -10,7 +10,7 @@ mod write;
 use std::path::Path;
 
 use tsugi_base::{Diagnostics, Result, bail};
-use tsugi_layout::{FileImage, Layout, Matcher};
+use tsugi_layout::{FileImage, Layout, Matcher, OrphanHandling};
 
 use crate::arch::Cpu;
 use crate::dynamic::Dynamic;
@@ -69,6 +69,7 @@ fn check_request(inputs: &Inputs, format: Format, kept: &[SymbolId], options: &O
         (options.dynamic.kind == OutputKind::SharedLibrary, "-shared"),
         (options.dynamic.kind == OutputKind::MovableExecutable, "-pie"),
         (options.sections.folding != Folding::Nothing, "--icf"),
+        (options.orphans != OrphanHandling::Place, "--orphan-handling"),
         (format != Format::Elf, "a raw output format"),
     ];
     if let Some((_, option)) = conflicts.iter().find(|conflict| conflict.0) {

@@ -1,6 +1,7 @@
 //! What shared libraries offer and want. Their definitions never override a file's, so they are kept beside them.
 
 use hashbrown::HashMap;
+use object::elf;
 
 use super::{State, SymbolId, Symbols};
 use crate::input::{HIDDEN_VERSION, NO_VERSION, SharedLibrary, Symbol, SymbolPlace};
@@ -124,12 +125,37 @@ impl Symbols {
         }
     }
 
+    /// A common symbol is only a reference if a library initialises that variable, as glibc does `optind`.
+    fn yield_commons(&mut self) {
+        for (library, offers) in
+            self.shared.libraries.iter().zip(&self.shared.offers).filter(|_| !self.commons.is_empty())
+        {
+            let is_initialised = |symbol: Symbol| {
+                let SymbolPlace::Section(index) = symbol.place else { return false };
+                symbol.kind == elf::STT_OBJECT
+                    && !symbol.is_weak()
+                    && library.object.section(index).kind != elf::SHT_NOBITS
+            };
+            for &(id, index) in offers {
+                let resolution = &mut self.resolutions[id];
+                if resolution.state == State::Common
+                    && resolution.visibility == 0
+                    && is_initialised(library.object.symbol(index))
+                {
+                    resolution.state = State::Undefined;
+                }
+            }
+        }
+        self.commons.retain(|&id, _| self.resolutions[id].state == State::Common);
+    }
+
     /// Gives what is still missing to the libraries that were passed over, and binds `name@VERSION`.
     pub(super) fn finish_libraries(&mut self) {
         let count = self.shared.libraries.len();
         if count == 0 {
             return;
         }
+        self.yield_commons();
         while let Some(number) =
             (0..count).find(|&number| !self.shared.libraries[number].is_needed && self.would_help(number))
         {
