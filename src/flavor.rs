@@ -7,6 +7,7 @@ use std::path::Path;
 use bstr::{BString, ByteSlice};
 use tsugi_base::archive::{self, Archive, Contents};
 use tsugi_base::{Result, bail};
+use tsugi_lto::Ir;
 use tsugi_sys::MappedFile;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,10 +66,13 @@ fn of_file(path: &Path) -> Option<Flavor> {
     path.is_file().then_some(())?;
     let mut magic = [0; 8];
     File::open(path).ok()?.read_exact(&mut magic).ok()?;
-    if !archive::is_archive(&magic) {
+    if !archive::is_archive(&magic) && Ir::of_bitcode(&magic).is_none() {
         return of_magic(&magic);
     }
     let data = MappedFile::open(path).ok()?;
+    if !archive::is_archive(&data) {
+        return of_magic(&data);
+    }
     Archive::parse(path, &data).ok()?.members().ok()?.into_iter().find_map(|member| match member.contents {
         Contents::Inline(bytes) => of_magic(bytes),
         Contents::File(path) => of_magic(&MappedFile::open(&path).ok()?),
@@ -79,7 +83,7 @@ fn of_magic(bytes: &[u8]) -> Option<Flavor> {
     match bytes.get(..4)? {
         b"\x7fELF" => Some(Flavor::Elf),
         b"\0asm" => Some(Flavor::Wasm),
-        _ => None,
+        _ => Some(if Ir::of_bitcode(bytes)?.architecture()?.starts_with("wasm") { Flavor::Wasm } else { Flavor::Elf }),
     }
 }
 

@@ -15,7 +15,6 @@ use crate::flavor::Flavor;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() {
-    tsugi_sys::jobs::connect();
     let diagnostics = Diagnostics::default();
     let outcome = run(&diagnostics);
     let status = u8::from(outcome.is_err());
@@ -25,6 +24,10 @@ fn main() {
 }
 
 fn run(diagnostics: &Diagnostics) -> Result<()> {
+    if std::env::args_os().nth(1).is_some_and(|first| first == tsugi_lto::HELPER_ARGUMENT) {
+        return tsugi_lto::serve();
+    }
+    tsugi_sys::jobs::connect();
     let arguments = std::env::args_os().map(|argument| BString::from(Vec::from_os_str_lossy(&argument).into_owned()));
     let arguments = response::expand(arguments.skip(1).collect())?;
     let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());

@@ -23,14 +23,13 @@ mod words;
 
 use std::fmt::{Display, Write};
 
-use bstr::BString;
 use hashbrown::HashMap;
 use rayon::prelude::*;
 use tsugi_base::{Error, Id, Result};
 
-use self::ir::{Global, Linkage};
 pub use self::isa::Isa;
 use self::machine::{Listing, Reg};
+pub use self::read::summary::{Summary, SummarySymbol, summary};
 
 /// How many bytes of objects a byte of bitcode counts as, in deciding whether threads are worth starting.
 pub const WORK_FOR_EACH_BYTE: u64 = 16;
@@ -78,18 +77,6 @@ pub struct Output {
 /// Looks only at the first four bytes.
 pub fn is_bitcode(bytes: &[u8]) -> bool {
     bytes.starts_with(read::MAGIC)
-}
-
-/// The global names that the compiled object would define. No function body is read.
-pub fn defined_symbols(name: &str, bitcode: &[u8]) -> Result<Vec<BString>> {
-    let globals = read::module(bitcode).map_err(|error| within(error, name))?.module.globals;
-    let is_exported = |global: &&Global| matches!(global.linkage, Linkage::External | Linkage::Weak | Linkage::Common);
-    Ok(globals
-        .iter()
-        .filter(|global| global.is_defined())
-        .filter(is_exported)
-        .map(|global| global.name.clone())
-        .collect())
 }
 
 /// `name` is for messages. Any number of threads may call this at once; it works on the current rayon pool.

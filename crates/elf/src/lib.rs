@@ -23,6 +23,7 @@ mod input;
 mod lay_out;
 mod link;
 mod listings;
+mod lto;
 mod map;
 mod notes;
 mod options;

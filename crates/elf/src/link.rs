@@ -11,12 +11,12 @@ use crate::edits::{Edits, Frames};
 use crate::input::{self, Item, Loaded, Requests};
 use crate::lay_out::{self, Placement};
 use crate::options::{Options, OutputKind};
-use crate::resolve::{self, Resolved};
+use crate::resolve::{self, LtoSettings, Resolved};
 use crate::sections::Inputs;
 use crate::target::{Machine, Target};
 use crate::write::{self, Image};
 use crate::{
-    arch, dialect, dynamic, explain, faults, gc, got, icf, listings, notes, ordering, relocatable, report, scan,
+    arch, dialect, dynamic, explain, faults, gc, got, icf, listings, lto, notes, ordering, relocatable, report, scan,
 };
 
 pub fn link(options: &Options, diagnostics: &Diagnostics) -> Result<()> {
@@ -67,11 +67,16 @@ fn passes(
         options.dynamic.kind != OutputKind::Executable || items.iter().any(|item| matches!(item, Item::Shared(_)));
     let mut layout = Layout::new(program, settings(target, is_dynamic, options));
 
-    let Resolved { files, symbols, duplicates } = timer.pass("resolve symbols", || {
-        resolve::resolve(target, (items, &archives), &roots, &mut layout, options, diagnostics)
+    let lto = LtoSettings { job: lto::job(options, output, diagnostics), matcher: &matcher, requests };
+    let Resolved { files, symbols, duplicates, compiled, is_finished } = timer.pass("resolve symbols", || {
+        resolve::resolve(target, (items, &archives), &roots, &mut layout, &lto, options, diagnostics)
     })?;
+    if is_finished {
+        return Ok(());
+    }
     let mut inputs =
         timer.pass("match sections", || Inputs::new(target, files, symbols, &matcher, options, diagnostics))?;
+    lto::trace(&mut inputs, &compiled, &matcher, options);
     listings::trace(&inputs, options);
     let mut edits = Edits::default();
     lay_out::settle_constants(&mut inputs, &edits, &mut layout, diagnostics)?;
@@ -90,6 +95,7 @@ fn passes(
     timer.pass("fold sections", || {
         icf::fold(&mut inputs, &mut live, (&frames, &kept), (&matcher, &layout.program), options)
     });
+    lto::report_lost(&inputs, &compiled, &live, (&matcher, &layout.program), diagnostics);
     let notes = notes::add(&mut inputs, &mut live, &*cpu, (&matcher, &layout.program), options, diagnostics);
     if options.sections.is_relocatable {
         let (matcher, frames, notes, cpu, kept) = (&matcher, &frames, &notes, &*cpu, &kept[..]);

@@ -129,7 +129,7 @@ fn describe_inputs(
         });
         Input {
             name: section.name.to_str_lossy(),
-            file: section.file.index(),
+            file: inputs.source_of(id).index(),
             size: section.size,
             alignment: Input::alignment_from_log2(section.alignment_log2).filter(|_| dropped.is_none()),
             section: output.filter(|_| dropped.is_none()),

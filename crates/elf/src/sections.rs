@@ -79,6 +79,7 @@ pub struct Inputs {
     pub stubs: Stubs,
     pub files: Files,
     pub origins: IdVec<FileId, InputFile<'static>>,
+    pub sources: crate::lto::Sources,
     pub symbols: Symbols,
     pub definitions: IdVec<SymbolId, Definition>,
     pub sections: IdVec<SectionId, InputSection<'static>>,
@@ -171,6 +172,7 @@ impl Inputs {
             stubs: Stubs::new(),
             files,
             origins,
+            sources: Default::default(),
             symbols,
             definitions: IdVec::default(),
             sections,
@@ -308,9 +310,14 @@ impl Inputs {
         self.bodies[id] = Body::of(data);
     }
 
+    /// The file to name for a section: for generated code, the one that it came from, if that is known.
+    pub fn source_of(&self, id: SectionId) -> FileId {
+        self.sources.of_section(id).unwrap_or(self.sections[id].file)
+    }
+
     /// `file:(section+offset)`
     pub fn describe(&self, id: SectionId, offset: u64) -> String {
-        format!("{}:({}+{offset:#x})", self.origins[self.sections[id].file], self.sections[id].name.as_bstr())
+        format!("{}:({}+{offset:#x})", self.origins[self.source_of(id)], self.sections[id].name.as_bstr())
     }
 }
 

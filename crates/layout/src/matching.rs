@@ -132,6 +132,11 @@ impl Node {
 }
 
 impl FileMatcher<'_> {
+    /// Equal for two files that no file pattern tells apart.
+    pub fn class(&self) -> &[bool] {
+        &self.passes
+    }
+
     pub fn first(&self, section: &InputSection<'_>) -> Match {
         let mut found = Match::default();
         self.for_each_match(section, |id, pattern| {

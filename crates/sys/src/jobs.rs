@@ -23,6 +23,12 @@ pub fn reserve(wanted: usize) -> usize {
     wanted.min(1 + taken.len())
 }
 
-pub(crate) fn release() {
+/// Lets a child process use the jobserver.
+pub fn share_with(command: &mut std::process::Command) {
+    SERVER.get().into_iter().flatten().for_each(|server| server.configure(command));
+}
+
+/// Gives the slots back.
+pub fn release() {
     TAKEN.lock().unwrap_or_else(PoisonError::into_inner).clear();
 }

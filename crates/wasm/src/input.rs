@@ -6,11 +6,13 @@ use bstr::{BStr, ByteSlice};
 use rayon::prelude::*;
 use tsugi_base::archive::{self, Archive, Contents};
 use tsugi_base::{Diagnostic, Diagnostics, Error, Result};
+use tsugi_lto::Ir;
 use tsugi_sys::MappedFile;
 
 use crate::object::{self, Object, Origin, Problem};
 use crate::options::{Input, Mode, Options, Source};
 use crate::program::objects_per_task;
+use crate::symbols::lto;
 
 /// The bytes that the rest of the link borrows.
 pub struct Files {
@@ -39,6 +41,13 @@ pub struct Inputs<'a> {
     pub objects: Vec<Object<'a>>,
     pub importable: Vec<&'a str>,
     pub stubs: Vec<Stub<'a>>,
+    pub earlier: lto::Earlier<'a>,
+}
+
+impl Inputs<'_> {
+    pub fn has_bitcode(&self) -> bool {
+        self.objects.iter().any(|object| object.bitcode.is_some())
+    }
 }
 
 /// The file that an input names.
@@ -137,6 +146,16 @@ impl File {
 }
 
 impl<'a> Candidate<'a> {
+    /// The file that holds these bytes, and their offset in it.
+    fn location(&self) -> (PathBuf, u64) {
+        match self.member {
+            Some(member) if !self.file.external_members.is_empty() => {
+                (self.file.path.with_file_name(&*member.to_path_lossy()), 0)
+            }
+            _ => (self.file.path.clone(), (self.bytes.as_ptr().addr() - self.file.bytes.as_ptr().addr()) as u64),
+        }
+    }
+
     /// Nothing for an archive member that is no object and is not asked for.
     fn read(&self, options: &Options) -> std::result::Result<Option<Object<'a>>, Diagnostic> {
         let mode = self.file.mode;
@@ -152,9 +171,11 @@ impl<'a> Candidate<'a> {
                 Err(Problem::NotAnObject) if is_lazy => return Ok(None),
                 read => read.map_err(|problem| problem.in_file(&name))?,
             },
-            b"BC\xc0\xde" | b"\xde\xc0\x17\x0b" => {
-                return Err(Diagnostic::error(format!("{name}: LLVM bitcode is not supported"))
-                    .note("compile it without -flto"));
+            _ if let Some(ir) = Ir::of_bitcode(self.bytes) => {
+                let (path, offset) = self.location();
+                let source = tsugi_lto::Source { name: name.clone(), ir, path, offset };
+                lto::stand_in(source)
+                    .map_err(|error| severity(error.0.into_iter().map(|each| each.message).collect()))?
             }
             b"\x7fELF" => return Err(severity(format!("{name}: an ELF file cannot be linked into WebAssembly"))),
             _ => return Err(severity(format!("{name}: not a WebAssembly object"))),
@@ -194,5 +215,5 @@ pub fn read<'a>(options: &Options, files: &'a Files, diagnostics: &Diagnostics) 
     let objects =
         objects.into_iter().filter_map(|read| read.map_err(|problem| diagnostics.report(problem)).ok()?).collect();
     diagnostics.check()?;
-    Ok(Inputs { objects, importable, stubs })
+    Ok(Inputs { objects, importable, stubs, earlier: lto::Earlier::default() })
 }

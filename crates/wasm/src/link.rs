@@ -14,7 +14,10 @@ pub fn link(options: &Options, paths: Vec<PathBuf>, diagnostics: &Diagnostics, t
     let files = timer.pass("open", || input::open(options, paths, diagnostics))?;
     report::tell(options, |text| report::files(&files, text));
 
-    let inputs = timer.pass("read symbols", || input::read(options, &files, diagnostics))?;
+    let mut inputs = timer.pass("read symbols", || input::read(options, &files, diagnostics))?;
+    if inputs.has_bitcode() && !timer.pass("optimise", || symbols::lto::optimise(options, &mut inputs, diagnostics))? {
+        return Ok(());
+    }
     let mut program = symbols::resolve(options, inputs, diagnostics, timer)?;
 
     let mut live = timer.pass("gc", || gc::mark(&program));

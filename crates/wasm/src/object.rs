@@ -52,6 +52,8 @@ pub struct Object<'a> {
     pub has_thread_locals: bool,
     /// Its indirect calls have no relocation for the table, so the function table must be the first.
     pub assumes_first_table: bool,
+    /// If it is bitcode, it has only symbols.
+    pub bitcode: Option<Box<tsugi_lto::Source<'a>>>,
     /// The code and data sections, before they are split.
     code: Chunk<'a>,
     data_relocations: Relocations<'a>,
@@ -333,6 +335,10 @@ pub struct Comdat<'a> {
 impl<'a> Object<'a> {
     pub fn named(name: &str) -> Self {
         Self { name: name.into(), ..Self::default() }
+    }
+
+    pub fn renamed(self, name: String) -> Self {
+        Self { name, ..self }
     }
 
     pub fn is_discarded(&self, comdat: Option<u32>) -> bool {

@@ -72,6 +72,8 @@ pub struct Options {
     pub extra_features: Vec<String>,
     pub check_features: bool,
 
+    pub lto: tsugi_lto::Options,
+
     pub validate: bool,
     pub verbose: bool,
     pub time: bool,
@@ -153,6 +155,12 @@ pub enum BuildId {
     Sha1,
     Uuid,
     Given(Vec<u8>),
+}
+
+impl AsMut<tsugi_lto::Options> for Options {
+    fn as_mut(&mut self) -> &mut tsugi_lto::Options {
+        &mut self.lto
+    }
 }
 
 impl Options {

@@ -3,6 +3,7 @@
 mod bind;
 pub mod builtin;
 mod load;
+pub mod lto;
 mod undefined;
 
 use foldhash::HashMap;
@@ -63,43 +64,50 @@ struct Resolver<'a, 'n> {
 pub fn resolve<'a>(
     options: &'a Options,
     inputs: Inputs<'a>,
-
     diagnostics: &Diagnostics,
     timer: &Timer,
 ) -> Result<Program<'a>> {
-    let Inputs { mut objects, mut importable, stubs } = inputs;
-    let is_64 = options.is_64.or_else(|| objects.iter().find_map(|object| object.is_64)).unwrap_or(false);
-    objects.insert(0, Object::named("<internal>"));
-    let names = timer.pass("intern names", || Names::assign(&mut objects));
-    let mut resolver = Resolver {
-        options,
-        diagnostics,
-        is_64,
-        progress: load::Progress::new(objects.len(), names.limit()),
-        objects: objects.into(),
-        entries: IdVec::filled(Entry::default(), names.limit()),
-        names,
-        mentioned: Vec::new(),
-        roles: Vec::new(),
-        stand_ins: HashMap::default(),
-        unresolved: Vec::new(),
-    };
-    let requested = timer.pass("resolve (serial)", || resolver.load(&stubs, &mut importable));
+    let Inputs { objects, mut importable, stubs, earlier } = inputs;
+    let mut resolver = timer.pass("intern names", || Resolver::new(options, objects, diagnostics));
+    let requested = timer.pass("resolve (serial)", || {
+        let requested = resolver.load(&stubs, &mut importable, &earlier);
+        resolver.keep_loaded();
+        requested
+    });
     report::loading(options, &resolver.objects, &resolver.progress.extractions)?;
     timer.pass("split contents", || resolver.split_contents())?;
     timer.pass("bind", || resolver.finish(&requested, &importable))
 }
 
-impl<'a> Resolver<'a, '_> {
+impl<'a, 'n> Resolver<'a, 'n> {
+    fn new(options: &'a Options, mut objects: Vec<Object<'a>>, diagnostics: &'n Diagnostics) -> Self {
+        let is_64 = options.is_64.or_else(|| objects.iter().find_map(|object| object.is_64)).unwrap_or(false);
+        objects.insert(0, Object::named("<internal>"));
+        let names = Names::assign(&mut objects);
+        Self {
+            options,
+            diagnostics,
+            is_64,
+            progress: load::Progress::new(objects.len(), names.limit()),
+            objects: objects.into(),
+            entries: IdVec::filled(Entry::default(), names.limit()),
+            names,
+            mentioned: Vec::new(),
+            roles: Vec::new(),
+            stand_ins: HashMap::default(),
+            unresolved: Vec::new(),
+        }
+    }
+
     /// Decides which objects are linked, and returns the names that must be exported.
-    fn load(&mut self, stubs: &[Stub<'a>], importable: &mut Vec<&'a str>) -> Vec<&'a str> {
+    fn load(&mut self, stubs: &[Stub<'a>], importable: &mut Vec<&'a str>, earlier: &lto::Earlier<'a>) -> Vec<&'a str> {
         let options = self.options;
         for alias in &options.aliases {
             let name = self.mention(&alias.name);
             self.entries[name].state = State::Aliased;
         }
         self.provide_early();
-        self.load_command_line();
+        self.load_command_line(earlier);
 
         let mut requested: Vec<&str> =
             options.exports.iter().chain(&options.exports_if_defined).map(String::as_str).collect();
@@ -119,7 +127,7 @@ impl<'a> Resolver<'a, '_> {
             }
         }
         self.apply_stubs(stubs, importable, &mut requested);
-        self.keep_loaded();
+        self.restore_order(earlier);
         requested
     }
 

@@ -8,6 +8,7 @@ mod constants;
 mod function;
 mod globals;
 mod metadata;
+pub mod summary;
 
 use bstr::ByteSlice;
 use hashbrown::HashMap;

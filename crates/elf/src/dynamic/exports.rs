@@ -6,7 +6,7 @@ use object::elf;
 use rayon::prelude::*;
 use tsugi_base::demangle::demangle;
 use tsugi_base::{Diagnostic, Diagnostics, Id, Result};
-use tsugi_layout::Layout;
+use tsugi_layout::{FileId, Layout};
 use tsugi_script::VersionNode;
 
 use super::dependencies;
@@ -172,16 +172,8 @@ impl Rules<'_> {
             let name = inputs.symbols.names.text(id).to_str_lossy();
             return self.layout.state.script_symbol(&name).is_none_or(|symbol| symbol.is_hidden);
         }
-        let archive = resolution.file.and_then(|file| inputs.origins[file].archive);
-        let is_excluded = |excluded: &String| {
-            let name = archive.and_then(|path| path.rsplit_str("/").next());
-            name.is_some_and(|name| {
-                excluded == "ALL"
-                    || name == excluded.as_bytes()
-                    || name.strip_suffix(b".a") == Some(excluded.as_bytes())
-            })
-        };
-        inputs.definitions[id].place == Place::Dropped || self.options.dynamic.excluded_archives.iter().any(is_excluded)
+        let is_excluded = |file: FileId| self.options.dynamic.excludes(inputs.files[file].object.origin);
+        inputs.definitions[id].place == Place::Dropped || resolution.file.is_some_and(is_excluded)
     }
 
     /// `None` if a version script makes the symbol local.

@@ -32,7 +32,7 @@ use crate::write::{Image, SectionIndexes};
 pub use demands::{Demands, is_left_to_loader};
 pub use dependencies::why_not_imported;
 pub use exports::{Exports, decide};
-pub use patterns::read as read_patterns;
+pub use patterns::{Patterns, read as read_patterns};
 pub use plt::{Abi, Stub, Stubs};
 use relocations::{Action, Fixups};
 

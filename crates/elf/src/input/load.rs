@@ -10,6 +10,7 @@ use tsugi_base::archive::{self, Archive, Contents};
 use tsugi_base::diagnostics::Source;
 use tsugi_base::{Diagnostic, Diagnostics, Error, Result, bail};
 use tsugi_layout::{InputFile, Program, Switch};
+use tsugi_lto::Ir;
 use tsugi_script::{Command, FilePattern, Item as ScriptItem, Name, VersionNode};
 use tsugi_sys::MappedFile;
 
@@ -38,6 +39,7 @@ pub enum Item {
 
 pub struct OpenedArchive {
     pub name: &'static [u8],
+    pub data: &'static [u8],
     pub archive: Archive<'static>,
     pub backend: Option<&'static Backend>,
 }
@@ -165,10 +167,11 @@ fn only_adds(commands: &[Command]) -> bool {
     false
 }
 
-/// The machine and class of an ELF file, or of an archive's first member.
+/// The machine and class of an ELF file or of bitcode, or of an archive's first member.
 fn machine_of(path: &Path, data: &[u8]) -> Option<(elf::Machine, bool)> {
     let of_object = |data: &[u8]| {
-        let header = data.strip_prefix(&elf::ELFMAG)?.get(..16)?;
+        let Some(header) = data.strip_prefix(&elf::ELFMAG) else { return super::ir::machine_of(Ir::of_bitcode(data)?) };
+        let header = header.get(..16)?;
         Some((elf::Machine(u16::from_le_bytes([header[14], header[15]])), header[0] == 2))
     };
     if !archive::is_archive(data) {
@@ -351,6 +354,7 @@ impl Loader<'_> {
             self.archive_indexes.insert(path.to_owned(), self.archives.len());
             self.archives.push(OpenedArchive {
                 name: origin_of(path).name,
+                data,
                 archive: Archive::parse(path, data)?,
                 backend: self.backend,
             });

@@ -3,6 +3,7 @@
 mod binary;
 mod bitcode;
 mod compressed;
+pub mod ir;
 mod load;
 mod object;
 mod raw;

@@ -5,14 +5,15 @@ use std::fmt::Display;
 use object::elf;
 use object::read::elf::FileHeader;
 use object::{LittleEndian as LE, U32};
-use tsugi_base::{Diagnostic, Error, Result};
+use tsugi_base::{Error, Result};
 use tsugi_layout::InputFile;
+use tsugi_lto::{Compiler, Ir};
 
 use super::raw::{SectionHeader, SectionHeaders, Symbol, Symbols, entries};
 
 pub struct Object {
     pub origin: InputFile<'static>,
-    data: &'static [u8],
+    pub data: &'static [u8],
     pub kind: elf::FileType,
     pub machine: elf::Machine,
     pub is_64: bool,
@@ -24,6 +25,8 @@ pub struct Object {
     extended_indexes: &'static [U32<LE>],
     pub first_global: u32,
     pub groups: Vec<Group>,
+    /// A compiler's intermediate code, which it holds beside its machine code or in place of it.
+    pub ir: Option<Ir<'static>>,
     /// One for each section, so that later passes need not fetch the headers of those that they pass over.
     pub classes: Vec<Class>,
 }
@@ -75,8 +78,15 @@ impl Object {
             extended_indexes: &[],
             first_global: 0,
             groups: Vec::new(),
+            ir: None,
             classes: Vec::new(),
         }
+    }
+
+    /// A file without sections, all of whose symbols are global. It has one empty group, to own COMDAT names by.
+    pub fn of_symbols(origin: InputFile<'static>, is_64: bool, table: &'static [u8], names: &'static [u8]) -> Self {
+        let (symbols, groups) = (Symbols::new(table, is_64), vec![Group { signature: None, members: &[] }]);
+        Self { kind: elf::ET_REL, is_64, symbols, symbol_names: names, groups, ..Self::empty(origin) }
     }
 
     pub fn parse(origin: InputFile<'static>, data: &'static [u8]) -> Result<Self> {
@@ -87,11 +97,7 @@ impl Object {
             [0x7f, b'E', b'L', b'F', _, 2, ..] => {
                 return Err(object.error("it is big-endian, and only little-endian files are linked"));
             }
-            [b'B', b'C', 0xc0, 0xde, ..] => {
-                let mut error = object.needs_lto("LLVM bitcode");
-                error.0[0].notes.push("for RV32, --lto-backend=builtin compiles it during the link".into());
-                return Err(error);
-            }
+            _ if let Some(ir) = Ir::of_bitcode(data) => return super::ir::parse_bitcode(object, ir),
             [0, b'a', b's', b'm', ..] => {
                 return Err(object.error("it is a WebAssembly object, but this is an ELF link"));
             }
@@ -143,6 +149,11 @@ impl Object {
                     let signature = (flags.get(LE) & elf::GRP_COMDAT.0 != 0).then_some(header.info);
                     self.groups.push(Group { signature, members });
                 }
+                _ if !header.has(elf::SHF_EXCLUDE) => {}
+                _ if self.section_name_starts_with(&header, b".gnu.lto_") => {
+                    self.ir = Some(Ir { compiler: Compiler::Gcc, bytes: self.data })
+                }
+                _ if self.section_name(&header) == b".llvm.lto" => self.ir = Ir::of_bitcode(self.contents(&header)?),
                 _ => {}
             }
         }
@@ -161,12 +172,6 @@ impl Object {
 
     pub fn damaged(&self, problem: impl Display) -> Error {
         self.error(format_args!("damaged ELF file: {problem}"))
-    }
-
-    pub fn needs_lto(&self, contents: &str) -> Error {
-        Diagnostic::error(format!("{}: it holds {contents}, and link-time optimisation is not supported", self.origin))
-            .note("compile it without -flto, or with -ffat-lto-objects")
-            .into()
     }
 
     pub fn os_abi(&self) -> u8 {

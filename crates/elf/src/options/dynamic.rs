@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use tsugi_base::options::Spec;
+use tsugi_layout::InputFile;
 use tsugi_script::glob::Glob;
 
 use super::table::{add, set};
@@ -93,6 +94,18 @@ impl DynamicOptions {
     /// The functions that run at loading and at unloading.
     pub fn start_and_end(&self) -> [&str; 2] {
         [self.init.as_deref().unwrap_or("_init"), self.fini.as_deref().unwrap_or("_fini")]
+    }
+
+    /// Whether `--exclude-libs` keeps a file's symbols from other modules.
+    pub fn excludes(&self, file: InputFile<'_>) -> bool {
+        self.excluded_archives.iter().any(|excluded| {
+            let name = file.archive.and_then(|path| path.rsplit(|&byte| byte == b'/').next());
+            name.is_some_and(|name| {
+                excluded == "ALL"
+                    || name == excluded.as_bytes()
+                    || name.strip_suffix(b".a") == Some(excluded.as_bytes())
+            })
+        })
     }
 
     pub fn lists_exports(&self) -> bool {

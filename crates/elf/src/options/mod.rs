@@ -2,6 +2,7 @@
 
 mod dynamic;
 mod keywords;
+mod lto;
 mod sections;
 mod table;
 
@@ -127,6 +128,8 @@ pub struct Options {
     mode: Mode,
     saved_modes: Vec<Mode>,
 
+    pub lto: tsugi_lto::Options,
+    pub lto_matches_source_files: bool,
     pub compiles_bitcode: bool,
     pub lto_isa: Vec<PathBuf>,
     pub search_dirs: Vec<PathBuf>,

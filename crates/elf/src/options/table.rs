@@ -16,6 +16,8 @@ pub static TABLE: &[Group<Options>] = &[
     Group { title: "Output", specs: OUTPUT },
     Group { title: "Relocatable output, folding, ordering and compression", specs: super::sections::SPECS },
     Group { title: "Dynamic linking", specs: super::dynamic::SPECS },
+    Group { title: "Link-time optimisation", specs: super::lto::SHARED },
+    Group { title: "Link-time optimisation and scripts; the built-in back end", specs: super::lto::SPECS },
     Group { title: "Arm and AArch64", specs: ARM },
     Group { title: "Listings and messages", specs: LISTINGS },
     Group { title: "Accepted and ignored", specs: IGNORED },
@@ -241,14 +243,6 @@ const OUTPUT: &[Spec<Options>] = &[
     Spec::flag("eh-frame-hdr", "Add the index that unwinders search", |o| o.has_eh_frame_hdr = true),
     Spec::flag("no-eh-frame-hdr", "Add none (the default)", |o| o.has_eh_frame_hdr = false),
     Spec::flag("q emit-relocs", "Keep the relocations in the output", |o| o.emits_relocations = true),
-    Spec::value("lto-backend", "builtin", "Compile RV32 bitcode with Tsugi's own back end", |o, v| {
-        o.compiles_bitcode = v.path().as_os_str() == "builtin";
-        if o.compiles_bitcode { Ok(()) } else { Err("the only back end is `builtin`".into()) }
-    }),
-    Spec::value("lto-isa", "FILE", "Give that back end the custom instructions in FILE", |o, v| {
-        o.lto_isa.push(v.path());
-        Ok(())
-    }),
     Spec::value("threads", "COUNT", "How many threads to use; by default one for each core", |o, v| {
         set(
             &mut o.threads,
@@ -351,11 +345,6 @@ const LISTINGS: &[Spec<Options>] = &[
 ];
 
 const IGNORED: &[Spec<Options>] = &[
-    Spec::ignored(
-        "plugin plugin-opt",
-        Takes::Value,
-        "GCC always passes them; an object that needs the plugin is refused",
-    ),
     Spec::ignored("EL", Takes::Nothing, "The output is always little-endian"),
     Spec::ignored("O", Takes::Value, "The output is the same at every level"),
     Spec::ignored("g Qy nostartfiles", Takes::Nothing, "They change nothing in an executable"),

@@ -4,14 +4,15 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
 
-use tsugi_base::archive::{Contents, Member as RawMember};
+use tsugi_base::archive::{Contents, IndexEntry, Member as RawMember};
 use tsugi_base::{Id, IdVec, Result, define_id};
 use tsugi_layout::InputFile;
+use tsugi_lto::Ir;
 use tsugi_report::lint::{HiddenHandler, may_be_handler};
 
 use super::names::{Known, without_default_version};
 use super::{State, SymbolId, Symbols};
-use crate::input::{Object, OpenedArchive, SymbolPlace, map_file, parse_object};
+use crate::input::{Object, OpenedArchive, SymbolPlace, ir, map_file, parse_object};
 
 define_id!(pub MemberId);
 
@@ -50,10 +51,10 @@ pub struct Listing {
 
 impl Listing {
     /// An archive that is linked whole, or that has no index, is listed from its members' own symbols.
-    /// So is one with bitcode to compile, since GNU ar leaves that out of the index unless it has a plugin.
-    pub fn new(opened: &OpenedArchive, is_whole: bool) -> Result<Self> {
+    pub fn new(opened: &OpenedArchive, is_whole: bool, expects_ir: bool) -> Result<Self> {
         let mut listing = Self { members: Vec::new(), names: Vec::new(), definers: Vec::new() };
-        if let Some(index) = opened.archive.index()?.filter(|_| !is_whole && !has_bitcode(opened)) {
+        if let Some(index) = opened.archive.index()?.filter(|index| !is_whole && !misses_ir(opened, index, expects_ir))
+        {
             let mut numbers = hashbrown::HashMap::new();
             for run in index.chunk_by(|a, b| a.offset == b.offset) {
                 let number = *numbers.entry(run[0].offset).or_insert_with(|| {
@@ -70,11 +71,11 @@ impl Listing {
         let definitions = |member: &RawMember<'static>| -> Result<Vec<&'static [u8]>> {
             // A member that is no object is an error only if it is linked.
             let Ok((origin, data)) = contents(opened, member) else { return Ok(Vec::new()) };
-            if opened.backend.is_some() && tsugi_codegen::is_bitcode(data) {
-                let names = tsugi_codegen::defined_symbols(&origin.to_string(), data)?;
-                return Ok(names.into_iter().map(|name| &*Vec::from(name).leak()).collect());
-            }
             let Ok(object) = Object::parse(origin, data) else { return Ok(Vec::new()) };
+            if let Some(ir) = object.ir.filter(|_| ir::is_slim(&object)) {
+                let defined = ir.names(&origin)?.into_iter().filter(|name| name.is_defined && !name.is_local);
+                return Ok(defined.map(|name| name.text).collect());
+            }
             let defined = object.globals().filter(|(_, symbol)| symbol.place != SymbolPlace::Undefined);
             Ok(defined.map(|(_, symbol)| without_default_version(object.symbol_name(&symbol))).collect())
         };
@@ -87,10 +88,17 @@ impl Listing {
     }
 }
 
-fn has_bitcode(opened: &OpenedArchive) -> bool {
-    let is_bitcode =
-        |member: &RawMember<'static>| contents(opened, member).is_ok_and(|(_, data)| tsugi_codegen::is_bitcode(data));
-    opened.backend.is_some() && opened.archive.members().unwrap_or_default().iter().any(is_bitcode)
+/// GNU ar leaves intermediate code out of the index unless it has a plugin. Finding that out touches every member, so
+/// it is done only if there is a sign of such code.
+fn misses_ir(opened: &OpenedArchive, index: &[IndexEntry<'_>], expects_ir: bool) -> bool {
+    let is_marker = |entry: &IndexEntry<'_>| entry.name == ir::SLIM_MARKER;
+    if !(expects_ir || opened.backend.is_some() || index.first().is_none_or(is_marker)) {
+        return false;
+    }
+    let members = opened.archive.members().unwrap_or_default();
+    let is_bitcode = |member| contents(opened, member).is_ok_and(|(_, data)| Ir::of_bitcode(data).is_some());
+    let listed = index.chunk_by(|a, b| a.offset == b.offset).count();
+    index.iter().any(is_marker) || (listed < members.len() && members.iter().any(is_bitcode))
 }
 
 fn parse(opened: &OpenedArchive, member: &RawMember<'static>) -> Result<Object> {
@@ -107,7 +115,7 @@ fn contents(opened: &OpenedArchive, member: &RawMember<'static>) -> Result<(Inpu
 }
 
 pub struct Libraries<'l> {
-    archives: &'l [OpenedArchive],
+    pub archives: &'l [OpenedArchive],
     known: &'static Known,
     members: IdVec<MemberId, Member>,
     /// The members of each archive.

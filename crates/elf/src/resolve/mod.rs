@@ -13,7 +13,7 @@ use tsugi_layout::FileId;
 
 use crate::input::Object;
 pub use names::Names;
-pub use replay::{Duplicate, Resolved, resolve};
+pub use replay::{Compiled, Duplicate, LtoSettings, Resolved, resolve};
 pub use shared::{Import, Reach, Shared, split_version};
 
 define_id!(
@@ -99,6 +99,11 @@ pub struct File {
 }
 
 impl File {
+    /// It was intermediate code, and has been compiled into other files.
+    pub fn is_compiled(&self) -> bool {
+        self.is_just_symbols && self.object.ir.is_some()
+    }
+
     #[inline]
     pub fn global(&self, index: u32) -> Option<SymbolId> {
         self.globals.get(index.wrapping_sub(self.object.first_global) as usize).copied()

@@ -1,5 +1,9 @@
 //! Goes through the inputs in order, as GNU ld does: an archive is searched where it stands, and only there.
 
+mod lto;
+mod order;
+mod verdicts;
+
 use hashbrown::HashMap;
 use object::elf;
 use rayon::prelude::*;
@@ -7,6 +11,8 @@ use tsugi_base::demangle::demangle;
 use tsugi_base::{Diagnostic, Diagnostics, Id, IdVec, Result, bail};
 use tsugi_layout::{FileId, InputFile, Layout, ObjectSymbol, Objects, SectionId, Switch};
 
+pub use self::lto::{Compiled, Settings as LtoSettings};
+use self::order::{Group, Mention};
 use super::libraries::{Index, Libraries, Listing, MemberId, Prepared};
 use super::names::without_default_version;
 use super::{File, Files, Names, Reach, Resolution, State, SymbolId, Symbols};
@@ -30,6 +36,9 @@ pub struct Resolved {
     pub files: Files,
     pub symbols: Symbols,
     pub duplicates: Vec<Duplicate>,
+    pub compiled: Vec<Compiled>,
+    /// A plugin has written all that was asked for, such as ThinLTO's indexes.
+    pub is_finished: bool,
 }
 
 struct Replay<'r> {
@@ -46,6 +55,9 @@ struct Replay<'r> {
     wrapped: HashMap<SymbolId, SymbolId>,
     /// How many names have become needed. A search is repeated only while this grows.
     needs: usize,
+    mentions: Vec<Mention>,
+    groups: Vec<Group>,
+    lto: lto::Progress<'r>,
     resolved: Resolved,
 }
 
@@ -55,17 +67,23 @@ pub fn resolve(
     (items, archives): (Vec<Item>, &[OpenedArchive]),
     roots: &[&str],
     layout: &mut Layout,
+    settings: &LtoSettings<'_>,
     options: &Options,
     diagnostics: &Diagnostics,
 ) -> Result<Resolved> {
+    let lto = lto::Progress::new(settings, &items);
+    let expects_ir = lto.is_expected();
     let mut is_whole = vec![false; archives.len()];
     for item in &items {
         if let Item::Archive(index, mode) = item {
             is_whole[*index] |= mode.whole_archive;
         }
     }
-    let listings: Vec<Result<Listing>> =
-        archives.par_iter().zip(&is_whole).map(|(opened, &is_whole)| Listing::new(opened, is_whole)).collect();
+    let listings: Vec<Result<Listing>> = archives
+        .par_iter()
+        .zip(&is_whole)
+        .map(|(opened, &is_whole)| Listing::new(opened, is_whole, expects_ir))
+        .collect();
     let listings = diagnostics.gather(listings)?;
     let names = intern_names(&items, &listings);
     let (known, listed) = (names.known, listings.iter().map(|listing| listing.names.len()).sum::<usize>());
@@ -107,7 +125,16 @@ pub fn resolve(
         group_owners: IdVec::default(),
         wrapped: HashMap::new(),
         needs: 0,
-        resolved: Resolved { files: Files::default(), symbols, duplicates: Vec::new() },
+        mentions: Vec::new(),
+        groups: Vec::new(),
+        lto,
+        resolved: Resolved {
+            files: Files::default(),
+            symbols,
+            duplicates: Vec::new(),
+            compiled: Vec::new(),
+            is_finished: false,
+        },
     };
     rayon::in_place_scope(|scope| {
         if rayon::current_num_threads() > 1 && !archives.is_empty() {
@@ -126,12 +153,12 @@ pub fn resolve(
         replay.run(steps, roots, layout)
     })?;
     diagnostics.check()?;
-    let mut resolved = replay.resolved;
+    let Replay { mut resolved, outranked, .. } = { replay };
     let undefined =
         resolved.symbols.resolutions.entries().filter(|(_, resolution)| resolution.state == State::Undefined);
     resolved.symbols.passed_over =
         undefined.filter_map(|(id, _)| Some((id, libraries.archive_defining(id)?))).collect();
-    resolved.symbols.hidden_handlers = libraries.hidden_handlers(&replay.outranked, &resolved.symbols);
+    resolved.symbols.hidden_handlers = libraries.hidden_handlers(&outranked, &resolved.symbols);
     // Freeing the members that were parsed in vain would only cost time.
     std::mem::forget(libraries);
     Ok(resolved)
@@ -165,8 +192,8 @@ impl Replay<'_> {
             self.wrapped.extend([(plain, wrapper), (real, plain)]);
         }
         roots.iter().for_each(|name| self.need_name(name));
-        // The archives of each open group, and how many names were needed when it opened.
-        let mut groups: Vec<(Vec<usize>, usize)> = Vec::new();
+        // The first mention in each open group, and how many names were needed when it opened.
+        let mut groups: Vec<(usize, usize)> = Vec::new();
         let (ignores_order, mut deferred) = (layout.program.dialect.has(Switch::ArchiveOrder), Vec::new());
         for step in steps {
             match step {
@@ -177,8 +204,8 @@ impl Replay<'_> {
                         .for_each(|member| self.add_member(MemberId::new(member), None));
                 }
                 Step::Other(Item::Archive(archive, _)) => {
-                    groups.iter_mut().for_each(|(archives, _)| archives.push(archive));
-                    self.search(archive);
+                    self.mentions.push(Mention { archive, files_before: self.resolved.files.len(), last_member: None });
+                    self.search_at(self.mentions.len() - 1);
                 }
                 Step::Other(Item::Shared(library)) => {
                     self.check_kind(&library.object, true)?;
@@ -187,7 +214,7 @@ impl Replay<'_> {
                 }
                 Step::Other(Item::Assignments(range)) if ignores_order => deferred.push(range),
                 Step::Other(Item::Assignments(range)) => self.run_assignments(range, layout)?,
-                Step::Other(Item::GroupStart) => groups.push((Vec::new(), self.needs)),
+                Step::Other(Item::GroupStart) => groups.push((self.mentions.len(), self.needs)),
                 Step::Other(_) => {
                     let Some(group) = groups.pop() else { bail!("--end-group has no --start-group before it") };
                     self.search_group(group);
@@ -201,6 +228,9 @@ impl Replay<'_> {
         }
         if ignores_order {
             self.search_everything(&deferred, layout)?;
+        }
+        if !self.lto.open.is_empty() {
+            self.optimise(roots, &layout.program)?;
         }
         self.resolved.symbols.finish_libraries();
         Ok(())
@@ -237,17 +267,28 @@ impl Replay<'_> {
     fn search_everything(&mut self, assignments: &[std::ops::Range<usize>], layout: &mut Layout) -> Result<()> {
         let mut needs = None;
         while needs != Some(self.needs) {
-            self.search_group(((0..self.indexes.len()).collect(), usize::MAX));
+            self.search_group((0, usize::MAX));
             needs = Some(self.needs);
             assignments.iter().try_for_each(|range| self.run_assignments(range.clone(), layout))?;
         }
         Ok(())
     }
 
-    fn search_group(&mut self, (archives, mut needs): (Vec<usize>, usize)) {
+    fn search_group(&mut self, (first, mut needs): (usize, usize)) {
+        let mentions = first..self.mentions.len();
         while needs != self.needs {
             needs = self.needs;
-            archives.iter().for_each(|&archive| self.search(archive));
+            mentions.clone().for_each(|mention| self.search_at(mention));
+        }
+        self.groups.retain(|inner| inner.mentions.start < first);
+        self.groups.push(Group { mentions, files_at_end: self.resolved.files.len() });
+    }
+
+    fn search_at(&mut self, mention: usize) {
+        let earlier = self.resolved.files.len();
+        self.search(self.mentions[mention].archive);
+        if self.resolved.files.len() > earlier {
+            self.mentions[mention].last_member = Some(FileId::new(self.resolved.files.len() - 1));
         }
     }
 
@@ -286,6 +327,12 @@ impl Replay<'_> {
     /// A common symbol gives way to a member that initialises it.
     fn defines_data(&self, member: MemberId, id: SymbolId) -> bool {
         let Ok(Prepared { object, globals }) = self.libraries.prepare(member) else { return false };
+        if let Some(ir) = object.ir.filter(|_| lto::is_compiled(self.lto.settings, &object)) {
+            let (names, wanted) = (ir.names(&object.origin).unwrap_or_default(), self.resolved.symbols.names.text(id));
+            return names
+                .iter()
+                .any(|name| name.text == wanted && name.is_defined && !name.is_weak && !name.is_function);
+        }
         object.globals().zip(globals).any(|((_, symbol), own)| {
             own == Some(id)
                 && !symbol.is_weak()
@@ -309,8 +356,8 @@ impl Replay<'_> {
             return Err(object.error(format!("it is for {theirs}, but the link is for {ours}")));
         }
         match object.kind {
-            elf::ET_REL if object.globals().take(4).any(|(index, _)| object.name_of(index) == b"__gnu_lto_slim") => {
-                Err(object.needs_lto("only GCC's intermediate code"))
+            elf::ET_REL if is_just_symbols && object.ir.is_some() => {
+                Err(object.error("intermediate code has no addresses"))
             }
             elf::ET_REL => Ok(()),
             _ if is_just_symbols => Ok(()),
@@ -319,7 +366,20 @@ impl Replay<'_> {
         }
     }
 
-    fn add_file(
+    fn add_file(&mut self, prepared: Prepared, pulled_by: Option<(SymbolId, Option<FileId>)>, is_just_symbols: bool) {
+        let object = &prepared.object;
+        let prepared = match object.ir {
+            Some(ir)
+                if lto::is_compiled(self.lto.settings, object) && self.check_kind(object, is_just_symbols).is_ok() =>
+            {
+                self.claim(object, ir)
+            }
+            _ => Some(prepared),
+        };
+        prepared.into_iter().for_each(|prepared| self.add_object(prepared, pulled_by, is_just_symbols));
+    }
+
+    fn add_object(
         &mut self,
         Prepared { object, globals }: Prepared,
         pulled_by: Option<(SymbolId, Option<FileId>)>,
@@ -361,10 +421,7 @@ impl Replay<'_> {
             let Some(signature) = group.signature else { continue };
             let name =
                 file.global(signature).unwrap_or_else(|| self.resolved.symbols.intern(file.object.name_of(signature)));
-            if name.index() >= self.group_owners.len() {
-                self.group_owners.resize(self.resolved.symbols.names.count(), None);
-            }
-            let (owner, owner_index) = *self.group_owners[name].get_or_insert((id, index));
+            let (owner, owner_index) = self.owner_of_group(name, (id, index));
             if owner != id {
                 file.lost_groups.push((index, owner, owner_index));
                 is_lost.resize(file.object.section_count() as usize, false);
@@ -372,6 +429,14 @@ impl Replay<'_> {
             }
         }
         is_lost
+    }
+
+    #[inline]
+    fn owner_of_group(&mut self, name: SymbolId, candidate: (FileId, u32)) -> (FileId, u32) {
+        if name.index() >= self.group_owners.len() {
+            self.group_owners.resize(self.resolved.symbols.names.count(), None);
+        }
+        *self.group_owners[name].get_or_insert(candidate)
     }
 
     #[inline]
@@ -400,7 +465,7 @@ impl Replay<'_> {
     /// A common symbol, or a second definition.
     #[cold]
     fn meet(&mut self, id: SymbolId, old: Resolution, (file, index): (FileId, u32), symbol: &Symbol, object: &Object) {
-        let Resolved { files, symbols, duplicates } = &mut self.resolved;
+        let Resolved { files, symbols, duplicates, .. } = &mut self.resolved;
         let earlier = old.file.filter(|_| old.state >= State::Common);
         let earlier_object = earlier.map(|earlier| files.get(earlier.index()).map_or(object, |file| &file.object));
         if let (Some(first), Some(first_object), State::Defined, false) =

@@ -112,6 +112,7 @@ const LINTS: &[Lint] = &[
     on("shadowed-pattern", Finder::Script(patterns::shadowed)),
     on("archive-without-colon", Finder::Link(patterns::archive_without_colon)),
     off("unmatched-file-pattern", Finder::Link(patterns::unmatched_files)),
+    on("lto-loses-file-pattern", Finder::Pass),
     on("ignored-dot-move", Finder::Script(counter::ignored_move)),
     on("align-as-address", Finder::Script(counter::align_as_address)),
     on("section-relative-number", Finder::Script(counter::section_relative_number)),

@@ -14,6 +14,7 @@ pub static TABLE: &[Group<Options>] = &[
     Group { title: "Exports", specs: EXPORTS },
     Group { title: "Memory and table", specs: MEMORY },
     Group { title: "Size", specs: SIZE },
+    Group { title: "Link-time optimisation", specs: &tsugi_lto::specs() },
     Group { title: "Checks and reports", specs: REPORTS },
     Group { title: "Accepted without effect", specs: IGNORED },
     Group { title: "Refused", specs: REFUSED },
@@ -226,12 +227,6 @@ const IGNORED: Specs = &[
     Spec::ignored("as-needed no-as-needed", Takes::Nothing, "Every shared library that is named is recorded"),
     Spec::ignored("experimental-pic", Takes::Nothing, "-shared and -pie need no permission"),
     Spec::ignored("error-limit", Takes::Value, "The first 50 errors are printed"),
-    Spec::ignored(
-        "lto-O0 lto-O1 lto-O2 lto-O3 lto-CGO0 lto-CGO1 lto-CGO2 lto-CGO3 lto-debug-pass-manager disable-verify save-temps",
-        Takes::Nothing,
-        "They act only on bitcode, which is refused",
-    ),
-    Spec::ignored("lto-partitions thinlto-cache-dir thinlto-cache-policy thinlto-jobs mllvm", Takes::Value, "Likewise"),
 ];
 
 const REFUSED: Specs = &[

@@ -7,12 +7,14 @@ use rayon::prelude::*;
 use tsugi_base::{Diagnostic, Id, IdVec};
 
 use super::builtin::Builtin;
+use super::lto::Earlier;
 use super::{Resolver, State};
 use crate::names::NameId;
 use crate::object::{Flags, Kind, Origin};
 use crate::program::{ObjectId, PerObject, SymbolRef};
 
 /// Why an archive member was linked.
+#[derive(Clone)]
 pub struct Extraction<'a> {
     /// The object that needed it, or else an option.
     pub cause: Result<ObjectId, &'static str>,
@@ -22,8 +24,10 @@ pub struct Extraction<'a> {
 
 pub struct Progress<'a> {
     is_loaded: PerObject<bool>,
+    /// In the order in which their loading began.
+    pub loaded: Vec<ObjectId>,
     /// Objects whose symbols have all been entered.
-    finished: Vec<ObjectId>,
+    pub finished: Vec<ObjectId>,
     has_comdat: IdVec<NameId, bool>,
     pub extractions: Vec<Extraction<'a>>,
     pub constructors_are_called: bool,
@@ -33,6 +37,7 @@ impl Progress<'_> {
     pub fn new(object_count: usize, name_limit: usize) -> Self {
         Self {
             is_loaded: IdVec::filled(false, object_count),
+            loaded: Vec::new(),
             finished: vec![ObjectId::linker()],
             has_comdat: IdVec::filled(false, name_limit),
             extractions: Vec::new(),
@@ -42,9 +47,17 @@ impl Progress<'_> {
 }
 
 impl<'a> Resolver<'a, '_> {
-    pub(super) fn load_command_line(&mut self) {
+    /// Generated objects come first, since each definition in them has already won.
+    pub(super) fn load_command_line(&mut self, earlier: &Earlier<'_>) {
+        earlier.generated.iter().for_each(|&object| self.load_object(object));
+        for &object in &earlier.loaded {
+            if !self.progress.is_loaded[object] {
+                self.load_object(object);
+            }
+        }
         for object in self.objects.ids().skip(1) {
             match self.objects[object].origin {
+                _ if self.progress.is_loaded[object] => {}
                 Origin::Member => self.offer(object),
                 Origin::Object | Origin::SharedLibrary => self.load_object(object),
             }
@@ -98,6 +111,7 @@ impl<'a> Resolver<'a, '_> {
 
     fn claim_comdats(&mut self, object: ObjectId) {
         self.progress.is_loaded[object] = true;
+        self.progress.loaded.push(object);
         for comdat in &mut self.objects[object].comdats {
             comdat.is_discarded =
                 comdat.name_id.is_some_and(|name| std::mem::replace(&mut self.progress.has_comdat[name], true));

@@ -1,0 +1,47 @@
+//! Generated code and the files that it came from. The compiling itself is part of resolution.
+//!
+//! A generated object has a temporary name, so a script's `*fast.o(.text*)` no longer selects anything in it.
+
+mod lost;
+mod sources;
+
+use std::path::Path;
+
+use tsugi_base::Diagnostics;
+use tsugi_layout::Matcher;
+use tsugi_lto::{Job, OutputKind as PluginOutput};
+
+pub use self::lost::report_lost;
+pub use self::sources::Sources;
+use crate::options::{Options, OutputKind};
+use crate::resolve::Compiled;
+use crate::sections::Inputs;
+
+pub fn job<'j>(options: &'j Options, output: &'j Path, diagnostics: &'j Diagnostics) -> Job<'j> {
+    let output_kind = match options.dynamic.kind {
+        _ if options.sections.is_relocatable => PluginOutput::Relocatable,
+        OutputKind::Executable => PluginOutput::Executable,
+        OutputKind::MovableExecutable => PluginOutput::MovableExecutable,
+        OutputKind::SharedLibrary => PluginOutput::SharedLibrary,
+    };
+    let (wrapped, threads) = (options.wrapped.clone(), options.threads);
+    Job { options: &options.lto, output, output_kind, wrapped, threads, diagnostics }
+}
+
+/// Finds where generated code came from, and under `--lto-match-source-files` gives it the rules of those files.
+pub fn trace(inputs: &mut Inputs, units: &[Compiled], matcher: &Matcher, options: &Options) {
+    inputs.sources = Sources::find(inputs, units);
+    for unit in units.iter().filter(|_| options.lto_matches_source_files) {
+        // Only files that the script treats alike were compiled together, so any one stands for all.
+        let source = inputs.origins[unit.sources[0]];
+        let as_source = matcher.for_file(source);
+        for &object in &unit.objects {
+            if matcher.for_file(inputs.origins[object]).class() != as_source.class() {
+                inputs.origins[object] = source;
+                inputs.tables[object]
+                    .sections()
+                    .for_each(|id| inputs.matches[id] = as_source.first(&inputs.sections[id]));
+            }
+        }
+    }
+}

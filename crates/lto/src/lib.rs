@@ -1,0 +1,33 @@
+//! Link-time optimisation, by hosting the compiler's own linker plugin. It knows no output format.
+//!
+//! A [`Unit`] is one run of a plugin: it claims files, is told how their symbols were resolved, and gives objects.
+//!
+//! Invariants:
+//! - A plugin is loaded only into a helper process, and only once a file of intermediate code is linked. A plugin can
+//!   run only once in a process, and may exit or crash; a link needs several runs, and must clean up after any end.
+//! - A plugin's temporary files lie in one folder, which whichever process lives longer removes.
+//! - The unsafe code is all under `host/`.
+
+#[cfg(unix)]
+mod host;
+mod ir;
+mod locate;
+mod options;
+mod protocol;
+mod unit;
+
+pub use ir::{Compiler, Ir, Name};
+pub use options::{Options, specs};
+pub use protocol::{OutputKind, Resolution, Symbol, SymbolKind};
+pub use unit::{Generated, Job, Source, Unit};
+
+/// The first argument by which the linker starts itself as a helper. That run must call [`serve`].
+pub const HELPER_ARGUMENT: &str = "--plugin-host";
+
+/// Hosts a plugin for the linker that started this process.
+pub fn serve() -> tsugi_base::Result<()> {
+    #[cfg(unix)]
+    return host::serve();
+    #[cfg(not(unix))]
+    tsugi_base::bail!("linker plugins are hosted only on Unix");
+}

@@ -1,0 +1,147 @@
+//! The options that every format shares. lld's spellings become the options of LLVM's plugin.
+
+use std::path::PathBuf;
+
+use bstr::{BString, ByteSlice};
+use tsugi_base::options::{Applied, Spec, Takes, Value};
+
+use crate::Compiler;
+
+#[derive(Default)]
+pub struct Options {
+    /// What `-plugin` names, each with the `-plugin-opt` values that follow it.
+    plugins: Vec<(PathBuf, Vec<BString>)>,
+    chosen_plugin: Option<PathBuf>,
+    /// For LLVM's plugin, whichever way it is found.
+    for_llvm: Vec<BString>,
+    asks_for_fat_objects: Option<bool>,
+}
+
+impl Options {
+    /// The plugin that the command line names for a compiler, if it does, and the options to give it.
+    pub(crate) fn plugin(&self, compiler: Compiler) -> (Option<PathBuf>, Vec<BString>) {
+        let named = self.named(compiler);
+        let (path, mut options) = named.cloned().map_or((None, Vec::new()), |(path, own)| (Some(path), own));
+        if compiler == Compiler::Gcc {
+            // They name libraries to search after compiling, which happens anyway.
+            options.retain(|option| !option.trim_start_with(|letter| letter == '-').starts_with(b"pass-through="));
+            return (path, options);
+        }
+        options.extend(self.for_llvm.iter().cloned());
+        (self.chosen_plugin.clone().or(path), options)
+    }
+
+    /// GCC names its plugin in every link, also one with bitcode. A plugin of any other name is tried for both.
+    fn named(&self, compiler: Compiler) -> Option<&(PathBuf, Vec<BString>)> {
+        let of_the_other = if compiler == Compiler::Gcc { "LLVM" } else { "lto_plugin" };
+        self.plugins
+            .iter()
+            .find(|(path, _)| !path.file_name().unwrap_or_default().to_string_lossy().contains(of_the_other))
+    }
+
+    /// Whether an object that has both machine code and this compiler's intermediate code is compiled again.
+    pub fn compiles_fat_objects(&self, compiler: Compiler) -> bool {
+        let asked = self.asks_for_fat_objects.filter(|_| compiler == Compiler::Llvm);
+        asked.unwrap_or_else(|| self.named(compiler).is_some())
+    }
+
+    /// Whether the plugin only writes files for other jobs, and nothing is linked.
+    pub fn stops_early(&self) -> bool {
+        let stops = |option: &BString| {
+            option.starts_with(b"thinlto-index-only")
+                || ["emit-llvm", "emit-asm", "disable-output"].iter().any(|it| it == option)
+        };
+        self.plugin(Compiler::Llvm).1.iter().any(stops)
+    }
+}
+
+fn flag<T: AsMut<Options>>(options: &mut T, option: &str) {
+    options.as_mut().for_llvm.push(option.into());
+}
+
+fn pass<T: AsMut<Options>>(options: &mut T, start: &str, value: Value<'_>) -> Applied {
+    options.as_mut().for_llvm.push([start.as_bytes(), value.0].concat().into());
+    Ok(())
+}
+
+pub const fn specs<T: AsMut<Options>>() -> [Spec<T>; 27] {
+    [
+        Spec::value("plugin", "FILE", "The compiler's plugin; loaded only if intermediate code is linked", |o, v| {
+            o.as_mut().plugins.push((v.path(), Vec::new()));
+            Ok(())
+        }),
+        Spec::value("plugin-opt", "OPTION", "An option for that plugin, or else for LLVM's", |o, v| {
+            let Options { plugins, for_llvm, .. } = o.as_mut();
+            plugins.last_mut().map_or(for_llvm, |(_, own)| own).push(v.0.into());
+            Ok(())
+        }),
+        Spec::value(
+            "lto-plugin",
+            "FILE",
+            "Use this LLVMgold.so, in place of the one that is named or found",
+            |o, v| {
+                o.as_mut().chosen_plugin = Some(v.path());
+                Ok(())
+            },
+        ),
+        Spec::flag("fat-lto-objects", "Compile the bitcode in objects that have machine code too", |o| {
+            o.as_mut().asks_for_fat_objects = Some(true)
+        }),
+        Spec::flag("no-fat-lto-objects", "Use their machine code", |o| o.as_mut().asks_for_fat_objects = Some(false)),
+        Spec::flag("lto-O0", "LLVM: do not optimise", |o| flag(o, "O0")),
+        Spec::flag("lto-O1", "LLVM: optimise a little", |o| flag(o, "O1")),
+        Spec::flag("lto-O2", "LLVM: optimise (the default)", |o| flag(o, "O2")),
+        Spec::flag("lto-O3", "LLVM: optimise more", |o| flag(o, "O3")),
+        Spec::ignored(
+            "lto-CGO0 lto-CGO1 lto-CGO2 lto-CGO3",
+            Takes::Nothing,
+            "Ignored: code generation follows --lto-O",
+        ),
+        Spec::value("lto-partitions", "COUNT", "LLVM: generate code in this many parts at once", |o, v| {
+            pass(o, "lto-partitions=", v)
+        }),
+        Spec::value("mllvm", "OPTION", "LLVM: one of its own options", |o, v| pass(o, "", v)),
+        Spec::flag("save-temps", "LLVM: keep each stage's files, beside the output", |o| flag(o, "save-temps")),
+        Spec::flag("disable-verify", "LLVM: do not check the bitcode", |o| flag(o, "disable-verify")),
+        Spec::flag("lto-debug-pass-manager", "LLVM: print each pass", |o| flag(o, "debug-pass-manager")),
+        Spec::flag("lto-emit-llvm", "LLVM: write the merged bitcode as the output", |o| flag(o, "emit-llvm")),
+        Spec::flag("lto-emit-asm", "LLVM: write assembly as the output", |o| flag(o, "emit-asm")),
+        Spec::flag("lto-whole-program-visibility", "LLVM: no other module derives from the program's classes", |o| {
+            flag(o, "whole-program-visibility")
+        }),
+        Spec::value("lto-obj-path", "FILE", "LLVM: keep the generated object", |o, v| pass(o, "obj-path=", v)),
+        Spec::value("lto-sample-profile", "FILE", "LLVM: optimise by this profile", |o, v| {
+            pass(o, "sample-profile=", v)
+        }),
+        Spec::value("thinlto-jobs", "COUNT", "ThinLTO: how many modules to compile at once, or `all`", |o, v| {
+            pass(o, "jobs=", v)
+        }),
+        Spec::value("thinlto-cache-dir", "DIR", "ThinLTO: reuse objects from this folder", |o, v| {
+            pass(o, "cache-dir=", v)
+        }),
+        Spec::value("thinlto-cache-policy", "POLICY", "ThinLTO: when to prune that folder", |o, v| {
+            pass(o, "cache-policy=", v)
+        }),
+        Spec::optional(
+            "thinlto-index-only",
+            "FILE",
+            "ThinLTO: write indexes, list the modules in FILE, and stop",
+            |o, v| {
+                pass(
+                    o,
+                    if v.is_some() { "thinlto-index-only=" } else { "thinlto-index-only" },
+                    v.unwrap_or(Value("".into())),
+                )
+            },
+        ),
+        Spec::flag("thinlto-emit-imports-files", "ThinLTO: also list what each module imports from", |o| {
+            flag(o, "thinlto-emit-imports-files")
+        }),
+        Spec::value("thinlto-prefix-replace", "OLD;NEW", "ThinLTO: write those files under another folder", |o, v| {
+            pass(o, "thinlto-prefix-replace=", v)
+        }),
+        Spec::value("thinlto-object-suffix-replace", "OLD;NEW", "ThinLTO: the inputs stand for other files", |o, v| {
+            pass(o, "thinlto-object-suffix-replace=", v)
+        }),
+    ]
+}

@@ -1,0 +1,172 @@
+//! Link-time optimisation. Bitcode first resolves as a list of names, to learn which files are linked and which
+//! definitions win. A plugin compiles those files, and resolution starts again with its objects.
+
+use foldhash::HashSet;
+use tsugi_base::{Diagnostics, Id, Result};
+use tsugi_lto::{Job, OutputKind, Resolution, Source, Unit};
+
+use super::{Extraction, Resolver, State};
+use crate::input::Inputs;
+use crate::object::{self, Flags, Kind, Object, Origin, Symbol};
+use crate::options::Options;
+use crate::program::{ObjectId, PerObject};
+
+/// What earlier rounds decided.
+#[derive(Default)]
+pub struct Earlier<'a> {
+    /// The objects that were linked. They stay linked: the compiler counted on their definitions.
+    pub loaded: Vec<ObjectId>,
+    /// The same in output order.
+    finished: Vec<ObjectId>,
+    extractions: Vec<Extraction<'a>>,
+    pub generated: Vec<ObjectId>,
+}
+
+/// Nothing is known of a name's type, and data agrees with anything until it is bound.
+pub fn stand_in<'a>(source: Source<'a>) -> Result<Object<'a>> {
+    let mut object = Object::named(&source.name);
+    for name in source.ir.names(&source.name)?.into_iter().filter(|name| !name.is_local) {
+        let Ok(text) = str::from_utf8(name.text) else { tsugi_base::bail!("{}: a name is not UTF-8", source.name) };
+        let mut flags = Flags::ABSOLUTE;
+        flags.set(Flags::UNDEFINED, !name.is_defined);
+        flags.set(Flags::WEAK, name.is_weak);
+        object.symbols.push(Symbol::new(text, Kind::Data, flags, 0));
+    }
+    object.is_64 = match source.ir.architecture().unwrap_or_default().as_str() {
+        "wasm32" => Some(false),
+        "wasm64" => Some(true),
+        other => tsugi_base::bail!("{}: bitcode for {other} cannot be linked into WebAssembly", source.name),
+    };
+    object.bitcode = Some(Box::new(source));
+    Ok(object)
+}
+
+/// Replaces the bitcode that is linked by generated objects. Returns whether there is anything left to link.
+pub fn optimise<'a>(options: &'a Options, inputs: &mut Inputs<'a>, diagnostics: &Diagnostics) -> Result<bool> {
+    let output_kind = match (options.relocatable, options.shared, options.pie) {
+        (true, ..) => OutputKind::Relocatable,
+        (_, true, _) => OutputKind::SharedLibrary,
+        (.., true) => OutputKind::MovableExecutable,
+        _ => OutputKind::Executable,
+    };
+    let wrapped = options.wrapped.iter().map(|wrap| wrap.name.clone()).collect();
+    let (output, threads) = (&options.output, options.threads);
+    let job = Job { options: &options.lto, output, output_kind, wrapped, threads, diagnostics };
+    // Generated code may call a library function that is bitcode too, and so need another round.
+    while inputs.has_bitcode() {
+        // The last resolution gives the warnings.
+        let trial = Diagnostics::default();
+        let mut resolver = Resolver::new(options, std::mem::take(&mut inputs.objects), &trial);
+        let requested = resolver.load(&inputs.stubs, &mut Vec::new(), &inputs.earlier);
+
+        let sources: Vec<_> =
+            resolver.progress.loaded.iter().copied().filter(|&id| resolver.objects[id].bitcode.is_some()).collect();
+        if trial.check().is_err() {
+            trial.revise(|diagnostic| {
+                diagnostics.report(diagnostic.clone());
+                false
+            });
+            diagnostics.check()?;
+        }
+        let generated = if sources.is_empty() { Vec::new() } else { resolver.compile(&job, &sources, &requested)? };
+        if !sources.is_empty() && options.lto.stops_early() {
+            return Ok(false);
+        }
+        if !sources.is_empty() {
+            resolver.remember(&mut inputs.earlier);
+        }
+        for &id in &sources {
+            resolver.objects[id] = Object::default();
+            resolver.objects[id].origin = Origin::Member;
+        }
+        inputs.objects = resolver.objects.drain(..).skip(1).collect();
+        if sources.is_empty() {
+            break;
+        }
+        let count = generated.len();
+        for (number, each) in generated.into_iter().enumerate() {
+            let name =
+                format!("{}.lto.{}o", output.display(), if count == 1 { String::new() } else { format!("{number}.") });
+            let object = object::read(each.bytes.leak()).map_err(|problem| problem.in_file(&name))?;
+            inputs.objects.push(object.renamed(name));
+            inputs.earlier.generated.push(ObjectId::new(inputs.objects.len()));
+        }
+    }
+    Ok(true)
+}
+
+impl<'a> Resolver<'a, '_> {
+    fn remember(&self, earlier: &mut Earlier<'a>) {
+        let is_native = |id: &ObjectId| self.objects[*id].bitcode.is_none();
+        earlier.loaded = self.progress.loaded.iter().copied().filter(is_native).collect();
+        earlier.finished = self.progress.finished.iter().copied().filter(is_native).collect();
+        earlier.extractions = self.progress.extractions.iter().filter(|it| is_native(&it.member)).cloned().collect();
+        for extraction in &mut earlier.extractions {
+            if let Some(id) = extraction.cause.ok().filter(|id| !is_native(id)) {
+                extraction.cause = Err(self.objects[id].name.clone().leak());
+            }
+        }
+    }
+
+    /// As in wasm-ld, generated objects come after the rest, and after the members that they need.
+    pub(super) fn restore_order(&mut self, earlier: &Earlier<'a>) {
+        if earlier.generated.is_empty() {
+            return;
+        }
+        let mut ranks = PerObject::filled(usize::MAX - 1, self.objects.len());
+        earlier.generated.iter().for_each(|&id| ranks[id] = usize::MAX);
+        earlier.finished.iter().enumerate().for_each(|(rank, &id)| ranks[id] = rank);
+        self.progress.finished.sort_by_key(|&id| ranks[id]);
+        self.progress.extractions.extend(earlier.extractions.iter().cloned());
+    }
+
+    fn compile(&self, job: &Job<'_>, sources: &[ObjectId], requested: &[&'a str]) -> Result<Vec<tsugi_lto::Generated>> {
+        let options = self.options;
+        let source = |id: ObjectId| self.objects[id].bitcode.as_deref().expect("the sources are bitcode");
+        let native =
+            self.progress.finished.iter().map(|&id| &self.objects[id]).filter(|object| object.bitcode.is_none());
+        let mut used: HashSet<&str> = native
+            .flat_map(|object| &object.symbols)
+            .filter(|symbol| symbol.name_id.is_some())
+            .map(|symbol| symbol.name)
+            .collect();
+        let targets = options.aliases.iter().flat_map(|alias| &alias.target);
+        let wraps = options.wrapped.iter().flat_map(|wrap| [&wrap.name, &wrap.wrapper]);
+        used.extend(
+            options.entry.iter().chain(&options.forced_undefined).chain(targets).chain(wraps).map(String::as_str),
+        );
+        used.extend(requested.iter().chain(&["__wasm_call_dtors"]));
+
+        let newest = sources.iter().map(|&id| source(id)).max_by_key(|source| source.ir.llvm_version());
+        let newest = newest.expect("there is a source");
+        let mut unit = Unit::start(job, (&newest.name, newest.ir), true)?;
+        let mut resolutions = Vec::new();
+        for &id in sources {
+            let resolve = |symbol: tsugi_lto::Symbol| {
+                let name = str::from_utf8(&symbol.name).unwrap_or_default();
+                let entry = self.names.find(name).map(|name| self.entries[name]).unwrap_or_default();
+                let definer = entry
+                    .holder
+                    .map(|holder| holder.object)
+                    .filter(|_| matches!(entry.state, State::WeakDefined | State::Defined));
+                let is_inside = definer.is_some_and(|definer| self.objects[definer].bitcode.is_some());
+                // Only inline assembly has a name that resolution did not see.
+                let is_own = definer == Some(id) || entry.state == State::Unseen;
+
+                let is_exported = options.export_all || (options.export_dynamic && symbol.visibility == 0);
+                match (symbol.is_defined(), is_own) {
+                    (true, true) if options.relocatable || is_exported || used.contains(name) => Resolution::Needed,
+                    (true, true) => Resolution::Private,
+                    (true, false) if is_inside => Resolution::LostToInside,
+                    (true, false) => Resolution::LostToOutside,
+                    (false, _) if is_inside => Resolution::DefinedInside,
+                    (false, _) if definer.is_some() => Resolution::DefinedOutside,
+                    (false, _) if entry.state == State::InLibrary => Resolution::DefinedInLibrary,
+                    (false, _) => Resolution::Undefined,
+                }
+            };
+            resolutions.push(unit.claim(source(id))?.into_iter().map(resolve).collect());
+        }
+        unit.compile(resolutions)
+    }
+}

@@ -1,0 +1,28 @@
+# ThinLTO with a job for each module, which `make -j` or a build farm can run anywhere.
+
+TSUGI ?= $(abspath ../../target/release/tsugi)
+CLANG ?= clang-22
+MODULES := main square
+LINK = $(CLANG) --ld-path="$(TSUGI)"
+
+.PHONY: run
+run: build/program
+	$<
+
+# 1. Each source becomes bitcode with a summary.
+build/%.bc: %.c
+	@mkdir -p build
+	$(CLANG) -O2 -flto=thin -c $< -o $@
+
+# 2. The thin link reads only summaries, and writes an index for each module: NAME.bc.thinlto.bc.
+#    NAME.bc.imports lists the other modules that its job needs.
+build/modules: $(MODULES:%=build/%.bc)
+	$(LINK) $^ -Wl,--thinlto-index-only=$@,--thinlto-emit-imports-files -o build/program
+
+# 3. Each module is optimised and compiled on its own.
+build/%.o: build/%.bc build/modules
+	$(CLANG) -O2 -x ir $< -fthinlto-index=$<.thinlto.bc -c -o $@
+
+# 4. An ordinary link.
+build/program: $(MODULES:%=build/%.o)
+	$(LINK) $^ -o $@

@@ -1,0 +1,1 @@
+int square(int number) { return number * number; }

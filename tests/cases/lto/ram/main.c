@@ -1,0 +1,3 @@
+int erase_flash(void), small(void);
+
+int main(void) { return erase_flash() + small() != 3; }

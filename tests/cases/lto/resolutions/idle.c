@@ -1,0 +1,2 @@
+int missing(void);
+__attribute__((constructor)) void idle(void) { missing(); }

@@ -1,0 +1,2 @@
+int initialised = 1;
+int member(void) { return 1; }

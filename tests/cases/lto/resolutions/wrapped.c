@@ -1,0 +1,1 @@
+int wrapped(void) { return 0; }
