@@ -121,7 +121,7 @@ impl Rehearsal<'_> {
         layout.update_symbols(objects)?;
         layout.assign_addresses(&mut sections, objects)?;
         layout.finish(objects, diagnostics)?;
-        layout.check_regions(&Described { files, sections: &sections, pull_of: &|_| None }, diagnostics);
+        layout.check_regions(&Described { files, sections: &sections }, diagnostics);
         if !options.skips_section_checks {
             layout.check_addresses(segment_options.last_address, lay_out::requires_regions(inputs), diagnostics);
         }

@@ -1,7 +1,6 @@
 //! Drives the layout engine until sizes, veneers and segments have settled.
 
 use object::elf;
-use tsugi_base::demangle::demangle;
 use tsugi_base::{Diagnostic, Diagnostics, Error, Id, Result};
 use tsugi_layout::{
     Described, FileImage, GatherOptions, Layout, Matcher, ObjectSymbol, Objects, OutputId, SectionId, Segment,
@@ -147,13 +146,8 @@ impl Placement<'_> {
         if !self.options.fatal_warnings {
             self.layout.check_dropped_symbols(self.diagnostics);
         }
-        let pull_of = |file| {
-            let (symbol, user) = self.inputs.files[file].pulled_by?;
-            let user = user.map(|user| format!(" in {}", self.inputs.origins[user])).unwrap_or_default();
-            Some(format!("for `{}`{user}", demangle(self.inputs.symbols.names.text(symbol))))
-        };
         self.layout.check_regions(
-            &Described { files: &self.inputs.origins, sections: &self.inputs.sections, pull_of: &pull_of },
+            &Described { files: &self.inputs.origins, sections: &self.inputs.sections },
             self.diagnostics,
         );
         if !self.options.skips_section_checks {

@@ -24,6 +24,7 @@ pub fn link(options: &Options, diagnostics: &Diagnostics) -> Result<()> {
         tsugi_sys::process::detach();
     }
     let timer = Timer::start();
+    options.reports.remove_stale();
     let mut requests = Requests::default();
     let loaded = timer.pass("load", || input::load(options, &mut requests, diagnostics));
     let output = options.output.clone().or_else(|| requests.output.clone()).unwrap_or_else(|| "a.out".into());
@@ -128,9 +129,9 @@ fn passes(
     // A map helps most when the link has failed.
     timer.pass("listings", || listings::write(&image, &live, requests, output))?;
     let reasons = report::Reasons { live: &live, matcher: &matcher, kept: &kept, entry: start };
-    timer.pass("report", || report::write(&image, &reasons, output))?;
+    let written = written.and_then(|written| diagnostics.check_before_output(options.fatal_warnings).map(|()| written));
+    timer.pass("report", || report::write(&image, &reasons, output, written.is_err(), diagnostics))?;
     let written = written?;
-    diagnostics.check_before_output(options.fatal_warnings)?;
     cpu.write_side_files(&image)?;
     timer.pass("commit", || written.commit())?;
     // The process is about to end, and freeing all this piece by piece would only delay that.

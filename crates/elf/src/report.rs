@@ -5,10 +5,10 @@ use std::path::Path;
 use bstr::ByteSlice;
 use object::elf;
 use rayon::prelude::*;
-use tsugi_base::{Id, IdVec, Result};
+use tsugi_base::{Diagnostics, Id, IdVec, Result};
 use tsugi_layout::{FileId, InputSection, Matcher, SectionId};
-use tsugi_report::Outline;
 use tsugi_report::record::{Address, Dropped, File, Input, Report, Root, Symbol};
+use tsugi_report::{Outline, read};
 
 use crate::addresses::Value;
 use crate::edits::Edit;
@@ -29,17 +29,25 @@ pub struct Reasons<'r> {
 /// Each section's index among the report's inputs.
 type Indexes = IdVec<SectionId, Option<u32>>;
 
-pub fn write(image: &Image<'_>, reasons: &Reasons<'_>, output: &Path) -> Result<()> {
-    if image.options.reports.is_empty() {
+pub fn write(
+    image: &Image<'_>,
+    reasons: &Reasons<'_>,
+    output: &Path,
+    failed: bool,
+    diagnostics: &Diagnostics,
+) -> Result<()> {
+    if image.options.reports.is_empty() && !image.layout.has_misfit() {
         return Ok(());
     }
-    let mut destinations = tsugi_report::Destinations::default();
-    for path in &image.options.reports {
-        destinations
-            .add(tsugi_base::options::Value(path.as_os_str().as_encoded_bytes().into()))
-            .map_err(tsugi_base::Error::new)?;
-    }
-    destinations.write(Report { output: output.display().to_string(), ..build(image, reasons) })
+    let report = Report { output: output.display().to_string(), failed, ..build(image, reasons) };
+    diagnostics.revise(|diagnostic| {
+        let mut names = report.regions.iter().map(|region| &region.name);
+        if let Some(name) = names.find(|name| diagnostic.message.contains(&format!("not fit in region `{name}`"))) {
+            diagnostic.notes.extend(read::overflow_notes(&report, name));
+        }
+        true
+    });
+    image.options.reports.write(report)
 }
 
 fn build(image: &Image<'_>, reasons: &Reasons<'_>) -> Report {

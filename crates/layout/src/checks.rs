@@ -1,7 +1,5 @@
 //! The checks that a layout must pass.
 
-use std::cmp::Reverse;
-
 use bstr::ByteSlice;
 use tsugi_base::{Diagnostic, Diagnostics, IdVec, units};
 
@@ -11,16 +9,18 @@ use crate::{FileId, InputFile, InputSection, Layout, OutputId, RegionId, Section
 pub struct Described<'d, 'a> {
     pub files: &'d IdVec<FileId, InputFile<'a>>,
     pub sections: &'d IdVec<SectionId, InputSection<'a>>,
-    /// Why an archive member is linked: "for `printf` in log.o".
-    pub pull_of: &'d dyn Fn(FileId) -> Option<String>,
 }
 
 impl Layout {
+    pub fn has_misfit(&self) -> bool {
+        self.state.regions.iter().any(|used| used.misfit.is_some())
+    }
+
     /// Reports sections that lie outside their regions.
     pub fn check_regions(&self, inputs: &Described<'_, '_>, diagnostics: &Diagnostics) {
         for (region, used) in self.state.regions.entries() {
             if let Some((output, is_load_image)) = used.misfit {
-                diagnostics.report(self.misfit(region, output, is_load_image, inputs));
+                diagnostics.report(self.misfit(region, output, is_load_image));
             }
         }
         let unplaced = self.members.iter().flatten().filter(|&&member| self.state.positions[member].rule.is_none());
@@ -36,7 +36,7 @@ impl Layout {
         }));
     }
 
-    fn misfit(&self, region: RegionId, id: OutputId, is_load_image: bool, inputs: &Described<'_, '_>) -> Diagnostic {
+    fn misfit(&self, region: RegionId, id: OutputId, is_load_image: bool) -> Diagnostic {
         let (output, placed, used) = (&self.program.outputs[id], &self.state.outputs[id], &self.state.regions[region]);
         let (name, region_name) = (&output.name, &self.program.regions[region].name);
         let trailer = &output.syntax.trailer;
@@ -52,20 +52,7 @@ impl Layout {
         let over = units::bytes(needed.wrapping_sub(used.length));
         let message = format!("section `{name}` does not fit in region `{region_name}`: {over} over");
         let label = format!("{}; {} needed", units::size(used.length), units::size(needed));
-        let error = Diagnostic::error(message).at(place, label);
-        let mut members: Vec<&InputSection<'_>> = self
-            .outputs_in(region)
-            .flat_map(|output| self.inputs_of(output))
-            .map(|member| &inputs.sections[member])
-            .collect();
-        members.sort_by_key(|section| Reverse(section.size));
-        let describe = |section: &&InputSection<'_>| {
-            let (name, file) = (section.name.as_bstr(), inputs.files[section.file]);
-            let pull = (inputs.pull_of)(section.file).map(|pull| format!(", {pull}")).unwrap_or_default();
-            format!("`{name}` {} ({file}{pull})", units::size(section.size))
-        };
-        let largest: Vec<String> = members.iter().take(3).filter(|section| section.size != 0).map(describe).collect();
-        if largest.is_empty() { error } else { error.note(format!("largest: {}", largest.join(", "))) }
+        Diagnostic::error(message).at(place, label)
     }
 
     /// The sections that run in a region or are stored in it.

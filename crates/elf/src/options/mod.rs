@@ -191,7 +191,7 @@ pub struct Options {
     pub traces_files: bool,
     pub is_verbose: bool,
     pub dependency_file: Option<PathBuf>,
-    pub reports: Vec<PathBuf>,
+    pub reports: tsugi_report::Destinations,
     pub lints: tsugi_report::lint::Selection,
     pub fatal_warnings: bool,
     pub threads: Option<NonZeroUsize>,

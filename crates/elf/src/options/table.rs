@@ -307,12 +307,7 @@ const LISTINGS: &[Spec<Options>] = &[
     Spec::flag("print-memory-usage", "Print how full each region is", |o| o.prints_memory_usage = true),
     Spec::flag("print-gc-sections", "List the sections that are removed", |o| o.prints_garbage = true),
     Spec::flag("no-print-gc-sections", "Do not list them (the default)", |o| o.prints_garbage = false),
-    Spec::value("report", "FILE.json", "Write a record of the link for `tsugi why`, `size` and `diff`", |o, v| match v
-        .path()
-    {
-        path if path.extension().is_some_and(|extension| extension == "json") => add(&mut o.reports, path),
-        _ => Err("the name must end in .json; there is no other format".into()),
-    }),
+    Spec::value("report", "FILE", tsugi_report::Destinations::HELP, |o, v| o.reports.add(v)),
     Spec::value("lint", "NAME", "Run these lints too; `all` is every lint", |o, v| o.lints.set(v.text()?, Level::Warn)),
     Spec::value("no-lint", "NAME", "Do not run these lints", |o, v| o.lints.set(v.text()?, Level::Off)),
     Spec::value("deny", "NAME", "Fail the link if these lints find something", |o, v| {

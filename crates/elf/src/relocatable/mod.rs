@@ -55,7 +55,8 @@ pub fn link(
     crate::link::check_required(&image, diagnostics);
     let written = write::object(&image, &arrangement, output, diagnostics);
     listings::write(&image, &live, requests, output)?;
-    report::write(&image, &report::Reasons { live: &live, matcher, kept, entry: None }, output)?;
+    let failed = written.is_err() || diagnostics.check_before_output(options.fatal_warnings).is_err();
+    report::write(&image, &report::Reasons { live: &live, matcher, kept, entry: None }, output, failed, diagnostics)?;
     let written = Written::new(written?, &image, output)?;
     diagnostics.check_before_output(options.fatal_warnings)?;
     written.commit()

@@ -1,0 +1,2 @@
+.include "parts.inc"
+part draw, .text.draw, ax, 4, font

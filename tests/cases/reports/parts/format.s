@@ -1,0 +1,2 @@
+.include "parts.inc"
+part format, .text.format, ax, 100, 0
