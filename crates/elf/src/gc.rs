@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use tsugi_base::{Id, IdVec};
 use tsugi_layout::{FileId, Layout, SectionId, Switch};
 use tsugi_script::Term;
+use tsugi_sys::prefetch;
 
 use crate::dialect::is_for_start_up;
 use crate::edits::Frames;
@@ -18,6 +19,8 @@ use crate::sections::{Inputs, Place, Role};
 
 /// A thread with more than this many sections to visit hands half of them to another.
 const SHARE_ABOVE: usize = 128;
+
+const BATCH: usize = 16;
 
 pub type Live = IdVec<SectionId, bool>;
 
@@ -70,13 +73,7 @@ impl<'g> Graph<'g> {
 
     fn add_bounds(&mut self) {
         let symbols = &self.inputs.symbols;
-        let named: Vec<SectionId> = (0..self.inputs.sections.len())
-            .into_par_iter()
-            .with_min_len(4096)
-            .map(SectionId::new)
-            .filter(|&id| !self.inputs.sections[id].name.starts_with(b"."))
-            .collect();
-        for id in named {
+        for id in self.inputs.without_dot() {
             for prefix in [&b"__start_"[..], b"__stop_"] {
                 let bound = symbols.names.find(&[prefix, self.inputs.sections[id].name].concat());
                 if let Some(bound) = bound.filter(|&bound| {
@@ -118,15 +115,8 @@ impl<'g> Graph<'g> {
 
     fn companions_in(&self, file: FileId, frames: &Frames) -> Vec<(SectionId, SectionId)> {
         let (inputs, table) = (self.inputs, &self.inputs.tables[file]);
-        let mut pairs = Vec::new();
-        for group in &inputs.files[file].object.groups {
-            // A ring: any member keeps all.
-            let members = group.members().filter_map(|member| table.id(member));
-            pairs.extend(
-                members.clone().zip(members.clone().skip(1).chain(members.take(1))).filter(|(from, to)| from != to),
-            );
-        }
-        pairs.extend(table.sections().filter_map(|id| Some((inputs.described_by(id)?, id))));
+        let mut pairs = table.partners.clone();
+        pairs.extend(table.unusual.iter().filter_map(|&id| Some((inputs.described_by(id)?, id))));
         for (code, symbol) in frames.references_in(file) {
             self.for_each_target(file, symbol, &mut |target| pairs.push((code, target)));
         }
@@ -228,17 +218,37 @@ impl<'g> Graph<'g> {
         marks: &'s IdVec<SectionId, AtomicBool>,
         scope: &rayon::Scope<'s>,
     ) {
-        while let Some(id) = pending.pop() {
-            // Two threads may both see a section unmarked. Visiting it twice is harmless, and cheaper than a swap.
-            self.for_each_successor(id, &mut |next| {
-                if !marks[next].load(Relaxed) {
-                    marks[next].store(true, Relaxed);
-                    pending.push(next);
-                }
-            });
+        let mut batch = Vec::with_capacity(BATCH);
+        while !pending.is_empty() {
+            // Going through several sections in steps lets their cache misses overlap.
+            batch.extend(pending.drain(pending.len().saturating_sub(BATCH)..));
+            batch.iter().for_each(|&id| self.inputs.relocations(id).prefetch());
+            batch.iter().for_each(|&id| self.prefetch_targets(id));
+            for id in batch.drain(..) {
+                // Two threads may both see a section unmarked. Visiting it twice is harmless, and cheaper than a swap.
+                self.for_each_successor(id, &mut |next| {
+                    if !marks[next].load(Relaxed) {
+                        marks[next].store(true, Relaxed);
+                        prefetch(&self.inputs.bodies[next]);
+                        prefetch(&self.inputs.sections[next]);
+                        pending.push(next);
+                    }
+                });
+            }
             if pending.len() > SHARE_ABOVE {
                 let half = pending.drain(..pending.len() / 2).collect();
                 scope.spawn(move |scope| self.visit(half, marks, scope));
+            }
+        }
+    }
+
+    #[inline]
+    fn prefetch_targets(&self, id: SectionId) {
+        let file = &self.inputs.files[self.inputs.sections[id].file];
+        for relocation in self.inputs.relocations(id).iter().take(8) {
+            match file.globals.get(relocation.symbol.wrapping_sub(file.object.first_global) as usize) {
+                Some(global) => prefetch(global),
+                None => file.object.prefetch_symbol(relocation.symbol),
             }
         }
     }
@@ -258,13 +268,15 @@ impl<'g> Graph<'g> {
                 && (section.is_debug() || !inputs.bodies[id].has_relocations())
         };
         if table.sections().any(contributes) {
-            let loose = table.sections().filter(|&id| is_description(id) && !inputs.sections[id].has(elf::SHF_GROUP));
-            let groups = inputs.files[file]
-                .object
-                .groups
+            let (grouped, loose): (Vec<SectionId>, Vec<SectionId>) = table
+                .unusual
                 .iter()
-                .map(|group| group.members().filter_map(|member| table.id(member)));
+                .filter(|&&id| is_description(id))
+                .partition(|&&id| inputs.sections[id].has(elf::SHF_GROUP));
+            let groups = if grouped.is_empty() { &[][..] } else { &inputs.files[file].object.groups };
+            let groups = groups.iter().map(|group| group.members().filter_map(|member| table.id(member)));
             loose
+                .into_iter()
                 .chain(groups.filter(|members| members.clone().all(is_description)).flatten())
                 .for_each(|id| marks[id].store(true, Relaxed));
         }

@@ -13,8 +13,8 @@ use crate::gc::Live;
 use crate::got::{Entry, Slot};
 use crate::input::{Relocation, Relocations};
 use crate::options::Options;
-use crate::resolve::{File, Reach, State};
-use crate::sections::Inputs;
+use crate::resolve::{Reach, State};
+use crate::sections::{Inputs, Place};
 use crate::target::Machine;
 
 /// What a relocation does with its symbol, in terms that all CPUs share.
@@ -55,7 +55,10 @@ pub struct Scanner<'s> {
     pub relocations: Relocations,
     file: FileId,
     section: SectionId,
-    /// The file may refer to an IFUNC symbol.
+    /// For each global: it lies in a section of this module, and no IFUNC resolver or dynamic loader has a say.
+    /// Empty in a static link without IFUNC globals.
+    is_ordinary: &'s [bool],
+    /// The file has a local IFUNC symbol.
     meets_indirect: bool,
     seeks_preparer: bool,
     needs: &'s mut Needs,
@@ -100,13 +103,11 @@ impl Scanner<'_> {
     /// Passes over the commonest relocations without a look at their symbols' definitions.
     #[inline(always)]
     fn may_concern_loader(&self, used: Use, relocation: &Relocation) -> bool {
-        let global = || self.inputs.files[self.file].global(relocation.symbol);
-        match used {
-            _ if !self.inputs.linkage.is_dynamic => false,
-            Use::Slot(_) => false,
-            Use::Call => global().is_some_and(|id| self.inputs.symbols.resolutions[id].reach.contains(Reach::DYNAMIC)),
-            Use::Relative => global().is_some(),
-            _ => true,
+        match (used, self.inputs.files[self.file].global(relocation.symbol)) {
+            _ if self.is_ordinary.is_empty() => false,
+            (_, Some(id)) if !self.is_ordinary[id.index()] => true,
+            (Use::Slot(_) | Use::Call | Use::Relative, _) => false,
+            _ => self.inputs.linkage.is_dynamic,
         }
     }
 
@@ -124,15 +125,20 @@ pub fn needs(
     matcher: &Matcher,
     options: &Options,
 ) -> Needs {
-    let has_indirect = inputs.definitions.par_iter().with_min_len(1 << 14).any(|own| own.kind == elf::STT_GNU_IFUNC);
+    let definitions = || inputs.definitions.par_iter().with_min_len(1 << 14);
+    let mut is_ordinary = Vec::new();
+    if inputs.linkage.is_dynamic || definitions().any(|own| own.kind == elf::STT_GNU_IFUNC) {
+        is_ordinary.par_extend(definitions().zip(inputs.symbols.resolutions.as_slice()).map(|(own, resolution)| {
+            let is_here = matches!(own.place, Place::Section(_)) && !resolution.reach.contains(Reach::DYNAMIC);
+            is_here && own.kind != elf::STT_GNU_IFUNC
+        }));
+    }
     let is_preparing = !inputs.linkage.is_dynamic && matches!(inputs.target.machine, Machine::AArch64 | Machine::RiscV);
     let of_file = |index: usize| {
         let file = FileId::new(index);
         let (mut needs, mut seen) = (Needs::default(), HashSet::new());
-        let File { object, globals, .. } = &inputs.files[file];
-        let meets_indirect = (has_indirect
-            && globals.iter().any(|&id| inputs.definitions[id].kind == elf::STT_GNU_IFUNC))
-            || (0..object.first_global).any(|index| object.symbol(index).kind == elf::STT_GNU_IFUNC);
+        let object = &inputs.files[file].object;
+        let meets_indirect = (0..object.first_global).any(|index| object.symbol(index).kind == elf::STT_GNU_IFUNC);
         let is_scanned = |&id: &SectionId| {
             live[id]
                 && inputs.bodies[id].has_relocations()
@@ -151,6 +157,7 @@ pub fn needs(
                 relocations,
                 file,
                 section: id,
+                is_ordinary: &is_ordinary,
                 meets_indirect,
                 seeks_preparer,
                 needs,

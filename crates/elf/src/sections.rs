@@ -1,5 +1,7 @@
 //! The table of input sections, and where each symbol is defined in it.
 
+mod of_file;
+
 use std::ops::Range;
 
 use bstr::ByteSlice;
@@ -11,13 +13,11 @@ use tsugi_layout::{FileId, InputFile, InputSection, Match, Matcher, SectionId, a
 
 use crate::dynamic::{Stubs, Table};
 use crate::gnu_order;
-use crate::input::{Object, Relocations, SectionHeader, Symbol, SymbolPlace, decompress};
-use crate::options::{CommonOrder, Options, Strip};
+use crate::input::{Class, Relocations, SectionHeader, Symbol, SymbolPlace};
+use crate::options::{CommonOrder, Options};
 use crate::resolve::{File, Files, Reach, State, SymbolId, Symbols};
 use crate::target::{Linkage, Machine, Target};
-
-/// The largest alignment that a section may ask for.
-const MAX_ALIGNMENT: u64 = 1 << 32;
+use of_file::{choose_sections, describe_sections, drop_repeated_link_once_sections};
 
 /// What the layout engine need not know about a section.
 #[derive(Clone, Copy, Default)]
@@ -92,8 +92,16 @@ pub struct Inputs {
 pub struct FileTable {
     /// The id of each of the file's sections that is linked.
     ids: Vec<Option<SectionId>>,
+    /// How many those are. `range` also has the block of common symbols.
+    count: usize,
     range: Range<usize>,
     has_link_once: bool,
+    relocation_sections: Vec<u32>,
+    /// The few that are more than plain code or data: those with a role, without `SHF_ALLOC`, with `SHF_LINK_ORDER`, or
+    /// without a dot before their name. Searches for such sections need look no further.
+    pub unusual: Vec<SectionId>,
+    /// Pairs that join the members of each group into a ring.
+    pub partners: Vec<(SectionId, SectionId)>,
     /// The symbols whose use the file warns against, each with its words. No name means the whole file.
     pub warnings: Vec<(&'static [u8], &'static [u8])>,
     /// What its `.note.GNU-stack` says, if it has one.
@@ -130,40 +138,13 @@ impl Inputs {
     ) -> Result<Self> {
         let (blocks, common_offsets) = allocate_commons(&symbols, options.common_order);
         let mut tables: Vec<FileTable> = files.par_iter().map(|file| choose_sections(file, options)).collect();
-        drop_repeated_link_once_sections(&files, &mut tables);
-        let mut count = 0;
-        for (id, table) in files.ids().zip(&mut tables) {
-            table.range = count..count + table.range.len() + usize::from(blocks.contains_key(&id));
-            count = table.range.end;
+        let describe = |tables: &mut [FileTable]| describe_all(target, (&files, &blocks), tables, matcher, diagnostics);
+        let mut described = describe(&mut tables)?;
+        // This is so rare that a second round is cheaper than an earlier look at every name.
+        if drop_repeated_link_once_sections(&files, &mut tables) {
+            described = describe(&mut tables)?;
         }
-        let blank = made_section(FileId::new(0), b"", elf::SHT_NULL, 0, 1);
-        let (mut sections, mut bodies, mut matches) =
-            (filled(blank, count), filled(Body::default(), count), vec![Match::default(); count]);
-        let mut rest = (&mut sections[..], &mut bodies[..], &mut matches[..]);
-        let share = |table: &FileTable| {
-            let length = ..table.range.len();
-            (
-                rest.0.split_off_mut(length).unwrap_or_default(),
-                rest.1.split_off_mut(length).unwrap_or_default(),
-                rest.2.split_off_mut(length).unwrap_or_default(),
-            )
-        };
-        let shares: Vec<_> = tables.iter().map(share).collect();
-        let described =
-            tables.par_iter_mut().zip(shares).enumerate().map(|(index, (table, (sections, bodies, matches)))| {
-                let id = FileId::new(index);
-                describe_sections(target, (id, &files[id].object), table, sections, bodies)?;
-                if let (Some(&(size, alignment)), Some(last)) = (blocks.get(&id), sections.last_mut()) {
-                    *last = InputSection {
-                        size,
-                        ..made_section(id, b"COMMON", elf::SHT_NOBITS, elf::SHF_ALLOC.0 | elf::SHF_WRITE.0, alignment)
-                    };
-                }
-                let matcher = matcher.for_file(files[id].object.origin);
-                matches.iter_mut().zip(sections).for_each(|(found, section)| *found = matcher.first(section));
-                Ok(())
-            });
-        diagnostics.gather(described.collect())?;
+        let (sections, bodies, matches) = described;
         let origins = files.iter().map(|file| file.object.origin).collect();
         let (sections, bodies, matches, tables) = (sections.into(), bodies.into(), matches.into(), tables.into());
         let mut inputs = Self {
@@ -191,8 +172,8 @@ impl Inputs {
             let mut found = Vec::new();
             for &(group, winner, winning_group) in &file.lost_groups {
                 let Some(lost) = file.object.groups[group as usize].members().next() else { continue };
-                let header = file.object.section(lost);
-                if !header.has(elf::SHF_ALLOC) {
+                if file.object.classes[lost as usize] == Class::Other {
+                    let header = file.object.section(lost);
                     let mut kept = self.files[winner].object.groups[winning_group as usize]
                         .members()
                         .filter_map(|index| self.tables[winner].id(index));
@@ -278,7 +259,21 @@ impl Inputs {
     }
 
     pub fn with_role(&self, role: Role) -> impl Iterator<Item = SectionId> {
-        self.bodies.entries().filter(move |(_, body)| body.role == role).map(|(id, _)| id)
+        self.unusual().filter(move |&id| self.bodies[id].role == role)
+    }
+
+    /// The sections that `__start_` and `__stop_` symbols can name.
+    pub fn without_dot(&self) -> impl Iterator<Item = SectionId> {
+        let of_file = |table: &FileTable| -> Vec<SectionId> {
+            let is_plain = |id: &SectionId| self.sections[*id].name.starts_with(b".");
+            table.unusual.iter().copied().filter(|id| !is_plain(id)).collect()
+        };
+        self.tables.par_iter().map(of_file).collect::<Vec<_>>().into_iter().flatten()
+    }
+
+    fn unusual(&self) -> impl Iterator<Item = SectionId> {
+        let made = self.tables.last().map_or(0, |table| table.range.end)..self.sections.len();
+        self.tables.iter().flat_map(|table| &table.unusual).copied().chain(made.map(SectionId::new))
     }
 
     pub fn intern(&mut self, name: &[u8]) -> SymbolId {
@@ -361,6 +356,52 @@ pub fn made_section(
     }
 }
 
+type Described = (Vec<InputSection<'static>>, Vec<Body>, Vec<Match>);
+
+/// Gives the chosen sections their ids, and finds their rules.
+fn describe_all(
+    target: Target,
+    (files, blocks): (&Files, &CommonBlocks),
+    tables: &mut [FileTable],
+    matcher: &Matcher,
+    diagnostics: &Diagnostics,
+) -> Result<Described> {
+    let mut count = 0;
+    for (id, table) in files.ids().zip(&mut *tables) {
+        table.range = count..count + table.count + usize::from(blocks.contains_key(&id));
+        count = table.range.end;
+    }
+    let blank = made_section(FileId::new(0), b"", elf::SHT_NULL, 0, 1);
+    let (mut sections, mut bodies, mut matches) =
+        (filled(blank, count), filled(Body::default(), count), vec![Match::default(); count]);
+    let mut rest = (&mut sections[..], &mut bodies[..], &mut matches[..]);
+    let share = |table: &FileTable| {
+        let length = ..table.range.len();
+        (
+            rest.0.split_off_mut(length).unwrap_or_default(),
+            rest.1.split_off_mut(length).unwrap_or_default(),
+            rest.2.split_off_mut(length).unwrap_or_default(),
+        )
+    };
+    let shares: Vec<_> = tables.iter().map(share).collect();
+    let described =
+        tables.par_iter_mut().zip(shares).enumerate().map(|(index, (table, (sections, bodies, matches)))| {
+            let id = FileId::new(index);
+            describe_sections(target, (id, &files[id].object), table, sections, bodies)?;
+            if let (Some(&(size, alignment)), Some(last)) = (blocks.get(&id), sections.last_mut()) {
+                *last = InputSection {
+                    size,
+                    ..made_section(id, b"COMMON", elf::SHT_NOBITS, elf::SHF_ALLOC.0 | elf::SHF_WRITE.0, alignment)
+                };
+            }
+            let matcher = matcher.for_file(files[id].object.origin);
+            matches.iter_mut().zip(sections).for_each(|(found, section)| *found = matcher.first(section));
+            Ok(())
+        });
+    diagnostics.gather(described.collect())?;
+    Ok((sections, bodies, matches))
+}
+
 /// Fills on all threads, which shares out the page faults, and leaves room for the linker's own sections.
 fn filled<T: Clone + Send>(value: T, count: usize) -> Vec<T> {
     let mut values = Vec::with_capacity(count + 256);
@@ -388,119 +429,4 @@ fn allocate_commons(symbols: &Symbols, order: Option<CommonOrder>) -> (CommonBlo
     };
     let offsets = commons.into_iter().filter_map(place).collect();
     (blocks, offsets)
-}
-
-/// Marks the sections to link. Their ids are still to be given, and `range` holds only their count.
-fn choose_sections(file: &File, options: &Options) -> FileTable {
-    let (object, mut table) = (&file.object, FileTable::default());
-    if file.is_just_symbols {
-        return table;
-    }
-    table.ids = vec![Some(SectionId::new(0)); object.section_count() as usize];
-    for &(group, ..) in &file.lost_groups {
-        object.groups[group as usize].members().for_each(|member| table.ids[member as usize] = None);
-    }
-    for (id, header) in table.ids.iter_mut().zip(object.sections()).filter(|(id, _)| id.is_some()) {
-        let is_linked = match header.kind {
-            elf::SHT_NULL | elf::SHT_SYMTAB | elf::SHT_SYMTAB_SHNDX | elf::SHT_GROUP | elf::SHT_REL | elf::SHT_RELA => {
-                false
-            }
-            _ if header.has(elf::SHF_EXCLUDE) => options.sections.is_relocatable,
-            _ if header.has(elf::SHF_ALLOC) => true,
-            elf::SHT_STRTAB => false,
-            _ => match object.section_name(&header) {
-                b".note.GNU-stack" => {
-                    table.needs_executable_stack = Some(header.has(elf::SHF_EXECINSTR));
-                    false
-                }
-                name if !options.sections.is_relocatable
-                    && let Some(symbol) = name.strip_prefix(b".gnu.warning") =>
-                {
-                    table.warnings.push((
-                        symbol.strip_prefix(b".").unwrap_or(symbol),
-                        object.contents(&header).unwrap_or_default(),
-                    ));
-                    false
-                }
-                name => {
-                    options.strip == Strip::Nothing
-                        || !(name.starts_with(b".debug") || name.starts_with(b".zdebug") || name.starts_with(b".stab"))
-                }
-            },
-        };
-        if is_linked {
-            table.range.end += 1;
-            table.has_link_once |= object.section_name_starts_with(&header, b".gnu.linkonce.");
-        } else {
-            *id = None;
-        }
-    }
-    table
-}
-
-/// The forerunner of COMDAT groups: only the first section of each such name is linked.
-fn drop_repeated_link_once_sections(files: &Files, tables: &mut [FileTable]) {
-    let mut seen = hashbrown::HashSet::new();
-    for (file, table) in files.iter().zip(tables).filter(|(_, table)| table.has_link_once) {
-        for (id, header) in table.ids.iter_mut().zip(file.object.sections()) {
-            let name = file.object.section_name(&header);
-            if id.is_some() && name.starts_with(b".gnu.linkonce.") && !seen.insert(name) {
-                (*id, table.range.end) = (None, table.range.end - 1);
-            }
-        }
-    }
-}
-
-fn describe_sections(
-    target: Target,
-    (file, object): (FileId, &Object),
-    table: &mut FileTable,
-    sections: &mut [InputSection<'static>],
-    bodies: &mut [Body],
-) -> Result<()> {
-    let chosen = (0..).zip(&mut table.ids).filter(|(_, id)| id.is_some());
-    for (position, (index, id)) in chosen.enumerate() {
-        *id = Some(SectionId::new(table.range.start + position));
-        let mut header = object.section(index);
-        let (mut name, mut data) = (object.section_name(&header), object.contents(&header)?);
-        if header.has(elf::SHF_COMPRESSED) || name.starts_with(b".zdebug") {
-            data = decompress(object, &mut header, data)
-                .map_err(|problem| object.error(format!("section `{}`: {problem}", name.as_bstr())))?;
-            name = name.strip_prefix(b".z").map_or(name, |rest| [b".", rest].concat().leak());
-        }
-        if header.alignment > MAX_ALIGNMENT {
-            return Err(object.damaged(format!(
-                "section `{}` has an alignment of {:#x}",
-                name.as_bstr(),
-                header.alignment
-            )));
-        }
-        let role = match (header.kind, target.machine) {
-            (elf::SHT_ARM_ATTRIBUTES, Machine::Arm | Machine::RiscV) => Role::Attributes,
-            (elf::SHT_NOTE, _) if name == b".note.gnu.property" => Role::Properties,
-            (elf::SHT_NOBITS, _) => Role::Plain,
-            _ if header.has(elf::SHF_MERGE) => Role::Mergeable,
-            _ if name == b".eh_frame" => Role::EhFrame,
-            _ => Role::Plain,
-        };
-        // x86-64 has a type of its own for `.eh_frame`, which only some assemblers use.
-        let kind = if role == Role::EhFrame { elf::SHT_PROGBITS } else { header.kind };
-        let made = made_section(file, name, kind, header.flags, header.alignment.next_power_of_two());
-        sections[position] = InputSection { size: header.size, is_synthetic: false, ..made };
-        bodies[position] = Body { data, relocations: &[], index, role };
-    }
-    let expected = if target.has_explicit_addends() { elf::SHT_RELA } else { elf::SHT_REL };
-    for header in object.sections().filter(|header| matches!(header.kind, elf::SHT_REL | elf::SHT_RELA | elf::SHT_CREL))
-    {
-        let Some(id) = table.id(header.info) else { continue };
-        if header.kind != expected {
-            let name = object.section_name(&header).as_bstr();
-            return Err(object.error(format!(
-                "section `{name}`: this format of relocations is not supported for {}",
-                target.description()
-            )));
-        }
-        bodies[id.index() - table.range.start].relocations = object.contents(&header)?;
-    }
-    Ok(())
 }

@@ -275,7 +275,7 @@ impl Layout {
             if !placed.has_inputs
                 && matches!(placed.kind, None | Some(elf::SHT_PROGBITS | elf::SHT_NOBITS | elf::SHT_NOTE))
             {
-                placed.kind = (placed.traits == section.traits()).then_some(section.kind);
+                placed.kind = section.known_kind().filter(|_| placed.traits == section.traits());
             }
             placed.has_inputs = true;
             placed.has_linked_inputs |= section.has(elf::SHF_LINK_ORDER);

@@ -80,6 +80,13 @@ impl InputSection<'_> {
         u64::from(self.flags) & flag.0 != 0
     }
 
+    /// While GNU ld places sections, its own have a type only if the gABI gives their name one.
+    pub(crate) fn known_kind(&self) -> Option<elf::SectionType> {
+        let is_typed =
+            !self.is_synthetic || self.kind != elf::SHT_PROGBITS || matches!(self.name, b".got" | b".plt" | b".interp");
+        is_typed.then_some(self.kind)
+    }
+
     pub fn is_debug(&self) -> bool {
         let prefixes: [&[u8]; 5] = [b".debug", b".zdebug", b".gnu.debuglto_", b".stab", b".line"];
         !self.has(elf::SHF_ALLOC) && prefixes.iter().any(|prefix| self.name.starts_with(prefix))

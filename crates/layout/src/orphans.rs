@@ -4,7 +4,7 @@ use bstr::ByteSlice;
 use hashbrown::HashMap;
 use object::elf;
 use tsugi_base::{Diagnostic, Diagnostics};
-use tsugi_script::{Expression, Name, OutputSection};
+use tsugi_script::{Expression, Name, OutputSection, SectionKind};
 
 use crate::gather::made_up_place;
 use crate::program::Rule;
@@ -136,7 +136,7 @@ impl Placer<'_, '_> {
         output
     }
 
-    /// An output section of the same name takes the orphan, unless just one of the two is allocated or loaded.
+    /// An output section of the same name takes the orphan, unless it is `NOLOAD`, or only one is allocated or loaded.
     fn namesake(&self, name: &[u8], section: &InputSection<'_>) -> Option<OutputId> {
         let candidates = self.layout.program.outputs_by_name.get(name.as_bstr())?.iter().copied();
         let placed = |id: OutputId| &self.layout.state.outputs[id];
@@ -146,7 +146,8 @@ impl Placer<'_, '_> {
         let suits = |&id: &OutputId| {
             let differences = placed(id).traits ^ section.traits();
             let is_alike = !differences.intersects(Traits::ALLOCATED | Traits::LOADED)
-                && placed(id).kind.is_none_or(|kind| kind == section.kind);
+                && placed(id).kind.is_none_or(|kind| kind == section.kind)
+                && self.layout.program.outputs[id].syntax.kind != SectionKind::NoLoad;
             placed(id).exists() && (placed(id).traits.is_empty() || is_alike || section.name == b"COMMON")
         };
         candidates.clone().find(suits).or_else(|| candidates.rev().find(|&id| placed(id).presence == Presence::Unused))
@@ -177,7 +178,7 @@ impl Placer<'_, '_> {
             && class == Some(Class::Notes)
             && beside_notes.is_none()
             && !self.anchors.contains_key(&Class::Notes);
-        let anchor = class.filter(|_| !goes_first).and_then(|class| self.anchor(class, traits, section.kind));
+        let anchor = class.filter(|_| !goes_first).and_then(|class| self.anchor(class, traits, section.known_kind()));
         output.anchor = anchor;
         if let Some(anchor) = anchor.filter(|_| traits.contains(Traits::ALLOCATED)) {
             let anchor = &self.layout.program.outputs[anchor];
@@ -221,7 +222,7 @@ impl Placer<'_, '_> {
     }
 
     /// `None` puts the orphan before all sections.
-    fn anchor(&mut self, class: Class, traits: Traits, kind: elf::SectionType) -> Option<OutputId> {
+    fn anchor(&mut self, class: Class, traits: Traits, kind: Option<elf::SectionType>) -> Option<OutputId> {
         if let Some(&anchor) = self.anchors.get(&class) {
             return Some(anchor);
         }
@@ -252,10 +253,10 @@ impl Placer<'_, '_> {
             .or_else(|| last_agreeing(candidates.iter(), traits, looser))
     }
 
-    fn candidate(&self, id: OutputId, kind: elf::SectionType) -> Candidate {
+    fn candidate(&self, id: OutputId, kind: Option<elf::SectionType>) -> Candidate {
         let placed = &self.layout.state.outputs[id];
         if placed.exists() {
-            Candidate { id, traits: placed.traits, has_same_type: placed.kind == Some(kind) }
+            Candidate { id, traits: placed.traits, has_same_type: placed.kind == kind }
         } else {
             Candidate { id, traits: self.assumed.get(&id).copied().unwrap_or_default(), has_same_type: true }
         }

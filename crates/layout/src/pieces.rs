@@ -2,7 +2,7 @@
 
 use tsugi_base::IdVec;
 
-use crate::{InputSection, Layout, OutputId, RuleId, SectionId, Step};
+use crate::{InputSection, Layout, OutputId, RuleId, SectionId, Step, Switch};
 
 #[derive(Clone, Copy)]
 pub struct Piece<'l> {
@@ -56,7 +56,11 @@ impl Layout {
             match statement {
                 Step::Fill(_) => fill = Some(placed.step_bytes(step)),
                 Step::Data { .. } => add(start, next, Content::Data(placed.step_bytes(step)), None),
-                Step::Assign(_) if next > start => add(start, next, Content::Gap(fill), None),
+                Step::Assign(_) if next > start => {
+                    let filler =
+                        if self.is_padded_orphan(id, step + 1) { Content::Data(&[]) } else { Content::Gap(fill) };
+                    add(start, next, filler, None)
+                }
                 Step::Assign(_) | Step::Assert(_) => {}
                 &Step::Inputs(rule) if self.state.settings.spills_between_regions => {
                     add(start, next, Content::Gap(fill), Some((rule, &self.members[rule][..])))
@@ -74,6 +78,14 @@ impl Layout {
             }
         }
         stretches
+    }
+
+    /// GNU ld has one record for a gap and the padding of an orphan right behind it, and fills only the padding.
+    fn is_padded_orphan(&self, id: OutputId, step: usize) -> bool {
+        let Some(&Step::Inputs(rule)) = self.program.outputs[id].steps.get(step) else { return false };
+        let first = self.members[rule].first().filter(|_| self.program.rules[rule].syntax.is_none());
+        let is_padded = |&first| self.state.positions[first].offset != self.state.outputs[id].step_offset(step);
+        !self.program.dialect.has(Switch::Orphans) && first.is_some_and(is_padded)
     }
 
     #[inline]

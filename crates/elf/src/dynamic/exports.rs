@@ -94,8 +94,7 @@ pub fn decide(
 }
 
 fn promise_own_symbols(inputs: &mut Inputs, options: &Options) {
-    let named = inputs.sections.par_iter().map(|section| section.name).filter(|name| !name.starts_with(b"."));
-    let named: HashSet<&[u8]> = named.collect::<Vec<_>>().into_iter().collect();
+    let named: HashSet<&[u8]> = inputs.without_dot().map(|id| inputs.sections[id].name).collect();
     let bounds = named.iter().flat_map(|&name| [[b"__start_", name].concat(), [b"__stop_", name].concat()]);
     let tables = ["_DYNAMIC", "_GLOBAL_OFFSET_TABLE_", "__ehdr_start"].map(|name| (name.into(), Reach::LOCAL));
     let reach = if options.dynamic.hides_section_bounds { Reach::LOCAL } else { Reach::empty() };

@@ -154,7 +154,9 @@ impl Frames {
     pub fn parse(inputs: &Inputs) -> Self {
         let of_file = |table: &crate::sections::FileTable| {
             table
-                .sections()
+                .unusual
+                .iter()
+                .copied()
                 .filter(|&id| inputs.bodies[id].role == Role::EhFrame)
                 .filter_map(|id| parse(inputs, id))
                 .collect()

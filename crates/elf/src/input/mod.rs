@@ -13,7 +13,7 @@ mod shared;
 pub use bitcode::parse_object;
 pub use compressed::decompress;
 pub use load::{Item, Loaded, OpenedArchive, Requests, load, map_file};
-pub use object::Object;
+pub use object::{Class, Object};
 pub use raw::{Relocation, Relocations, SectionHeader, SectionHeaders, Symbol, SymbolPlace};
 pub use search::under_sysroot;
 pub use shared::{HIDDEN_VERSION, NO_VERSION, SharedLibrary};

@@ -221,6 +221,11 @@ impl Object {
         self.symbols.get(index as usize, self.extended_indexes).unwrap_or_default()
     }
 
+    #[inline]
+    pub fn prefetch_symbol(&self, index: u32) {
+        self.symbols.prefetch(index as usize);
+    }
+
     pub fn globals(&self) -> impl Iterator<Item = (u32, Symbol)> {
         (self.first_global..self.symbol_count()).map(|index| (index, self.symbol(index)))
     }

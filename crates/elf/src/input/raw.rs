@@ -25,6 +25,14 @@ impl<Narrow: Pod, Wide: Pod> Table<Narrow, Wide> {
         if is_64 { Self::Wide(entries(bytes)) } else { Self::Narrow(entries(bytes)) }
     }
 
+    #[inline]
+    pub fn prefetch(&self, index: usize) {
+        match self {
+            Self::Narrow(entries) => entries.get(index).map(tsugi_sys::prefetch),
+            Self::Wide(entries) => entries.get(index).map(tsugi_sys::prefetch),
+        };
+    }
+
     pub fn count(&self) -> usize {
         match self {
             Self::Narrow(entries) => entries.len(),

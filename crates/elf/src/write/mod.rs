@@ -81,8 +81,7 @@ impl<'i> Image<'i> {
     #[inline]
     pub fn is_reversed(&self, id: SectionId) -> bool {
         let name = self.inputs.sections[id].name;
-        let is_array =
-            |output| matches!(&self.layout.program.outputs[output].name[..], b".init_array" | b".fini_array");
+        let is_array = |output| sections::is_array_of_calls(&self.layout.program.outputs[output].name);
         (name.starts_with(b".ctors") || name.starts_with(b".dtors"))
             && self.layout.state.positions[id].output.is_some_and(is_array)
     }
