@@ -20,6 +20,7 @@ pub enum Tag {
     RegisterAllSymbolsRead = 6,
     RegisterCleanup = 7,
     AddSymbols = 8,
+    GetSymbols = 9,
     AddInputFile = 10,
     Message = 11,
     GetInputFile = 12,

@@ -99,6 +99,8 @@ fn load(setup: Setup) -> io::Result<Reply> {
         pointer(Tag::RegisterAllSymbolsRead, callbacks::register_all_symbols_read as _),
         pointer(Tag::RegisterCleanup, callbacks::register_clean_up as _),
         pointer(Tag::AddSymbols, callbacks::add_symbols as _),
+        // GCC insists on the first version, and uses the second.
+        pointer(Tag::GetSymbols, callbacks::get_symbols as _),
         pointer(Tag::GetSymbolsV2, callbacks::get_symbols as _),
         pointer(Tag::GetInputFile, callbacks::get_input_file as _),
         pointer(Tag::ReleaseInputFile, callbacks::release_input_file as _),
