@@ -11,17 +11,24 @@ TEST_PACKAGES += qemu-system-arm qemu-user gdb-multiarch shellcheck
 TEST_PACKAGES += clang-22/clang lld-22/lld llvm-22/llvm nodejs wabt ldc
 TEST_PACKAGES += wasi-libc libclang-rt-22-dev-wasm32/ libc++-22-dev-wasm32/
 TEST_PACKAGES += csmith libcsmith-dev
+TEST_PACKAGES += npm chromium cmake meson zsh fish man-db strace
 
 TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
+RUST_TARGET := thumbv7m-none-eabi
 # These cases count on the behaviour of wasm-ld 22 and Clang 22.
-SKIPPED = $(if $(wildcard /usr/lib/llvm-22/bin/wasm-ld),,--skip wasm/ --skip clang --skip back-end/)
+SKIPPED = $(if $(wildcard /usr/lib/llvm-22/bin/wasm-ld),,--skip wasm/ --skip webassembly --skip clang --skip back-end/)
 
-.PHONY: demo test lint test-packages
+.PHONY: demo dist test lint test-packages
 
 demo:
 	@scripts/install-packages $(DEMO_PACKAGES)
 	cargo build --release --locked
 	$(MAKE) -C examples/firmware run TSUGI="$(TARGET_DIR)/release/tsugi"
+
+# TSUGI=PATH packs a program that is built already.
+dist:
+	$(if $(TSUGI),,cargo build --release --locked)
+	scripts/dist "$(or $(TSUGI),$(TARGET_DIR)/release/tsugi)" "$(TARGET_DIR)/dist"
 
 test: lint
 	@riscv64-unknown-elf-ld --version | grep -q ' 2\.40' || \
@@ -34,8 +41,15 @@ lint: test-packages
 	    { echo "rustup will now install rustfmt and clippy."; rustup component add rustfmt clippy; }
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
-	grep -rlIE '^#!.*[/ ](ba)?sh$$' --exclude-dir=target --exclude-dir=.git --exclude='*.case' --exclude='*.md' --exclude='*.rs' . \
-	    | xargs shellcheck
+	grep -rlIE '^#!.*[/ ](ba)?sh$$' --exclude-dir=target --exclude-dir=.git --exclude-dir=node_modules \
+	    --exclude='*.case' --exclude='*.md' --exclude='*.rs' . | xargs shellcheck
+	npx --no biome ci --error-on-warnings
+	npx --no tsc
 
 test-packages:
 	@scripts/install-packages $(TEST_PACKAGES)
+	@test node_modules/.package-lock.json -nt package-lock.json || \
+	    { echo "npm will now install the tools that check the report page, in node_modules."; npm ci --no-audit --no-fund; }
+	@test -d "$$(rustc --print target-libdir --target $(RUST_TARGET))" || test -n "$$TSUGI_TEST_RUST_LIBRARY" || \
+	    { echo "rustup will now install the target $(RUST_TARGET)."; rustup target add $(RUST_TARGET); } || \
+	    echo "Note: that failed, so the bare-metal Rust test is ignored."

@@ -4,8 +4,7 @@ use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use bstr::{BString, ByteSlice};
-use clap::Parser;
+use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tsugi_base::diagnostics::Source;
 use tsugi_base::{Error, Result, bail, threads};
@@ -13,9 +12,8 @@ use tsugi_codegen::{Isa, Options, Stage, WORK_FOR_EACH_BYTE};
 use tsugi_sys::{MappedFile, OutputFile};
 
 /// Compiles the LLVM bitcode that Clang 22 writes for riscv32 to an ELF object
-#[derive(Parser)]
-#[command(bin_name = "tsugi compile")]
-struct Arguments {
+#[derive(Args)]
+pub struct Arguments {
     /// The bitcode, from `clang --target=riscv32 -c -emit-llvm`
     input: PathBuf,
     /// Where to write, or `-` for standard output [default: the input's name with .o or .s]
@@ -50,9 +48,7 @@ fn stage_parser() -> impl TypedValueParser<Value = Stage> {
     PossibleValuesParser::new(Stage::ALL.map(Stage::name)).map(stage)
 }
 
-/// `arguments` start with the subcommand's name.
-pub fn run(arguments: &[BString]) -> Result<()> {
-    let arguments = Arguments::parse_from(arguments.iter().map(|argument| argument.to_os_str_lossy()));
+pub fn run(arguments: Arguments) -> Result<()> {
     let beside_input = || arguments.input.with_extension(if arguments.assembly { "s" } else { "o" });
     let path = arguments.output.clone().unwrap_or_else(beside_input);
     if let Ok(output) = path.canonicalize()

@@ -2,18 +2,14 @@
 
 use std::path::PathBuf;
 
-use bstr::{BString, ByteSlice};
-use clap::Parser;
+use clap::Subcommand;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tsugi_base::{Diagnostic, Diagnostics, Error, Result, diagnostics, units};
 use tsugi_report::lint::{self, Level, Selection};
 use tsugi_report::read::{self, Grouping};
 
-pub const NAMES: [&str; 4] = ["check", "why", "size", "diff"];
-
-#[derive(Parser)]
-#[command(bin_name = "tsugi")]
-enum Command {
+#[derive(Subcommand)]
+pub enum Command {
     /// Runs the lints that need no objects; the exit status is 1 on a finding
     Check {
         /// The scripts of one link, in the order of their -T options
@@ -95,10 +91,8 @@ fn byte_count(text: &str) -> std::result::Result<u64, &'static str> {
         .ok_or("expected a decimal number, with K or M if you like")
 }
 
-/// `arguments` start with the subcommand's name.
-pub fn run(arguments: &[BString], diagnostics: &Diagnostics) -> Result<()> {
-    let arguments = arguments.iter().map(|argument| argument.to_os_str_lossy().into_owned());
-    match Command::parse_from(std::iter::once("tsugi".into()).chain(arguments)) {
+pub fn run(command: Command, diagnostics: &Diagnostics) -> Result<()> {
+    match command {
         Command::Check { scripts, folders, lint, no_lint, deny, diagnostics_format } => {
             diagnostics::choose_format(&diagnostics_format).map_err(Error::new)?;
             let rest = (vec!["all".to_owned()], if lint.is_empty() { Level::Warn } else { Level::Off });

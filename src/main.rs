@@ -1,8 +1,11 @@
 //! The `tsugi` command: picks the format or the subcommand, and nothing more.
 
+mod commands;
 mod compile;
 mod explain;
 mod flavor;
+mod manuals;
+mod setup;
 
 use std::path::{Path, PathBuf};
 
@@ -32,8 +35,8 @@ fn run(diagnostics: &Diagnostics) -> Result<()> {
     let arguments = response::expand(arguments.skip(1).collect())?;
     let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
     match arguments.first().filter(|_| program.file_stem().is_some_and(|name| name == "tsugi")) {
-        Some(first) if first == "compile" => return compile::run(&arguments),
-        Some(first) if explain::NAMES.iter().any(|name| first == name) => return explain::run(&arguments, diagnostics),
+        Some(first) if commands::exists(first) => return commands::run(&arguments, diagnostics),
+        Some(first) if first == "--help" => tsugi_base::diagnostics::print(&commands::summary()),
         _ => {}
     }
     match flavor::choose(&program, &arguments)? {

@@ -42,6 +42,7 @@ use bstr::BString;
 use tsugi_base::{Diagnostics, Result, diagnostics, options as option_table};
 
 use options::Options;
+pub use options::TABLE as OPTIONS;
 
 /// Build systems look for "GNU ld" in this line, and take its last word as the version of binutils.
 const VERSION: &str = concat!("GNU ld (tsugi-v", env!("CARGO_PKG_VERSION"), ", compatible with GNU linkers) 2.40\n");

@@ -5,11 +5,13 @@
 #![allow(unsafe_code)]
 
 mod cache;
+mod host;
 mod input;
 pub mod jobs;
 mod output;
 pub mod process;
 
 pub use cache::prefetch;
+pub use host::{existing_spelling, make_alias};
 pub use input::MappedFile;
 pub use output::{OutputFile, remove_stale_output};

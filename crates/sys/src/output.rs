@@ -30,7 +30,9 @@ impl OutputFile {
         let bytes = unsafe { MmapMut::map_mut(temporary.as_file())? };
         // Only a hint: large folios take far fewer page faults to fill.
         #[cfg(target_os = "linux")]
-        let _ = bytes.advise(memmap2::Advice::HugePage);
+        if !crate::host::is_portable() {
+            let _ = bytes.advise(memmap2::Advice::HugePage);
+        }
         Ok(Self { path: path.to_owned(), bytes, temporary: Some(temporary) })
     }
 
@@ -68,7 +70,7 @@ fn set_mode(_: &mut tempfile::Builder<'_, '_>, _: bool) {}
 /// Claims the disk space now: it is faster, and a full disk becomes an error instead of a signal.
 fn reserve(file: &File, size: u64) -> io::Result<()> {
     #[cfg(target_os = "linux")]
-    {
+    if !crate::host::is_portable() {
         use std::os::fd::AsRawFd;
         let length = size.try_into().map_err(io::Error::other)?;
         // SAFETY: the descriptor is open, and the call takes no pointers.

@@ -8,7 +8,9 @@ use std::io::Write;
 /// Moves the rest of the program into a child process, where the host allows it. Call it before starting threads.
 pub fn detach() {
     #[cfg(target_os = "linux")]
-    linux::detach();
+    if !crate::host::is_portable() {
+        linux::detach();
+    }
 }
 
 /// Ends the program with this status, without running destructors.

@@ -53,7 +53,7 @@ impl Inputs<'_> {
 /// The file that an input names.
 pub fn find(options: &Options, input: &Input) -> Result<PathBuf> {
     let name = match &input.source {
-        Source::File(path) => return Ok(path.clone()),
+        Source::File(path) => return Ok(tsugi_sys::existing_spelling(path.clone())),
         Source::Library(name) => name,
     };
     let file_names = match name.strip_prefix(':') {

@@ -32,6 +32,7 @@ use tsugi_base::diagnostics::print;
 use tsugi_base::timing::Timer;
 use tsugi_base::{Diagnostic, Diagnostics, Result};
 
+pub use crate::options::TABLE as OPTIONS;
 use crate::options::{Options, TABLE};
 
 /// Runs one wasm-ld command line, in a process that ends soon afterwards.

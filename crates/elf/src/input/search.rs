@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use tsugi_base::Diagnostic;
 use tsugi_base::diagnostics::Source;
 use tsugi_script::Includes;
+use tsugi_sys::existing_spelling;
 
 use crate::default_script;
 use crate::options::Options;
@@ -42,7 +43,7 @@ impl<'o> Search<'o> {
 
     fn expand_sysroot(&self, path: &Path) -> PathBuf {
         let rest = path.to_str().and_then(|text| text.strip_prefix('=').or_else(|| text.strip_prefix("$SYSROOT")));
-        rest.map_or_else(|| path.to_owned(), |rest| under_sysroot(Path::new(rest), self.options))
+        existing_spelling(rest.map_or_else(|| path.to_owned(), |rest| under_sysroot(Path::new(rest), self.options)))
     }
 
     /// The files that `-lNAME` could mean, best first.
@@ -59,7 +60,7 @@ impl<'o> Search<'o> {
     /// Looks in the current folder, then along the search path.
     pub fn file(&self, name: &Path) -> Option<PathBuf> {
         let name = self.expand_sysroot(name);
-        let along_path = self.folders.iter().map(|folder| folder.join(&name));
+        let along_path = self.folders.iter().map(|folder| existing_spelling(folder.join(&name)));
         std::iter::once(name.clone()).chain(along_path).find(|path| path.exists() && !path.is_dir())
     }
 
@@ -77,7 +78,9 @@ impl<'o> Search<'o> {
         if name.is_absolute() && is_in_sysroot() {
             return Some(under_sysroot(name, self.options)).filter(|path| path.is_file());
         }
-        Some(script.with_file_name("").join(name)).filter(|path| path.is_file()).or_else(|| self.file(name))
+        Some(existing_spelling(script.with_file_name("").join(name)))
+            .filter(|path| path.is_file())
+            .or_else(|| self.file(name))
     }
 
     pub fn not_found(&self, what: &str) -> Diagnostic {

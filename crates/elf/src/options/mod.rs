@@ -206,7 +206,7 @@ impl Options {
     pub fn parse(arguments: &[BString]) -> Result<Self> {
         let mut parsed = Self::default();
         options::parse(TABLE, arguments, &mut parsed, |options, name| {
-            options.arguments.push(Argument::File(name.path(), options.mode));
+            options.arguments.push(Argument::File(tsugi_sys::existing_spelling(name.path()), options.mode));
         })?;
         parsed.skips_gp_relaxation |= parsed.dialect.has(Switch::GlobalPointer) && !parsed.asks_for_gp_relaxation;
         if parsed.dialect.has(Switch::ArchiveOrder) {

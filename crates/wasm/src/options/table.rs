@@ -25,7 +25,7 @@ const INPUTS: Specs = &[
         v.string().map(|name| o.add_input(Source::Library(name)))
     }),
     Spec::value("L library-path", "FOLDER", "Search this folder for libraries", |o, v| {
-        push(&mut o.library_paths, v.path())
+        push(&mut o.library_paths, tsugi_sys::existing_spelling(v.path()))
     }),
     Spec::flag("Bdynamic call_shared dy", "Let -l find shared libraries (default with -shared and -pie)", |o| {
         o.mode.dynamic = Some(true);

@@ -1,0 +1,62 @@
+//! `tsugi setup`: a folder with the names under which compilers look for a linker.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use tsugi_base::{Diagnostic, Error, Result, diagnostics};
+
+const NAMES: [&str; 4] = ["ld", "ld.tsugi", "ld.lld", "wasm-ld"];
+
+pub fn run(folder: &Path, force: bool) -> Result<()> {
+    let failed = |error| Error::new(format!("cannot set up {}: {error}", folder.display()));
+    let (program, folder) = (env::current_exe().map_err(failed)?, std::path::absolute(folder).map_err(failed)?);
+    let links = NAMES.map(|name| folder.join(name.to_owned() + env::consts::EXE_SUFFIX));
+    // `tsugi setup /usr/bin` must not cost anyone their linker.
+    if let Some(other) = links.iter().find(|link| !force && !may_replace(link, &program)) {
+        let error = Diagnostic::error(format!("{} exists, and is not a link to tsugi", other.display()));
+        return Err(error.note("choose a folder of its own, or pass --force to replace it").into());
+    }
+    fs::create_dir_all(&folder).map_err(failed)?;
+    links.iter().try_for_each(|link| replace(link, &program)).map_err(failed)?;
+    diagnostics::print(&advice(&folder, &links));
+    Ok(())
+}
+
+fn may_replace(link: &Path, program: &Path) -> bool {
+    match fs::read_link(link) {
+        Ok(target) => target.file_stem() == program.file_stem(),
+        // Where there are no symbolic links, ours are copies.
+        Err(_) => !link.exists() || fs::read(link).is_ok_and(|bytes| fs::read(program).is_ok_and(|own| own == bytes)),
+    }
+}
+
+fn replace(link: &Path, program: &Path) -> io::Result<()> {
+    match fs::remove_file(link) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+        _ => tsugi_sys::make_alias(program, link),
+    }
+}
+
+fn advice(folder: &Path, [ld, own, lld, wasm]: &[PathBuf; 4]) -> String {
+    let flag = |start: &str, path: &Path| {
+        let text = format!("{start}{}", path.display());
+        match text.contains(|letter: char| !letter.is_alphanumeric() && !"-_=/.:+".contains(letter)) {
+            true if cfg!(windows) => format!("\"{text}\""),
+            true => format!("'{}'", text.replace('\'', r"'\''")),
+            false => text,
+        }
+    };
+    let rows = [
+        ("GCC", flag("-B", folder)),
+        ("GCC, reading scripts as lld does", flag("-B", folder) + " -fuse-ld=lld"),
+        ("Clang", flag("--ld-path=", own)),
+        ("Clang, reading scripts as lld does", flag("--ld-path=", lld)),
+        ("Clang for WebAssembly", flag("-fuse-ld=", wasm)),
+        ("rustc for bare metal", flag("-Clinker=", lld)),
+        ("rustc for WebAssembly", flag("-Clinker=", wasm)),
+        ("LDC for WebAssembly", flag("--linker=", wasm)),
+        ("Make", flag("LD=", ld)),
+    ];
+    let rows: String = rows.iter().map(|(tool, flag)| format!("  {tool:36}{flag}\n")).collect();
+    format!("Made {} in {}. To link with tsugi, pass:\n{rows}", NAMES.join(", "), folder.display())
+}

@@ -1,0 +1,1 @@
+extern (C) export int answer() { return 42; }
