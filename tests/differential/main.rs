@@ -1,4 +1,5 @@
-//! Random links, each held against GNU ld. A seed gives the same case on every run and on every machine.
+//! Random links, each held against GNU ld, or in lld's dialect against lld. A seed gives the same case on every run
+//! and on every machine.
 
 mod code;
 mod expressions;
@@ -19,9 +20,15 @@ use plan::{Feature, Plan};
 /// Seeds that both linkers linked.
 static LINKED: AtomicU64 = AtomicU64::new(0);
 
+/// Where the linker changes sizes, it does so as GNU ld does in both dialects.
+const NOT_IN_DIALECT: &[Feature] =
+    &[Feature::Commons, Feature::FarCalls, Feature::Merging, Feature::Relaxation, Feature::Unwinding];
+
 fn main() -> ExitCode {
     let seeds = tsugi_harness::seeds(400);
-    let trials = seeds.map(|seed| Trial::test(format!("seed-{seed}"), move || check(seed))).collect();
+    let trial = |name: String, text: String| Trial::test(name.clone(), move || check(&name, &text));
+    let for_lld = seeds.clone().step_by(4).map(|seed| trial(format!("lld-{seed}"), case(seed, true)));
+    let trials = seeds.map(|seed| trial(format!("seed-{seed}"), case(seed, false))).chain(for_lld).collect();
     let conclusion = libtest_mimic::run(&Arguments::from_args(), trials);
 
     // Agreeing on a refusal proves little, so a generator that mostly writes bad scripts must not pass.
@@ -33,34 +40,39 @@ fn main() -> ExitCode {
     conclusion.exit_code()
 }
 
-fn check(seed: u64) -> Result<(), Failed> {
-    let text = case(seed);
+fn check(name: &str, text: &str) -> Result<(), Failed> {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("differential");
-    let scratch = folder.join(format!("seed-{seed}"));
+    let scratch = folder.join(name);
     let candidate = Candidate::from_environment(env!("CARGO_BIN_EXE_tsugi"));
-    match tsugi_harness::check(&Case::parse(&text, &folder)?, &candidate, &scratch) {
+    match tsugi_harness::check(&Case::parse(text, &folder)?, &candidate, &scratch) {
         Ok(outcome) => {
             LINKED.fetch_add(u64::from(outcome == Some(Outcome::Linked)), Relaxed);
             Ok(())
         }
         Err(error) => {
             let saved = scratch.with_extension("case");
-            fs::write(&saved, &text)?;
+            fs::write(&saved, text)?;
             let title = text.lines().next().unwrap_or_default();
             Err(format!("{title}\nsaved as {}\n{error:#}", saved.display()).into())
         }
     }
 }
 
-fn case(seed: u64) -> String {
-    let plan = Plan::new(seed);
+fn case(seed: u64, is_for_lld: bool) -> String {
+    let plan = Plan::new(seed, if is_for_lld { NOT_IN_DIALECT } else { &[] });
     let scripts = script::files(&plan);
     let mut text = format!("# Seed {seed}, {}: {:?}\narch: {0}\n", plan.arch.name, plan.features);
     text += "outcome: either\narchive: libc.a c.o\nlink:";
     text.extend(scripts.iter().map(|(name, _)| format!(" -T {name}")));
     text += " a.o b.o libc.a";
     text.extend(options(&plan).iter().map(|option| format!(" {option}")));
-    text += if plan.has(Feature::ProgramHeaders) { "\nlevel: segments\n" } else { "\n" };
+    text += if is_for_lld {
+        "\nreference: lld\nlevel: layout\n"
+    } else if plan.has(Feature::ProgramHeaders) {
+        "\nlevel: segments\n"
+    } else {
+        "\n"
+    };
     for (name, contents) in scripts.into_iter().chain(objects::files(&plan)) {
         text += &format!("-- {name} --\n{contents}");
     }

@@ -53,11 +53,12 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(seed: u64) -> Plan {
+    pub fn new(seed: u64, left_out: &[Feature]) -> Plan {
         let dice = RefCell::new(fastrand::Rng::with_seed(seed));
         let mut plan = Plan { arch: Arch::ARM, features: vec![], has_regions: false, kinds: vec![], base: 0, dice };
         let count = plan.pick(&[1, 2, 2, 3, 3, 4, 5]);
         plan.features = plan.sample(FEATURES, count);
+        plan.features.retain(|feature| !left_out.contains(feature));
         if plan.has(Feature::ProgramHeaders) {
             // One segment across the distance of a far call would make a huge file.
             plan.features.retain(|&feature| feature != Feature::FarCalls);

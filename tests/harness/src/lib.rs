@@ -32,7 +32,7 @@ pub fn seeds(usual_count: u64) -> Range<u64> {
 }
 
 /// Checks every claim of `case` in the folder `scratch`, and gives the outcome that both linkers had.
-/// There is none if the case leaves the outcome to the reference, and the reference crashes.
+/// There is none if the case leaves the outcome to the reference, and the reference crashes, or is lld and refuses.
 pub fn check(case: &Case, candidate: &Candidate, scratch: &Path) -> Result<Option<Outcome>> {
     if scratch.exists() {
         fs::remove_dir_all(scratch)?;
@@ -58,6 +58,10 @@ fn check_in(case: &Case, candidate: &Candidate, scratch: &Path) -> Result<Option
             return Ok(None);
         }
         let given = reference.outcome();
+        // lld refuses much that has a plain meaning, and Tsugi does not follow it there.
+        if case.follows_lld() && expected.is_none() && given == Outcome::Refused {
+            return Ok(None);
+        }
         ensure!(expected.is_none_or(|stated| stated == given), "the case is stale: the reference {reference}");
         expected = Some(given);
     }
