@@ -20,9 +20,9 @@ use plan::{Feature, Plan};
 /// Seeds that both linkers linked.
 static LINKED: AtomicU64 = AtomicU64::new(0);
 
-/// Where the linker changes sizes, it does so as GNU ld does in both dialects.
+/// These make the linker change sizes, which it does as GNU ld does in both dialects, or have data that lld drops.
 const NOT_IN_DIALECT: &[Feature] =
-    &[Feature::Commons, Feature::FarCalls, Feature::Merging, Feature::Relaxation, Feature::Unwinding];
+    &[Feature::Commons, Feature::Fills, Feature::ThreadLocals, Feature::FarCalls, Feature::Merging, Feature::Relaxation, Feature::Unwinding];
 
 fn main() -> ExitCode {
     let seeds = tsugi_harness::seeds(400);

@@ -65,7 +65,7 @@ switches! {
     }
     ImplicitKeep "implicit-keep" {
         gnu: "collects start-up sections that have no KEEP, and what only the script refers to",
-        lld: "keeps both",
+        lld: "keeps both, and what the EXCLUDE_FILE inside a KEEP leaves out",
         remedy: "write `KEEP(...)` around the rule, or `EXTERN(symbol)`"
     }
     StartStop "start-stop" {
@@ -155,7 +155,7 @@ switches! {
     }
     LoadAlignment "load-alignment" {
         gnu: "aligns an `AT>` image only for the ALIGN right of the colon",
-        lld: "aligns it for the section's contents too",
+        lld: "pads it as much as the address, and then aligns it for the contents",
         remedy: "state the alignment right of the colon: `.name : ALIGN(ALIGNMENT)`"
     }
     LoadedZeros "loaded-zeros" {

@@ -24,7 +24,7 @@ impl Walk<'_, '_> {
             if output.syntax.aligns_with_input {
                 cursor.wrapping_add(padding)
             } else if script.dialect.has(Switch::LoadAlignment) {
-                let start = if load_region == region { cursor.max(address) } else { cursor };
+                let start = if load_region == region { cursor.max(address) } else { cursor.wrapping_add(padding) };
                 align_up(start, script.state.outputs[id].alignment())
             } else if load_region == region {
                 align_up(cursor, 1 << alignment_log2)
@@ -88,6 +88,9 @@ impl Walk<'_, '_> {
         } else {
             script.dot
         };
+        // Aligning the image of a section that is stored in its own region takes room too.
+        let is_padded = dialect.has(Switch::LoadAlignment) && output.load_region == Some(region);
+        let end = if is_padded { end.wrapping_add(placed.load_address.wrapping_sub(placed.address)) } else { end };
         let mut advance = |region: RegionId, end: u64, is_load_image: bool| {
             let region = &mut state.regions[region];
             region.cursor = end;

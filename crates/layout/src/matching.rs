@@ -29,6 +29,8 @@ pub(crate) struct Pattern {
     pub index: usize,
     name: Glob,
     filter: usize,
+    /// If not, it only keeps.
+    takes: bool,
     keeps: bool,
     required_flags: u32,
     forbidden_flags: u32,
@@ -76,24 +78,19 @@ impl Matcher {
                 }
                 let leading = if dialect.has(Switch::LeadingExcludeFile) { &[] } else { &syntax.excluded_files[..] };
                 let excluded = [leading, own].concat();
-                let filter = *filter_indexes
-                    .entry(FileFilter { file: syntax.file.clone(), excluded, joins_names })
-                    .or_insert_with_key(|filter| {
-                        matcher.filters.push(filter.clone());
-                        matcher.filters.len() - 1
-                    });
-                let (name, keeps) = (section.name.clone(), syntax.keeps);
-                let id = matcher.patterns.push(Pattern {
-                    rule,
-                    index,
-                    name,
-                    filter,
-                    keeps,
-                    required_flags,
-                    forbidden_flags,
-                });
-                let node = matcher.node_for(section.name.prefix());
-                matcher.trie[node].patterns.push(id);
+                let keeps_excluded = syntax.keeps && !excluded.is_empty() && dialect.has(Switch::ImplicitKeep);
+                for (excluded, takes) in std::iter::once((excluded, true)).chain(keeps_excluded.then(|| (Vec::new(), false))) {
+                    let filter = *filter_indexes
+                        .entry(FileFilter { file: syntax.file.clone(), excluded, joins_names })
+                        .or_insert_with_key(|filter| {
+                            matcher.filters.push(filter.clone());
+                            matcher.filters.len() - 1
+                        });
+                    let (name, keeps) = (section.name.clone(), syntax.keeps);
+                    let pattern = Pattern { rule, index, name, filter, takes, keeps, required_flags, forbidden_flags };
+                    let (id, node) = (matcher.patterns.push(pattern), matcher.node_for(section.name.prefix()));
+                    matcher.trie[node].patterns.push(id);
+                }
             }
         }
         Ok(matcher)
@@ -140,7 +137,7 @@ impl FileMatcher<'_> {
     pub fn first(&self, section: &InputSection<'_>) -> Match {
         let mut found = Match::default();
         self.for_each_match(section, |id, pattern| {
-            found.pattern = Some(found.pattern.map_or(id, |earlier| earlier.min(id)));
+            if pattern.takes { found.pattern = Some(found.pattern.map_or(id, |earlier| earlier.min(id))); }
             found.is_kept |= pattern.keeps;
         });
         found
@@ -149,7 +146,7 @@ impl FileMatcher<'_> {
     /// Every pattern that matches, in the order of the script.
     pub(crate) fn all(&self, section: &InputSection<'_>) -> Vec<PatternId> {
         let mut found = Vec::new();
-        self.for_each_match(section, |id, _| found.push(id));
+        self.for_each_match(section, |id, pattern| found.extend(pattern.takes.then_some(id)));
         found.sort_unstable();
         found
     }

@@ -68,7 +68,8 @@ impl Layout {
             let taker = by_rule.or_else(|| self.program.output_named(section.name, &self.state));
             let Some(id) = taker.filter(|&id| !self.program.outputs[id].discards()) else { continue };
             let (kind, placed) = (self.program.outputs[id].syntax.kind, &mut self.state.outputs[id]);
-            if !section.has(elf::SHF_ALLOC) {
+            placed.takes_got |= section.name == b".got";
+if !section.has(elf::SHF_ALLOC) {
                 placed.takes_table = true;
             } else if self.program.dialect.has(Switch::Placeholders) {
                 let traits = adjust(section.traits(), kind);
@@ -77,6 +78,7 @@ impl Layout {
                     traits.contains(Traits::READ_ONLY) && (is_first || placed.traits.contains(Traits::READ_ONLY));
                 placed.traits |= if placed.has_inputs { traits } else { traits - Traits::CODE };
                 placed.traits.set(Traits::READ_ONLY, is_read_only);
+if is_first { placed.kind = Some(section.kind); }
                 placed.alignment_log2 = placed.alignment_log2.max(section.alignment_log2);
                 (placed.has_placeholder, placed.has_fixed_traits) = (true, true);
             }

@@ -38,7 +38,7 @@ impl Layout {
         let is_array = matches!(placed.kind, Some(elf::SHT_PREINIT_ARRAY | elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY));
         let is_named = NAMES.iter().any(|name| self.program.outputs[id].name == *name);
         placed.traits & (Traits::ALLOCATED | Traits::READ_ONLY) == Traits::ALLOCATED
-            && (is_array || is_named || placed.traits.contains(Traits::THREAD_LOCAL))
+            && (is_array || is_named || placed.takes_got || placed.traits.contains(Traits::THREAD_LOCAL))
     }
 
     fn rank(&self, id: OutputId) -> Rank {
@@ -95,7 +95,8 @@ impl Layout {
         };
         // In front of its anchor, an orphan might fall into another region or segment.
         let is_confined = self.program.regions.len() > 1 || !self.program.program_headers.is_empty();
-        let place = match anchor + usize::from(below.is_some() || is_confined) {
+        let equals = sections[anchor..].iter().take_while(|section| is_best(section)).count();
+let place = match if below.is_some() || is_confined { anchor + equals } else { anchor } {
             count if count == sections.len() => list.last,
             0 => list.after_symbols(list.after_start_address(self), self),
             count => list.after_symbols(list.node_of(sections[count - 1].0), self),

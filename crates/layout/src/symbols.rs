@@ -145,9 +145,10 @@ impl<'p> Evaluator<'p, '_> {
 
     /// An assignment whose value is not known yet has not defined its symbol, except to a linker that waits for it.
     fn is_assigned_above(&self, id: AssignmentId) -> bool {
-        let (above, rest) = self.program.assignments.as_slice().split_at(id.index());
+        let (assignments, is_needed) = (&self.program.assignments, &self.state.is_needed);
+let mut above = assignments.entries().take(id.index());
         self.program.dialect.has(Switch::ForwardReferences)
-            && above.iter().any(|other| !other.is_provided && other.target.text == rest[0].target.text)
+            && above.any(|(other, each)| (!each.is_provided || is_needed[other]) && each.target.text == assignments[id].target.text)
     }
 
     /// Evaluates an assignment in its own dialect. Inside a section a number is an offset.
@@ -199,7 +200,7 @@ impl<'p> Evaluator<'p, '_> {
             let assignments = output.steps.iter().filter_map(|step| {
                 if let Step::Assign(id) = step { Some(&self.program.assignments[*id]) } else { None }
             });
-            return match assignments.into_iter().find(|assignment| assignment.moves_dot() && self.stage == Stage::Final)
+            return match assignments.into_iter().find(|assignment| assignment.moves_dot() && self.stage == Stage::Final && !dialect.has(Switch::EmptySections))
             {
                 Some(moved) => Err(error_at(
                     &moved.target.place,
@@ -318,6 +319,7 @@ impl Layout {
 
     /// Provides `__start_NAME` and `__stop_NAME` for each output section whose name is a C identifier.
     pub fn provide_section_bounds(&mut self) {
+self.state.first_own_assignment = Some(AssignmentId::new(self.program.assignments.len()));
         let is_identifier = |name: &[u8]| name.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
         for id in self.program.outputs.ids() {
             let output = &self.program.outputs[id];
@@ -378,7 +380,13 @@ impl Layout {
             .map(|(_, assignment)| assignment.target.text.as_str())
     }
 
-    pub fn update_symbols(&mut self, objects: &mut dyn Objects) -> Result<()> {
+    /// Those of them that are not the linker's own, as `__start_NAME` is.
+pub fn written_names(&self) -> impl Iterator<Item = &str> {
+let written = self.program.assignments.entries().take(self.state.first_own_assignment.map_or(usize::MAX, Id::index));
+written.filter(|&(id, _)| self.state.is_needed[id]).map(|(_, assignment)| assignment.target.text.as_str())
+}
+
+pub fn update_symbols(&mut self, objects: &mut dyn Objects) -> Result<()> {
         self.evaluator(objects, Stage::Symbols).update_symbols()
     }
 
