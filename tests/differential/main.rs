@@ -21,8 +21,15 @@ use plan::{Feature, Plan};
 static LINKED: AtomicU64 = AtomicU64::new(0);
 
 /// These make the linker change sizes, which it does as GNU ld does in both dialects, or have data that lld drops.
-const NOT_IN_DIALECT: &[Feature] =
-    &[Feature::Commons, Feature::Fills, Feature::ThreadLocals, Feature::FarCalls, Feature::Merging, Feature::Relaxation, Feature::Unwinding];
+const NOT_IN_DIALECT: &[Feature] = &[
+    Feature::Commons,
+    Feature::Fills,
+    Feature::ThreadLocals,
+    Feature::FarCalls,
+    Feature::Merging,
+    Feature::Relaxation,
+    Feature::Unwinding,
+];
 
 fn main() -> ExitCode {
     let seeds = tsugi_harness::seeds(400);

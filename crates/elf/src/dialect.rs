@@ -5,7 +5,7 @@ use tsugi_base::{Diagnostic, Diagnostics, Id, IdVec, Result};
 use tsugi_layout::{
     Described, Dialect, FileId, GatherOptions, InputSection, Layout, Match, Matcher, Program, SectionId, Switch,
 };
-use tsugi_report::lint::DEFAULT_SCRIPT;
+use tsugi_report::lint::{DEFAULT_SCRIPT, NoObjects};
 use tsugi_script::Sort;
 
 use crate::addresses::ScriptView;
@@ -77,15 +77,21 @@ pub struct Rehearsal<'r> {
     pub live: &'r Live,
     /// The symbols that must stay.
     pub kept: &'r [SymbolId],
+    /// The layout as it was when all files were loaded, if a lint asks for rehearsals.
+    pub loaded: Option<&'r Layout>,
 }
 
 impl Rehearsal<'_> {
-    pub fn lay_out(&self, program: Program, diagnostics: &Diagnostics) -> Result<Layout> {
+    pub fn lay_out(&self, loaded: &Layout, program: Program, diagnostics: &Diagnostics) -> Result<Layout> {
         let Image { inputs, options, layout: real, .. } = *self.image;
         let edits = self.image.addresses.edits;
         let objects = &mut ScriptView { symbols: &inputs.symbols, definitions: &inputs.definitions, edits };
         let matcher = Matcher::new(&program)?;
-        let mut layout = Layout::new(program, real.state.settings.clone());
+        let mut layout = Layout { program, members: loaded.members.clone(), state: loaded.state.clone() };
+        if real.program.dialect.has(Switch::ArchiveOrder) {
+            // GNU ld would have met the script among the files, usually first. What fails here is tried again below.
+            let _ = layout.assign_while_loading(0..layout.program.assignments.len(), &mut NoObjects);
+        }
         layout.settle_constants(objects, diagnostics)?;
 
         let (matches, live) = (self.matches(&matcher), self.live_in(&layout));

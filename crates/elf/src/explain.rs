@@ -2,21 +2,14 @@
 
 use object::elf;
 use tsugi_base::Diagnostics;
-use tsugi_layout::{FileId, Matcher, Program, SectionId};
+use tsugi_layout::{FileId, Matcher, SectionId};
 use tsugi_report::lint::{self, Link, NameTest, Trials};
 
 use crate::addresses::ScriptView;
 use crate::dialect::{Rehearsal, has_default_script};
 use crate::sections::Place;
 
-/// `unplaced` is the program as it was read, if a lint needs to lay it out again.
-pub fn lint(
-    rehearsal: &Rehearsal<'_>,
-    matcher: &Matcher,
-    unplaced: Option<&Program>,
-    has_entry: bool,
-    diagnostics: &Diagnostics,
-) {
+pub fn lint(rehearsal: &Rehearsal<'_>, matcher: &Matcher, has_entry: bool, diagnostics: &Diagnostics) {
     let (image, inputs, options) = (rehearsal.image, rehearsal.image.inputs, rehearsal.image.options);
     let has_values = |id: SectionId| {
         let body = &inputs.bodies[id];
@@ -36,12 +29,11 @@ pub fn lint(
         sections
             .any(|id| inputs.relocations(id).iter().any(|each| inputs.name_of(inputs.key(file, each.symbol)) == name))
     };
-    let lay_out = |program, diagnostics: &Diagnostics| rehearsal.lay_out(program, diagnostics);
-    let trials = unplaced.filter(|program| !has_default_script(program)).map(|program| Trials {
-        program,
-        lay_out: &lay_out,
-        has_entry,
-    });
+    let loaded = rehearsal.loaded.filter(|loaded| !has_default_script(&loaded.program));
+    let lay_out =
+        loaded.map(|loaded| move |program, diagnostics: &Diagnostics| rehearsal.lay_out(loaded, program, diagnostics));
+    let trials =
+        loaded.zip(lay_out.as_ref()).map(|(loaded, lay_out)| Trials { program: &loaded.program, lay_out, has_entry });
     let link = Link {
         files: &inputs.origins,
         sections: &inputs.sections,

@@ -60,7 +60,7 @@ impl<'g> Graph<'g> {
             .into();
         let mut graph = Self { inputs, section_of, special: HashMap::new(), companions: IdVec::default() };
         if !options.collects_start_stop.unwrap_or(layout.program.dialect.has(Switch::StartStop)) {
-            graph.add_bounds();
+            graph.add_bounds(layout);
         }
         graph.add_script_symbols(layout);
         graph.companions = (0..inputs.files.len())
@@ -71,14 +71,16 @@ impl<'g> Graph<'g> {
         graph
     }
 
-    fn add_bounds(&mut self) {
+    fn add_bounds(&mut self, layout: &Layout) {
         let symbols = &self.inputs.symbols;
+        // After the layout, the bounds count as scripted too.
+        let written: HashSet<SymbolId> = layout.written_names().filter_map(|name| symbols.find(name)).collect();
         for id in self.inputs.without_dot() {
             for prefix in [&b"__start_"[..], b"__stop_"] {
                 let bound = symbols.names.find(&[prefix, self.inputs.sections[id].name].concat());
-                if let Some(bound) = bound.filter(|&bound| {
-                    !symbols.resolutions[bound].is_defined_by_file() && !symbols.resolutions[bound].is_scripted
-                }) {
+                if let Some(bound) =
+                    bound.filter(|&bound| !symbols.resolutions[bound].is_defined_by_file() && !written.contains(&bound))
+                {
                     self.special.entry(bound).or_default().push(id);
                 }
             }
@@ -109,7 +111,7 @@ impl<'g> Graph<'g> {
             .filter_map(|(name, _)| Some((self.inputs.symbols.find(name)?, kept_by(name))));
         for (id, kept) in scripted.collect::<Vec<_>>() {
             self.section_of[id] = None;
-            self.special.insert(id, kept);
+            self.special.entry(id).or_insert(kept);
         }
     }
 

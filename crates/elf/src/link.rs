@@ -51,7 +51,6 @@ fn passes(
 ) -> Result<()> {
     let Loaded { target, format, items, archives, mut program } = loaded;
     program.dialect = dialect::applied(options.dialect, &program);
-    let unplaced = options.lints.runs(tsugi_report::lint::PORTABILITY).then(|| program.clone());
     let (named_entry, default_entry) =
         (options.entry.as_ref().or(requests.entry.as_ref()), dialect::entry(&program, options));
     let entry = named_entry.or(default_entry.as_ref());
@@ -79,6 +78,7 @@ fn passes(
         timer.pass("match sections", || Inputs::new(target, files, symbols, &matcher, options, diagnostics))?;
     lto::trace(&mut inputs, &compiled, &matcher, options);
     listings::trace(&inputs, options);
+    let as_loaded = options.lints.runs(tsugi_report::lint::PORTABILITY).then(|| layout.clone());
     let mut edits = Edits::default();
     lay_out::settle_constants(&mut inputs, &edits, &mut layout, diagnostics)?;
     faults::report_duplicates(&duplicates, &inputs, &layout, &matcher, diagnostics);
@@ -124,8 +124,8 @@ fn passes(
         Image::new(options, (&inputs, &edits, &finals), &layout, &file, (&frames, &got, &notes, &dynamic), &*cpu);
     check_required(&image, diagnostics);
     let written = timer.pass("write", || write::output(&image, format, entry, output, diagnostics));
-    let rehearsal = dialect::Rehearsal { image: &image, live: &live, kept: &kept };
-    timer.pass("lint", || explain::lint(&rehearsal, &matcher, unplaced.as_ref(), named_entry.is_some(), diagnostics));
+    let rehearsal = dialect::Rehearsal { image: &image, live: &live, kept: &kept, loaded: as_loaded.as_ref() };
+    timer.pass("lint", || explain::lint(&rehearsal, &matcher, named_entry.is_some(), diagnostics));
     // A map helps most when the link has failed.
     timer.pass("listings", || listings::write(&image, &live, requests, output))?;
     let reasons = report::Reasons { live: &live, matcher: &matcher, kept: &kept, entry: start };

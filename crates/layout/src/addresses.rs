@@ -192,7 +192,7 @@ impl<'w> Walk<'w, '_> {
     /// An allocated section that names no region takes the first whose attributes admit it.
     fn choose_region(&mut self, id: OutputId) -> RegionId {
         let placed = &mut self.script.state.outputs[id];
-        let is_settled = !placed.traits.contains(Traits::ALLOCATED) || self.script.dialect.has(Switch::RegionChoice);
+        let is_settled = !placed.traits.contains(Traits::ALLOCATED) || placed.has_fixed_region;
         let region = match placed.region {
             Some(region) if region != RegionId::unbounded() || is_settled => region,
             _ => self.script.program.region_admitting(placed.traits).unwrap_or(RegionId::unbounded()),

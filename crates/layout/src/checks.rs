@@ -3,7 +3,7 @@
 use bstr::ByteSlice;
 use tsugi_base::{Diagnostic, Diagnostics, IdVec, units};
 
-use crate::{FileId, InputFile, InputSection, Layout, OutputId, RegionId, SectionId, Switch, Traits};
+use crate::{FileId, InputFile, InputSection, Layout, OutputId, RegionId, SectionId, Traits};
 
 /// The inputs as messages describe them.
 pub struct Described<'d, 'a> {
@@ -73,8 +73,7 @@ impl Layout {
             self.present_outputs().filter(|&id| placed(id).traits.occupies_memory()).collect();
         for &id in &occupying {
             let (output, size) = (&self.program.outputs[id], placed(id).size);
-            let needs_region =
-                (requires_regions && output.syntax.address.is_none()) || self.program.follows(Switch::RegionChoice, id);
+            let needs_region = (requires_regions && output.syntax.address.is_none()) || placed(id).has_fixed_region;
             if needs_region && self.program.regions.len() > 1 && placed(id).region == Some(RegionId::unbounded()) {
                 let error = Diagnostic::error(format!("no memory region is specified for section `{}`", output.name));
                 diagnostics

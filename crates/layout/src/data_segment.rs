@@ -8,7 +8,7 @@ use std::ops::Range;
 use crate::evaluate::Stage;
 use crate::{Layout, Traits, align_up};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct DataSegment {
     /// The start that measuring chose.
     chosen_start: Option<u64>,

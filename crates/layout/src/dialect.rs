@@ -156,7 +156,7 @@ switches! {
     LoadAlignment "load-alignment" {
         gnu: "aligns an `AT>` image only for the ALIGN right of the colon",
         lld: "pads it as much as the address, and then aligns it for the contents",
-        remedy: "state the alignment right of the colon: `.name : ALIGN(ALIGNMENT)`"
+        remedy: "write `.name : ALIGN(ALIGNMENT)`, and end any section just below it with `. = ALIGN(ALIGNMENT);`"
     }
     LoadedZeros "loaded-zeros" {
         gnu: "takes no room in the `AT>` region for a section that is not stored",

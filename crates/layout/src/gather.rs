@@ -78,8 +78,15 @@ impl Layout {
     fn order_in_dialect<'i>(&self, inputs: &Inputs<'i, '_>) -> Cow<'i, [SectionId]> {
         let mut order = Cow::Borrowed(inputs.order);
         let section = |id: &SectionId| &inputs.sections[*id];
-        if self.program.dialect.has(Switch::Placeholders) {
-            order.to_mut().retain(|id| !(section(id).is_synthetic && section(id).is_vacated && section(id).size == 0));
+        let is_ignored = |id: &SectionId| {
+            let site =
+                inputs.matcher.rule_of(inputs.matches[*id]).map(|rule| Site::Output(self.program.rules[rule].output));
+            self.program.dialect_at(site.unwrap_or(Site::Link)).has(Switch::Placeholders)
+        };
+        if !self.is_all_gnu() {
+            order.to_mut().retain(|id| {
+                !(section(id).is_synthetic && section(id).is_vacated && section(id).size == 0 && is_ignored(id))
+            });
         }
         if self.program.dialect.has(Switch::CommonsFirst) {
             order.to_mut().sort_by_key(|id| !(section(id).is_synthetic && section(id).name == b"COMMON"));

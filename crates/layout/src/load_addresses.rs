@@ -5,7 +5,7 @@ use tsugi_base::Result;
 use crate::addresses::Walk;
 use crate::evaluate::Stage;
 use crate::program::OverlayRole;
-use crate::{OutputId, RegionId, Switch, Traits, align_up};
+use crate::{OutputId, Placed, RegionId, Switch, Traits, align_up};
 
 impl Walk<'_, '_> {
     /// `padding` is how far alignment moved the run address.
@@ -40,7 +40,7 @@ impl Walk<'_, '_> {
                 }
                 Some((previous, distance))
                     if script.program.outputs[previous].load_region.is_none()
-                        && script.state.outputs[previous].region.unwrap_or(RegionId::unbounded()) == region =>
+                        && own_region(&script.state.outputs[previous]) == region =>
                 {
                     address.wrapping_add(distance)
                 }
@@ -116,4 +116,8 @@ impl Walk<'_, '_> {
             outputs[id].load_address = outputs[id].address.wrapping_add(distance);
         }
     }
+}
+
+fn own_region(placed: &Placed) -> RegionId {
+    placed.region.filter(|_| placed.traits.contains(Traits::ALLOCATED)).unwrap_or(RegionId::unbounded())
 }

@@ -79,7 +79,9 @@ impl Matcher {
                 let leading = if dialect.has(Switch::LeadingExcludeFile) { &[] } else { &syntax.excluded_files[..] };
                 let excluded = [leading, own].concat();
                 let keeps_excluded = syntax.keeps && !excluded.is_empty() && dialect.has(Switch::ImplicitKeep);
-                for (excluded, takes) in std::iter::once((excluded, true)).chain(keeps_excluded.then(|| (Vec::new(), false))) {
+                for (excluded, takes) in
+                    std::iter::once((excluded, true)).chain(keeps_excluded.then(|| (Vec::new(), false)))
+                {
                     let filter = *filter_indexes
                         .entry(FileFilter { file: syntax.file.clone(), excluded, joins_names })
                         .or_insert_with_key(|filter| {
@@ -137,7 +139,9 @@ impl FileMatcher<'_> {
     pub fn first(&self, section: &InputSection<'_>) -> Match {
         let mut found = Match::default();
         self.for_each_match(section, |id, pattern| {
-            if pattern.takes { found.pattern = Some(found.pattern.map_or(id, |earlier| earlier.min(id))); }
+            if pattern.takes {
+                found.pattern = Some(found.pattern.map_or(id, |earlier| earlier.min(id)));
+            }
             found.is_kept |= pattern.keeps;
         });
         found

@@ -69,23 +69,25 @@ impl Layout {
             let Some(id) = taker.filter(|&id| !self.program.outputs[id].discards()) else { continue };
             let (kind, placed) = (self.program.outputs[id].syntax.kind, &mut self.state.outputs[id]);
             placed.takes_got |= section.name == b".got";
-if !section.has(elf::SHF_ALLOC) {
+            if !section.has(elf::SHF_ALLOC) {
                 placed.takes_table = true;
-            } else if self.program.dialect.has(Switch::Placeholders) {
+            } else if self.program.follows(Switch::Placeholders, id) {
                 let traits = adjust(section.traits(), kind);
                 let is_first = !placed.has_inputs && !placed.has_placeholder;
                 let is_read_only =
                     traits.contains(Traits::READ_ONLY) && (is_first || placed.traits.contains(Traits::READ_ONLY));
                 placed.traits |= if placed.has_inputs { traits } else { traits - Traits::CODE };
                 placed.traits.set(Traits::READ_ONLY, is_read_only);
-if is_first { placed.kind = Some(section.kind); }
+                if is_first {
+                    placed.kind = Some(section.kind);
+                }
                 placed.alignment_log2 = placed.alignment_log2.max(section.alignment_log2);
                 (placed.has_placeholder, placed.has_fixed_traits) = (true, true);
             }
         }
     }
 
-    fn is_all_gnu(&self) -> bool {
+    pub(crate) fn is_all_gnu(&self) -> bool {
         self.program.dialect == Dialect::GNU && self.program.exceptions.is_empty()
     }
 
@@ -135,10 +137,11 @@ if is_first { placed.kind = Some(section.kind); }
                 false => output.syntax.trailer.region.as_ref().and(output.region),
             };
             named_before = named.filter(|_| is_allocated);
-            if self.program.follows(Switch::RegionChoice, id) {
+            if is_allocated && self.program.follows(Switch::RegionChoice, id) {
                 let mut traits = placed.traits;
                 traits.set(Traits::DATA, !traits.contains(Traits::READ_ONLY));
-                let admitting = self.program.region_admitting(traits).filter(|_| is_allocated);
+                let admitting = self.program.region_admitting(traits);
+                placed.has_fixed_region = true;
                 placed.region = named_before.or(admitting).or(Some(RegionId::unbounded()));
             } else if is_free {
                 placed.region = named_before.or(placed.region);

@@ -96,7 +96,7 @@ impl Layout {
         // In front of its anchor, an orphan might fall into another region or segment.
         let is_confined = self.program.regions.len() > 1 || !self.program.program_headers.is_empty();
         let equals = sections[anchor..].iter().take_while(|section| is_best(section)).count();
-let place = match if below.is_some() || is_confined { anchor + equals } else { anchor } {
+        let place = match if below.is_some() || is_confined { anchor + equals } else { anchor } {
             count if count == sections.len() => list.last,
             0 => list.after_symbols(list.after_start_address(self), self),
             count => list.after_symbols(list.node_of(sections[count - 1].0), self),

@@ -27,6 +27,7 @@ pub struct Settings {
     pub placeholders: Vec<InputSection<'static>>,
 }
 
+#[derive(Clone)]
 pub struct Layout {
     pub program: Program,
     /// The input sections of each rule, in order.
@@ -34,7 +35,7 @@ pub struct Layout {
     pub state: State,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct State {
     pub settings: Settings,
     pub outputs: IdVec<OutputId, Placed>,
@@ -51,8 +52,8 @@ pub struct State {
     /// Once a `PROVIDE` has been needed, it is an ordinary assignment.
     pub(crate) is_needed: IdVec<AssignmentId, bool>,
     /// From here on, the assignments are in no script.
-pub(crate) first_own_assignment: Option<AssignmentId>,
-/// Counts the walks over the script, so that `DEFINED` sees only the assignments above it.
+    pub(crate) first_own_assignment: Option<AssignmentId>,
+    /// Counts the walks over the script, so that `DEFINED` sees only the assignments above it.
     pub(crate) walk: u32,
     pub(crate) data_segment: DataSegment,
     /// Symbols that an expression read although their sections are not in the output.
@@ -119,8 +120,10 @@ pub struct Placed {
     pub(crate) has_placeholder: bool,
     /// It would take a table that lld always writes, such as `.comment`.
     pub(crate) takes_table: bool,
-/// It would take the GOT.
-pub(crate) takes_got: bool,
+    /// Its region has been chosen before the first walk.
+    pub(crate) has_fixed_region: bool,
+    /// It would take the GOT.
+    pub(crate) takes_got: bool,
     /// Its traits are another section's, and a move of `.` adds nothing to them.
     pub(crate) has_fixed_traits: bool,
     /// The section whose distance between run and load address it must share.

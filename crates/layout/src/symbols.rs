@@ -13,6 +13,7 @@ use crate::{
 };
 
 /// A symbol that a script defines.
+#[derive(Clone)]
 pub struct ScriptSymbol {
     pub(crate) value: Value,
     /// The walk in which it was last assigned.
@@ -146,9 +147,11 @@ impl<'p> Evaluator<'p, '_> {
     /// An assignment whose value is not known yet has not defined its symbol, except to a linker that waits for it.
     fn is_assigned_above(&self, id: AssignmentId) -> bool {
         let (assignments, is_needed) = (&self.program.assignments, &self.state.is_needed);
-let mut above = assignments.entries().take(id.index());
+        let mut above = assignments.entries().take(id.index());
         self.program.dialect.has(Switch::ForwardReferences)
-            && above.any(|(other, each)| (!each.is_provided || is_needed[other]) && each.target.text == assignments[id].target.text)
+            && above.any(|(other, each)| {
+                (!each.is_provided || is_needed[other]) && each.target.text == assignments[id].target.text
+            })
     }
 
     /// Evaluates an assignment in its own dialect. Inside a section a number is an offset.
@@ -200,8 +203,9 @@ let mut above = assignments.entries().take(id.index());
             let assignments = output.steps.iter().filter_map(|step| {
                 if let Step::Assign(id) = step { Some(&self.program.assignments[*id]) } else { None }
             });
-            return match assignments.into_iter().find(|assignment| assignment.moves_dot() && self.stage == Stage::Final && !dialect.has(Switch::EmptySections))
-            {
+            return match assignments.into_iter().find(|assignment| {
+                assignment.moves_dot() && self.stage == Stage::Final && !dialect.has(Switch::EmptySections)
+            }) {
                 Some(moved) => Err(error_at(
                     &moved.target.place,
                     format!("section `{}` moves the location counter, but its ONLY_IF condition fails", output.name),
@@ -319,7 +323,7 @@ impl Layout {
 
     /// Provides `__start_NAME` and `__stop_NAME` for each output section whose name is a C identifier.
     pub fn provide_section_bounds(&mut self) {
-self.state.first_own_assignment = Some(AssignmentId::new(self.program.assignments.len()));
+        self.state.first_own_assignment = Some(AssignmentId::new(self.program.assignments.len()));
         let is_identifier = |name: &[u8]| name.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
         for id in self.program.outputs.ids() {
             let output = &self.program.outputs[id];
@@ -381,12 +385,13 @@ self.state.first_own_assignment = Some(AssignmentId::new(self.program.assignment
     }
 
     /// Those of them that are not the linker's own, as `__start_NAME` is.
-pub fn written_names(&self) -> impl Iterator<Item = &str> {
-let written = self.program.assignments.entries().take(self.state.first_own_assignment.map_or(usize::MAX, Id::index));
-written.filter(|&(id, _)| self.state.is_needed[id]).map(|(_, assignment)| assignment.target.text.as_str())
-}
+    pub fn written_names(&self) -> impl Iterator<Item = &str> {
+        let written =
+            self.program.assignments.entries().take(self.state.first_own_assignment.map_or(usize::MAX, Id::index));
+        written.filter(|&(id, _)| self.state.is_needed[id]).map(|(_, assignment)| assignment.target.text.as_str())
+    }
 
-pub fn update_symbols(&mut self, objects: &mut dyn Objects) -> Result<()> {
+    pub fn update_symbols(&mut self, objects: &mut dyn Objects) -> Result<()> {
         self.evaluator(objects, Stage::Symbols).update_symbols()
     }
 

@@ -28,7 +28,7 @@ impl Includes for Folders {
     }
 }
 
-struct NoObjects;
+pub struct NoObjects;
 
 impl Objects for NoObjects {
     fn symbol(&self, _: &str) -> ObjectSymbol {

@@ -17,7 +17,7 @@ use tsugi_layout::{
     FileId, InputFile, InputSection, Layout, Match, Matcher, ORPHAN_SOURCE, ObjectSymbol, Objects, SectionId,
 };
 
-pub use check::check;
+pub use check::{NoObjects, check};
 pub use portability::Trials;
 pub use start_up::{HiddenHandler, may_be_handler};
 

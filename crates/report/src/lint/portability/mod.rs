@@ -180,6 +180,10 @@ impl Search<'_> {
         let (gnu, link, lld) = (self.gnu, self.link, self.lld.unwrap_or(changed));
         let mut facts = match site {
             Site::Assignment(id) => vec![Fact::Symbol(&gnu.program.assignments[id].target.text)],
+            Site::Output(id) => {
+                let own = [Fact::Address, Fact::LoadAddress].map(|fact| fact(Section::Written(id)));
+                own.into_iter().filter(|fact| fact.differs(gnu, changed, link)).take(1).collect()
+            }
             Site::Link if difference.switch == Switch::Orphans => moved_orphans(gnu, changed, link),
             _ => Vec::new(),
         };
@@ -190,7 +194,12 @@ impl Search<'_> {
         // A later rule may undo what this one does.
         for fact in facts.into_iter().filter(|fact| fact.differs(gnu, lld, link)) {
             let message = fact.describe(gnu, lld, link);
-            if self.reported.insert(message.clone()) {
+            // Once an orphan is known to lie elsewhere, nothing else about it is news.
+            let orphan = fact
+                .section(gnu)
+                .map(|id| &gnu.program.outputs[id])
+                .filter(|output| output.is_orphan && site == Site::Link);
+            if self.reported.insert(orphan.map_or_else(|| message.clone(), |output| output.name.to_string())) {
                 let section = if let Site::Output(id) = site { Some(id) } else { fact.section(gnu) };
                 let place = self.place_of(site, difference.switch, fact);
                 let warning =
@@ -250,13 +259,14 @@ fn moved_orphans<'l>(gnu: &'l Layout, lld: &'l Layout, link: &Link<'_>) -> Vec<F
 fn remedy(difference: &Difference, section: Option<OutputId>, gnu: &Layout, lld: &Layout) -> String {
     let Some(id) = section else { return difference.remedy.to_owned() };
     let (output, placed) = (&gnu.program.outputs[id], &gnu.state.outputs[id]);
-    let other = Section::of(id, gnu).find(lld).map_or(1, |id| lld.state.outputs[id].alignment());
+    let twin = if output.is_orphan { Section::of(id, gnu).find(lld) } else { Some(id) };
+    let other = twin.map_or(1, |id| lld.state.outputs[id].alignment());
     let name_of = |region| declared_region(gnu, region).map(|id| gnu.program.regions[id].name.clone());
     let values = [
         ("ALIGNMENT", Some(placed.alignment().max(other).to_string())),
         ("ADDRESS", Some(format!("{:#x}", placed.address))),
-        ("STORE", name_of(output.load_region)),
         ("REGION", name_of(placed.region)),
+        ("STORE", name_of(output.load_region).or_else(|| Some("REGION".to_owned()))),
         (".name", Some(output.name.to_string())),
     ];
     let mut text = difference.remedy.to_owned();
