@@ -4,7 +4,9 @@ mod commands;
 mod compile;
 mod explain;
 mod flavor;
+mod internal_error;
 mod manuals;
+mod reproduce;
 mod setup;
 
 use std::path::{Path, PathBuf};
@@ -18,10 +20,12 @@ use crate::flavor::Flavor;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() {
+    internal_error::report_panics();
     let diagnostics = Diagnostics::default();
     let outcome = run(&diagnostics);
     let status = u8::from(outcome.is_err());
     diagnostics.report_all(outcome.err().into_iter().flat_map(|error| error.0));
+    tsugi_base::progress::hide();
     diagnostics.print();
     tsugi_sys::process::exit(status);
 }
@@ -31,21 +35,32 @@ fn run(diagnostics: &Diagnostics) -> Result<()> {
         return tsugi_lto::serve();
     }
     tsugi_sys::jobs::connect();
+    tsugi_sys::sudden_end::catch_signals();
     let arguments = std::env::args_os().map(|argument| BString::from(Vec::from_os_str_lossy(&argument).into_owned()));
-    let arguments = response::expand(arguments.skip(1).collect())?;
+    let mut arguments = response::expand(arguments.skip(1).collect())?;
     let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
     match arguments.first().filter(|_| program.file_stem().is_some_and(|name| name == "tsugi")) {
         Some(first) if commands::exists(first) => return commands::run(&arguments, diagnostics),
         Some(first) if first == "--help" => tsugi_base::diagnostics::print(&commands::summary()),
         _ => {}
     }
-    match flavor::choose(&program, &arguments)? {
-        (Flavor::Elf, arguments) if stands_for_lld(&program) => {
-            tsugi_elf::run(&[&["--dialect=lld".into()], arguments].concat(), diagnostics)
-        }
-        (Flavor::Elf, arguments) => tsugi_elf::run(arguments, diagnostics),
-        (Flavor::Wasm, arguments) => tsugi_wasm::run(arguments, diagnostics),
-    }
+    let archive = reproduce::prepare(&mut arguments);
+    let (flavor, arguments) = flavor::choose(&program, &arguments)?;
+    let arguments = match flavor {
+        Flavor::Elf if stands_for_lld(&program) => &[&["--dialect=lld".into()], arguments].concat(),
+        _ => arguments,
+    };
+    let link = if flavor == Flavor::Elf { tsugi_elf::run } else { tsugi_wasm::run };
+    let Some(archive) = archive else { return link(arguments, diagnostics) };
+    // A link that ends in an internal error is the one most worth packing.
+    let kept = arguments.to_vec();
+    let pack = move || reproduce::pack(&archive, flavor, &kept);
+    internal_error::also_run(pack.clone());
+    let outcome = link(arguments, diagnostics);
+    pack().inspect_err(|_| {
+        diagnostics.report_all(outcome.as_ref().err().into_iter().flat_map(|error| error.0.clone()))
+    })?;
+    outcome
 }
 
 /// Names carry target prefixes and version suffixes: `arm-none-eabi-ld.lld`, `ld.lld-22`.

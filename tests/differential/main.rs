@@ -3,6 +3,7 @@
 
 mod code;
 mod expressions;
+mod lto;
 mod objects;
 mod plan;
 mod script;
@@ -35,7 +36,9 @@ fn main() -> ExitCode {
     let seeds = tsugi_harness::seeds(400);
     let trial = |name: String, text: String| Trial::test(name.clone(), move || check(&name, &text));
     let for_lld = seeds.clone().step_by(4).map(|seed| trial(format!("lld-{seed}"), case(seed, true)));
-    let trials = seeds.map(|seed| trial(format!("seed-{seed}"), case(seed, false))).chain(for_lld).collect();
+    let optimised = seeds.clone().step_by(16).map(|seed| trial(format!("lto-{seed}"), lto::case(seed)));
+    let trials =
+        seeds.map(|seed| trial(format!("seed-{seed}"), case(seed, false))).chain(for_lld).chain(optimised).collect();
     let conclusion = libtest_mimic::run(&Arguments::from_args(), trials);
 
     // Agreeing on a refusal proves little, so a generator that mostly writes bad scripts must not pass.

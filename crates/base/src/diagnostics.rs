@@ -247,10 +247,12 @@ impl Diagnostics {
 }
 
 pub fn print_to_stderr(text: &str) {
+    crate::progress::hide();
     let _ = std::io::stderr().write_all(text.as_bytes());
 }
 
 /// Prints to standard output. A reader that has gone away, such as `head`, is not an error.
 pub fn print(text: &str) {
+    crate::progress::hide();
     let _ = std::io::stdout().write_all(text.as_bytes());
 }

@@ -8,6 +8,7 @@ pub mod diagnostics;
 pub mod id;
 pub mod intern;
 pub mod options;
+pub mod progress;
 pub mod response;
 pub mod threads;
 pub mod timing;

@@ -37,7 +37,7 @@ pub fn expand(mut arguments: Vec<BString>) -> Result<Vec<BString>> {
             bail!("more than {MAX_FILES} response files were read: does `{name}` include itself?");
         }
         let failed = |problem: &dyn std::fmt::Display| Error::new(format!("response file `{name}`: {problem}"));
-        let contents = std::fs::read(name.to_path_lossy()).map_err(|error| failed(&error))?;
+        let contents = tsugi_sys::MappedFile::open(&name.to_path_lossy()).map_err(|error| failed(&error))?;
         let text = decode(&contents).map_err(|problem| failed(&problem))?;
         // Only Windows tools write UTF-16.
         let usual = if cfg!(windows) || matches!(text, Cow::Owned(_)) { Quoting::Either } else { Quoting::Posix };

@@ -44,6 +44,7 @@ impl Timer {
 
     /// Runs one pass and notes how long it took.
     pub fn pass<R>(&self, name: &'static str, run: impl FnOnce() -> R) -> R {
+        crate::progress::set(name);
         let started = Clocks::now();
         let result = run();
         self.passes.lock().unwrap_or_else(PoisonError::into_inner).push((name, started.elapsed()));

@@ -1,6 +1,6 @@
 //! The passes of a link, in order.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use tsugi_base::timing::Timer;
 use tsugi_base::{Diagnostic, Diagnostics, Result, bail, diagnostics};
@@ -28,7 +28,7 @@ pub fn link(options: &Options, diagnostics: &Diagnostics) -> Result<()> {
     let mut requests = Requests::default();
     let loaded = timer.pass("load", || input::load(options, &mut requests, diagnostics));
     let output = options.output.clone().or_else(|| requests.output.clone()).unwrap_or_else(|| "a.out".into());
-    if is_among(&output, &requests.read) {
+    if tsugi_sys::reading::was_read(&output) {
         bail!("the output {} is also an input", output.display());
     }
     let outcome = loaded.and_then(|loaded| passes(loaded, &requests, &output, options, &timer, diagnostics));
@@ -96,6 +96,7 @@ fn passes(
     timer.pass("fold sections", || {
         icf::fold(&mut inputs, &mut live, (&frames, &kept), (&matcher, &layout.program), options)
     });
+    lto::keep_early_debug_sections(&inputs, &compiled, &mut live);
     lto::report_lost(&inputs, &compiled, &live, (&matcher, &layout.program), diagnostics);
     let notes = notes::add(&mut inputs, &mut live, &*cpu, (&matcher, &layout.program), options, diagnostics);
     if options.sections.is_relocatable {
@@ -158,13 +159,4 @@ fn settings(target: Target, is_dynamic: bool, options: &Options) -> Settings {
         trap: dialect::trap(target.machine),
         placeholders: dialect::placeholders(target),
     }
-}
-
-fn is_among(output: &Path, inputs: &[PathBuf]) -> bool {
-    let Ok(real) = output.canonicalize() else { return false };
-    // Resolving every input's path would be slow, so only those with the same last part are resolved.
-    real.is_file()
-        && inputs.iter().any(|input| {
-            input.file_name() == output.file_name() && input.canonicalize().is_ok_and(|input| input == real)
-        })
 }

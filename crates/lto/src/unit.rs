@@ -103,7 +103,7 @@ impl<'j> Unit<'j> {
 
     /// Adds a file to the unit, and gives its global symbols.
     pub fn claim(&mut self, source: &Source<'_>) -> Result<Vec<Symbol>> {
-        let (mut path, mut offset) = (source.path.clone(), source.offset);
+        let (mut path, mut offset) = (tsugi_sys::reading::real_path(&source.path).into_owned(), source.offset);
         self.claim_count += 1;
         // It came through a pipe, or goes by a name that is not its path.
         if !path.is_file() {
@@ -122,6 +122,7 @@ impl<'j> Unit<'j> {
     pub fn compile(mut self, resolutions: Vec<Vec<Resolution>>) -> Result<Vec<Generated>> {
         // GCC takes job slots itself, and our threads only wait.
         tsugi_sys::jobs::release();
+        tsugi_base::progress::set("link-time optimisation");
         let paths = match self.ask(&Request::Compile(resolutions), None)? {
             Some(Reply::Compiled(paths)) => paths,
             _ if self.job.options.stops_early() => Vec::new(),

@@ -7,6 +7,8 @@ use std::path::Path;
 
 use memmap2::Mmap;
 
+use crate::reading;
+
 /// Reading a file this small is cheaper than mapping it, faulting it in and unmapping it.
 const SMALL_FILE_BYTES: u64 = 16 << 10;
 
@@ -20,8 +22,9 @@ enum Bytes {
 
 impl MappedFile {
     pub fn open(path: &Path) -> io::Result<Self> {
-        let mut file = File::open(path)?;
+        let mut file = File::open(reading::real_path(path))?;
         let metadata = file.metadata()?;
+        reading::note_read(path, &metadata);
         if metadata.len() <= SMALL_FILE_BYTES || !metadata.is_file() {
             /// Pipes have no size, and a device may have no end.
             const MAX_STREAM_BYTES: u64 = 256 << 20;
@@ -31,7 +34,8 @@ impl MappedFile {
             }
             return Ok(Self(Bytes::Read(bytes)));
         }
-        // SAFETY: the mapping is read-only. As in every linker, inputs must not be rewritten during the link.
+        // SAFETY: the mapping is read-only. As in every linker, inputs must not be rewritten during the link; one that
+        // shrinks ends it with a message.
         Ok(Self(Bytes::Mapped(unsafe { Mmap::map(&file)? })))
     }
 }

@@ -10,6 +10,8 @@ mod input;
 pub mod jobs;
 mod output;
 pub mod process;
+pub mod reading;
+pub mod sudden_end;
 
 pub use cache::prefetch;
 pub use host::{existing_spelling, make_alias};

@@ -25,6 +25,7 @@ impl OutputFile {
         let mut builder = tempfile::Builder::new();
         set_mode(builder.prefix(".tsugi-"), is_executable);
         let temporary = builder.tempfile_in(folder)?;
+        crate::sudden_end::note_unfinished(temporary.path());
         reserve(temporary.as_file(), size)?;
         // SAFETY: the file is new and has a random name, so nothing else changes it.
         let bytes = unsafe { MmapMut::map_mut(temporary.as_file())? };

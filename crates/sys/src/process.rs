@@ -36,7 +36,7 @@ mod linux {
             -1 => {}
             0 => {
                 // SAFETY: takes no pointers. A killed parent must not leave a link running that nobody waits for.
-                unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
+                unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM) };
                 TO_PARENT.get_or_init(|| to_parent);
             }
             child => {
@@ -55,7 +55,18 @@ mod linux {
         // SAFETY: `status` outlives the call.
         match unsafe { libc::waitpid(child, &raw mut status, 0) } {
             -1 => 1,
-            _ if libc::WIFSIGNALED(status) => 128 + libc::WTERMSIG(status),
+            _ if libc::WIFSIGNALED(status) => {
+                let signal = libc::WTERMSIG(status);
+                let said = match signal {
+                    libc::SIGKILL => "error: the link was killed, perhaps because memory ran out\n",
+                    libc::SIGSEGV | libc::SIGILL => {
+                        "internal error: tsugi crashed; please report it, with the files and the command line\n"
+                    }
+                    _ => "",
+                };
+                let _ = std::io::stderr().write_all(said.as_bytes());
+                128 + signal
+            }
             _ => libc::WEXITSTATUS(status),
         }
     }

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use tsugi_base::archive::{self, Archive, Contents};
 use tsugi_base::{Diagnostic, Diagnostics, Error, Result};
 use tsugi_lto::Ir;
-use tsugi_sys::MappedFile;
+use tsugi_sys::{MappedFile, reading};
 
 use crate::object::{self, Object, Origin, Problem};
 use crate::options::{Input, Mode, Options, Source};
@@ -63,7 +63,7 @@ pub fn find(options: &Options, input: &Input) -> Result<PathBuf> {
     };
     let mut candidates =
         options.library_paths.iter().flat_map(|folder| file_names.iter().map(|name| folder.join(name)));
-    candidates.find(|path| path.exists()).ok_or_else(|| {
+    candidates.find(|path| reading::real_path(path).exists()).ok_or_else(|| {
         let folders: Vec<_> = options.library_paths.iter().map(|folder| folder.to_string_lossy()).collect();
         let note = match folders[..] {
             [] => "no -L option names a folder to search".into(),
@@ -82,7 +82,8 @@ pub fn open(options: &Options, paths: Vec<PathBuf>, diagnostics: &Diagnostics) -
         (paths, &options.inputs).into_par_iter().map(|(path, input)| File::open(path, input.mode)).collect();
     let inputs = diagnostics.gather(opened)?;
     let archives = inputs.iter().filter(|file| archive::is_archive(&file.bytes));
-    let beside_archives = archives.map(|file| file.path.with_extension("imports")).filter(|path| path.is_file());
+    let beside_archives =
+        archives.map(|file| file.path.with_extension("imports")).filter(|path| reading::is_file(path));
     let lists = options.allowed_undefined_files.iter().cloned().chain(beside_archives);
     let import_lists = diagnostics.gather(lists.map(|path| text(&path, &map(&path)?).map(String::from)).collect())?;
     Ok(Files { inputs, import_lists })

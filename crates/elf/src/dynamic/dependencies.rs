@@ -12,6 +12,8 @@ use tsugi_layout::InputFile;
 use tsugi_script::glob::Glob;
 
 use crate::default_script::system_folders;
+use tsugi_sys::reading;
+
 use crate::input::{Object, SharedLibrary, SymbolPlace, map_file, under_sysroot};
 use crate::options::{Mode, Options};
 use crate::resolve::{Reach, SymbolId, Symbols, split_version};
@@ -49,7 +51,7 @@ pub fn read(Inputs { symbols, target, .. }: &mut Inputs, options: &Options) -> V
 /// A file that is no library for this machine is passed over, as the loader would.
 fn find(name: &[u8], folders: &[PathBuf], target: Target) -> Option<&'static SharedLibrary> {
     let open = |path: PathBuf| {
-        let data = path.is_file().then(|| map_file(&path).ok())??;
+        let data = reading::is_file(&path).then(|| map_file(&path).ok())??;
         let origin = InputFile { name: path.into_os_string().into_encoded_bytes().leak(), archive: None };
         let object = Object::parse(origin, data).ok()?;
         let fits = (object.machine, object.is_64) == (target.elf_machine(), target.is_64);
@@ -95,8 +97,9 @@ fn configured_folders(target: Target, options: &Options) -> Vec<PathBuf> {
     let (mut folders, mut seen) = (Vec::new(), HashSet::new());
     let mut files = VecDeque::from([under_sysroot(Path::new("/etc/ld.so.conf"), options)]);
     while let Some(file) = files.pop_front() {
-        let text = file.canonicalize().ok().filter(|real| real.is_file() && seen.insert(real.clone()));
-        let text = text.and_then(|real| std::fs::read_to_string(real).ok()).unwrap_or_default();
+        let text =
+            reading::real_path(&file).canonicalize().ok().filter(|real| real.is_file() && seen.insert(real.clone()));
+        let text = String::from_utf8_lossy(text.and_then(|_| map_file(&file).ok()).unwrap_or_default());
         for line in text.lines().filter_map(|line| line.split('#').next()).map(str::trim) {
             let Some(pattern) = line.strip_prefix("include ").map(str::trim).map(Path::new) else {
                 folders.extend(line.starts_with('/').then(|| PathBuf::from(line)));
@@ -105,9 +108,10 @@ fn configured_folders(target: Target, options: &Options) -> Vec<PathBuf> {
             let pattern =
                 if pattern.is_absolute() { under_sysroot(pattern, options) } else { file.with_file_name(pattern) };
             let glob = Glob::new(&pattern.file_name().unwrap_or_default().to_string_lossy());
-            let entries = std::fs::read_dir(pattern.with_file_name("")).into_iter().flatten().flatten();
+            let entries =
+                std::fs::read_dir(reading::real_path(&pattern.with_file_name(""))).into_iter().flatten().flatten();
             let entries = entries.filter(|entry| glob.matches(entry.file_name().as_encoded_bytes()));
-            let mut included: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
+            let mut included: Vec<PathBuf> = entries.map(|entry| pattern.with_file_name(entry.file_name())).collect();
             included.sort();
             files.extend(included);
         }

@@ -6,6 +6,7 @@ use tsugi_base::Diagnostic;
 use tsugi_base::diagnostics::Source;
 use tsugi_script::Includes;
 use tsugi_sys::existing_spelling;
+use tsugi_sys::reading;
 
 use crate::default_script;
 use crate::options::Options;
@@ -54,20 +55,22 @@ impl<'o> Search<'o> {
             None => vec![format!("lib{name}.so"), format!("lib{name}.a")],
         };
         let in_folder = move |folder: &PathBuf| names.iter().map(|name| folder.join(name)).collect::<Vec<_>>();
-        self.folders.iter().flat_map(in_folder).filter(|path| path.is_file())
+        self.folders.iter().flat_map(in_folder).filter(|path| reading::is_file(path))
     }
 
     /// Looks in the current folder, then along the search path.
     pub fn file(&self, name: &Path) -> Option<PathBuf> {
         let name = self.expand_sysroot(name);
         let along_path = self.folders.iter().map(|folder| existing_spelling(folder.join(&name)));
-        std::iter::once(name.clone()).chain(along_path).find(|path| path.exists() && !path.is_dir())
+        std::iter::once(name.clone())
+            .chain(along_path)
+            .find(|path| reading::real_path(path).exists() && !reading::real_path(path).is_dir())
     }
 
     /// A file that a script names is first looked for beside the script, or in the sysroot if the script lies there.
     pub fn file_for_script(&self, name: &Path, script: &Path) -> Option<PathBuf> {
         let is_in_sysroot = || {
-            let real = |path: &Path| path.canonicalize().ok();
+            let real = |path: &Path| reading::real_path(path).canonicalize().ok();
             self.options
                 .sysroot
                 .as_deref()
@@ -76,10 +79,10 @@ impl<'o> Search<'o> {
                 .is_some_and(|(root, script)| script.starts_with(root))
         };
         if name.is_absolute() && is_in_sysroot() {
-            return Some(under_sysroot(name, self.options)).filter(|path| path.is_file());
+            return Some(under_sysroot(name, self.options)).filter(|path| reading::is_file(path));
         }
         Some(existing_spelling(script.with_file_name("").join(name)))
-            .filter(|path| path.is_file())
+            .filter(|path| reading::is_file(path))
             .or_else(|| self.file(name))
     }
 

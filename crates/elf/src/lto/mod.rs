@@ -13,6 +13,7 @@ use tsugi_lto::{Job, OutputKind as PluginOutput};
 
 pub use self::lost::report_lost;
 pub use self::sources::Sources;
+use crate::gc::Live;
 use crate::options::{Options, OutputKind};
 use crate::resolve::Compiled;
 use crate::sections::Inputs;
@@ -26,6 +27,18 @@ pub fn job<'j>(options: &'j Options, output: &'j Path, diagnostics: &'j Diagnost
     };
     let (wrapped, threads) = (options.wrapped.clone(), options.threads);
     Job { options: &options.lto, output, output_kind, wrapped, threads, diagnostics }
+}
+
+/// GCC gives the types and declarations of each source an object of their own, which only other debug sections use.
+pub fn keep_early_debug_sections(inputs: &Inputs, units: &[Compiled], live: &mut Live) {
+    for &object in units.iter().flat_map(|unit| &unit.objects) {
+        let sections = inputs.tables[object].sections();
+        if sections.clone().all(|id| {
+            !inputs.sections[id].has(object::elf::SHF_ALLOC) || inputs.sections[id].kind == object::elf::SHT_NOTE
+        }) {
+            sections.filter(|&id| inputs.sections[id].is_debug()).for_each(|id| live[id] = true);
+        }
+    }
 }
 
 /// Finds where generated code came from, and under `--lto-match-source-files` gives it the rules of those files.

@@ -44,8 +44,9 @@ pub struct SectionOptions {
 impl SectionOptions {
     /// Names separated by white space. `#` starts a comment.
     fn read_names(&mut self, path: PathBuf) -> Result<Vec<String>, String> {
-        let text =
-            std::fs::read_to_string(&path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+        let bytes =
+            tsugi_sys::MappedFile::open(&path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+        let text = String::from_utf8_lossy(&bytes);
         self.list_files.push(path);
         let lines = text.trim_start_matches('\u{feff}').lines().filter_map(|line| line.split('#').next());
         Ok(lines.flat_map(str::split_whitespace).map(str::to_owned).collect())

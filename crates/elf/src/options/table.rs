@@ -118,6 +118,8 @@ const INPUTS: &[Spec<Options>] = &[
         add(&mut o.arguments, Argument::JustSymbols(v.path()))
     }),
     Spec::flag("no-warn-mismatch", "Link objects whose ABIs differ", |o| o.allows_mismatch = true),
+    Spec::ignored("reproduce", Takes::Value, "Pack the link's files and command line into this tar archive"),
+    Spec::ignored("reproduced-from", Takes::Value, "Repeat a packed link, which ran in this folder"),
     Spec::ignored("rsp-quoting", Takes::Value, "`posix` or `windows`, for response files; no effect inside one"),
 ];
 

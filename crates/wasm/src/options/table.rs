@@ -40,6 +40,8 @@ const INPUTS: Specs = &[
     Spec::value("m", "EMULATION", "wasm32 or wasm64; by default, that of the first object", |o, v| {
         set(&mut o.is_64, Some(v.choice(&[("wasm32", false), ("wasm64", true)])?))
     }),
+    Spec::ignored("reproduce", Takes::Value, "Pack the link's files and command line into this tar archive"),
+    Spec::ignored("reproduced-from", Takes::Value, "Repeat a packed link, which ran in this folder"),
     Spec::ignored("rsp-quoting", Takes::Value, "`posix` or `windows`, for response files; no effect inside one"),
 ];
 
@@ -230,7 +232,6 @@ const IGNORED: Specs = &[
 ];
 
 const REFUSED: Specs = &[
-    Spec::refused("reproduce", Takes::Value, "Tsugi does not archive its inputs"),
     Spec::refused("T script", Takes::Value, "linker scripts are for ELF"),
     Spec::refused("version-script", Takes::Value, "WebAssembly has no symbol versions; use --export"),
 ];

@@ -1,7 +1,6 @@
 int weak_in_ir(void), weak_in_native(void), from_native(void), wrapped(void), __real_wrapped(void), alias(void), member(void);
 extern int absent(void) __attribute__((weak));
 int common, initialised;
-__attribute__((weak)) int weak_in_ir(void) { return 100; }
 __attribute__((weak)) int weak_in_both(void) { return 1; }
 int __wrap_wrapped(void) { return __real_wrapped() + 1; }
 int for_native(void) { return common; }

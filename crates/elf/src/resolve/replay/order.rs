@@ -90,6 +90,18 @@ impl Order {
 }
 
 impl Replay<'_> {
+    /// Members that come late join only those from a mention's first search, not those from a group's later rounds.
+    pub(super) fn forget_later_rounds(&mut self) {
+        let files = &self.resolved.files;
+        let ends: Vec<usize> =
+            self.mentions.iter().skip(1).map(|next| next.files_before).chain([files.len()]).collect();
+        for (mention, end) in self.mentions.iter_mut().zip(ends) {
+            let archive = Some(self.libraries.archives[mention.archive].name);
+            let following = (mention.files_before..end).map(FileId::new);
+            mention.last_member = following.take_while(|&id| files[id].object.origin.archive == archive).last();
+        }
+    }
+
     /// Goes through the archives behind the generated objects, and through the whole of a group that holds them.
     pub(super) fn search_again(&mut self, order: &mut Order) {
         let mut next = 0;

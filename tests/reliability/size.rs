@@ -1,0 +1,59 @@
+//! Inputs past the limits of ELF's fields and of the system, which work; and past Tsugi's, which are refused at once.
+
+use crate::Bench;
+
+#[test]
+fn more_than_65535_sections_are_read_and_written() {
+    let bench = Bench::new();
+    let section = |number| format!(".section s{number}, \"a\"\n.globl v{number}\nv{number}: .long {number}\n");
+    bench.write("many.s", (0..70_000).map(section).collect::<String>());
+    bench.run("$CC -c many.s; $TSUGI -r many.o -o joined.o; $TSUGI start.o joined.o; qemu-x86_64 a.out");
+    let fields = |commands| bench.run(commands).split_whitespace().map(String::from).collect::<Vec<_>>();
+    let (symbol, section) =
+        (fields("$READELF -sW a.out | grep ' v69999$'"), fields("$READELF -SW a.out | grep ' s69999 '"));
+    assert_eq!((format!("[{}]", symbol[6]), &symbol[1]), (section[0].clone(), &section[3]));
+    let offset = usize::from_str_radix(&section[4], 16).unwrap();
+    assert_eq!(std::fs::read(bench.path("a.out")).unwrap()[offset..][..4], 69_999u32.to_le_bytes());
+}
+
+#[test]
+fn more_inputs_than_the_open_file_limit_are_linked() {
+    let bench = Bench::new();
+    bench.write("part.s", ".data\n.fill 20000, 1, 1\n");
+    let sizes = bench.run(
+        "$CC -c part.s; for n in $(seq 100); do cp part.o part$n.o; done; $AR rcT thin.a part?*.o
+         ulimit -n 24; $TSUGI start.o part?*.o --whole-archive thin.a; $OBJDUMP -h a.out",
+    );
+    assert!(sizes.contains(&format!(" {:08x} ", 100_000 + 200 * 20_000)), "{sizes}");
+    bench.write("part.c", "static int __attribute__((used)) value = 1;");
+    bench.run(
+        "$CLANG -flto -c part.c; for n in $(seq 60); do cp part.o ir$n.o; done; ulimit -n 24; $TSUGI start.o ir*.o",
+    );
+}
+
+#[test]
+fn each_limit_is_refused_within_little_memory_and_time() {
+    let bench = Bench::new();
+    let chain: String = (0..50_000).map(|number| format!("s{number} = s{};\n", number + 1)).collect();
+    let scripts = [
+        (format!("x = {}1{};", "(".repeat(100_000), ")".repeat(100_000)), "", "500"),
+        (format!("x = {}1;", "1 + ".repeat(100_000)), "", "500"),
+        (format!("x = {}1;", "~".repeat(100_000)), "", "500"),
+        (format!("INPUT({}start.o{})", "AS_NEEDED(".repeat(100_000), ")".repeat(100_000)), "", "link.ld"),
+        (format!("SECTIONS {{ .a : {{ *({}a{}) }} }}", "SORT(".repeat(100_000), ")".repeat(100_000)), "", "link.ld"),
+        ("INCLUDE link.ld\nINCLUDE link.ld".into(), "", "32"),
+        ("INPUT(link.ld link.ld)".into(), "", "16"),
+        (chain, "", "s50000"),
+        ("SECTIONS { .text 0 : { *(.text) } .data 0x100000000 : { *(.data) } }".into(), "--oformat=binary", "GiB"),
+        ("SECTIONS { .text : { *(.text) . += 0x10000000000; } }".into(), "", "GiB"),
+    ];
+    let link = "ulimit -v 4000000; ulimit -t 30; ulimit -f 100000; $TSUGI --threads=1 start.o";
+    for (script, option, word) in scripts {
+        bench.write("link.ld", script);
+        bench.expect_refusal(&format!("{link} -T link.ld {option}"), &[word]);
+    }
+    bench.write("again", "@again @again");
+    bench.expect_refusal(&format!("{link} @again"), &["2000 response files"]);
+    bench.expect_refusal(&format!("{link} /dev/zero"), &["256 MiB"]);
+    bench.expect_refusal(&format!("{link} @/dev/zero"), &["256 MiB"]);
+}
