@@ -3,7 +3,8 @@
 use object::elf;
 use tsugi_base::{Diagnostic, Diagnostics, Id, IdVec, Result};
 use tsugi_layout::{
-    Described, Dialect, FileId, GatherOptions, InputSection, Layout, Match, Matcher, Program, SectionId, Switch,
+    Described, Dialect, FileId, GatherOptions, InputSection, Layout, Match, Matcher, OutputId, Program, SectionId,
+    Switch,
 };
 use tsugi_report::lint::{DEFAULT_SCRIPT, NoObjects};
 use tsugi_script::Sort;
@@ -131,8 +132,9 @@ impl Rehearsal<'_> {
         if !options.skips_section_checks {
             layout.check_addresses(segment_options.last_address, lay_out::requires_regions(inputs), diagnostics);
         }
-        if layout.program.dialect == Dialect::LLD && options.has_relro != Some(false) {
-            diagnostics.report_all(split_relro(&layout));
+        if layout.program.dialect == Dialect::LLD {
+            diagnostics.report_all(split_relro(&layout).filter(|_| options.has_relro != Some(false)));
+            diagnostics.report_all(overlap_with_zeros(&layout).filter(|_| !options.skips_section_checks));
         }
         Ok(layout)
     }
@@ -182,4 +184,24 @@ fn split_relro(layout: &Layout) -> Option<Diagnostic> {
     let name = &layout.program.outputs[stray].syntax.name;
     let error = Diagnostic::error(format!("`{}` is not next to the other RELRO sections", name.text));
     Some(error.at(name.place.clone(), "").note("move it there, or link with `-z norelro`"))
+}
+
+/// lld checks the load addresses of sections that are not stored too.
+fn overlap_with_zeros(layout: &Layout) -> Option<Diagnostic> {
+    let placed = |id: OutputId| &layout.state.outputs[id];
+    let mut sections: Vec<OutputId> =
+        layout.present_outputs().filter(|&id| placed(id).size != 0 && placed(id).traits.occupies_memory()).collect();
+    sections.sort_by_key(|&id| placed(id).load_address);
+    let pair = sections
+        .windows(2)
+        .find(|pair| placed(pair[1]).load_address - placed(pair[0]).load_address < placed(pair[0]).size)?;
+    let [first, second] = [pair[0], pair[1]].map(|id| &layout.program.outputs[id].syntax.name);
+    let error =
+        Diagnostic::error(format!("the load addresses of sections `{}` and `{}` overlap", first.text, second.text));
+    Some(
+        error
+            .at(first.place.clone(), "")
+            .at(second.place.clone(), "")
+            .note("lld counts sections that are not stored too"),
+    )
 }

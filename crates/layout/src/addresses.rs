@@ -276,10 +276,14 @@ impl<'w> Walk<'w, '_> {
             }
             _ => false,
         };
-        let is_dot_and_zero = |expression: &Expression, operator| matches!(&expression.term, Term::Binary(found, pair) if *found == operator && matches!(pair[0].term, Term::Dot) && is(&pair[1], 0));
+        let is_dot_and_zero = |expression: &Expression, operator| match &expression.term {
+            Term::Binary(found, pair) => *found == operator && matches!(pair[0].term, Term::Dot) && is(&pair[1], 0),
+            _ => false,
+        };
         match &value.term {
             Term::Unary(Unary::AlignDot, operand) => {
-                matches!(&operand.term, Term::Conditional(parts) if is_dot_and_zero(&parts[0], Binary::NotEqual) && is(&parts[2], 1))
+                let Term::Conditional(parts) = &operand.term else { return false };
+                is_dot_and_zero(&parts[0], Binary::NotEqual) && is(&parts[2], 1)
             }
             _ => is(value, 0) || is_dot_and_zero(value, Binary::Add),
         }

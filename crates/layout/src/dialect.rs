@@ -198,6 +198,11 @@ switches! {
         lld: "reads it as odd",
         remedy: "write `symbol | 1`"
     }
+    LateDefsym "late-defsym" {
+        gnu: "hides a --defsym that comes after the script from DEFINED",
+        lld: "shows it, unless the script assigns that symbol",
+        remedy: "give --defsym before -T"
+    }
     ForwardReferences "forward-references" {
         gnu: "walks the script a fixed number of times",
         lld: "walks it until nothing changes",

@@ -1,7 +1,7 @@
 //! Expressions. A value is a plain number, an absolute address, or an offset in an output section.
 
 use tsugi_base::{Diagnostic, Error, Result};
-use tsugi_script::{Assert, Binary, Expression, Place, SectionProperty, Term, Unary};
+use tsugi_script::{Assert, Binary, DEFINITION_SOURCE, Expression, Place, SectionProperty, Term, Unary};
 
 use crate::{Dialect, ObjectSymbol, Objects, OutputId, Program, Site, State, Switch, align_up, error_at};
 
@@ -193,7 +193,8 @@ impl<'p, 's> Evaluator<'p, 's> {
             Term::Defined(name) => {
                 let is_assigned_above =
                     self.state.symbols.get(name).is_some_and(|symbol| symbol.walk == self.state.walk);
-                Value::number((is_assigned_above || self.objects.symbol(name).is_defined()).into())
+                let is_given = self.dialect.has(Switch::LateDefsym) && self.is_first_given_as_option(name);
+                Value::number((is_assigned_above || is_given || self.objects.symbol(name).is_defined()).into())
             }
             Term::SizeOfHeaders => {
                 self.state.uses_headers_size = true;
@@ -272,6 +273,12 @@ impl<'p, 's> Evaluator<'p, 's> {
             value.offset = value.offset.wrapping_add(1);
         }
         Ok(Some(if value.base == Base::Absolute { Value { base: self.plain(), ..value } } else { value }))
+    }
+
+    fn is_first_given_as_option(&self, name: &str) -> bool {
+        let first = self.program.assignments.iter().find(|assignment| assignment.target.text == name);
+        self.state.symbols.contains_key(name)
+            && first.is_some_and(|first| first.target.place.source.name == DEFINITION_SOURCE)
     }
 
     pub fn is_thumb(&self, name: &str) -> bool {

@@ -80,6 +80,9 @@ impl Walk<'_, '_> {
         else {
             return;
         };
+        if dialect.has(Switch::UnallocatedAtZero) && !placed.traits.contains(Traits::ALLOCATED) {
+            return;
+        }
         let cursor = state.regions[region].cursor;
         let counts_in_full = dialect.has(Switch::ThreadLocals) && placed.traits.is_tls_zeros();
         let only_grows = dialect.has(Switch::RegionGrowth) && output.overlay == OverlayRole::None && start < cursor;

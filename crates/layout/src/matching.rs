@@ -195,7 +195,10 @@ impl FileFilter {
 
 /// EXCLUDE_FILE also matches a member by its archive's name; a wildcard that selects files does not.
 pub fn excludes(patterns: &[FilePattern], file: InputFile<'_>) -> bool {
-    let names_archive = |pattern: &FilePattern| matches!((pattern, file.archive), (FilePattern::Name(name), Some(archive)) if name.matches(archive));
+    let names_archive = |pattern: &FilePattern| match (pattern, file.archive) {
+        (FilePattern::Name(name), Some(archive)) => name.matches(archive),
+        _ => false,
+    };
     patterns.iter().any(|pattern| selects(pattern, file) || names_archive(pattern))
 }
 

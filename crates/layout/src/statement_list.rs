@@ -163,7 +163,10 @@ impl Layout {
         for (moved, before, anchor) in moves {
             statements
                 .retain(|statement| !matches!(statement, Statement::Output(id) if moved.binary_search(id).is_ok()));
-            let is_anchor = |statement: &Statement| matches!(statement, Statement::Output(id) if self.program.outputs[*id].name == anchor.text);
+            let is_anchor = |statement: &Statement| match statement {
+                Statement::Output(id) => self.program.outputs[*id].name == anchor.text,
+                _ => false,
+            };
             let Some(index) = statements.iter().position(is_anchor).map(|index| index + usize::from(!before)) else {
                 return Err(error_at(&anchor.place, format!("INSERT finds no section `{}`", anchor.text)));
             };

@@ -329,7 +329,7 @@ impl Layout {
             let output = &self.program.outputs[id];
             let placed = &self.state.outputs[id];
             let is_bounded = placed.has_inputs
-                || (placed.presence != Presence::Disabled && self.program.dialect.has(Switch::StartStop));
+                || (placed.presence != Presence::Disabled && self.program.follows(Switch::EmptySections, id));
             if is_bounded && is_identifier(&output.name) {
                 let name = output.syntax.name.clone();
                 self.state.outputs[id].is_mentioned = true;

@@ -21,6 +21,9 @@ use tsugi_base::diagnostics::Source;
 use scanner::Scanner;
 pub use syntax::*;
 
+/// The name of the source that an assignment from the command line stands in.
+pub const DEFINITION_SOURCE: &str = "--defsym";
+
 /// Finds the files that `INCLUDE` names.
 pub trait Includes {
     /// Notes a `SEARCH_DIR`, which applies to the rest of the script.
@@ -39,7 +42,7 @@ pub fn parse(source: Source, includes: &mut dyn Includes) -> Result<Vec<Command>
 
 /// Parses the `symbol=expression` of `--defsym`.
 pub fn parse_definition(text: &str) -> Result<Assignment> {
-    let mut scanner = Scanner::new(Arc::new(Source { name: "--defsym".into(), text: text.into() }))?;
+    let mut scanner = Scanner::new(Arc::new(Source { name: DEFINITION_SOURCE.into(), text: text.into() }))?;
     let Some(assignment) = scanner.plain_assignment()? else { return Err(scanner.expected("`symbol=expression`")) };
     if scanner.at_end() { Ok(assignment) } else { Err(scanner.expected("the end of the expression")) }
 }

@@ -209,9 +209,7 @@ impl Options {
             options.arguments.push(Argument::File(tsugi_sys::existing_spelling(name.path()), options.mode));
         })?;
         parsed.skips_gp_relaxation |= parsed.dialect.has(Switch::GlobalPointer) && !parsed.asks_for_gp_relaxation;
-        if parsed.dialect.has(Switch::ArchiveOrder) {
-            parsed.arguments.sort_by_key(|argument| !matches!(argument, Argument::Definition(_)));
-        }
+
         Ok(parsed)
     }
 

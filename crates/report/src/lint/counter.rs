@@ -135,7 +135,8 @@ pub fn align_as_address(layout: &Layout, link: Option<&Link<'_>>) -> Findings {
         };
         let warning = Diagnostic::warning(message)
             .at(written.place.clone(), "left of the colon this is an address: `.` rounded up")
-            .note(format!("lld rounds up the region's next free address instead; both agree on `{name} {address} :` and on `{name} : {align}`"));
+            .note("lld rounds up the region's next free address instead")
+            .note(format!("both agree on `{name} {address} :` and on `{name} : {align}`"));
         Some(warning)
     };
     arrivals(layout, link.is_some()).into_iter().filter_map(finding).collect()

@@ -103,7 +103,7 @@ pub fn unallocated_code(layout: &Layout, link: &Link<'_>) -> Findings {
         }
         let lost = link.describe_all(layout.inputs_of(id).filter(|&member| {
             let section = &link.sections[member];
-            // A section with no flags at all may be code too. Tables for tools are told from it by their symbols or address.
+            // A section with no flags may be code too. Its symbols and address tell it from a table for tools.
             let is_meant = output.is_orphan || output.syntax.address.is_some();
             let has_no_flags = section.flags == 0 && section.kind == elf::SHT_PROGBITS && !section.is_debug();
             section.size != 0

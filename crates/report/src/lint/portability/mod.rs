@@ -6,7 +6,7 @@
 
 mod facts;
 
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 use tsugi_base::diagnostics::{Place, Severity};
 use tsugi_base::{Diagnostic, Diagnostics, Result};
 use tsugi_layout::{
@@ -178,21 +178,19 @@ impl Search<'_> {
 
     fn report(&mut self, difference: &Difference, site: Site, changed: &Layout) {
         let (gnu, link, lld) = (self.gnu, self.link, self.lld.unwrap_or(changed));
-        let mut facts = match site {
+        let own = match site {
             Site::Assignment(id) => vec![Fact::Symbol(&gnu.program.assignments[id].target.text)],
-            Site::Output(id) => {
-                let own = [Fact::Address, Fact::LoadAddress].map(|fact| fact(Section::Written(id)));
-                own.into_iter().filter(|fact| fact.differs(gnu, changed, link)).take(1).collect()
-            }
-            Site::Link if difference.switch == Switch::Orphans => moved_orphans(gnu, changed, link),
+            Site::Output(id) => [Fact::Address, Fact::LoadAddress].map(|fact| fact(Section::Written(id))).into(),
             _ => Vec::new(),
         };
-        facts.retain(|fact| fact.differs(gnu, changed, link));
+        let mut facts =
+            if difference.switch == Switch::Orphans { moved_orphans(gnu, changed, link) } else { Vec::new() };
         if facts.is_empty() {
-            facts.extend(first_difference(gnu, changed, link));
+            let own = own.into_iter().find(|fact| fact.differs(gnu, changed, link));
+            facts.extend(own.or_else(|| first_difference(gnu, changed, link)).map(|fact| (fact, 0)));
         }
         // A later rule may undo what this one does.
-        for fact in facts.into_iter().filter(|fact| fact.differs(gnu, lld, link)) {
+        for (fact, companions) in facts.into_iter().filter(|(fact, _)| fact.differs(gnu, lld, link)) {
             let message = fact.describe(gnu, lld, link);
             // Once an orphan is known to lie elsewhere, nothing else about it is news.
             let orphan = fact
@@ -202,8 +200,11 @@ impl Search<'_> {
             if self.reported.insert(orphan.map_or_else(|| message.clone(), |output| output.name.to_string())) {
                 let section = if let Site::Output(id) = site { Some(id) } else { fact.section(gnu) };
                 let place = self.place_of(site, difference.switch, fact);
-                let warning =
+                let mut warning =
                     place.into_iter().fold(Diagnostic::warning(message), |warning, place| warning.at(place, ""));
+                if companions != 0 {
+                    warning = warning.note(format!("orphans that move with it: {companions}"));
+                }
                 self.findings.push(warning.note(cause(difference)).note(remedy(difference, section, gnu, lld)));
             }
         }
@@ -233,8 +234,9 @@ impl Search<'_> {
     }
 }
 
-/// The orphans that follow another section of the script, or are stored in another way.
-fn moved_orphans<'l>(gnu: &'l Layout, lld: &'l Layout, link: &Link<'_>) -> Vec<Fact<'l>> {
+/// The orphans that follow another section of the script, or are stored in another way. Of those that move together,
+/// it gives the first, and how many others there are.
+fn moved_orphans<'l>(gnu: &'l Layout, lld: &'l Layout, link: &Link<'_>) -> Vec<(Fact<'l>, usize)> {
     let surroundings = |layout: &'l Layout| {
         let mut before = None;
         layout.present_outputs().filter_map(move |id| {
@@ -244,15 +246,23 @@ fn moved_orphans<'l>(gnu: &'l Layout, lld: &'l Layout, link: &Link<'_>) -> Vec<F
                 before = Some(id);
             }
             let is_copied = placed.traits.contains(Traits::LOADED) && placed.load_address != placed.address;
-            output.is_orphan.then(|| (Section::of(id, layout), before, is_copied))
+            output.is_orphan.then(|| (Section::of(id, layout), (before, is_copied)))
         })
     };
-    let others: HashSet<_> = surroundings(lld).collect();
-    let moved = surroundings(gnu).filter(|orphan| !others.contains(orphan));
-    let fact = |section| {
-        [Fact::Address(section), Fact::LoadAddress(section)].into_iter().find(|fact| fact.differs(gnu, lld, link))
-    };
-    moved.filter_map(|(section, ..)| fact(section)).take(MAX_FINDINGS).collect()
+    let others: HashMap<_, _> = surroundings(lld).collect();
+    let moved = surroundings(gnu).filter_map(|(section, from)| {
+        let to = others.get(&section).filter(|&&to| to != from)?;
+        let fact = [Fact::Address(section), Fact::LoadAddress(section)]
+            .into_iter()
+            .find(|fact| fact.differs(gnu, lld, link))?;
+        Some((fact, from, *to))
+    });
+    let moved: Vec<_> = moved.collect();
+    moved
+        .chunk_by(|a, b| (a.1, a.2) == (b.1, b.2))
+        .map(|group| (group[0].0, group.len() - 1))
+        .take(MAX_FINDINGS)
+        .collect()
 }
 
 /// Fills a remedy in with the values that keep GNU ld's layout.
