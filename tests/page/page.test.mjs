@@ -88,13 +88,13 @@ async function agreesWithTheCommand(page, report, name) {
 }
 
 /**
- * Where an element lies in its parent, as shares of that one's width.
+ * Where an element lies in its parent, as shares of its width, to a fortieth.
  * @type {(page: Page, selector: string) => Promise<number[]>}
  */
 const placeOf = (page, selector) =>
   page.locator(selector).evaluate((element) => {
     const [own, whole] = [element, element.parentElement ?? element].map((it) => it.getBoundingClientRect());
-    return [own.left - whole.left, own.width].map((length) => Number((length / whole.width).toFixed(2)));
+    return [own.left - whole.left, own.width].map((length) => Math.round((40 * length) / whole.width) / 40);
   });
 
 const MARKUP = "</script><!--<script><img src=x onerror=console.log(1)>&amp;é";
@@ -111,7 +111,7 @@ assert.equal(link("small", "8K", "a.o", "<b>lib.a", "-o", "<i>out"), 0);
 test("regions are drawn to scale, with load images", () =>
   visit("small", async (page) => {
     assert.deepEqual(await placeOf(page, '.block[title^=".text"]'), [0, 0.5]);
-    assert.deepEqual(await placeOf(page, ".block.image"), [0.5, 0.13]);
+    assert.deepEqual(await placeOf(page, ".block.image"), [0.5, 0.125]);
     assert.deepEqual(await placeOf(page, '.block[title^=".data:"]'), [0, 0.25]);
     await page.check("#used-only");
     assert.deepEqual(await placeOf(page, ".block.image"), [0.8, 0.2]);
@@ -185,8 +185,8 @@ test("100,000 symbols, in one chain of calls that all use one helper", () => {
   return visit("large", async (page) => {
     await agreesWithTheCommand(page, "large", "f99999");
     assert.match(await page.innerText("#why"), /<- 99984 more/);
-    await page.fill("#query", "f");
-    assert.equal(await page.innerText("#count"), "200,002 found; the first 100:");
+    await page.fill("#query", ".text.f");
+    assert.equal(await page.innerText("#count"), "100,001 found; the first 100:");
     await page.click("#treemap");
     await page.waitForFunction(() => !document.querySelector("#why h2")?.textContent?.startsWith("f99999"));
   });

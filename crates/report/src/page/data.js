@@ -5,6 +5,7 @@
  * @typedef {{name: string, origin: string, length?: number}} Region
  * @typedef {{name: string, address: string, load_address: string, size: number, in_memory: boolean, stored: boolean,
  *   region?: number, load_region?: number}} Section
+ * @typedef {[kind: Kind, name: string, size: number, address: string | null, owner: number | null, why: number[]]} Row
  *
  * @typedef {object} Data
  * @property {string} output
@@ -12,7 +13,7 @@
  * @property {boolean} failed
  * @property {[region: Region, used: number][]} regions
  * @property {Section[]} sections
- * @property {[kind: Kind, name: string, size: number, address: string | null, owner: number | null, why: number[]][]} items
+ * @property {Row[]} items
  * @property {[item: number, section: number, size: number][]} parts The largest first.
  * @property {[topic: string, phrases: number[]][]} paragraphs
  * @property {[before: string, item: number | null, after: string][]} phrases

@@ -10,7 +10,10 @@ export function find(id, type) {
   return found;
 }
 
-/** @type {<K extends keyof HTMLElementTagNameMap>(tag: K, className: string, ...children: (Node | string)[]) => HTMLElementTagNameMap[K]} */
+/**
+ * @type {<K extends keyof HTMLElementTagNameMap>(tag: K, className: string, ...children: (Node | string)[]) =>
+ *   HTMLElementTagNameMap[K]}
+ */
 export function make(tag, className, ...children) {
   const element = document.createElement(tag);
   element.className = className;

@@ -112,7 +112,10 @@ function paint(pen, tile, box) {
     pen.clip();
     pen.fillStyle = "#1d2330";
     pen.font = `${tile.item.kind === "section" ? "bold " : ""}11px system-ui, sans-serif`;
-    pen.fillText(`${shortName(tile).slice(0, 300)}  ${roundSize(tile.size)}`, x + 3, y + 12);
+    // A size that is cut short would read as another number.
+    const name = shortName(tile).slice(0, 300);
+    const full = `${name}  ${roundSize(tile.size)}`;
+    pen.fillText(pen.measureText(full).width < width - 6 ? full : name, x + 3, y + 12);
     pen.restore();
   }
   const [top, margin] = hasText ? [HEADING_HEIGHT, 2] : [0, 0];

@@ -16,7 +16,8 @@ pub fn overflow_notes(report: &Report, region: &str) -> Vec<String> {
     let facts = &Facts::new(report);
     let is_inside = |section: usize| report.sections[section].homes().any(|(at, _)| report.regions[at].name == region);
     let parts: Vec<&Part> = facts.parts.iter().filter(|part| is_inside(part.section)).collect();
-    let describe = |part: &&Part| (part.size, format!("{}, {}", facts.label(part.subject), cause(facts, part.input)));
+    let describe =
+        |part: &&Part| (part.size, format!("{}\n{:15}{}", facts.label(part.subject), "", cause(facts, part.input)));
     let mut largest: Vec<(u64, String)> = parts.iter().take(MAX_PARTS).map(describe).collect();
     for (index, size) in report.padding().into_iter().enumerate().filter(|&(at, size)| size != 0 && is_inside(at)) {
         largest
@@ -44,7 +45,7 @@ pub fn overflow_notes(report: &Report, region: &str) -> Vec<String> {
     notes.iter().map(|note| printable(note)).collect()
 }
 
-/// The short form of the chain: its nearest link, where it enters the archives, and its root.
+/// The chain of references, as far as the user's own code: that is where they can cut it.
 fn cause(facts: &Facts<'_>, input: usize) -> String {
     let file = |input: usize| facts.report.inputs[input].file;
     let Some(chain) = facts.chains[input] else {
@@ -53,10 +54,9 @@ fn cause(facts: &Facts<'_>, input: usize) -> String {
     };
     let keepers: Vec<usize> = facts.keepers(input).collect();
     let own = keepers.iter().position(|&keeper| facts.archive_of(file(keeper)).is_none());
-    // The call from the user's own code is the one that they can change.
     let last = own.unwrap_or(keepers.len().saturating_sub(1));
     let mut links: Vec<String> = keepers.iter().take(last + 1).map(|&at| facts.label(facts.stand_in(at))).collect();
-    if links.len() > 3 {
+    if links.len() > 2 {
         links.splice(..links.len() - 2, ["...".to_owned()]);
     }
     match (links.join(" <- "), root_reason(facts, chain.root)) {

@@ -9,7 +9,7 @@ use tsugi_base::{Diagnostic, Result};
 use super::facts::{Facts, Part, Subject};
 use super::short_names::shorten;
 use super::{load, printable, total};
-use crate::record::{File, Report};
+use crate::record::{File, Input, Report};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Grouping {
@@ -17,7 +17,7 @@ pub enum Grouping {
     Archive,
     Object,
     Symbol,
-    /// Symbols, in order of what would go with them.
+    /// Whole inputs, in order of what would go with them.
     IfUnused,
 }
 
@@ -128,12 +128,16 @@ fn by_file(report: &Report, is_shown: &[bool], name_of: impl Fn(&File) -> String
 fn by_symbol(report: &Report, is_shown: &[bool], grouping: Grouping) -> Rows {
     let facts = Facts::new(report);
     // A symbol that shares its input section cannot go by itself.
-    let if_unused = |part: &Part| (facts.stand_in(part.input) == part.subject).then(|| facts.retained[part.input]);
-    let mut parts: Vec<&Part> = facts.parts.iter().filter(|part| is_shown[part.section]).collect();
+    let if_unused = |part: &Part| (part.size == report.inputs[part.input].size).then(|| facts.retained[part.input]);
+    let mut parts = facts.parts.clone();
     if grouping == Grouping::IfUnused {
+        let whole = |(index, input): (usize, &Input)| {
+            Some(Part { subject: facts.stand_in(index), input: index, section: input.section?, size: input.size })
+        };
+        parts = report.inputs.iter().enumerate().filter_map(whole).filter(|it| facts.retained[it.input] != 0).collect();
         parts.sort_by_key(|part| Reverse(if_unused(part)));
     }
-    let rows = parts.into_iter().map(|part| {
+    let rows = parts.iter().filter(|part| is_shown[part.section]).map(|part| {
         let input = &report.inputs[part.input];
         let name = match part.subject {
             Subject::Symbol(symbol) => format!("{} in {}", shorten(&facts.names[symbol]), report.files[input.file]),
