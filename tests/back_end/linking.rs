@@ -81,7 +81,7 @@ fn refusals(workshop: &Workshop) {
     workshop.write("cut.bc", &workshop.read("main.bc")[..200]);
     workshop.write("wrong.isa", "andn 0100000\n");
     for (arguments, parts) in [
-        ("-m elf32lriscv main.bc", ["main.bc", "--lto-backend=builtin"]),
+        ("--lto-plugin=absent.so main.bc", ["absent.so", "cannot load the plugin"]),
         ("--lto-backend=llvm main.bc", ["--lto-backend", "builtin"]),
         ("--lto-backend=builtin -u idle libidle.a", ["libidle.a(idle.bc)", "inline assembly"]),
         ("--lto-backend=builtin cut.bc", ["cut.bc", "damaged bitcode at byte"]),

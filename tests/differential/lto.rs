@@ -5,17 +5,26 @@ use fastrand::Rng;
 const ARCHIVES: usize = 4;
 const MEMBERS: usize = 3;
 
+/// Equal constants merge in the order of loading, which is not that of the layout.
+fn shared_constant(name: &str) -> String {
+    let kind: u32 = name.bytes().map(u32::from).sum::<u32>() % 5;
+    format!(".pushsection .rodata.cst4, \"aM\", %progbits, 4\n.long {kind}\n.popsection\n")
+}
+
 /// The calls in `asm` are hidden from the compiler's list of symbols, as library calls are.
 fn source(name: &str, seen: &[String], hidden: &[String]) -> String {
     let declarations: String = seen.iter().map(|callee| format!("void {callee}(void);\n")).collect();
     let calls = seen.iter().map(|callee| format!("{callee}();"));
     let calls: String = calls.chain(hidden.iter().map(|callee| format!("__asm__(\"bl {callee}\");"))).collect();
-    format!("-- {name}.c --\n{declarations}__attribute__((used)) void {name}(void) {{ {calls} }}\n")
+    format!(
+        "-- {name}.c --\n{declarations}__attribute__((used)) void {name}(void) {{ {calls} }}\n__asm__({:?});\n",
+        shared_constant(name)
+    )
 }
 
 fn assembly(name: &str, callees: &[String]) -> String {
     let calls: String = callees.iter().map(|callee| format!("bl {callee}\n")).collect();
-    format!("-- {name}.s --\n.thumb\n.globl {name}\n.thumb_func\n{name}: bx lr\n{calls}")
+    format!("-- {name}.s --\n.thumb\n.globl {name}\n.thumb_func\n{name}: bx lr\n{calls}{}", shared_constant(name))
 }
 
 pub fn case(seed: u64) -> String {
@@ -56,5 +65,6 @@ pub fn case(seed: u64) -> String {
         line.insert(if is_whole { line.len() } else { rng.usize(start..=line.len()) }, "-Wl,--end-group".into());
         line.insert(start, "-Wl,--start-group".into());
     }
-    format!("{head}link: -nostdlib _start.o {}\n{files}", line.join(" "))
+    let script = "SECTIONS { .text 0x1000 : { *(.text*) } .rodata : { *(.rodata*) } }";
+    format!("{head}link: -nostdlib -T link.ld _start.o {}\n-- link.ld --\n{script}\n{files}", line.join(" "))
 }

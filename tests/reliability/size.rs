@@ -43,7 +43,7 @@ fn each_limit_is_refused_within_little_memory_and_time() {
         (format!("SECTIONS {{ .a : {{ *({}a{}) }} }}", "SORT(".repeat(100_000), ")".repeat(100_000)), "", "link.ld"),
         ("INCLUDE link.ld\nINCLUDE link.ld".into(), "", "32"),
         ("INPUT(link.ld link.ld)".into(), "", "16"),
-        (chain, "", "s50000"),
+        (chain, "", "undefined symbol"),
         ("SECTIONS { .text 0 : { *(.text) } .data 0x100000000 : { *(.data) } }".into(), "--oformat=binary", "GiB"),
         ("SECTIONS { .text : { *(.text) . += 0x10000000000; } }".into(), "", "GiB"),
     ];

@@ -46,7 +46,7 @@ pub fn text(image: &Image<'_>, live: &Live, requests: &Requests, output: &Path) 
             &format!(" {}", inputs.sections[id].name.as_bstr()),
             0,
             inputs.sections[id].size,
-            &format!(" {}", inputs.origins[inputs.sections[id].file]),
+            &format!(" {}", inputs.origins[inputs.source_of(id)]),
         );
     }
     map.regions();
@@ -188,7 +188,7 @@ impl Map<'_> {
                     &format!(" {}", section.name.as_bstr()),
                     address,
                     piece.size,
-                    &format!(" {}", inputs.origins[section.file]),
+                    &format!(" {}", inputs.origins[inputs.source_of(id)]),
                 );
                 for (address, symbol) in self.symbols.remove(&id).unwrap_or_default() {
                     self.value_line(&self.address(address), &demangle(inputs.symbols.names.text(symbol)));

@@ -179,6 +179,7 @@ fn defined_in<'i>(image: &'i Image<'_>, file: FileId, indexes: &'i Indexes) -> i
             size: image.addresses.edited_size(definition, entry.size),
             local: global.is_none(),
             weak: entry.is_weak(),
+            source: inputs.sources.of_symbol(file, index).map(Id::index),
             input,
             ..Symbol::default()
         })

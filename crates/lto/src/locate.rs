@@ -37,3 +37,13 @@ fn is_of_release(libraries: &Path, version: u32) -> bool {
     let Ok(entries) = libraries.join("clang").read_dir() else { return false };
     entries.flatten().any(|entry| entry.file_name().to_string_lossy().split('.').next() == Some(&version.to_string()))
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_missing_plugin_names_its_release_and_package() {
+        let error = &super::llvm_plugin(900, "a.o").unwrap_err().0[0];
+        assert!(error.message.starts_with("a.o: it is bitcode from LLVM 900"));
+        assert!(error.notes.iter().any(|note| note.contains("llvm-900-linker-tools")));
+    }
+}

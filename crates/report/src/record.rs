@@ -158,6 +158,9 @@ pub struct Symbol {
     pub weak: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<usize>,
+    /// The file that link-time optimisation generated it from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub assignment: Option<Box<Line>>,
     #[serde(skip_serializing_if = "Option::is_none")]

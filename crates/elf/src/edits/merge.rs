@@ -98,7 +98,10 @@ struct Kind {
 /// `shares_suffixes` applies to loaded sections. It costs a sort, which only an exact image is worth.
 pub fn merge(inputs: &mut Inputs, state: &State, edits: &mut Edits, shares_suffixes: bool) {
     let mut groups: HashMap<_, Vec<SectionId>> = HashMap::new();
-    let candidates: Vec<SectionId> = inputs.with_role(Role::Mergeable).collect();
+    let mut candidates: Vec<SectionId> = inputs.with_role(Role::Mergeable).collect();
+    if inputs.files.iter().any(|file| file.is_compiled()) {
+        candidates.sort_by_key(|&id| inputs.files[inputs.sections[id].file].loaded_as);
+    }
     let key_of = |&id: &SectionId| Some((id, (state.positions[id].output?, kind_of(inputs, id)?)));
     for (id, key) in candidates.par_iter().with_min_len(256).filter_map(key_of).collect::<Vec<_>>() {
         groups.entry(key).or_default().push(id);

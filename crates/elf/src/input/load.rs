@@ -350,6 +350,10 @@ impl Loader<'_> {
         if self.target.is_none() {
             self.target = machine_of(path, data).and_then(|(machine, is_64)| Target::of_object(machine, is_64));
         }
+        // Say why bitcode names no target, before the lack of one is noticed.
+        if self.target.is_none() && self.backend.is_none() && Ir::of_bitcode(data).is_some() {
+            Object::parse(origin_of(path), data)?;
+        }
         if archive::is_archive(data) {
             self.archive_indexes.insert(path.to_owned(), self.archives.len());
             self.archives.push(OpenedArchive {

@@ -96,6 +96,8 @@ pub struct File {
     pub pulled_by: Option<(SymbolId, Option<FileId>)>,
     /// It gives only the addresses of its symbols.
     pub is_just_symbols: bool,
+    /// Its id when it was loaded. Link-time optimisation numbers the files again.
+    pub loaded_as: FileId,
 }
 
 impl File {

@@ -185,6 +185,7 @@ impl Replay<'_> {
             lost_groups: Vec::new(),
             pulled_by: None,
             is_just_symbols: false,
+            loaded_as: FileId::new(0),
         });
         for name in &self.options.wrapped {
             let [plain, wrapper, real] = ["", "__wrap_", "__real_"]
@@ -278,7 +279,7 @@ impl Replay<'_> {
         let mentions = first..self.mentions.len();
         while needs != self.needs {
             needs = self.needs;
-            mentions.clone().for_each(|mention| self.search_at(mention));
+            mentions.clone().for_each(|mention| self.search(self.mentions[mention].archive));
         }
         self.groups.retain(|inner| inner.mentions.start < first);
         self.groups.push(Group { mentions, files_at_end: self.resolved.files.len() });
@@ -395,7 +396,7 @@ impl Replay<'_> {
         };
         let globals = globals.into_iter().zip(object.first_global..).map(intern).collect();
         resolutions.resize(names.count(), Resolution::default());
-        let mut file = File { object, globals, lost_groups: Vec::new(), pulled_by, is_just_symbols };
+        let mut file = File { object, globals, lost_groups: Vec::new(), pulled_by, is_just_symbols, loaded_as: id };
         let is_lost = self.claim_groups(id, &mut file);
         for ((index, mut symbol), global) in file.object.globals().zip(&mut file.globals) {
             match symbol.place {

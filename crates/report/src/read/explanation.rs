@@ -90,7 +90,10 @@ impl<'f> Explainer<'f> {
                 let (own, bounds) = (&report.inputs[input], symbol.address.zip(report.inputs[input].address));
                 let offset = bounds.filter(|&(address, start)| address != start && address.is_within(start, own.size));
                 let offset = offset.map(|(address, start)| format!(", at offset {:#x}", address.0 - start.0));
-                ("defined in", linked("", Subject::Input(input), offset.unwrap_or_default() + weakly))
+                let source =
+                    symbol.source.filter(|&source| source != own.file).and_then(|source| report.files.get(source));
+                let source = source.map(|file| format!(", generated from {file}")).unwrap_or_default();
+                ("defined in", linked("", Subject::Input(input), offset.unwrap_or_default() + weakly + &source))
             }
             (None, Some(assignment), _) => ("assigned", words(assignment.to_string())),
             (None, None, None) => ("defined", words("as a constant, or by the linker")),

@@ -131,7 +131,6 @@ impl Replay<'_> {
     /// Compiles what has been claimed. That may need archive members which are intermediate code too, so it repeats.
     pub(super) fn optimise(&mut self, roots: &[&str], program: &Program) -> Result<()> {
         let mut order = Order::new(&self.resolved.files, self.lto.open[0].files[0].id);
-        self.forget_later_rounds();
         while !self.lto.open.is_empty() {
             self.report_duplicates_in_ir();
             self.diagnostics.check()?;

@@ -15,6 +15,7 @@ pub(super) struct Mention {
     pub archive: usize,
     /// How many files had been loaded by then.
     pub files_before: usize,
+    /// The last that its first search gave, or a search after compiling. A group's later rounds do not count.
     pub last_member: Option<FileId>,
 }
 
@@ -90,18 +91,6 @@ impl Order {
 }
 
 impl Replay<'_> {
-    /// Members that come late join only those from a mention's first search, not those from a group's later rounds.
-    pub(super) fn forget_later_rounds(&mut self) {
-        let files = &self.resolved.files;
-        let ends: Vec<usize> =
-            self.mentions.iter().skip(1).map(|next| next.files_before).chain([files.len()]).collect();
-        for (mention, end) in self.mentions.iter_mut().zip(ends) {
-            let archive = Some(self.libraries.archives[mention.archive].name);
-            let following = (mention.files_before..end).map(FileId::new);
-            mention.last_member = following.take_while(|&id| files[id].object.origin.archive == archive).last();
-        }
-    }
-
     /// Goes through the archives behind the generated objects, and through the whole of a group that holds them.
     pub(super) fn search_again(&mut self, order: &mut Order) {
         let mut next = 0;

@@ -3,13 +3,15 @@
 use bstr::ByteSlice;
 use hashbrown::HashSet;
 use object::elf;
-use tsugi_base::IdVec;
+use tsugi_base::demangle::demangle;
+use tsugi_base::diagnostics::Severity;
+use tsugi_base::{Diagnostic, IdVec};
 use tsugi_layout::{FileId, Program, Statement, Step};
-use tsugi_lto::Resolution as Verdict;
+use tsugi_lto::{Compiler, Resolution as Verdict};
 use tsugi_script::{Expression, Term};
 
-use super::Replay;
 use super::lto::ClaimedFile;
+use super::{Replay, Resolved};
 use crate::dynamic::Patterns;
 use crate::input::{Object, Relocations, SymbolPlace};
 use crate::options::OutputKind;
@@ -53,6 +55,7 @@ pub(super) fn decide(replay: &Replay<'_>, roots: &[&str], program: &Program) -> 
         roots.iter().copied().chain(read).chain(wrappers.iter().map(String::as_str)).chain(hooks).chain(usual_entry);
     named.filter_map(|name| symbols.find(name)).for_each(|name| judge.is_used_outside[name] = true);
     replay.resolved.files.ids().for_each(|file| judge.note_uses(file));
+    judge.warn_of_overridden();
     replay.lto.open.iter().map(|open| open.files.iter().map(|file| judge.verdicts(file)).collect()).collect()
 }
 
@@ -132,6 +135,27 @@ impl Judge<'_> {
                 None if is_reference || !file.lost_groups.is_empty() => true,
                 None => relocated.get_or_insert_with(|| relocated_symbols(&file.object))[index as usize],
             };
+        }
+    }
+
+    /// GCC uses the only definition that it has, even when it is told that another has won.
+    fn warn_of_overridden(&self) {
+        let Resolved { files, symbols, .. } = &self.replay.resolved;
+        let mut names: Vec<SymbolId> =
+            self.overridden.iter().copied().filter(|&name| self.unit_defining(name).is_some()).collect();
+        names.sort_unstable();
+        for (name, file) in
+            names.into_iter().filter_map(|name| Some((name, &files[symbols.resolutions[name].file?].object)))
+        {
+            if file.ir.is_some_and(|ir| ir.compiler == Compiler::Gcc) {
+                let name = demangle(symbols.names.text(name));
+                let warning = Diagnostic::warning(format!(
+                    "`{name}` is assigned by the script, but GCC may inline its definition in {}",
+                    file.origin
+                ));
+                let warning = warning.note("remove that definition, or compile its file without -flto");
+                self.replay.diagnostics.report(Diagnostic { severity: Severity::Advice, ..warning });
+            }
         }
     }
 
