@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use tsugi_base::{Result, diagnostics};
 
 use crate::options::{Options, OutputKind, Paging};
-use crate::target::{Machine, Target};
+use crate::target::{Machine, Target, names_linux};
 
 const TEMPLATE: &str = include_str!("default.ld");
 
@@ -76,12 +76,9 @@ pub fn system_folders(target: Target) -> Vec<PathBuf> {
 /// Where `-l` looks after the folders of `-L`. Compiler drivers count on these for `/usr/local/lib`.
 pub fn search_folders(target: Option<Target>, options: &Options) -> Vec<PathBuf> {
     let is_wanted = !(options.has_script() || options.ignores_script_search_dirs || options.sections.is_relocatable);
-    target
-        .or_else(Target::assumed)
-        .map(|target| target.for_system(options))
-        .filter(|target| target.is_linux && is_wanted)
-        .map(system_folders)
-        .unwrap_or_default()
+    let target =
+        target.or_else(Target::assumed).filter(|target| is_wanted && (target.is_linux || names_linux(options)));
+    target.map(system_folders).unwrap_or_default()
 }
 
 /// For `--verbose`. Build systems cut the script out from between the two rules.

@@ -99,6 +99,12 @@ pub fn describe(machine: elf::Machine, is_64: bool) -> String {
     }
 }
 
+/// Whether the program's name or the dynamic loader's says that the link is for Linux.
+pub fn names_linux(options: &Options) -> bool {
+    let is_loader = |path: &String| path.contains("ld-linux") || path.contains("ld-musl");
+    program_name().contains("-linux-") || (options.dynamic.interpreter.iter().any(is_loader) && !options.has_script())
+}
+
 fn program_name() -> String {
     let program = std::path::PathBuf::from(std::env::args_os().next().unwrap_or_default());
     program.file_name().unwrap_or_default().to_string_lossy().into_owned()
@@ -129,16 +135,10 @@ impl Target {
         Self::of_emulation(of_name(&program_name()).or_else(|| of_name(std::env::consts::ARCH))?.1).ok()
     }
 
-    /// Without `-m`, an Arm link is for bare metal unless the program's name or the dynamic loader's says otherwise.
+    /// Without `-m`, an Arm link is for bare metal unless something names Linux.
     pub fn for_system(self, options: &Options) -> Self {
-        let is_loader = |path: &String| path.contains("ld-linux") || path.contains("ld-musl");
-        let is_linux = program_name().contains("-linux-")
-            || (options.dynamic.interpreter.iter().any(is_loader) && !options.has_script());
-        let is_open = options.emulation.is_none() && self.machine == Machine::Arm;
-        TARGETS
-            .into_iter()
-            .find(|other| is_open && is_linux && other.machine == self.machine && other.is_linux)
-            .unwrap_or(self)
+        let is_open = options.emulation.is_none() && self.machine == Machine::Arm && names_linux(options);
+        TARGETS.into_iter().find(|other| is_open && other.machine == self.machine && other.is_linux).unwrap_or(self)
     }
 
     pub fn of_format(name: &str) -> Option<Self> {

@@ -85,7 +85,7 @@ impl<Kind: Copy + Eq + Hash + Send + Sync> Pools<Kind> {
         self.anchors.get(&section).copied().unwrap_or(section)
     }
 
-    /// Adds what `needed` finds, and lays out again, until it finds nothing new. It gives pairs of an anchor and a veneer.
+    /// Adds what `needed` finds, and lays out again, until it finds nothing new. It pairs anchors with veneers.
     pub fn settle(
         &mut self,
         placement: &mut Placement<'_>,

@@ -1,7 +1,7 @@
 //! What a dynamic loader needs, and what start-up code needs for IFUNC symbols in a static link.
 //!
-//! [`decide`] runs before garbage collection, and [`Dynamic::plan`] after the relocations have been scanned. Every table
-//! gets its size there and is an ordinary input of the script, so none of them makes the layout go round again.
+//! [`decide`] runs before garbage collection, and [`Dynamic::plan`] after the relocations have been scanned. Every
+//! table gets its size there and is an ordinary input of the script, so none makes the layout go round again.
 
 mod copies;
 mod demands;

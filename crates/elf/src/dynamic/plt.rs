@@ -110,7 +110,10 @@ impl Plt {
     }
 
     pub(super) fn add_tags(&self, inputs: &Inputs, notes: &Notes, tags: &mut Tags) {
-        let is_special = |key: &SymbolKey| matches!(*key, SymbolKey::Global(id) if inputs.entry_of(id).other & SPECIAL_CONVENTION != 0);
+        let is_special = |key: &SymbolKey| match *key {
+            SymbolKey::Global(id) => inputs.entry_of(id).other & SPECIAL_CONVENTION != 0,
+            SymbolKey::Local(..) => false,
+        };
         let has_special = self.lazy.iter().flat_map(|run| &run.symbols).any(is_special);
         match inputs.target.machine {
             Machine::AArch64 if has_special => tags.number(elf::DT_AARCH64_VARIANT_PCS, 0),

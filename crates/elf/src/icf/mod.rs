@@ -21,7 +21,6 @@ use crate::gc::Live;
 use crate::options::{Folding, Options};
 use crate::resolve::SymbolId;
 use crate::sections::{Inputs, Place, Role};
-pub use significance::ADDRESS_SIGNIFICANCE;
 
 /// A flag for each section.
 type Flags = IdVec<SectionId, bool>;

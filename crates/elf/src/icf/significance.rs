@@ -13,7 +13,7 @@ use crate::sections::{Inputs, Place, Role};
 use crate::target::Machine;
 
 /// LLVM lists here the symbols whose addresses matter.
-pub const ADDRESS_SIGNIFICANCE: elf::SectionType = elf::SectionType(0x6fff_4c03);
+const ADDRESS_SIGNIFICANCE: elf::SectionType = elf::SectionType(0x6fff_4c03);
 
 pub fn addresses_in_use(inputs: &Inputs, live: &Live, kept: &[SymbolId]) -> Flags {
     let in_file = |file: FileId| match listed_symbols(&inputs.files[file].object) {

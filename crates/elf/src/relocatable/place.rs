@@ -11,7 +11,7 @@ use tsugi_script::Sort;
 
 use crate::addresses::ScriptView;
 use crate::gc::Live;
-use crate::icf::ADDRESS_SIGNIFICANCE;
+
 use crate::input::Requests;
 use crate::lay_out::{Placement, adopt_script_symbols};
 use crate::ordering;
@@ -55,7 +55,7 @@ pub fn arrange(
         let section = &inputs.sections[id];
         let is_common = section.is_synthetic && section.name == b"COMMON";
         live[id] |= inputs.bodies[id].role == Role::EhFrame;
-        live[id] &= !((is_common && keeps_commons) || section.kind == ADDRESS_SIGNIFICANCE);
+        live[id] &= !(is_common && keeps_commons);
     }
     let is_discarded = |id: SectionId| matcher.discards(inputs.matches[id], &layout.program);
     let is_live = |id: SectionId| live.get(tsugi_base::Id::index(id)).is_none_or(|&is_live| is_live);

@@ -34,7 +34,8 @@ pub(super) fn choose_sections(file: &File, options: &Options) -> FileTable {
         }
         let header = object.section(index);
         let is_linked = match header.kind {
-            _ if header.has(elf::SHF_EXCLUDE) => options.sections.is_relocatable,
+            // The other types are LLVM's tables, which cannot be joined.
+            kind if header.has(elf::SHF_EXCLUDE) => options.sections.is_relocatable && kind == elf::SHT_PROGBITS,
 
             elf::SHT_STRTAB => false,
             _ => match object.section_name(&header) {

@@ -5,7 +5,8 @@ typedef unsigned long word;
 extern const struct { word *place, info; } start[] __asm__("__rel_iplt_start"), end[] __asm__("__rel_iplt_end");
 #define RESOLVER(entry) *entry->place
 #else
-extern const struct { word *place, info, addend; } start[] __asm__("__rela_iplt_start"), end[] __asm__("__rela_iplt_end");
+extern const struct { word *place, info, addend; } start[] __asm__("__rela_iplt_start"),
+    end[] __asm__("__rela_iplt_end");
 #define RESOLVER(entry) entry->addend
 #endif
 

@@ -21,7 +21,7 @@ const ERRATUM_SIZE: u64 = 8;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Kind {
     Branch,
-    /// The instruction at `offset` runs in the veneer instead. For erratum 843419, `page_load` is the offset of the `ADRP`.
+    /// The instruction at `offset` runs in the veneer instead. For 843419, `page_load` is the `ADRP`'s offset.
     Erratum {
         section: SectionId,
         offset: u64,

@@ -1,6 +1,6 @@
 //! RISC-V, 32 and 64 bits.
 //!
-//! An address is built by two instructions: `lui` or `auipc` gives the upper 20 bits, and the next adds a signed low 12.
+//! An address is built by two instructions: `lui` or `auipc` gives the upper 20 bits, the next adds a signed low 12.
 //! The low half of a PC-relative pair does not name the target: it names the label of its `auipc`. Compilers always
 //! emit the long forms and mark them; the linker shortens what turns out to be near, so even distances within one
 //! section are left to relocations.
