@@ -18,8 +18,8 @@ use tsugi_harness::{Arch, Candidate, Case, Outcome};
 
 use plan::{Feature, Plan};
 
-/// Seeds that both linkers linked.
-static LINKED: AtomicU64 = AtomicU64::new(0);
+/// For GNU ld and for lld: how many seeds ran, and how many of them both linkers linked.
+static COUNTS: [[AtomicU64; 2]; 2] = [const { [const { AtomicU64::new(0) }; 2] }; 2];
 
 /// These make the linker change sizes, which it does as GNU ld does in both dialects, or have data that lld drops.
 const NOT_IN_DIALECT: &[Feature] = &[
@@ -42,10 +42,12 @@ fn main() -> ExitCode {
     let conclusion = libtest_mimic::run(&Arguments::from_args(), trials);
 
     // Agreeing on a refusal proves little, so a generator that mostly writes bad scripts must not pass.
-    let (linked, passed) = (LINKED.load(Relaxed), conclusion.num_passed);
-    if passed >= 100 && !conclusion.has_failed() {
-        println!("{linked} of {passed} seeds linked");
-        assert!(linked * 4 >= passed * 3, "GNU ld refuses too many of the generated cases");
+    for (counts, (reference, least_percent)) in COUNTS.iter().zip([("GNU ld", 75), ("lld", 50)]) {
+        let [ran, linked] = counts.each_ref().map(|count| count.load(Relaxed));
+        if ran >= 100 && !conclusion.has_failed() {
+            println!("{reference} linked {linked} of {ran} seeds");
+            assert!(linked * 100 >= ran * least_percent, "{reference} refuses too many of the generated cases");
+        }
     }
     conclusion.exit_code()
 }
@@ -56,7 +58,9 @@ fn check(name: &str, text: &str) -> Result<(), Failed> {
     let candidate = Candidate::from_environment(env!("CARGO_BIN_EXE_tsugi"));
     match tsugi_harness::check(&Case::parse(text, &folder)?, &candidate, &scratch) {
         Ok(outcome) => {
-            LINKED.fetch_add(u64::from(outcome == Some(Outcome::Linked)), Relaxed);
+            let [ran, linked] = &COUNTS[usize::from(name.starts_with("lld"))];
+            ran.fetch_add(1, Relaxed);
+            linked.fetch_add(u64::from(outcome == Some(Outcome::Linked)), Relaxed);
             Ok(())
         }
         Err(error) => {

@@ -133,7 +133,7 @@ impl Rehearsal<'_> {
             layout.check_addresses(segment_options.last_address, lay_out::requires_regions(inputs), diagnostics);
         }
         if layout.program.dialect == Dialect::LLD {
-            diagnostics.report_all(split_relro(&layout).filter(|_| options.has_relro != Some(false)));
+            diagnostics.report_all(split_relro(&layout));
             diagnostics.report_all(overlap_with_zeros(&layout).filter(|_| !options.skips_section_checks));
         }
         Ok(layout)

@@ -153,6 +153,7 @@ fn settings(target: Target, is_dynamic: bool, options: &Options) -> Settings {
         max_page_size,
         common_page_size: options.common_page_size.unwrap_or(0x1000).min(max_page_size),
         has_relro: options.has_relro.unwrap_or(target.is_linux || is_dynamic),
+        refuses_relro: options.has_relro == Some(false),
         segment_starts: options.segment_starts.clone(),
         spills_between_regions: options.spills_between_regions,
         has_small_data: target.machine == Machine::RiscV,

@@ -37,7 +37,8 @@ impl Layout {
         let placed = &self.state.outputs[id];
         let is_array = matches!(placed.kind, Some(elf::SHT_PREINIT_ARRAY | elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY));
         let is_named = NAMES.iter().any(|name| self.program.outputs[id].name == *name);
-        placed.traits & (Traits::ALLOCATED | Traits::READ_ONLY) == Traits::ALLOCATED
+        !self.state.settings.refuses_relro
+            && placed.traits & (Traits::ALLOCATED | Traits::READ_ONLY) == Traits::ALLOCATED
             && (is_array || is_named || placed.takes_got || placed.traits.contains(Traits::THREAD_LOCAL))
     }
 

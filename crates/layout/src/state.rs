@@ -15,6 +15,8 @@ pub struct Settings {
     pub max_page_size: u64,
     pub common_page_size: u64,
     pub has_relro: bool,
+    /// `-z norelro` is given. Short of that, lld protects sections in every link.
+    pub refuses_relro: bool,
     /// Values for `SEGMENT_START`.
     pub segment_starts: Vec<(String, u64)>,
     /// A section that does not fit its region goes to the next rule that matches it.
