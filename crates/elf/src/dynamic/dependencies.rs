@@ -21,8 +21,9 @@ use crate::sections::Inputs;
 use crate::target::Target;
 
 /// Returns a sentence on each library that is not found.
-pub fn read(Inputs { symbols, target, .. }: &mut Inputs, options: &Options) -> Vec<String> {
+pub fn read(symbols: &mut Symbols, target: Target, options: &Options) -> Vec<String> {
     let Symbols { shared, names, resolutions, .. } = symbols;
+    shared.indirect.clear();
     let mut seen: HashSet<&[u8]> = shared.needed().map(|library| library.name).collect();
     let mut users: VecDeque<&SharedLibrary> = shared.libraries.iter().filter(|library| library.is_needed).collect();
     let (mut missing, mut configured) = (Vec::new(), None);
@@ -30,9 +31,9 @@ pub fn read(Inputs { symbols, target, .. }: &mut Inputs, options: &Options) -> V
         for &name in user.dependencies.iter().filter(|&&name| seen.insert(name)) {
             let mut found = shared.libraries.iter().find(|library| library.name == name);
             if found.is_none() {
-                let configured = configured.get_or_insert_with(|| configured_folders(*target, options));
+                let configured = configured.get_or_insert_with(|| configured_folders(target, options));
                 let folders = [&requested_folders(user, options)[..], configured].concat();
-                let read = find(name, &folders, *target);
+                let read = find(name, &folders, target);
                 shared.indirect.extend(read);
                 missing.extend(read.is_none().then(|| not_found(name, user, &folders)));
                 found = read;

@@ -62,7 +62,7 @@ pub fn decide(
     promise_own_symbols(inputs, options);
     let checks_libraries = !options.dynamic.allows_undefined_in_libraries.unwrap_or(inputs.linkage.is_shared_library);
     let missing = if checks_libraries || !inputs.linkage.is_shared_library {
-        dependencies::read(inputs, options)
+        dependencies::read(&mut inputs.symbols, inputs.target, options)
     } else {
         Vec::new()
     };

@@ -30,7 +30,7 @@ use crate::sections::{Body, Definition, Inputs, Made, Place, made_section};
 use crate::target::{Machine, Target};
 use crate::write::{Image, SectionIndexes};
 pub use demands::{Demands, is_left_to_loader};
-pub use dependencies::why_not_imported;
+pub use dependencies::{read as read_dependencies, why_not_imported};
 pub use exports::{Exports, decide};
 pub use patterns::{Patterns, read as read_patterns};
 pub use plt::{Abi, Stub, Stubs};

@@ -231,6 +231,8 @@ impl Replay<'_> {
             self.search_everything(&deferred, layout)?;
         }
         if !self.lto.open.is_empty() {
+            // The optimiser must keep what the libraries' own libraries use.
+            crate::dynamic::read_dependencies(&mut self.resolved.symbols, self.target, self.options);
             self.optimise(roots, &layout.program)?;
         }
         self.resolved.symbols.finish_libraries();
