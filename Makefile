@@ -11,7 +11,7 @@ TEST_PACKAGES += qemu-system-arm qemu-user gdb-multiarch shellcheck
 TEST_PACKAGES += clang-22/clang lld-22/lld llvm-22/llvm nodejs wabt ldc
 TEST_PACKAGES += wasi-libc libclang-rt-22-dev-wasm32/ libc++-22-dev-wasm32/
 TEST_PACKAGES += csmith libcsmith-dev
-TEST_PACKAGES += npm chromium cmake meson zsh fish man-db strace
+TEST_PACKAGES += npm chromium/chromium-browser cmake meson zsh fish man-db strace
 
 TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
 RUST_TARGET := thumbv7m-none-eabi
@@ -43,8 +43,8 @@ lint: test-packages
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	grep -rlIE '^#!.*[/ ](ba)?sh$$' --exclude-dir=target --exclude-dir=.git --exclude-dir=node_modules \
 	    --exclude='*.case' --exclude='*.md' --exclude='*.rs' . | xargs shellcheck
-	npx --no biome ci --error-on-warnings
-	npx --no tsc
+	node_modules/.bin/biome ci --error-on-warnings
+	node_modules/.bin/tsc
 
 test-packages:
 	@scripts/install-packages $(TEST_PACKAGES)

@@ -1,7 +1,7 @@
 //! The report as one HTML page that needs no other file.
 //!
-//! Every explanation is worded here, by the code that serves `tsugi why`. The script in `page/` only draws and searches;
-//! `page/data.js` describes what it is given.
+//! Every explanation is worded here, by the code that serves `tsugi why`. The script in `page/` only draws and
+//! searches; `page/data.js` describes what it is given.
 
 use std::borrow::Cow;
 use std::hash::Hash;

@@ -57,7 +57,8 @@ export function startSearch() {
     const query = field.value.trim();
     const largest = () => data.parts.slice(0, MAX_RESULTS).map(([id]) => items[id]);
     const found = query === "" ? largest() : /^0x[\da-f]+$/i.test(query) ? byAddress(BigInt(query)) : byName(query);
-    const count = `${found.length.toLocaleString("en")} found${found.length > MAX_RESULTS ? `; the first ${MAX_RESULTS}:` : ""}`;
+    const cut = found.length > MAX_RESULTS ? `; the first ${MAX_RESULTS}:` : "";
+    const count = `${found.length.toLocaleString("en")} found${cut}`;
     find("count", HTMLElement).textContent = query === "" ? "The largest parts" : count;
     fill(results, found.slice(0, MAX_RESULTS).map(result)).scrollTop = 0;
     markChosenLinks();

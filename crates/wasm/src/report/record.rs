@@ -1,7 +1,7 @@
 //! The record that `--report` writes.
 //!
-//! A module has two address spaces, which become two regions: its memory, and the offsets in its file. Code lies only in
-//! the second, zeros and the stack only in the first, and data is stored in one and runs in the other.
+//! A module has two address spaces, which become two regions: its memory, and the offsets in its file. Code lies only
+//! in the second, zeros and the stack only in the first, and data is stored in one and runs in the other.
 
 use foldhash::HashMap;
 use rayon::prelude::*;
@@ -20,7 +20,8 @@ use crate::program::{FunctionRef, ObjectId, PerObject, Program, SegmentRef, Symb
 const MODULE: usize = 0;
 const MEMORY: usize = 1;
 
-/// Each object's inputs are its functions, segments and declarations, and then its start-up needs. Imports follow them all.
+/// Each object's inputs are its functions, segments and declarations, and then its start-up needs.
+/// Imports follow them all.
 struct Recorder<'r> {
     module: &'r Module<'r>,
     program: &'r Program<'r>,
