@@ -32,6 +32,8 @@ pub struct ShortCut<'s> {
     /// The types that store an address in four bytes, and in eight.
     types: (RelocationType, Option<RelocationType>),
     tombstone: u64,
+    relocation_count: usize,
+    has_met_strings: bool,
     remembered: [(u32, Base<'s>); REMEMBERED],
 }
 
@@ -48,7 +50,8 @@ impl<'s> ShortCut<'s> {
             Machine::X86_64 => (elf::R_X86_64_32, Some(elf::R_X86_64_64)),
         };
         let (file, tombstone) = (inputs.sections[section].file, inputs.tombstone(section).ok()?);
-        Some(Self { image, file, types, tombstone, remembered: [(0, Base::Other); REMEMBERED] })
+        let (relocation_count, remembered) = (inputs.relocations(section).count(), [(0, Base::Other); REMEMBERED]);
+        Some(Self { image, file, types, tombstone, relocation_count, has_met_strings: false, remembered })
     }
 
     /// Applies relocations from `index` on, and returns the index of the first that needs more.
@@ -98,8 +101,8 @@ impl<'s> ShortCut<'s> {
     }
 
     #[inline]
-    fn base_of(&self, index: u32) -> Base<'s> {
-        let (inputs, addresses) = (self.image.inputs, &self.image.addresses);
+    fn base_of(&mut self, index: u32) -> Base<'s> {
+        let Image { inputs, addresses, .. } = self.image;
         let object = &inputs.files[self.file].object;
         let symbol = object.symbol(index);
         let value = if index >= object.symbol_count() {
@@ -109,6 +112,9 @@ impl<'s> ShortCut<'s> {
             if let Place::Section(section) = definition.place
                 && let Some(Edit::Merged(merged)) = addresses.edits.get(section)
             {
+                if !std::mem::replace(&mut self.has_met_strings, true) {
+                    merged.prepare_for(self.relocation_count);
+                }
                 return if definition.value == 0 { Base::Merged(merged, section) } else { Base::Other };
             }
             addresses.of_definition(definition)

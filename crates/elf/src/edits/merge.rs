@@ -4,96 +4,21 @@
 //! stays in the section that first had it with its greatest alignment, so sections shrink where they stand. In loaded
 //! sections a string that ends another one shares its bytes.
 
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use hashbrown::HashMap;
 use object::elf;
 use rayon::prelude::*;
-use tsugi_base::Id;
-use tsugi_base::intern::{self, BATCH, Table};
+use tsugi_base::intern::Table;
 use tsugi_layout::{SectionId, State, Traits, align_up};
 
+use super::pieces::{Kind, Merged, Piece};
 use super::{Edit, Edits, suffixes};
 use crate::sections::{Inputs, Role};
 
-pub struct Merged {
-    pieces: Vec<Piece>,
-    /// For each block of the input, the piece in which it starts. A block is about as long as a piece.
-    blocks: Vec<u32>,
-    block_size_log2: u32,
-    size: u32,
-    original_size: u32,
-}
-
-struct Piece {
-    start: u32,
-    length: u32,
-    /// The index of the section that has its bytes now, and their offset there. Until then, the offset holds its hash.
-    section: AtomicU32,
-    offset: AtomicU32,
-}
-
-impl Merged {
-    #[inline]
-    pub fn locate(&self, id: SectionId, offset: u64) -> (SectionId, u64) {
-        if offset >= self.original_size.into() {
-            return (id, self.size.into());
-        }
-        let (offset, block) = (offset as u32, offset as usize >> self.block_size_log2);
-        let near = &self.pieces[self.blocks[block] as usize..=self.blocks[block + 1] as usize];
-        let piece = &near[near[1..].partition_point(|piece| piece.start <= offset)];
-        // The padding after a string reads as that string's terminator.
-        let offset = piece.offset.load(Relaxed) + (offset - piece.start).min(piece.length - 1);
-        (SectionId::new(piece.section.load(Relaxed) as usize), offset.into())
-    }
-
-    /// A piece whose bytes are in this section anyway is copied onto them, which changes nothing.
-    pub fn copy(&self, id: SectionId, data: &[u8], out: &mut [u8]) {
-        let are_adjacent = |a: &Piece, b: &Piece| {
-            (a.section.load(Relaxed), a.start + a.length, a.offset.load(Relaxed) + a.length)
-                == (b.section.load(Relaxed), b.start, b.offset.load(Relaxed))
-        };
-        for run in self.pieces.chunk_by(are_adjacent).filter(|run| run[0].section.load(Relaxed) as usize == id.index())
-        {
-            let (first, last) = (&run[0], &run[run.len() - 1]);
-            let bytes = &data[first.start as usize..(last.start + last.length) as usize];
-            out[first.offset.load(Relaxed) as usize..][..bytes.len()].copy_from_slice(bytes);
-        }
-    }
-
-    fn new(pieces: Vec<Piece>, size: u32, original_size: u32) -> Self {
-        let block_size_log2 = (original_size / pieces.len() as u32).next_power_of_two().ilog2();
-        let mut index = 0;
-        let piece_at = |block: u32| {
-            while pieces.get(index + 1).is_some_and(|next| next.start <= block << block_size_log2) {
-                index += 1;
-            }
-            index as u32
-        };
-        let blocks = (0..(original_size >> block_size_log2) + 2).map(piece_at).collect();
-        Self { pieces, blocks, block_size_log2, size, original_size }
-    }
-}
-
-impl Piece {
-    #[inline]
-    fn bytes<'d>(&self, data: &'d [u8]) -> &'d [u8] {
-        &data[self.start as usize..][..self.length as usize]
-    }
-
-    /// A piece keeps the alignment that it happens to have in the input.
-    fn alignment_log2(&self, kind: Kind) -> u8 {
-        kind.alignment_log2.min(self.start.trailing_zeros() as u8)
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Kind {
-    entry_size: usize,
-    alignment_log2: u8,
-    is_strings: bool,
-}
+/// How many pieces one task looks up.
+const PIECES_IN_TASK: usize = 1024;
 
 /// `shares_suffixes` applies to loaded sections. It costs a sort, which only an exact image is worth.
 pub fn merge(inputs: &mut Inputs, state: &State, edits: &mut Edits, shares_suffixes: bool) {
@@ -145,41 +70,11 @@ fn kind_of(inputs: &Inputs, id: SectionId) -> Option<Kind> {
     })
 }
 
-/// Never empty. Each piece is hashed while it is in the cache.
-fn split(data: &[u8], kind: Kind) -> Vec<Piece> {
-    let piece = |start: usize, end: usize| Piece {
-        start: start as u32,
-        length: (end - start) as u32,
-        section: AtomicU32::new(0),
-        offset: intern::hash(&data[start..end]).into(),
-    };
-    if !kind.is_strings {
-        return (0..data.len()).step_by(kind.entry_size).map(|start| piece(start, start + kind.entry_size)).collect();
-    }
-    let mut pieces = Vec::new();
-    let mut start = 0;
-    let mut add = |end: usize| {
-        // Zeros after a string are padding, except where an empty string could start.
-        if end - start > kind.entry_size || start.trailing_zeros() >= kind.alignment_log2.into() {
-            pieces.push(piece(start, end));
-        }
-        start = end;
-    };
-    if kind.entry_size == 1 {
-        memchr::memchr_iter(0, data).for_each(|zero| add(zero + 1));
-    } else {
-        let ends =
-            data.chunks(kind.entry_size).enumerate().filter(|(_, character)| character.iter().all(|&byte| byte == 0));
-        ends.for_each(|(index, _)| add((index + 1) * kind.entry_size));
-    }
-    pieces
-}
-
 /// One of the sections that merge with each other.
 struct Member {
     id: SectionId,
     data: &'static [u8],
-    pieces: Vec<Piece>,
+    merged: Merged,
     /// The number of its first piece. The pieces of all members are numbered in one run.
     first: usize,
 }
@@ -189,98 +84,120 @@ struct Group {
     /// The member that has every [`Group::STEP`]th piece.
     signposts: Vec<u32>,
     piece_count: usize,
+    /// A guess at how many of the pieces differ.
+    distinct_count: usize,
 }
 
 impl Group {
     const STEP: usize = 16;
+    /// One hash in this many is a sample.
+    const SAMPLING: u32 = 256;
 
     fn new(inputs: &Inputs, sections: &[SectionId], kind: Kind) -> Self {
         let member = |&id: &SectionId| {
             let data = inputs.bodies[id].data;
-            Member { id, data, pieces: split(data, kind), first: 0 }
+            let merged = Merged::split(data, kind);
+            let samples = merged.pieces.iter().map(Piece::hash).filter(|hash| hash % Self::SAMPLING == 0).collect();
+            (Member { id, data, merged, first: 0 }, samples)
         };
-        let mut members: Vec<Member> = sections.par_iter().map(member).collect();
+        let (mut members, samples): (Vec<Member>, Vec<Vec<u32>>) = sections.par_iter().map(member).unzip();
         let (mut signposts, mut piece_count) = (Vec::new(), 0);
         for (index, member) in (0..).zip(&mut members) {
-            (member.first, piece_count) = (piece_count, piece_count + member.pieces.len());
+            (member.first, piece_count) = (piece_count, piece_count + member.merged.pieces.len());
             signposts.resize(piece_count.div_ceil(Self::STEP), index);
         }
-        Self { members, signposts, piece_count }
+        let samples: hashbrown::HashSet<u32> = samples.into_iter().flatten().collect();
+        Self { members, signposts, piece_count, distinct_count: samples.len() * Self::SAMPLING as usize }
     }
 
+    /// The pieces from this one on.
     #[inline]
-    fn piece(&self, number: usize) -> (&Member, &Piece) {
+    fn pieces_from(&self, number: usize) -> impl Iterator<Item = (&'static [u8], &Piece)> + Clone {
+        let members = self.members[self.signposts[number / Self::STEP] as usize..].iter();
+        members.flat_map(move |member| {
+            let pieces = member.merged.pieces.get(number.saturating_sub(member.first)..).unwrap_or_default();
+            pieces.iter().map(|piece| (member.data, piece))
+        })
+    }
+
+    #[inline(always)]
+    fn piece(&self, number: usize) -> (&'static [u8], &Piece) {
         let mut members = self.members[self.signposts[number / Self::STEP] as usize..].iter();
-        let found = members.find_map(|member| Some((member, member.pieces.get(number - member.first)?)));
+        let found = members.find_map(|member| Some((member.data, member.merged.pieces.get(number - member.first)?)));
         found.expect("a piece's number is below the count")
     }
 
-    #[inline]
+    #[inline(always)]
     fn bytes(&self, number: usize) -> &'static [u8] {
-        let (member, piece) = self.piece(number);
-        piece.bytes(member.data)
+        let (data, piece) = self.piece(number);
+        piece.bytes(data)
     }
 
-    /// For each piece, the number of the first one equal to it.
-    fn firsts(&self) -> Vec<u32> {
-        let table = Table::for_strings(self.piece_count);
+    /// For each piece, the number of the first one equal to it. `None` if more than `room` of them differ.
+    fn firsts(&self, room: usize) -> Option<Vec<u32>> {
+        const FETCHED_AHEAD: usize = 16;
+        // The tasks that are under way when the room runs out still need slots.
+        let capacity = self.piece_count.min(room + PIECES_IN_TASK * rayon::current_num_threads());
+        let (table, used) = (Table::for_strings(capacity), AtomicUsize::new(0));
         let mut slots = vec![0; self.piece_count];
-        slots.par_chunks_mut(BATCH).with_min_len(64).enumerate().for_each(|(batch, slots)| {
-            let numbers = batch * BATCH..;
-            for (hash, number) in slots.iter_mut().zip(numbers.clone()) {
-                *hash = self.piece(number).1.offset.load(Relaxed);
-                table.prefetch(*hash);
+        slots.par_chunks_mut(PIECES_IN_TASK).enumerate().try_for_each(|(task, slots)| {
+            (used.load(Relaxed) <= room).then_some(())?;
+            let (first, repeats) = (task * PIECES_IN_TASK, std::cell::Cell::new(0));
+            slots.iter_mut().zip(self.pieces_from(first)).for_each(|(hash, (_, piece))| *hash = piece.hash());
+            for (index, (data, piece)) in self.pieces_from(first).take(slots.len()).enumerate() {
+                slots.get(index + FETCHED_AHEAD).inspect(|&&hash| table.prefetch(hash));
+                slots[index] = table.insert(first + index, slots[index], |other| {
+                    let is_equal = self.bytes(other) == piece.bytes(data);
+                    repeats.set(repeats.get() + usize::from(is_equal));
+                    is_equal
+                });
             }
-            for (slot, number) in slots.iter_mut().zip(numbers) {
-                *slot = table.insert(number, *slot, |other| self.bytes(other) == self.bytes(number));
-            }
-        });
+            used.fetch_add(slots.len() - repeats.get(), Relaxed);
+            Some(())
+        })?;
         table.settle(&mut slots);
-        slots
+        Some(slots)
     }
 }
 
 fn merge_group(inputs: &Inputs, sections: &[SectionId], kind: Kind, shares_suffixes: bool) -> Vec<Merged> {
-    let group = Group::new(inputs, sections, kind);
+    let mut group = Group::new(inputs, sections, kind);
     // `holders[i]` is the piece whose bytes piece `i` uses. Its own end is always that piece's end.
-    let mut holders = group.firsts();
+    // Debug strings repeat so much that a table for just the distinct ones often fits in the cache.
+    let rooms = [group.distinct_count + group.distinct_count / 3 + 4096, group.piece_count];
+    let mut holders = rooms.into_iter().find_map(|room| group.firsts(room)).expect("all pieces have room at last");
     if kind.is_strings && (shares_suffixes || 1 << kind.alignment_log2 > kind.entry_size) {
-        let pieces = group.members.iter().flat_map(|member| &member.pieces);
-        let alignments: Vec<u8> = pieces.map(|piece| piece.alignment_log2(kind)).collect();
+        let alignments: Vec<u8> = group.pieces_from(0).map(|(_, piece)| piece.alignment_log2(kind)).collect();
         prefer_most_aligned(&mut holders, &alignments);
         if shares_suffixes {
             suffixes::share(&mut holders, |number| group.bytes(number), &alignments, kind.entry_size);
         }
     }
-    let place_own = |member: &Member| {
-        let mut size = 0;
-        for (piece, number) in member.pieces.iter().zip(member.first..) {
-            if holders[number] as usize == number {
-                let offset = align_up(size.into(), 1 << piece.alignment_log2(kind)) as u32;
-                piece.section.store(member.id.index() as u32, Relaxed);
-                piece.offset.store(offset, Relaxed);
-                size = offset + piece.length;
+    group.members.par_iter_mut().for_each(|Member { id, merged, first, .. }| {
+        let own = holders[*first..][..merged.pieces.len()].iter().enumerate();
+        merged.store(
+            *id,
+            kind,
+            own.filter(|&(index, &holder)| holder as usize == *first + index).map(|(index, _)| index),
+        );
+    });
+    holders.par_chunks(PIECES_IN_TASK).enumerate().for_each(|(task, holders)| {
+        let first = task * PIECES_IN_TASK;
+        for ((&holder, (_, piece)), number) in holders.iter().zip(group.pieces_from(first)).zip(first..) {
+            if holder as usize != number {
+                piece.share(group.piece(holder as usize).1);
             }
         }
-        size
-    };
-    let mut sizes: Vec<u32> = group.members.par_iter().map(place_own).collect();
-    holders.par_iter().enumerate().with_min_len(2048).for_each(|(number, &holder)| {
-        if holder as usize != number {
-            let (piece, holder) = (group.piece(number).1, group.piece(holder as usize).1);
-            piece.section.store(holder.section.load(Relaxed), Relaxed);
-            piece.offset.store(holder.offset.load(Relaxed) + holder.length - piece.length, Relaxed);
-        }
     });
+    let mut all: Vec<Merged> = group.members.into_iter().map(|member| member.merged).collect();
     // If every input was padded to its alignment, the last that still has contents is padded too.
     let alignment = 1 << kind.alignment_log2;
     if sections.iter().all(|&id| inputs.sections[id].size.is_multiple_of(alignment))
-        && let Some(last) = sizes.iter_mut().rfind(|size| **size != 0)
+        && let Some(last) = all.iter_mut().rfind(|merged| merged.size != 0)
     {
-        *last = align_up((*last).into(), alignment) as u32;
+        last.size = align_up(last.size.into(), alignment) as u32;
     }
-    let finish = |(member, size): (Member, u32)| Merged::new(member.pieces, size, member.data.len() as u32);
-    group.members.into_par_iter().zip(sizes).map(finish).collect()
+    all
 }
 
 fn prefer_most_aligned(holders: &mut [u32], alignments: &[u8]) {

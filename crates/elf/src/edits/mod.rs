@@ -4,6 +4,7 @@ mod cuts;
 mod eh_frame;
 mod frame_padding;
 mod merge;
+mod pieces;
 mod suffixes;
 
 use tsugi_base::{Id, IdVec};
@@ -11,7 +12,8 @@ use tsugi_layout::SectionId;
 
 pub use cuts::Cuts;
 pub use eh_frame::Frames;
-pub use merge::{Merged, merge};
+pub use merge::merge;
+pub use pieces::Merged;
 
 pub enum Edit {
     Merged(Merged),

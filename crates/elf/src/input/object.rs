@@ -235,6 +235,12 @@ impl Object {
         string_at(self.symbol_names, symbol.name)
     }
 
+    #[inline]
+    pub fn is_named(&self, symbol: &Symbol, name: &[u8]) -> bool {
+        let text = self.symbol_names.get(symbol.name as usize..).unwrap_or_default();
+        text.strip_prefix(name).is_some_and(|rest| rest.first() == Some(&0))
+    }
+
     /// A section symbol goes by its section's name.
     pub fn name_of(&self, index: u32) -> &'static [u8] {
         let symbol = self.symbol(index);

@@ -31,6 +31,8 @@ enum Parse {
 struct Member {
     archive: usize,
     raw: Locator,
+    /// Where its first run of names stands among the strings that were interned.
+    listed: std::ops::Range<usize>,
     is_claimed: AtomicBool,
     parse: Mutex<Parse>,
 }
@@ -38,7 +40,8 @@ struct Member {
 enum Locator {
     /// Where the index says it is. Its header has not been touched.
     Offset(u64),
-    Read(RawMember<'static>),
+    /// With the object, if listing the archive has parsed it and nothing has taken it since.
+    Read(RawMember<'static>, Mutex<Option<Box<Object>>>),
 }
 
 /// An archive's members, and the names that they define, in the order in which they are searched.
@@ -68,22 +71,25 @@ impl Listing {
         }
         use rayon::prelude::*;
         let members = opened.archive.members()?;
-        let definitions = |member: &RawMember<'static>| -> Result<Vec<&'static [u8]>> {
+        let definitions = |member: &RawMember<'static>| -> Result<(Vec<&'static [u8]>, Option<Box<Object>>)> {
             // A member that is no object is an error only if it is linked.
-            let Ok((origin, data)) = contents(opened, member) else { return Ok(Vec::new()) };
-            let Ok(object) = Object::parse(origin, data) else { return Ok(Vec::new()) };
+            let Ok((origin, data)) = contents(opened, member) else { return Ok(Default::default()) };
+            let Ok(object) = Object::parse(origin, data) else { return Ok(Default::default()) };
             if let Some(ir) = object.ir.filter(|_| ir::is_slim(&object)) {
                 let defined = ir.names(&origin)?.into_iter().filter(|name| name.is_defined && !name.is_local);
-                return Ok(defined.map(|name| name.text).collect());
+                return Ok((defined.map(|name| name.text).collect(), None));
             }
             let defined = object.globals().filter(|(_, symbol)| symbol.place != SymbolPlace::Undefined);
-            Ok(defined.map(|(_, symbol)| without_default_version(object.symbol_name(&symbol))).collect())
+            let names = defined.map(|(_, symbol)| without_default_version(object.symbol_name(&symbol))).collect();
+            Ok((names, object.ir.is_none().then(|| Box::new(object))))
         };
-        for (number, names) in members.par_iter().map(definitions).collect::<Vec<_>>().into_iter().enumerate() {
-            listing.names.extend(names?);
-            listing.definers.resize(listing.names.len(), number as u32);
+        let parsed: Vec<_> = members.par_iter().map(definitions).collect();
+        for (member, parsed) in members.into_iter().zip(parsed) {
+            let (names, object) = parsed?;
+            listing.names.extend(names);
+            listing.definers.resize(listing.names.len(), listing.members.len() as u32);
+            listing.members.push(Locator::Read(member, Mutex::new(object)));
         }
-        listing.members = members.into_iter().map(Locator::Read).collect();
         Ok(listing)
     }
 }
@@ -140,10 +146,20 @@ impl<'l> Libraries<'l> {
         let mut indexes = Vec::new();
         for (archive, listing) in listings.into_iter().enumerate() {
             let first = libraries.members.len();
-            let member =
-                |raw| Member { archive, raw, is_claimed: AtomicBool::new(false), parse: Mutex::new(Parse::Waiting) };
+            let member = |raw| Member {
+                archive,
+                raw,
+                listed: 0..0,
+                is_claimed: false.into(),
+                parse: Mutex::new(Parse::Waiting),
+            };
             libraries.members.extend(listing.members.into_iter().map(member));
             libraries.ranges.push(first..libraries.members.len());
+            let mut end = known.ids.len() - ids.len() + listing.definers.len();
+            for run in listing.definers.chunk_by(|a, b| a == b).rev() {
+                libraries.members[MemberId::new(first + run[0] as usize)].listed = end - run.len()..end;
+                end -= run.len();
+            }
             let own_ids = ids.split_off(..listing.definers.len()).unwrap_or_default();
             let index: Index = own_ids
                 .iter()
@@ -223,12 +239,11 @@ impl<'l> Libraries<'l> {
         let opened = &self.archives[member.archive];
         let object = match &member.raw {
             Locator::Offset(offset) => parse(opened, &opened.archive.member_at(*offset)?)?,
-            Locator::Read(raw) => parse(opened, raw)?,
+            Locator::Read(raw, parsed) => match parsed.lock().unwrap_or_else(PoisonError::into_inner).take() {
+                Some(object) => *object,
+                None => parse(opened, raw)?,
+            },
         };
-        let globals = object
-            .globals()
-            .map(|(_, symbol)| self.known.find(without_default_version(object.symbol_name(&symbol))))
-            .collect();
-        Ok(Prepared { object, globals })
+        Ok(Prepared { globals: self.known.globals_of(&object, member.listed.clone()), object })
     }
 }

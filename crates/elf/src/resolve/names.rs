@@ -3,11 +3,14 @@
 //! The archives' indexes and the objects on the command line hold nearly every name of a link. Those are interned at
 //! once and in parallel; after that, threads can look names up without locks.
 
+use std::ops::Range;
+
 use hashbrown::HashMap;
 use tsugi_base::intern::Interner;
 use tsugi_base::{Id, IdVec};
 
 use super::SymbolId;
+use crate::input::{Object, SymbolPlace};
 
 pub struct Known {
     interner: Interner<'static>,
@@ -18,6 +21,22 @@ pub struct Known {
 impl Known {
     pub fn find(&self, name: &[u8]) -> Option<SymbolId> {
         self.interner.find(name).map(|first| self.ids[first as usize])
+    }
+
+    /// The id of each of an object's globals. An archive's index nearly always has a member's definitions in the
+    /// member's own order, so a comparison with the strings that are `listed` for it saves looking those up.
+    pub fn globals_of(&self, object: &Object, mut listed: Range<usize>) -> Vec<Option<SymbolId>> {
+        let mut ids = Vec::with_capacity((object.symbol_count() - object.first_global) as usize);
+        let mut others = Vec::new();
+        for (_, symbol) in object.globals() {
+            let likely = if symbol.place == SymbolPlace::Undefined { None } else { listed.next() };
+            let found = likely.filter(|&likely| object.is_named(&symbol, self.interner.strings()[likely]));
+            others.extend(found.is_none().then_some((ids.len(), symbol)));
+            ids.push(found.map(|found| self.ids[found]));
+        }
+        let names = others.iter().map(|(index, symbol)| (*index, without_default_version(object.symbol_name(symbol))));
+        self.interner.find_all(names, |index, first| ids[index] = first.map(|first| self.ids[first as usize]));
+        ids
     }
 }
 
@@ -30,7 +49,9 @@ pub struct Names {
 impl Names {
     pub(super) fn new(strings: Vec<&'static [u8]>) -> Self {
         let (interner, firsts) = Interner::new(strings);
-        let mut texts = IdVec::from(Vec::with_capacity(firsts.len()));
+        // Late names come on top.
+        let count = firsts.iter().enumerate().filter(|&(index, &first)| first as usize == index).count();
+        let mut texts = IdVec::from(Vec::with_capacity(count + count / 4));
         let mut ids: Vec<SymbolId> = Vec::with_capacity(firsts.len());
         for (index, &first) in firsts.iter().enumerate() {
             ids.push(if first as usize == index { texts.push(interner.strings()[index]) } else { ids[first as usize] });

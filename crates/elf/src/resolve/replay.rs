@@ -301,9 +301,12 @@ impl Replay<'_> {
         loop {
             let needs = self.needs;
             index.retain(|&(id, member)| {
+                if self.is_linked[member] {
+                    return false;
+                }
                 let resolution = self.resolved.symbols.resolutions[id];
                 let is_needed = match resolution.state {
-                    _ if self.is_linked[member] || resolution.is_scripted => return false,
+                    _ if resolution.is_scripted => return false,
                     State::Unseen | State::WeakUndefined if !resolution.reach.contains(Reach::REQUIRED) => return true,
                     State::Unseen | State::WeakUndefined | State::Undefined => {
                         !resolution.reach.contains(Reach::PROVIDED) || resolution.visibility != 0

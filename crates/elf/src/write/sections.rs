@@ -87,7 +87,7 @@ fn write_input(image: &Image<'_>, id: SectionId, out: &mut [u8], faults: &mut Ve
     match image.addresses.edits.get(id) {
         _ if let Role::Made(what) = body.role => return write_made(image, id, what, out, diagnostics),
         None => out[..body.data.len()].copy_from_slice(body.data),
-        Some(Edit::Merged(merged)) => merged.copy(id, body.data, out),
+        Some(Edit::Merged(merged)) => merged.copy(body.data, out),
         Some(Edit::Cut(cuts)) => cuts.copy(body.data, out),
     }
     if body.role == Role::EhFrame {
