@@ -39,7 +39,8 @@ pub fn summary() -> String {
         |command: &clap::Command| format!("  {:10}{}\n", command.get_name(), command.get_about().unwrap_or_default());
     let lines: String = Command::command().get_subcommands().map(line).collect();
     format!(
-        "Commands (`tsugi COMMAND --help` tells more):\n{lines}\nWithout one, tsugi links. `tsugi -flavor wasm --help` lists the options for WebAssembly.\n\n"
+        "Commands (`tsugi COMMAND --help` tells more):\n{lines}\n\
+         Without one, tsugi links. `tsugi -flavor wasm --help` lists the options for WebAssembly.\n\n"
     )
 }
 

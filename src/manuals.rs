@@ -6,14 +6,15 @@ use std::{fs, io};
 
 use clap::{Arg, ArgAction, Command, ValueHint};
 use clap_complete::Shell;
+use clap_mangen::Man;
 use tsugi_base::options::{Action, Group, Spec};
 use tsugi_base::{Error, Result};
 
-const DESCRIPTION: &str = "Tsugi links ELF and WebAssembly. It takes the command lines of GNU ld, ld.lld and wasm-ld, \
-    and gives a linker script the layout that GNU ld 2.40 gives it. The format follows -flavor, the program's name, -m, \
-    or else the first object.\n\n\
-    A long option takes one dash or two, and may be shortened while it stays unique. @FILE reads arguments from a file. \
-    The options here are those for ELF; tsugi-wasm(1) has those for WebAssembly.";
+const DESCRIPTION: &str = "Tsugi links ELF and WebAssembly. It takes the command lines of GNU ld, ld.lld and \
+    wasm-ld, and gives a linker script the layout that GNU ld 2.40 gives it. The format follows -flavor, the \
+    program's name, -m, or else the first object.\n\n\
+    A long option takes one dash or two, and may be shortened while it stays unique. @FILE reads arguments from a \
+    file. The options here are those for ELF; tsugi-wasm(1) has those for WebAssembly.";
 
 const COMPLETIONS: [(Shell, &str); 3] = [
     (Shell::Bash, "bash-completion/completions/tsugi"),
@@ -22,10 +23,10 @@ const COMPLETIONS: [(Shell, &str); 3] = [
 ];
 
 pub fn write(subcommands: Command, folder: &Path) -> Result<()> {
-    let mut whole = with_options(subcommands, tsugi_elf::OPTIONS).long_about(DESCRIPTION).subcommand_required(false);
-    let wasm =
-        Command::new("tsugi-wasm").bin_name("tsugi -flavor wasm").about("Links WebAssembly objects, as wasm-ld does");
-    let mut write_all = || -> io::Result<()> {
+    let whole =
+        with_options(subcommands.clone(), tsugi_elf::OPTIONS).long_about(DESCRIPTION).subcommand_required(false);
+    let wasm = Command::new("tsugi-wasm").about("Links WebAssembly objects, as wasm-ld does");
+    let write_all = || -> io::Result<()> {
         for (shell, name) in COMPLETIONS {
             let (path, mut script) = (folder.join(name), Vec::new());
             clap_complete::generate(shell, &mut whole.clone(), "tsugi", &mut script);
@@ -34,10 +35,25 @@ pub fn write(subcommands: Command, folder: &Path) -> Result<()> {
         }
         let pages = folder.join("man/man1");
         fs::create_dir_all(&pages)?;
-        clap_mangen::generate_to(std::mem::take(&mut whole), &pages)?;
-        clap_mangen::generate_to(with_options(wasm.clone(), tsugi_wasm::OPTIONS), &pages)
+        clap_mangen::generate_to(subcommands, &pages)?;
+        linker_page(whole, "tsugi [OPTION]... FILE...\n.br\ntsugi COMMAND [ARGUMENT]...", &pages)?;
+        linker_page(with_options(wasm, tsugi_wasm::OPTIONS), "tsugi \\-flavor wasm [OPTION]... FILE...", &pages)
     };
     write_all().map_err(|error| Error::new(format!("cannot write to {}: {error}", folder.display())))
+}
+
+/// The usual synopsis would list hundreds of options.
+fn linker_page(command: Command, synopsis: &str, folder: &Path) -> io::Result<()> {
+    let (has_subcommands, page, mut text) = (command.has_subcommands(), Man::new(command), Vec::new());
+    page.render_title(&mut text)?;
+    page.render_name_section(&mut text)?;
+    text.extend(format!(".SH SYNOPSIS\n{synopsis}\n").bytes());
+    page.render_description_section(&mut text)?;
+    if has_subcommands {
+        page.render_subcommands_section(&mut text)?;
+    }
+    page.render_options_section(&mut text)?;
+    fs::write(folder.join(page.get_filename()), text)
 }
 
 fn with_options<T>(command: Command, table: &[Group<T>]) -> Command {
