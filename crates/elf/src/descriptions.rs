@@ -75,7 +75,7 @@ impl<'s> ShortCut<'s> {
 
     #[inline(always)]
     fn apply(&mut self, relocations: Relocations, index: usize, out: &mut [u8]) -> Option<()> {
-        let relocation = relocations.get(index)?;
+        let relocation = relocations.get_in_order(index)?;
         let (at, is_narrow) = (relocation.offset as usize, relocation.kind == self.types.0);
         if !is_narrow && Some(relocation.kind) != self.types.1 {
             return None;

@@ -1,7 +1,10 @@
 //! The global offset table: addresses and thread-local offsets that code loads instead of computing.
 
+use std::num::NonZeroU32;
+
 use hashbrown::HashMap;
 use object::elf;
+use tsugi_base::Id;
 use tsugi_layout::{InputSection, Matcher, SectionId};
 
 use crate::addresses::SymbolKey;
@@ -50,6 +53,8 @@ pub struct Shape {
 pub struct Got {
     slots: Vec<Entry>,
     offsets: HashMap<Entry, u64>,
+    /// The same for the addresses of globals, which most relocations ask for. Empty if there are few.
+    address_offsets: Vec<Option<NonZeroU32>>,
     pub section: Option<SectionId>,
     pub for_plt: Option<SectionId>,
     /// The section that `_GLOBAL_OFFSET_TABLE_` starts.
@@ -74,10 +79,21 @@ impl Got {
         let Some(owner) = owner.or(is_used.then(|| needs.owner.unwrap_or(notes::first_file(inputs)))) else {
             return Self::default();
         };
-        let mut got = Self { slots: in_gnu_order(needs.slots, inputs), ..Self::default() };
+        // A dynamic link's table is not GNU ld's in any case.
+        let slots = if is_dynamic { needs.slots } else { in_gnu_order(needs.slots, inputs) };
+        let mut got = Self { slots, ..Self::default() };
+        got.offsets.reserve(got.slots.len());
+        if got.slots.len() > 1024 {
+            got.address_offsets = vec![None; inputs.definitions.len()];
+        }
         let mut size = shape.reserved_words * word;
         for &entry in &got.slots {
             got.offsets.insert(entry, size);
+            if let (Some(SymbolKey::Global(id)), Slot::Address) = entry
+                && let Some(offset) = got.address_offsets.get_mut(id.index())
+            {
+                *offset = u32::try_from(size).ok().and_then(NonZeroU32::new);
+            }
             size += entry.1.words() * word;
         }
         let (relocations, _) = inputs.target.relocation_section();
@@ -132,7 +148,12 @@ impl Got {
     /// `None` if the script has discarded the table.
     #[inline]
     pub fn slot_address(&self, entry: Entry, image: &Image<'_>) -> Option<u64> {
-        Some(image.layout.state.address_of(self.section?)? + self.offsets.get(&entry)?)
+        let quick = match entry {
+            (Some(SymbolKey::Global(id)), Slot::Address) => self.address_offsets.get(id.index()).copied().flatten(),
+            _ => None,
+        };
+        let offset = quick.map(|offset| offset.get().into()).or_else(|| self.offsets.get(&entry).copied())?;
+        Some(image.layout.state.address_of(self.section?)? + offset)
     }
 
     /// Each entry with its offset.

@@ -105,7 +105,8 @@ impl Placement<'_> {
     }
 
     pub fn merge(&mut self) {
-        edits::merge(self.inputs, &self.layout.state, self.edits, true);
+        let is_exact = !(self.inputs.linkage.is_dynamic && crate::dialect::has_default_script(&self.layout.program));
+        edits::merge(self.inputs, &self.layout.state, self.edits, is_exact);
     }
 
     pub fn settle(&mut self, cpu: &mut dyn Cpu, frames: &mut Frames, notes: &Notes) -> Result<FileImage> {

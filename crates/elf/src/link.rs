@@ -107,7 +107,7 @@ fn passes(
     }
     let mut needs = timer.pass("scan relocations", || scan::needs(&inputs, &live, &*cpu, &layout, &matcher, options));
     let demands = std::mem::take(&mut needs.demands);
-    let got = got::Got::plan(&mut inputs, needs, &*cpu, &matcher);
+    let got = timer.pass("plan the GOT", || got::Got::plan(&mut inputs, needs, &*cpu, &matcher));
     let dynamic = timer.pass("plan dynamic tables", || {
         let name = output.file_name().unwrap_or_default().as_encoded_bytes();
         Dynamic::plan((&mut inputs, &matcher), (exports, demands), (&got, &notes), requests, name, options, diagnostics)

@@ -78,7 +78,7 @@ pub fn add(
     }
     let build_id = options.build_id.as_ref().map(|style| {
         let note = match style {
-            BuildId::Hash(length) => gnu_note(elf::NT_GNU_BUILD_ID.0, &vec![0; *length]),
+            BuildId::Hash(length, _) => gnu_note(elf::NT_GNU_BUILD_ID.0, &vec![0; *length]),
             BuildId::Fixed(bytes) => gnu_note(elf::NT_GNU_BUILD_ID.0, bytes),
         };
         add_note(inputs, b".note.gnu.build-id", 4, note)

@@ -1,6 +1,7 @@
 //! The part of applying relocations that all CPUs share: finding the place and the symbol, and noting what goes wrong.
 
 use object::elf::{self, RelocationType};
+use tsugi_base::Id;
 use tsugi_layout::{FileId, SectionId};
 
 use crate::addresses::{Status, SymbolKey, Value};
@@ -120,14 +121,19 @@ impl<'r> Relocator<'r> {
     pub fn each<E: Encoding>(&mut self, out: &mut [u8], mut apply: impl FnMut(&Site<'r>, &mut [u8]) -> Applied<usize>) {
         let image = self.image;
         let (relocations, cuts) = (image.inputs.relocations(self.section), image.addresses.edits.cuts(self.section));
-        let symbol_count = image.inputs.files[self.file].object.symbol_count().max(1);
+        const FETCHED_AHEAD: usize = 4;
+        let file = &image.inputs.files[self.file];
+        let symbol_count = file.object.symbol_count().max(1);
         let mut short_cut = ShortCut::new(image, self.section);
         let mut index = 0;
         loop {
             if let Some(short_cut) = &mut short_cut {
                 index = short_cut.apply_from(relocations, index, out);
             }
-            let Some(relocation) = relocations.get(index) else { break };
+            let Some(relocation) = relocations.get_in_order(index) else { break };
+            if let Some(later) = relocations.get(index + FETCHED_AHEAD).and_then(|later| file.global(later.symbol)) {
+                image.addresses.finals.get(later.index()).into_iter().for_each(tsugi_sys::prefetch);
+            }
             if !E::is_marker(relocation.kind)
                 && let Some(offset) = cuts.map_or(Some(relocation.offset), |cuts| cuts.surviving(relocation.offset))
             {

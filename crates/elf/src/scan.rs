@@ -68,7 +68,8 @@ pub struct Scanner<'s> {
 impl Scanner<'_> {
     #[inline(always)]
     pub fn each(&mut self, mut classify: impl FnMut(&Self, &Relocation) -> Use) {
-        for relocation in self.relocations.iter() {
+        let relocations = self.relocations;
+        for relocation in (0..).map_while(|index| relocations.get_in_order(index)) {
             let used = classify(self, &relocation);
             if used != Use::Nothing && (self.meets_indirect || self.may_concern_loader(used, &relocation)) {
                 self.needs.demands.note(self.inputs, self.options, self.section, &relocation, used);

@@ -13,7 +13,7 @@ pub mod process;
 pub mod reading;
 pub mod sudden_end;
 
-pub use cache::prefetch;
+pub use cache::{prefetch, prefetch_beyond};
 pub use host::{existing_spelling, make_alias};
 pub use input::MappedFile;
 pub use output::{OutputFile, remove_stale_output};

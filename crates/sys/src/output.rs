@@ -18,7 +18,7 @@ pub struct OutputFile {
 impl OutputFile {
     pub fn create(path: &Path, size: u64, is_executable: bool) -> io::Result<Self> {
         let length = usize::try_from(size).map_err(io::Error::other)?;
-        if size == 0 || fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
+        if size == 0 || is_stream(path) {
             return Ok(Self { path: path.to_owned(), bytes: MmapMut::map_anon(length)?, temporary: None });
         }
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
@@ -51,9 +51,19 @@ impl OutputFile {
     }
 }
 
+/// A device, a pipe, or a link such as `/dev/stdout`, which may lead to a file and still must not be replaced.
+fn is_stream(path: &Path) -> bool {
+    let is_system_link = path.is_symlink() && (path.starts_with("/dev") || path.starts_with("/proc"));
+    is_system_link || fs::metadata(path).is_ok_and(|metadata| !metadata.is_file())
+}
+
 /// Removes an earlier link's output, so that a failed link leaves nothing to flash by mistake.
 pub fn remove_stale_output(path: &Path) {
-    if fs::metadata(path).is_ok_and(|metadata| metadata.is_file()) {
+    if path.exists() && !is_stream(path) {
+        // Freeing a large file's pages takes long. While it is open, that waits until the process ends.
+        if cfg!(target_os = "linux") {
+            std::mem::forget(File::open(path));
+        }
         // If it cannot be removed it cannot be replaced either, and that is reported.
         let _ = fs::remove_file(path);
     }

@@ -139,6 +139,8 @@ impl Group {
         // The tasks that are under way when the room runs out still need slots.
         let capacity = self.piece_count.min(room + PIECES_IN_TASK * rayon::current_num_threads());
         let (table, used) = (Table::for_strings(capacity), AtomicUsize::new(0));
+        // Then the earlier copy of a piece is no longer in the cache, and is fetched in two steps.
+        let is_large = self.distinct_count > 1 << 18;
         let mut slots = vec![0; self.piece_count];
         slots.par_chunks_mut(PIECES_IN_TASK).enumerate().try_for_each(|(task, slots)| {
             (used.load(Relaxed) <= room).then_some(())?;
@@ -146,6 +148,15 @@ impl Group {
             slots.iter_mut().zip(self.pieces_from(first)).for_each(|(hash, (_, piece))| *hash = piece.hash());
             for (index, (data, piece)) in self.pieces_from(first).take(slots.len()).enumerate() {
                 slots.get(index + FETCHED_AHEAD).inspect(|&&hash| table.prefetch(hash));
+                if let Some(&hash) = slots.get(index + FETCHED_AHEAD / 2).filter(|_| is_large) {
+                    table.find(hash, |_| true).inspect(|&likely| tsugi_sys::prefetch(self.piece(likely as usize).1));
+                }
+                if let Some(&hash) = slots.get(index + FETCHED_AHEAD / 4).filter(|_| is_large)
+                    && let Some(likely) = table.find(hash, |_| true)
+                {
+                    self.bytes(likely as usize).iter().step_by(64).take(4).for_each(tsugi_sys::prefetch);
+                    tsugi_sys::prefetch_beyond(piece.bytes(data));
+                }
                 slots[index] = table.insert(first + index, slots[index], |other| {
                     let is_equal = self.bytes(other) == piece.bytes(data);
                     repeats.set(repeats.get() + usize::from(is_equal));

@@ -60,10 +60,10 @@ impl Merged {
             let (whole, rest) = data.as_chunks();
             let mut last = [1; 64];
             last[..rest.len()].copy_from_slice(rest);
-            blocks
-                .iter_mut()
-                .zip(whole.iter().chain([&last]))
-                .for_each(|(block, bytes)| block.starts = zeros_in(bytes));
+            blocks.iter_mut().zip(whole.iter().chain([&last])).for_each(|(block, bytes)| {
+                tsugi_sys::prefetch_beyond(bytes);
+                block.starts = zeros_in(bytes);
+            });
             count = blocks.iter().map(|block| block.starts.count_ones() as usize).sum();
         }
         let (mut pieces, mut start) = (Vec::with_capacity(count), 0);

@@ -125,6 +125,7 @@ impl Object {
         let wanted = if self.kind == elf::ET_DYN { elf::SHT_DYNSYM } else { elf::SHT_SYMTAB };
         self.classes.reserve_exact(self.sections.count());
         for index in 0..self.section_count() {
+            self.sections.prefetch_beyond(index as usize);
             let header = self.section(index);
             self.classes.push(match header.kind {
                 elf::SHT_NULL | elf::SHT_SYMTAB | elf::SHT_SYMTAB_SHNDX | elf::SHT_GROUP => Class::Structure,
@@ -224,6 +225,21 @@ impl Object {
     #[inline]
     pub fn prefetch_symbol(&self, index: u32) {
         self.symbols.prefetch(index as usize);
+    }
+
+    /// Starts to fetch a name that will be read soon.
+    #[inline]
+    pub fn prefetch_section_name(&self, index: u32) {
+        self.sections.prefetch_beyond(index as usize);
+        self.section_names.get(self.section(index).name as usize).into_iter().for_each(tsugi_sys::prefetch);
+    }
+
+    #[inline]
+    pub fn prefetch_symbol_name(&self, index: u32) {
+        self.symbols.prefetch_beyond(index as usize);
+        if let Some(name) = self.symbol_names.get(self.symbol(index).name as usize..) {
+            name.iter().step_by(64).take(2).for_each(tsugi_sys::prefetch);
+        }
     }
 
     pub fn globals(&self) -> impl Iterator<Item = (u32, Symbol)> {

@@ -2,6 +2,7 @@
 
 use object::elf::{self, RelocationType};
 use object::{LittleEndian as LE, Pod, pod};
+use tsugi_sys::{prefetch, prefetch_beyond};
 
 #[derive(Clone, Copy)]
 pub enum Table<Narrow: 'static, Wide: 'static> {
@@ -28,8 +29,16 @@ impl<Narrow: Pod, Wide: Pod> Table<Narrow, Wide> {
     #[inline]
     pub fn prefetch(&self, index: usize) {
         match self {
-            Self::Narrow(entries) => entries.get(index).map(tsugi_sys::prefetch),
-            Self::Wide(entries) => entries.get(index).map(tsugi_sys::prefetch),
+            Self::Narrow(entries) => entries.get(index).map(prefetch),
+            Self::Wide(entries) => entries.get(index).map(prefetch),
+        };
+    }
+
+    #[inline(always)]
+    pub fn prefetch_beyond(&self, index: usize) {
+        match self {
+            Self::Narrow(entries) => entries.get(index).map(prefetch_beyond),
+            Self::Wide(entries) => entries.get(index).map(prefetch_beyond),
         };
     }
 
@@ -212,12 +221,23 @@ impl Relocations {
         }
     }
 
+    /// For a loop over many relocations, of this section and of the next.
+    #[inline(always)]
+    pub fn get_in_order(&self, index: usize) -> Option<Relocation> {
+        match self {
+            Self::Rel32(entries) => prefetch_beyond(entries.get(index)?),
+            Self::Rela32(entries) => prefetch_beyond(entries.get(index)?),
+            Self::Rela64(entries) => prefetch_beyond(entries.get(index)?),
+        }
+        self.get(index)
+    }
+
     #[inline]
     pub fn prefetch(self) {
         match self {
-            Self::Rel32(entries) => tsugi_sys::prefetch(entries),
-            Self::Rela32(entries) => tsugi_sys::prefetch(entries),
-            Self::Rela64(entries) => tsugi_sys::prefetch(entries),
+            Self::Rel32(entries) => prefetch(entries),
+            Self::Rela32(entries) => prefetch(entries),
+            Self::Rela64(entries) => prefetch(entries),
         }
     }
 

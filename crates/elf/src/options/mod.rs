@@ -86,8 +86,15 @@ pub enum Unresolved {
 #[derive(Clone, PartialEq, Eq)]
 pub enum BuildId {
     /// A hash of the output, of this many bytes.
-    Hash(usize),
+    Hash(usize, Strength),
     Fixed(Vec<u8>),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Strength {
+    /// Outputs that differ by accident get different hashes.
+    Quick,
+    Cryptographic,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -7,7 +7,7 @@ use tsugi_layout::{Dialect, OrphanHandling};
 use tsugi_report::lint::Level;
 use tsugi_script::Sort;
 
-use super::{Argument, BuildId, CommonOrder, Discard, Options, Paging, Strip, Target2, Unresolved, keywords};
+use super::{Argument, BuildId, CommonOrder, Discard, Options, Paging, Strength, Strip, Target2, Unresolved, keywords};
 
 pub static TABLE: &[Group<Options>] = &[
     Group { title: "Inputs", specs: INPUTS },
@@ -59,9 +59,10 @@ fn build_id(style: &str) -> Result<Option<BuildId>, String> {
     };
     Ok(Some(match style {
         "none" => return Ok(None),
-        "sha1" | "tree" => BuildId::Hash(20),
-        "md5" | "uuid" => BuildId::Hash(16),
-        "fast" => BuildId::Hash(8),
+        "default" => BuildId::Hash(20, Strength::Quick),
+        "sha1" | "tree" => BuildId::Hash(20, Strength::Cryptographic),
+        "md5" | "uuid" => BuildId::Hash(16, Strength::Cryptographic),
+        "fast" => BuildId::Hash(8, Strength::Quick),
         _ => style.strip_prefix("0x").and_then(fixed).ok_or_else(|| format!("`{style}` is not a style of build id"))?,
     }))
 }
@@ -239,8 +240,8 @@ const OUTPUT: &[Spec<Options>] = &[
     Spec::optional(
         "build-id",
         "STYLE",
-        "Add a build id: sha1 (20 bytes), md5 or uuid (16), fast (8), 0xHEX or none",
-        |o, v| set(&mut o.build_id, build_id(v.map_or(Ok("sha1"), Value::text)?)?),
+        "Add a build id: default or sha1 (20 bytes), md5 or uuid (16), fast (8), 0xHEX or none",
+        |o, v| set(&mut o.build_id, build_id(v.map_or(Ok("default"), Value::text)?)?),
     ),
     Spec::flag("eh-frame-hdr", "Add the index that unwinders search", |o| o.has_eh_frame_hdr = true),
     Spec::flag("no-eh-frame-hdr", "Add none (the default)", |o| o.has_eh_frame_hdr = false),

@@ -84,13 +84,13 @@ pub fn object(
     let header =
         FileHeader { kind: elf::ET_REL, os_abi, entry: 0, flags, segment_count: 0, section_table, section_count };
     Encoder::new(file.bytes(), target).file_header(&header);
-    if let (Some(BuildId::Hash(length)), Some(note)) = (&image.options.build_id, image.notes.build_id)
+    if let (Some(BuildId::Hash(length, strength)), Some(note)) = (&image.options.build_id, image.notes.build_id)
         && let Some(index) =
             arrangement.index_of(note, image.layout).filter(|&index| !ranges[index as usize].is_empty())
     {
         let start = (ranges[index as usize].start + image.layout.state.positions[note].offset) as usize;
-        let hash = blake3::hash(file.bytes());
-        file.bytes()[start + GNU_NOTE_HEADER..][..*length].copy_from_slice(&hash.as_bytes()[..*length]);
+        let hash = crate::write::build_id(file.bytes(), *strength);
+        file.bytes()[start + GNU_NOTE_HEADER..][..*length].copy_from_slice(&hash[..*length]);
     }
     Ok(file)
 }

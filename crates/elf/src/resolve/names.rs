@@ -28,7 +28,9 @@ impl Known {
     pub fn globals_of(&self, object: &Object, mut listed: Range<usize>) -> Vec<Option<SymbolId>> {
         let mut ids = Vec::with_capacity((object.symbol_count() - object.first_global) as usize);
         let mut others = Vec::new();
-        for (_, symbol) in object.globals() {
+        for (index, symbol) in object.globals() {
+            object.prefetch_symbol_name(index + 6);
+            self.interner.strings().get(listed.start).inspect(|next| tsugi_sys::prefetch_beyond(**next));
             let likely = if symbol.place == SymbolPlace::Undefined { None } else { listed.next() };
             let found = likely.filter(|&likely| object.is_named(&symbol, self.interner.strings()[likely]));
             others.extend(found.is_none().then_some((ids.len(), symbol)));

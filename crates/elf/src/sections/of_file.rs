@@ -13,6 +13,8 @@ use crate::target::{Machine, Target};
 
 /// The largest alignment that a section may ask for.
 const MAX_ALIGNMENT: u64 = 1 << 32;
+/// A whole number of sections with their relocations, with groups or without.
+const FETCHED_AHEAD: u32 = 12;
 const LINK_ONCE: &[u8] = b".gnu.linkonce.";
 
 /// Marks the sections to link. Their ids are still to be given.
@@ -93,6 +95,7 @@ pub(super) fn describe_sections(
     let chosen = (0..).zip(&mut table.ids).filter(|(_, id)| id.is_some());
     for (position, (index, id)) in chosen.enumerate() {
         *id = Some(SectionId::new(table.range.start + position));
+        object.prefetch_section_name(index + FETCHED_AHEAD);
         let mut header = object.section(index);
         let (mut name, mut data) = (object.section_name(&header), object.contents(&header)?);
         if header.has(elf::SHF_COMPRESSED) || name.starts_with(b".zdebug") {

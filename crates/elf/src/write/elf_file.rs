@@ -13,7 +13,7 @@ use super::symbol_table::{SectionIndexes, SymbolTable, section_indexes};
 use super::{Image, carve, create, emitted_relocations, sections};
 use crate::input::{Relocation, SectionHeader};
 use crate::notes::GNU_NOTE_HEADER;
-use crate::options::{BuildId, Strip};
+use crate::options::{BuildId, Strength, Strip};
 
 /// What fills a section of the file.
 enum Contents {
@@ -217,16 +217,27 @@ fn output_header(image: &Image<'_>, id: OutputId, indexes: &SectionIndexes) -> S
     header
 }
 
-/// A hash of the hashes of the file's parts, so that all threads can help.
 fn write_build_id(image: &Image<'_>, file: &mut [u8]) {
-    const PART: usize = 1 << 20;
-    let (Some(BuildId::Hash(length)), Some(section)) = (&image.options.build_id, image.notes.build_id) else { return };
+    let (&Some(BuildId::Hash(length, strength)), Some(section)) = (&image.options.build_id, image.notes.build_id)
+    else {
+        return;
+    };
     let position = image.layout.state.positions[section];
     let Some(output) = position.output.filter(|&id| image.layout.state.outputs[id].section_type() != elf::SHT_NOBITS)
     else {
         return;
     };
-    let parts: Vec<[u8; 32]> = file.par_chunks(PART).map(|part| *blake3::hash(part).as_bytes()).collect();
     let start = (image.file.offsets[output] + position.offset) as usize + GNU_NOTE_HEADER;
-    file[start..][..*length].copy_from_slice(&blake3::hash(parts.as_flattened()).as_bytes()[..*length]);
+    let hash = build_id(file, strength);
+    file[start..][..length].copy_from_slice(&hash[..length]);
+}
+
+/// A hash of the hashes of the file's parts, so that all threads can help.
+pub fn build_id(file: &[u8], strength: Strength) -> [u8; 32] {
+    const PART: usize = 1 << 20;
+    let hash = |part: &[u8]| match strength {
+        Strength::Quick => twox_hash::XxHash3_128::oneshot(part).to_le_bytes().to_vec(),
+        Strength::Cryptographic => blake3::hash(part).as_bytes().to_vec(),
+    };
+    blake3::hash(&file.par_chunks(PART).map(hash).collect::<Vec<_>>().concat()).into()
 }

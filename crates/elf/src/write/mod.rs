@@ -27,6 +27,7 @@ use crate::options::{Format, Options};
 use crate::sections::Inputs;
 use crate::target::Machine;
 
+pub use elf_file::build_id;
 pub use symbol_table::{OwnSymbol, SectionIndexes, global_entry, section_indexes};
 
 /// The entry point of a script that names none.
