@@ -31,8 +31,9 @@ pub fn report_panics() {
 fn message(panic: &PanicHookInfo<'_>) -> String {
     let place = panic.location().map(|place| format!(" at {}:{}", place.file(), place.line())).unwrap_or_default();
     let mut text = format!(
-        "internal error in tsugi {}{place}: {}\n  = this is a fault in the linker, not in your files; no output was written\n  \
-         = please report it: link again with --reproduce=link.tar, and send that file and this message to the project\n",
+        "internal error in tsugi {}{place}: {}\n  \
+         = this is a fault in the linker, not in your files; no output was written\n  \
+         = please report it: link again with --reproduce=link.tar, and send the project that file and this message\n",
         env!("CARGO_PKG_VERSION"),
         panic.payload_as_str().unwrap_or("no description"),
     );

@@ -16,7 +16,10 @@ thread_local int own = 3, zeroed;
 extern "C" __attribute__((weak)) int hook(int);
 int member(), zeros[4], started = ticket(), (*pointer)() = ticket;
 const char *text = "some text";
-__attribute__((section(".fast"))) int far(int i) { switch (i) { case 0: return 9; case 1: return own; case 2: return member(); case 3: return zeroed; case 4: return *text; } return 0; }
+__attribute__((section(".fast"))) int far(int i) {
+    switch (i) { case 0: return 9; case 1: return own; case 2: return member(); case 3: return zeroed; }
+    return *text;
+}
 extern "C" int _start(int i) { return hook(i) + pointer() + own++ + zeros[i] + "other text"[i] + far(i); }
 "#;
 
@@ -24,7 +27,8 @@ const SCRIPT: &str = r#"ENTRY(_start)
 MEMORY { rom (rx) : ORIGIN = 0x10000, LENGTH = 256K  ram (rwx) : ORIGIN = 0x20000000, LENGTH = 64K }
 PHDRS { code PT_LOAD FLAGS(5); data PT_LOAD; local PT_TLS; }
 SECTIONS {
-  .text : ALIGN(16) { KEEP(*(SORT(.init_array*))) *(EXCLUDE_FILE(*lib.a:*) .text*) *(.text*) . = ALIGN(8); LONG(SIZEOF(.data) / 4) } > rom :code = 0x90
+  .text : ALIGN(16) { KEEP(*(SORT(.init_array*))) *(EXCLUDE_FILE(*lib.a:*) .text*) *(.text*)
+    . = ALIGN(8); LONG(SIZEOF(.data) / 4) } > rom :code = 0x90
   .rodata : SUBALIGN(8) { *(.rodata* .srodata* .eh_frame .got*) FILL(0xff) . += 12; } > rom
   .ARM.exidx : { *(.ARM.ex*) } > rom
   OVERLAY : NOCROSSREFS { .fast { *(.fast) } .slow { BYTE(1) } } > ram AT> rom :data
@@ -115,7 +119,8 @@ fn check(arch: Arch, seeds: std::ops::Range<u64>) -> Vec<String> {
     bench.write("other.s", others.concat() + ".comm shared, 4, 4\n");
     bench.run_for(
         arch,
-        "$CC -c -O2 -g1 -fPIC -ffunction-sections -fno-threadsafe-statics main.cpp member.cpp other.s; $AR rcs lib.a member.o other.o
+        "$CC -c -O2 -g1 -fPIC -ffunction-sections -fno-threadsafe-statics main.cpp member.cpp other.s
+         $AR rcs lib.a member.o other.o
          $TSUGI -shared member.o --version-script=versions -o library.so",
     );
     let (mut faults, mut linked, mut refused) = (Vec::new(), 0, 0);

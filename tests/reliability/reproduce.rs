@@ -10,11 +10,13 @@ fn an_elf_link_is_repeated_elsewhere() {
     bench.write("used.s", ".globl used\n.data\nused: .long 1\n");
     bench.write("main.c", "int puts(const char *);\nint main(void) { return puts(\"\") < 0; }");
     bench.run(
-        "mkdir -p 'my project/build' 'my project/lib' bin; ln -s $TSUGI bin/ld; cd 'my project'; mv ../start.o ../main.c .
+        "mkdir -p 'my project/build' 'my project/lib' bin; ln -s $TSUGI bin/ld
+         cd 'my project'; mv ../start.o ../main.c .
          $CC -c ../used.s -o lib/used.o; $AR rcT lib/libthin.a lib/used.o
          echo 'INCLUDE more.ld' > lib/link.ld; echo 'SECTIONS { .first : { ../start.o(.data) } }' > lib/more.ld
          cd build; echo '-u used -lthin' > arguments
-         $TSUGI --reproduce=../../own.tar -L \"$PWD/../lib\" -T link.ld ../start.o @arguments -o \"$PWD/../../own.elf\" -Map ../map
+         $TSUGI --reproduce=../../own.tar -L \"$PWD/../lib\" -T link.ld ../start.o \
+           @arguments -o \"$PWD/../../own.elf\" -Map ../map
          $CC -B../../bin -no-pie ../main.c -Wl,--reproduce,../../driven.tar -o ../../driven.elf
          cd ../..; rm -r 'my project'
          for name in own driven; do tar xf $name.tar; (cd $name; $TSUGI @response.txt; cmp $name.elf ../$name.elf); done

@@ -64,7 +64,7 @@ fn a_killed_link_leaves_no_files_of_the_compiler() {
 #[cfg(target_arch = "x86_64")]
 fn a_running_output_is_replaced() {
     let bench = Bench::new();
-    bench.write("waits.c", "int puts(const char *), getchar(void), fflush(void *);\nint main() { puts(\"\"); fflush(0); return getchar() != -1; }");
+    bench.write("waits.c", "#include <stdio.h>\nint main() { puts(\"\"); fflush(0); return getchar() != -1; }");
     bench.run(
         "$CC -no-pie waits.c; mkfifo in out; ./a.out <in >out & exec 3>in; head -n 1 out
          $TSUGI start.o; ./a.out; exec 3>&-; wait $!",

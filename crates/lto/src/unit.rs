@@ -118,7 +118,7 @@ impl<'j> Unit<'j> {
         }
     }
 
-    /// `resolutions` follows the claimed files and their symbols. There are no objects if the plugin was asked to stop early.
+    /// `resolutions` follows the claimed files and their symbols. A plugin that stops early gives no objects.
     pub fn compile(mut self, resolutions: Vec<Vec<Resolution>>) -> Result<Vec<Generated>> {
         // GCC takes job slots itself, and our threads only wait.
         tsugi_sys::jobs::release();

@@ -173,7 +173,7 @@ impl Replay<'_> {
         }
     }
 
-    /// Takes back the definitions and groups of files that have been compiled, and returns the definitions that had won.
+    /// Takes back the definitions and groups of compiled files, and returns the definitions that had won.
     /// The files stay, empty, so that messages and reports can name them.
     fn withdraw(&mut self, sources: &[FileId]) -> Vec<(SymbolId, FileId)> {
         let mut withdrawn = Vec::new();
