@@ -11,19 +11,33 @@ TEST_PACKAGES += qemu-system-arm qemu-user gdb-multiarch shellcheck
 TEST_PACKAGES += clang-22/clang lld-22/lld llvm-22/llvm nodejs wabt ldc
 TEST_PACKAGES += wasi-libc libclang-rt-22-dev-wasm32/ libc++-22-dev-wasm32/
 TEST_PACKAGES += csmith libcsmith-dev
-TEST_PACKAGES += npm chromium/chromium-browser cmake meson zsh fish man-db strace
+TEST_PACKAGES += npm chromium/chromium-browser cmake meson zsh fish man-db strace flake8 mypy
+
+BENCH_PACKAGES := python3 g++ clang-22 lld-22 llvm-22-dev libclang-22-dev libpolly-22-dev zlib1g-dev libzstd-dev nodejs
+BENCH_PACKAGES += gcc-arm-none-eabi libnewlib-arm-none-eabi libstdc++-arm-none-eabi-newlib binutils-riscv64-unknown-elf
+BENCH_PACKAGES += qemu-system-arm qemu-system-x86 linux-source-6.1 flex bison bc libelf-dev libssl-dev
 
 TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
 RUST_TARGET := thumbv7m-none-eabi
 # These cases count on the behaviour of wasm-ld 22 and Clang 22.
 SKIPPED = $(if $(wildcard /usr/lib/llvm-22/bin/wasm-ld),,--skip wasm/ --skip webassembly --skip clang --skip back-end/)
 
-.PHONY: demo dist test lint test-packages
+.PHONY: bench demo dist test lint test-packages
 
 demo:
 	@scripts/install-packages $(DEMO_PACKAGES)
 	cargo build --release --locked
 	$(MAKE) -C examples/firmware run TSUGI="$(TARGET_DIR)/release/tsugi"
+
+# WORKLOADS="hello firmware" builds only those. All of them take about twenty minutes on two cores, once.
+BENCH_DIR ?= $(TARGET_DIR)/bench
+bench:
+	@scripts/install-packages $(BENCH_PACKAGES)
+	cargo build --release --locked
+	test -x "$(BENCH_DIR)/bin/wild" || cargo install --locked wild-linker --version 0.10.0 --root "$(BENCH_DIR)"
+	bench/make-workloads "$(BENCH_DIR)" $(WORKLOADS)
+	PATH="$(BENCH_DIR)/bin:$$PATH" bench/race.py "$(TARGET_DIR)/release/tsugi" "$(BENCH_DIR)" --chart "$(BENCH_DIR)/chart.svg"
+	bench/scaling.py "$(TARGET_DIR)/release/tsugi"
 
 # TSUGI=PATH packs a program that is built already.
 dist:
@@ -45,6 +59,8 @@ lint: test-packages
 	    --exclude='*.case' --exclude='*.md' --exclude='*.rs' . | xargs shellcheck
 	node_modules/.bin/biome ci --error-on-warnings
 	node_modules/.bin/tsc
+	flake8 --max-line-length 120 bench
+	mypy --strict --cache-dir "$(TARGET_DIR)/mypy" bench
 
 test-packages:
 	@scripts/install-packages $(TEST_PACKAGES)

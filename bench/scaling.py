@@ -1,0 +1,103 @@
+#!/usr/bin/env python3
+"""Links generated inputs, then ten times as much, and prints how time and memory grow."""
+
+import argparse
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from measure import Cost, medians
+
+SCRIPT = "SECTIONS { .text 0x10000 : { *(.text .text.*) } .data : { *(.data .data.*) } }"
+
+# Writes the inputs into a folder, and returns the script and the objects.
+Generator = Callable[[Path, int], tuple[str, list[str]]]
+
+
+def assemble(folder: Path, name: str, lines: list[str]) -> str:
+    command = ["riscv64-unknown-elf-as", "-march=rv64imac", "-o", name]
+    subprocess.run(command, cwd=folder, input="\n".join([*lines, ""]), text=True, check=True)
+    return name
+
+
+def functions(count: int, section: str = ".text.f{}") -> list[str]:
+    """Each in a section of its own, calling the next."""
+    return [
+        f'.section {section.format(n)}, "ax"\n.globl f{n}\nf{n}: call f{(n + 1) % count}\nret' for n in range(count)
+    ]
+
+
+def objects(folder: Path, count: int) -> tuple[str, list[str]]:
+    """Assembling each would take long, so one object is copied with its two names changed."""
+    template = assemble(folder, "template.o", [".globl own_______", "own_______: call other_____", ".data", ".word 1"])
+    data = (folder / template).read_bytes()
+    for n in range(count):
+        copy = data.replace(b"own_______", b"f%09d" % n).replace(b"other_____", b"f%09d" % ((n + 1) % count))
+        (folder / f"{n}.o").write_bytes(copy)
+    return SCRIPT, [f"{n}.o" for n in range(count)]
+
+
+def sections(folder: Path, count: int) -> tuple[str, list[str]]:
+    return SCRIPT, [assemble(folder, "a.o", functions(count))]
+
+
+def orphans(folder: Path, count: int) -> tuple[str, list[str]]:
+    return "SECTIONS { .text 0x10000 : { *(.text) } }", [assemble(folder, "a.o", functions(count))]
+
+
+def symbols(folder: Path, count: int) -> tuple[str, list[str]]:
+    lines = [f".globl v{n}\nv{n}: .quad v{(n + 1) % count}" for n in range(count)]
+    return SCRIPT, [assemble(folder, "a.o", [".data", *lines])]
+
+
+def section_rules(folder: Path, count: int) -> tuple[str, list[str]]:
+    rules = "\n".join(f"at{n} = .; *(.text.f{n} .text.f{n}.*)" for n in range(count))
+    return f"SECTIONS {{ .text 0x10000 : {{ {rules} }} }}", [assemble(folder, "a.o", functions(count))]
+
+
+def file_rules(folder: Path, count: int) -> tuple[str, list[str]]:
+    _, names = objects(folder, count)
+    rules = "\n".join(f"*/{name}(.text .text.*)" for name in names)
+    return f"SECTIONS {{ .text 0x10000 : {{ {rules} }} }}", [f"./{name}" for name in names]
+
+
+def calls(folder: Path, count: int) -> tuple[str, list[str]]:
+    lines = [f"f{n}: call f{n * 7919 % count}" for n in range(count)]
+    return SCRIPT, [assemble(folder, "a.o", lines)]
+
+
+CASES: list[tuple[str, Generator, int]] = [
+    ("objects", objects, 2_000),
+    ("sections", sections, 5_000),
+    ("orphan sections", orphans, 2_000),
+    ("symbols", symbols, 50_000),
+    ("rules by section name", section_rules, 2_000),
+    ("rules by file name, and objects", file_rules, 500),
+    ("relaxable calls in one section", calls, 30_000),
+]
+
+
+def cost(tsugi: Path, generate: Generator, count: int) -> Cost:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        script, inputs = generate(folder, count)
+        (folder / "link.ld").write_text(script)
+        (folder / "inputs").write_text("\n".join(inputs))
+        command = [str(tsugi), "--threads=1", "-T", "link.ld", "@inputs", "-o", "out"]
+        return medians({"": command}, folder, folder / "out", runs=5)[""]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tsugi", type=Path)
+    tsugi = parser.parse_args().tsugi.resolve()
+    print("| what grows | from | wall, ms | time grows | memory grows |\n" + "| --- " * 5 + "|")
+    for what, generate, count in CASES:
+        small, large = cost(tsugi, generate, count), cost(tsugi, generate, 10 * count)
+        growth = f"{large.wall_ms / small.wall_ms:.1f} | {large.peak_mib / small.peak_mib:.1f}"
+        print(f"| {what} | {count:,} | {small.wall_ms:.1f} to {large.wall_ms:.1f} | {growth} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
