@@ -41,4 +41,9 @@ def medians(commands: dict[str, list[str]], folder: Path, output: Path, runs: in
     for _ in range(runs):
         for name, command in commands.items():
             samples[name].append(run_once(command, folder, output))
-    return {name: Cost(*map(statistics.median, zip(*costs))) for name, costs in samples.items()}
+    return {name: median_of(costs) for name, costs in samples.items()}
+
+
+def median_of(costs: list[Cost]) -> Cost:
+    columns: list[list[float]] = [list(column) for column in zip(*costs)]
+    return Cost(*[statistics.median(column) for column in columns])

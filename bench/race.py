@@ -71,7 +71,7 @@ def chart(results: dict[str, dict[str, Cost]]) -> str:
             shapes.append(f'<text x="{106 + width}" y="{top + 12}">{name}, {wall:.{0 if wall >= 10 else 1}f} ms</text>')
             top += 18
         top += 12
-    head = f'<svg xmlns="http://www.w3.org/2000/svg" width="640" height="{top}" font-family="sans-serif" font-size="13">'
+    head = f'<svg xmlns="http://www.w3.org/2000/svg" width="640" height="{top}" style="font: 13px sans-serif">'
     background = ["<title>Link times</title>", '<rect width="100%" height="100%" fill="white"/>']
     return "\n".join([head, *background, *shapes, "</svg>\n"])
 

@@ -5,6 +5,7 @@ import argparse
 import subprocess
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from measure import Cost, medians
@@ -57,8 +58,8 @@ def section_rules(folder: Path, count: int) -> tuple[str, list[str]]:
 
 
 def file_rules(folder: Path, count: int) -> tuple[str, list[str]]:
-    _, names = objects(folder, count)
-    rules = "\n".join(f"*/{name}(.text .text.*)" for name in names)
+    _, names = objects(folder, 1_000)
+    rules = "\n".join(f"*/{n}.o(.text .text.*)" for n in range(count))
     return f"SECTIONS {{ .text 0x10000 : {{ {rules} }} }}", [f"./{name}" for name in names]
 
 
@@ -73,7 +74,7 @@ CASES: list[tuple[str, Generator, int]] = [
     ("orphan sections", orphans, 2_000),
     ("symbols", symbols, 50_000),
     ("rules by section name", section_rules, 2_000),
-    ("rules by file name, and objects", file_rules, 500),
+    ("rules by file name", file_rules, 1_000),
     ("relaxable calls in one section", calls, 30_000),
 ]
 
@@ -81,7 +82,9 @@ CASES: list[tuple[str, Generator, int]] = [
 def cost(tsugi: Path, generate: Generator, count: int) -> Cost:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        script, inputs = generate(folder, count)
+        # A child's peak memory starts from its parent's, so this process must stay small.
+        with ProcessPoolExecutor(1) as pool:
+            script, inputs = pool.submit(generate, folder, count).result()
         (folder / "link.ld").write_text(script)
         (folder / "inputs").write_text("\n".join(inputs))
         command = [str(tsugi), "--threads=1", "-T", "link.ld", "@inputs", "-o", "out"]

@@ -10,6 +10,7 @@ pub mod intern;
 pub mod options;
 pub mod progress;
 pub mod response;
+pub mod shares;
 pub mod threads;
 pub mod timing;
 pub mod units;

@@ -11,7 +11,7 @@ pub struct Timer {
     passes: Mutex<Vec<(&'static str, Cost)>>,
 }
 
-struct Clocks(Instant, Option<ProcessTime>);
+struct Clocks(Instant, Duration);
 
 #[derive(Clone, Copy)]
 struct Cost {
@@ -22,11 +22,12 @@ struct Cost {
 
 impl Clocks {
     fn now() -> Self {
-        Self(Instant::now(), ProcessTime::try_now().ok())
+        Self(Instant::now(), ProcessTime::try_now().map(|time| time.as_duration()).unwrap_or_default())
     }
 
     fn elapsed(&self) -> Cost {
-        Cost { wall: self.0.elapsed(), cpu: self.1.and_then(|start| start.try_elapsed().ok()).unwrap_or_default() }
+        // A child process starts its CPU clock afresh.
+        Cost { wall: self.0.elapsed(), cpu: Self::now().1.saturating_sub(self.1) }
     }
 }
 

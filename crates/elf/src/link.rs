@@ -20,9 +20,6 @@ use crate::{
 };
 
 pub fn link(options: &Options, diagnostics: &Diagnostics) -> Result<()> {
-    if !options.stays_attached {
-        tsugi_sys::process::detach();
-    }
     let timer = Timer::start();
     options.reports.remove_stale();
     let mut requests = Requests::default();

@@ -8,6 +8,7 @@ use bstr::ByteSlice;
 use hashbrown::HashMap;
 use object::elf;
 use rayon::prelude::*;
+use tsugi_base::shares::{filled, shares_of};
 use tsugi_base::{Diagnostics, Id, IdVec, Result};
 use tsugi_layout::{FileId, InputFile, InputSection, Match, Matcher, SectionId, align_up};
 
@@ -374,16 +375,9 @@ fn describe_all(
     let blank = made_section(FileId::new(0), b"", elf::SHT_NULL, 0, 1);
     let (mut sections, mut bodies, mut matches) =
         (filled(blank, count), filled(Body::default(), count), vec![Match::default(); count]);
-    let mut rest = (&mut sections[..], &mut bodies[..], &mut matches[..]);
-    let share = |table: &FileTable| {
-        let length = ..table.range.len();
-        (
-            rest.0.split_off_mut(length).unwrap_or_default(),
-            rest.1.split_off_mut(length).unwrap_or_default(),
-            rest.2.split_off_mut(length).unwrap_or_default(),
-        )
-    };
-    let shares: Vec<_> = tables.iter().map(share).collect();
+    let lengths = || tables.iter().map(|table| table.range.len());
+    let shares =
+        (shares_of(&mut sections, lengths()), shares_of(&mut bodies, lengths()), shares_of(&mut matches, lengths()));
     let described =
         tables.par_iter_mut().zip(shares).enumerate().map(|(index, (table, (sections, bodies, matches)))| {
             let id = FileId::new(index);
@@ -400,13 +394,6 @@ fn describe_all(
         });
     diagnostics.gather(described.collect())?;
     Ok((sections, bodies, matches))
-}
-
-/// Fills on all threads, which shares out the page faults, and leaves room for the linker's own sections.
-fn filled<T: Clone + Send>(value: T, count: usize) -> Vec<T> {
-    let mut values = Vec::with_capacity(count + 256);
-    values.par_extend(rayon::iter::repeat_n(value, count).with_min_len(1 << 14));
-    values
 }
 
 /// Returns the blocks, and each common symbol's offset in its file's block.

@@ -2,6 +2,8 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::marker::PhantomData;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use memmap2::MmapMut;
@@ -41,6 +43,13 @@ impl OutputFile {
         &mut self.bytes
     }
 
+    /// The bytes, and a way to let go of those that are finished.
+    pub fn bytes_and_pages(&mut self) -> (&mut [u8], Pages<'_>) {
+        let start = self.bytes.as_ptr().addr();
+        let shared = if self.temporary.is_some() { start..start + self.bytes.len() } else { 0..0 };
+        (&mut self.bytes, Pages { shared, file: PhantomData })
+    }
+
     pub fn commit(self) -> io::Result<()> {
         let Some(temporary) = self.temporary else { return File::create(&self.path)?.write_all(&self.bytes) };
         // Renaming over a file makes ext4 write the new one to disk first.
@@ -48,6 +57,29 @@ impl OutputFile {
         // Linux refuses to run a file while it is mapped for writing, so this cannot wait for the exit.
         drop(self.bytes);
         temporary.persist(&self.path).map(drop).map_err(|error| error.error)
+    }
+}
+
+pub struct Pages<'f> {
+    /// The addresses that show the file.
+    shared: Range<usize>,
+    file: PhantomData<&'f OutputFile>,
+}
+
+impl Pages<'_> {
+    /// Takes finished bytes out of the process's memory; they stay in the file, and can still be read. That lowers the
+    /// peak, and shares the cost of unmapping among the threads.
+    pub fn release(&self, finished: &[u8]) {
+        const HUGE_PAGE: usize = 2 << 20;
+        let Range { start, end } = finished.as_ptr_range();
+        let (first, last) = (start.addr().next_multiple_of(HUGE_PAGE), end.addr() / HUGE_PAGE * HUGE_PAGE);
+        if first < last && self.shared.start <= first && last <= self.shared.end && !crate::host::is_portable() {
+            #[cfg(target_os = "linux")]
+            // SAFETY: the range lies in a shared mapping of a file, whose contents this advice does not change.
+            unsafe {
+                libc::madvise(start.with_addr(first).cast_mut().cast(), last - first, libc::MADV_DONTNEED);
+            }
+        }
     }
 }
 

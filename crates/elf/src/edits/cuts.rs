@@ -4,7 +4,12 @@ use std::ops::Range;
 
 /// Sorted, and never overlapping.
 #[derive(Clone, Default)]
-pub struct Cuts(Vec<Cut>);
+pub struct Cuts {
+    cuts: Vec<Cut>,
+    /// If there are many: for each block of the section, how many start before it. There are about as many blocks.
+    before_block: Vec<u32>,
+    block_size_log2: u32,
+}
 
 #[derive(Clone, Copy)]
 struct Cut {
@@ -19,9 +24,17 @@ impl Cuts {
     pub fn new(ranges: impl IntoIterator<Item = Range<u64>>) -> Self {
         let mut cuts = Self::default();
         for range in ranges {
-            let start = range.start.max(cuts.0.last().map_or(0, |last| last.end));
+            let start = range.start.max(cuts.cuts.last().map_or(0, |last| last.end));
             if start < range.end {
-                cuts.0.push(Cut { start, end: range.end, earlier: cuts.total() });
+                cuts.cuts.push(Cut { start, end: range.end, earlier: cuts.total() });
+            }
+        }
+        if let [.., last] = cuts.cuts[..]
+            && cuts.cuts.len() > 16
+        {
+            cuts.block_size_log2 = (last.start / cuts.cuts.len() as u64 + 1).ilog2() + 1;
+            for (count, cut) in (0..).zip(&cuts.cuts) {
+                cuts.before_block.resize((cut.start >> cuts.block_size_log2) as usize + 1, count);
             }
         }
         cuts
@@ -29,19 +42,22 @@ impl Cuts {
 
     pub fn with(&self, more: &[Range<u64>]) -> Self {
         let mut all: Vec<Range<u64>> =
-            self.0.iter().map(|cut| cut.start..cut.end).chain(more.iter().cloned()).collect();
+            self.cuts.iter().map(|cut| cut.start..cut.end).chain(more.iter().cloned()).collect();
         all.sort_by_key(|range| range.start);
         Self::new(all)
     }
 
     pub fn total(&self) -> u64 {
-        self.0.last().map_or(0, |last| last.earlier + (last.end - last.start))
+        self.cuts.last().map_or(0, |last| last.earlier + (last.end - last.start))
     }
 
     /// The last cut that starts at or before an offset.
     #[inline]
     fn before(&self, offset: u64) -> Option<&Cut> {
-        self.0[..self.0.partition_point(|cut| cut.start <= offset)].last()
+        let block = ((offset >> self.block_size_log2) as usize).min(self.before_block.len().saturating_sub(1));
+        let first = self.before_block.get(block).map_or(0, |&count| count as usize);
+        let end = self.before_block.get(block + 1).map_or(self.cuts.len(), |&count| count as usize);
+        self.cuts[..first + self.cuts[first..end].partition_point(|cut| cut.start <= offset)].last()
     }
 
     /// The new offset of a byte. One that is removed goes to whatever follows the cut.
@@ -60,7 +76,7 @@ impl Cuts {
     /// Copies what remains of `data` to the start of `out`.
     pub fn copy(&self, data: &[u8], out: &mut [u8]) {
         let mut from = 0;
-        for cut in self.0.iter().copied().chain([Cut { start: data.len() as u64, end: 0, earlier: self.total() }]) {
+        for cut in self.cuts.iter().copied().chain([Cut { start: data.len() as u64, end: 0, earlier: self.total() }]) {
             let kept = &data[from..cut.start as usize];
             out[from - cut.earlier as usize..][..kept.len()].copy_from_slice(kept);
             from = cut.end as usize;
@@ -80,5 +96,15 @@ mod tests {
         assert_eq!(&out, b"aefh");
         assert_eq!((0..10).map(|offset| cuts.shifted(offset)).collect::<Vec<_>>(), [0, 1, 1, 1, 1, 2, 3, 3, 4, 4]);
         assert_eq!([3, 4, 6].map(|offset| cuts.surviving(offset)), [None, Some(1), None]);
+    }
+
+    #[test]
+    fn many_uneven_cuts_are_found_through_their_blocks() {
+        let starts = || (1..200u64).map(|number| number * number * 3);
+        let cuts = Cuts::new(starts().map(|start| start..start + 2));
+        for offset in (0..130_000).step_by(7) {
+            let removed: u64 = starts().map(|start| u64::saturating_sub(offset, start).min(2)).sum();
+            assert_eq!(cuts.shifted(offset), offset - removed);
+        }
     }
 }

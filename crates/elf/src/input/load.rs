@@ -25,6 +25,9 @@ use crate::target::{self, Target};
 /// How deep scripts that are given as inputs may name further ones.
 const MAX_SCRIPT_DEPTH: usize = 16;
 
+/// With less input, a child process costs more than the unmapping that it takes over.
+const WORTH_DETACHING: u64 = 256 << 10;
+
 pub enum Item {
     Object(Box<Object>),
     JustSymbols(Box<Object>),
@@ -131,6 +134,9 @@ pub fn load(options: &Options, requests: &mut Requests, diagnostics: &Diagnostic
     let outcome = loader.read_arguments();
     loader.requests.read = std::mem::take(&mut loader.search.read);
     let (target, format) = outcome?;
+    if !options.stays_attached && loader.input_bytes > WORTH_DETACHING {
+        tsugi_sys::process::detach();
+    }
     tsugi_base::threads::start(options.threads, loader.input_bytes)?;
     let backend = loader.backend;
     let parsed: Vec<Result<Item>> =
@@ -165,6 +171,10 @@ fn only_adds(commands: &[Command]) -> bool {
         }
     }
     false
+}
+
+fn is_shared_library(data: &[u8]) -> bool {
+    data.starts_with(&elf::ELFMAG) && data.get(16..18) == Some(&elf::ET_DYN.0.to_le_bytes())
 }
 
 /// The machine and class of an ELF file or of bitcode, or of an archive's first member.
@@ -295,8 +305,13 @@ impl Loader<'_> {
     }
 
     fn note_opened(&mut self, path: PathBuf, data: &[u8]) -> &'static Path {
-        self.input_bytes +=
-            data.len() as u64 * if self.backend.is_some() { tsugi_codegen::WORK_FOR_EACH_BYTE } else { 1 };
+        self.input_bytes += match data.len() as u64 {
+            size if self.backend.is_some() => size * tsugi_codegen::WORK_FOR_EACH_BYTE,
+            // Most links use a small part of a library. A thin archive is far smaller than its members.
+            size if data.starts_with(&object::archive::MAGIC) || is_shared_library(data) => size / 32,
+            size if data.starts_with(&object::archive::THIN_MAGIC) => size * 32,
+            size => size,
+        };
         self.opened.insert(path.clone());
         self.search.read.push(path.clone());
         self.requests.linked.push(path.clone());
@@ -364,7 +379,7 @@ impl Loader<'_> {
             });
             return self.add(Item::Archive(self.archives.len() - 1, mode));
         }
-        if data.starts_with(&elf::ELFMAG) && data.get(16..18) == Some(&elf::ET_DYN.0.to_le_bytes()) {
+        if is_shared_library(data) {
             self.pending.push(Pending::Shared(path, data, mode));
             return Ok(());
         }

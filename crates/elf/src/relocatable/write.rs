@@ -89,7 +89,7 @@ pub fn object(
             arrangement.index_of(note, image.layout).filter(|&index| !ranges[index as usize].is_empty())
     {
         let start = (ranges[index as usize].start + image.layout.state.positions[note].offset) as usize;
-        let hash = crate::write::build_id(file.bytes(), *strength);
+        let hash = crate::write::build_id::hash(file.bytes(), *strength);
         file.bytes()[start + GNU_NOTE_HEADER..][..*length].copy_from_slice(&hash[..*length]);
     }
     Ok(file)

@@ -1,9 +1,10 @@
 //! Archives as the resolver sees them: an index of ids, and members that are parsed when they look likely to be needed.
 
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Mutex, PoisonError};
 
+use rayon::prelude::*;
 use tsugi_base::archive::{Contents, IndexEntry, Member as RawMember};
 use tsugi_base::{Id, IdVec, Result, define_id};
 use tsugi_layout::InputFile;
@@ -69,7 +70,6 @@ impl Listing {
             }
             return Ok(listing);
         }
-        use rayon::prelude::*;
         let members = opened.archive.members()?;
         let definitions = |member: &RawMember<'static>| -> Result<(Vec<&'static [u8]>, Option<Box<Object>>)> {
             // A member that is no object is an error only if it is linked.
@@ -141,11 +141,9 @@ impl<'l> Libraries<'l> {
         mut ids: &[SymbolId],
         name_count: usize,
     ) -> (Self, Vec<Index>) {
-        let likely_definers = IdVec::filled(None, name_count);
-        let mut libraries = Self { archives, known, members: IdVec::default(), ranges: Vec::new(), likely_definers };
-        let mut indexes = Vec::new();
+        let (mut members, mut ranges, mut lists) = (IdVec::default(), Vec::new(), Vec::new());
         for (archive, listing) in listings.into_iter().enumerate() {
-            let first = libraries.members.len();
+            let first = members.len();
             let member = |raw| Member {
                 archive,
                 raw,
@@ -153,25 +151,32 @@ impl<'l> Libraries<'l> {
                 is_claimed: false.into(),
                 parse: Mutex::new(Parse::Waiting),
             };
-            libraries.members.extend(listing.members.into_iter().map(member));
-            libraries.ranges.push(first..libraries.members.len());
+            members.extend(listing.members.into_iter().map(member));
+            ranges.push(first..members.len());
             let mut end = known.ids.len() - ids.len() + listing.definers.len();
             for run in listing.definers.chunk_by(|a, b| a == b).rev() {
-                libraries.members[MemberId::new(first + run[0] as usize)].listed = end - run.len()..end;
+                members[MemberId::new(first + run[0] as usize)].listed = end - run.len()..end;
                 end -= run.len();
             }
-            let own_ids = ids.split_off(..listing.definers.len()).unwrap_or_default();
-            let index: Index = own_ids
-                .iter()
-                .zip(listing.definers)
-                .map(|(&id, number)| (id, MemberId::new(first + number as usize)))
-                .collect();
-            for &(id, member) in &index {
-                libraries.likely_definers[id].get_or_insert(member);
-            }
-            indexes.push(index);
+            lists.push((first, ids.split_off(..listing.definers.len()).unwrap_or_default(), listing.definers));
         }
-        (libraries, indexes)
+        let earliest: Vec<AtomicU32> =
+            (0..name_count).into_par_iter().with_min_len(1 << 14).map(|_| u32::MAX.into()).collect();
+        let index_of = |(first, ids, definers): (usize, &[SymbolId], Vec<u32>)| -> Index {
+            let entry = |(&id, number): (&SymbolId, u32)| {
+                let (member, earliest) = (first as u32 + number, &earliest[id.index()]);
+                if member < earliest.load(Relaxed) {
+                    earliest.fetch_min(member, Relaxed);
+                }
+                (id, MemberId::new(member as usize))
+            };
+            ids.iter().zip(definers).map(entry).collect()
+        };
+        let indexes = lists.into_par_iter().map(index_of).collect();
+        let likely = |member: AtomicU32| Some(member.into_inner()).filter(|&member| member != u32::MAX);
+        let likely_definers =
+            earliest.into_iter().map(|member| likely(member).map(|member| MemberId::new(member as usize))).collect();
+        (Self { archives, known, members, ranges, likely_definers }, indexes)
     }
 
     pub fn member_count(&self) -> usize {

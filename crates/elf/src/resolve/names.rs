@@ -4,9 +4,13 @@
 //! once and in parallel; after that, threads can look names up without locks.
 
 use std::ops::Range;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use hashbrown::HashMap;
+use rayon::prelude::*;
 use tsugi_base::intern::Interner;
+use tsugi_base::shares::{filled, shares_of};
 use tsugi_base::{Id, IdVec};
 
 use super::SymbolId;
@@ -49,15 +53,31 @@ pub struct Names {
 }
 
 impl Names {
-    pub(super) fn new(strings: Vec<&'static [u8]>) -> Self {
+    pub(super) fn new(lists: &[&[&'static [u8]]]) -> Self {
+        const IN_TASK: usize = 1 << 14;
+        let mut strings = filled(&[][..], lists.iter().map(|list| list.len()).sum());
+        let shares = shares_of(&mut strings, lists.iter().map(|list| list.len()));
+        shares.into_par_iter().zip(lists).for_each(|(share, list)| share.copy_from_slice(list));
         let (interner, firsts) = Interner::new(strings);
+        // The strings that come first get the ids, in their order.
+        let new_in = |(task, firsts): (usize, &[u32])| -> Vec<u32> {
+            firsts
+                .iter()
+                .zip(task * IN_TASK..)
+                .filter(|&(&first, index)| first as usize == index)
+                .map(|(&first, _)| first)
+                .collect()
+        };
+        let new: Vec<u32> = firsts.par_chunks(IN_TASK).enumerate().map(new_in).collect::<Vec<_>>().concat();
+        let numbers: Vec<AtomicU32> = firsts.par_iter().with_min_len(IN_TASK).map(|_| AtomicU32::new(0)).collect();
         // Late names come on top.
-        let count = firsts.iter().enumerate().filter(|&(index, &first)| first as usize == index).count();
-        let mut texts = IdVec::from(Vec::with_capacity(count + count / 4));
-        let mut ids: Vec<SymbolId> = Vec::with_capacity(firsts.len());
-        for (index, &first) in firsts.iter().enumerate() {
-            ids.push(if first as usize == index { texts.push(interner.strings()[index]) } else { ids[first as usize] });
-        }
+        let mut texts = IdVec::from(Vec::with_capacity(new.len() + new.len() / 4));
+        texts.par_extend(new.par_iter().enumerate().with_min_len(IN_TASK).map(|(number, &first)| {
+            numbers[first as usize].store(number as u32, Relaxed);
+            interner.strings()[first as usize]
+        }));
+        let id_of = |&first: &u32| SymbolId::new(numbers[first as usize].load(Relaxed) as usize);
+        let ids = firsts.par_iter().with_min_len(IN_TASK).map(id_of).collect();
         Self { known: Box::leak(Box::new(Known { interner, ids })), late: HashMap::new(), texts }
     }
 

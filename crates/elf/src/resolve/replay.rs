@@ -173,7 +173,7 @@ fn intern_names(items: &[Item], listings: &[Listing]) -> Names {
     let of_objects: Vec<Vec<&'static [u8]>> = items.par_iter().map(names_of).collect();
     let lists: Vec<&[&'static [u8]]> =
         of_objects.iter().chain(listings.iter().map(|listing| &listing.names)).map(Vec::as_slice).collect();
-    Names::new(lists.concat())
+    Names::new(&lists)
 }
 
 impl Replay<'_> {

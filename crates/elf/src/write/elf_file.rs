@@ -1,4 +1,4 @@
-//! The ELF file around the sections: its headers, symbol table and build id.
+//! The ELF file around the sections: its headers and its symbol table.
 
 use std::path::Path;
 
@@ -8,12 +8,12 @@ use tsugi_base::{Diagnostics, Error, Result, bail};
 use tsugi_layout::{OutputId, Traits};
 use tsugi_sys::OutputFile;
 
+use super::build_id::Hasher;
 use super::encode::{Encoder, FIRST_EXTENDED_INDEX, FileHeader, Strings, null_section};
 use super::symbol_table::{SectionIndexes, SymbolTable, section_indexes};
 use super::{Image, carve, create, emitted_relocations, sections};
 use crate::input::{Relocation, SectionHeader};
-use crate::notes::GNU_NOTE_HEADER;
-use crate::options::{BuildId, Strength, Strip};
+use crate::options::Strip;
 
 /// What fills a section of the file.
 enum Contents {
@@ -65,7 +65,8 @@ pub fn write(image: &Image<'_>, entry: u64, path: &Path, diagnostics: &Diagnosti
         Contents::Nothing => 0..0,
         _ => header.offset..header.offset + header.size,
     };
-    let Some(slices) = carve(file.bytes(), &sections.iter().map(range_of).collect::<Vec<_>>()) else {
+    let ((bytes, pages), hasher) = (file.bytes_and_pages(), Hasher::new(image));
+    let Some(slices) = carve(bytes, &sections.iter().map(range_of).collect::<Vec<_>>()) else {
         diagnostics.check()?;
         return Err(Error::new("sections overlap in the output file"));
     };
@@ -85,8 +86,12 @@ pub fn write(image: &Image<'_>, entry: u64, path: &Path, diagnostics: &Diagnosti
         }
     }
     let [symbol_bytes, name_bytes, extended_bytes] = tables;
+    let finish = |part: &[u8]| {
+        hasher.iter().for_each(|hasher| hasher.add(part));
+        pages.release(part);
+    };
     rayon::join(
-        || sections::write(image, outputs, diagnostics),
+        || sections::write(image, outputs, &finish, diagnostics),
         || symbols.as_ref().map(|symbols| symbols.write(symbol_bytes, name_bytes, extended_bytes)),
     );
 
@@ -105,7 +110,7 @@ pub fn write(image: &Image<'_>, entry: u64, path: &Path, diagnostics: &Diagnosti
     image.file.segments.iter().for_each(|segment| encoder.program_header(segment));
     let mut encoder = Encoder::new(&mut file.bytes()[section_table as usize..], target);
     sections.iter().for_each(|(header, _)| encoder.section_header(header));
-    write_build_id(image, file.bytes());
+    hasher.into_iter().for_each(|hasher| hasher.finish(file.bytes()));
     Ok(file)
 }
 
@@ -215,29 +220,4 @@ fn output_header(image: &Image<'_>, id: OutputId, indexes: &SectionIndexes) -> S
         (header.flags, header.link) = (header.flags | elf::SHF_LINK_ORDER.0, indexes[described]);
     }
     header
-}
-
-fn write_build_id(image: &Image<'_>, file: &mut [u8]) {
-    let (&Some(BuildId::Hash(length, strength)), Some(section)) = (&image.options.build_id, image.notes.build_id)
-    else {
-        return;
-    };
-    let position = image.layout.state.positions[section];
-    let Some(output) = position.output.filter(|&id| image.layout.state.outputs[id].section_type() != elf::SHT_NOBITS)
-    else {
-        return;
-    };
-    let start = (image.file.offsets[output] + position.offset) as usize + GNU_NOTE_HEADER;
-    let hash = build_id(file, strength);
-    file[start..][..length].copy_from_slice(&hash[..length]);
-}
-
-/// A hash of the hashes of the file's parts, so that all threads can help.
-pub fn build_id(file: &[u8], strength: Strength) -> [u8; 32] {
-    const PART: usize = 1 << 20;
-    let hash = |part: &[u8]| match strength {
-        Strength::Quick => twox_hash::XxHash3_128::oneshot(part).to_le_bytes().to_vec(),
-        Strength::Cryptographic => blake3::hash(part).as_bytes().to_vec(),
-    };
-    blake3::hash(&file.par_chunks(PART).map(hash).collect::<Vec<_>>().concat()).into()
 }

@@ -1,5 +1,6 @@
 //! Writes the output: it is split into disjoint slices, and each is copied and relocated in one parallel step.
 
+pub mod build_id;
 mod compressed;
 mod elf_file;
 mod emitted_relocations;
@@ -27,7 +28,6 @@ use crate::options::{Format, Options};
 use crate::sections::Inputs;
 use crate::target::Machine;
 
-pub use elf_file::build_id;
 pub use symbol_table::{OwnSymbol, SectionIndexes, global_entry, section_indexes};
 
 /// The entry point of a script that names none.

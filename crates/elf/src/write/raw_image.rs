@@ -48,7 +48,7 @@ pub fn write(
         }
         let mut file = create(path, ranges.iter().map(|range| range.end).max().unwrap_or(0), true)?;
         let slices = carve(file.bytes(), &ranges).ok_or_else(|| Error::new("sections overlap in the raw image"))?;
-        sections::write(image, outputs.into_iter().zip(slices).collect(), diagnostics);
+        sections::write(image, outputs.into_iter().zip(slices).collect(), &|_| (), diagnostics);
         return Ok(file);
     }
     let end = outputs.iter().map(|&id| start_of(id).saturating_add(placed(id).size)).max().unwrap_or(0);
@@ -60,6 +60,7 @@ pub fn write(
     sections::write(
         image,
         outputs.into_iter().zip(blocks.iter_mut().map(|block| &mut block.1[..])).collect(),
+        &|_| (),
         diagnostics,
     );
     let text = if format == Format::IntelHex {

@@ -13,25 +13,49 @@ use crate::sections::{Made, Role};
 /// Roughly how many bytes one task writes.
 const TASK_BYTES: u64 = 128 << 10;
 
+/// A thread finishes this much of the file before it starts elsewhere, unless others come to help.
+const PART_BYTES: u64 = 8 << 20;
+
 /// How many inputs before its turn a section is fetched into the cache.
 const FETCHED_AHEAD: usize = 3;
 
-/// Each slice is zeroed, and as large as its section.
-pub fn write(image: &Image<'_>, outputs: Vec<(OutputId, &mut [u8])>, diagnostics: &Diagnostics) {
-    let found = outputs.into_par_iter().with_max_len(1).flat_map(|(id, mut rest)| {
+/// Each slice is zeroed, and as large as its section. `finish` gets each large part as soon as it is complete.
+pub fn write(
+    image: &Image<'_>,
+    outputs: Vec<(OutputId, &mut [u8])>,
+    finish: &(dyn Fn(&[u8]) + Sync),
+    diagnostics: &Diagnostics,
+) {
+    let found = outputs.into_par_iter().with_max_len(1).flat_map_iter(|(id, out)| {
         let stretches = image.layout.stretches(id, &image.inputs.sections, TASK_BYTES);
-        let tasks = stretches.chunk_by(|a, b| a.offset / TASK_BYTES == b.offset / TASK_BYTES).map(|run| {
-            let size = run.iter().fold(0u64, |size, stretch| size.saturating_add(stretch.size));
-            (run, rest.split_off_mut(..size as usize).unwrap_or_default())
-        });
-        let tasks: Vec<_> = tasks.collect();
-        tasks
-            .into_par_iter()
-            .with_max_len(1)
-            .flat_map_iter(|(run, out)| write_run(image, id, run, out, diagnostics))
-            .collect::<Vec<_>>()
+        let write_part = |(part, out): (&[Stretch<'_>], &mut [u8])| {
+            let tasks = divide(part, 0, TASK_BYTES, out).into_par_iter().with_max_len(1);
+            let faults: Vec<_> =
+                tasks.flat_map_iter(|(run, out)| write_run(image, id, run, out, diagnostics)).collect();
+            if out.len() as u64 >= TASK_BYTES {
+                finish(out);
+            }
+            faults
+        };
+        let parts = divide(&stretches, image.file.offsets[id], PART_BYTES, out);
+        parts.into_par_iter().with_max_len(1).flat_map_iter(write_part).collect::<Vec<_>>()
     });
     faults::report(found.collect(), image, diagnostics);
+}
+
+/// Cuts where `base` plus the offset has passed a multiple of `size`, and gives each run its bytes.
+fn divide<'s, 'l, 'o>(
+    stretches: &'s [Stretch<'l>],
+    base: u64,
+    size: u64,
+    mut rest: &'o mut [u8],
+) -> Vec<(&'s [Stretch<'l>], &'o mut [u8])> {
+    let runs = stretches.chunk_by(|a, b| base.wrapping_add(a.offset) / size == base.wrapping_add(b.offset) / size);
+    let with_bytes = |run: &'s [Stretch<'l>]| {
+        let size = run.iter().fold(0u64, |size, stretch| size.saturating_add(stretch.size));
+        (run, rest.split_off_mut(..size as usize).unwrap_or_default())
+    };
+    runs.map(with_bytes).collect()
 }
 
 fn write_run(

@@ -1,0 +1,59 @@
+//! The build id: a hash of the hashes of the file's parts, so that all threads can help.
+
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
+
+use object::elf;
+use rayon::prelude::*;
+
+use super::Image;
+use crate::notes::GNU_NOTE_HEADER;
+use crate::options::{BuildId, Strength};
+
+type Hash = [u8; 32];
+
+pub fn hash(bytes: &[u8], strength: Strength) -> Hash {
+    const PART: usize = 1 << 20;
+    let of_part = |part: &[u8]| match strength {
+        Strength::Quick => twox_hash::XxHash3_128::oneshot(part).to_le_bytes().to_vec(),
+        Strength::Cryptographic => blake3::hash(part).as_bytes().to_vec(),
+    };
+    blake3::hash(&bytes.par_chunks(PART).map(of_part).collect::<Vec<_>>().concat()).into()
+}
+
+pub struct Hasher {
+    strength: Strength,
+    /// Where the id goes in the file.
+    field: Range<usize>,
+    /// The parts that were hashed as soon as they were written, by their addresses in memory.
+    early: Mutex<Vec<(Range<usize>, Hash)>>,
+}
+
+impl Hasher {
+    /// `None` if the file has no id to compute.
+    pub fn new(image: &Image<'_>) -> Option<Self> {
+        let Some(BuildId::Hash(length, strength)) = image.options.build_id else { return None };
+        let position = image.layout.state.positions[image.notes.build_id?];
+        let output = position.output.filter(|&id| image.layout.state.outputs[id].section_type() != elf::SHT_NOBITS)?;
+        let start = (image.file.offsets[output] + position.offset) as usize + GNU_NOTE_HEADER;
+        Some(Self { strength, field: start..start + length, early: Mutex::default() })
+    }
+
+    /// Takes a part of the file that will not change again, while it is in the cache.
+    pub fn add(&self, part: &[u8]) {
+        let (start, hash) = (part.as_ptr().addr(), hash(part, self.strength));
+        self.early.lock().unwrap_or_else(PoisonError::into_inner).push((start..start + part.len(), hash));
+    }
+
+    pub fn finish(self, file: &mut [u8]) {
+        let mut early = self.early.into_inner().unwrap_or_else(PoisonError::into_inner);
+        early.sort_unstable_by_key(|(range, _)| range.start);
+        let (base, mut end, mut hashes) = (file.as_ptr().addr(), 0, Vec::new());
+        for (range, own) in early {
+            hashes.extend([hash(&file[end..range.start - base], self.strength), own]);
+            end = range.end - base;
+        }
+        hashes.push(hash(&file[end..], self.strength));
+        file[self.field.clone()].copy_from_slice(&blake3::hash(hashes.as_flattened()).as_bytes()[..self.field.len()]);
+    }
+}
