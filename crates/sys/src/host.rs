@@ -4,7 +4,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 /// `TSUGI_PORTABLE` takes the path of a host without Linux's calls or symbolic links, so that tests reach it.
-#[cfg(unix)]
 pub(crate) fn is_portable() -> bool {
     std::env::var_os("TSUGI_PORTABLE").is_some_and(|value| !value.is_empty() && value != "0")
 }
