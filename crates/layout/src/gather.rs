@@ -299,10 +299,12 @@ impl Layout {
         for (id, output) in script.program.outputs.entries() {
             let dialect = script.enter(id);
             let alignment = script.alignment_log2(output.syntax.alignment.as_ref())?.unwrap_or(0);
+            let forced = script
+                .alignment_log2(output.syntax.input_alignment.as_ref().filter(|_| dialect.has(Switch::Subalign)))?;
             let placed = &mut script.state.outputs[id];
-            // The walk brings in the inputs' alignment, as SUBALIGN has made it.
-            if dialect.has(Switch::Subalign) && placed.has_inputs && output.syntax.input_alignment.is_some() {
-                placed.alignment_log2 = 0;
+            // The walk brings in the inputs' alignment, as SUBALIGN has made it. It meets no placeholders.
+            if let Some(forced) = forced.filter(|_| placed.has_inputs || placed.has_matched_placeholder) {
+                placed.alignment_log2 = if placed.has_matched_placeholder { forced } else { 0 };
             }
             placed.alignment_log2 = placed.alignment_log2.max(alignment);
         }

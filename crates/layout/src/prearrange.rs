@@ -83,6 +83,7 @@ impl Layout {
                 }
                 placed.alignment_log2 = placed.alignment_log2.max(section.alignment_log2);
                 (placed.has_placeholder, placed.has_fixed_traits) = (true, true);
+                placed.has_matched_placeholder |= by_rule.is_some();
             }
         }
     }

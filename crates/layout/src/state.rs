@@ -120,6 +120,8 @@ pub struct Placed {
     pub(crate) is_mentioned: bool,
     /// It takes one of [`Settings::placeholders`].
     pub(crate) has_placeholder: bool,
+    /// It does so by a rule, not by its name.
+    pub(crate) has_matched_placeholder: bool,
     /// It would take a table that lld always writes, such as `.comment`.
     pub(crate) takes_table: bool,
     /// Its region has been chosen before the first walk.
