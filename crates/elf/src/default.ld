@@ -105,6 +105,7 @@ SECTIONS {
 ?riscv   }
 ?!library   _edata = .; PROVIDE(edata = .);
 ?library   PROVIDE(_edata = .); PROVIDE(edata = .);
+?arm ?!linux   .persistent : { . = ALIGN(4); *(.persistent .persistent.*) . = ALIGN(4); }
 ?!x86   . = .;
 ?!library   __bss_start = .;
 ?library   PROVIDE(__bss_start = .);

@@ -257,7 +257,7 @@ impl Layout {
         }
         self.create(id);
         self.state.outputs[id].traits |= traits;
-        self.state.outputs[id].kind.get_or_insert(elf::SHT_PROGBITS);
+
         let mut script = self.evaluator(objects, Stage::Trial);
         if let Some(kind) = &script.program.outputs[id].syntax.format_type {
             let kind = script.named_constant(kind, SECTION_TYPES)?;
@@ -282,7 +282,8 @@ impl Layout {
             if !placed.has_inputs
                 && matches!(placed.kind, None | Some(elf::SHT_PROGBITS | elf::SHT_NOBITS | elf::SHT_NOTE))
             {
-                placed.kind = section.known_kind().filter(|_| placed.traits == section.traits());
+                placed.kind =
+                    section.known_kind().filter(|_| placed.traits == section.traits() && kind != SectionKind::NoLoad);
             }
             placed.has_inputs = true;
             placed.has_linked_inputs |= section.has(elf::SHF_LINK_ORDER);
@@ -369,13 +370,18 @@ fn type_by_name(name: &[u8]) -> Option<elf::SectionType> {
         b".init_array" => Some(elf::SHT_INIT_ARRAY),
         b".fini_array" => Some(elf::SHT_FINI_ARRAY),
         b".preinit_array" => Some(elf::SHT_PREINIT_ARRAY),
-        _ => name.starts_with(b".note").then_some(elf::SHT_NOTE),
+        _ if name.starts_with(b".note") => Some(elf::SHT_NOTE),
+        _ => matches!(family_of(name), b".text" | b".rodata" | b".data").then_some(elf::SHT_PROGBITS),
     }
 }
 
+/// A name up to its second dot.
+fn family_of(name: &[u8]) -> &[u8] {
+    &name[..name.iter().skip(1).position(|&byte| byte == b'.').map_or(name.len(), |dot| dot + 1)]
+}
+
 fn flag_by_name(name: &[u8]) -> Option<elf::SectionFlags> {
-    let family = &name[..name.iter().skip(1).position(|&byte| byte == b'.').map_or(name.len(), |dot| dot + 1)];
-    match (family, name) {
+    match (family_of(name), name) {
         (b".text", _) | (_, b".init" | b".fini" | b".plt") => Some(elf::SHF_EXECINSTR),
         (b".data" | b".bss" | b".tdata" | b".tbss" | b".noinit" | b".persistent", _)
         | (b".init_array" | b".fini_array" | b".preinit_array", _)

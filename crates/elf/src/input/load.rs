@@ -158,17 +158,18 @@ fn parse(pending: Pending, target: Target, backend: Option<&Backend>) -> Result<
     })
 }
 
-/// A script with `INSERT` adds to the default script, unless it goes on to include the sections of another.
-fn only_adds(commands: &[Command]) -> bool {
-    let mut sources_after = Vec::new();
+/// A script with `INSERT` adds to the default script, unless it goes on to include another file.
+fn only_adds(commands: &[Command], last_opened: &Path) -> bool {
+    let (last_opened, mut includes_later) = (last_opened.display().to_string(), false);
     for command in commands.iter().rev() {
-        match command {
-            Command::Insert { anchor, .. } => {
-                return sources_after.iter().all(|&name| name == &anchor.place.source.name);
-            }
-            Command::Section(section) => sources_after.push(&section.name.place.source.name),
-            _ => {}
-        }
+        let name = match command {
+            Command::Insert { anchor, .. } => return !includes_later || anchor.place.source.name == last_opened,
+            Command::Section(section) => &section.name,
+            Command::Assignment(assignment) => &assignment.target,
+            Command::Region(region) => &region.name,
+            _ => continue,
+        };
+        includes_later |= name.place.source.name == last_opened;
     }
     false
 }
@@ -199,13 +200,15 @@ impl Loader<'_> {
             self.backend = Some(Box::leak(Box::new(Backend::new(self.options)?)));
         }
         // SEARCH_DIR in any -T script serves every -l, so those scripts are parsed first.
-        let mut scripts = Vec::new();
+        let (mut scripts, mut replaces_default) = (Vec::new(), false);
         for argument in &self.options.arguments {
             if let Argument::Script(name) = argument {
-                scripts.push(self.parse_script_named(name)?);
+                let (path, commands) = self.parse_script_named(name)?;
+                replaces_default |= !only_adds(&commands, self.search.read.last().unwrap_or(&path));
+                scripts.push((path, commands));
             }
         }
-        let replaces_default = scripts.iter().any(|(_, commands)| !only_adds(commands));
+
         let mut scripts = scripts.into_iter();
         for argument in &self.options.arguments {
             let outcome = match argument {

@@ -71,7 +71,7 @@ impl Listing {
             return Ok(listing);
         }
         let members = opened.archive.members()?;
-        let definitions = |member: &RawMember<'static>| -> Result<(Vec<&'static [u8]>, Option<Box<Object>>)> {
+        let definitions = |member: &RawMember<'static>| -> Result<(Vec<&'static [u8]>, _)> {
             // A member that is no object is an error only if it is linked.
             let Ok((origin, data)) = contents(opened, member) else { return Ok(Default::default()) };
             let Ok(object) = Object::parse(origin, data) else { return Ok(Default::default()) };
