@@ -80,10 +80,11 @@ impl InputSection<'_> {
         u64::from(self.flags) & flag.0 != 0
     }
 
-    /// While GNU ld places sections, its own have a type only if the gABI gives their name one.
+    /// While GNU ld places sections, most of its own have no type yet.
     pub(crate) fn known_kind(&self) -> Option<elf::SectionType> {
-        let is_typed =
-            !self.is_synthetic || self.kind != elf::SHT_PROGBITS || matches!(self.name, b".got" | b".plt" | b".interp");
+        let is_typed = !self.is_synthetic
+            || self.kind != elf::SHT_PROGBITS
+            || matches!(self.name, b".got" | b".plt" | b".interp" | b".eh_frame_hdr");
         is_typed.then_some(self.kind)
     }
 
