@@ -28,19 +28,22 @@ fn an_input_that_shrinks_is_named() {
 
 #[test]
 fn a_signal_leaves_nothing_behind() {
-    for (signal, number) in [("INT", 2), ("TERM", 15), ("KILL", 9)] {
-        for option in ["", "--no-fork"].into_iter().filter(|option| option.is_empty() || signal != "KILL") {
-            let bench = Bench::new();
-            // The map is written after the output and before its renaming, and waits for a reader.
-            let status = bench.run(&format!(
-                "mkfifo map; env --default-signal=INT $TSUGI {option} start.o -Map=map &
-                 until ls .tsugi-*; do sleep 0.01; done >/dev/null 2>&1
-                 kill -{signal} $!; wait $! || echo $?
-                 while ls .tsugi-*; do sleep 0.01; done >/dev/null 2>&1"
-            ));
-            assert_eq!(status.trim(), (128 + number).to_string(), "{signal} {option}");
-            bench.expect_no_output();
+    for (signal, number) in [("INT", 2), ("TERM", 15), ("SEGV", 11), ("KILL", 9)] {
+        let bench = Bench::new();
+        // The map is written after the output and before its renaming, and waits for a reader.
+        let status = bench.run(&format!(
+            "ulimit -c 0; mkfifo map; env --default-signal=INT $TSUGI start.o -Map=map 2>said &
+             until ls .tsugi-*; do sleep 0.01; done >/dev/null 2>&1
+             kill -{signal} $!; wait $! || echo $?"
+        ));
+        assert_eq!(status.trim(), (128 + number).to_string(), "{signal}");
+        match signal {
+            "SEGV" => drop(bench.run("grep '^internal error' said")),
+            // Nothing can run then, so the temporary file stays.
+            "KILL" => drop(bench.run("rm .tsugi-*")),
+            _ => {}
         }
+        bench.expect_no_output();
     }
 }
 

@@ -26,7 +26,6 @@ impl Clocks {
     }
 
     fn elapsed(&self) -> Cost {
-        // A child process starts its CPU clock afresh.
         Cost { wall: self.0.elapsed(), cpu: Self::now().1.saturating_sub(self.1) }
     }
 }

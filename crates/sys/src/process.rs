@@ -1,16 +1,17 @@
 //! Returning to the caller before the kernel has taken the link's memory apart.
 //!
-//! Unmapping inputs and output is a noticeable part of a link. So the link runs in a child process, and the parent
-//! exits as soon as the child says that the output is complete.
+//! Unmapping the inputs and freeing the earlier output are a noticeable part of a link. The kernel does that when the
+//! last process that shares the memory ends, so the linker leaves an heir, which ends just after it.
 
 use std::io::Write;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-/// Moves the rest of the program into a child process, where the host allows it. Call it before starting threads.
+static LEAVES_HEIR: AtomicBool = AtomicBool::new(false);
+
+/// Has [`exit`] leave the memory to a child process, where the host allows it.
 pub fn detach() {
-    #[cfg(target_os = "linux")]
-    if !crate::host::is_portable() {
-        linux::detach();
-    }
+    LEAVES_HEIR.store(!crate::host::is_portable(), Relaxed);
 }
 
 /// Ends the program with this status, without running destructors.
@@ -18,66 +19,48 @@ pub fn exit(status: u8) -> ! {
     let _ = std::io::stdout().flush();
     crate::jobs::release();
     #[cfg(target_os = "linux")]
-    linux::release_parent(status);
+    if LEAVES_HEIR.load(Relaxed) {
+        linux::start_heir();
+    }
     std::process::exit(status.into())
 }
 
 #[cfg(target_os = "linux")]
 mod linux {
-    use std::io::{PipeWriter, Read, Write};
-    use std::sync::OnceLock;
+    use std::ffi::{c_int, c_void};
+    use std::os::fd::IntoRawFd;
 
-    static TO_PARENT: OnceLock<PipeWriter> = OnceLock::new();
-
-    pub fn detach() {
-        let Ok((mut from_child, to_parent)) = std::io::pipe() else { return };
-        // SAFETY: the process has one thread, so the child inherits no held lock.
-        match unsafe { libc::fork() } {
-            -1 => {}
-            0 => {
-                // SAFETY: takes no pointers. A killed parent must not leave a link running that nobody waits for.
-                unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM) };
-                TO_PARENT.get_or_init(|| to_parent);
-            }
-            child => {
-                drop(to_parent);
-                let mut status = [0];
-                let code = if from_child.read_exact(&mut status).is_ok() { status[0].into() } else { fate_of(child) };
-                // SAFETY: the parent has nothing to flush or clean up.
-                unsafe { libc::_exit(code) }
-            }
-        }
+    struct Heir {
+        /// The ends of a pipe that closes when the linker has gone.
+        pipe: [c_int; 2],
+        stack: Stack,
     }
 
-    /// The shell's exit status for a child that ended without reporting.
-    fn fate_of(child: libc::pid_t) -> i32 {
-        let mut status = 0;
-        // SAFETY: `status` outlives the call.
-        match unsafe { libc::waitpid(child, &raw mut status, 0) } {
-            -1 => 1,
-            _ if libc::WIFSIGNALED(status) => {
-                let signal = libc::WTERMSIG(status);
-                let said = match signal {
-                    libc::SIGKILL => "error: the link was killed, perhaps because memory ran out\n",
-                    libc::SIGSEGV | libc::SIGILL => {
-                        "internal error: tsugi crashed; please report it, with the files and the command line\n"
-                    }
-                    _ => "",
-                };
-                let _ = std::io::stderr().write_all(said.as_bytes());
-                128 + signal
-            }
-            _ => libc::WEXITSTATUS(status),
-        }
+    #[repr(align(16))]
+    struct Stack([u8; 64 << 10]);
+
+    /// Unlike `fork`, this copies no page tables. If it fails, the exit is only slower.
+    pub fn start_heir() {
+        let Ok((reader, writer)) = std::io::pipe() else { return };
+        let heir =
+            Box::leak(Box::new(Heir { pipe: [reader.into_raw_fd(), writer.into_raw_fd()], stack: Stack([0; _]) }));
+        let (top, pipe) = (heir.stack.0.as_mut_ptr_range().end.cast(), (&raw mut heir.pipe).cast());
+        // SAFETY: the stack and the argument are never freed, and the child makes nothing but system calls.
+        unsafe { libc::clone(outlive, top, libc::CLONE_VM | libc::SIGCHLD, pipe) };
     }
 
-    pub fn release_parent(status: u8) {
-        let Some(mut to_parent) = TO_PARENT.get() else { return };
-        // SAFETY: nothing is printed after this. A caller that reads our output waits until these are closed.
+    extern "C" fn outlive(pipe: *mut c_void) -> c_int {
+        // SAFETY: `pipe` points to the two descriptors. The C library's wrappers would use the parent's thread data,
+        // so the calls are made directly.
         unsafe {
-            libc::close(libc::STDOUT_FILENO);
-            libc::close(libc::STDERR_FILENO);
+            let [reader, writer] = *pipe.cast::<[c_int; 2]>();
+            // A caller that reads our output waits until these are closed.
+            for descriptor in [writer, libc::STDIN_FILENO, libc::STDOUT_FILENO, libc::STDERR_FILENO] {
+                libc::syscall(libc::SYS_close, descriptor);
+            }
+            let mut byte = 0u8;
+            libc::syscall(libc::SYS_read, reader, &raw mut byte, 1usize);
         }
-        let _ = to_parent.write_all(&[status]);
+        0
     }
 }

@@ -34,8 +34,8 @@ mod unix {
         // pointer outlives its call.
         unsafe {
             let (mut ours, mut earlier): (libc::sigaction, libc::sigaction) = std::mem::zeroed();
-            (ours.sa_sigaction, ours.sa_flags) = (handle as *const () as usize, libc::SA_SIGINFO);
-            for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGABRT, libc::SIGBUS] {
+            (ours.sa_sigaction, ours.sa_flags) = (handle as *const () as usize, libc::SA_SIGINFO | libc::SA_ONSTACK);
+            for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGABRT, libc::SIGBUS, libc::SIGSEGV] {
                 libc::sigaction(signal, &raw const ours, &raw mut earlier);
                 // As under `nohup`.
                 if earlier.sa_sigaction == libc::SIG_IGN {
@@ -55,6 +55,10 @@ mod unix {
                 let message = lost_mapping((*details).si_addr().addr());
                 libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len());
                 libc::_exit(1);
+            }
+            if signal == libc::SIGSEGV {
+                let message = "internal error: tsugi crashed; please report it, with the files and the command line\n";
+                libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len());
             }
             libc::signal(signal, libc::SIG_DFL);
             libc::raise(signal);

@@ -145,7 +145,10 @@ impl Group {
         slots.par_chunks_mut(PIECES_IN_TASK).enumerate().try_for_each(|(task, slots)| {
             (used.load(Relaxed) <= room).then_some(())?;
             let (first, repeats) = (task * PIECES_IN_TASK, std::cell::Cell::new(0));
-            slots.iter_mut().zip(self.pieces_from(first)).for_each(|(hash, (_, piece))| *hash = piece.hash());
+            for (hash, (_, piece)) in slots.iter_mut().zip(self.pieces_from(first)) {
+                tsugi_sys::prefetch_beyond(piece);
+                *hash = piece.hash();
+            }
             for (index, (data, piece)) in self.pieces_from(first).take(slots.len()).enumerate() {
                 slots.get(index + FETCHED_AHEAD).inspect(|&&hash| table.prefetch(hash));
                 if let Some(&hash) = slots.get(index + FETCHED_AHEAD / 2).filter(|_| is_large) {
@@ -155,8 +158,8 @@ impl Group {
                     && let Some(likely) = table.find(hash, |_| true)
                 {
                     self.bytes(likely as usize).iter().step_by(64).take(4).for_each(tsugi_sys::prefetch);
-                    tsugi_sys::prefetch_beyond(piece.bytes(data));
                 }
+                tsugi_sys::prefetch_beyond(piece.bytes(data));
                 slots[index] = table.insert(first + index, slots[index], |other| {
                     let is_equal = self.bytes(other) == piece.bytes(data);
                     repeats.set(repeats.get() + usize::from(is_equal));
@@ -195,6 +198,7 @@ fn merge_group(inputs: &Inputs, sections: &[SectionId], kind: Kind, shares_suffi
     holders.par_chunks(PIECES_IN_TASK).enumerate().for_each(|(task, holders)| {
         let first = task * PIECES_IN_TASK;
         for ((&holder, (_, piece)), number) in holders.iter().zip(group.pieces_from(first)).zip(first..) {
+            tsugi_sys::prefetch_beyond(piece);
             if holder as usize != number {
                 piece.share(group.piece(holder as usize).1);
             }

@@ -25,7 +25,7 @@ use crate::target::{self, Target};
 /// How deep scripts that are given as inputs may name further ones.
 const MAX_SCRIPT_DEPTH: usize = 16;
 
-/// With less input, a child process costs more than the unmapping that it takes over.
+/// With less input, leaving an heir costs more than the unmapping that it takes over.
 const WORTH_DETACHING: u64 = 256 << 10;
 
 pub enum Item {
@@ -312,7 +312,7 @@ impl Loader<'_> {
             size if self.backend.is_some() => size * tsugi_codegen::WORK_FOR_EACH_BYTE,
             // Most links use a small part of a library. A thin archive is far smaller than its members.
             size if data.starts_with(&object::archive::MAGIC) || is_shared_library(data) => size / 32,
-            size if data.starts_with(&object::archive::THIN_MAGIC) => size * 32,
+            size if data.starts_with(&object::archive::THIN_MAGIC) => size * 8,
             size => size,
         };
         self.opened.insert(path.clone());
