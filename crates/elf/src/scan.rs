@@ -4,6 +4,7 @@ use hashbrown::HashSet;
 use object::elf;
 use rayon::prelude::*;
 use tsugi_base::Id;
+use tsugi_base::shares::joined;
 use tsugi_layout::{FileId, Layout, Matcher, SectionId};
 
 use crate::addresses::Value;
@@ -168,7 +169,9 @@ pub fn needs(
         needs
     };
     let (mut all, mut seen) = (Needs::default(), HashSet::new());
-    for needs in (0..inputs.files.len()).into_par_iter().map(of_file).collect::<Vec<_>>() {
+    let of_files: Vec<Needs> = (0..inputs.files.len()).into_par_iter().map(of_file).collect();
+    all.demands.fixups = joined(&of_files.iter().map(|needs| &needs.demands.fixups[..]).collect::<Vec<_>>());
+    for needs in of_files {
         all.slots.extend(needs.slots.into_iter().filter(|&slot| seen.insert(slot)));
         all.demands.append(needs.demands);
         all.has_got |= needs.has_got;

@@ -8,7 +8,7 @@ use bstr::ByteSlice;
 use hashbrown::HashMap;
 use object::elf;
 use rayon::prelude::*;
-use tsugi_base::shares::{filled, shares_of};
+use tsugi_base::shares::{filled, shares_of, with_room};
 use tsugi_base::{Diagnostics, Id, IdVec, Result};
 use tsugi_layout::{FileId, InputFile, InputSection, Match, Matcher, SectionId, align_up};
 
@@ -206,7 +206,7 @@ impl Inputs {
                     _ => definition,
                 }
             });
-        self.definitions = definitions.collect::<Vec<_>>().into();
+        self.definitions = with_room(definitions).into();
     }
 
     #[inline]

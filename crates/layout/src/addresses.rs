@@ -3,6 +3,7 @@
 //! The location counter and each region's cursor are separate: a section without an address starts at its region's
 //! cursor, and an assignment between sections moves only the counter and the unbounded region's cursor.
 
+use rayon::prelude::*;
 use tsugi_base::{Diagnostic, Error, IdVec, Result};
 use tsugi_script::{Binary, Expression, Region, SectionKind, Term, Unary};
 
@@ -289,7 +290,47 @@ impl<'w> Walk<'w, '_> {
         }
     }
 
+    /// Most walks leave a long rule's inputs where they were, and all threads can check that. Returns the address at
+    /// which they end, and their largest alignment.
+    fn end_if_unmoved(&self, id: OutputId, rule: RuleId) -> Option<(u64, u8)> {
+        const IN_TASK: usize = 2048;
+        let (state, members, sections) = (&*self.script.state, &self.members[rule], &*self.sections);
+        let may_differ = state.settings.spills_between_regions || self.script.objects.may_resize();
+        if may_differ
+            || members.len() < 2 * IN_TASK
+            || !state.outputs[id].is_present()
+            || rayon::current_num_threads() == 1
+        {
+            return None;
+        }
+        let (start, dot) = (state.outputs[id].address, self.script.dot);
+        let address_of = |member: SectionId| start.wrapping_add(state.positions[member].offset);
+        let end_before = |index: usize| {
+            index
+                .checked_sub(1)
+                .map_or(dot, |last| address_of(members[last]).wrapping_add(sections[members[last]].size))
+        };
+        let check = |(task, run): (usize, &[SectionId])| {
+            let follows = |(end, largest): (u64, u8), &member: &SectionId| {
+                let section = &sections[member];
+                let alignment_log2 = if section.is_vacated { 0 } else { section.alignment_log2 };
+                let address = Some(align_up(end, 1 << alignment_log2)).filter(|&due| due == address_of(member))?;
+                Some((address.wrapping_add(section.size), largest.max(alignment_log2)))
+            };
+            Some(run.iter().try_fold((end_before(task * IN_TASK), 0), follows)?.1)
+        };
+        let largest = members.par_chunks(IN_TASK).enumerate().map(check).try_reduce(|| 0, |a, b| Some(a.max(b)))?;
+        Some((end_before(members.len()), largest))
+    }
+
     fn inputs(&mut self, id: OutputId, rule: RuleId, forced_alignment: Option<u8>) {
+        if forced_alignment.is_none()
+            && let Some((end, alignment_log2)) = self.end_if_unmoved(id, rule)
+        {
+            let placed = &mut self.script.state.outputs[id];
+            (self.script.dot, placed.alignment_log2) = (end, placed.alignment_log2.max(alignment_log2));
+            return;
+        }
         let Evaluator { state, objects, dot, .. } = &mut self.script;
         let start = state.outputs[id].address;
         let may_spill = state.settings.spills_between_regions;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use object::elf;
 use rayon::prelude::*;
 use tsugi_base::diagnostics::Source;
+use tsugi_base::shares::filled;
 use tsugi_base::{Diagnostics, Id, IdVec, Result};
 use tsugi_script::{Constraint, Expression, Name, OutputSection, Place, SectionKind, Sort, Term};
 
@@ -43,7 +44,7 @@ impl Layout {
         objects: &mut dyn Objects,
         diagnostics: &Diagnostics,
     ) -> Result<()> {
-        self.state.positions = IdVec::filled(Position::default(), inputs.sections.len());
+        self.state.positions = filled(Position::default(), inputs.sections.len()).into();
         let (mut entries, mut orphans) = self.entries_by_rule(inputs);
         self.disable_by_constraint(inputs, &mut entries, &mut orphans);
         let program = &self.program;

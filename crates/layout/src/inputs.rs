@@ -134,6 +134,11 @@ pub trait Objects {
         false
     }
 
+    /// Whether [`Objects::resize`] ever answers.
+    fn may_resize(&self) -> bool {
+        false
+    }
+
     /// Called as the walk reaches a section, just before its position is updated. Relaxation answers with a new size.
     fn resize(&mut self, _section: SectionId, _state: &State) -> Option<u64> {
         None

@@ -107,11 +107,11 @@ impl Demands {
         }
     }
 
+    /// Takes all but the fixups, which are too many to copy on one thread.
     pub fn append(&mut self, other: Self) {
         self.calls.extend(other.calls);
         self.indirect.extend(other.indirect);
         self.pinned.extend(other.pinned);
-        self.fixups.extend(other.fixups);
         self.changed_text = self.changed_text.or(other.changed_text);
         self.faults.extend(other.faults);
         self.doubts.extend(other.doubts);

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use hashbrown::HashMap;
 use rayon::prelude::*;
 use tsugi_base::intern::Interner;
-use tsugi_base::shares::{filled, shares_of};
+use tsugi_base::shares::{joined, with_room};
 use tsugi_base::{Id, IdVec};
 
 use super::SymbolId;
@@ -55,10 +55,7 @@ pub struct Names {
 impl Names {
     pub(super) fn new(lists: &[&[&'static [u8]]]) -> Self {
         const IN_TASK: usize = 1 << 14;
-        let mut strings = filled(&[][..], lists.iter().map(|list| list.len()).sum());
-        let shares = shares_of(&mut strings, lists.iter().map(|list| list.len()));
-        shares.into_par_iter().zip(lists).for_each(|(share, list)| share.copy_from_slice(list));
-        let (interner, firsts) = Interner::new(strings);
+        let (interner, firsts) = Interner::new(joined(lists));
         // The strings that come first get the ids, in their order.
         let new_in = |(task, firsts): (usize, &[u32])| -> Vec<u32> {
             firsts
@@ -70,15 +67,13 @@ impl Names {
         };
         let new: Vec<u32> = firsts.par_chunks(IN_TASK).enumerate().map(new_in).collect::<Vec<_>>().concat();
         let numbers: Vec<AtomicU32> = firsts.par_iter().with_min_len(IN_TASK).map(|_| AtomicU32::new(0)).collect();
-        // Late names come on top.
-        let mut texts = IdVec::from(Vec::with_capacity(new.len() + new.len() / 4));
-        texts.par_extend(new.par_iter().enumerate().with_min_len(IN_TASK).map(|(number, &first)| {
+        let texts = with_room(new.par_iter().enumerate().with_min_len(IN_TASK).map(|(number, &first)| {
             numbers[first as usize].store(number as u32, Relaxed);
             interner.strings()[first as usize]
         }));
         let id_of = |&first: &u32| SymbolId::new(numbers[first as usize].load(Relaxed) as usize);
         let ids = firsts.par_iter().with_min_len(IN_TASK).map(id_of).collect();
-        Self { known: Box::leak(Box::new(Known { interner, ids })), late: HashMap::new(), texts }
+        Self { known: Box::leak(Box::new(Known { interner, ids })), late: HashMap::new(), texts: texts.into() }
     }
 
     pub fn find(&self, name: &[u8]) -> Option<SymbolId> {
@@ -87,6 +82,10 @@ impl Names {
 
     pub(super) fn intern(&mut self, name: &[u8]) -> SymbolId {
         self.find(name).unwrap_or_else(|| self.intern_unknown(name.to_vec().leak()))
+    }
+
+    pub(super) fn reserve_late(&mut self, count: usize) {
+        self.late.reserve(count);
     }
 
     /// For a name that [`Known`] does not have.

@@ -8,6 +8,7 @@ use hashbrown::HashMap;
 use object::elf;
 use rayon::prelude::*;
 use tsugi_base::demangle::demangle;
+use tsugi_base::shares::filled;
 use tsugi_base::{Diagnostic, Diagnostics, Id, IdVec, Result, bail};
 use tsugi_layout::{FileId, InputFile, Layout, ObjectSymbol, Objects, SectionId, Switch};
 
@@ -107,7 +108,7 @@ pub fn resolve(
     };
     let steps: Vec<Step> = items.into_iter().map(step).collect();
     let symbols = Symbols {
-        resolutions: IdVec::filled(Resolution::default(), names.count()),
+        resolutions: filled(Resolution::default(), names.count()).into(),
         names,
         shared: Default::default(),
         commons: HashMap::new(),
@@ -122,7 +123,7 @@ pub fn resolve(
         indexes,
         outranked: Vec::new(),
         is_linked: IdVec::filled(false, libraries.member_count()),
-        group_owners: IdVec::default(),
+        group_owners: filled(None, symbols.resolutions.len()).into(),
         wrapped: HashMap::new(),
         needs: 0,
         mentions: Vec::new(),

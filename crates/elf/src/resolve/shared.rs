@@ -73,6 +73,7 @@ impl Symbols {
         let is_asked_for = library.is_needed;
         let known = self.shared.libraries.iter().position(|other| other.name == library.name);
         let number = known.unwrap_or_else(|| {
+            self.names.reserve_late(library.object.symbol_count() as usize);
             let plain = library.definitions().filter(|&(index, _)| library.version_index(index) & HIDDEN_VERSION == 0);
             let offers =
                 plain.map(|(index, symbol)| (self.mark(library.object.symbol_name(&symbol), Reach::OFFERED), index));

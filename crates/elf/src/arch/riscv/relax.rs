@@ -293,6 +293,10 @@ impl Objects for Walk<'_> {
         ScriptView { symbols: self.symbols, definitions: self.definitions, edits: self.edits }.symbol(name)
     }
 
+    fn may_resize(&self) -> bool {
+        true
+    }
+
     fn resize(&mut self, id: SectionId, state: &State) -> Option<u64> {
         let removed = if self.trims_padding { self.trim_padding(id, state)? } else { self.shorten(id, state)? };
         if removed.is_empty() {
