@@ -47,7 +47,7 @@ dist:
 test: lint
 	@riscv64-unknown-elf-ld --version | grep -q ' 2\.40' || \
 	    echo "Note: tsugi gives GNU ld 2.40's layout. This system has another release, so some comparisons may fail."
-	@$(if $(SKIPPED),echo "Note: this system has no LLVM 22. The WebAssembly, Clang and back-end tests are skipped.")
+	@$(if $(SKIPPED),echo "Note: this system has no LLVM 22. The tests of WebAssembly and Clang and the back end are skipped.")
 	cargo test --workspace --locked --no-fail-fast -- --quiet $(SKIPPED)
 
 lint: test-packages

@@ -124,6 +124,9 @@ fn describe_inputs(
         let is_merged = || section.is_vacated && matches!(image.addresses.edits.get(id), Some(Edit::Merged(_)));
         let dropped = match position.output {
             _ if is_merged() => Some(Dropped::Merged),
+            None if inputs.tables[section.file].id(inputs.bodies[id].index).is_some_and(|home| home != id) => {
+                Some(Dropped::Folded)
+            }
             Some(_) if output.is_some() => None,
             Some(_) if section.size != 0 => Some(Dropped::Unallocated),
             _ if reasons.matcher.discards(inputs.matches[id], &layout.program) => Some(Dropped::Discarded),

@@ -123,6 +123,7 @@ pub enum Dropped {
     Discarded,
     Duplicate,
     Merged,
+    Folded,
     Unallocated,
     Imported,
     #[serde(other)]

@@ -120,6 +120,7 @@ impl<'f> Explainer<'f> {
             Some(Dropped::Collected) => Some(("dropped", "by --gc-sections: nothing that stays refers to it".into())),
             Some(Dropped::Discarded) => Some(("dropped", format!("by /DISCARD/: {}", rule.unwrap_or_default()))),
             Some(Dropped::Duplicate) => Some(("dropped", "an earlier file has the same COMDAT group".into())),
+            Some(Dropped::Folded) => Some(("folded", "--icf gave it the bytes of an identical section".into())),
             Some(Dropped::Merged) => Some(("merged", "it shares the bytes of an equal input".into())),
             Some(Dropped::Unallocated) => Some(("not loaded", "its output section is not allocated".into())),
             Some(Dropped::Other) => Some(("dropped", "the linker had no use for it".into())),
