@@ -63,7 +63,12 @@ def file_rules(folder: Path, count: int) -> tuple[str, list[str]]:
     return f"SECTIONS {{ .text 0x10000 : {{ {rules} }} }}", [f"./{name}" for name in names]
 
 
-def calls(folder: Path, count: int) -> tuple[str, list[str]]:
+def near_calls(folder: Path, count: int) -> tuple[str, list[str]]:
+    return SCRIPT, [assemble(folder, "a.o", [f"f{n}: call f{(n + n % 1000) % count}" for n in range(count)])]
+
+
+def scattered_calls(folder: Path, count: int) -> tuple[str, list[str]]:
+    """The larger link is past the reach of a short call, so each round of shrinking brings more calls within it."""
     lines = [f"f{n}: call f{n * 7919 % count}" for n in range(count)]
     return SCRIPT, [assemble(folder, "a.o", lines)]
 
@@ -75,7 +80,8 @@ CASES: list[tuple[str, Generator, int]] = [
     ("symbols", symbols, 50_000),
     ("rules by section name", section_rules, 2_000),
     ("rules by file name", file_rules, 1_000),
-    ("relaxable calls in one section", calls, 30_000),
+    ("relaxable calls in one section, to near targets", near_calls, 30_000),
+    ("the same, to targets all over it", scattered_calls, 30_000),
 ]
 
 
@@ -88,7 +94,7 @@ def cost(tsugi: Path, generate: Generator, count: int) -> Cost:
         (folder / "link.ld").write_text(script)
         (folder / "inputs").write_text("\n".join(inputs))
         command = [str(tsugi), "--threads=1", "-T", "link.ld", "@inputs", "-o", "out"]
-        return medians({"": command}, folder, folder / "out", runs=5)[""]
+        return medians({"": command}, folder, folder / "out", runs=11)[""]
 
 
 def main() -> None:
