@@ -29,7 +29,7 @@ demo:
 	cargo build --release --locked
 	$(MAKE) -C examples/firmware run TSUGI="$(TARGET_DIR)/release/tsugi"
 
-# WORKLOADS="hello firmware" builds only those. All of them take about twenty minutes on two cores, once.
+# WORKLOADS="hello firmware" builds only those.
 BENCH_DIR ?= $(TARGET_DIR)/bench
 bench:
 	@scripts/install-packages $(BENCH_PACKAGES)

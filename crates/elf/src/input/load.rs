@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use tsugi_base::archive::{self, Archive, Contents};
 use tsugi_base::diagnostics::Source;
 use tsugi_base::{Diagnostic, Diagnostics, Error, Result, bail};
-use tsugi_layout::{InputFile, Program, Switch};
+use tsugi_layout::{Dialect, InputFile, Program, Switch};
 use tsugi_lto::Ir;
 use tsugi_script::{Command, FilePattern, Item as ScriptItem, Name, VersionNode};
 use tsugi_sys::MappedFile;
@@ -159,11 +159,13 @@ fn parse(pending: Pending, target: Target, backend: Option<&Backend>) -> Result<
 }
 
 /// A script with `INSERT` adds to the default script, unless it goes on to include another file.
-fn only_adds(commands: &[Command], last_opened: &Path) -> bool {
+/// To lld, it must not go on to describe a section either.
+fn only_adds(commands: &[Command], last_opened: &Path, dialect: Dialect) -> bool {
     let (last_opened, mut includes_later) = (last_opened.display().to_string(), false);
     for command in commands.iter().rev() {
         let name = match command {
             Command::Insert { anchor, .. } => return !includes_later || anchor.place.source.name == last_opened,
+            Command::Section(_) if dialect.has(Switch::InsertPlace) => return false,
             Command::Section(section) => &section.name,
             Command::Assignment(assignment) => &assignment.target,
             Command::Region(region) => &region.name,
@@ -204,7 +206,8 @@ impl Loader<'_> {
         for argument in &self.options.arguments {
             if let Argument::Script(name) = argument {
                 let (path, commands) = self.parse_script_named(name)?;
-                replaces_default |= !only_adds(&commands, self.search.read.last().unwrap_or(&path));
+                replaces_default |=
+                    !only_adds(&commands, self.search.read.last().unwrap_or(&path), self.options.dialect);
                 scripts.push((path, commands));
             }
         }
