@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use tsugi_sys::prefetch;
 
 /// Strings are hashed in batches before any is looked up, so that the batch's cache misses overlap.
-pub const BATCH: usize = 32;
+const BATCH: usize = 32;
 
 /// The table alone, for a caller that keeps the strings in its own way. There must be fewer than 2^31 of them.
 pub struct Table {

@@ -18,7 +18,7 @@ fn line() -> MutexGuard<'static, Line> {
     LINE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Names what the link does from now on. The first call may start a thread, so it must come after any fork.
+/// Names what the link does from now on. The first call may start a thread.
 pub fn set(activity: &'static str) {
     static IS_WATCHED: OnceLock<bool> = OnceLock::new();
     let start = || {

@@ -311,6 +311,12 @@ impl Inputs {
         self.sources.of_section(id).unwrap_or(self.sections[id].file)
     }
 
+    /// The output uses GNU's extensions if any input does.
+    pub fn os_abi(&self) -> u8 {
+        let is_gnu = self.files.iter().any(|file| file.object.os_abi() == elf::ELFOSABI_GNU.0);
+        if is_gnu { elf::ELFOSABI_GNU.0 } else { 0 }
+    }
+
     /// `file:(section+offset)`
     pub fn describe(&self, id: SectionId, offset: u64) -> String {
         format!("{}:({}+{offset:#x})", self.origins[self.source_of(id)], self.sections[id].name.as_bstr())

@@ -57,7 +57,9 @@ pub fn run(arguments: &[BString], diagnostics: &Diagnostics) -> Result<()> {
     let outcome = options.check().and_then(|()| {
         let paths = diagnostics.gather(paths)?;
         let input_bytes = paths.iter().filter_map(|path| path.metadata().ok()).map(|metadata| metadata.len()).sum();
-        tsugi_sys::process::detach();
+        if !tsugi_base::threads::is_tiny_link(input_bytes) {
+            tsugi_sys::process::detach();
+        }
         tsugi_base::threads::start(options.threads, input_bytes)?;
         link::link(&options, paths, diagnostics, &timer)
     });

@@ -25,9 +25,6 @@ use crate::target::{self, Target};
 /// How deep scripts that are given as inputs may name further ones.
 const MAX_SCRIPT_DEPTH: usize = 16;
 
-/// With less input, leaving an heir costs more than the unmapping that it takes over.
-const WORTH_DETACHING: u64 = 256 << 10;
-
 pub enum Item {
     Object(Box<Object>),
     JustSymbols(Box<Object>),
@@ -134,7 +131,7 @@ pub fn load(options: &Options, requests: &mut Requests, diagnostics: &Diagnostic
     let outcome = loader.read_arguments();
     loader.requests.read = std::mem::take(&mut loader.search.read);
     let (target, format) = outcome?;
-    if !options.stays_attached && loader.input_bytes > WORTH_DETACHING {
+    if !options.stays_attached && !tsugi_base::threads::is_tiny_link(loader.input_bytes) {
         tsugi_sys::process::detach();
     }
     tsugi_base::threads::start(options.threads, loader.input_bytes)?;

@@ -79,8 +79,7 @@ pub fn object(
     headers[0] = null_section(section_count, 0);
     let mut encoder = Encoder::new(&mut file.bytes()[section_table as usize..], target);
     headers.iter().for_each(|header| encoder.section_header(header));
-    let is_gnu = image.inputs.files.iter().any(|file| file.object.os_abi() == elf::ELFOSABI_GNU.0);
-    let (os_abi, flags) = (if is_gnu { elf::ELFOSABI_GNU.0 } else { 0 }, image.cpu.header_flags());
+    let (os_abi, flags) = (image.inputs.os_abi(), image.cpu.header_flags());
     let header =
         FileHeader { kind: elf::ET_REL, os_abi, entry: 0, flags, segment_count: 0, section_table, section_count };
     Encoder::new(file.bytes(), target).file_header(&header);

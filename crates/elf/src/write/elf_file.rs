@@ -95,12 +95,10 @@ pub fn write(image: &Image<'_>, entry: u64, path: &Path, diagnostics: &Diagnosti
         || symbols.as_ref().map(|symbols| symbols.write(symbol_bytes, name_bytes, extended_bytes)),
     );
 
-    let uses_gnu_extensions = image.inputs.files.iter().any(|file| file.object.os_abi() == elf::ELFOSABI_GNU.0);
-    let os_abi = if uses_gnu_extensions { elf::ELFOSABI_GNU.0 } else { 0 };
     let mut encoder = Encoder::new(file.bytes(), target);
     encoder.file_header(&FileHeader {
         kind: if image.inputs.linkage.is_position_independent { elf::ET_DYN } else { elf::ET_EXEC },
-        os_abi,
+        os_abi: image.inputs.os_abi(),
         entry,
         flags: image.cpu.header_flags(),
         segment_count,
