@@ -8,6 +8,7 @@ pub mod diagnostics;
 pub mod files;
 pub mod id;
 pub mod intern;
+pub mod offset_map;
 pub mod options;
 pub mod progress;
 pub mod response;
