@@ -32,6 +32,7 @@ fn save(target: &str, bytes: &[u8]) -> Result<()> {
 fn main() -> Result<()> {
     let scratch = tempfile::tempdir()?;
     from_back_end(scratch.path())?;
+    with_debug_information(scratch.path())?;
     for path in files_under(&project("tests/cases")).filter(|path| path.extension().is_some_and(|it| it == "case")) {
         let folder = tempfile::tempdir()?;
         // A few cases need the `tsugi` command to build their inputs.
@@ -79,6 +80,18 @@ fn from_case(folder: &Path, arguments: Option<Vec<String>>) -> Result<()> {
     }
     let outputs = bundle.link_then(&["--report=a.json"], || ["a.json", "a.out"].map(fs::read));
     outputs.into_iter().flatten().flatten().try_for_each(|bytes| save("report", &bytes))
+}
+
+fn with_debug_information(folder: &Path) -> Result<()> {
+    let source = project("crates/dwarf/tests/compilers/programs/handlers.cc");
+    for arch in [Arch::ARM, Arch::RISCV32, Arch::X86_64] {
+        for compiler in ["$CC -gdwarf-4", "$CC -gdwarf-5", "$CLANG -gdwarf-4", "$CLANG -gdwarf-5"] {
+            let line = format!("{compiler} -Os -fno-inline -c '{}' -o a.o", source.display());
+            process::shell(&line, arch, folder)?;
+            save("dwarf", &fs::read(folder.join("a.o"))?)?;
+        }
+    }
+    Ok(())
 }
 
 fn from_back_end(folder: &Path) -> Result<()> {

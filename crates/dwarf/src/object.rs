@@ -1,0 +1,95 @@
+//! What goes in and what comes out.
+
+use std::borrow::Cow;
+
+use tsugi_base::offset_map::OffsetMap;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Machine {
+    /// In bytes: 4 or 8.
+    pub address_size: u8,
+    pub is_big_endian: bool,
+}
+
+impl Machine {
+    #[inline]
+    pub(crate) fn endian(self) -> gimli::RunTimeEndian {
+        if self.is_big_endian { gimli::RunTimeEndian::Big } else { gimli::RunTimeEndian::Little }
+    }
+}
+
+pub struct Object<'o> {
+    pub machine: Machine,
+    /// A section is known by its index here.
+    pub sections: &'o [Section<'o>],
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Section<'o> {
+    pub name: &'o [u8],
+    /// Uncompressed, and not relocated.
+    pub bytes: &'o [u8],
+    /// Sorted by offset.
+    pub references: &'o [Reference],
+    /// Where the old bytes went, if this is rewritten code.
+    pub moves: Option<&'o OffsetMap>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Place {
+    pub section: usize,
+    pub offset: u64,
+}
+
+/// A relocation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Reference {
+    pub offset: u64,
+    pub width: Width,
+    pub operation: Operation,
+    /// The symbol plus the addend, wherever that is kept, before the rewriting and without a Thumb bit. The object's own
+    /// definition counts, even if another object's wins. `None` if the symbol is in none of its sections.
+    pub target: Option<Place>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Width {
+    /// The low bits of a byte, as in `DW_CFA_advance_loc`.
+    Bits6,
+    /// Arm's 31 bits count as four bytes.
+    Bytes(u8),
+    Uleb128,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    /// The field gets the target's address, absolute or relative to anything.
+    Set,
+    Add,
+    Subtract,
+    /// It writes nothing, like `R_ARM_NONE`, and is only carried along.
+    Mark,
+}
+
+/// A section whose bytes or references change.
+#[derive(Debug)]
+pub struct Rewritten<'o> {
+    pub section: usize,
+    /// Borrowed if only references change. A field that one reference sets still holds its old addend.
+    pub bytes: Cow<'o, [u8]>,
+    pub moves: OffsetMap,
+    /// All of the section's references, sorted by offset.
+    pub references: Vec<NewReference>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NewReference {
+    /// The index of the old reference that has its symbol and addend. One may be the origin of several.
+    pub origin: usize,
+    pub offset: u64,
+    /// These two differ from the origin's only where a pair has moved to a wider field.
+    pub width: Width,
+    pub operation: Operation,
+    /// How far the target lies behind the place that `OffsetMap::start` gives for the origin's. Mostly zero.
+    pub adjustment: i64,
+}
