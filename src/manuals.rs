@@ -77,7 +77,7 @@ fn option<T>(spec: &Spec<T>, taken: &mut HashSet<&'static str>) -> Option<Arg> {
         })
     };
     let option = match spec.action {
-        Action::Flag(_) => option.action(ArgAction::SetTrue),
+        Action::Flag(_) | Action::CheckedFlag(_) => option.action(ArgAction::SetTrue),
         Action::Value(value, _) => valued(option, value),
         Action::Optional(value, _) => valued(option, value).num_args(0..=1).require_equals(true),
         Action::Ignored(_) | Action::Refused(_) => return None,

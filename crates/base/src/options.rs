@@ -15,6 +15,8 @@ pub type Applied = std::result::Result<(), String>;
 
 pub enum Action<T> {
     Flag(fn(&mut T)),
+    /// A flag that may be out of place.
+    CheckedFlag(fn(&mut T) -> Applied),
     /// Takes a value, which help shows by the given name.
     Value(&'static str, fn(&mut T, Value<'_>) -> Applied),
     /// Takes a value only when it is attached.
@@ -50,6 +52,10 @@ impl<T> Spec<T> {
         Self { names, action: Action::Flag(apply), help }
     }
 
+    pub const fn checked_flag(names: &'static str, help: &'static str, apply: fn(&mut T) -> Applied) -> Self {
+        Self { names, action: Action::CheckedFlag(apply), help }
+    }
+
     pub const fn value(
         names: &'static str,
         value: &'static str,
@@ -78,7 +84,7 @@ impl<T> Spec<T> {
 
     fn takes(&self) -> Takes {
         match self.action {
-            Action::Flag(_) => Takes::Nothing,
+            Action::Flag(_) | Action::CheckedFlag(_) => Takes::Nothing,
             Action::Value(..) => Takes::Value,
             Action::Optional(..) => Takes::OptionalValue,
             Action::Ignored(takes) | Action::Refused(takes) => takes,
@@ -169,11 +175,14 @@ pub fn parse<T>(
         let applied = match (&spec.action, value) {
             (Action::Refused(_), _) => Err(format!("not supported: {}", spec.help)),
             (Action::Value(..) | Action::Ignored(Takes::Value), None) => Err("a value must follow".to_owned()),
-            (Action::Flag(_) | Action::Ignored(Takes::Nothing), Some(_)) => Err("it takes no value".to_owned()),
+            (Action::Flag(_) | Action::CheckedFlag(_) | Action::Ignored(Takes::Nothing), Some(_)) => {
+                Err("it takes no value".to_owned())
+            }
             (Action::Flag(apply), None) => {
                 apply(target);
                 Ok(())
             }
+            (Action::CheckedFlag(apply), None) => apply(target),
             (Action::Value(_, apply), Some(value)) => apply(target, value),
             (Action::Optional(_, apply), value) => apply(target, value),
             (Action::Ignored(_), _) => Ok(()),

@@ -33,10 +33,20 @@ const INPUTS: Specs = &[
     Spec::flag("Bstatic static non_shared dn", "Let -l find only archives", |o| o.mode.dynamic = Some(false)),
     Spec::flag("whole-archive", "Link every member of the archives that follow", |o| o.mode.whole_archive = true),
     Spec::flag("no-whole-archive", "Link only the members that are needed (default)", |o| o.mode.whole_archive = false),
-    Spec::flag("start-lib", "Treat the objects that follow as archive members", |o| o.mode.lazy = true),
-    Spec::flag("end-lib", "End --start-lib", |o| o.mode.lazy = false),
+    Spec::checked_flag("start-lib", "Treat the objects that follow as archive members", |o| {
+        if std::mem::replace(&mut o.mode.lazy, true) {
+            Err("the --start-lib before it has not ended".into())
+        } else {
+            Ok(())
+        }
+    }),
+    Spec::checked_flag("end-lib", "End --start-lib", |o| {
+        if std::mem::take(&mut o.mode.lazy) { Ok(()) } else { Err("there is no --start-lib before it".into()) }
+    }),
     Spec::flag("push-state", "Save the state of the options above", |o| o.saved_modes.push(o.mode)),
-    Spec::flag("pop-state", "Restore the saved state", |o| o.mode = o.saved_modes.pop().unwrap_or(o.mode)),
+    Spec::checked_flag("pop-state", "Restore the saved state", |o| {
+        set(&mut o.mode, o.saved_modes.pop().ok_or("there is no --push-state before it")?)
+    }),
     Spec::value("m", "EMULATION", "wasm32 or wasm64; by default, that of the first object", |o, v| {
         set(&mut o.is_64, Some(v.choice(&[("wasm32", false), ("wasm64", true)])?))
     }),
