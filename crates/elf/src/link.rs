@@ -83,7 +83,7 @@ fn passes(
     let mut frames = timer.pass("parse unwind tables", || Frames::parse(&inputs));
 
     let start = inputs.symbols.find(entry.map_or(write::DEFAULT_ENTRY, String::as_str));
-    let hooks = options.dynamic.start_and_end().into_iter().filter(|_| inputs.linkage.is_dynamic);
+    let hooks = options.dynamic.start_and_end().into_iter().filter(|_| !options.sections.is_relocatable);
     let named = roots.iter().copied().chain(hooks).filter_map(|name| inputs.symbols.find(name));
     let kept: Vec<_> = named.chain(start).chain(cpu.roots()).chain(exports.iter().map(|export| export.0)).collect();
     let mut live = timer.pass("collect garbage", || {
