@@ -8,10 +8,11 @@ use tsugi_layout::{FileId, SectionId};
 
 use crate::addresses::{Status, Value};
 use crate::edits::{Edit, Merged};
-use crate::input::Relocations;
+use crate::input::{Relocations, SymbolPlace};
+use crate::options::Folding;
 use crate::relocate::{load32, store};
 use crate::sections::Place;
-use crate::target::Machine;
+use crate::tombstones::{Tombstone, address_types, is_offset};
 use crate::write::Image;
 
 const REMEMBERED: usize = 32;
@@ -22,7 +23,8 @@ enum Base<'b> {
     Address(u64),
     /// The addend selects a piece of this section.
     Merged(&'b Merged, SectionId),
-    Dropped,
+    /// It is not in the output, and this stands for it whatever the addend.
+    Dead(u64),
     Other,
 }
 
@@ -31,7 +33,9 @@ pub struct ShortCut<'s> {
     file: FileId,
     /// The types that store an address in four bytes, and in eight.
     types: (RelocationType, Option<RelocationType>),
-    tombstone: u64,
+    tombstone: Tombstone,
+    /// Only the line table goes on describing folded code, so that a breakpoint on one of its lines is still reached.
+    hides_folded_code: bool,
     relocation_count: usize,
     has_met_strings: bool,
     remembered: [(u32, Base<'s>); REMEMBERED],
@@ -43,15 +47,22 @@ impl<'s> ShortCut<'s> {
         if inputs.sections[section].has(elf::SHF_ALLOC) || image.addresses.edits.get(section).is_some() {
             return None;
         }
-        let types = match inputs.target.machine {
-            Machine::Arm => (elf::R_ARM_ABS32, None),
-            Machine::AArch64 => (elf::R_AARCH64_ABS32, Some(elf::R_AARCH64_ABS64)),
-            Machine::RiscV => (elf::R_RISCV_32, Some(elf::R_RISCV_64)),
-            Machine::X86_64 => (elf::R_X86_64_32, Some(elf::R_X86_64_64)),
-        };
-        let (file, tombstone) = (inputs.sections[section].file, inputs.tombstone(section).ok()?);
+        let types = address_types(inputs.target.machine);
+        let (file, tombstone) = (inputs.sections[section].file, image.tombstones.in_section(section).ok()?);
+        let hides_folded_code = image.options.sections.folding != Folding::Nothing
+            && inputs.sections[section].is_debug()
+            && inputs.sections[section].name != b".debug_line";
         let (relocation_count, remembered) = (inputs.relocations(section).count(), [(0, Base::Other); REMEMBERED]);
-        Some(Self { image, file, types, tombstone, relocation_count, has_met_strings: false, remembered })
+        Some(Self {
+            image,
+            file,
+            types,
+            tombstone,
+            hides_folded_code,
+            relocation_count,
+            has_met_strings: false,
+            remembered,
+        })
     }
 
     /// Applies relocations from `index` on, and returns the index of the first that needs more.
@@ -94,17 +105,36 @@ impl<'s> ShortCut<'s> {
                 let (holder, offset) = merged.locate(section, addend as u64);
                 self.image.layout.state.address_of(holder)?.wrapping_add(offset)
             }
-            Base::Dropped => self.tombstone,
+            Base::Dead(tombstone) if is_narrow => tombstone & u64::from(u32::MAX),
+            Base::Dead(tombstone) => tombstone,
+            // `-r` has found it dead.
+            Base::Other if relocation.symbol == 0 && addend == i64::from(self.tombstone.usual) => {
+                self.tombstone.address
+            }
             Base::Other => return None,
         };
         if is_narrow { store(out, at, u32::try_from(value).ok()?.into(), 4) } else { store(out, at, value, 8) }.ok()
     }
 
+    fn is_folded_code(&self, place: SymbolPlace) -> bool {
+        let (inputs, SymbolPlace::Section(index)) = (self.image.inputs, place) else { return false };
+        inputs.tables[self.file].id(index).is_some_and(|home| {
+            let is_own = inputs.sections[home].file == self.file && inputs.bodies[home].index == index;
+            !is_own && inputs.sections[home].has(elf::SHF_EXECINSTR)
+        })
+    }
+
     #[inline]
     fn base_of(&mut self, index: u32) -> Base<'s> {
+        if index == 0 {
+            return Base::Other;
+        }
         let Image { inputs, addresses, .. } = self.image;
         let object = &inputs.files[self.file].object;
         let symbol = object.symbol(index);
+        if self.hides_folded_code && self.is_folded_code(symbol.place) {
+            return Base::Dead(self.tombstone.address);
+        }
         let value = if index >= object.symbol_count() {
             Value::default()
         } else if symbol.kind == elf::STT_SECTION && index < object.first_global {
@@ -122,7 +152,8 @@ impl<'s> ShortCut<'s> {
             addresses.target(self.file, index, 0)
         };
         match value.status {
-            Status::Dropped => Base::Dropped,
+            Status::Dropped if is_offset(object, &symbol) => Base::Dead(self.tombstone.offset),
+            Status::Dropped => Base::Dead(self.tombstone.address),
             _ if value.is_defined() && !value.is_thumb && !value.is_dynamic => Base::Address(value.address),
             _ => Base::Other,
         }

@@ -15,9 +15,9 @@ use crate::edits::{self, Edits, Frames};
 use crate::gc::Live;
 use crate::notes::Notes;
 use crate::options::{Options, Paging};
-use crate::ordering;
 use crate::sections::Inputs;
 use crate::target::{Machine, Target};
+use crate::{ordering, permissions};
 
 /// How often the layout is repeated for the sake of segments, veneers or relaxation before it is given up.
 pub const MAX_ROUNDS: usize = 1000;
@@ -195,6 +195,10 @@ impl Placement<'_> {
         }
         let described = Described { files: &self.inputs.origins, sections: &self.inputs.sections };
         check(self.layout, &described, self.inputs.target, self.options, self.diagnostics);
+        permissions::check_segments(&file.segments, self.layout, self.options, self.diagnostics);
+        if self.options.guards.warns_of_section_alignment {
+            self.layout.report_alignment_gaps(self.diagnostics);
+        }
         Ok(file)
     }
 
@@ -286,7 +290,7 @@ pub fn segment_options(
         last_address: target.last_address(),
         is_paged: options.paging == Paging::Paged,
         separates_code: options.separates_code.unwrap_or(target.machine == Machine::X86_64),
-        executable_stack: inputs.needs_executable_stack(options).or((options.stack_size != 0).then_some(false)),
+        stack_header: permissions::stack_header(inputs, &layout.program, options),
         stack_size: options.stack_size,
         processor_segment: cpu.own_segment(),
         unwind_index: notes.eh_frame_header.and_then(|header| layout.state.positions[header].output),

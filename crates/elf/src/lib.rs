@@ -28,6 +28,7 @@ mod map;
 mod notes;
 mod options;
 mod ordering;
+mod permissions;
 mod rehearsal;
 mod relocatable;
 mod relocate;
@@ -37,6 +38,7 @@ mod scan;
 mod sections;
 mod source_lines;
 mod target;
+mod tombstones;
 mod write;
 
 use bstr::BString;

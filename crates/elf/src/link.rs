@@ -108,6 +108,7 @@ fn passes(
         let name = output.file_name().unwrap_or_default().as_encoded_bytes();
         Dynamic::plan((&mut inputs, &matcher), (exports, demands), (&got, &notes), requests, name, options, diagnostics)
     })?;
+    check_plt_unwind_info(&inputs, options)?;
     cpu.add_sections(&mut inputs, &matcher, &layout.program)?;
 
     let gathered = inputs.sections.len();
@@ -140,6 +141,16 @@ pub fn check_required(image: &Image<'_>, diagnostics: &Diagnostics) {
     for name in image.options.required.iter().filter(|name| image.addresses.of_name(name).is_none()) {
         diagnostics.report(Diagnostic::error(format!("required symbol `{name}` is not defined")));
     }
+}
+
+/// GNU ld describes the PLT only on x86-64.
+fn check_plt_unwind_info(inputs: &Inputs, options: &Options) -> Result<()> {
+    if options.asks_for_plt_unwind_info && inputs.target.machine == Machine::X86_64 && !inputs.stubs.is_empty() {
+        let error =
+            Diagnostic::error("`--ld-generated-unwind-info` is not supported: the PLT gets no unwind information");
+        return Err(error.note("exceptions do not need it; leave the option out").into());
+    }
+    Ok(())
 }
 
 fn settings(target: Target, is_dynamic: bool, options: &Options) -> Settings {

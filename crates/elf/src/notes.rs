@@ -9,6 +9,7 @@ use tsugi_layout::{FileId, InputSection, Matcher, OrphanHandling, Program, Secti
 use crate::arch::Cpu;
 use crate::gc::Live;
 use crate::options::{BuildId, Options};
+use crate::permissions;
 use crate::sections::{Body, Inputs, Made, Role, made_section};
 use crate::target::Machine;
 
@@ -59,6 +60,7 @@ pub fn add(
     replace_all(inputs, live, Role::Attributes, cpu.attributes());
     let merged = merged_properties(inputs, options);
     check_features(inputs, options, diagnostics);
+    permissions::check_stack(inputs, options, diagnostics);
     let features = features_property(inputs);
     let list = properties(&merged, inputs.target.word_size() as usize).unwrap_or_default();
     let marks_branch_targets =
@@ -79,6 +81,7 @@ pub fn add(
     let build_id = options.build_id.as_ref().map(|style| {
         let note = match style {
             BuildId::Hash(length, _) => gnu_note(elf::NT_GNU_BUILD_ID.0, &vec![0; *length]),
+            BuildId::Random => gnu_note(elf::NT_GNU_BUILD_ID.0, uuid::Uuid::new_v4().as_bytes()),
             BuildId::Fixed(bytes) => gnu_note(elf::NT_GNU_BUILD_ID.0, bytes),
         };
         add_note(inputs, b".note.gnu.build-id", 4, note)
@@ -104,18 +107,6 @@ fn replace_all(inputs: &mut Inputs, live: &mut Live, role: Role, merged: Vec<u8>
     if let Some(&first) = sections.first().filter(|_| !merged.is_empty()) {
         live[first] = true;
         inputs.replace_contents(first, merged);
-    }
-}
-
-impl Inputs {
-    /// `None` if neither the options nor any file says.
-    pub fn needs_executable_stack(&self, options: &Options) -> Option<bool> {
-        let with_sections = self.tables.iter().filter(|table| table.sections().next().is_some());
-        let mut notes = with_sections.map(|table| table.needs_executable_stack);
-        // A file without the note dates from when stacks were executable, on the machines where they ever were.
-        let unmarked = matches!(self.target.machine, Machine::X86_64 | Machine::Arm);
-        let by_files = notes.clone().any(|note| note.is_some()).then(|| notes.any(|note| note.unwrap_or(unmarked)));
-        options.executable_stack.or(by_files)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::faults::{Fault, Problem};
 use crate::got::Slot;
 use crate::input::Relocation;
 use crate::options::Unresolved;
-use crate::sections::{Inputs, Place, Role};
+use crate::sections::Place;
 use crate::write::Image;
 
 pub type Applied<T = ()> = Result<T, Problem>;
@@ -183,7 +183,7 @@ impl<'r> Relocator<'r> {
     /// Deals with a symbol that has no address, and says whether the relocation is still to be applied.
     #[cold]
     fn can_do_without<E: Encoding>(&mut self, site: &Site<'_>, out: &mut [u8]) -> Applied<bool> {
-        let (inputs, options) = (self.image.inputs, self.image.options);
+        let options = self.image.options;
         if site.value.status == Status::Undefined {
             let is_allowed = site.value.is_dynamic || options.ignores_unresolved;
             if !is_allowed {
@@ -191,26 +191,15 @@ impl<'r> Relocator<'r> {
             }
             return Ok(is_allowed || options.unresolved == Unresolved::Warn);
         }
-        store(out, site.at, inputs.tombstone(self.section)?, E::data_size(site.relocation.kind))?;
+        // Plain addresses in debug information have taken the short cut.
+        let tombstone = self.image.tombstones.in_section(self.section)?.offset;
+        store(out, site.at, tombstone, E::data_size(site.relocation.kind))?;
         Ok(false)
     }
 
     #[cold]
     pub fn report(&mut self, relocation: Relocation, problem: Problem) {
         self.faults.push(Fault { section: self.section, relocation, problem });
-    }
-}
-
-impl Inputs {
-    /// What a section gets in place of the address of something that is dropped. Only a description can do without.
-    pub fn tombstone(&self, id: SectionId) -> Applied<u64> {
-        let section = &self.sections[id];
-        let is_unwind_data = self.bodies[id].role == Role::EhFrame || section.name.starts_with(b".gcc_except_table");
-        if section.has(elf::SHF_ALLOC) && !is_unwind_data {
-            return Err(Problem::Dropped);
-        }
-        // Zero would end a list of ranges or locations early.
-        Ok(u64::from(section.name == b".debug_ranges" || section.name == b".debug_loc"))
     }
 }
 

@@ -155,6 +155,7 @@ impl<'w> Walk<'w, '_> {
         let address = align_up(start, 1 << alignment_log2);
         let outer_dot = self.script.dot;
         self.script.state.outputs[id].address = address;
+        self.script.state.outputs[id].alignment_gap = address.wrapping_sub(start);
         self.contents(id)?;
         let is_dropped = self.script.state.outputs[id].presence == Presence::Dropped;
         self.script.dot = if is_dropped { outer_dot } else { address };

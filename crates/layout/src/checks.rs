@@ -97,6 +97,18 @@ impl Layout {
         }
     }
 
+    /// Warns of each section that does not start where the one before it ends, or where the script says.
+    pub fn report_alignment_gaps(&self, diagnostics: &Diagnostics) {
+        for id in self.present_outputs() {
+            let (placed, name) = (&self.state.outputs[id], &self.program.outputs[id].name);
+            if placed.alignment_gap != 0 {
+                let (gap, address) = (placed.alignment_gap, placed.address);
+                let message = format!("alignment moves the start of section `{name}` by {gap}, to {address:#x}");
+                diagnostics.report(Diagnostic::warning(message));
+            }
+        }
+    }
+
     /// Warns of values that were computed from symbols whose sections are not in the output.
     pub fn check_dropped_symbols(&self, diagnostics: &Diagnostics) {
         diagnostics.report_all(self.state.reads_of_dropped.iter().map(|(name, place)| {

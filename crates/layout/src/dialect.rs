@@ -233,6 +233,16 @@ switches! {
         lld: "defines them when they are needed",
         remedy: "assign the symbol in the script"
     }
+    ConstructorOrder "constructor-order" {
+        gnu: "reverses the words of a `.ctors` or `.dtors` that goes into `.init_array` or `.fini_array`",
+        lld: "copies them as they are",
+        remedy: "give `.ctors` and `.dtors` sections of their own, or compile for `.init_array`"
+    }
+    ExecutableStack "executable-stack" {
+        gnu: "makes the stack executable for an object that asks",
+        lld: "does so only with `-z execstack`, and always writes `PT_GNU_STACK`",
+        remedy: "give `-z execstack` or `-z noexecstack`"
+    }
 }
 
 /// The switches that are on.
@@ -252,9 +262,16 @@ impl Dialect {
         Self(self.0 | 1 << switch as u32)
     }
 
-    /// The built-in script is written for GNU ld's rules. Under it, a dialect decides only what is linked.
+    /// The built-in script is written for GNU ld's rules. Under it, a dialect decides only what is linked,
+    /// and the stack.
     pub fn for_default_script(self) -> Self {
-        let kept = [Switch::ArchiveOrder, Switch::GlobalPointer, Switch::ImplicitKeep, Switch::StartStop];
+        let kept = [
+            Switch::ArchiveOrder,
+            Switch::GlobalPointer,
+            Switch::ImplicitKeep,
+            Switch::StartStop,
+            Switch::ExecutableStack,
+        ];
         kept.into_iter().filter(|&switch| self.has(switch)).fold(Self::GNU, Self::with)
     }
 }

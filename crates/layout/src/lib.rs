@@ -43,7 +43,7 @@ pub use matching::{Match, Matcher, excludes, selects};
 pub use orphans::{ORPHAN_SOURCE, OrphanHandling};
 pub use pieces::{Content, Piece, Stretch};
 pub use program::{AssignmentId, Output, OutputId, Program, RegionId, RuleId, Statement, Step};
-pub use segments::{Segment, SegmentOptions};
+pub use segments::{Segment, SegmentOptions, StackHeader};
 pub use state::{Layout, Placed, Position, RegionUse, Settings, State};
 pub use symbols::ScriptSymbol;
 

@@ -14,13 +14,23 @@ pub struct SegmentOptions {
     /// Off under `-n` and `-N`.
     pub is_paged: bool,
     pub separates_code: bool,
-    /// Whether the stack is executable, if the inputs or the options say.
-    pub executable_stack: Option<bool>,
+    pub stack_header: StackHeader,
     pub stack_size: u64,
     /// A processor's own section type that gets a segment, and that segment's type.
     pub processor_segment: Option<(elf::SectionType, elf::ProgramType)>,
     /// The section that holds `.eh_frame_hdr`.
     pub unwind_index: Option<OutputId>,
+}
+
+/// Whether there is a `PT_GNU_STACK`, unless `PHDRS` decides.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum StackHeader {
+    Absent,
+    /// One for a stack that is not executable, provided that it moves nothing.
+    IfThereIsRoom,
+    Present {
+        is_executable: bool,
+    },
 }
 
 #[derive(Clone, Debug, Default)]
@@ -45,6 +55,11 @@ pub struct Segment {
 impl Segment {
     fn new(kind: elf::ProgramType, sections: Vec<OutputId>) -> Self {
         Self { kind, sections, ..Self::default() }
+    }
+
+    fn stack(is_executable: bool) -> Self {
+        let flags = elf::PF_R.0 | elf::PF_W.0 | if is_executable { elf::PF_X.0 } else { 0 };
+        Self { given_flags: Some(flags), ..Self::new(elf::PT_GNU_STACK, Vec::new()) }
     }
 }
 
@@ -107,7 +122,20 @@ impl Layout {
                 segments.iter().take_while(|segment| matches!(segment.kind, elf::PT_PHDR | elf::PT_INTERP)).count();
             segments.insert(leading, extra);
         }
+        if options.stack_header == StackHeader::IfThereIsRoom && self.has_room_for_header(&segments, options) {
+            segments.push(Segment::stack(false));
+        }
         Ok(segments)
+    }
+
+    /// Whether one more program header leaves every address, and the bounds of every segment, as they are.
+    fn has_room_for_header(&self, segments: &[Segment], options: &SegmentOptions) -> bool {
+        let size = self.headers_size(segments.len() + 1, options);
+        let leaves_room =
+            |&first: &OutputId| self.state.outputs[first].load_address % self.state.settings.max_page_size >= size;
+        let mut with_headers = segments.iter().filter(|segment| segment.has_program_headers);
+        (self.program.program_headers.is_empty() && !self.state.uses_headers_size)
+            && with_headers.all(|segment| segment.sections.first().is_some_and(leaves_room))
     }
 
     fn allocated_outputs(&self) -> Vec<OutputId> {
@@ -229,9 +257,8 @@ impl Layout {
             elf::PT_GNU_EH_FRAME,
             options.unwind_index.filter(|id| placed(id).traits.contains(Traits::LOADED)),
         ));
-        if let Some(is_executable) = options.executable_stack {
-            let flags = elf::PF_R.0 | elf::PF_W.0 | if is_executable { elf::PF_X.0 } else { 0 };
-            segments.push(Segment { given_flags: Some(flags), ..Segment::new(elf::PT_GNU_STACK, Vec::new()) });
+        if let StackHeader::Present { is_executable } = options.stack_header {
+            segments.push(Segment::stack(is_executable));
         }
         if let Some(range) = self.state.data_segment.relro_range() {
             let covered: Vec<OutputId> = sections

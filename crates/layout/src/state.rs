@@ -99,6 +99,8 @@ pub struct Placed {
     pub load_address: u64,
     pub size: u64,
     pub alignment_log2: u8,
+    /// How far alignment has moved its start.
+    pub(crate) alignment_gap: u64,
     pub traits: Traits,
     pub(crate) presence: Presence,
     /// The type that its name, its first input or the script asks for.

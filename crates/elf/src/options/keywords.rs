@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use object::elf;
 use tsugi_base::options::{Applied, Value};
+use tsugi_script::glob::Glob;
 
 use super::Options;
 
@@ -80,8 +81,15 @@ const KEYWORDS: &[Keyword] = &[
     ("combreloc nocombreloc", "Ignored: dynamic relocations are always sorted", |_, _| {}),
 ];
 
+const TOMBSTONE: &str = "dead-reloc-in-nonalloc=";
+
 pub fn apply(options: &mut Options, value: Value<'_>) -> Applied {
     let text = value.text()?;
+    if let Some(setting) = text.strip_prefix(TOMBSTONE) {
+        let (pattern, number) = setting.rsplit_once('=').ok_or(format!("the form is {TOMBSTONE}PATTERN=N"))?;
+        options.tombstones.push((Glob::new(pattern), Value(number.into()).number()?));
+        return Ok(());
+    }
     let (word, number) = text.split_at(text.find("-size=").map_or(text.len(), |at| at + "-size=".len()));
     let Some((.., effect)) =
         KEYWORDS.iter().find(|(spellings, ..)| spellings.split(' ').any(|spelling| spelling == word))
@@ -101,5 +109,6 @@ pub fn reference() -> String {
     for (spellings, meaning, _) in KEYWORDS {
         let _ = writeln!(text, "| `{}` | {meaning} |", spellings.replace("-size=", "-size=N").replace(' ', "`, `"));
     }
-    text
+    let meaning = "Sections that match, and are not loaded, get N for the address of what is not in the output";
+    text + &format!("| `{TOMBSTONE}PATTERN=N` | {meaning} |\n")
 }

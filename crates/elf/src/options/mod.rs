@@ -1,6 +1,7 @@
 //! What the command line asks for.
 
 mod dynamic;
+mod guards;
 mod keywords;
 mod lto;
 mod sections;
@@ -13,8 +14,10 @@ use bstr::BString;
 use tsugi_base::{Result, options};
 use tsugi_layout::{Dialect, OrphanHandling, Switch};
 use tsugi_script::Sort;
+use tsugi_script::glob::Glob;
 
 pub use dynamic::{DynamicOptions, HashStyle, OutputKind, Symbolic};
+pub use guards::{Guards, StackWarnings};
 pub use keywords::reference as keyword_reference;
 pub use sections::{Compression, Folding, SectionOptions};
 pub use table::TABLE;
@@ -87,6 +90,7 @@ pub enum Unresolved {
 pub enum BuildId {
     /// A hash of the output, of this many bytes.
     Hash(usize, Strength),
+    Random,
     Fixed(Vec<u8>),
 }
 
@@ -182,6 +186,9 @@ pub struct Options {
     pub binds_now: bool,
     pub executable_stack: Option<bool>,
     pub stack_size: u64,
+    pub guards: Guards,
+    /// What sections that are not loaded get for a dead address, by their names. The last match counts.
+    pub tombstones: Vec<(Glob, u64)>,
 
     pub output: Option<PathBuf>,
     pub format: Option<String>,
@@ -189,6 +196,7 @@ pub struct Options {
     pub discard: Option<Discard>,
     pub build_id: Option<BuildId>,
     pub has_eh_frame_hdr: bool,
+    pub asks_for_plt_unwind_info: bool,
     pub emits_relocations: bool,
     pub arm: ArmOptions,
     pub dynamic: DynamicOptions,

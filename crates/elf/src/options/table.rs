@@ -19,6 +19,7 @@ pub static TABLE: &[Group<Options>] = &[
     Group { title: "Link-time optimisation", specs: super::lto::SHARED },
     Group { title: "Link-time optimisation and scripts; the built-in back end", specs: super::lto::SPECS },
     Group { title: "Arm and AArch64", specs: ARM },
+    Group { title: "Guards", specs: super::guards::SPECS },
     Group { title: "Listings and messages", specs: LISTINGS },
     Group { title: "Accepted and ignored", specs: IGNORED },
     Group { title: "Refused", specs: REFUSED },
@@ -61,7 +62,8 @@ fn build_id(style: &str) -> Result<Option<BuildId>, String> {
         "none" => return Ok(None),
         "default" => BuildId::Hash(20, Strength::Quick),
         "sha1" | "tree" => BuildId::Hash(20, Strength::Cryptographic),
-        "md5" | "uuid" => BuildId::Hash(16, Strength::Cryptographic),
+        "md5" => BuildId::Hash(16, Strength::Cryptographic),
+        "uuid" => BuildId::Random,
         "fast" => BuildId::Hash(8, Strength::Quick),
         _ => style.strip_prefix("0x").and_then(fixed).ok_or_else(|| format!("`{style}` is not a style of build id"))?,
     }))
@@ -100,7 +102,9 @@ const INPUTS: &[Spec<Options>] = &[
     }),
     Spec::flag("no-as-needed", "Record them always", |o| o.mode.as_needed = false),
     Spec::flag("push-state", "Save the switches above", |o| o.saved_modes.push(o.mode)),
-    Spec::flag("pop-state", "Restore them", |o| o.mode = o.saved_modes.pop().unwrap_or(o.mode)),
+    Spec::checked_flag("pop-state", "Restore them", |o| {
+        set(&mut o.mode, o.saved_modes.pop().ok_or("there is no --push-state before it")?)
+    }),
     Spec::value(
         "b format",
         "FORMAT",
@@ -240,11 +244,19 @@ const OUTPUT: &[Spec<Options>] = &[
     Spec::optional(
         "build-id",
         "STYLE",
-        "Add a build id: default or sha1 (20 bytes), md5 or uuid (16), fast (8), 0xHEX or none",
+        "Add a build id: default or sha1 (20 bytes), md5 (16), fast (8), uuid (16, random), 0xHEX or none",
         |o, v| set(&mut o.build_id, build_id(v.map_or(Ok("default"), Value::text)?)?),
     ),
     Spec::flag("eh-frame-hdr", "Add the index that unwinders search", |o| o.has_eh_frame_hdr = true),
     Spec::flag("no-eh-frame-hdr", "Add none (the default)", |o| o.has_eh_frame_hdr = false),
+    Spec::flag(
+        "ld-generated-unwind-info",
+        "x86-64: refused if there is a PLT, which never has unwind information",
+        |o| o.asks_for_plt_unwind_info = true,
+    ),
+    Spec::flag("no-ld-generated-unwind-info", "The PLT needs none (the default)", |o| {
+        o.asks_for_plt_unwind_info = false
+    }),
     Spec::flag("q emit-relocs", "Keep the relocations in the output", |o| o.emits_relocations = true),
     Spec::value("threads", "COUNT", "How many threads to use; by default one for each core", |o, v| {
         set(
@@ -356,15 +368,13 @@ const IGNORED: &[Spec<Options>] = &[
     Spec::ignored("EL", Takes::Nothing, "The output is always little-endian"),
     Spec::ignored("O", Takes::Value, "The output is the same at every level"),
     Spec::ignored("g Qy nostartfiles", Takes::Nothing, "They change nothing in an executable"),
-    Spec::ignored("G gpsize A architecture", Takes::Value, "They concern other processors"),
+    // Without a number, GNU ld reads `-G` as `-shared`, and what follows it is an input.
+    Spec::value("G gpsize", "BYTES", "It concerns other processors", |_, v| v.number().map(drop)),
+    Spec::ignored("A architecture", Takes::Value, "It concerns other processors"),
     Spec::ignored("hash-size max-cache-size", Takes::Value, "They tune GNU ld's own tables"),
-    Spec::ignored("ld-generated-unwind-info no-ld-generated-unwind-info", Takes::Nothing, "The PLT never has any"),
     Spec::ignored("no-copy-dt-needed-entries no-add-needed", Takes::Nothing, "They ask for what happens anyway"),
-    Spec::ignored(
-        "no-warn-rwx-segments warn-rwx-segments no-warn-execstack warn-execstack warn-once warn-section-align no-warn-search-mismatch",
-        Takes::Nothing,
-        "They tune warnings that are not given",
-    ),
+    Spec::ignored("warn-once", Takes::Nothing, "Each undefined symbol is reported once anyway"),
+    Spec::ignored("no-warn-search-mismatch", Takes::Nothing, "It turns off a warning that is not given"),
     Spec::ignored("demangle no-demangle", Takes::OptionalValue, "Messages are always demangled"),
     Spec::ignored(
         "no-keep-memory reduce-memory-overheads stats",

@@ -11,6 +11,7 @@ use crate::input::Relocation;
 use crate::relocate::{Applied, load, store};
 use crate::sections::{Place, Role};
 use crate::target::Target;
+use crate::tombstones::{address_types, is_offset};
 use crate::write::Image;
 
 /// Whether any offset can be added to the relocation's addend. Arm's instructions have room only for small ones.
@@ -61,8 +62,17 @@ impl Rewriter<'_> {
             }
             (_, Some(symbol)) => Ok(Relocation { symbol, ..moved }),
             _ => {
-                store(out, at, inputs.tombstone(section)?, size)?;
-                Ok(Relocation { kind: RelocationType(0), symbol: 0, addend: 0, ..moved })
+                let tombstone = self.image.tombstones.in_section(section)?.address;
+                store(out, at, tombstone, size)?;
+                let (object, (narrow, wide)) = (&inputs.files[file].object, address_types(target.machine));
+                let is_dead_address = inputs.sections[section].is_debug()
+                    && (relocation.kind == narrow || Some(relocation.kind) == wide)
+                    && !is_offset(object, &object.symbol(relocation.symbol));
+                Ok(if is_dead_address {
+                    Relocation { symbol: 0, addend: tombstone as i64, ..moved }
+                } else {
+                    Relocation { kind: RelocationType(0), symbol: 0, addend: 0, ..moved }
+                })
             }
         }
     }

@@ -98,7 +98,7 @@ fn plan(image: &Image<'_>, arrangement: &Arrangement, symbols: &Symbols) -> Plan
         let bytes = symbols.entries.iter().flat_map(|(_, entry)| entry.extended_index().to_le_bytes());
         tables.push((extended_index, bytes.collect()));
     }
-    if let Some(is_executable) = inputs.needs_executable_stack(image.options) {
+    if let Some(is_executable) = crate::permissions::is_stack_executable(inputs, image.options) {
         let flags = if is_executable { elf::SHF_EXECINSTR.0 } else { 0 };
         table.append(b".note.GNU-stack", SectionHeader { flags, ..plain(elf::SHT_PROGBITS, 0) });
     }

@@ -30,6 +30,7 @@ use crate::notes::Notes;
 use crate::options::{Format, Options};
 use crate::sections::Inputs;
 use crate::target::Machine;
+use crate::tombstones::Tombstones;
 
 pub use symbol_table::{OwnSymbol, SectionIndexes, global_entry, section_indexes};
 
@@ -48,6 +49,7 @@ pub struct Image<'i> {
     pub notes: &'i Notes,
     pub dynamic: &'i Dynamic,
     pub cpu: &'i dyn Cpu,
+    pub tombstones: Tombstones<'i>,
     /// Where the thread-local template starts.
     pub tls_start: u64,
     /// Where the thread pointer would point if the template were a thread's own block.
@@ -68,7 +70,22 @@ impl<'i> Image<'i> {
     ) -> Self {
         let addresses = Addresses { inputs, edits, state: &layout.state, finals };
         let (tls_start, thread_pointer) = thread_local_bases(inputs, layout);
-        Self { options, inputs, addresses, layout, file, frames, got, notes, dynamic, cpu, tls_start, thread_pointer }
+        let tombstones = Tombstones::new(inputs, layout, options);
+        Self {
+            options,
+            inputs,
+            addresses,
+            layout,
+            file,
+            frames,
+            got,
+            notes,
+            dynamic,
+            cpu,
+            tombstones,
+            tls_start,
+            thread_pointer,
+        }
     }
 
     pub fn thread_offset(&self, value: &Value) -> u64 {
@@ -88,6 +105,7 @@ impl<'i> Image<'i> {
         let is_array = |output| sections::is_array_of_calls(&self.layout.program.outputs[output].name);
         (name.starts_with(b".ctors") || name.starts_with(b".dtors"))
             && self.layout.state.positions[id].output.is_some_and(is_array)
+            && !self.layout.program.dialect.has(Switch::ConstructorOrder)
     }
 
     pub fn file_header(&self, kind: elf::FileType, entry: u64) -> encode::FileHeader {

@@ -1,0 +1,2 @@
+extern volatile int port;
+int other(int n) { return n * port; }
