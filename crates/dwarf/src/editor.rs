@@ -1,10 +1,12 @@
 //! What all formats do alike: find the code that a field speaks of, and make the field say the same of the new code.
 
+use tsugi_base::offset_map::OffsetMap;
+
 use crate::code::{Address, Code, Meaning};
 use crate::edits::{Carried, Edits};
 use crate::error::{Problem, Result};
 use crate::field::{Cursor, Field, Term, fits, uleb128_size, write_fixed, write_uleb128};
-use crate::object::{Object, Place, Rewritten, Width};
+use crate::object::{Object, Place, Rewritten, Section, Width};
 
 pub struct Editor<'e, 'o> {
     pub object: &'e Object<'o>,
@@ -14,12 +16,13 @@ pub struct Editor<'e, 'o> {
 }
 
 impl<'e, 'o> Editor<'e, 'o> {
-    pub fn new(object: &'e Object<'o>) -> Result<Self> {
+    /// `moves_of` gives a map for each section whose descriptions are to be followed.
+    pub fn new(object: &'e Object<'o>, moves_of: impl Fn(&Section<'o>) -> Option<&'o OffsetMap>) -> Result<Self> {
         let sections = object.sections;
         if let Some(section) = sections.iter().position(|it| !it.references.is_sorted_by_key(|it| it.offset)) {
             return Err(Problem::Damaged("relocations out of order").at(Place { section, offset: 0 }));
         }
-        let code = sections.iter().map(|it| it.moves.filter(|moves| !moves.is_identity()).map(Code::new)).collect();
+        let code = sections.iter().map(|it| moves_of(it).map(Code::new)).collect();
         Ok(Self { object, code, edits: sections.iter().map(|_| Edits::default()).collect() })
     }
 

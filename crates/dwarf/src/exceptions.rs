@@ -11,7 +11,7 @@ use crate::code::{Address, Meaning};
 use crate::editor::Editor;
 use crate::error::{Problem, Result};
 use crate::field::{Cursor, Field, uleb128_size};
-use crate::object::{Place, Width};
+use crate::object::{CallSite, Place, Width};
 
 /// Of the table of types, and of whatever follows an exception table.
 const ALIGNMENT: u64 = 4;
@@ -53,21 +53,26 @@ fn find_in_arm_entry(mut entry: Cursor<'_>) -> Result<Option<Place>> {
     Err(Problem::Unsupported("exception descriptors of Arm's compact model").at(first.place))
 }
 
-pub fn follow(editor: &mut Editor<'_, '_>, mut tables: Vec<Table>) -> Result<()> {
+/// Returns the call sites as they were.
+pub fn follow(editor: &mut Editor<'_, '_>, mut tables: Vec<Table>) -> Result<Vec<CallSite>> {
     tables.sort_by_key(|table| table.place);
     tables.dedup();
-    let mut followed = Place { section: 0, offset: 0 };
+    let (mut followed, mut call_sites) = (Place { section: 0, offset: 0 }, Vec::new());
     for table in tables {
         if table.place < followed {
             return Err(Problem::Shared.at(table.place));
         }
-        followed = follow_table(editor, table)?;
+        followed = follow_table(editor, table, &mut call_sites)?;
     }
-    Ok(())
+    Ok(call_sites)
 }
 
 /// Returns the end of the call sites.
-fn follow_table(editor: &mut Editor<'_, '_>, Table { place, function }: Table) -> Result<Place> {
+fn follow_table(
+    editor: &mut Editor<'_, '_>,
+    Table { place, function }: Table,
+    call_sites: &mut Vec<CallSite>,
+) -> Result<Place> {
     let mut header = editor.cursor(place)?;
     if DwEhPe(header.byte()?) != gimli::DW_EH_PE_omit {
         return Err(Problem::Unsupported("landing pads outside their function").at(place));
@@ -86,13 +91,16 @@ fn follow_table(editor: &mut Editor<'_, '_>, Table { place, function }: Table) -
     let before = editor.edits[place.section].growth();
     while !sites.is_empty() {
         let start = editor.distance(&sites.field(width)?, function, Meaning::Exact)?;
-        editor.distance(&sites.field(width)?, start, Meaning::Exact)?;
-        let landing_pad = sites.field(width)?;
-        // Zero stands for none.
-        if landing_pad.distance()? != 0 && editor.distance(&landing_pad, function, Meaning::Exact)?.new == function.new
-        {
-            return Err(Problem::Unsupported("a landing pad at the start of its function").at(landing_pad.place));
+        let end = editor.distance(&sites.field(width)?, start, Meaning::Exact)?;
+        // Zero stands for no landing pad.
+        let field = sites.field(width)?;
+        let landing_pad =
+            (field.distance()? != 0).then(|| editor.distance(&field, function, Meaning::Exact)).transpose()?;
+        if landing_pad.is_some_and(|pad| pad.new == function.new) {
+            return Err(Problem::Unsupported("a landing pad at the start of its function").at(field.place));
         }
+        let landing_pad = landing_pad.map(|pad| pad.old);
+        call_sites.push(CallSite { section: function.section, range: start.old..end.old, landing_pad });
         sites.skip_number()?;
     }
     let growth = (editor.edits[place.section].growth() - before) as u64;

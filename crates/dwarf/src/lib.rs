@@ -28,6 +28,7 @@
 //! A pair of relocations stays a pair, and a constant stays a constant. So code that is relaxed afterwards must not have
 //! gained relaxable instructions: the assembler folded the distances that held none.
 //!
+//! [`call_sites`] says beforehand which ranges and landing pads a rewriter must respect.
 //! [`cfi`] reads the records of `.eh_frame`, for linkers that drop, merge and trim them.
 
 pub mod cfi;
@@ -46,9 +47,10 @@ mod lists;
 mod object;
 
 pub use error::{Error, Problem};
-pub use object::{Machine, NewReference, Object, Operation, Place, Reference, Rewritten, Section, Width};
+pub use object::{CallSite, Machine, NewReference, Object, Operation, Place, Reference, Rewritten, Section, Width};
 
 use editor::Editor;
+use tsugi_base::offset_map::OffsetMap;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Contents {
@@ -99,7 +101,7 @@ pub fn follow<'o>(object: &Object<'o>) -> Result<Vec<Rewritten<'o>>, Error> {
     if object.sections.iter().all(|section| section.moves.is_none_or(|map| map.is_identity())) {
         return Ok(Vec::new());
     }
-    let mut editor = Editor::new(object)?;
+    let mut editor = Editor::new(object, |section| section.moves.filter(|moves| !moves.is_identity()))?;
     let descriptions: Vec<(usize, Contents)> = (object.sections.iter().enumerate())
         .filter_map(|(index, section)| Some((index, Contents::of(section.name)?)))
         .collect();
@@ -124,4 +126,21 @@ pub fn follow<'o>(object: &Object<'o>) -> Result<Vec<Rewritten<'o>>, Error> {
     }
     exceptions::follow(&mut editor, exception_tables)?;
     editor.finish()
+}
+
+/// The call sites of all of an object's exception tables, in the old code. On Thumb, nothing else leads to a landing pad:
+/// no branch, no symbol and no relocation.
+pub fn call_sites(object: &Object<'_>) -> Result<Vec<CallSite>, Error> {
+    let identity = OffsetMap::default();
+    let (mut editor, mut tables) = (Editor::new(object, |_| Some(&identity))?, Vec::new());
+    for (index, section) in object.sections.iter().enumerate() {
+        match Contents::of(section.name) {
+            Some(Contents::Frames(flavour @ cfi::Flavour::EhFrame)) => {
+                frames::follow(&mut editor, index, flavour, &mut tables)?
+            }
+            Some(Contents::ArmIndex) => exceptions::find_in_arm_index(&mut editor, index, &mut tables)?,
+            _ => {}
+        }
+    }
+    exceptions::follow(&mut editor, tables)
 }

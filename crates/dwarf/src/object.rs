@@ -1,6 +1,7 @@
 //! What goes in and what comes out.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use tsugi_base::offset_map::OffsetMap;
 
@@ -69,6 +70,15 @@ pub enum Operation {
     Subtract,
     /// It writes nothing, like `R_ARM_NONE`, and is only carried along.
     Mark,
+}
+
+/// An entry of an exception table. All are offsets into one section of code.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CallSite {
+    pub section: usize,
+    pub range: Range<u64>,
+    /// Where the function goes on if a call in the range throws.
+    pub landing_pad: Option<u64>,
 }
 
 /// A section whose bytes or references change.

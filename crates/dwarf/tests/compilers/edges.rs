@@ -1,9 +1,10 @@
 //! What no assembler can be asked: insertions, replacements that swallow labels, refusals and damage.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use tsugi_base::offset_map::{OffsetMap, Splice};
-use tsugi_dwarf::{Error, Problem};
+use tsugi_dwarf::{CallSite, Error, Object, Place, Problem, Section};
 
 use crate::elf::Elf;
 use crate::{Workshop, facts, link};
@@ -135,6 +136,33 @@ fn what_cannot_be_followed_is_named() {
     assert_eq!(problem(&split, 2..2, 2), Some(Problem::Unsupported("split DWARF")));
     let unknown = workshop.assemble(THUMB, "1: nop\n.section .debug_novelty\n.4byte 1b\n");
     assert_eq!(problem(&unknown, 2..2, 2), Some(Problem::Unsupported("an unknown format")));
+}
+
+#[test]
+fn call_sites_lie_at_the_labels_that_gcc_gives_them() {
+    for compiler in [THUMB, RISCV] {
+        let elf = Workshop::new().object(&format!("{compiler} -O2 -Wa,--keep-locals \"$PROGRAMS/handlers.cc\""));
+        let sections: Vec<_> = (elf.sections.iter())
+            .map(|it| Section { name: it.name.as_bytes(), bytes: &it.bytes, references: &it.references, moves: None })
+            .collect();
+        let sites = tsugi_dwarf::call_sites(&Object { machine: elf.machine, sections: &sections }).unwrap();
+        let labels = |prefix: &str| -> BTreeSet<Place> {
+            let is_numbered = |name: &str| name.strip_prefix(prefix).is_some_and(|rest| rest.parse::<u32>().is_ok());
+            elf.symbols.iter().filter(|(name, _)| is_numbered(name)).map(|&(_, place)| place).collect()
+        };
+        let places = |offset_of: fn(&CallSite) -> Option<u64>| -> BTreeSet<Place> {
+            sites.iter().filter_map(|site| Some(Place { section: site.section, offset: offset_of(site)? })).collect()
+        };
+        assert_eq!(places(|site| Some(site.range.start)), labels(".LEHB"));
+        assert_eq!(places(|site| Some(site.range.end)), labels(".LEHE"));
+        let landing_pads = places(|site| site.landing_pad);
+        assert!(landing_pads.len() > 3 && landing_pads.is_subset(&labels(".L")));
+
+        let site =
+            sites.iter().find(|site| site.range.start > 2 && elf.sections[site.section].name == ".text").unwrap();
+        let swallowed = spliced(&elf, site.range.start - 2..site.range.start + 2, 2);
+        assert_eq!(swallowed.err().map(|error| error.problem), Some(Problem::InsideReplacement));
+    }
 }
 
 #[test]
