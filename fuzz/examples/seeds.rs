@@ -64,6 +64,8 @@ fn from_case(folder: &Path, arguments: Option<Vec<String>>) -> Result<()> {
     let Some(arguments) = arguments else { return Ok(()) };
     let line = arguments.join(" ");
     save("response", line.as_bytes())?;
+    let strings = files.iter().flat_map(|(_, bytes)| bytes.split(|&byte| byte == 0));
+    strings.filter(|text| text.starts_with(b"_Z")).try_for_each(|name| save("demangle", name))?;
     let scripts: Vec<u8> = files.iter().filter(|(_, bytes)| !bytes.contains(&0)).flat_map(|it| it.1.clone()).collect();
     let is_named = |name: &str| line.contains(name) || scripts.contains_str(name);
     files.retain(|(name, _)| is_named(name) || Kind::of(name, false) == Some(Kind::Archive));

@@ -1,24 +1,51 @@
 //! Symbol names as their authors wrote them.
+//!
+//! Version scripts list C++ names as `nm -C` prints them, and a name that differs by one space is not exported. No
+//! crate has that spelling, so the Itanium C++ ABI's grammar is read here: `parse` builds a `tree`, `print` spells it.
 
-/// The Rust or C++ spelling of a mangled name; any other name unchanged.
+mod operators;
+mod parse;
+mod print;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+use std::fmt::{self, Write};
+
+/// A mangled name can refer to its own parts, so a few hundred bytes can stand for terabytes. Spelling one may cost
+/// this many steps and bytes for each of its own.
+const WORK_FOR_EACH_BYTE: usize = 256;
+
+/// The Rust or C++ spelling of a mangled name; any other name unchanged, as is one that is too costly to spell.
 pub fn demangle(name: &[u8]) -> String {
     let text = String::from_utf8_lossy(name);
-    if let Ok(rust) = rustc_demangle::try_demangle(&text) {
-        return format!("{rust:#}");
-    }
-    // Without the prefix, a C name such as `i` would be read as a C++ type.
-    let cpp = name.starts_with(b"_Z").then(|| cpp_demangle::Symbol::new(name).ok()?.demangle().ok());
-    cpp.flatten().unwrap_or_else(|| text.into_owned())
+    let limit = text.len() * WORK_FOR_EACH_BYTE;
+    let cpp = || print::spell(&parse::symbol(&text)?, limit);
+    rust(&text, limit).or_else(cpp).unwrap_or_else(|| text.into_owned())
 }
 
-#[cfg(test)]
-mod tests {
-    use super::demangle;
+fn rust(name: &str, limit: usize) -> Option<String> {
+    // Only its hash tells a name of Rust's older scheme from a C++ variable.
+    let has_hash = || {
+        let is_hash = |rest: &[u8]| rest.get(16) == Some(&b'E') && rest[..16].iter().all(u8::is_ascii_hexdigit);
+        name.rmatch_indices("17h").any(|(start, mark)| is_hash(&name.as_bytes()[start + mark.len()..]))
+    };
+    if !(name.starts_with("_R") || name.starts_with("_ZN") && has_hash()) {
+        return None;
+    }
+    let mut out = Bounded { text: String::new(), limit };
+    write!(out, "{:#}", rustc_demangle::try_demangle(name).ok()?).ok()?;
+    Some(out.text)
+}
 
-    #[test]
-    fn each_language_gets_its_own_spelling() {
-        assert_eq!(demangle(b"_ZN4uart4sendEPKc"), "uart::send(char const*)");
-        assert_eq!(demangle(b"_ZN4uart4send17h0123456789abcdefE"), "uart::send");
-        assert_eq!(demangle(b"i"), "i");
+struct Bounded {
+    text: String,
+    limit: usize,
+}
+
+impl Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.text += text;
+        if self.text.len() > self.limit { Err(fmt::Error) } else { Ok(()) }
     }
 }
