@@ -5,7 +5,8 @@ use std::{env, fs, io};
 
 use tsugi_base::{Diagnostic, Error, Result, diagnostics};
 
-const NAMES: [&str; 4] = ["ld", "ld.tsugi", "ld.lld", "wasm-ld"];
+/// SDKs add `-fuse-ld=bfd` or `gold` themselves, and GCC passes over a `-B` folder that lacks that name in silence.
+const NAMES: [&str; 6] = ["ld", "ld.tsugi", "ld.lld", "wasm-ld", "ld.bfd", "ld.gold"];
 
 pub fn run(folder: &Path, force: bool) -> Result<()> {
     let failed = |error| Error::new(format!("cannot set up {}: {error}", folder.display()));
@@ -37,7 +38,7 @@ fn replace(link: &Path, program: &Path) -> io::Result<()> {
     }
 }
 
-fn advice(folder: &Path, [ld, own, lld, wasm]: &[PathBuf; 4]) -> String {
+fn advice(folder: &Path, [ld, own, lld, wasm, ..]: &[PathBuf; NAMES.len()]) -> String {
     let flag = |start: &str, path: &Path| {
         let text = format!("{start}{}", path.display());
         match text.contains(|letter: char| !letter.is_alphanumeric() && !"-_=/.:+".contains(letter)) {

@@ -14,6 +14,7 @@ fn the_archive_links_the_example_and_its_manuals_work() {
     let expectations = [
         (r#"cp -R "$1/examples/firmware" . && make -C firmware TSUGI="$PWD/root/libexec/tsugi/ld""#, "all work"),
         ("root/bin/ld.tsugi --version", "tsugi-v"),
+        ("root/libexec/tsugi/ld.bfd --version", "tsugi-v"),
         ("root/libexec/tsugi/wasm-ld --version", "wasm-ld"),
         ("man -l root/share/man/man1/tsugi.1", "--gc-sections"),
         ("man -l root/share/man/man1/tsugi-wasm.1", "--export-all"),

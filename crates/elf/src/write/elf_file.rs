@@ -12,7 +12,7 @@ use super::build_id::Hasher;
 use super::encode::Encoder;
 use super::section_table::SectionTable;
 use super::symbol_table::{SectionIndexes, SymbolTable, section_indexes};
-use super::{Image, emitted_relocations, sections};
+use super::{Image, emitted_relocations, sections, signature};
 use crate::input::{Relocation, SectionHeader};
 use crate::options::Strip;
 use crate::sections::{EXECUTE_ONLY, LARGE};
@@ -20,9 +20,16 @@ use crate::sections::{EXECUTE_ONLY, LARGE};
 pub fn write(image: &Image<'_>, entry: u64, path: &Path, diagnostics: &Diagnostics) -> Result<OutputFile> {
     let (target, layout, indexes) = (image.inputs.target, image.layout, section_indexes(image));
     let mut table = SectionTable::new(target, image.file.end);
+    let signed = signature::host(image);
     for id in layout.present_outputs() {
-        table.add(&layout.program.outputs[id].name, output_header(image, id, &indexes));
+        let header = output_header(image, id, &indexes);
+        if signed == Some(id) {
+            signature::extend(&mut table, header);
+        } else {
+            table.add(&layout.program.outputs[id].name, header);
+        }
     }
+    let own_comment = signature::append(&mut table, image);
     let symbols = (image.options.strip != Strip::All || image.options.emits_relocations)
         .then(|| SymbolTable::plan(image, &indexes));
     let symbol_sections = symbols.as_ref().map_or([0; 3], |symbols| append_symbols(&mut table, symbols));
@@ -41,7 +48,14 @@ pub fn write(image: &Image<'_>, entry: u64, path: &Path, diagnostics: &Diagnosti
         list.iter().for_each(|relocation| encoder.relocation(relocation));
     }
     let stored = layout.present_outputs().filter(|&id| layout.state.outputs[id].section_type() != elf::SHT_NOBITS);
-    let outputs = stored.map(|id| (id, slices.take(indexes[id]))).collect();
+    if let Some(index) = own_comment {
+        signature::write(slices.take(index));
+    }
+    let with_bytes = |id| match slices.take(indexes[id]) {
+        bytes if signed == Some(id) => (id, &mut signature::write(bytes)[..layout.state.outputs[id].size as usize]),
+        bytes => (id, bytes),
+    };
+    let outputs = stored.map(with_bytes).collect();
     let [symbol_bytes, name_bytes, extended_bytes] = symbol_sections.map(|index| slices.take(index));
     let finish = |part: &[u8]| {
         hasher.iter().for_each(|hasher| hasher.add(part));

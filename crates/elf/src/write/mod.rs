@@ -8,6 +8,7 @@ pub mod encode;
 mod raw_image;
 pub mod section_table;
 mod sections;
+mod signature;
 pub mod small_object;
 mod symbol_table;
 
