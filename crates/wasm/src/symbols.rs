@@ -138,10 +138,21 @@ impl<'a, 'n> Resolver<'a, 'n> {
     fn apply_stubs(&mut self, stubs: &[Stub<'a>], importable: &mut Vec<&'a str>, requested: &mut Vec<&'a str>) {
         let mut waiting: Vec<_> = stubs.iter().collect();
         let mut needed = Vec::new();
-        loop {
-            let is_missing =
-                |stub: &mut &Stub<'a>| matches!(self.entry(stub.name).state, State::Undefined | State::WeakUndefined);
-            let used: Vec<_> = waiting.extract_if(.., is_missing).collect();
+        // The symbols that each `import_name` stands for, in the objects that have been searched so far.
+        let (mut renamed, mut searched) = (HashMap::<&str, Vec<&str>>::default(), 0);
+        while !waiting.is_empty() {
+            for object in self.progress.loaded[searched..].iter().map(|&id| &self.objects[id]) {
+                for symbol in object.symbols.iter().filter(|symbol| symbol.has(Flags::EXPLICIT_NAME)) {
+                    let Some(import) = object.import_of(symbol) else { continue };
+                    renamed.entry(import.field).or_default().push(symbol.name);
+                }
+            }
+            searched = self.progress.loaded.len();
+            let is_missing = |name: &'a str| matches!(self.entry(name).state, State::Undefined | State::WeakUndefined);
+            let is_used = |stub: &mut &Stub<'a>| {
+                is_missing(stub.name) || renamed.get(stub.name).into_iter().flatten().copied().any(is_missing)
+            };
+            let used: Vec<_> = waiting.extract_if(.., is_used).collect();
             if used.is_empty() {
                 break;
             }
