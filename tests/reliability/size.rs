@@ -67,9 +67,33 @@ fn each_limit_is_refused_within_little_memory_and_time() {
     bench.write("aligned.o", object);
     bench.expect_refusal(&format!("{link} aligned.o"), &["aligned.o", "4 GiB"]);
     bench.write("again", "@again @again");
-    bench.expect_refusal(&format!("{link} @again"), &["2000 response files"]);
+    bench.expect_refusal(&format!("{link} @again"), &["`again` includes itself"]);
     bench.expect_refusal(&format!("{link} /dev/zero"), &["256 MiB"]);
     bench.expect_refusal(&format!("{link} @/dev/zero"), &["256 MiB"]);
+}
+
+#[test]
+fn texts_that_name_each_other_are_bounded() {
+    let (bench, link) = (Bench::new(), "ulimit -v 1000000; ulimit -t 30; $TSUGI --threads=1 start.o");
+    for n in 0..15 {
+        bench.write(&format!("{n}.ld"), format!("INPUT({})", format!("{}.ld ", n + 1).repeat(6)));
+        bench.write(&format!("{n}.rsp"), format!("@{}.rsp ", n + 1).repeat(6));
+    }
+    bench.run("touch 15.ld 15.rsp");
+    bench.expect_refusal(&format!("{link} 0.ld"), &["50000 files"]);
+    bench.expect_refusal(&format!("{link} @0.rsp"), &["2000 response files"]);
+    bench.write("15.rsp", "start.o ".repeat(100_000));
+    bench.expect_refusal(&format!("{link} @0.rsp"), &["8 MiB"]);
+    bench.write("self.rsp", "start.o ".repeat(100_000) + "@./self.rsp");
+    bench.expect_refusal(&format!("{link} @self.rsp"), &["includes itself"]);
+}
+
+#[test]
+fn each_subcommand_stops_reading_an_endless_input() {
+    let bench = Bench::new();
+    for command in ["size /dev/zero", "why /dev/zero x", "diff /dev/zero /dev/zero", "check /dev/zero"] {
+        bench.expect_refusal(&format!("ulimit -v 4000000; $TSUGI {command}"), &["256 MiB"]);
+    }
 }
 
 #[test]

@@ -1,11 +1,14 @@
 //! `ar` archives, regular and thin.
 
+mod nested;
+
 use std::path::{Path, PathBuf};
 
 use bstr::{BStr, ByteSlice};
 use object::read::archive::{ArchiveFile, ArchiveMember, ArchiveOffset};
 
 use crate::{Error, Result};
+use nested::Nested;
 
 pub fn is_archive(data: &[u8]) -> bool {
     data.starts_with(&object::archive::MAGIC) || data.starts_with(&object::archive::THIN_MAGIC)
@@ -15,11 +18,16 @@ pub struct Archive<'a> {
     path: &'a Path,
     data: &'a [u8],
     file: ArchiveFile<'a>,
+    nested: Nested,
 }
 
 pub struct Member<'a> {
     pub name: &'a BStr,
     pub contents: Contents<'a>,
+    /// The archive that it belongs to. A thin archive may list the members of an ordinary one.
+    pub archive: &'a Path,
+    /// Where inline contents start in that archive.
+    pub offset: u64,
 }
 
 pub enum Contents<'a> {
@@ -37,7 +45,19 @@ pub struct IndexEntry<'a> {
 
 impl<'a> Archive<'a> {
     pub fn parse(path: &'a Path, data: &'a [u8]) -> Result<Self> {
-        Ok(Self { path, data, file: ArchiveFile::parse(data).map_err(|error| damaged(path, error))? })
+        let (data, places) = nested::take_places(data);
+        let file = ArchiveFile::parse(data).map_err(|error| damaged(path, error))?;
+        let mut archive = Self { path, data, file, nested: Nested::default() };
+        archive.nested = Nested::open(&archive, &places)?;
+        Ok(archive)
+    }
+
+    /// The archive file that holds these bytes of a member, and their offset in it.
+    pub fn locate(&self, bytes: &[u8]) -> Option<(&'a Path, u64)> {
+        if !self.data.as_ptr_range().contains(&bytes.as_ptr()) {
+            return self.nested.archives.iter().find_map(|inner| inner.locate(bytes));
+        }
+        Some((self.path, (bytes.as_ptr().addr() - self.data.as_ptr().addr()) as u64))
     }
 
     /// The symbol index, if there is one. Reading it touches no member.
@@ -65,12 +85,15 @@ impl<'a> Archive<'a> {
 
     fn describe(&self, member: object::Result<ArchiveMember<'a>>) -> Result<Member<'a>> {
         let member = member.map_err(|error| damaged(self.path, error))?;
+        if let Some((inner, offset)) = self.nested.place_of(&member, self.data) {
+            return inner.member_at(offset);
+        }
         let contents = if member.is_thin() {
             Contents::File(self.path.with_file_name(&*member.name().to_path_lossy()))
         } else {
             Contents::Inline(member.data(self.data).map_err(|error| damaged(self.path, error))?)
         };
-        Ok(Member { name: member.name().as_bstr(), contents })
+        Ok(Member { name: member.name().as_bstr(), contents, archive: self.path, offset: member.file_range().0 })
     }
 }
 

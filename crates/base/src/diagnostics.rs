@@ -11,6 +11,8 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use anstream::ColorChoice;
 use serde_json::json;
 
+use crate::printable;
+
 /// How many diagnostics of one severity are printed before the rest are only counted.
 const PRINT_LIMIT: usize = 50;
 
@@ -117,15 +119,18 @@ impl Diagnostic {
         let snippets = self.labels.iter().map(|(place, label)| {
             let annotation = AnnotationKind::Primary.span(place.range.clone());
             Snippet::source(&place.source.text)
-                .path(&place.source.name)
-                .annotation(annotation.label((!label.is_empty()).then_some(label)))
+                .path(printable::line(&place.source.name))
+                .annotation(annotation.label((!label.is_empty()).then(|| printable::line(label))))
         });
-        let notes = self.notes.iter().map(|note| Level::NOTE.no_name().message(note));
-        let title = self.lint.into_iter().fold(level.primary_title(&self.message), |title, lint| title.id(lint));
-        renderer.render(&[Group::with_title(title).elements(snippets).elements(notes)])
+        let notes = self.notes.iter().map(|note| Level::NOTE.no_name().message(printable::line(note)));
+        let title = level.primary_title(printable::line(&self.message));
+        let title = self.lint.into_iter().fold(title, |title, lint| title.id(lint));
+        let text = renderer.render(&[Group::with_title(title).elements(snippets).elements(notes)]);
+        // The renderer replaces ESC in a quoted line, so those that are left are its colours. It misses other codes.
+        printable::except(&text, &['\n', '\x1b']).into_owned()
     }
 
-    fn to_json(&self) -> serde_json::Value {
+    fn to_json_line(&self) -> String {
         let label = |(place, label): &(Place, String)| {
             let [start, end] = [place.range.start, place.range.end].map(|offset| {
                 let column = place.source.text[..offset].chars().rev().take_while(|&letter| letter != '\n').count();
@@ -133,13 +138,19 @@ impl Diagnostic {
             });
             json!({ "file": place.source.name, "start": start, "end": end, "label": label })
         };
-        json!({
+        let object = json!({
             "severity": if self.severity == Severity::Error { "error" } else { "warning" },
             "lint": self.lint,
             "message": self.message,
             "places": self.labels.iter().map(label).collect::<Vec<_>>(),
             "notes": self.notes,
-        })
+        });
+        // JSON itself asks only for the codes below a space to be escaped.
+        let escape = |letter| match printable::is_control(letter) {
+            true => format!("\\u{:04x}", u32::from(letter)),
+            false => letter.into(),
+        };
+        object.to_string().chars().map(escape).collect::<String>() + "\n"
     }
 }
 
@@ -152,6 +163,13 @@ pub type Result<T> = std::result::Result<T, Error>;
 impl Error {
     pub fn new(message: impl Into<String>) -> Self {
         Diagnostic::error(message).into()
+    }
+}
+
+/// The messages alone, for a caller that puts them in a sentence of its own.
+impl std::fmt::Display for Error {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(&self.0.iter().map(|diagnostic| diagnostic.message.as_str()).collect::<Vec<_>>().join("; "))
     }
 }
 
@@ -225,7 +243,7 @@ impl Diagnostics {
     pub fn take_text(&self) -> String {
         let reported = std::mem::take(&mut *self.lock());
         if PRINTS_JSON.load(Relaxed) {
-            return reported.iter().map(|each| format!("{}\n", each.to_json())).collect();
+            return reported.iter().map(Diagnostic::to_json_line).collect();
         }
         let renderer = Renderer::styled();
         let mut text = String::new();
@@ -254,14 +272,14 @@ impl Diagnostics {
 
 pub fn print_to_stderr(text: &str) {
     crate::progress::hide();
-    let _ = std::io::stderr().write_all(text.as_bytes());
+    let _ = std::io::stderr().write_all(printable::lines(text).as_bytes());
 }
 
 /// Prints to standard output. A reader that has gone away, such as `head`, is not an error.
 pub fn print(text: &str) {
     crate::progress::hide();
     let mut stdout = std::io::stdout().lock();
-    if let Err(error) = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush())
+    if let Err(error) = stdout.write_all(printable::lines(text).as_bytes()).and_then(|()| stdout.flush())
         && error.kind() != ErrorKind::BrokenPipe
     {
         PRINT_FAILURE.get_or_init(|| error);

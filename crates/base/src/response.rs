@@ -1,14 +1,13 @@
 //! `@file` arguments.
 
-use std::borrow::Cow;
-
 use bstr::{BString, ByteSlice};
-use encoding_rs::{Encoding, UTF_8};
+use tsugi_sys::reading;
 
 use crate::options::Value;
+use crate::text::{self, Repeats};
 use crate::{Error, Result, bail};
 
-/// How many response files one command line may read. It bounds cycles too.
+/// How many response files one command line may read.
 const MAX_FILES: usize = 2000;
 
 /// What a backslash means.
@@ -23,26 +22,38 @@ enum Quoting {
 }
 
 /// Replaces each `@file` by the arguments in that file, and takes out `--rsp-quoting`.
+/// An argument such as `@loader_path/lib`, which names no file, stays.
 pub fn expand(mut arguments: Vec<BString>) -> Result<Vec<BString>> {
     let chosen = take_quoting(&mut arguments)?;
-    let mut pending: Vec<BString> = arguments.into_iter().rev().collect();
-    let mut expanded = Vec::with_capacity(pending.len());
-    let mut files_read = 0;
-    while let Some(argument) = pending.pop() {
-        let Some(name) = argument.strip_prefix(b"@").map(ByteSlice::as_bstr) else {
+    let mut expanded = Vec::with_capacity(arguments.len());
+    // The command line and the files that are being expanded, each with the arguments that it has left.
+    let mut open = vec![(BString::default(), arguments.into_iter())];
+    let (mut files_read, mut repeats) = (0, Repeats::default());
+    while let Some((_, rest)) = open.last_mut() {
+        let Some(argument) = rest.next() else {
+            open.pop();
+            continue;
+        };
+        let path = argument.strip_prefix(b"@").map(|name| name.to_path_lossy().into_owned());
+        let Some(path) = path.filter(|path| reading::real_path(path).metadata().is_ok_and(|it| !it.is_dir())) else {
             expanded.push(argument);
             continue;
         };
+        let name = path.display();
+        if open.iter().any(|(outer, _)| *outer == argument) {
+            bail!("response file `{name}` includes itself");
+        }
         files_read += 1;
         if files_read > MAX_FILES {
-            bail!("more than {MAX_FILES} response files were read: does `{name}` include itself?");
+            bail!("more than {MAX_FILES} response files were read; the last is `{name}`");
         }
-        let failed = |problem: &dyn std::fmt::Display| Error::new(format!("response file `{name}`: {problem}"));
-        let contents = tsugi_sys::MappedFile::open(&name.to_path_lossy()).map_err(|error| failed(&error))?;
-        let text = decode(&contents).map_err(|problem| failed(&problem))?;
+        let text = text::read(&path)?;
+        repeats.note(&path, &text)?;
         // Only Windows tools write UTF-16.
-        let usual = if cfg!(windows) || matches!(text, Cow::Owned(_)) { Quoting::Either } else { Quoting::Posix };
-        pending.extend(split(&text, chosen.unwrap_or(usual)).map_err(|problem| failed(&problem))?.into_iter().rev());
+        let usual = if cfg!(windows) || text.was_utf16 { Quoting::Either } else { Quoting::Posix };
+        let words = split(&text.bytes, chosen.unwrap_or(usual));
+        let words = words.map_err(|problem| Error::new(format!("response file `{name}`: {problem}")))?;
+        open.push((argument, words.into_iter()));
     }
     Ok(expanded)
 }
@@ -59,18 +70,6 @@ fn take_quoting(arguments: &mut Vec<BString>) -> Result<Option<Quoting>> {
         chosen = Some(choice.map_err(|problem| Error::new(format!("option `--rsp-quoting`: {problem}")))?);
     }
     Ok(chosen)
-}
-
-/// The bytes after any byte-order mark, converted if they are UTF-16. Other file names need not be UTF-8.
-fn decode(contents: &[u8]) -> std::result::Result<Cow<'_, [u8]>, &'static str> {
-    let (encoding, mark) = Encoding::for_bom(contents).unwrap_or((UTF_8, 0));
-    let rest = &contents[mark..];
-    if encoding != UTF_8 {
-        let text =
-            encoding.decode_without_bom_handling_and_without_replacement(rest).ok_or("it is not valid UTF-16")?;
-        return Ok(text.into_owned().into_bytes().into());
-    }
-    if rest.contains(&0) { Err("it holds NUL bytes; UTF-16 needs a byte-order mark") } else { Ok(rest.into()) }
 }
 
 /// Splits at white space. Quotes group.
@@ -116,7 +115,7 @@ fn unescape<'t>(text: &'t [u8], quoting: Quoting, word: &mut BString) -> &'t [u8
 
 #[cfg(test)]
 mod tests {
-    use super::{Quoting, decode, split};
+    use super::{Quoting, split};
 
     #[test]
     fn quotes_and_backslashes_keep_spaces() {
@@ -133,18 +132,6 @@ mod tests {
     fn escaped_and_plain_paths_mean_the_same_by_default_on_windows() {
         let words = split(br#"C:\\my\ libs\\a.o "C:\my libs\a.o""#, Quoting::Either).unwrap();
         assert_eq!(words, [r"C:\my libs\a.o"; 2]);
-    }
-
-    #[test]
-    fn the_encoding_and_crlf_change_nothing() {
-        let text = "\u{feff}é.o\r\n\tb.o\r\n";
-        let wide = |bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
-        for contents in [text.into(), wide(u16::to_le_bytes), wide(u16::to_be_bytes)] {
-            assert_eq!(split(&decode(&contents).unwrap(), Quoting::Posix).unwrap(), ["é.o", "b.o"]);
-        }
-        assert_eq!(decode(b"\xff\xfea\0b"), Err("it is not valid UTF-16"));
-        assert_eq!(*decode(b"caf\xe9.o").unwrap(), *b"caf\xe9.o");
-        assert!(decode(b"a\0b\0").unwrap_err().contains("byte-order mark"));
     }
 
     #[test]

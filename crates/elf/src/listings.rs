@@ -1,12 +1,11 @@
 //! What a link prints or writes beside its output, in the formats that tools know from GNU ld.
 
 use std::ffi::OsString;
-use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use tsugi_base::files;
-use tsugi_base::{Result, diagnostics};
+use tsugi_base::{Result, add_line, diagnostics};
 
 use crate::gc::Live;
 use crate::input::{Requests, SymbolPlace};
@@ -25,13 +24,13 @@ pub fn trace(inputs: &Inputs, options: &Options) {
     let libraries = inputs.symbols.shared.libraries.iter().map(|library| &library.object);
     for object in inputs.files.iter().skip(1).map(|file| &file.object).chain(libraries) {
         if options.traces_files {
-            let _ = writeln!(text, "{}", object.origin);
+            add_line!(text, "{}", object.origin);
         }
         let named = object.globals().map(|(_, symbol)| (symbol, split_version(object.symbol_name(&symbol)).0));
         for (symbol, name) in named.filter(|(_, name)| options.traced_symbols.iter().any(|own| own.as_bytes() == *name))
         {
             let what = if symbol.place == SymbolPlace::Undefined { "reference to" } else { "definition of" };
-            let _ = writeln!(text, "{}: {what} {}", object.origin, name.as_bstr());
+            add_line!(text, "{}: {what} {}", object.origin, name.as_bstr());
         }
     }
     diagnostics::print(&text);
@@ -43,15 +42,12 @@ pub fn write(image: &Image<'_>, live: &Live, requests: &Requests, output: &Path)
         let removed = live
             .entries()
             .filter(|&(id, is_live)| !is_live && inputs.sections[id].size != 0 && !inputs.bodies[id].is_merged_note());
-        let lines = removed.map(|(id, _)| {
-            let section = &inputs.sections[id];
-            format!(
-                "tsugi: removing unused section '{}' in file '{}'\n",
-                section.name.as_bstr(),
-                inputs.origins[section.file]
-            )
-        });
-        diagnostics::print_to_stderr(&lines.collect::<String>());
+        let mut text = String::new();
+        for section in removed.map(|(id, _)| &inputs.sections[id]) {
+            let (name, file) = (section.name.as_bstr(), inputs.origins[section.file]);
+            add_line!(text, "tsugi: removing unused section '{name}' in file '{file}'");
+        }
+        diagnostics::print_to_stderr(&text);
     }
     let path = options.map.as_ref().or(requests.map.as_ref());
     let mut text = path.map(|_| map::text(image, live, requests, output)).unwrap_or_default();
@@ -96,7 +92,7 @@ fn memory_usage(image: &Image<'_>) -> String {
         } else {
             format!("    {:6.2}%", taken as f64 * 100.0 / used.length as f64)
         };
-        let _ = writeln!(text, "{:>16}: {}{}{share}", region.name, size(taken), size(used.length));
+        add_line!(text, "{:>16}: {}{}{share}", region.name, size(taken), size(used.length));
     }
     text
 }

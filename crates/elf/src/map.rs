@@ -6,7 +6,7 @@ use std::path::Path;
 use bstr::ByteSlice;
 use hashbrown::HashMap;
 use tsugi_base::demangle::demangle;
-use tsugi_base::{Id, IdVec};
+use tsugi_base::{Id, IdVec, add_line, printable};
 use tsugi_layout::{AssignmentId, Content, FileId, OutputId, Piece, SectionId, Statement, Step, Traits};
 use tsugi_script::Linker;
 
@@ -52,7 +52,7 @@ pub fn text(image: &Image<'_>, live: &Live, requests: &Requests, output: &Path) 
     }
     map.regions();
     map.text += "\nLinker script and memory map\n\n";
-    map.text.extend(requests.linked.iter().map(|path| format!("LOAD {}\n", path.display())));
+    requests.linked.iter().for_each(|path| add_line!(map.text, "LOAD {}", path.display()));
     for statement in &layout.program.statements {
         match statement {
             Statement::Assign(id) => map.assignment(*id),
@@ -60,7 +60,8 @@ pub fn text(image: &Image<'_>, live: &Live, requests: &Requests, output: &Path) 
             Statement::Assert(_) | Statement::Insert { .. } => {}
         }
     }
-    map.text + &format!("OUTPUT({} {})\n", output.display(), inputs.target.format)
+    add_line!(map.text, "OUTPUT({} {})", output.display(), inputs.target.format);
+    map.text
 }
 
 impl Map<'_> {
@@ -70,6 +71,7 @@ impl Map<'_> {
 
     /// Pads to a column, on the next line if the text is too long.
     fn column(&mut self, text: &str, width: usize) {
+        let text = printable::line(text);
         let _ = if text.len() + 1 >= width {
             write!(self.text, "{text}\n{:width$}", "")
         } else {
@@ -79,11 +81,11 @@ impl Map<'_> {
 
     fn section_line(&mut self, name: &str, address: u64, size: u64, rest: &str) {
         self.column(name, 16);
-        let _ = writeln!(self.text, "{} {:>10}{rest}", self.address(address), format!("{size:#x}"));
+        add_line!(self.text, "{} {:>10}{rest}", self.address(address), format!("{size:#x}"));
     }
 
     fn value_line(&mut self, value: &str, text: &str) {
-        let _ = writeln!(self.text, "{:16}{value:2$}{:16}{text}", "", "", 2 + self.digits);
+        add_line!(self.text, "{:16}{value:2$}{:16}{text}", "", "", 2 + self.digits);
     }
 
     fn archive_members(&mut self) {
@@ -92,13 +94,13 @@ impl Map<'_> {
             self.text +=
                 if count == 0 { "Archive member included to satisfy reference by file (symbol)\n\n" } else { "" };
             self.column(&file.object.origin.to_string(), 30);
-            let _ = match file.pulled_by {
+            match file.pulled_by {
                 Some((symbol, user)) => {
                     let user = user.map(|user| format!("{} ", inputs.origins[user])).unwrap_or_default();
-                    writeln!(self.text, "{user}({})", demangle(inputs.symbols.names.text(symbol)))
+                    add_line!(self.text, "{user}({})", demangle(inputs.symbols.names.text(symbol)))
                 }
-                None => writeln!(self.text, "(--whole-archive)"),
-            };
+                None => add_line!(self.text, "(--whole-archive)"),
+            }
         }
     }
 
@@ -120,7 +122,7 @@ impl Map<'_> {
                 self.address(used.length),
                 attributes
             );
-            let _ = writeln!(self.text, "{}", line.trim_end());
+            add_line!(self.text, "{}", line.trim_end());
         }
     }
 
@@ -145,7 +147,7 @@ impl Map<'_> {
                 if is_moved { format!(" load address {}", self.address(placed.load_address)) } else { String::new() };
             self.section_line(&output.name.to_string(), placed.address, placed.size, &load);
         } else {
-            let _ = writeln!(self.text, "{}", output.name);
+            add_line!(self.text, "{}", output.name);
         }
         let pieces = if placed.exists() { layout.pieces(id, &self.image.inputs.sections) } else { Vec::new() };
         let mut pieces = pieces.iter().peekable();
@@ -157,7 +159,7 @@ impl Map<'_> {
                     let inner = text
                         .strip_prefix("KEEP")
                         .and_then(|rest| rest.trim_start().strip_prefix('(')?.strip_suffix(')'));
-                    let _ = writeln!(self.text, " {}", inner.unwrap_or(&text).trim());
+                    add_line!(self.text, " {}", inner.unwrap_or(&text).trim());
                 }
                 _ => {}
             }
@@ -218,7 +220,7 @@ pub fn cross_references(image: &Image<'_>) -> String {
         let files = &mut mentions[SymbolId::new(index)];
         files.sort_by_key(|&(is_use, _)| is_use);
         for (_, file) in files {
-            let _ = writeln!(text, "{:1$} {2}", std::mem::take(&mut name), FILE_COLUMN - 1, inputs.origins[*file]);
+            add_line!(text, "{:1$} {2}", std::mem::take(&mut name), FILE_COLUMN - 1, inputs.origins[*file]);
         }
     }
     text

@@ -19,7 +19,6 @@ mod evaluate;
 mod file_offsets;
 mod gather;
 mod inputs;
-mod lld_segments;
 mod load_addresses;
 mod matching;
 mod orphans;

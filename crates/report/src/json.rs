@@ -45,7 +45,6 @@ impl Report {
             format: Option<String>,
             version: Option<u64>,
         }
-        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
         if !json.trim_ascii_start().starts_with(b"{") {
             return Err("it is not a report; link with --report=FILE.json to get one".into());
         }

@@ -79,8 +79,8 @@ impl<'i> Parser<'i> {
                 format!("INCLUDE goes past {limits}: does `{}` include itself?", name.text),
             ));
         }
-        let source = self.includes.read(&name.text).map_err(|problem| error_at(name.place, problem))?;
-        let outer = std::mem::replace(&mut self.scanner, Scanner::new(Arc::new(source))?);
+        let source = self.includes.read(&name.text).map_err(|problem| error_at(name.place, problem.to_string()))?;
+        let outer = std::mem::replace(&mut self.scanner, Scanner::new(Arc::new(source)));
         self.include_depth += 1;
         self.rest_of_file(element, list)?;
         self.include_depth -= 1;

@@ -28,7 +28,7 @@ pub const DEFINITION_SOURCE: &str = "--defsym";
 pub trait Includes {
     /// Notes a `SEARCH_DIR`, which applies to the rest of the script.
     fn add_search_dir(&mut self, folder: &str);
-    fn read(&mut self, name: &str) -> std::result::Result<Source, String>;
+    fn read(&mut self, name: &str) -> Result<Source>;
 }
 
 /// Turns a file's bytes into script text. Bytes that are not UTF-8 occur only in comments.
@@ -37,19 +37,19 @@ pub fn source(name: String, bytes: &[u8]) -> Source {
 }
 
 pub fn parse(source: Source, includes: &mut dyn Includes) -> Result<Vec<Command>> {
-    commands::Parser::new(Scanner::new(Arc::new(source))?, includes).script()
+    commands::Parser::new(Scanner::new(Arc::new(source)), includes).script()
 }
 
 /// Parses the `symbol=expression` of `--defsym`.
 pub fn parse_definition(text: &str) -> Result<Assignment> {
-    let mut scanner = Scanner::new(Arc::new(Source { name: DEFINITION_SOURCE.into(), text: text.into() }))?;
+    let mut scanner = Scanner::new(Arc::new(Source { name: DEFINITION_SOURCE.into(), text: text.into() }));
     let Some(assignment) = scanner.plain_assignment()? else { return Err(scanner.expected("`symbol=expression`")) };
     if scanner.at_end() { Ok(assignment) } else { Err(scanner.expected("the end of the expression")) }
 }
 
 /// Parses the file that `--version-script` or `--dynamic-list` names.
 pub fn parse_version_script(source: Source) -> Result<Vec<VersionNode>> {
-    let mut scanner = Scanner::new(Arc::new(source))?;
+    let mut scanner = Scanner::new(Arc::new(source));
     let nodes = scanner.version_nodes()?;
     if scanner.at_end() { Ok(nodes) } else { Err(scanner.expected("a version name")) }
 }

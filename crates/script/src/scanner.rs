@@ -41,14 +41,10 @@ pub(crate) struct Scanner {
 }
 
 impl Scanner {
-    pub fn new(source: Arc<Source>) -> Result<Self> {
-        if source.text.contains('\0') {
-            let message = format!("{}: this is not a linker script: it holds NUL bytes", source.name);
-            return Err(Diagnostic::error(message).note("if it is UTF-16 text, save it as UTF-8").into());
-        }
+    pub fn new(source: Arc<Source>) -> Self {
         let mut scanner = Self { source, position: 0, previous_end: 0, depth: 0, oddities: Vec::new() };
         scanner.advance(0);
-        Ok(scanner)
+        scanner
     }
 
     pub fn rest(&self) -> &str {

@@ -6,7 +6,7 @@ struct Cycle;
 impl Includes for Cycle {
     fn add_search_dir(&mut self, _: &str) {}
 
-    fn read(&mut self, name: &str) -> std::result::Result<Source, String> {
+    fn read(&mut self, name: &str) -> Result<Source> {
         Ok(source(name.into(), format!("INCLUDE {name}").as_bytes()))
     }
 }

@@ -1,12 +1,14 @@
 //! Finds and maps the input files, and reads every object in them.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use bstr::{BStr, ByteSlice};
 use rayon::prelude::*;
 use tsugi_base::archive::{self, Archive, Contents};
 use tsugi_base::files::map;
-use tsugi_base::{Diagnostic, Diagnostics, Error, Result};
+use tsugi_base::text::{self, Text};
+use tsugi_base::{Diagnostic, Diagnostics, Result};
 use tsugi_lto::Ir;
 use tsugi_sys::{MappedFile, reading};
 
@@ -19,7 +21,7 @@ use crate::symbols::lto;
 pub struct Files {
     pub inputs: Vec<File>,
     /// Lists of symbols that may be imported.
-    import_lists: Vec<String>,
+    import_lists: Vec<Vec<String>>,
 }
 
 pub struct File {
@@ -28,6 +30,8 @@ pub struct File {
     mode: Mode,
     /// The members of a thin archive, in order.
     external_members: Vec<MappedFile>,
+    /// The lines of a stub library.
+    stub_lines: Option<Vec<String>>,
 }
 
 /// A stub library's promise: the host supplies `name` if the module exports `needs`.
@@ -86,19 +90,12 @@ pub fn open(options: &Options, paths: Vec<Result<PathBuf>>, diagnostics: &Diagno
     let beside_archives =
         archives.map(|file| file.path.with_extension("imports")).filter(|path| reading::is_file(path));
     let lists = options.allowed_undefined_files.iter().cloned().chain(beside_archives);
-    let lists = lists.map(|path| text(&path, &map(&path)?).map(String::from)).collect();
+    let lists = lists.map(|path| Ok(meaningful_lines(&text::read(&path)?))).collect();
     Ok(Files { inputs: diagnostics.gather(opened)?, import_lists: diagnostics.gather(lists)? })
 }
 
-fn text<'a>(path: &Path, bytes: &'a [u8]) -> Result<&'a str> {
-    match str::from_utf8(bytes) {
-        Ok(text) if !text.contains('\0') => Ok(text.trim_start_matches('\u{feff}')),
-        _ => Err(Error::new(format!("{} is not UTF-8 text", path.display()))),
-    }
-}
-
-fn meaningful_lines(text: &str) -> impl Iterator<Item = &str> {
-    text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'))
+fn meaningful_lines(text: &Text<'_>) -> Vec<String> {
+    text.lines().filter(|line| !line.starts_with(b"#")).map(|line| line.to_str_lossy().into_owned()).collect()
 }
 
 /// Bytes that may be an object.
@@ -106,6 +103,8 @@ struct Candidate<'a> {
     file: &'a File,
     member: Option<&'a BStr>,
     bytes: &'a [u8],
+    /// The file that holds these bytes, and their offset in it.
+    location: (Cow<'a, Path>, u64),
 }
 
 impl File {
@@ -119,41 +118,35 @@ impl File {
                 }
             }
         }
-        Ok(Self { path, bytes, mode, external_members })
-    }
-
-    fn is_stub_library(&self) -> bool {
-        self.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.bytes).starts_with(b"#STUB")
+        let is_text = !archive::is_archive(&bytes) && text::is_text(&bytes);
+        let text = is_text.then(|| text::decode(&path, &bytes)).transpose()?;
+        let stub_lines = text.filter(|text| text.bytes.starts_with(b"#STUB")).as_ref().map(meaningful_lines);
+        Ok(Self { path, bytes, mode, external_members, stub_lines })
     }
 
     /// The archive's index is not used, because the host's `ar` cannot make one for WebAssembly.
     fn candidates(&self) -> Result<Vec<Candidate<'_>>> {
         if !archive::is_archive(&self.bytes) {
-            return Ok(vec![Candidate { file: self, member: None, bytes: &self.bytes }]);
+            return Ok(vec![Candidate {
+                file: self,
+                member: None,
+                bytes: &self.bytes,
+                location: (self.path.as_path().into(), 0),
+            }]);
         }
         let mut external = self.external_members.iter();
         let members = Archive::parse(&self.path, &self.bytes)?.members()?.into_iter().map(|member| {
-            let bytes = match member.contents {
-                Contents::Inline(bytes) => bytes,
-                Contents::File(_) => external.next().map_or(&[][..], |file| file),
+            let (bytes, location) = match member.contents {
+                Contents::Inline(bytes) => (bytes, (member.archive.into(), member.offset)),
+                Contents::File(path) => (external.next().map_or(&[][..], |file| file), (path.into(), 0)),
             };
-            Candidate { file: self, member: Some(member.name), bytes }
+            Candidate { file: self, member: Some(member.name), bytes, location }
         });
         Ok(members.collect())
     }
 }
 
 impl<'a> Candidate<'a> {
-    /// The file that holds these bytes, and their offset in it.
-    fn location(&self) -> (PathBuf, u64) {
-        match self.member {
-            Some(member) if !self.file.external_members.is_empty() => {
-                (self.file.path.with_file_name(&*member.to_path_lossy()), 0)
-            }
-            _ => (self.file.path.clone(), (self.bytes.as_ptr().addr() - self.file.bytes.as_ptr().addr()) as u64),
-        }
-    }
-
     /// Nothing for an archive member that is no object and is not asked for.
     fn read(&self, options: &Options) -> std::result::Result<Option<Object<'a>>, Diagnostic> {
         let mode = self.file.mode;
@@ -170,10 +163,9 @@ impl<'a> Candidate<'a> {
                 read => read.map_err(|problem| problem.in_file(&name))?,
             },
             _ if let Some(ir) = Ir::of_bitcode(self.bytes) => {
-                let (path, offset) = self.location();
+                let (path, offset) = (self.location.0.to_path_buf(), self.location.1);
                 let source = tsugi_lto::Source { name: name.clone(), ir, path, offset };
-                lto::stand_in(source)
-                    .map_err(|error| severity(error.0.into_iter().map(|each| each.message).collect()))?
+                lto::stand_in(source).map_err(|error| severity(error.to_string()))?
             }
             b"\x7fELF" => return Err(severity(format!("{name}: an ELF file cannot be linked into WebAssembly"))),
             _ => return Err(severity(format!("{name}: not a WebAssembly object"))),
@@ -192,7 +184,7 @@ impl<'a> Candidate<'a> {
 }
 
 pub fn read<'a>(options: &Options, files: &'a Files, diagnostics: &Diagnostics) -> Result<Inputs<'a>> {
-    let (stub_libraries, others): (Vec<_>, Vec<_>) = files.inputs.iter().partition(|file| file.is_stub_library());
+    let (stub_libraries, others): (Vec<_>, Vec<_>) = files.inputs.iter().partition(|file| file.stub_lines.is_some());
     let candidates = diagnostics.gather(others.par_iter().map(|file| file.candidates()).collect())?;
     let candidates: Vec<_> = candidates.into_iter().flatten().collect();
     let objects: Vec<_> = candidates
@@ -203,13 +195,13 @@ pub fn read<'a>(options: &Options, files: &'a Files, diagnostics: &Diagnostics) 
 
     let mut stubs = Vec::new();
     for file in stub_libraries {
-        stubs.extend(meaningful_lines(text(&file.path, &file.bytes)?).map(|line| {
+        stubs.extend(file.stub_lines.iter().flatten().map(|line| {
             let (name, needs) = line.split_once(':').unwrap_or((line, ""));
             let needs = needs.split(',').map(str::trim).filter(|need| !need.is_empty()).collect();
             Stub { file: &file.path, name: name.trim(), needs }
         }));
     }
-    let importable = files.import_lists.iter().flat_map(|list| meaningful_lines(list)).collect();
+    let importable = files.import_lists.iter().flatten().map(String::as_str).collect();
     let objects =
         objects.into_iter().filter_map(|read| read.map_err(|problem| diagnostics.report(problem)).ok()?).collect();
     diagnostics.check()?;

@@ -1,10 +1,9 @@
 //! What a link tells about itself when asked: traces, `--why-extract` and `--verbose`.
 
-use std::fmt::Write;
 use std::path::Path;
 
-use tsugi_base::diagnostics::print;
-use tsugi_base::{Result, units};
+use tsugi_base::diagnostics::{print, print_to_stderr};
+use tsugi_base::{Result, add_line, printable, units};
 
 use crate::gc::Live;
 use crate::icf::Folded;
@@ -16,11 +15,6 @@ use crate::output::Module;
 use crate::program::{FunctionRef, PerObject, Program, SegmentRef, SymbolRef};
 use crate::symbols::Extraction;
 use crate::symbols::lto::Sources;
-
-/// Appends a formatted line to a string.
-macro_rules! add_line {
-    ($text:expr, $($format:tt)*) => { _ = writeln!($text, $($format)*) };
-}
 
 mod map;
 mod record;
@@ -41,8 +35,7 @@ pub fn tell(options: &Options, story: impl FnOnce(&mut String)) {
     if options.verbose {
         let mut text = String::new();
         story(&mut text);
-        // With standard error closed there is nobody to tell.
-        let _ = std::io::Write::write_all(&mut std::io::stderr(), text.as_bytes());
+        print_to_stderr(&text);
     }
 }
 
@@ -91,7 +84,9 @@ pub fn loading(
     });
     let Some(path) = &options.why_extract else { return Ok(()) };
     let mut text = String::from("reference\textracted\tsymbol\n");
-    rows().for_each(|(cause, member, symbol)| add_line!(text, "{cause}\t{member}\t{symbol}"));
+    for (cause, member, symbol) in rows() {
+        text += &([cause, member, &symbol].map(printable::line).join("\t") + "\n");
+    }
     save(path, &text)
 }
 

@@ -98,9 +98,9 @@ fn configured_folders(target: Target, options: &Options) -> Vec<PathBuf> {
     let (mut folders, mut seen) = (Vec::new(), HashSet::new());
     let mut files = VecDeque::from([under_sysroot(Path::new("/etc/ld.so.conf"), options)]);
     while let Some(file) = files.pop_front() {
-        let text =
-            reading::real_path(&file).canonicalize().ok().filter(|real| real.is_file() && seen.insert(real.clone()));
-        let text = String::from_utf8_lossy(text.and_then(|_| map_file(&file).ok()).unwrap_or_default());
+        let is_new = reading::real_path(&file).canonicalize().is_ok_and(|real| real.is_file() && seen.insert(real));
+        let Some(Ok(text)) = is_new.then(|| tsugi_base::text::read(&file)) else { continue };
+        let text = text.bytes.to_str_lossy();
         for line in text.lines().filter_map(|line| line.split('#').next()).map(str::trim) {
             let Some(pattern) = line.strip_prefix("include ").map(str::trim).map(Path::new) else {
                 folders.extend(line.starts_with('/').then(|| PathBuf::from(line)));

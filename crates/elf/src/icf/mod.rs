@@ -6,8 +6,6 @@
 mod classes;
 mod significance;
 
-use std::fmt::Write;
-
 use bstr::ByteSlice;
 use hashbrown::HashMap;
 use object::elf;
@@ -165,7 +163,7 @@ fn print_folds(inputs: &Inputs, folds: &[(SectionId, SectionId)]) {
         let [own, leader] = [id, leader]
             .map(|id| &inputs.sections[id])
             .map(|section| format!("'{}' in file '{}'", section.name.as_bstr(), inputs.origins[section.file]));
-        let _ = writeln!(text, "tsugi: folding section {own} into {leader}");
+        tsugi_base::add_line!(text, "tsugi: folding section {own} into {leader}");
     }
     diagnostics::print(&text);
 }

@@ -1,10 +1,10 @@
 //! `--lto-backend=builtin`: RV32 bitcode becomes an object as it is read, and is linked like any other.
 
-use tsugi_base::Result;
+use tsugi_base::{Result, text};
 use tsugi_codegen::Isa;
 use tsugi_layout::InputFile;
 
-use super::{Object, map_file};
+use super::Object;
 use crate::options::Options;
 
 pub struct Backend {
@@ -18,7 +18,7 @@ impl Backend {
         let settings = |is_sequential| -> Result<_> {
             let mut isa = Isa::default();
             for path in &options.lto_isa {
-                isa.extend(tsugi_script::source(path.display().to_string(), map_file(path)?))?;
+                isa.extend(text::read(path)?.into_source(path))?;
             }
             // Clang's -ffunction-sections does not reach the bitcode, and collection needs it.
             let (function_sections, data_sections) = (options.collects_garbage, options.collects_garbage);

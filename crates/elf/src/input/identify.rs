@@ -4,13 +4,9 @@ use std::path::Path;
 
 use object::elf;
 use tsugi_base::archive::{self, Archive, Contents};
+pub use tsugi_base::text::is_text;
 use tsugi_lto::Ir;
 use tsugi_sys::MappedFile;
-
-/// Every binary format has a zero in its header.
-pub fn is_text(data: &[u8]) -> bool {
-    !data.iter().take(64).any(|&byte| byte == 0)
-}
 
 pub fn is_shared_library(data: &[u8]) -> bool {
     data.starts_with(&elf::ELFMAG) && data.get(16..18) == Some(&elf::ET_DYN.0.to_le_bytes())

@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use tsugi_base::Diagnostic;
 use tsugi_base::diagnostics::Source;
+use tsugi_base::text::{self, Repeats};
+use tsugi_base::{Diagnostic, Error, Result};
 use tsugi_script::Includes;
 use tsugi_sys::existing_spelling;
 use tsugi_sys::reading;
@@ -18,6 +19,7 @@ pub struct Search<'o> {
     has_system_folders: bool,
     /// Every file that has been read.
     pub read: Vec<PathBuf>,
+    pub repeats: Repeats,
 }
 
 pub fn under_sysroot(path: &Path, options: &Options) -> PathBuf {
@@ -29,7 +31,13 @@ pub fn under_sysroot(path: &Path, options: &Options) -> PathBuf {
 
 impl<'o> Search<'o> {
     pub fn new(options: &'o Options) -> Self {
-        let mut search = Self { options, folders: Vec::new(), has_system_folders: false, read: Vec::new() };
+        let mut search = Self {
+            options,
+            folders: Vec::new(),
+            has_system_folders: false,
+            read: Vec::new(),
+            repeats: Repeats::default(),
+        };
         search.folders = options.search_dirs.iter().map(|folder| search.expand_sysroot(folder)).collect();
         search
     }
@@ -96,10 +104,10 @@ impl<'o> Search<'o> {
         Diagnostic::error(format!("cannot find {what}")).note(note)
     }
 
-    pub fn read_script(&mut self, path: PathBuf) -> Result<Source, String> {
-        let bytes =
-            tsugi_sys::MappedFile::open(&path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-        let source = tsugi_script::source(path.display().to_string(), &bytes);
+    pub fn read_script(&mut self, path: PathBuf) -> Result<Source> {
+        let text = text::read(&path)?;
+        self.repeats.note(&path, &text)?;
+        let source = text.into_source(&path);
         self.read.push(path);
         Ok(source)
     }
@@ -112,10 +120,10 @@ impl Includes for Search<'_> {
         }
     }
 
-    fn read(&mut self, name: &str) -> Result<Source, String> {
+    fn read(&mut self, name: &str) -> Result<Source> {
         let path = self
             .file(Path::new(name))
-            .ok_or_else(|| format!("cannot find `{name}` in the current folder or along -L"))?;
+            .ok_or_else(|| Error::new(format!("cannot find `{name}` in the current folder or along -L")))?;
         self.read_script(path)
     }
 }

@@ -2,8 +2,10 @@
 
 use std::path::PathBuf;
 
+use bstr::ByteSlice;
 use hashbrown::HashSet;
 use tsugi_base::options::Spec;
+use tsugi_base::text;
 
 use super::Options;
 use super::table::{add, set};
@@ -43,13 +45,11 @@ pub struct SectionOptions {
 
 impl SectionOptions {
     /// Names separated by white space. `#` starts a comment.
-    fn read_names(&mut self, path: PathBuf) -> Result<Vec<String>, String> {
-        let bytes =
-            tsugi_sys::MappedFile::open(&path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-        let text = String::from_utf8_lossy(&bytes);
+    fn read_names(&mut self, path: PathBuf) -> Result<Vec<Vec<u8>>, String> {
+        let text = text::read(&path).map_err(|error| error.to_string())?;
         self.list_files.push(path);
-        let lines = text.trim_start_matches('\u{feff}').lines().filter_map(|line| line.split('#').next());
-        Ok(lines.flat_map(str::split_whitespace).map(str::to_owned).collect())
+        let lines = text.lines().filter_map(|line| line.split_str("#").next());
+        Ok(lines.flat_map(|line| line.fields_with(char::is_whitespace)).map(Vec::from).collect())
     }
 }
 
@@ -71,7 +71,7 @@ pub const SPECS: &[Spec<Options>] = &[
     Spec::flag("print-icf-sections", "List the sections that are folded", |o| o.sections.prints_folds = true),
     Spec::flag("no-print-icf-sections", "Do not list them (the default)", |o| o.sections.prints_folds = false),
     Spec::value("symbol-ordering-file", "FILE", "Put these symbols' sections first, in this order", |o, v| {
-        o.sections.order = o.sections.read_names(v.path())?;
+        o.sections.order = o.sections.read_names(v.path())?.iter().map(|name| name.to_str_lossy().into()).collect();
         Ok(())
     }),
     Spec::flag("warn-symbol-ordering", "Warn of a listed symbol that is in no section (the default)", |o| {
@@ -86,7 +86,7 @@ pub const SPECS: &[Spec<Options>] = &[
         )
     }),
     Spec::value("retain-symbols-file", "FILE", "List only these and undefined symbols in .symtab", |o, v| {
-        o.sections.retained = Some(o.sections.read_names(v.path())?.into_iter().map(String::into_bytes).collect());
+        o.sections.retained = Some(o.sections.read_names(v.path())?.into_iter().collect());
         Ok(())
     }),
 ];

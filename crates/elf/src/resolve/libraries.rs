@@ -73,7 +73,7 @@ impl Listing {
         let members = opened.archive.members()?;
         let definitions = |member: &RawMember<'static>| -> Result<(Vec<&'static [u8]>, _)> {
             // A member that is no object is an error only if it is linked.
-            let Ok((origin, data)) = contents(opened, member) else { return Ok(Default::default()) };
+            let Ok((origin, data)) = contents(member) else { return Ok(Default::default()) };
             let Ok(object) = Object::parse(origin, data) else { return Ok(Default::default()) };
             if let Some(ir) = object.ir.filter(|_| ir::is_slim(&object)) {
                 let defined = ir.names(&origin)?.into_iter().filter(|name| name.is_defined && !name.is_local);
@@ -102,22 +102,22 @@ fn misses_ir(opened: &OpenedArchive, index: &[IndexEntry<'_>], expects_ir: bool)
         return false;
     }
     let members = opened.archive.members().unwrap_or_default();
-    let is_bitcode = |member| contents(opened, member).is_ok_and(|(_, data)| Ir::of_bitcode(data).is_some());
+    let is_bitcode = |member| contents(member).is_ok_and(|(_, data)| Ir::of_bitcode(data).is_some());
     let listed = index.chunk_by(|a, b| a.offset == b.offset).count();
     index.iter().any(is_marker) || (listed < members.len() && members.iter().any(is_bitcode))
 }
 
 fn parse(opened: &OpenedArchive, member: &RawMember<'static>) -> Result<Object> {
-    let (origin, data) = contents(opened, member)?;
+    let (origin, data) = contents(member)?;
     parse_object(origin, data, opened.backend)
 }
 
-fn contents(opened: &OpenedArchive, member: &RawMember<'static>) -> Result<(InputFile<'static>, &'static [u8])> {
+fn contents(member: &RawMember<'static>) -> Result<(InputFile<'static>, &'static [u8])> {
     let (name, data): (&'static [u8], _) = match &member.contents {
         Contents::Inline(data) => (member.name, *data),
         Contents::File(path) => (path.as_os_str().as_encoded_bytes().to_vec().leak(), map_file(path)?),
     };
-    Ok((InputFile { name, archive: Some(opened.name) }, data))
+    Ok((InputFile { name, archive: Some(member.archive.as_os_str().as_encoded_bytes()) }, data))
 }
 
 pub struct Libraries<'l> {

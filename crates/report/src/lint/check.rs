@@ -3,28 +3,35 @@
 use std::path::{Path, PathBuf};
 
 use tsugi_base::diagnostics::Source;
+use tsugi_base::text::{self, Repeats};
 use tsugi_base::{Diagnostics, Error, Result};
 use tsugi_layout::{Layout, Matcher, ObjectSymbol, Objects, Program, Settings};
 use tsugi_script::Includes;
 
 use super::Selection;
 
-struct Folders(Vec<PathBuf>);
+struct Folders {
+    paths: Vec<PathBuf>,
+    repeats: Repeats,
+}
 
-fn read(path: &Path) -> std::result::Result<Source, String> {
-    let bytes = std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-    Ok(tsugi_script::source(path.display().to_string(), &bytes))
+impl Folders {
+    fn read_script(&mut self, path: &Path) -> Result<Source> {
+        let text = text::read(path)?;
+        self.repeats.note(path, &text)?;
+        Ok(text.into_source(path))
+    }
 }
 
 impl Includes for Folders {
     fn add_search_dir(&mut self, folder: &str) {
-        self.0.push(folder.into());
+        self.paths.push(folder.into());
     }
 
-    fn read(&mut self, name: &str) -> std::result::Result<Source, String> {
-        let candidates = std::iter::once(name.into()).chain(self.0.iter().map(|folder| folder.join(name)));
+    fn read(&mut self, name: &str) -> Result<Source> {
+        let candidates = std::iter::once(name.into()).chain(self.paths.iter().map(|folder| folder.join(name)));
         let found = candidates.into_iter().find(|path: &PathBuf| path.is_file());
-        read(&found.ok_or_else(|| format!("cannot find {name}; name its folder with -L"))?)
+        self.read_script(&found.ok_or_else(|| Error::new(format!("cannot find {name}; name its folder with -L")))?)
     }
 }
 
@@ -39,10 +46,10 @@ impl Objects for NoObjects {
 /// Reads the scripts as one link would, in order. Fails on any finding.
 pub fn check(scripts: &[PathBuf], folders: &[PathBuf], selection: &Selection, diagnostics: &Diagnostics) -> Result<()> {
     let beside = scripts.iter().filter_map(|script| Some(script.parent()?.to_owned()));
-    let mut folders = Folders(folders.iter().cloned().chain(beside).collect());
+    let mut folders = Folders { paths: folders.iter().cloned().chain(beside).collect(), repeats: Repeats::default() };
     let mut program = Program::default();
     for script in scripts {
-        for command in tsugi_script::parse(read(script).map_err(Error::new)?, &mut folders)? {
+        for command in tsugi_script::parse(folders.read_script(script)?, &mut folders)? {
             program.add(command)?;
         }
     }

@@ -10,7 +10,7 @@ use tsugi_base::{Result, bail, units};
 
 use super::elf_file::{self, Contents};
 use super::facts::Facts;
-use super::{load, printable, total};
+use super::{load, total};
 use crate::record::{Address, Report, Section, Symbol, last_part};
 
 pub struct Difference {
@@ -23,8 +23,8 @@ pub struct Difference {
 /// Takes two reports or two ELF files. Each list has at most `top` lines.
 pub fn diff(old: &Path, new: &Path, top: usize) -> Result<Difference> {
     let parse = |bytes: &[u8]| match bytes.starts_with(&object::elf::ELFMAG) {
-        true => elf_file::read(bytes).map(|(report, contents)| (report, Some(contents))),
-        false => Report::from_json(bytes).map(|report| (report, None)),
+        true => elf_file::read(bytes).map(|(report, contents)| (report.into_printable(), Some(contents))),
+        false => Report::from_json(bytes).map(|report| (report.into_printable(), None)),
     };
     let ((old, old_contents), (new, new_contents)) = (load(old, parse)?, load(new, parse)?);
     let contents = match (old_contents, new_contents) {
@@ -55,7 +55,7 @@ pub fn diff(old: &Path, new: &Path, top: usize) -> Result<Difference> {
     };
     let paragraphs: Vec<String> = lists.iter().filter(|(_, lines)| !lines.is_empty()).map(paragraph).collect();
     let growth = totals.into_iter().filter(|(_, old, new)| new > old).map(|(name, old, new)| (name, new - old));
-    Ok(Difference { text: printable(&paragraphs.join("\n")), growth: growth.collect() })
+    Ok(Difference { text: paragraphs.join("\n"), growth: growth.collect() })
 }
 
 /// Every key of either map, with its value in each.

@@ -6,6 +6,7 @@ pub(crate) mod explanation;
 pub(crate) mod facts;
 mod graph;
 mod overflow;
+mod printable;
 pub(crate) mod short_names;
 mod size;
 mod why;
@@ -13,7 +14,7 @@ mod why;
 use std::path::Path;
 
 use tsugi_base::demangle::demangle;
-use tsugi_base::{Error, Result};
+use tsugi_base::{Error, Result, files, text};
 
 use crate::record::{Report, Section};
 pub use diff::{Difference, diff};
@@ -22,18 +23,14 @@ pub use size::{Grouping, size};
 pub use why::why;
 
 fn load<T>(path: &Path, parse: impl FnOnce(&[u8]) -> std::result::Result<T, String>) -> Result<T> {
-    let parsed = std::fs::read(path).map_err(|error| error.to_string()).and_then(|bytes| parse(&bytes));
+    let file = files::map(path)?;
+    let parsed = if text::is_text(&file) { parse(&text::decode(path, &file)?.bytes) } else { parse(&file) };
     parsed.map_err(|problem| Error::new(format!("cannot read {}: {problem}", path.display())))
 }
 
 /// Adds up sizes from a file, which may be absurd.
 fn total(sizes: impl Iterator<Item = u64>) -> u64 {
     sizes.fold(0, u64::saturating_add)
-}
-
-/// Names come from users' files, and must not give orders to a terminal.
-fn printable(text: &str) -> String {
-    text.replace(|letter: char| letter.is_control() && letter != '\n', "\u{fffd}")
 }
 
 impl Section {

@@ -6,7 +6,7 @@ use tsugi_base::units;
 
 use super::explanation::{root_reason, unreached};
 use super::facts::{Facts, Part, Subject};
-use super::{printable, total};
+use super::total;
 use crate::record::Report;
 
 const MAX_PARTS: usize = 5;
@@ -42,7 +42,7 @@ pub fn overflow_notes(report: &Report, region: &str) -> Vec<String> {
     if !report.gc_sections && unused != 0 && facts.chains.iter().flatten().any(|chain| chain.length != 0) {
         notes.push(format!("--gc-sections would remove {} that nothing uses", units::size(unused)));
     }
-    notes.iter().map(|note| printable(note)).collect()
+    notes
 }
 
 /// The chain of references, as far as the user's own code: that is where they can cut it.

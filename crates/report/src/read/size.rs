@@ -8,7 +8,7 @@ use tsugi_base::{Diagnostic, Result};
 
 use super::facts::{Facts, Part, Subject};
 use super::short_names::shorten;
-use super::{load, printable, total};
+use super::{load, total};
 use crate::record::{File, Input, Report};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,7 +25,7 @@ type Rows = Vec<Vec<String>>;
 
 /// The second table lists at most `top` rows, of what lies in `region` if one is named.
 pub fn size(path: &Path, grouping: Grouping, region: Option<&str>, top: usize) -> Result<String> {
-    let report = &load(path, Report::from_json)?;
+    let report = &load(path, Report::from_json)?.into_printable();
     let is_shown = &sections_in(report, region)?;
     let mut rows = match grouping {
         Grouping::Section => by_section(report, is_shown),
@@ -40,13 +40,13 @@ pub fn size(path: &Path, grouping: Grouping, region: Option<&str>, top: usize) -
     rows.truncate(rows.len() - hidden);
     let rest = if hidden == 0 { String::new() } else { format!("and {hidden} more; --top shows them\n") };
     let failure = if report.failed { "The link failed, and wrote no output.\n\n" } else { "" };
-    Ok(printable(&format!("{failure}{}\n{}{rest}", table(&totals(report)), table(&rows))))
+    Ok(format!("{failure}{}\n{}{rest}", table(&totals(report)), table(&rows)))
 }
 
 fn sections_in(report: &Report, region: Option<&str>) -> Result<Vec<bool>> {
     let names: Vec<&str> = report.regions.iter().map(|region| &*region.name).collect();
     if let Some(unknown) = region.filter(|name| !names.contains(name)) {
-        let known = if names.is_empty() { "none".to_owned() } else { printable(&names.join(", ")) };
+        let known = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
         return Err(Diagnostic::error(format!("there is no region `{unknown}`"))
             .note(format!("regions: {known}"))
             .into());

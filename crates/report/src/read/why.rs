@@ -7,15 +7,16 @@ use tsugi_base::{Diagnostic, Result, units};
 
 use super::explanation::{Explainer, Paragraph, Phrase};
 use super::facts::{Facts, Subject};
+use super::load;
 use super::short_names::shorten;
-use super::{load, printable};
 use crate::record::{Address, Kind, Report};
 
 /// A name such as `.text` fits thousands of input sections.
 const MAX_ANSWERS: usize = 10;
 
 pub fn why(path: &Path, query: &str) -> Result<String> {
-    let report = load(path, Report::from_json)?;
+    let report = load(path, Report::from_json)?.into_printable();
+    let query = &*tsugi_base::printable::line(query);
     let facts = &Facts::new(&report);
     let found = match Address::parse(query) {
         Some(address) => (0..report.sections.len()).flat_map(|section| at(facts, section, address)).collect(),
@@ -28,7 +29,7 @@ pub fn why(path: &Path, query: &str) -> Result<String> {
     let answers =
         found.iter().take(MAX_ANSWERS).map(|(preface, subject)| preface.clone() + &answer(&explainer, *subject));
     let rest = (found.len() > MAX_ANSWERS).then(|| format!("and {} more of that name\n", found.len() - MAX_ANSWERS));
-    Ok(printable(&answers.chain(rest).collect::<Vec<_>>().join("\n")))
+    Ok(answers.chain(rest).collect::<Vec<_>>().join("\n"))
 }
 
 fn indexes<T>(items: impl IntoIterator<Item = T>, fits: impl Fn(T) -> bool) -> impl Iterator<Item = usize> {
@@ -106,8 +107,7 @@ fn not_found(facts: &Facts<'_>, query: &str) -> Diagnostic {
     similar.sort_by_key(|&name| (name.len(), name));
     similar.dedup();
     let similar: Vec<_> = similar.iter().take(5).map(|name| format!("`{}`", shorten(name))).collect();
-    let error =
-        if similar.is_empty() { error } else { error.note(printable(&format!("similar: {}", similar.join(", ")))) };
+    let error = if similar.is_empty() { error } else { error.note(format!("similar: {}", similar.join(", "))) };
     error.note("an archive member that nothing needs is not linked; an address starts with 0x")
 }
 

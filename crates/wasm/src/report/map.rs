@@ -1,10 +1,9 @@
 //! The link map, in wasm-ld's columns, which size tools read.
 
-use std::fmt::Write;
 use std::path::Path;
 
 use foldhash::HashMap;
-use tsugi_base::Result;
+use tsugi_base::{Result, add_line};
 use wasm_encoder::SectionId;
 
 use super::{function_title, save};

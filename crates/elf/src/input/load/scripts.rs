@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use tsugi_base::diagnostics::Source;
-use tsugi_base::{Error, Result, bail};
+use tsugi_base::{Result, bail, text};
 use tsugi_layout::{Dialect, Switch};
 use tsugi_script::{Command, FilePattern, Item as ScriptItem, Name};
 
@@ -44,7 +44,13 @@ impl Loader<'_> {
                 path.display()
             );
         }
-        let commands = tsugi_script::parse(tsugi_script::source(path.display().to_string(), data), &mut self.search)?;
+        let text = text::decode(path, data)?;
+        let is_repeat = self.search.repeats.note(path, &text)?;
+        let commands = tsugi_script::parse(text.into_source(path), &mut self.search)?;
+        if is_repeat {
+            let named = |command: &Command| if let Command::Input { files, .. } = command { files.len() } else { 0 };
+            self.search.repeats.note_files(path, commands.iter().map(named).sum())?;
+        }
         self.script_depth += 1;
         let outcome = self.run_script(path, commands, mode);
         self.script_depth -= 1;
@@ -63,7 +69,7 @@ impl Loader<'_> {
     pub(super) fn parse_script_named(&mut self, name: &Path) -> Result<(PathBuf, Vec<Command>)> {
         let path =
             self.search.file(name).ok_or_else(|| self.search.not_found(&format!("the script {}", name.display())))?;
-        let source = self.search.read_script(path.clone()).map_err(Error::new)?;
+        let source = self.search.read_script(path.clone())?;
         Ok((path, tsugi_script::parse(source, &mut self.search)?))
     }
 

@@ -1,0 +1,39 @@
+//! A report's names as they may be printed. They are changed once, on reading, so that no answer can forget one.
+
+use std::borrow::Cow;
+
+use tsugi_base::printable;
+
+use crate::record::{Line, Report};
+
+fn mend<T: AsRef<str> + From<String>>(text: &mut T) {
+    if let Cow::Owned(mended) = printable::line(text.as_ref()) {
+        *text = mended.into();
+    }
+}
+
+fn mend_line(line: &mut Line) {
+    mend(&mut line.file);
+    mend(&mut line.text);
+}
+
+impl Report {
+    pub(super) fn into_printable(mut self) -> Self {
+        mend(&mut self.output);
+        self.regions.iter_mut().for_each(|region| mend(&mut region.name));
+        self.rules.iter_mut().for_each(mend_line);
+        self.inputs.iter_mut().for_each(|input| mend(&mut input.name));
+        for section in &mut self.sections {
+            [&mut section.name, &mut section.address_reason].into_iter().chain(&mut section.load_reason).for_each(mend);
+            section.statement.iter_mut().for_each(mend_line);
+        }
+        for file in &mut self.files {
+            [&mut file.name].into_iter().chain(&mut file.archive).chain(&mut file.pulled_for).for_each(mend);
+        }
+        for symbol in &mut self.symbols {
+            [&mut symbol.name].into_iter().chain(symbol.library.as_deref_mut()).for_each(mend);
+            symbol.assignment.as_deref_mut().into_iter().for_each(mend_line);
+        }
+        self
+    }
+}
