@@ -15,7 +15,7 @@ impl Xlen {
         }
     }
 
-    pub(super) fn wrap(self, address: u64) -> u64 {
+    pub(crate) fn wrap(self, address: u64) -> u64 {
         address & u64::MAX >> (64 - 8 * self.bytes())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::fields::Letters;
+use super::letters::Letters;
 use super::rows::{Flags, Row, row};
 use super::{Instruction, ItState, Op, Operand, float_table, table};
 use crate::encoding::{Encoding, halfword};

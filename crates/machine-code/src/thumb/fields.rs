@@ -1,71 +1,10 @@
 //! How an operand is made of an instruction's bits. Fields name those by the letters of a row's pattern.
 
+use super::letters::Letters;
 use super::{Indexing, Operand, PC};
 use crate::encoding::sign_extend;
 use crate::meaning::{Condition, Shift};
 use crate::register::Register;
-
-/// For each letter, the bits that it marks. A wide instruction has its first halfword on top.
-pub(super) struct Letters {
-    masks: [u32; 58],
-    ones: u32,
-}
-
-impl Letters {
-    pub fn of(pattern: &str) -> Self {
-        let (mut masks, mut ones) = ([0; 58], 0);
-        for (bit, letter) in pattern.bytes().filter(|&letter| letter != b' ').rev().enumerate() {
-            ones |= u32::from(letter == b'1') << bit;
-            if let Some(index) = letter.checked_sub(b'A') {
-                masks[usize::from(index)] |= 1 << bit;
-            }
-        }
-        Self { masks, ones }
-    }
-
-    /// The bits that the pattern gives as 1.
-    pub fn ones(&self) -> u32 {
-        self.ones
-    }
-
-    pub fn mask(&self, letter: char) -> u32 {
-        self.masks[letter as usize - 'A' as usize]
-    }
-
-    /// A letter's runs of bits from the lowest up: where each starts, and how long it is.
-    fn runs(&self, letter: char) -> impl Iterator<Item = (u32, u32)> + use<> {
-        let mut rest = self.mask(letter);
-        std::iter::from_fn(move || {
-            let start = (rest != 0).then(|| rest.trailing_zeros())?;
-            let length = (rest >> start).trailing_ones();
-            rest &= !(ones(length) << start);
-            Some((start, length))
-        })
-    }
-
-    pub fn get(&self, letter: char, word: u32) -> u32 {
-        let (mut value, mut width) = (0, 0);
-        for (start, length) in self.runs(letter) {
-            value |= (word >> start & ones(length)) << width;
-            width += length;
-        }
-        value
-    }
-
-    /// Drops what does not fit.
-    pub fn put(&self, letter: char, mut value: u32) -> u32 {
-        let mut word = 0;
-        for (start, length) in self.runs(letter) {
-            word |= (value & ones(length)) << start;
-            value >>= length;
-        }
-        word
-    }
-}
-
-fn ones(count: u32) -> u32 {
-    (1 << count) - 1
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
@@ -109,6 +48,10 @@ pub(super) enum Kind {
     /// The bits `r`; `L` for `lr`; `P` for `pc`.
     List,
     FloatList,
+    /// `i` doubles from `d`.
+    DoubleList,
+    /// `n`, never with writeback.
+    PlainBase,
     /// `n`, or else this register, and `i` times a factor. `p`, `u` and `w` are the architecture's, if there.
     Address(Option<Register>, u8),
     /// `n`, less `i`.
@@ -207,6 +150,11 @@ impl Kind {
                 let least = if word > 0xffff { 2 } else { 1 };
                 (list.count_ones() >= least && list >> 14 != 3).then_some(Operand::List(list))?
             }
+            Self::DoubleList => {
+                let (first, count) = (get('d') as u8, get('i') as u8);
+                (1..=16 - first).contains(&count).then_some(Operand::FloatList { first, count, doubles: true })?
+            }
+            Self::PlainBase => Operand::Base { register: core('n')?, writeback: false },
             Self::FloatList => {
                 let (doubles, words) = (get('z') == 1, get('i') as u8);
                 let first = if doubles { double('d')? * 2 } else { single('d') };
@@ -335,7 +283,8 @@ impl Kind {
             (Self::Indexed(_), Operand::Indexed { base, index, shift }) => {
                 small('n', base.number()) | small('b', base.number()) | small('m', index.number()) | small('i', shift)
             }
-            (Self::Base { .. }, Operand::Base { register, writeback }) => {
+            (Self::DoubleList, Operand::FloatList { first, count, .. }) => small('d', first) | small('i', count),
+            (Self::Base { .. } | Self::PlainBase, Operand::Base { register, writeback }) => {
                 small('n', register.number()) | put('w', writeback.into())
             }
             (Self::Target { .. }, Operand::Target(distance)) => put('i', distance as u32 >> 1),

@@ -94,6 +94,11 @@ pub(super) static ROWS: &[Row] = &[
     row(Vldmia, "11101100 1Dw1 nnnn dddd 101z iiiiiiii", &[BASE, output(FloatList)]),
     row(Vstmdb, "11101101 0D10 nnnn dddd 101z iiiiiiii", &[BASE, input(FloatList)]),
     row(Vldmdb, "11101101 0D11 nnnn dddd 101z iiiiiiii", &[BASE, output(FloatList)]),
+    // libgcc's unwinder holds these for cores that have 32 doubles.
+    row(Vstmia, "11101100 1100 nnnn 0000 1011 00100000", &[input(PlainBase), input(Fixed(UPPER_DOUBLES))]),
+    row(Vldmia, "11101100 1101 nnnn 0000 1011 00100000", &[input(PlainBase), output(Fixed(UPPER_DOUBLES))]),
+    row(Fstmiax, "11101100 1000 nnnn dddd 1011 iiiiiii1", &[input(PlainBase), input(DoubleList)]),
+    row(Fldmiax, "11101100 1001 nnnn dddd 1011 iiiiiii1", &[input(PlainBase), output(DoubleList)]),
     row(Vlstm, "111011000010 nnnn 0000101000000000", &[RN]),
     row(Vlldm, "111011000011 nnnn 0000101000000000", &[RN]),
     // Coprocessors 0 to 7. The other numbers belong to the architecture.

@@ -8,6 +8,7 @@
 mod codec;
 mod fields;
 mod float_table;
+mod letters;
 mod rows;
 mod semantics;
 mod table;
@@ -124,8 +125,13 @@ impl ItState {
         }
     }
 
-    fn condition(self) -> Option<Condition> {
-        Condition::from_bits((self.0 >> 4).into()).filter(|_| self.0 & 0xf != 0)
+    pub fn is_in_block(self) -> bool {
+        self.0 & 0xf != 0
+    }
+
+    /// That of the next instruction, if it is in a block.
+    pub fn condition(self) -> Option<Condition> {
+        Condition::from_bits((self.0 >> 4).into()).filter(|_| self.is_in_block())
     }
 }
 

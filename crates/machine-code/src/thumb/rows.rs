@@ -11,22 +11,22 @@ use super::{Operand, PC, SP};
 #[rustfmt::skip]
 pub enum Op {
     Adc, Add, Adr, And, Asr, B, Bfc, Bfi, Bic, Bkpt, Bl, Blx, Blxns, Bx, Bxns, Cbnz, Cbz, Cdp, Cdp2, Clrex, Clz, Cmn,
-    Cmp, Cpsid, Cpsie, Csdb, Dbg, Dmb, Dsb, Eor, Isb, It, Lda, Ldab, Ldaex, Ldaexb, Ldaexh, Ldah, Ldc, Ldc2, Ldc2l,
-    Ldcl, Ldm, Ldmdb, Ldr, Ldrb, Ldrbt, Ldrd, Ldrex, Ldrexb, Ldrexh, Ldrh, Ldrht, Ldrsb, Ldrsbt, Ldrsh, Ldrsht, Ldrt,
-    Lsl, Lsr, Mcr, Mcr2, Mcrr, Mcrr2, Mla, Mls, Mov, Movt, Mrc, Mrc2, Mrrc, Mrrc2, Mrs, Msr, Mul, Mvn, Nop, Orn, Orr,
-    Pkhbt, Pkhtb, Pld, Pli, Pop, Pssbb, Push, Qadd, Qadd16, Qadd8, Qasx, Qdadd, Qdsub, Qsax, Qsub, Qsub16, Qsub8, Rbit,
-    Rev, Rev16, Revsh, Ror, Rrx, Rsb, Sadd16, Sadd8, Sasx, Sbc, Sbfx, Sdiv, Sel, Sev, Sg, Shadd16, Shadd8, Shasx, Shsax,
-    Shsub16, Shsub8, Smlabb, Smlabt, Smlad, Smladx, Smlal, Smlalbb, Smlalbt, Smlald, Smlaldx, Smlaltb, Smlaltt, Smlatb,
-    Smlatt, Smlawb, Smlawt, Smlsd, Smlsdx, Smlsld, Smlsldx, Smmla, Smmlar, Smmls, Smmlsr, Smmul, Smmulr, Smuad, Smuadx,
-    Smulbb, Smulbt, Smull, Smultb, Smultt, Smulwb, Smulwt, Smusd, Smusdx, Ssat, Ssat16, Ssax, Ssbb, Ssub16, Ssub8, Stc,
-    Stc2, Stc2l, Stcl, Stl, Stlb, Stlex, Stlexb, Stlexh, Stlh, Stm, Stmdb, Str, Strb, Strbt, Strd, Strex, Strexb,
-    Strexh, Strh, Strht, Strt, Sub, Svc, Sxtab, Sxtab16, Sxtah, Sxtb, Sxtb16, Sxth, Tbb, Tbh, Teq, Tst, Tt, Tta, Ttat,
-    Ttt, Uadd16, Uadd8, Uasx, Ubfx, Udf, Udiv, Uhadd16, Uhadd8, Uhasx, Uhsax, Uhsub16, Uhsub8, Umaal, Umlal, Umull,
-    Uqadd16, Uqadd8, Uqasx, Uqsax, Uqsub16, Uqsub8, Usad8, Usada8, Usat, Usat16, Usax, Usub16, Usub8, Uxtab, Uxtab16,
-    Uxtah, Uxtb, Uxtb16, Uxth, Vabs, Vadd, Vcmp, Vcmpe, Vcvt, Vcvta, Vcvtb, Vcvtm, Vcvtn, Vcvtp, Vcvtr, Vcvtt, Vdiv,
-    Vfma, Vfms, Vfnma, Vfnms, Vldmdb, Vldmia, Vldr, Vlldm, Vlstm, Vmaxnm, Vminnm, Vmla, Vmls, Vmov, Vmrs, Vmsr, Vmul,
-    Vneg, Vnmla, Vnmls, Vnmul, Vpop, Vpush, Vrinta, Vrintm, Vrintn, Vrintp, Vrintr, Vrintx, Vrintz, Vseleq, Vselge,
-    Vselgt, Vselvs, Vsqrt, Vstmdb, Vstmia, Vstr, Vsub, Wfe, Wfi, Yield, Unknown,
+    Cmp, Cpsid, Cpsie, Csdb, Dbg, Dmb, Dsb, Eor, Fldmiax, Fstmiax, Isb, It, Lda, Ldab, Ldaex, Ldaexb, Ldaexh, Ldah, Ldc,
+    Ldc2, Ldc2l, Ldcl, Ldm, Ldmdb, Ldr, Ldrb, Ldrbt, Ldrd, Ldrex, Ldrexb, Ldrexh, Ldrh, Ldrht, Ldrsb, Ldrsbt, Ldrsh,
+    Ldrsht, Ldrt, Lsl, Lsr, Mcr, Mcr2, Mcrr, Mcrr2, Mla, Mls, Mov, Movt, Mrc, Mrc2, Mrrc, Mrrc2, Mrs, Msr, Mul, Mvn,
+    Nop, Orn, Orr, Pkhbt, Pkhtb, Pld, Pli, Pop, Pssbb, Push, Qadd, Qadd16, Qadd8, Qasx, Qdadd, Qdsub, Qsax, Qsub,
+    Qsub16, Qsub8, Rbit, Rev, Rev16, Revsh, Ror, Rrx, Rsb, Sadd16, Sadd8, Sasx, Sbc, Sbfx, Sdiv, Sel, Sev, Sg, Shadd16,
+    Shadd8, Shasx, Shsax, Shsub16, Shsub8, Smlabb, Smlabt, Smlad, Smladx, Smlal, Smlalbb, Smlalbt, Smlald, Smlaldx,
+    Smlaltb, Smlaltt, Smlatb, Smlatt, Smlawb, Smlawt, Smlsd, Smlsdx, Smlsld, Smlsldx, Smmla, Smmlar, Smmls, Smmlsr,
+    Smmul, Smmulr, Smuad, Smuadx, Smulbb, Smulbt, Smull, Smultb, Smultt, Smulwb, Smulwt, Smusd, Smusdx, Ssat, Ssat16,
+    Ssax, Ssbb, Ssub16, Ssub8, Stc, Stc2, Stc2l, Stcl, Stl, Stlb, Stlex, Stlexb, Stlexh, Stlh, Stm, Stmdb, Str, Strb,
+    Strbt, Strd, Strex, Strexb, Strexh, Strh, Strht, Strt, Sub, Svc, Sxtab, Sxtab16, Sxtah, Sxtb, Sxtb16, Sxth, Tbb,
+    Tbh, Teq, Tst, Tt, Tta, Ttat, Ttt, Uadd16, Uadd8, Uasx, Ubfx, Udf, Udiv, Uhadd16, Uhadd8, Uhasx, Uhsax, Uhsub16,
+    Uhsub8, Umaal, Umlal, Umull, Uqadd16, Uqadd8, Uqasx, Uqsax, Uqsub16, Uqsub8, Usad8, Usada8, Usat, Usat16, Usax,
+    Usub16, Usub8, Uxtab, Uxtab16, Uxtah, Uxtb, Uxtb16, Uxth, Vabs, Vadd, Vcmp, Vcmpe, Vcvt, Vcvta, Vcvtb, Vcvtm, Vcvtn,
+    Vcvtp, Vcvtr, Vcvtt, Vdiv, Vfma, Vfms, Vfnma, Vfnms, Vldmdb, Vldmia, Vldr, Vlldm, Vlstm, Vmaxnm, Vminnm, Vmla, Vmls,
+    Vmov, Vmrs, Vmsr, Vmul, Vneg, Vnmla, Vnmls, Vnmul, Vpop, Vpush, Vrinta, Vrintm, Vrintn, Vrintp, Vrintr, Vrintx,
+    Vrintz, Vseleq, Vselge, Vselgt, Vselvs, Vsqrt, Vstmdb, Vstmia, Vstr, Vsub, Wfe, Wfi, Yield, Unknown,
 }
 
 pub(super) struct Row {
@@ -106,6 +106,8 @@ pub(super) const fn address(factor: u8) -> Field {
 pub(super) const fn literal(factor: u8) -> Field {
     input(Address(Some(PC), factor))
 }
+
+pub(super) const UPPER_DOUBLES: Operand = Operand::FloatList { first: 16, count: 16, doubles: true };
 
 pub(super) const RD: Field = output(Core('d'));
 pub(super) const RD_OR_PC: Field = output(CoreOrPc('d'));

@@ -2,6 +2,7 @@
 
 use super::Op::*;
 use super::fields::repeated_byte;
+use super::rows::UPPER_DOUBLES;
 use super::{Indexing, Instruction, LR, Operand, PC, SP};
 use crate::meaning::{
     Condition, Direction, Effect, Flow, MemoryAccess, Operator, Shift, Source, StackRegister, Transfer,
@@ -19,7 +20,7 @@ fn aligned_pc(address: u64) -> u32 {
 }
 
 fn singles(first: u8, count: u8) -> RegisterSet {
-    (first..first.saturating_add(count)).map(Register::float).collect()
+    (first..first.saturating_add(count).min(32)).map(Register::float).collect()
 }
 
 fn sign_and_zero() -> RegisterSet {
@@ -275,7 +276,10 @@ impl Instruction {
         use Direction::{Load, Store, Update};
         /// `s0` to `s31`, `FPSCR` and a reserved word.
         const LAZY_FRAME: u8 = 0x88;
+        let has_upper_doubles = self.operands[1] == UPPER_DOUBLES;
         let (direction, width) = match self.op {
+            Vldmia if has_upper_doubles => (Load, 128),
+            Vstmia if has_upper_doubles => (Store, 128),
             Ldrb | Ldrbt | Ldrsb | Ldrsbt | Ldrexb | Ldab | Ldaexb | Tbb => (Load, 1),
             Ldrh | Ldrht | Ldrsh | Ldrsht | Ldrexh | Ldah | Ldaexh | Tbh => (Load, 2),
             Ldr | Ldrt | Ldrex | Lda | Ldaex | Ldrd | Ldm | Ldmdb | Pop | Vldr | Vldmia | Vldmdb | Vpop => (Load, 4),
@@ -288,12 +292,14 @@ impl Instruction {
             // The coprocessor decides whether more words follow.
             Ldc | Ldcl | Ldc2 | Ldc2l => (Load, 4),
             Stc | Stcl | Stc2 | Stc2l => (Store, 4),
+            Fldmiax => (Load, 4),
+            Fstmiax => (Store, 4),
             Vlldm => (Load, LAZY_FRAME),
             Vlstm => (Store, LAZY_FRAME),
             _ => return None,
         };
         let transfer = match self.operands {
-            _ if width == LAZY_FRAME => Transfer::Elsewhere,
+            _ if width == LAZY_FRAME || has_upper_doubles => Transfer::Elsewhere,
             [_, Operand::Register(stored), ..] if direction == Update => Transfer::One(stored),
             [Operand::Register(first), Operand::Register(second), ..] => Transfer::Pair(first, second),
             [Operand::Register(register), ..] => Transfer::One(register),

@@ -59,7 +59,10 @@ impl Instruction {
             Operand::Immediate(masks @ 1..4) if matches!(self.op, Op::Cpsie | Op::Cpsid) => {
                 ["f", "i", "if"][masks as usize - 1].into()
             }
-            Operand::Immediate(15) if matches!(self.op, Op::Dsb | Op::Dmb | Op::Isb) => "sy".into(),
+            Operand::Immediate(option @ 0..16) if option % 4 > 1 && matches!(self.op, Op::Dsb | Op::Dmb | Op::Isb) => {
+                ["oshst", "osh", "nshst", "nsh", "ishst", "ish", "st", "sy"][(option / 4 * 2 + option % 2) as usize]
+                    .into()
+            }
             Operand::Immediate(value) => format!("#{value}"),
             Operand::FloatImmediate(bits) => {
                 let exponent = i32::from(bits >> 4 & 7 ^ 4) - 3;
