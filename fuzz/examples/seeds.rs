@@ -32,6 +32,8 @@ fn save(target: &str, bytes: &[u8]) -> Result<()> {
 fn main() -> Result<()> {
     let scratch = tempfile::tempdir()?;
     from_back_end(scratch.path())?;
+    // Thumb, with data at offset 4: `tbb [pc, r0]`, its table, `wfi` and `bx lr`.
+    save("code", &[4, 0, 2, 1, 0xdf, 0xe8, 0x00, 0xf0, 1, 2, 0x30, 0xbf, 0x70, 0x47])?;
     with_debug_information(scratch.path())?;
     for path in files_under(&project("tests/cases")).filter(|path| path.extension().is_some_and(|it| it == "case")) {
         let folder = tempfile::tempdir()?;
