@@ -69,6 +69,9 @@ impl DataSegment {
 impl Layout {
     /// After a measuring walk: moves the data segment's start if that helps, and says whether it did.
     pub(crate) fn move_data_segment(&mut self) -> bool {
+        if !self.state.data_segment.is_fixed && self.has_nothing_to_protect() {
+            self.state.data_segment.relro_page_size = None;
+        }
         let segment = &self.state.data_segment;
         let Some(start) = segment.start.filter(|_| !segment.is_fixed) else { return false };
         let chosen = match (segment.relro_page_size, segment.relro) {
@@ -97,5 +100,15 @@ impl Layout {
         };
         self.state.data_segment.chosen_start = chosen;
         chosen.is_some()
+    }
+
+    /// RELRO without contents is left out, rather than given a page.
+    fn has_nothing_to_protect(&self) -> bool {
+        let segment = &self.state.data_segment;
+        let Some((start, (end, included))) = segment.start.zip(segment.relro) else { return false };
+        let covered = start..end.wrapping_sub(included);
+        !self.present_outputs().map(|id| &self.state.outputs[id]).any(|placed| {
+            placed.traits.contains(Traits::ALLOCATED) && placed.extent() != 0 && covered.contains(&placed.address)
+        })
     }
 }
