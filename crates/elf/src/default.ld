@@ -27,36 +27,49 @@ SECTIONS {
 
   /* Code. What seldom runs is kept together, so that its pages need not be read. */
 ?separate-code   . = ALIGN(CONSTANT(MAXPAGESIZE));
-  .init : { KEEP(*(SORT_NONE(.init))) }
-  .plt : { *(.plt) *(.iplt) }
+  .init : { KEEP(*(SORT_NONE(.init))) }@FILL
+?!arm   .plt : { *(.plt) *(.iplt) }
+?arm   .plt : { *(.plt) }
+?arm   .iplt : { *(.iplt) }
   .text : {
 ?!ordered     *(.text.unlikely .text.unlikely.* .text.*_unlikely)
 ?!ordered     *(.text.exit .text.exit.*)
 ?!ordered     *(.text.startup .text.startup.*)
 ?!ordered     *(.text.hot .text.hot.*)
 ?!ordered     *(SORT(.text.sorted.*))
-    *(.text .text.* .gnu.linkonce.t.*)
-?arm     *(.glue_7t .glue_7 .vfp11_veneer .v4_bx)
-  }
-  .fini : { KEEP(*(SORT_NONE(.fini))) }
+    *(.text .text.* .gnu.linkonce.t.* .stub)
+?arm     *(.glue_7t) *(.glue_7) *(.vfp11_veneer) *(.v4_bx)
+  }@FILL
+  .fini : { KEEP(*(SORT_NONE(.fini))) }@FILL
   PROVIDE(etext = .); PROVIDE(_etext = .); PROVIDE(__etext = .);
 
   /* Constants and unwind tables. */
 ?separate-code   . = SEGMENT_START("rodata-segment", ALIGN(CONSTANT(MAXPAGESIZE)));
   .rodata : { *(.rodata .rodata.* .gnu.linkonce.r.*) }
-?arm   .ARM.extab : { *(.ARM.extab*) }
-?arm   .ARM.exidx : { PROVIDE_HIDDEN(__exidx_start = .); *(.ARM.exidx*) PROVIDE_HIDDEN(__exidx_end = .); }
+  .rodata1 : { *(.rodata1) }
+?riscv   .sdata2 : { *(.sdata2 .sdata2.* .gnu.linkonce.s2.*) }
+?riscv   .sbss2 : { *(.sbss2 .sbss2.* .gnu.linkonce.sb2.*) }
+?arm   .ARM.extab : { *(.ARM.extab* .gnu.linkonce.armextab.*) }
+?arm   .ARM.exidx : {
+?arm     PROVIDE_HIDDEN(__exidx_start = .);
+?arm     *(.ARM.exidx* .gnu.linkonce.armexidx.*)
+?arm     PROVIDE_HIDDEN(__exidx_end = .);
+?arm   }
   .eh_frame_hdr : { *(.eh_frame_hdr) }
   .eh_frame : ONLY_IF_RO { KEEP(*(.eh_frame)) }
   .gcc_except_table : ONLY_IF_RO { *(.gcc_except_table .gcc_except_table.*) }
+  .gnu_extab : ONLY_IF_RO { *(.gnu_extab) }
+  .exception_ranges : ONLY_IF_RO { *(.exception_ranges .exception_ranges.*) }
 
   /* Data that is written only while the program is loaded. */
 ?own-data-page ?hosted   . = DATA_SEGMENT_ALIGN(CONSTANT(MAXPAGESIZE), CONSTANT(COMMONPAGESIZE));
 ?own-data-page ?!hosted   . = ALIGN(CONSTANT(MAXPAGESIZE)) + . % CONSTANT(MAXPAGESIZE);
   .eh_frame : ONLY_IF_RW { KEEP(*(.eh_frame)) }
   .gcc_except_table : ONLY_IF_RW { *(.gcc_except_table .gcc_except_table.*) }
-  .tdata : { PROVIDE_HIDDEN(__tdata_start = .); *(.tdata .tdata.*) }
-  .tbss : { *(.tbss .tbss.*) *(.tcommon) }
+  .gnu_extab : ONLY_IF_RW { *(.gnu_extab) }
+  .exception_ranges : ONLY_IF_RW { *(.exception_ranges .exception_ranges.*) }
+  .tdata : { PROVIDE_HIDDEN(__tdata_start = .); *(.tdata .tdata.* .gnu.linkonce.td.*) }
+  .tbss : { *(.tbss .tbss.* .gnu.linkonce.tb.*) *(.tcommon) }
   .preinit_array : {
     PROVIDE_HIDDEN(__preinit_array_start = .);
     KEEP(*(.preinit_array))
@@ -76,7 +89,11 @@ SECTIONS {
   }
   .ctors : { KEEP(*(.ctors)) }
   .dtors : { KEEP(*(.dtors)) }
-  .data.rel.ro : { *(.data.rel.ro.local*) *(.data.rel.ro .data.rel.ro.*) }
+  .jcr : { KEEP(*(.jcr)) }
+  .data.rel.ro : {
+    *(.data.rel.ro.local* .gnu.linkonce.d.rel.ro.local.*)
+    *(.data.rel.ro .data.rel.ro.* .gnu.linkonce.d.rel.ro.*)
+  }
   .dynamic : { *(.dynamic) }
 ?early-got ?now   .got : { *(.got.plt) *(.igot.plt) *(.got) }
 ?early-got ?!arm ?!now   .got : { *(.got) }
@@ -95,22 +112,29 @@ SECTIONS {
 ?arm-family ?linux     PROVIDE(__data_start = .);
     *(.data .data.* .gnu.linkonce.d.*)
   }
+  /* Orphans with initial values go before this, and so lie below _edata and __bss_start. */
+  .data1 : { *(.data1) }
 ?riscv ?dynamic   .got.plt : { *(.got.plt) *(.igot.plt) }
 ?riscv ?!dynamic   .got : { *(.got.plt) *(.igot.plt) *(.got) }
 ?riscv   /* Small variables lie together, within reach of the global pointer. */
 ?riscv   .sdata : {
 ?!library ?riscv     __SDATA_BEGIN__ = .;
 ?riscv     *(.srodata.cst16) *(.srodata.cst8) *(.srodata.cst4) *(.srodata.cst2) *(.srodata .srodata.*)
-?riscv     *(.sdata .sdata.*)
+?riscv     *(.sdata .sdata.* .gnu.linkonce.s.*)
 ?riscv   }
 ?!library   _edata = .; PROVIDE(edata = .);
 ?library   PROVIDE(_edata = .); PROVIDE(edata = .);
-?arm ?!linux   .persistent : { . = ALIGN(4); *(.persistent .persistent.*) . = ALIGN(4); }
+?arm ?!linux   /* Loaded once, and not set again by a reset. */
+?arm ?!linux   .persistent : {
+?arm ?!linux     . = ALIGN(4); PROVIDE(__persistent_start = .);
+?arm ?!linux     *(.persistent .persistent.* .gnu.linkonce.p.*)
+?arm ?!linux     . = ALIGN(4); PROVIDE(__persistent_end = .);
+?arm ?!linux   }
 ?!x86   . = .;
 ?!library   __bss_start = .;
 ?library   PROVIDE(__bss_start = .);
 ?!library ?arm-family   __bss_start__ = .;
-?riscv   .sbss : { *(.sbss .sbss.*) }
+?riscv   .sbss : { *(.dynsbss) *(.sbss .sbss.* .gnu.linkonce.sb.*) *(.scommon) }
   .bss : {
     *(.dynbss)
     *(.bss .bss.* .gnu.linkonce.b.*)
@@ -118,10 +142,16 @@ SECTIONS {
     . = ALIGN(. != 0 ? @WORD : 1);
   }
 ?!library ?arm-family   __bss_end__ = .; _bss_end__ = .;
-?x86   .lbss : { *(.lbss .lbss.*) *(LARGE_COMMON) }
+?arm ?!linux   /* Neither loaded nor cleared. */
+?arm ?!linux   .noinit (NOLOAD) : {
+?arm ?!linux     . = ALIGN(4); PROVIDE(__noinit_start = .);
+?arm ?!linux     *(.noinit .noinit.* .gnu.linkonce.n.*)
+?arm ?!linux     . = ALIGN(4); PROVIDE(__noinit_end = .);
+?arm ?!linux   }
+?x86   .lbss : { *(.dynlbss) *(.lbss .lbss.* .gnu.linkonce.lb.*) *(LARGE_COMMON) }
 ?x86   /* Large data comes last, so that it does not push the rest out of the code's reach. */
-?x86   .lrodata ALIGN(CONSTANT(MAXPAGESIZE)) + . % CONSTANT(MAXPAGESIZE) : { *(.lrodata .lrodata.*) }
-?x86   .ldata ALIGN(CONSTANT(MAXPAGESIZE)) + . % CONSTANT(MAXPAGESIZE) : { *(.ldata .ldata.*) }
+?x86   .lrodata ALIGN(CONSTANT(MAXPAGESIZE)) + . % CONSTANT(MAXPAGESIZE) : { *(.lrodata .lrodata.* .gnu.linkonce.lr.*) }
+?x86   .ldata ALIGN(CONSTANT(MAXPAGESIZE)) + . % CONSTANT(MAXPAGESIZE) : { *(.ldata .ldata.* .gnu.linkonce.l.*) }
   . = ALIGN(@WORD);
 ?!library ?riscv   __BSS_END__ = .;
 ?!library ?riscv   __global_pointer$ = MIN(__SDATA_BEGIN__ + 0x800, MAX(__DATA_BEGIN__ + 0x800, __BSS_END__ - 0x800));

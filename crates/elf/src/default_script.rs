@@ -8,6 +8,7 @@ use crate::options::{Options, OutputKind, Paging};
 use crate::target::{Machine, Target, names_linux};
 
 const TEMPLATE: &str = include_str!("default.ld");
+const AARCH64_NOP_FILL: &str = " =0x1f2003d5";
 
 /// A line that starts with `?condition` counts only if the condition holds, and one with `?!condition` if it does not.
 pub fn text(target: Target, has_libraries: bool, options: &Options) -> String {
@@ -52,8 +53,11 @@ pub fn text(target: Target, has_libraries: bool, options: &Options) -> String {
     };
     let lines: Vec<&str> = TEMPLATE.lines().filter_map(line).collect();
     let (relocations, reserved) = (&target.relocation_section().1[1..], 3 * word);
+    // `.init` and `.fini` are pasted together and run through their padding, where zeros would be undefined.
+    let fill = if target.machine == Machine::AArch64 { AARCH64_NOP_FILL } else { "" };
     lines
         .join("\n")
+        .replace("@FILL", fill)
         .replace("@BASE", &format!("{base:#x}"))
         .replace("@WORD", &word.to_string())
         .replace("@REL", relocations)
