@@ -4,6 +4,7 @@ mod archives;
 mod files;
 mod lto;
 mod order;
+mod redirected;
 mod verdicts;
 
 use hashbrown::HashMap;
@@ -13,6 +14,7 @@ use tsugi_layout::{FileId, InputFile, Layout, ObjectSymbol, Objects, SectionId, 
 
 pub use self::lto::{Compiled, Settings as LtoSettings};
 use self::order::{Group, Mention};
+use self::redirected::Redirected;
 use super::libraries::{Index, Libraries, MemberId, Prepared};
 use super::survey::{Step, Survey, look_ahead, survey};
 use super::{File, Files, Resolution, State, SymbolId, Symbols, thread_locals};
@@ -67,7 +69,7 @@ pub fn resolve(
     options: &Options,
     diagnostics: &Diagnostics,
 ) -> Result<Resolved> {
-    let lto = lto::Progress::new(settings, &items);
+    let lto = lto::Progress::new(settings, &items, Redirected::new(options, &layout.program));
     let Survey { names, libraries, indexes, steps } = survey(items, archives, lto.is_expected(), diagnostics)?;
     let symbols = Symbols {
         resolutions: filled(Resolution::default(), names.count()).into(),

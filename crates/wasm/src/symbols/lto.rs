@@ -55,7 +55,9 @@ pub fn optimise<'a>(options: &'a Options, inputs: &mut Inputs<'a>, diagnostics: 
         (.., true) => OutputKind::MovableExecutable,
         _ => OutputKind::Executable,
     };
-    let wrapped = options.wrapped.iter().map(|wrap| wrap.name.clone()).collect();
+    // A plugin inlines no wrapped definition, which is what one that `--defsym` replaces needs too.
+    let replaced = options.aliases.iter().map(|alias| alias.name.clone());
+    let wrapped = options.wrapped.iter().map(|wrap| wrap.name.clone()).chain(replaced).collect();
     let (output, threads) = (&options.output, options.threads);
     let job = Job { options: &options.lto, output, output_kind, wrapped, threads, diagnostics };
     // Generated code may call a library function that is bitcode too, and so need another round.
@@ -160,6 +162,9 @@ impl<'a> Resolver<'a, '_> {
         let newest = newest.expect("there is a source");
         let mut unit = Unit::start(job, (&newest.name, newest.ir), true)?;
         let mut resolutions = Vec::new();
+        // ThinLTO takes a variable's value even from a definition that lost. So one definition of each name that
+        // `--defsym` replaces is said to win, and gives way after it is compiled, as one in machine code does.
+        let mut replaced: HashSet<&str> = options.aliases.iter().map(|alias| alias.name.as_str()).collect();
         for &id in sources {
             let resolve = |symbol: tsugi_lto::Symbol| {
                 let name = str::from_utf8(&symbol.name).unwrap_or_default();
@@ -174,6 +179,7 @@ impl<'a> Resolver<'a, '_> {
 
                 let is_exported = options.export_all || (options.export_dynamic && symbol.visibility == 0);
                 match (symbol.is_defined(), is_own) {
+                    (true, _) if replaced.remove(name) => Resolution::Needed,
                     (true, true) if options.relocatable || is_exported || used.contains(name) => Resolution::Needed,
                     (true, true) => Resolution::Private,
                     (true, false) if is_inside => Resolution::LostToInside,

@@ -10,6 +10,7 @@ use tsugi_layout::{FileId, InputFile, Matcher, Program};
 use tsugi_lto::{Compiler, Ir, Job, Source, SymbolKind, Unit};
 
 use super::order::Order;
+use super::redirected::{Redirected, check_divisible};
 use super::{Prepared, Replay, verdicts};
 use crate::input::{Item, Object, Requests, SymbolPlace, ir};
 use crate::resolve::names::without_default_version;
@@ -36,6 +37,8 @@ pub(super) struct Open<'s> {
     compiler: Compiler,
     /// The file patterns that its files match, if they matter and are not those that any generated object matches.
     class: Option<Vec<bool>>,
+    /// The names that each of its files defines, and that the link redirects.
+    redirected: Vec<&'static [u8]>,
     pub files: Vec<ClaimedFile>,
 }
 
@@ -50,18 +53,19 @@ pub(super) struct Progress<'s> {
     pub open: Vec<Open<'s>>,
     /// The bitcode on the command line that needs the latest plugin.
     newest: Option<(InputFile<'static>, Ir<'static>)>,
+    redirected: Redirected,
     is_late: bool,
     has_failed: bool,
 }
 
 impl<'s> Progress<'s> {
-    pub fn new(settings: &'s Settings<'s>, items: &[Item]) -> Self {
+    pub fn new(settings: &'s Settings<'s>, items: &[Item], redirected: Redirected) -> Self {
         let newest = items.iter().filter_map(|item| match item {
             Item::Object(object) => Some((object.origin, object.ir.filter(|_| is_compiled(settings, object))?)),
             _ => None,
         });
         let newest = newest.max_by_key(|(_, ir)| ir.llvm_version());
-        Self { settings, open: Vec::new(), newest, is_late: false, has_failed: false }
+        Self { settings, open: Vec::new(), newest, redirected, is_late: false, has_failed: false }
     }
 
     pub fn is_expected(&self) -> bool {
@@ -106,24 +110,22 @@ impl Replay<'_> {
         let is_split = self.options.lto_matches_source_files && !job.options.stops_early();
         let anonymous = InputFile { name: b"/generated.o", archive: None };
         let class = is_split.then(|| class_of(object.origin)).filter(|class| *class != class_of(anonymous));
-        if is_split && ir.names(&source.name)?.iter().any(|name| name.text.starts_with(b"llvm.type.")) {
-            let error = format!(
-                "{}: it needs the whole program in one unit, which --lto-match-source-files splits",
-                source.name
-            );
-            return Err(Diagnostic::error(error)
-                .note("compile it without -fwhole-program-vtables and -fsanitize=cfi")
-                .into());
+        if is_split {
+            check_divisible(ir, &source.name, "--lto-match-source-files")?;
         }
+        let redirected =
+            if job.options.stops_early() { Vec::new() } else { self.lto.redirected.defined_in(ir, &source.name)? };
         let open = &mut self.lto.open;
-        let position = open.iter().position(|unit| unit.compiler == ir.compiler && unit.class == class);
-        let position = position.unwrap_or(open.len());
+        let suits =
+            |unit: &Open<'_>| unit.compiler == ir.compiler && unit.class == class && unit.redirected == redirected;
+        let position = open.iter().position(suits).unwrap_or(open.len());
         if position == open.len() {
             let is_newer = |other: &Ir<'_>| other.compiler == ir.compiler && other.llvm_version() > ir.llvm_version();
             let newest = self.lto.newest.filter(|(_, other)| is_newer(other));
             let (origin, newest) = newest.unwrap_or((object.origin, ir));
-            let unit = Unit::start(job, (&origin.to_string(), newest), class.is_none() && !self.lto.is_late)?;
-            open.push(Open { unit, compiler: ir.compiler, class, files: Vec::new() });
+            let is_main = class.is_none() && redirected.is_empty() && !self.lto.is_late;
+            let unit = Unit::start(job, (&origin.to_string(), newest), is_main)?;
+            open.push(Open { unit, compiler: ir.compiler, class, redirected, files: Vec::new() });
         }
         Ok((position, open[position].unit.claim(&source)?))
     }
@@ -134,21 +136,22 @@ impl Replay<'_> {
         while !self.lto.open.is_empty() {
             self.report_duplicates_in_ir();
             self.diagnostics.check()?;
+            self.check_division()?;
             let verdicts = verdicts::decide(self, roots, program);
             let mut generated = Vec::new();
             for (open, verdicts) in std::mem::take(&mut self.lto.open).into_iter().zip(verdicts) {
                 let sources: Vec<FileId> = open.files.iter().map(|file| file.id).collect();
-                generated.push((sources, open.unit.compile(verdicts)?));
+                generated.push((sources, open.redirected, open.unit.compile(verdicts)?));
             }
             if self.lto.settings.job.options.stops_early() {
                 self.resolved.is_finished = true;
                 return Ok(());
             }
-            let won: Vec<_> = generated.iter().map(|(sources, _)| self.withdraw(sources)).collect();
+            let won: Vec<_> = generated.iter().map(|(sources, ..)| self.withdraw(sources)).collect();
             let withdrawn: Vec<SymbolId> = won.iter().flatten().map(|&(name, _)| name).collect();
             let earlier_files = self.resolved.files.len();
-            for ((sources, objects), definitions) in generated.into_iter().zip(won) {
-                let objects = self.add_generated(objects)?;
+            for ((sources, redirected, objects), definitions) in generated.into_iter().zip(won) {
+                let objects = self.add_generated(objects, &redirected)?;
                 order.add_generated(&self.resolved.files, sources[0], &objects);
                 self.resolved.compiled.push(Compiled { sources, objects, definitions });
             }
@@ -159,6 +162,18 @@ impl Replay<'_> {
         self.forget_references_of_ir();
         order.apply(&mut self.resolved);
         Ok(())
+    }
+
+    fn check_division(&self) -> Result<()> {
+        let units = || self.lto.open.iter().filter(|open| open.compiler == Compiler::Llvm);
+        let Some(name) = units().find_map(|open| open.redirected.first()).filter(|_| units().count() > 1) else {
+            return Ok(());
+        };
+        let cause = format!("wrapping or assigning `{}`", demangle(name));
+        units().flat_map(|open| &open.files).try_for_each(|file| {
+            let object = &self.resolved.files[file.id].object;
+            object.ir.map_or(Ok(()), |ir| check_divisible(ir, &object.origin.to_string(), &cause))
+        })
     }
 
     /// A plugin would merge the two definitions, or complain in its own words.
@@ -199,7 +214,10 @@ impl Replay<'_> {
         withdrawn
     }
 
-    fn add_generated(&mut self, objects: Vec<tsugi_lto::Generated>) -> Result<Vec<FileId>> {
+    /// `--wrap` spares a file's uses of what it defines, so it spares `own` even where the compiler dropped the definition.
+    fn add_generated(&mut self, objects: Vec<tsugi_lto::Generated>, own: &[&[u8]]) -> Result<Vec<FileId>> {
+        let own = own.iter().filter_map(|name| self.resolved.symbols.names.find(name));
+        let spared: Vec<_> = own.filter_map(|name| self.wrapped.remove_entry(&name)).collect();
         let first = self.resolved.files.len();
         for generated in objects {
             let object =
@@ -212,6 +230,7 @@ impl Replay<'_> {
             let known = |(index, _)| self.resolved.symbols.names.find(without_default_version(object.name_of(index)));
             self.add_object(Prepared { globals: object.globals().map(known).collect(), object }, None, false);
         }
+        self.wrapped.extend(spared);
         Ok((first..self.resolved.files.len()).map(FileId::new).collect())
     }
 

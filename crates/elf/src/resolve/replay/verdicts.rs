@@ -2,19 +2,17 @@
 
 use bstr::ByteSlice;
 use hashbrown::HashSet;
-use tsugi_base::demangle::demangle;
-use tsugi_base::diagnostics::Severity;
-use tsugi_base::{Diagnostic, IdVec};
+use tsugi_base::IdVec;
 use tsugi_layout::{FileId, Program, Statement, Step};
-use tsugi_lto::{Compiler, Resolution as Verdict};
+use tsugi_lto::Resolution as Verdict;
 use tsugi_script::{Expression, Term};
 
+use super::Replay;
 use super::lto::ClaimedFile;
-use super::{Replay, Resolved};
 use crate::dynamic::Patterns;
 use crate::input::{Object, SymbolPlace};
 use crate::options::OutputKind;
-use crate::resolve::{Reach, State, SymbolId, Symbols, split_version};
+use crate::resolve::{Reach, State, SymbolId, split_version};
 use crate::write::DEFAULT_ENTRY;
 
 struct Judge<'j> {
@@ -36,7 +34,10 @@ pub(super) fn decide(replay: &Replay<'_>, roots: &[&str], program: &Program) -> 
     for (number, open) in replay.lto.open.iter().enumerate() {
         open.files.iter().for_each(|file| units[file.id] = Some(number));
     }
-    let read = read_by_script(program, symbols);
+    let read = read_by_script(program, |name, is_read| {
+        let state = symbols.find(name).map_or(State::Unseen, |id| symbols.resolutions[id].state);
+        state < State::Weak && (state > State::Unseen || is_read)
+    });
     let assigned = program.assignments.iter().filter(|assignment| !assignment.is_provided);
     let assigned = assigned.map(|assignment| assignment.target.text.as_str()).filter(|name| !read.contains(name));
     let mut judge = Judge {
@@ -54,12 +55,12 @@ pub(super) fn decide(replay: &Replay<'_>, roots: &[&str], program: &Program) -> 
         roots.iter().copied().chain(read).chain(wrappers.iter().map(String::as_str)).chain(hooks).chain(usual_entry);
     named.filter_map(|name| symbols.find(name)).for_each(|name| judge.is_used_outside[name] = true);
     replay.resolved.files.ids().for_each(|file| judge.note_uses(file));
-    judge.warn_of_overridden();
     replay.lto.open.iter().map(|open| open.files.iter().map(|file| judge.verdicts(file)).collect()).collect()
 }
 
-/// The names in the script's expressions. A `PROVIDE` counts only if its own name is wanted.
-fn read_by_script<'p>(program: &'p Program, symbols: &Symbols) -> HashSet<&'p str> {
+/// The names in the script's expressions. A `PROVIDE` counts only if its own name is wanted:
+/// `is_wanted` gets that name, and whether the script reads it.
+pub(super) fn read_by_script<'p>(program: &'p Program, is_wanted: impl Fn(&str, bool) -> bool) -> HashSet<&'p str> {
     let mut names = HashSet::new();
     let note = |names: &mut HashSet<&'p str>, expression: &'p Expression| {
         expression.walk(&mut |part| {
@@ -90,9 +91,7 @@ fn read_by_script<'p>(program: &'p Program, symbols: &Symbols) -> HashSet<&'p st
         let count = waiting.len();
         waiting.retain(|assignment| {
             let name = assignment.target.text.as_str();
-            let state = symbols.find(name).map_or(State::Unseen, |id| symbols.resolutions[id].state);
-            let counts =
-                !assignment.is_provided || (state < State::Weak && (state > State::Unseen || names.contains(name)));
+            let counts = !assignment.is_provided || is_wanted(name, names.contains(name));
             if counts {
                 note(&mut names, &assignment.value);
             }
@@ -122,27 +121,6 @@ impl Judge<'_> {
                 None if is_reference || !file.lost_groups.is_empty() => true,
                 None => relocated.get_or_insert_with(|| file.object.relocated_symbols())[index as usize],
             };
-        }
-    }
-
-    /// GCC uses the only definition that it has, even when it is told that another has won.
-    fn warn_of_overridden(&self) {
-        let Resolved { files, symbols, .. } = &self.replay.resolved;
-        let mut names: Vec<SymbolId> =
-            self.overridden.iter().copied().filter(|&name| self.unit_defining(name).is_some()).collect();
-        names.sort_unstable();
-        for (name, file) in
-            names.into_iter().filter_map(|name| Some((name, &files[symbols.resolutions[name].file?].object)))
-        {
-            if file.ir.is_some_and(|ir| ir.compiler == Compiler::Gcc) {
-                let name = demangle(symbols.names.text(name));
-                let warning = Diagnostic::warning(format!(
-                    "`{name}` is assigned by the script, but GCC may inline its definition in {}",
-                    file.origin
-                ));
-                let warning = warning.note("remove that definition, or compile its file without -flto");
-                self.replay.diagnostics.report(Diagnostic { severity: Severity::Advice, ..warning });
-            }
         }
     }
 

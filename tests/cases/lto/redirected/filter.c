@@ -1,0 +1,2 @@
+int sense(void);
+int filter(void) { return sense(); }

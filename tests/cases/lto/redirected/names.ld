@@ -1,0 +1,2 @@
+listed = seven;
+ASSERT(listed != 0, "a script may read what it assigns");

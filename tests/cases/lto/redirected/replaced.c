@@ -1,0 +1,2 @@
+int replaced(void) { return 1; }
+int limit = 1;
