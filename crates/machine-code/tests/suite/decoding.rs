@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::fmt::Write;
 use std::path::Path;
 
-use tsugi_machine_code::riscv::{self, Isa, Xlen};
+use tsugi_machine_code::riscv::{self, Isa};
 use tsugi_machine_code::{Instruction, InstructionSet, thumb};
 
 use crate::tools::{llvm, real_code, run};
@@ -22,12 +22,12 @@ struct Tally {
 }
 
 impl Tally {
-    /// Without an ISA, RISC-V code is read with that of its attributes by llvm-objdump, and a general one by us.
-    fn compare(&mut self, file: &Path, isa: Option<Isa>) {
+    fn compare(&mut self, file: &Path) {
         let objdump = llvm("llvm-objdump");
-        let header = run(&format!("{objdump} --file-headers"), &[file]);
-        let xlen = if header.contains("elf64-") { Xlen::Rv64 } else { Xlen::Rv32 };
-        let isa = header.contains("littleriscv").then(|| isa.unwrap_or(Isa::general(xlen)));
+        // An archive's members differ, so there it takes all that any of them has.
+        let attributes = run(&format!("{} --arch-specific", llvm("llvm-readobj")), &[file]);
+        let isas = attributes.lines().filter_map(|line| Isa::parse(line.trim().strip_prefix("Value: ")?));
+        let isa = isas.reduce(|all, isa| Isa { extensions: all.extensions | isa.extensions, ..all });
         let options = if isa.is_some() { "-M no-aliases" } else { THUMB_OPTIONS };
         let mut it_state = thumb::ItState::default();
         for line in run(&format!("{objdump} -dz {options}"), &[file]).lines() {
@@ -121,13 +121,13 @@ fn tokens(text: &str) -> Vec<String> {
     spaced.split([' ', '\t', ',', '#']).filter(|word| !word.is_empty()).map(by_value).collect()
 }
 
-fn compare_assembled(source: &str, options: &str, isa: Option<Isa>) -> Tally {
+fn compare_assembled(source: &str, options: &str) -> Tally {
     let folder = tempfile::tempdir().unwrap();
     let (source_path, object) = (folder.path().join("a.s"), folder.path().join("a.o"));
     std::fs::write(&source_path, source).unwrap();
     run(&format!("{} --filetype=obj {options} -o", llvm("llvm-mc")), &[&object, &source_path]);
     let mut tally = Tally::default();
-    tally.compare(&object, isa);
+    tally.compare(&object);
     tally
 }
 
@@ -161,7 +161,7 @@ fn known_words(set: InstructionSet, marks_of_wide: u32) -> Vec<u32> {
 fn real_code_is_read_as_llvm_reads_it() {
     let mut tally = Tally::default();
     for file in real_code() {
-        tally.compare(&file, None);
+        tally.compare(&file);
     }
     tally.expect(1, |_| false);
 }
@@ -178,7 +178,7 @@ fn every_narrow_thumb_instruction() {
         }
     }
     let unpredictable = ["cmp", "blx", "blxns", "bx", "bxns", "cpsie", "cpsid", "hint"];
-    compare_assembled(&source, "--triple=thumbv8m.main", None)
+    compare_assembled(&source, "--triple=thumbv8m.main")
         .expect(57_000, |mnemonic| unpredictable.contains(&mnemonic) || mnemonic.starts_with("it"));
 }
 
@@ -186,7 +186,7 @@ fn every_narrow_thumb_instruction() {
 fn wide_thumb_instructions() {
     let words = known_words(InstructionSet::Thumb, 0xe000);
     let source: String = words.iter().map(|word| format!(".inst.w {}\n", word.rotate_left(16))).collect();
-    compare_assembled(&format!(".thumb\n{source}"), "--triple=thumbv8m.main", None).expect(40_000, |_| false);
+    compare_assembled(&format!(".thumb\n{source}"), "--triple=thumbv8m.main").expect(40_000, |_| false);
 }
 
 #[test]
@@ -199,7 +199,7 @@ fn every_compressed_and_many_full_risc_v_instructions() {
         if name.contains("fdc") {
             source.extend(known_words(InstructionSet::RiscV(isa), 3).iter().map(|word| format!(".insn 4, {word}\n")));
         }
-        let tally = compare_assembled(&source, &format!("--triple=riscv{}", &name[2..4]), Some(isa));
+        let tally = compare_assembled(&source, &format!("--triple=riscv{}", &name[2..4]));
         // Moving two values into one register is reserved.
         tally.expect(25_000, |mnemonic| mnemonic == "cm.mvsa01");
     }

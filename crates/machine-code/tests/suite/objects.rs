@@ -95,12 +95,15 @@ pub fn code_sections(bytes: &[u8]) -> Vec<CodeSection<'_>> {
         }
     };
     let has_thumb2 = !["6S-M", "6-M", "cortex-m0"].iter().any(|name| attributes.contains(name));
+    let is_exception_table = |name: &str| name.starts_with(".ARM.extab") || name.starts_with(".gcc_except_table");
+    let has_landing_pads =
+        file.sections().any(|section| section.size() > 0 && is_exception_table(section.name().unwrap()));
     let references = references(&file, set);
     let is_code = |section: &object::Section| section.kind() == SectionKind::Text && section.size() > 0;
     let describe = |input: object::Section<'_, '_>| {
         let (start, size) = input.file_range().unwrap();
         let contents = &bytes[start as usize..][..size as usize];
-        let mut section = Section { has_thumb2, ..Section::new(set, contents, input.align()) };
+        let mut section = Section { has_thumb2, has_landing_pads, ..Section::new(set, contents, input.align()) };
         for symbol in file.symbols().filter(|symbol| symbol.section_index() == Some(input.index())) {
             if let Some(mapping) = Mapping::parse(symbol.name_bytes().unwrap()) {
                 section.mappings.push((symbol.address(), mapping));
