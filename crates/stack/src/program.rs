@@ -20,8 +20,8 @@ pub struct Program<'a> {
     pub entry: Option<u64>,
     /// The allocated output sections, relocated. `.tbss` takes no addresses, and is left out.
     pub sections: Vec<Section<'a>>,
-    /// Where each input section went. Arithmetic on an address is taken to stay inside one. If this is empty, the
-    /// sizes of symbols stand in.
+    /// Where each input section went. Arithmetic on an address is taken to stay inside one. What lies between two
+    /// counts as one more.
     pub input_sections: Vec<Range<u64>>,
     /// Local and global, with those of the script and of veneers; no thread-local ones, and no `.L` labels.
     pub symbols: Vec<Symbol<'a>>,
@@ -37,6 +37,7 @@ pub struct Program<'a> {
 pub struct Section<'a> {
     pub name: &'a [u8],
     pub address: u64,
+    pub load_address: u64,
     pub size: u64,
     /// Empty if the file holds none, as for `.bss`.
     pub bytes: &'a [u8],
@@ -75,6 +76,9 @@ pub struct Reference {
     /// An address inside what is referred to, for when the addend leads out of it, as in `table - 4`: the symbol
     /// without the addend. For a section symbol, the start of the input section; in merged strings, the target.
     pub anchor: u64,
+    /// If the script or the linker defines the symbol, as with `__init_array_start` or `__start_NAME`: any number that
+    /// tells it from other symbols. Code walks from such a symbol across input sections.
+    pub script_symbol: Option<u32>,
     pub kind: ReferenceKind,
 }
 
