@@ -5,6 +5,7 @@ use hashbrown::HashMap;
 use object::elf;
 use rayon::prelude::*;
 use tsugi_base::demangle::demangle;
+use tsugi_base::diagnostics::Severity;
 use tsugi_base::{Diagnostic, Diagnostics};
 use tsugi_layout::{FileId, Layout, Matcher, SectionId};
 
@@ -125,6 +126,12 @@ pub fn report(mut faults: Vec<Fault>, image: &Image<'_>, diagnostics: &Diagnosti
         (_, key) => failed_relocation(image, fault, key, count < DETAILED),
     });
     diagnostics.report_all(messages.collect::<Vec<_>>());
+}
+
+/// Warns of a relocation that is applied all the same, as GNU ld applies it in silence.
+pub fn advise(fault: &Fault, image: &Image<'_>, diagnostics: &Diagnostics) {
+    let key = image.inputs.key(image.inputs.sections[fault.section].file, fault.relocation.symbol);
+    diagnostics.report(Diagnostic { severity: Severity::Advice, ..failed_relocation(image, fault, key, true) });
 }
 
 fn undefined(image: &Image<'_>, id: SymbolId, references: &[&Fault], is_detailed: bool) -> Diagnostic {

@@ -9,10 +9,10 @@ use tsugi_layout::{FileId, Layout, Matcher, SectionId};
 
 use crate::addresses::{SymbolKey, Value};
 use crate::arch::Cpu;
-use crate::dynamic::Demands;
+use crate::dynamic::{Demands, Destinations};
 use crate::gc::Live;
 use crate::got::{Entry, Slot};
-use crate::input::{Relocation, Relocations};
+use crate::input::{Relocation, Relocations, SymbolPlace};
 use crate::options::Options;
 use crate::resolve::{Reach, State};
 use crate::sections::{Inputs, Place};
@@ -56,11 +56,11 @@ pub struct Scanner<'s> {
     pub relocations: Relocations,
     file: FileId,
     section: SectionId,
-    /// For each global: it lies in a section of this module, and no IFUNC resolver or dynamic loader has a say.
+    /// For each global: it lies in a section of this module, and no script, IFUNC resolver or loader has a say.
     /// Empty in a static link without IFUNC globals.
     is_ordinary: &'s [bool],
-    /// The file has a local IFUNC symbol.
-    meets_indirect: bool,
+    /// The file has a local IFUNC symbol, or a local constant that its code may not reach by a distance.
+    has_rare_locals: bool,
     seeks_preparer: bool,
     needs: &'s mut Needs,
     seen: &'s mut HashSet<Entry>,
@@ -72,7 +72,7 @@ impl Scanner<'_> {
         let relocations = self.relocations;
         for relocation in (0..).map_while(|index| relocations.get_in_order(index)) {
             let used = classify(self, &relocation);
-            if used != Use::Nothing && (self.meets_indirect || self.may_concern_loader(used, &relocation)) {
+            if used != Use::Nothing && (self.has_rare_locals || self.may_concern_loader(used, &relocation)) {
                 self.needs.demands.note(self.inputs, self.options, self.section, &relocation, used);
             }
             if self.seeks_preparer && self.prepares_tables(used, &relocation) {
@@ -126,7 +126,8 @@ impl Scanner<'_> {
         match (used, self.inputs.files[self.file].global(relocation.symbol)) {
             _ if self.is_ordinary.is_empty() => false,
             (_, Some(id)) if !self.is_ordinary[id.index()] => true,
-            (Use::Slot(_) | Use::Call | Use::Relative, _) => false,
+            // Without a symbol, the addend is a fixed address.
+            (Use::Slot(_) | Use::Call | Use::Relative, _) => relocation.symbol == 0,
             _ => self.inputs.linkage.is_dynamic,
         }
     }
@@ -155,7 +156,7 @@ pub fn needs(
     if inputs.linkage.is_dynamic || definitions().any(|own| own.kind == elf::STT_GNU_IFUNC) {
         is_ordinary.par_extend(definitions().zip(inputs.symbols.resolutions.as_slice()).map(|(own, resolution)| {
             let is_here = matches!(own.place, Place::Section(_)) && !resolution.reach.contains(Reach::DYNAMIC);
-            is_here && own.kind != elf::STT_GNU_IFUNC
+            is_here && !resolution.is_scripted && own.kind != elf::STT_GNU_IFUNC
         }));
     }
     let is_preparing = !inputs.linkage.is_dynamic && matches!(inputs.target.machine, Machine::AArch64 | Machine::RiscV);
@@ -163,7 +164,10 @@ pub fn needs(
         let file = FileId::new(index);
         let (mut needs, mut seen) = (Needs::default(), HashSet::new());
         let object = &inputs.files[file].object;
-        let meets_indirect = (0..object.first_global).any(|index| object.symbol(index).kind == elf::STT_GNU_IFUNC);
+        let has_rare_locals = (0..object.first_global).map(|index| object.symbol(index)).any(|symbol| {
+            let is_constant = symbol.place == SymbolPlace::Absolute && symbol.kind != elf::STT_FILE;
+            symbol.kind == elf::STT_GNU_IFUNC || (is_constant && inputs.linkage.is_position_independent)
+        });
         let is_scanned = |&id: &SectionId| {
             live[id]
                 && inputs.bodies[id].has_relocations()
@@ -183,7 +187,7 @@ pub fn needs(
                 file,
                 section: id,
                 is_ordinary: &is_ordinary,
-                meets_indirect,
+                has_rare_locals,
                 seeks_preparer,
                 needs,
                 seen,
@@ -201,5 +205,8 @@ pub fn needs(
         (all.owner, all.preparer) = (all.owner.or(needs.owner), all.preparer.or(needs.preparer));
     }
     all.demands.lacks_stubs = !cpu.has_plt();
+    if inputs.linkage.is_dynamic {
+        all.demands.destinations = Destinations::of(&layout.program, inputs);
+    }
     all
 }

@@ -248,7 +248,10 @@ impl Inputs {
         if resolution.reach.contains(Reach::PROVIDED) && !resolution.is_defined_here() {
             return Symbol { binding: elf::STB_GLOBAL, ..self.symbols.shared.symbol(self.symbols.shared.imports[&id]) };
         }
-        resolution.file.map(|file| self.files[file].object.symbol(resolution.index)).unwrap_or_default()
+        let symbol = resolution.file.map(|file| self.files[file].object.symbol(resolution.index)).unwrap_or_default();
+        // A library may have made it larger than any file did.
+        let common = (resolution.state == State::Common).then(|| self.symbols.commons.get(&id)).flatten();
+        Symbol { size: common.map_or(symbol.size, |common| common.size), ..symbol }
     }
 
     #[inline]

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use object::LittleEndian as LE;
-use object::elf::{FileHeader32, SHF_EXECINSTR, Tag_File};
+use object::elf::{FileHeader32, SHF_EXECINSTR, SectionType, Tag_File};
 use object::read::elf::AttributesSection;
 use tsugi_base::Result;
 use tsugi_layout::FileId;
 
+use crate::input::Object;
 use crate::sections::{Inputs, Role};
 
 #[derive(Clone, Default, PartialEq)]
@@ -41,6 +42,12 @@ impl Vendor {
             Ok((file, self.read(inputs.bodies[id].data).map_err(|error| inputs.files[file].object.damaged(error))?))
         };
         distinct.map(read).collect()
+    }
+
+    /// A shared library's attributes. They are not merged, so a library that lacks them or has damaged ones says nothing.
+    pub fn read_library(&self, library: &Object, kind: SectionType) -> Option<Attributes> {
+        let header = library.sections().find(|header| header.kind == kind)?;
+        self.read(library.contents(&header).ok()?).ok()
     }
 
     fn read(&self, data: &[u8]) -> object::Result<Attributes> {
@@ -87,6 +94,11 @@ impl Vendor {
 /// Only files with code have an ABI.
 pub fn has_code(inputs: &Inputs, file: FileId) -> bool {
     inputs.tables[file].sections().any(|id| inputs.sections[id].has(SHF_EXECINSTR))
+}
+
+pub fn libraries_with_code(inputs: &Inputs) -> impl Iterator<Item = &Object> {
+    let libraries = inputs.symbols.shared.libraries.iter().map(|library| &library.object);
+    libraries.filter(|library| library.sections().any(|header| header.has(SHF_EXECINSTR)))
 }
 
 fn leb128(value: u64) -> Vec<u8> {

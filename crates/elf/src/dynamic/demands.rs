@@ -3,11 +3,12 @@
 use object::elf;
 use tsugi_layout::SectionId;
 
-use super::relocations::{Action, Fixup};
+use super::fixup::{Action, Fixup};
+use super::gathering::Destinations;
 use crate::addresses::{Status, SymbolKey};
 use crate::faults::{Fault, Problem};
 use crate::got::Slot;
-use crate::input::Relocation;
+use crate::input::{Relocation, SymbolPlace};
 use crate::options::Options;
 use crate::resolve::{Reach, SymbolId};
 use crate::scan::Use;
@@ -16,9 +17,13 @@ use crate::target::Machine;
 
 const NOT_FOR_LIBRARY: &str = "a shared library cannot have it; compile with -fPIC";
 const NOT_FOR_PIE: &str = "a position-independent executable cannot have it; compile with -fPIE, or link with -no-pie";
-const CONSTANT: &str = "code that moves cannot reach a fixed address by its distance";
+const CONSTANT: &str =
+    "code that moves cannot reach a fixed address by its distance; load it from the GOT or from a word of data";
 const IN_TEXT: &str = "the loader would have to change a read-only section; compile with -fPIC, or link with -z notext";
 const NO_COPY: &str = "the symbol cannot be copied from its library; compile with -fPIC";
+const NO_SIZE: &str = "the symbol cannot be copied from its library, which gives it no size; compile with -fPIC, or give it `.type` and `.size`";
+const PROTECTED_FUNCTION: &str =
+    "the function is protected, so its library would use another address for it; compile with -fPIC";
 const NOT_PLAIN: &str = "the symbol is thread-local; declare it so here too";
 const FOREIGN_VARIABLE: &str = "the thread-local variable is in a library; compile with -ftls-model=initial-exec";
 
@@ -31,6 +36,8 @@ pub struct Demands {
     /// Libraries' symbols that need an address in the executable.
     pub pinned: Vec<SymbolId>,
     pub fixups: Vec<Fixup>,
+    /// Where the script puts them.
+    pub destinations: Destinations,
     /// The first read-only section that the loader has to change.
     pub changed_text: Option<SectionId>,
     /// The CPU cannot run the stubs.
@@ -38,12 +45,27 @@ pub struct Demands {
     pub faults: Vec<Fault>,
     /// Faults that lapse if a script's symbol turns out to be a constant.
     pub doubts: Vec<Fault>,
+    /// Distances to what is, or may turn out to be, a constant.
+    pub distances: Vec<Fault>,
 }
 
 /// Whether a pointer in this section to a dynamic symbol is filled in by the loader.
 pub fn is_left_to_loader(inputs: &Inputs, section: SectionId) -> bool {
     let section = &inputs.sections[section];
     section.has(elf::SHF_ALLOC) && (section.has(elf::SHF_WRITE) || inputs.linkage.is_position_independent)
+}
+
+/// Why a library's symbol cannot get an address in the executable, as a copy or a stub.
+fn why_not_pinned(inputs: &Inputs, id: SymbolId, options: &Options) -> Option<&'static str> {
+    let symbol = inputs.symbols.shared.symbol(inputs.symbols.shared.imports[&id]);
+    let is_protected = symbol.visibility() != 0;
+    if inputs.definitions[id].kind == elf::STT_FUNC {
+        is_protected.then_some(PROTECTED_FUNCTION)
+    } else if is_protected || options.dynamic.refuses_copies || symbol.place == SymbolPlace::Absolute {
+        Some(NO_COPY)
+    } else {
+        (symbol.size == 0).then_some(NO_SIZE)
+    }
 }
 
 impl Demands {
@@ -87,14 +109,18 @@ impl Demands {
             (Use::ThreadOffset, Some(_)) => FOREIGN_VARIABLE,
             (Use::Absolute, None) if moves && value.is_scripted => return self.doubts.push(fault(not_movable)),
             (Use::Absolute, _) if moves || (linkage.is_position_independent && value.is_dynamic) => not_movable,
-            (Use::Relative, None)
-                if linkage.is_position_independent && value.status == Status::Absolute && relocation.symbol != 0 =>
-            {
-                CONSTANT
+            // The GOT's own address may be asked for without a symbol.
+            (Use::GotBase, None) if relocation.symbol == 0 => return,
+            (Use::Relative | Use::Call | Use::GotBase, None) if linkage.is_position_independent => {
+                // A partial link leaves no symbol in the unwind record of a function that it has dropped.
+                let is_constant = value.status == Status::Absolute && inputs.bodies[section].role != Role::EhFrame;
+                if is_constant && used == Use::Relative && relocation.symbol != 0 {
+                    CONSTANT
+                } else {
+                    return self.distances.extend((is_constant || value.is_scripted).then(|| fault(CONSTANT)));
+                }
             }
             (Use::Pointer | Use::Absolute | Use::Relative | Use::GotBase, Some(id)) => {
-                let shared = &inputs.symbols.shared;
-                let is_protected = || shared.symbol(shared.imports[&id]).visibility() != 0;
                 if linkage.is_shared_library {
                     NOT_FOR_LIBRARY
                 } else if !inputs.symbols.resolutions[id].reach.contains(Reach::PROVIDED) {
@@ -106,8 +132,8 @@ impl Demands {
                         return;
                     }
                     NOT_FOR_PIE
-                } else if value.kind != elf::STT_FUNC && (options.dynamic.refuses_copies || is_protected()) {
-                    NO_COPY
+                } else if let Some(reason) = why_not_pinned(inputs, id, options) {
+                    reason
                 } else {
                     return self.pinned.push(id);
                 }
@@ -128,5 +154,6 @@ impl Demands {
         self.changed_text = self.changed_text.or(other.changed_text);
         self.faults.extend(other.faults);
         self.doubts.extend(other.doubts);
+        self.distances.extend(other.distances);
     }
 }

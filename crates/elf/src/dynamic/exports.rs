@@ -1,20 +1,19 @@
 //! Decides, for each global, whether other modules see it and whether the dynamic loader chooses its definition.
 
 use bstr::ByteSlice;
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashSet;
 use object::elf;
 use rayon::prelude::*;
-use tsugi_base::demangle::demangle;
-use tsugi_base::{Diagnostic, Diagnostics, Id, Result};
+use tsugi_base::{Diagnostics, Id, Result};
 use tsugi_layout::{FileId, Layout};
-use tsugi_script::VersionNode;
 
 use super::dependencies;
 use super::patterns::Patterns;
-use crate::input::{HIDDEN_VERSION, NO_VERSION, Requests};
+use super::symbol_versions::{VersionScript, bind_to_default_versions, check_nodes, name_versions};
+use crate::input::{NO_VERSION, Requests};
 use crate::options::{Options, OutputKind, Symbolic, Unresolved};
 use crate::resolve::{Reach, State, SymbolId, split_version};
-use crate::sections::{Definition, Inputs, Place};
+use crate::sections::{Inputs, Place};
 use crate::target::{Linkage, Machine};
 
 /// The exported symbols with their version indexes.
@@ -24,10 +23,7 @@ struct Rules<'r> {
     inputs: &'r Inputs,
     layout: &'r Layout,
     options: &'r Options,
-    nodes: &'r [VersionNode],
-    versions: Patterns<'r>,
-    /// The patterns of each node alone, for the symbols that name their version.
-    own_patterns: Vec<Patterns<'r>>,
+    versions: VersionScript<'r>,
     listed: Patterns<'r>,
     diagnostics: &'r Diagnostics,
 }
@@ -68,9 +64,9 @@ pub fn decide(
     };
     let nodes = &requests.versions;
     check_nodes(nodes, inputs, options, diagnostics);
-    let (versions, listed) = (Patterns::new(nodes), Patterns::new(&requests.exported));
-    let own_patterns = nodes.chunks(1).map(Patterns::new).collect();
-    let rules = Rules { inputs, layout, options, nodes, versions, own_patterns, listed, diagnostics };
+    let (versions, listed) = (VersionScript::new(nodes), Patterns::new(&requests.exported));
+    versions.retire_plain_names(inputs);
+    let rules = Rules { inputs, layout, options, versions, listed, diagnostics };
     let ids = (0..inputs.definitions.len()).into_par_iter().with_min_len(4096).map(SymbolId::new);
     let decisions: Vec<(Reach, u16)> = ids.map(|id| rules.decide(id)).collect();
     drop(rules);
@@ -132,7 +128,7 @@ impl Rules<'_> {
         {
             return (Reach::empty(), 0);
         }
-        let Some(version) = self.version(id, name) else { return (Reach::LOCAL, 0) };
+        let Some(version) = self.versions.version(inputs, id, name, self.diagnostics) else { return (Reach::LOCAL, 0) };
         let is_function = matches!(inputs.definitions[id].kind, elf::STT_FUNC | elf::STT_GNU_IFUNC);
         let is_bound = match dynamic.symbolic {
             _ if dynamic.binds_unlisted => true,
@@ -142,7 +138,10 @@ impl Rules<'_> {
             Symbolic::Strong => resolution.state != State::Weak,
             Symbolic::All => true,
         };
-        let can_be_overridden = is_library && resolution.visibility == 0 && !is_late && (is_listed || !is_bound);
+        // All modules share one such variable, as they do the static variable of a C++ inline function.
+        let is_unique = || inputs.entry_of(id).binding == elf::STB_GNU_UNIQUE;
+        let can_be_overridden =
+            is_library && resolution.visibility == 0 && !is_late && (is_listed || !is_bound || is_unique());
         (if can_be_overridden { Reach::EXPORTED | Reach::DYNAMIC } else { Reach::EXPORTED }, version)
     }
 
@@ -174,96 +173,4 @@ impl Rules<'_> {
         let is_excluded = |file: FileId| self.options.dynamic.excludes(inputs.files[file].object.origin);
         inputs.definitions[id].place == Place::Dropped || resolution.file.is_some_and(is_excluded)
     }
-
-    /// `None` if a version script makes the symbol local.
-    fn version(&self, id: SymbolId, name: &[u8]) -> Option<u16> {
-        let index_of = |node: usize| if self.nodes[node].name.is_some() { node as u16 + 2 } else { NO_VERSION };
-        let resolution = self.inputs.symbols.resolutions[id];
-        let object = resolution.file.map(|file| &self.inputs.files[file].object);
-        let own = object.and_then(|object| Some((object, split_version(object.name_of(resolution.index)).1?)));
-        let Some((object, (version, is_default))) = own else {
-            return self
-                .versions
-                .find(name)
-                .map_or(Some(NO_VERSION), |(node, is_global)| is_global.then(|| index_of(node)));
-        };
-        let node =
-            self.nodes.iter().position(|node| node.name.as_ref().is_some_and(|name| name.text.as_bytes() == version));
-        if node.is_none() && self.inputs.linkage.is_shared_library {
-            let message = format!(
-                "{}: `{}` has the version `{}`, which is not defined",
-                object.origin,
-                demangle(name),
-                version.as_bstr()
-            );
-            self.diagnostics.report(Diagnostic::error(message).note("define it in a file that --version-script names"));
-        }
-        let is_global = node.and_then(|node| self.own_patterns[node].find(name)).is_none_or(|listing| listing.1);
-        is_global.then(|| node.map_or(NO_VERSION, index_of) | if is_default { 0 } else { HIDDEN_VERSION })
-    }
-}
-
-fn check_nodes(nodes: &[VersionNode], inputs: &Inputs, options: &Options, diagnostics: &Diagnostics) {
-    if nodes.len() > 1 && nodes.iter().any(|node| node.name.is_none()) {
-        diagnostics.report(Diagnostic::error("a version without a name cannot be combined with other versions"));
-    }
-    let mut names = HashSet::new();
-    for name in nodes.iter().filter_map(|node| node.name.as_ref()).filter(|name| !names.insert(&name.text)) {
-        diagnostics
-            .report(Diagnostic::error(format!("version `{}` is defined twice", name.text)).at(name.place.clone(), ""));
-    }
-    for parent in nodes.iter().flat_map(|node| &node.parents).filter(|parent| !names.contains(&parent.text)) {
-        diagnostics.report(
-            Diagnostic::error(format!("version `{}` is not defined", parent.text)).at(parent.place.clone(), ""),
-        );
-    }
-    let is_defined =
-        |name: &str| inputs.symbols.find(name).is_some_and(|id| inputs.symbols.resolutions[id].is_defined_here());
-    for node in nodes.iter().filter(|_| options.dynamic.refuses_undefined_versions) {
-        let version = node.name.as_ref().map_or("", |name| &name.text);
-        let exact = node
-            .patterns
-            .iter()
-            .filter(|pattern| pattern.is_global && !pattern.is_demangled && pattern.symbol.is_literal());
-        for name in exact.map(|pattern| pattern.symbol.text()) {
-            if !is_defined(name) && !is_defined(&format!("{name}@{version}")) {
-                diagnostics
-                    .report(Diagnostic::error(format!("the version script names `{name}`, which is not defined")));
-            }
-        }
-    }
-}
-
-/// Each version also has a symbol of its name, which packaging tools list.
-fn name_versions(nodes: &[VersionNode], inputs: &mut Inputs) -> Exports {
-    let mut exports = Exports::new();
-    for (index, name) in (2..).zip(nodes).filter_map(|(index, node)| Some((index, node.name.as_ref()?))) {
-        let id = inputs.intern(name.text.as_bytes());
-        if inputs.symbols.resolutions[id].state == State::Unseen && !inputs.symbols.resolutions[id].is_scripted {
-            inputs
-                .define_own(id, Definition { place: Place::Absolute, kind: elf::STT_OBJECT, ..Definition::default() });
-            (inputs.symbols.resolutions[id].visibility, inputs.symbols.resolutions[id].reach) = (0, Reach::EXPORTED);
-            exports.push((id, index as u16));
-        }
-    }
-    exports
-}
-
-/// A reference to `name@VERSION` also reaches this link's own `name@@VERSION`.
-fn bind_to_default_versions(inputs: &mut Inputs) {
-    let symbols = &inputs.symbols;
-    let default_of = |id: SymbolId| {
-        let is_missing = matches!(symbols.resolutions[id].state, State::Undefined | State::WeakUndefined);
-        let (name, version) = is_missing.then(|| split_version(symbols.names.text(id)))?;
-        let (version, plain) = (version?.0, symbols.names.find(name)?);
-        let own = Some(symbols.resolutions[plain]).filter(|own| own.is_defined_by_file())?;
-        let spelling = inputs.files[own.file?].object.name_of(own.index);
-        (split_version(spelling).1 == Some((version, true))).then_some((id, plain))
-    };
-    let ids = (0..symbols.resolutions.len()).into_par_iter().with_min_len(1 << 14).map(SymbolId::new);
-    let defaults: HashMap<SymbolId, SymbolId> = ids.filter_map(default_of).collect::<Vec<_>>().into_iter().collect();
-    for id in inputs.files.iter_mut().filter(|_| !defaults.is_empty()).flat_map(|file| &mut file.globals) {
-        *id = defaults.get(id).copied().unwrap_or(*id);
-    }
-    defaults.keys().for_each(|&id| inputs.symbols.resolutions[id].state = State::Unseen);
 }

@@ -3,14 +3,18 @@
 //! [`decide`] runs before garbage collection, and [`Dynamic::plan`] after the relocations have been scanned. Every
 //! table gets its size there and is an ordinary input of the script, so none makes the layout go round again.
 
+mod constants;
 mod copies;
 mod demands;
 mod dependencies;
 mod exports;
+mod fixup;
+mod gathering;
 mod hash;
 mod patterns;
 mod plt;
 mod relocations;
+mod symbol_versions;
 mod symbols;
 mod tags;
 mod versions;
@@ -32,9 +36,11 @@ use crate::write::{Image, SectionIndexes};
 pub use demands::{Demands, is_left_to_loader};
 pub use dependencies::{read as read_dependencies, why_not_imported};
 pub use exports::{Exports, decide};
+use fixup::Action;
+pub use gathering::Destinations;
 pub use patterns::{Patterns, read as read_patterns};
 pub use plt::{Abi, Stub, Stubs};
-use relocations::{Action, Fixups};
+use relocations::Fixups;
 
 /// The tables whose bytes depend on addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,8 +60,10 @@ pub struct Dynamic {
     fixups: Fixups,
     symbols: symbols::Symbols,
     tags: tags::Tags,
+    tags_section: Option<SectionId>,
     faults: Vec<Fault>,
     doubts: Vec<Fault>,
+    distances: Vec<Fault>,
 }
 
 /// Adds sections to the link.
@@ -68,14 +76,14 @@ struct Maker<'m> {
 impl Maker<'_> {
     fn add(
         &mut self,
-        name: &'static str,
+        name: &'static (impl AsRef<[u8]> + ?Sized),
         kind: elf::SectionType,
         flags: u64,
         alignment: u64,
         size: u64,
         body: Body,
     ) -> SectionId {
-        let section = made_section(self.owner, name.as_bytes(), kind, elf::SHF_ALLOC.0 | flags, alignment);
+        let section = made_section(self.owner, name.as_ref(), kind, elf::SHF_ALLOC.0 | flags, alignment);
         self.inputs.add_section(InputSection { size, ..section }, body, Some(self.matcher))
     }
 
@@ -92,8 +100,18 @@ impl Maker<'_> {
 impl Dynamic {
     /// For an output that is not loaded.
     pub fn none(target: Target) -> Self {
-        let (plt, fixups, symbols, tags, faults, doubts) = Default::default();
-        Self { abi: arch::dynamic_abi(target, false), plt, fixups, symbols, tags, faults, doubts }
+        let (plt, fixups, symbols, tags, faults, doubts, distances) = Default::default();
+        Self {
+            abi: arch::dynamic_abi(target, false),
+            plt,
+            fixups,
+            symbols,
+            tags,
+            tags_section: None,
+            faults,
+            doubts,
+            distances,
+        }
     }
 
     pub fn plan(
@@ -116,17 +134,19 @@ impl Dynamic {
             let path = options.dynamic.interpreter.as_deref().unwrap_or(abi.interpreter);
             maker.constant(".interp", elf::SHT_PROGBITS, 1, [path.as_bytes(), b"\0"].concat());
         }
+        copies::warn_of_shrunk_commons(&maker.inputs.symbols, diagnostics);
         let copied = copies::plan(maker, &mut demands);
         let (plt, mut for_calls) = plt::Plt::plan(maker, &abi, got, &mut demands)?;
         let mut general = std::mem::take(&mut demands.fixups);
-        general.extend(relocations::for_got(maker.inputs, got));
+        general.extend(fixup::for_got(maker.inputs, got));
         // Resolvers may call through the PLT, so they run last. Arm's loader takes only calls in that table.
         if linkage.is_dynamic && maker.inputs.target.machine == Machine::Arm {
             general.extend(for_calls.extract_if(.., |fixup| fixup.action == Action::Resolve));
         }
-        let fixups = Fixups::plan(maker, general, for_calls, options);
+        let fixups = Fixups::plan(maker, general, for_calls, &demands.destinations, options);
         let (symbols, tags) = (symbols::Symbols::default(), tags::Tags::default());
-        let mut dynamic = Self { abi, plt, fixups, symbols, tags, faults: demands.faults, doubts: demands.doubts };
+        let Demands { faults, doubts, distances, .. } = demands;
+        let mut dynamic = Self { abi, plt, fixups, symbols, tags, tags_section: None, faults, doubts, distances };
         if linkage.is_dynamic {
             let mut strings = Default::default();
             let mut tags = tags::Tags::of_names(maker.inputs, options, &mut strings);
@@ -163,7 +183,7 @@ impl Dynamic {
                     Definition { place: Place::Section(section), value: 0, kind: elf::STT_OBJECT, is_thumb: false },
                 );
             }
-            dynamic.tags = tags;
+            (dynamic.tags, dynamic.tags_section) = (tags, Some(section));
         }
         Ok(dynamic)
     }
@@ -174,13 +194,36 @@ impl Dynamic {
             let file = image.inputs.sections[fault.section].file;
             image.addresses.target(file, fault.relocation.symbol, 0).status == Status::Placed
         };
-        self.faults.iter().chain(self.doubts.iter().filter(moves).take(1)).copied().collect()
+        self.faults.iter().chain(self.doubts.iter().find(moves)).copied().collect()
     }
 
-    pub fn write(&self, image: &Image<'_>, table: Table, out: &mut [u8]) -> std::result::Result<(), String> {
+    /// Reports what the layout has made wrong at run time.
+    pub fn check_layout(&self, image: &Image<'_>, diagnostics: &Diagnostics) {
+        constants::check_distances(&self.distances, image, diagnostics);
+        self.fixups.check_kept(image, diagnostics);
+        if self.tags_section.is_some_and(|section| image.layout.state.address_of(section).is_some()) {
+            self.fixups.check_contiguous(image, diagnostics);
+        }
+    }
+
+    /// Zeroes the words of a relocated section that only the loader is to fill.
+    #[inline]
+    pub fn clear_unapplied(&self, image: &Image<'_>, section: SectionId, out: &mut [u8]) {
+        if image.options.dynamic.leaves_words_to_loader {
+            self.fixups.clear_unapplied(image, section, out);
+        }
+    }
+
+    pub fn write(
+        &self,
+        image: &Image<'_>,
+        section: SectionId,
+        table: Table,
+        out: &mut [u8],
+    ) -> std::result::Result<(), String> {
         match table {
             Table::Calls | Table::IndirectCalls => return self.plt.write(image, &self.abi, table, out),
-            Table::Relocations | Table::CallRelocations => self.fixups.write(image, table, out),
+            Table::Relocations | Table::CallRelocations => self.fixups.write(image, section, out),
             Table::PackedRelocations => self.fixups.write_packed(image, out),
             Table::Symbols => self.symbols.write(image, out),
             Table::Tags => self.tags.write(image, out),
@@ -196,6 +239,7 @@ impl Dynamic {
             out[..word].copy_from_slice(&tags.to_le_bytes()[..word]);
         }
         self.plt.write_slots(image, &self.abi, section, out);
+        self.clear_unapplied(image, section, out);
     }
 
     /// Fills in the fields that tie the tables to each other.

@@ -13,7 +13,7 @@ use crate::input::map_file;
 pub type Listing = (usize, bool);
 
 pub struct Patterns<'p> {
-    /// By their text, and whether that is demangled.
+    /// By their text, and whether that is demangled. The strongest of each.
     names: HashMap<(&'p [u8], bool), Listing>,
     /// The strongest first: a bare `*` yields to any other, `local:` to `global:`, and an earlier node to a later one.
     wildcards: Vec<(&'p VersionPattern, usize)>,
@@ -30,6 +30,11 @@ pub fn read<'p>(paths: impl IntoIterator<Item = &'p PathBuf>, read: &mut Vec<Pat
     Ok(nodes)
 }
 
+/// Among names without wildcards, a later node yields to an earlier one, and within a node `local:` to `global:`.
+fn rank_of_name(&(node, is_global): &Listing) -> (usize, bool) {
+    (node, !is_global)
+}
+
 impl<'p> Patterns<'p> {
     pub fn new(nodes: &'p [VersionNode]) -> Self {
         let mut patterns = Self { names: HashMap::new(), wildcards: Vec::new(), has_demangled: false };
@@ -38,7 +43,9 @@ impl<'p> Patterns<'p> {
                 patterns.has_demangled |= pattern.is_demangled;
                 if pattern.symbol.is_literal() {
                     let key = (pattern.symbol.text().as_bytes(), pattern.is_demangled);
-                    patterns.names.entry(key).or_insert((number, pattern.is_global));
+                    let listing = (number, pattern.is_global);
+                    let known = patterns.names.entry(key).or_insert(listing);
+                    *known = std::cmp::min_by_key(*known, listing, rank_of_name);
                 } else {
                     patterns.wildcards.push((pattern, number));
                 }
@@ -50,13 +57,47 @@ impl<'p> Patterns<'p> {
         patterns
     }
 
+    /// The listing that decides: any name without wildcards comes before every pattern with some.
     pub fn find(&self, name: &[u8]) -> Option<Listing> {
+        let spellings = self.spellings(name);
+        self.exact(&spellings).min_by_key(rank_of_name).or_else(|| self.by_wildcard(&spellings).next())
+    }
+
+    pub fn find_exact(&self, name: &[u8]) -> Option<Listing> {
+        self.exact(&self.spellings(name)).min_by_key(rank_of_name)
+    }
+
+    /// Something under `local:` matches, and nothing under `global:` does, however weakly.
+    pub fn lists_only_as_local(&self, name: &[u8]) -> bool {
+        let spellings = self.spellings(name);
+        let listings = self.exact(&spellings).chain(self.by_wildcard(&spellings));
+        listings.map(|(_, is_global)| is_global).max() == Some(false)
+    }
+
+    fn spellings<'n>(&self, name: &'n [u8]) -> Spellings<'n> {
         let demangled = if self.has_demangled { demangle(name) } else { String::new() };
-        let text = |is_demangled| if is_demangled { demangled.as_bytes() } else { name };
-        let exact = |is_demangled| self.names.get(&(text(is_demangled), is_demangled)).copied();
-        exact(false).or_else(|| exact(true)).or_else(|| {
-            let found = self.wildcards.iter().find(|(pattern, _)| pattern.symbol.matches(text(pattern.is_demangled)));
-            found.map(|&(pattern, number)| (number, pattern.is_global))
-        })
+        Spellings { name, demangled }
+    }
+
+    fn exact(&self, spellings: &Spellings<'_>) -> impl Iterator<Item = Listing> + use<> {
+        let find = |is_demangled| self.names.get(&(spellings.text(is_demangled), is_demangled)).copied();
+        [find(false), self.has_demangled.then(|| find(true)).flatten()].into_iter().flatten()
+    }
+
+    fn by_wildcard(&self, spellings: &Spellings<'_>) -> impl Iterator<Item = Listing> {
+        let found =
+            self.wildcards.iter().filter(|(pattern, _)| pattern.symbol.matches(spellings.text(pattern.is_demangled)));
+        found.map(|&(pattern, number)| (number, pattern.is_global))
+    }
+}
+
+struct Spellings<'n> {
+    name: &'n [u8],
+    demangled: String,
+}
+
+impl Spellings<'_> {
+    fn text(&self, is_demangled: bool) -> &[u8] {
+        if is_demangled { self.demangled.as_bytes() } else { self.name }
     }
 }

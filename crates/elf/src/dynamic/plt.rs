@@ -5,7 +5,7 @@ use object::elf::{self, RelocationType};
 use tsugi_base::{Result, bail};
 use tsugi_layout::SectionId;
 
-use super::relocations::{Action, Fixup};
+use super::fixup::{Action, Fixup};
 use super::tags::Tags;
 use super::{Demands, Maker, Table, distinct};
 use crate::addresses::SymbolKey;

@@ -1,132 +1,42 @@
-//! The relocations that are left for run time.
+//! The tables of the relocations that are left for run time.
 
+use bstr::BStr;
 use object::elf::{self, RelocationType};
 use rayon::prelude::*;
-use tsugi_layout::SectionId;
+use tsugi_base::diagnostics::Severity;
+use tsugi_base::{Diagnostic, Diagnostics};
+use tsugi_layout::{Dialect, SectionId};
 
+use super::fixup::{Action, Fixup};
+use super::gathering::{Destinations, Gatherer, Group};
 use super::tags::Tags;
 use super::{Maker, Table};
-use crate::addresses::{Status, SymbolKey};
-use crate::got::{Got, Slot};
+use crate::addresses::Status;
 use crate::input::Relocation;
 use crate::options::Options;
 use crate::resolve::SymbolId;
-use crate::sections::{Inputs, Role};
+use crate::sections::{Body, Inputs, Made, Role};
 use crate::write::Image;
 use crate::write::encode::Encoder;
 
-/// What the loader stores. The table has them in this order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Action {
-    /// An address in this module.
-    Relative,
-    /// The same, unless the symbol turns out to be a constant or the place is cut out.
-    RelativeIfPlaced,
-    Pointer,
-    Address,
-    Module,
-    ModuleOffset,
-    ThreadOffset,
-    Descriptor,
-    Copy,
-    Call,
-    /// What an IFUNC symbol's resolver returns.
-    Resolve,
-}
-
-#[derive(Clone, Copy)]
-pub struct Fixup {
-    pub section: SectionId,
-    pub offset: u64,
-    pub action: Action,
-    pub symbol: Option<SymbolKey>,
-    pub addend: i64,
+/// An input section of the linker's own, and the relocations in it.
+struct Part {
+    section: SectionId,
+    fixups: Vec<Fixup>,
+    /// How many of the first go in the order of their addresses, so that an image by script has GNU ld's bytes.
+    by_address: usize,
 }
 
 #[derive(Default)]
 pub struct Fixups {
-    general: Vec<Fixup>,
-    for_calls: Vec<Fixup>,
+    /// Together they are the table of `DT_RELA`. In the order of their ids.
+    general: Vec<Part>,
+    for_calls: Option<Part>,
     /// The words of `.relr.dyn`. An even one is an offset in its section, and an odd one a bitmap of the next places.
     packed: Vec<(SectionId, u64)>,
-    /// The sections of those three.
-    sections: [Option<SectionId>; 3],
-}
-
-impl Fixup {
-    pub fn at(section: SectionId, offset: u64, action: Action, symbol: SymbolKey) -> Self {
-        Self { section, offset, action, symbol: Some(symbol), addend: 0 }
-    }
-
-    /// `None` where the symbol need not be looked up.
-    fn global(&self) -> Option<SymbolId> {
-        match (self.action, self.symbol?) {
-            (Action::Relative | Action::RelativeIfPlaced | Action::Resolve, _) | (_, SymbolKey::Local(..)) => None,
-            (_, SymbolKey::Global(id)) => Some(id),
-        }
-    }
-
-    fn place(&self, image: &Image<'_>) -> Option<u64> {
-        let offset =
-            image.addresses.edits.cuts(self.section).map_or(Some(self.offset), |cuts| cuts.surviving(self.offset))?;
-        let last = || image.inputs.sections[self.section].size.wrapping_sub(image.inputs.target.word_size());
-        let offset = if image.is_reversed(self.section) { last().wrapping_sub(offset) } else { offset };
-        Some(image.layout.state.address_of(self.section)?.wrapping_add(offset))
-    }
-
-    fn finish(&self, image: &Image<'_>) -> Option<Relocation> {
-        let (abi, offset) = (&image.dynamic.abi, self.place(image)?);
-        let value = self.symbol.map(|key| image.addresses.of_key(key, self.addend)).unwrap_or_default();
-        let symbol = self.global().filter(|_| value.is_dynamic).map_or(0, |id| image.dynamic.symbols.index(id));
-        let own = value.pointer().wrapping_add_signed(self.addend);
-        let in_block = if symbol == 0 && value.is_defined() { own.wrapping_sub(image.tls_start) } else { 0 };
-        let (kind, addend) = match self.action {
-            Action::RelativeIfPlaced if value.status != Status::Placed => return None,
-            Action::Relative | Action::RelativeIfPlaced => (abi.relative, own),
-            Action::Pointer => (abi.pointer, self.addend as u64),
-            Action::Address => (abi.address_slot, 0),
-            Action::Module => (abi.module, 0),
-            Action::ModuleOffset => (abi.module_offset, 0),
-            Action::ThreadOffset => (abi.thread_offset, in_block),
-            Action::Descriptor => (abi.descriptor, in_block),
-            Action::Copy => (abi.copy, 0),
-            Action::Call => (abi.call_slot, 0),
-            Action::Resolve => {
-                (abi.resolve, image.addresses.of_definition(image.inputs.definition_of(self.symbol?)).pointer())
-            }
-        };
-        Some(Relocation { offset, kind, symbol, addend: addend as i64 })
-    }
-}
-
-pub fn for_got(inputs: &Inputs, got: &Got) -> Vec<Fixup> {
-    let Some(section) = got.section.filter(|_| inputs.linkage.is_dynamic) else { return Vec::new() };
-    let mut fixups = Vec::new();
-    for ((symbol, slot), offset) in got.entries() {
-        let value = symbol.map(|key| inputs.prospect(key)).unwrap_or_default();
-        let moves = inputs.linkage.is_position_independent && value.status == Status::Placed;
-        let actions: &[Action] = match slot {
-            Slot::Address if value.is_dynamic => &[Action::Address],
-            Slot::Address if moves && value.is_scripted => &[Action::RelativeIfPlaced],
-            Slot::Address if moves => &[Action::Relative],
-            Slot::Address => &[],
-            // An executable's own thread-local block is known to the linker.
-            _ if !value.is_dynamic && !inputs.linkage.is_shared_library => &[],
-            Slot::TlsPair if value.is_dynamic => &[Action::Module, Action::ModuleOffset],
-            Slot::TlsPair | Slot::Module => &[Action::Module],
-            Slot::TlsOffset => &[Action::ThreadOffset],
-            Slot::TlsDescriptor => &[Action::Descriptor],
-        };
-        let places = (offset..).step_by(inputs.target.word_size() as usize);
-        fixups.extend(actions.iter().zip(places).map(|(&action, offset)| Fixup {
-            section,
-            offset,
-            action,
-            symbol,
-            addend: 0,
-        }));
-    }
-    fixups
+    packed_section: Option<SectionId>,
+    /// Those whose words stay zero in the file, by section.
+    unapplied: Vec<Fixup>,
 }
 
 /// Each input section is packed by itself, so that the table's size does not depend on addresses.
@@ -163,35 +73,76 @@ fn pack(inputs: &Inputs, fixups: &mut Vec<Fixup>) -> Vec<(SectionId, u64)> {
     words
 }
 
+/// The loader applies the relative ones in a quick loop, and remembers the last symbol that it looked up.
+fn sort(fixups: &mut Vec<Fixup>) {
+    let mut others: Vec<Fixup> = fixups.extract_if(.., |fixup| fixup.action != Action::Relative).collect();
+    others.par_sort_by_key(|fixup| (fixup.action, fixup.global()));
+    fixups.extend(others);
+}
+
+/// `--no-apply-dynamic-relocs`. Packed relocations, and those of a CPU without addends, read the word and must have it.
+fn unapplied(inputs: &Inputs, fixups: &[Fixup], options: &Options) -> Vec<Fixup> {
+    if !options.dynamic.leaves_words_to_loader || !inputs.target.has_explicit_addends() {
+        return Vec::new();
+    }
+    // GNU ld fills the GOT all the same.
+    let is_cleared = |fixup: &&Fixup| {
+        matches!(fixup.action, Action::Relative | Action::RelativeIfPlaced | Action::Pointer)
+            && (inputs.bodies[fixup.section].role != Role::Made(Made::Got) || options.dialect != Dialect::GNU)
+    };
+    let mut cleared: Vec<Fixup> = fixups.iter().filter(is_cleared).copied().collect();
+    cleared.sort_by_key(|fixup| fixup.section);
+    cleared
+}
+
+impl Part {
+    fn new(maker: &mut Maker<'_>, name: &'static [u8], fixups: Vec<Fixup>, table: Table) -> Option<Self> {
+        let target = maker.inputs.target;
+        let (kind, size) = (target.relocation_section().0, fixups.len() as u64 * target.relocation_size());
+        let body = Body::made(Made::Dynamic(table));
+        let section = (size != 0).then(|| maker.add(name, kind, 0, target.word_size(), size, body))?;
+        Some(Self { section, fixups, by_address: 0 })
+    }
+}
+
 impl Fixups {
     pub(super) fn plan(
         maker: &mut Maker<'_>,
         mut general: Vec<Fixup>,
         for_calls: Vec<Fixup>,
+        destinations: &Destinations,
         options: &Options,
     ) -> Self {
-        let target = maker.inputs.target;
-        let packed = if options.dynamic.packs_relocations { pack(maker.inputs, &mut general) } else { Vec::new() };
-        // The loader remembers the last symbol that it looked up.
-        let mut others: Vec<Fixup> = general.extract_if(.., |fixup| fixup.action != Action::Relative).collect();
-        others.par_sort_by_key(|fixup| (fixup.action, fixup.global()));
-        general.extend(others);
-        let (kind, prefix) = target.relocation_section();
-        let name = |rest: &str| -> &'static str { format!("{prefix}.{rest}").leak() };
-        let calls_name = name(if maker.inputs.linkage.is_dynamic { "plt" } else { "iplt" });
-        let sections = [
-            (name("dyn"), kind, general.len() as u64 * target.relocation_size(), Table::Relocations),
-            (calls_name, kind, for_calls.len() as u64 * target.relocation_size(), Table::CallRelocations),
-            (".relr.dyn", elf::SHT_RELR, packed.len() as u64 * target.word_size(), Table::PackedRelocations),
-        ];
-        let sections =
-            sections.map(|(name, kind, size, table)| (size != 0).then(|| maker.table(name, kind, 0, size, table)));
-        Self { general, for_calls, packed, sections }
+        let (inputs, target) = (&*maker.inputs, maker.inputs.target);
+        let packed = if options.dynamic.packs_relocations { pack(inputs, &mut general) } else { Vec::new() };
+        let unapplied = unapplied(inputs, &general, options);
+        let calls_name = [target.relocation_section().1, if inputs.linkage.is_dynamic { ".plt" } else { ".iplt" }];
+        let groups =
+            Gatherer { inputs, matcher: maker.matcher, destinations, options, owner: maker.owner }.divide(general);
+        let part = |Group { name, mut fixups, may_be_sorted }| {
+            let mut by_address = 0;
+            if may_be_sorted {
+                sort(&mut fixups);
+                by_address =
+                    fixups.partition_point(|fixup| options.has_script() && fixup.action <= Action::RelativeIfPlaced);
+            }
+            Some(Part { by_address, ..Part::new(maker, name, fixups, Table::Relocations)? })
+        };
+        let general = groups.into_iter().filter_map(part).collect();
+        let for_calls = Part::new(maker, calls_name.concat().leak().as_bytes(), for_calls, Table::CallRelocations);
+        let size = packed.len() as u64 * target.word_size();
+        let packed_section =
+            (size != 0).then(|| maker.table(".relr.dyn", elf::SHT_RELR, 0, size, Table::PackedRelocations));
+        Self { general, for_calls, packed, packed_section, unapplied }
+    }
+
+    fn parts(&self) -> impl Iterator<Item = &Part> {
+        self.general.iter().chain(&self.for_calls)
     }
 
     /// The globals that the loader may have to look up.
     pub fn symbols(&self) -> impl Iterator<Item = SymbolId> {
-        self.general.iter().chain(&self.for_calls).filter_map(Fixup::global)
+        self.parts().flat_map(|part| &part.fixups).filter_map(Fixup::global)
     }
 
     pub fn is_packed(&self) -> bool {
@@ -199,7 +150,7 @@ impl Fixups {
     }
 
     pub fn uses_thread_offsets(&self) -> bool {
-        self.general.iter().any(|fixup| fixup.action == Action::ThreadOffset)
+        self.general.iter().flat_map(|part| &part.fixups).any(|fixup| fixup.action == Action::ThreadOffset)
     }
 
     pub(super) fn add_tags(&self, inputs: &Inputs, tags: &mut Tags) {
@@ -209,28 +160,102 @@ impl Fixups {
         } else {
             [elf::DT_REL, elf::DT_RELSZ, elf::DT_RELENT, elf::DT_RELCOUNT]
         };
-        let descriptions = [
-            (table, size, entry_size, target.relocation_size()),
-            (elf::DT_JMPREL, elf::DT_PLTRELSZ, elf::DT_PLTREL, table.0 as u64),
-            (elf::DT_RELR, elf::DT_RELRSZ, elf::DT_RELRENT, target.word_size()),
-        ];
-        for (section, (start, size, format, value)) in self.sections.into_iter().zip(descriptions) {
-            let Some(section) = section else { continue };
-            tags.address(start, Some(section));
-            tags.number(size, inputs.sections[section].size);
-            tags.number(format, value);
-        }
-        if let relative @ 1.. = self.general.partition_point(|fixup| fixup.action == Action::Relative) {
+        let mut describe = |sections: Vec<SectionId>, [start, size, format]: [_; 3], value| {
+            if !sections.is_empty() {
+                tags.table(start, size, sections);
+                tags.number(format, value);
+            }
+        };
+        let sections = |parts: &[Part]| parts.iter().map(|part| part.section).collect();
+        describe(sections(&self.general), [table, size, entry_size], target.relocation_size());
+        let call_tags = [elf::DT_JMPREL, elf::DT_PLTRELSZ, elf::DT_PLTREL];
+        describe(sections(self.for_calls.as_slice()), call_tags, table.0 as u64);
+        let packed_tags = [elf::DT_RELR, elf::DT_RELRSZ, elf::DT_RELRENT];
+        describe(Vec::from_iter(self.packed_section), packed_tags, target.word_size());
+        // Which of several parts comes first is not known yet.
+        if let [only] = &self.general[..]
+            && let relative @ 1.. = only.fixups.iter().take_while(|fixup| fixup.action == Action::Relative).count()
+        {
             tags.number(count, relative as u64);
         }
     }
 
-    pub fn write(&self, image: &Image<'_>, table: Table, out: &mut [u8]) {
+    /// Reports the relocations that the script has discarded.
+    pub fn check_kept(&self, image: &Image<'_>, diagnostics: &Diagnostics) {
+        let is_gone = |section| image.layout.state.address_of(section).is_none();
+        let dropped = self.parts().filter(|part| is_gone(part.section));
+        let dropped = dropped.flat_map(|part| part.fixups.iter().map(|fixup| (part.section, *fixup)));
+        let needed: Vec<_> = dropped.filter(|(_, fixup)| fixup.finish(image).is_some()).collect();
+        let is_in_file = |fixup: &Fixup| match fixup.action {
+            Action::Relative | Action::RelativeIfPlaced => self.unapplied.is_empty(),
+            Action::Pointer | Action::Address => {
+                fixup.symbol.is_some_and(|key| image.inputs.prospect(key).status == Status::WeakUndefined)
+            }
+            _ => false,
+        };
+        let message = |table: SectionId, section, offset| {
+            let (table, place) = (BStr::new(image.inputs.sections[table].name), image.inputs.describe(section, offset));
+            format!("`{table}` is discarded, but it holds the run-time relocation of {place}")
+        };
+        let remedy = "keep that section in the script, or link without -shared and -pie";
+        if let Some((table, fixup)) = needed.iter().find(|(_, fixup)| !is_in_file(fixup)) {
+            let error = Diagnostic::error(message(*table, fixup.section, fixup.offset));
+            return diagnostics
+                .report(error.note("nothing else gives that word its value; keep the section in the script"));
+        }
+        let plain = needed.first().map(|(table, fixup)| message(*table, fixup.section, fixup.offset));
+        let packed = self.packed_section.filter(|&table| is_gone(table)).zip(self.packed.first());
+        if let Some(message) =
+            plain.or_else(|| packed.map(|(table, &(section, offset))| message(table, section, offset)))
+        {
+            let warning =
+                Diagnostic::warning(message).note("the output works only at the address that it is linked for");
+            diagnostics.report(Diagnostic { severity: Severity::Advice, ..warning.note(remedy) });
+        }
+    }
+
+    /// The tags can describe only one range of addresses.
+    pub fn check_contiguous(&self, image: &Image<'_>, diagnostics: &Diagnostics) {
+        let sections = &image.inputs.sections;
+        let placed =
+            self.general.iter().filter_map(|part| Some((image.layout.state.address_of(part.section)?, part.section)));
+        let placed = super::distinct(placed.collect());
+        let is_apart =
+            |&&[(start, first), (next, _)]: &&[(u64, SectionId); 2]| start.wrapping_add(sections[first].size) != next;
+        if let Some(pair) = placed.array_windows().find(is_apart) {
+            let [first, second] = pair.map(|(_, section)| BStr::new(sections[section].name));
+            let message =
+                format!("the script separates the run-time relocations in `{first}` from those in `{second}`");
+            let remedy = "the loader reads them as one table; put them next to each other, in one output section";
+            diagnostics.report(Diagnostic::error(message).note(remedy));
+        }
+    }
+
+    /// Zeroes the words of a relocated section that only the loader is to fill.
+    pub fn clear_unapplied(&self, image: &Image<'_>, section: SectionId, out: &mut [u8]) {
+        let first = self.unapplied.partition_point(|fixup| fixup.section < section);
+        let own = self.unapplied[first..].iter().take_while(|fixup| fixup.section == section);
+        for offset in own.filter(|fixup| fixup.finish(image).is_some()).filter_map(|fixup| fixup.edited_offset(image)) {
+            let word = out.iter_mut().skip(offset as usize).take(image.inputs.target.word_size() as usize);
+            word.for_each(|byte| *byte = 0);
+        }
+    }
+
+    pub fn write(&self, image: &Image<'_>, section: SectionId, out: &mut [u8]) {
         const IN_TASK: usize = 4096;
-        let (fixups, target) =
-            (if table == Table::Relocations { &self.general } else { &self.for_calls }, image.inputs.target);
+        let position = self.general.binary_search_by_key(&section, |part| part.section);
+        let Some(part) = position.map_or(self.for_calls.as_ref(), |position| self.general.get(position)) else {
+            return;
+        };
+        let target = image.inputs.target;
         let nothing = Relocation { offset: 0, kind: RelocationType(0), symbol: 0, addend: 0 };
-        out.par_chunks_mut(IN_TASK * target.relocation_size() as usize).zip(fixups.par_chunks(IN_TASK)).for_each(
+        let (first, rest) = part.fixups.split_at(part.by_address);
+        let (head, out) = out.split_at_mut(first.len() * target.relocation_size() as usize);
+        let mut first: Vec<Option<Relocation>> = first.par_iter().map(|fixup| fixup.finish(image)).collect();
+        first.par_sort_by_key(|relocation| relocation.map_or(u64::MAX, |relocation| relocation.offset));
+        let mut encoder = Encoder::new(head, target);
+        first.into_iter().for_each(|relocation| encoder.relocation(&relocation.unwrap_or(nothing)));
+        out.par_chunks_mut(IN_TASK * target.relocation_size() as usize).zip(rest.par_chunks(IN_TASK)).for_each(
             |(out, fixups)| {
                 let mut encoder = Encoder::new(out, target);
                 fixups.iter().for_each(|fixup| encoder.relocation(&fixup.finish(image).unwrap_or(nothing)));

@@ -12,6 +12,10 @@ use crate::write::encode::{Encoder, Strings};
 enum Operand {
     Number(u64),
     Section(SectionId),
+    /// The lowest address among those of the sections that are in the output.
+    Lowest(Vec<SectionId>),
+    /// The sum of their sizes.
+    Total(Vec<SectionId>),
     Symbol(SymbolId),
     Start(&'static str),
     Size(&'static str),
@@ -62,6 +66,11 @@ impl Tags {
         self.0.extend(section.map(|section| (tag, Operand::Section(section))));
     }
 
+    /// The start and the size of a table that the sections make up together.
+    pub fn table(&mut self, start: DynamicTag, size: DynamicTag, sections: Vec<SectionId>) {
+        self.0.extend([(start, Operand::Lowest(sections.clone())), (size, Operand::Total(sections))]);
+    }
+
     pub fn number_of(&self, tag: DynamicTag) -> u64 {
         let found = self.0.iter().find(|entry| entry.0 == tag);
         if let Some(&(_, Operand::Number(value))) = found { value } else { 0 }
@@ -104,6 +113,11 @@ impl Tags {
             let value = match *operand {
                 Operand::Number(value) => Some(value),
                 Operand::Section(id) => layout.state.address_of(id),
+                Operand::Lowest(ref ids) => ids.iter().filter_map(|&id| layout.state.address_of(id)).min(),
+                Operand::Total(ref ids) => {
+                    let placed = ids.iter().filter(|&&id| layout.state.address_of(id).is_some());
+                    placed.map(|&id| image.inputs.sections[id].size).reduce(u64::wrapping_add)
+                }
                 Operand::Symbol(id) => {
                     Some(image.addresses.of_global(id)).filter(|value| value.is_defined()).map(|value| value.pointer())
                 }

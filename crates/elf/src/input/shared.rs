@@ -92,6 +92,12 @@ impl SharedLibrary {
         (index > NO_VERSION).then(|| self.versions[position].1)
     }
 
+    /// The most that the library's code can count on, since the symbol itself does not say.
+    pub fn alignment_of(&self, symbol: &Symbol) -> u64 {
+        let section = self.object.section(if let SymbolPlace::Section(index) = symbol.place { index } else { 0 });
+        1 << (symbol.value | section.alignment.max(1) | 1 << 16).trailing_zeros()
+    }
+
     pub fn definitions(&self) -> impl Iterator<Item = (u32, Symbol)> {
         self.object
             .globals()

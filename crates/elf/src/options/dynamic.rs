@@ -73,6 +73,10 @@ pub struct DynamicOptions {
     pub allows_text_relocations: Option<bool>,
     pub refuses_copies: bool,
     pub packs_relocations: bool,
+    /// A word that has a run-time relocation is zero in the file.
+    pub leaves_words_to_loader: bool,
+    /// The run-time relocations of each section stay together, where a script gathers them by name.
+    pub keeps_relocations_apart: bool,
     /// Bits of `DT_FLAGS_1`.
     pub flags: u64,
     /// The bits of the CPU's feature property that are set whatever the objects say.
@@ -235,6 +239,12 @@ pub const SPECS: &[Spec<Options>] = &[
     ),
     Spec::optional("package-metadata", "JSON", "Add a note that describes the package", |o, v| {
         set(&mut o.dynamic.package, v.map(|v| v.string()).transpose()?.filter(|text| !text.is_empty()))
+    }),
+    Spec::flag("apply-dynamic-relocs", "A word that the loader fills holds its link-time value (the default)", |o| {
+        o.dynamic.leaves_words_to_loader = false
+    }),
+    Spec::flag("no-apply-dynamic-relocs", "It is zero, unless the loader reads it", |o| {
+        o.dynamic.leaves_words_to_loader = true
     }),
     Spec::value("pack-dyn-relocs", "FORMAT", "relr is the same as `-z pack-relative-relocs`; or none", |o, v| {
         set(&mut o.dynamic.packs_relocations, v.choice(&[("relr", true), ("none", false)])?)

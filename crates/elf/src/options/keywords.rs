@@ -38,6 +38,10 @@ const KEYWORDS: &[Keyword] = &[
     ("nocopyreloc", "Refuse to copy a library's variable into the executable", |o, _| o.dynamic.refuses_copies = true),
     ("pack-relative-relocs", "Pack relative relocations into `.relr.dyn`", |o, _| o.dynamic.packs_relocations = true),
     ("nopack-relative-relocs", "Do not (the default)", |o, _| o.dynamic.packs_relocations = false),
+    ("combreloc", "Sort the relocations in `.rela.dyn` (the default)", |o, _| {
+        o.dynamic.keeps_relocations_apart = false
+    }),
+    ("nocombreloc", "Leave them in the order of the script's rules", |o, _| o.dynamic.keeps_relocations_apart = true),
     ("origin", "The output uses `$ORIGIN`", |o, _| o.dynamic.flags |= elf::DF_1_ORIGIN.0),
     ("nodelete", "The library is never unloaded", |o, _| o.dynamic.flags |= elf::DF_1_NODELETE.0),
     ("nodlopen", "`dlopen` refuses the library", |o, _| o.dynamic.flags |= elf::DF_1_NOOPEN.0),
@@ -78,7 +82,6 @@ const KEYWORDS: &[Keyword] = &[
         "Ignored: they ask for what happens anyway",
         |_, _| {},
     ),
-    ("combreloc nocombreloc", "Ignored: dynamic relocations are always sorted", |_, _| {}),
 ];
 
 const TOMBSTONE: &str = "dead-reloc-in-nonalloc=";

@@ -381,11 +381,7 @@ const IGNORED: &[Spec<Options>] = &[
         Takes::Nothing,
         "They tune GNU ld's own use of memory",
     ),
-    Spec::ignored(
-        "apply-dynamic-relocs no-apply-dynamic-relocs long-plt",
-        Takes::Nothing,
-        "They ask for what happens anyway",
-    ),
+    Spec::ignored("long-plt", Takes::Nothing, "It asks for what happens anyway"),
 ];
 
 const REFUSED: &[Spec<Options>] = &[

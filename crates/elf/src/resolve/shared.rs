@@ -45,6 +45,8 @@ pub struct Shared {
     pub imports: HashMap<SymbolId, Import>,
     /// Each [`Reach::REQUIRED`] symbol, with the first library that requires it.
     pub required: Vec<(SymbolId, u32)>,
+    /// The common symbols that have yielded to a smaller variable, with the sizes that they asked for.
+    pub shrunk_commons: Vec<(SymbolId, u64)>,
 }
 
 impl Shared {
@@ -126,24 +128,31 @@ impl Symbols {
         }
     }
 
-    /// A common symbol is only a reference if a library initialises that variable, as glibc does `optind`.
-    fn yield_commons(&mut self) {
-        for (library, offers) in
-            self.shared.libraries.iter().zip(&self.shared.offers).filter(|_| !self.commons.is_empty())
-        {
-            let is_initialised = |symbol: Symbol| {
-                let SymbolPlace::Section(index) = symbol.place else { return false };
-                symbol.kind == elf::STT_OBJECT
-                    && !symbol.is_weak()
-                    && library.object.section(index).kind != elf::SHT_NOBITS
-            };
+    /// A common symbol is only a reference if a library initialises that variable, as glibc does `optind`. Otherwise
+    /// it stands in for the library's variable, and must be large enough for the library's code.
+    fn meet_commons(&mut self) {
+        if self.commons.is_empty() {
+            return;
+        }
+        for (library, offers) in self.shared.libraries.iter().zip(&self.shared.offers) {
             for &(id, index) in offers {
                 let resolution = &mut self.resolutions[id];
-                if resolution.state == State::Common
-                    && resolution.visibility == 0
-                    && is_initialised(library.object.symbol(index))
-                {
+                if resolution.state != State::Common || resolution.visibility != 0 {
+                    continue;
+                }
+                let symbol = library.object.symbol(index);
+                let (SymbolPlace::Section(section), Some(common)) = (symbol.place, self.commons.get_mut(&id)) else {
+                    continue;
+                };
+                let header = library.object.section(section);
+                if symbol.kind == elf::STT_OBJECT && !symbol.is_weak() && header.kind != elf::SHT_NOBITS {
                     resolution.state = State::Undefined;
+                    if common.size > symbol.size {
+                        self.shared.shrunk_commons.push((id, common.size));
+                    }
+                } else if !header.has(elf::SHF_EXECINSTR) {
+                    common.size = common.size.max(symbol.size);
+                    common.alignment = common.alignment.max(library.alignment_of(&symbol));
                 }
             }
         }
@@ -156,7 +165,7 @@ impl Symbols {
         if count == 0 {
             return;
         }
-        self.yield_commons();
+        self.meet_commons();
         while let Some(number) =
             (0..count).find(|&number| !self.shared.libraries[number].is_needed && self.would_help(number))
         {

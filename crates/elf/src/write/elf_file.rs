@@ -5,7 +5,7 @@ use std::path::Path;
 use object::elf;
 use rayon::prelude::*;
 use tsugi_base::{Diagnostics, Result};
-use tsugi_layout::{OutputId, Traits};
+use tsugi_layout::{Dialect, OutputId, Traits};
 use tsugi_sys::OutputFile;
 
 use super::build_id::Hasher;
@@ -65,10 +65,20 @@ pub fn write(image: &Image<'_>, entry: u64, path: &Path, diagnostics: &Diagnosti
         || sections::write(image, outputs, &finish, diagnostics),
         || symbols.as_ref().map(|symbols| symbols.write(symbol_bytes, name_bytes, extended_bytes)),
     );
-    let kind = if image.inputs.linkage.is_position_independent { elf::ET_DYN } else { elf::ET_EXEC };
+    let kind = if may_be_moved(image) { elf::ET_DYN } else { elf::ET_EXEC };
     outline.write_headers(file.bytes(), &image.file_header(kind, entry), &image.file.segments);
     hasher.into_iter().for_each(|hasher| hasher.finish(file.bytes()));
     Ok(file)
+}
+
+/// The kernel puts an `ET_DYN` file where it likes, so a program that is given an address must not be one. lld leaves
+/// that to the user.
+fn may_be_moved(image: &Image<'_>) -> bool {
+    let linkage = image.inputs.linkage;
+    let loaded = image.file.segments.iter().filter(|segment| segment.kind == elf::PT_LOAD);
+    let has_address = loaded.map(|segment| segment.address).min().is_some_and(|lowest| lowest != 0);
+    linkage.is_position_independent
+        && (linkage.is_shared_library || !has_address || image.options.dialect == Dialect::LLD)
 }
 
 fn append_symbols(table: &mut SectionTable, symbols: &SymbolTable<'_>) -> [u32; 3] {

@@ -26,6 +26,7 @@ pub fn write(
     finish: &(dyn Fn(&[u8]) + Sync),
     diagnostics: &Diagnostics,
 ) {
+    image.dynamic.check_layout(image, diagnostics);
     let found = outputs.into_par_iter().with_max_len(1).flat_map_iter(|(id, out)| {
         let stretches = image.layout.stretches(id, &image.inputs.sections, TASK_BYTES);
         let write_part = |(part, out): (&[Stretch<'_>], &mut [u8])| {
@@ -119,6 +120,7 @@ fn write_input(image: &Image<'_>, id: SectionId, out: &mut [u8], faults: &mut Ve
     }
     if body.has_relocations() || section.has(object::elf::SHF_EXECINSTR) {
         image.cpu.relocate(&mut Relocator { image, section: id, file: section.file, address, faults }, out);
+        image.dynamic.clear_unapplied(image, id, out);
     }
 }
 
@@ -130,7 +132,7 @@ fn write_made(image: &Image<'_>, id: SectionId, what: Made, out: &mut [u8], diag
             Ok(())
         }
         Made::IndirectSlots => Ok(()),
-        Made::Dynamic(table) => image.dynamic.write(image, table, out),
+        Made::Dynamic(table) => image.dynamic.write(image, id, table, out),
         Made::GotPlt | Made::ByCpu => image.cpu.write_own(image, id, out),
         Made::EhFrameHeader => {
             let frames = image

@@ -1,10 +1,12 @@
 //! `.ARM.attributes`: whether the objects' ABIs agree, and which instructions the linker itself may use.
 
 use hashbrown::HashMap;
+use tsugi_base::diagnostics::Severity;
 use tsugi_base::{Diagnostic, Diagnostics, Result};
 use tsugi_layout::FileId;
 
-use crate::arch::attributes::{Attributes, Vendor, has_code};
+use crate::arch::attributes::{Attributes, Vendor, has_code, libraries_with_code};
+use crate::input::Object;
 use crate::options::Options;
 use crate::sections::{Inputs, Role};
 
@@ -83,6 +85,7 @@ pub fn merge(inputs: &Inputs, options: &Options, diagnostics: &Diagnostics) -> R
         check_versions(inputs, diagnostics);
         check_tags_are_known(&all, inputs, diagnostics);
         check_agreement(&all, inputs, options, diagnostics);
+        check_libraries(&all, inputs, diagnostics);
     }
     let mut merged = all.first().map(|(_, first)| first.clone()).unwrap_or_default();
     for (file, next) in all.iter().skip(1) {
@@ -128,18 +131,43 @@ fn float_convention(attributes: &Attributes) -> Option<u64> {
         .filter(|&convention| convention != 3 && attributes.number(FLOAT_MODEL) != 0)
 }
 
+fn describe_float_convention(convention: u64) -> &'static str {
+    match convention {
+        1 => "passes floats in VFP registers (-mfloat-abi=hard)",
+        2 => "passes floats in a way of its toolchain's own",
+        _ => "passes floats in integer registers (-mfloat-abi=soft or softfp)",
+    }
+}
+
 /// Versions 4 and 5 of the EABI agree. Older code, which has no attributes to tell, calls functions differently.
 fn check_versions(inputs: &Inputs, diagnostics: &Diagnostics) {
-    let version = |file: FileId| inputs.files[file].object.flags >> 24;
+    let version = |object: &Object| object.flags >> 24;
     let with_code = |is_current: bool| {
-        inputs.files.ids().find(|&file| matches!(version(file), 4 | 5) == is_current && has_code(inputs, file))
+        let fits = |object: &Object| matches!(version(object), 4 | 5) == is_current;
+        let file = inputs.files.ids().find(|&file| fits(&inputs.files[file].object) && has_code(inputs, file));
+        file.map(|file| &inputs.files[file].object)
+            .or_else(|| libraries_with_code(inputs).find(|library| fits(library)))
     };
     if let Some((old, new)) = with_code(false).and_then(|old| Some((old, with_code(true)?))) {
-        let (origins, versions) = (&inputs.origins, [old, new].map(version));
+        let versions = [old, new].map(version);
         diagnostics.report(Diagnostic::error(format!(
             "{} has code for EABI version {}, but {} for version {}",
-            origins[old], versions[0], origins[new], versions[1]
+            old.origin, versions[0], new.origin, versions[1]
         )));
+    }
+}
+
+/// GNU ld does not look at a library's attributes, and the two may never pass each other a float, so this only warns.
+fn check_libraries(all: &[(FileId, Attributes)], inputs: &Inputs, diagnostics: &Diagnostics) {
+    let Some((file, own)) = all.iter().find_map(|(file, own)| Some((*file, float_convention(own)?))) else { return };
+    for library in inputs.symbols.shared.needed().map(|library| &library.object) {
+        let attributes = VENDOR.read_library(library, object::elf::SHT_ARM_ATTRIBUTES);
+        if let Some(theirs) = attributes.as_ref().and_then(float_convention).filter(|&theirs| theirs != own) {
+            let [theirs, own] = [theirs, own].map(describe_float_convention);
+            let warning =
+                Diagnostic::warning(format!("{} {theirs}, but {} {own}", library.origin, inputs.origins[file]));
+            diagnostics.report(Diagnostic { severity: Severity::Advice, ..warning });
+        }
     }
 }
 
@@ -158,11 +186,7 @@ fn check_tags_are_known(all: &[(FileId, Attributes)], inputs: &Inputs, diagnosti
 fn check_agreement(all: &[(FileId, Attributes)], inputs: &Inputs, options: &Options, diagnostics: &Diagnostics) {
     let mut firsts: HashMap<u64, (FileId, String)> = HashMap::new();
     for (file, attributes) in all {
-        let floats = float_convention(attributes).map(|convention| match convention {
-            1 => "passes floats in VFP registers (-mfloat-abi=hard)".to_owned(),
-            2 => "passes floats in a way of its toolchain's own".to_owned(),
-            _ => "passes floats in integer registers (-mfloat-abi=soft or softfp)".to_owned(),
-        });
+        let floats = float_convention(attributes).map(|convention| describe_float_convention(convention).to_owned());
         let profile = u8::try_from(attributes.number(PROFILE)).ok().filter(|profile| b"ARM".contains(profile));
         let wchar =
             Some(attributes.number(WCHAR_SIZE)).filter(|&size| size != 0 && !options.arm.allows_wchar_size_mismatch);

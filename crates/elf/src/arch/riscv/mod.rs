@@ -15,7 +15,7 @@ use object::elf;
 use tsugi_base::{Diagnostic, Diagnostics, Result};
 use tsugi_layout::SectionId;
 
-use super::attributes::has_code;
+use super::attributes::{has_code, libraries_with_code};
 use super::{Cpu, tls_slot};
 use crate::got::{Shape, Slot};
 use crate::input::Relocation;
@@ -60,9 +60,13 @@ fn merge_flags(inputs: &Inputs, options: &Options, diagnostics: &Diagnostics) ->
         format!("the {float} ABI{}", if flags & EMBEDDED != 0 { " with 16 registers (RVE)" } else { "" })
     };
 
-    let mut objects = inputs.files.ids().filter(|&file| has_code(inputs, file)).map(|file| &inputs.files[file].object);
-    let Some(first) = objects.next() else { return 0 };
-    objects.fold(first.flags, |flags, object| {
+    let objects = || inputs.files.ids().filter(|&file| has_code(inputs, file)).map(|file| &inputs.files[file].object);
+    let mut modules = objects().chain(libraries_with_code(inputs));
+    // The loader checks the ABI even of a library that holds only data.
+    let Some(first) = modules.next() else {
+        return inputs.files.iter().map(|file| file.object.flags).find(|&flags| flags != 0).unwrap_or(0);
+    };
+    for object in modules {
         if (object.flags ^ first.flags) & (FLOAT_ABI | EMBEDDED) != 0 && !options.allows_mismatch {
             let message = format!(
                 "{} uses {}, but {} uses {}",
@@ -73,8 +77,9 @@ fn merge_flags(inputs: &Inputs, options: &Options, diagnostics: &Diagnostics) ->
             );
             diagnostics.report(Diagnostic::error(message).note("compile everything with the same -mabi"));
         }
-        flags | object.flags & !(FLOAT_ABI | EMBEDDED)
-    })
+    }
+    // What else a library needs of the core is its own affair.
+    objects().fold(first.flags & (FLOAT_ABI | EMBEDDED), |flags, object| flags | object.flags & !(FLOAT_ABI | EMBEDDED))
 }
 
 impl Cpu for RiscV {
