@@ -24,6 +24,11 @@ struct Map<'m> {
     symbols: HashMap<SectionId, Vec<(u64, SymbolId)>>,
 }
 
+fn name_of(image: &Image<'_>, symbol: SymbolId) -> String {
+    let name = image.inputs.symbols.names.text(symbol);
+    if image.options.lists_mangled_names { String::from_utf8_lossy(name).into_owned() } else { demangle(name) }
+}
+
 pub fn text(image: &Image<'_>, live: &Live, requests: &Requests, output: &Path) -> String {
     let (inputs, layout) = (image.inputs, image.layout);
     let mut map =
@@ -97,7 +102,7 @@ impl Map<'_> {
             match file.pulled_by {
                 Some((symbol, user)) => {
                     let user = user.map(|user| format!("{} ", inputs.origins[user])).unwrap_or_default();
-                    add_line!(self.text, "{user}({})", demangle(inputs.symbols.names.text(symbol)))
+                    add_line!(self.text, "{user}({})", name_of(self.image, symbol))
                 }
                 None => add_line!(self.text, "(--whole-archive)"),
             }
@@ -190,7 +195,7 @@ impl Map<'_> {
                     &format!(" {}", inputs.origins[inputs.source_of(id)]),
                 );
                 for (address, symbol) in self.symbols.remove(&id).unwrap_or_default() {
-                    self.value_line(&self.address(address), &demangle(inputs.symbols.names.text(symbol)));
+                    self.value_line(&self.address(address), &name_of(self.image, symbol));
                 }
             }
         }
@@ -212,7 +217,7 @@ pub fn cross_references(image: &Image<'_>) -> String {
     let mut names: Vec<(String, usize)> = mentions
         .entries()
         .filter(|(_, files)| !files.is_empty())
-        .map(|(id, _)| (demangle(inputs.symbols.names.text(id)), id.index()))
+        .map(|(id, _)| (name_of(image, id), id.index()))
         .collect();
     names.sort_unstable();
     let mut text = format!("\nCross Reference Table\n\n{:FILE_COLUMN$}File\n", "Symbol");

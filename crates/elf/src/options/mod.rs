@@ -205,6 +205,7 @@ pub struct Options {
     /// `-` is standard output.
     pub map: Option<PathBuf>,
     pub prints_cross_references: bool,
+    pub lists_mangled_names: bool,
     pub prints_memory_usage: bool,
     pub traces_files: bool,
     pub is_verbose: bool,

@@ -329,6 +329,12 @@ const LISTINGS: &[Spec<Options>] = &[
     }),
     Spec::flag("M print-map", "Print the link map", |o| o.map = Some("-".into())),
     Spec::flag("cref", "Add a table of who defines and who uses each symbol", |o| o.prints_cross_references = true),
+    Spec::optional("demangle", "STYLE", "Spell C++ and Rust names as in the source (the default)", |o, _| {
+        set(&mut o.lists_mangled_names, false)
+    }),
+    Spec::flag("no-demangle", "Leave them mangled in the map and in that table; messages always spell them out", |o| {
+        o.lists_mangled_names = true
+    }),
     Spec::flag("print-memory-usage", "Print how full each region is", |o| o.prints_memory_usage = true),
     Spec::flag("print-gc-sections", "List the sections that are removed", |o| o.prints_garbage = true),
     Spec::flag("no-print-gc-sections", "Do not list them (the default)", |o| o.prints_garbage = false),
@@ -375,7 +381,6 @@ const IGNORED: &[Spec<Options>] = &[
     Spec::ignored("no-copy-dt-needed-entries no-add-needed", Takes::Nothing, "They ask for what happens anyway"),
     Spec::ignored("warn-once", Takes::Nothing, "Each undefined symbol is reported once anyway"),
     Spec::ignored("no-warn-search-mismatch", Takes::Nothing, "It turns off a warning that is not given"),
-    Spec::ignored("demangle no-demangle", Takes::OptionalValue, "Messages are always demangled"),
     Spec::ignored(
         "no-keep-memory reduce-memory-overheads stats",
         Takes::Nothing,
