@@ -164,6 +164,12 @@ impl Got {
         image.layout.state.address_of(self.base?)
     }
 
+    /// Where the output section starts that holds the slots.
+    pub fn output_address(&self, image: &Image<'_>) -> Option<u64> {
+        let state = &image.layout.state;
+        Some(state.outputs[state.positions[self.section?].output?].address)
+    }
+
     pub fn write(&self, image: &Image<'_>, out: &mut [u8]) {
         let word = image.inputs.target.word_size() as usize;
         for &(key, slot) in &self.slots {

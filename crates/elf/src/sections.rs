@@ -13,10 +13,11 @@ use tsugi_base::{Diagnostics, Id, IdVec, Result};
 use tsugi_layout::{FileId, InputFile, InputSection, Match, Matcher, SectionId};
 
 use crate::dynamic::{Stubs, Table};
-use crate::input::{Class, Relocations, SectionHeader, Symbol, SymbolPlace};
+use crate::input::{Class, Relocation, Relocations, SectionHeader, Symbol, SymbolPlace};
 use crate::options::Options;
 use crate::resolve::{File, Files, Reach, State, SymbolId, Symbols};
 use crate::target::{Linkage, Machine, Target};
+use crate::write::encode::Encoder;
 use commons::Commons;
 use of_file::{choose_sections, describe_sections, drop_repeated_link_once_sections};
 
@@ -37,6 +38,8 @@ pub enum Role {
     Plain,
     Mergeable,
     EhFrame,
+    /// `.sframe`
+    StackFrames,
     Attributes,
     Properties,
     /// Its bytes are computed when it is written.
@@ -50,6 +53,7 @@ pub enum Made {
     IndirectSlots,
     Dynamic(Table),
     EhFrameHeader,
+    StackFrames,
     /// Veneers and the like, which the CPU's module writes.
     ByCpu,
 }
@@ -321,6 +325,15 @@ impl Inputs {
         self.bodies[id] = Body::of(data);
     }
 
+    /// Adds bytes to a section's end, with a relocation for the first of them. Its symbol is one of the section's file.
+    pub fn append(&mut self, id: SectionId, bytes: &[u8], relocation: Relocation) {
+        let (body, mut entry) = (&mut self.bodies[id], vec![0; self.target.relocation_size() as usize]);
+        Encoder::new(&mut entry, self.target).relocation(&Relocation { offset: body.data.len() as u64, ..relocation });
+        (body.data, body.relocations) =
+            ([body.data, bytes].concat().leak(), [body.relocations, &entry].concat().leak());
+        self.sections[id].size = body.data.len() as u64;
+    }
+
     /// The file to name for a section: for generated code, the one that it came from, if that is known.
     pub fn source_of(&self, id: SectionId) -> FileId {
         self.sources.of_section(id).unwrap_or(self.sections[id].file)
@@ -349,7 +362,7 @@ impl Body {
 
     /// Its contents went into one section that stands for all of its kind.
     pub fn is_merged_note(&self) -> bool {
-        matches!(self.role, Role::Attributes | Role::Properties)
+        matches!(self.role, Role::Attributes | Role::Properties | Role::StackFrames)
     }
 
     pub fn has_relocations(&self) -> bool {

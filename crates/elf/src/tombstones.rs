@@ -63,8 +63,8 @@ impl<'t> Tombstones<'t> {
     pub fn in_section(&self, id: SectionId) -> Result<Tombstone, Problem> {
         let section = &self.inputs.sections[id];
         if section.has(elf::SHF_ALLOC) {
-            let is_unwind_data =
-                self.inputs.bodies[id].role == Role::EhFrame || section.name.starts_with(b".gcc_except_table");
+            let is_unwind_data = matches!(self.inputs.bodies[id].role, Role::EhFrame | Role::StackFrames)
+                || section.name.starts_with(b".gcc_except_table");
             return if is_unwind_data {
                 Ok(Tombstone { address: 0, offset: 0, usual: 0 })
             } else {

@@ -225,6 +225,7 @@ impl Layout {
             any(&|id| placed(id).section_type() == elf::SHT_DYNAMIC),
             any(&|id| options.processor_segment.is_some_and(|(kind, _)| placed(id).section_type() == kind)),
             options.unwind_index.is_some(),
+            any(&|id| self.program.outputs[id].name == ".sframe"),
             // The stack's.
             true,
         ];

@@ -76,6 +76,7 @@ const SEGMENT_TYPES: &[(&str, u32)] = &[
     ("PT_GNU_STACK", elf::PT_GNU_STACK.0),
     ("PT_GNU_RELRO", elf::PT_GNU_RELRO.0),
     ("PT_GNU_PROPERTY", elf::PT_GNU_PROPERTY.0),
+    ("PT_GNU_SFRAME", elf::PT_GNU_SFRAME.0),
     ("PT_ARM_EXIDX", elf::PT_ARM_EXIDX.0),
 ];
 
@@ -257,6 +258,7 @@ impl Layout {
             elf::PT_GNU_EH_FRAME,
             options.unwind_index.filter(|id| placed(id).traits.contains(Traits::LOADED)),
         ));
+        segments.extend(sole(elf::PT_GNU_SFRAME, self.loaded_named(".sframe")));
         if let StackHeader::Present { is_executable } = options.stack_header {
             segments.push(Segment::stack(is_executable));
         }

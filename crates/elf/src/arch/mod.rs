@@ -9,7 +9,7 @@ mod x86_64;
 
 use object::elf::{self, RelocationType};
 use tsugi_base::{Diagnostics, Result};
-use tsugi_layout::{Matcher, Program, SectionId};
+use tsugi_layout::{FileId, Layout, Matcher, Program, SectionId};
 
 use crate::addresses::Value;
 use crate::dynamic::Abi;
@@ -24,6 +24,23 @@ use crate::sections::Inputs;
 use crate::target::{Linkage, Machine, Target};
 use crate::write::{Image, OwnSymbol};
 
+/// The GNU property with a bit for each protection that the code is fit for. The lowest is for marked branch targets.
+pub struct Features {
+    pub property: u32,
+    pub names: &'static [&'static str],
+}
+
+/// How the bits that the files give a GNU property become the output's.
+#[derive(Clone, Copy)]
+pub enum Joining {
+    /// It holds if every file has it.
+    Feature,
+    /// It holds if any file has it.
+    Need,
+    /// The same, but the record is kept only if every file has one.
+    Use,
+}
+
 /// The methods stand in the order in which a link calls them.
 pub trait Cpu: Sync {
     /// Symbols that garbage collection must keep.
@@ -34,6 +51,30 @@ pub trait Cpu: Sync {
     /// The merged contents of the attributes section, if the CPU has one.
     fn attributes(&self) -> Vec<u8> {
         Vec::new()
+    }
+
+    fn features(&self) -> Features {
+        Features { property: 0xc000_0000, names: &["BTI"] }
+    }
+
+    /// The features that a file claims in another way than by a GNU property.
+    fn implied_features(&self, _file: FileId) -> u32 {
+        0
+    }
+
+    /// How the values of one of the processor's own GNU properties are joined. `None` leaves it out.
+    fn joining_of(&self, _property: u32) -> Option<Joining> {
+        None
+    }
+
+    /// A GNU property that the CPU's module has merged itself, with its contents.
+    fn own_property(&self) -> Option<(u32, Vec<u8>)> {
+        None
+    }
+
+    /// For `-r`: records in the joined sections what the final link would have learnt from their boundaries.
+    fn mark_joins(&self, _inputs: &mut Inputs, _layout: &mut Layout) -> Result<()> {
+        Ok(())
     }
 
     fn scan(&self, scanner: &mut Scanner<'_>);
@@ -85,9 +126,9 @@ pub trait Cpu: Sync {
         Vec::new()
     }
 
-    /// A relocation as relaxation left it, for `--emit-relocs`.
-    fn as_applied(&self, _image: &Image<'_>, _section: SectionId, _index: usize, relocation: Relocation) -> Relocation {
-        relocation
+    /// A section's relocations as relaxation left them, for `--emit-relocs`.
+    fn as_applied(&self, image: &Image<'_>, section: SectionId) -> Vec<Relocation> {
+        image.inputs.relocations(section).iter().collect()
     }
 
     fn header_flags(&self) -> u32 {
@@ -103,7 +144,7 @@ pub trait Cpu: Sync {
 pub fn cpu(inputs: &Inputs, options: &Options, diagnostics: &Diagnostics) -> Result<Box<dyn Cpu>> {
     Ok(match inputs.target.machine {
         Machine::Arm => Box::new(arm::Arm::new(inputs, options, diagnostics)?),
-        Machine::AArch64 => Box::new(aarch64::AArch64::default()),
+        Machine::AArch64 => Box::new(aarch64::AArch64::new(inputs, options, diagnostics)?),
         Machine::RiscV => Box::new(riscv::RiscV::new(inputs, options, diagnostics)?),
         Machine::X86_64 => Box::new(x86_64::X86_64),
     })

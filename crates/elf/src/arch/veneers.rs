@@ -6,6 +6,7 @@
 
 use std::collections::BTreeSet;
 use std::hash::Hash;
+use std::ops::Range;
 
 use hashbrown::{HashMap, HashSet};
 use object::elf;
@@ -48,6 +49,8 @@ pub struct Pool<Kind> {
 pub struct Pools<Kind> {
     /// Every section of code, in the order of the output.
     pub code: Vec<SectionId>,
+    /// The part of `code` that each output section has.
+    runs: Vec<Range<usize>>,
     /// The section that each one's pool follows.
     anchors: HashMap<SectionId, SectionId>,
     pub pools: Vec<Pool<Kind>>,
@@ -60,6 +63,7 @@ impl<Kind> Default for Pools<Kind> {
     fn default() -> Self {
         Self {
             code: Vec::new(),
+            runs: Vec::new(),
             anchors: HashMap::new(),
             pools: Vec::new(),
             pool_of_anchor: HashMap::new(),
@@ -93,6 +97,7 @@ impl<Kind: Copy + Eq + Hash + Send + Sync> Pools<Kind> {
                     .count();
                 pools.anchors.extend(rest.split_off(..before + after).into_iter().flatten().map(|&id| (id, anchor)));
             }
+            pools.runs.push(pools.code.len()..pools.code.len() + code.len());
             pools.code.extend(code);
         }
         pools
@@ -100,6 +105,16 @@ impl<Kind: Copy + Eq + Hash + Send + Sync> Pools<Kind> {
 
     pub fn anchor_of(&self, section: SectionId) -> SectionId {
         self.anchors.get(&section).copied().unwrap_or(section)
+    }
+
+    /// The section of code that holds an address, and the offset in it.
+    pub fn code_at(&self, address: u64, addresses: &Addresses<'_>) -> Option<(SectionId, u64)> {
+        self.runs.iter().find_map(|run| {
+            let code = &self.code[run.clone()];
+            let &id = code[..code.partition_point(|&id| addresses.state.address_of(id) <= Some(address))].last()?;
+            let offset = address.wrapping_sub(addresses.state.address_of(id)?);
+            (offset < addresses.inputs.sections[id].size).then_some((id, offset))
+        })
     }
 
     /// Adds what `needed` finds, and lays out again, until nothing changes. It pairs anchors with veneers. Those for

@@ -47,7 +47,7 @@ pub fn link(
     check_request(&inputs, format, kept, options)?;
     let mut edits = Edits::default();
     let placement = Placement { inputs: &mut inputs, edits: &mut edits, layout: &mut layout, options, diagnostics };
-    let arrangement = place::arrange(placement, &mut live, matcher, requests)?;
+    let arrangement = place::arrange(placement, &mut live, matcher, requests, cpu)?;
     let offsets = layout.program.outputs.iter().map(|_| 0).collect();
     let file = FileImage { segments: Vec::new(), offsets, end: 0 };
     let (got, dynamic) = (Got::default(), Dynamic::none(inputs.target));

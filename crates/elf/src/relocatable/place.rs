@@ -9,6 +9,7 @@ use tsugi_base::{IdVec, Result};
 use tsugi_layout::{FileId, Layout, Matcher, OutputId, SectionId};
 
 use crate::addresses::ScriptView;
+use crate::arch::Cpu;
 use crate::gc::Live;
 use crate::input::Requests;
 use crate::lay_out::{Placement, adopt_script_symbols, gather_options};
@@ -42,6 +43,7 @@ pub fn arrange(
     live: &mut Live,
     matcher: &Matcher,
     requests: &Requests,
+    cpu: &dyn Cpu,
 ) -> Result<Arrangement> {
     let Placement { inputs, edits, layout, options, diagnostics } = placement;
     let keeps_commons = !(options.sections.allocates_commons || requests.allocates_commons);
@@ -63,11 +65,13 @@ pub fn arrange(
     let group_of: HashMap<SectionId, usize> =
         (0..).zip(&groups).flat_map(|(number, group)| group.members.iter().map(move |&id| (id, number))).collect();
     let scripted_names: HashSet<&[u8]> = layout.program.outputs.iter().map(|output| &output.name[..]).collect();
+    // Each has a header of its own, so two cannot be laid end to end. The final link merges them.
+    let stands_alone = |id: SectionId| inputs.bodies[id].role == Role::StackFrames;
     let is_for_script = |&id: &SectionId| {
         let name = inputs.sections[id].name;
         let is_placed =
             matcher.rule_of(inputs.matches[id]).is_some() || scripted_names.contains(name) || name == b"COMMON";
-        is_placed && !group_of.contains_key(&id)
+        is_placed && !group_of.contains_key(&id) && (!stands_alone(id) || is_discarded(id))
     };
     let (order, mut rest): (Vec<_>, Vec<_>) = inputs.sections.ids().filter(|&id| stays(id)).partition(is_for_script);
     drop(scripted_names);
@@ -87,7 +91,9 @@ pub fn arrange(
             let code = inputs.described_by(id).map(|code| layout.state.positions[code].output);
             let name = if section.kind == elf::SHT_ARM_EXIDX && code.is_some() { b"" } else { section.name };
             let flags = u64::from(section.flags) & (elf::SHF_ALLOC.0 | elf::SHF_TLS.0 | elf::SHF_GNU_RETAIN.0);
-            let number = *numbers.entry((name, section.kind.0, flags, group_of.get(&id), code)).or_insert(lists.len());
+            let alone = stands_alone(id).then_some(id);
+            let number =
+                *numbers.entry((name, section.kind.0, flags, group_of.get(&id), code, alone)).or_insert(lists.len());
             lists.resize(lists.len().max(number + 1), Vec::new());
             lists[number].push(id);
         }
@@ -99,6 +105,8 @@ pub fn arrange(
     layout.remove_empty_sections(&mut inputs.sections, view)?;
     layout.assign_addresses(&mut inputs.sections, view)?;
     follow_described_sections(inputs, layout);
+    cpu.mark_joins(inputs, layout)?;
+    let view = &mut ScriptView { symbols: &inputs.symbols, definitions: &inputs.definitions, edits };
     layout.update_symbols(view)?;
     layout.assign_addresses(&mut inputs.sections, view)?;
     layout.finish(view, diagnostics)?;

@@ -117,11 +117,12 @@ pub(super) fn describe_sections(
             )));
         }
         let role = match (header.kind, target.machine) {
-            (elf::SHT_ARM_ATTRIBUTES, Machine::Arm | Machine::RiscV) => Role::Attributes,
+            (elf::SHT_ARM_ATTRIBUTES, Machine::Arm | Machine::AArch64 | Machine::RiscV) => Role::Attributes,
             (elf::SHT_NOTE, _) if name == b".note.gnu.property" => Role::Properties,
             (elf::SHT_NOBITS, _) => Role::Plain,
             _ if header.has(elf::SHF_MERGE) => Role::Mergeable,
             _ if name == b".eh_frame" => Role::EhFrame,
+            _ if name == b".sframe" => Role::StackFrames,
             _ => Role::Plain,
         };
         // x86-64 has a type of its own for `.eh_frame`, which only some assemblers use.

@@ -17,10 +17,8 @@ pub fn of_output(
     symbols: &HashMap<SymbolKey, u32>,
 ) -> Vec<Relocation> {
     let of_input = |section: SectionId| {
-        let relocations = image.inputs.relocations(section).iter().enumerate();
-        relocations.filter_map(move |(index, relocation)| {
-            rewrite(image, section, image.cpu.as_applied(image, section, index, relocation), sections, symbols)
-        })
+        let relocations = image.cpu.as_applied(image, section).into_iter();
+        relocations.filter_map(move |relocation| rewrite(image, section, relocation, sections, symbols))
     };
     image.layout.inputs_of(id).flat_map(of_input).collect()
 }

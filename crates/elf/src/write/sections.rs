@@ -134,6 +134,9 @@ fn write_made(image: &Image<'_>, id: SectionId, what: Made, out: &mut [u8], diag
         Made::IndirectSlots => Ok(()),
         Made::Dynamic(table) => image.dynamic.write(image, id, table, out),
         Made::GotPlt | Made::ByCpu => image.cpu.write_own(image, id, out),
+        Made::StackFrames => {
+            image.notes.stack_frames.write(image.layout.state.address_of(id).unwrap_or(0), &image.addresses, out)
+        }
         Made::EhFrameHeader => {
             let frames = image
                 .layout

@@ -5,25 +5,30 @@
 
 mod errata;
 pub mod plt;
+mod protection;
 mod relocate;
 mod veneers;
 
 use hashbrown::HashMap;
 use object::elf;
-use tsugi_base::Result;
-use tsugi_layout::SectionId;
+use tsugi_base::{Diagnostics, Result};
+use tsugi_layout::{FileId, SectionId};
 
 use super::veneers::{Pools, Veneer};
-use super::{Cpu, tls_slot};
+use super::{Cpu, Joining, tls_slot};
 use crate::got::{Shape, Slot};
 use crate::lay_out::Placement;
+use crate::options::Options;
 use crate::relocate::Relocator;
 use crate::scan::{Scanner, Use};
+use crate::sections::Inputs;
 use crate::write::{Image, OwnSymbol};
+use protection::Protection;
 use veneers::Kind;
 
 #[derive(Default)]
 pub struct AArch64 {
+    protection: Protection,
     pools: Pools<Kind>,
     marks: errata::Marks,
     /// The erratum workarounds in each section, each with the section that its pool follows.
@@ -31,6 +36,18 @@ pub struct AArch64 {
 }
 
 impl Cpu for AArch64 {
+    fn implied_features(&self, file: FileId) -> u32 {
+        self.protection.implied_features(file)
+    }
+
+    fn joining_of(&self, property: u32) -> Option<Joining> {
+        (property == protection::FEATURES).then_some(Joining::Feature)
+    }
+
+    fn own_property(&self) -> Option<(u32, Vec<u8>)> {
+        self.protection.schema_property()
+    }
+
     fn scan(&self, scanner: &mut Scanner<'_>) {
         let mut skips_call = false;
         scanner.each(|scanner, relocation| {
@@ -92,14 +109,14 @@ impl Cpu for AArch64 {
     }
 
     fn revise_veneers(&mut self, placement: &mut Placement<'_>) -> Result<bool> {
-        veneers::settle(&mut self.pools, &self.marks, placement)
+        veneers::settle(&mut self.pools, &self.marks, self.protection.guards_branches, placement)
     }
 
     fn finish(&mut self, placement: &Placement<'_>) {
         let (addresses, by_veneer) = (&placement.addresses(), placement.options.arm.fixes_843419.1);
         let is_bodiless = |kind| veneers::is_bodiless(kind, by_veneer);
         self.pools.pack(addresses, veneers::POOL_HEADER, is_bodiless, |veneer, address| {
-            veneers::size_at(veneer, address, addresses)
+            veneers::size_at(veneer, address, self.protection.guards_branches, addresses)
         });
         for (_, _, &veneer) in self.pools.all() {
             if let Kind::Erratum { section, page_load, .. } = veneer.kind {
@@ -118,16 +135,19 @@ impl Cpu for AArch64 {
     }
 
     fn write_own(&self, image: &Image<'_>, section: SectionId, out: &mut [u8]) -> std::result::Result<(), String> {
-        self.write_pool(image, section, out);
-        Ok(())
+        self.write_pool(image, section, out)
     }
 
     fn own_symbols(&self, image: &Image<'_>) -> Vec<OwnSymbol> {
-        veneers::symbols(&self.pools, image)
+        veneers::symbols(&self.pools, self.protection.guards_branches, image)
     }
 }
 
 impl AArch64 {
+    pub fn new(inputs: &Inputs, options: &Options, diagnostics: &Diagnostics) -> Result<Self> {
+        Ok(Self { protection: Protection::merge(inputs, options, diagnostics)?, ..Self::default() })
+    }
+
     /// Applies the relocations, without the erratum workarounds.
     fn relocate_only(&self, relocator: &mut Relocator<'_>, out: &mut [u8]) {
         let section = relocator.section;

@@ -1,7 +1,11 @@
 //! Veneers for far branches, and for the instructions that erratum workarounds move out of line.
+//!
+//! A veneer ends in an indirect branch. Under BTI that must arrive at a landing pad, which compilers leave out of a
+//! function that is only called directly. Such a function gets one in its own pool, with a direct branch behind it.
 
 use object::elf;
 use tsugi_base::Result;
+use tsugi_base::demangle::demangle;
 use tsugi_layout::SectionId;
 
 use super::relocate::{NOP, page, with_address};
@@ -10,6 +14,7 @@ use crate::addresses::{Addresses, Status, SymbolKey, Value};
 use crate::arch::veneers::{Pools, Veneer};
 use crate::lay_out::Placement;
 use crate::relocate::{Relocator, bits, fits_signed, load32};
+use crate::sections::Place;
 use crate::write::{Image, OwnSymbol};
 
 const GROUP_SPAN: u64 = 127 << 20;
@@ -17,10 +22,15 @@ const GROUP_SPAN: u64 = 127 << 20;
 pub const POOL_HEADER: u64 = 8;
 const LONG_SIZE: u64 = 24;
 const ERRATUM_SIZE: u64 = 8;
+const LANDING_PAD_SIZE: u64 = 8;
+const BTI_C: u32 = 0xd503_245f;
+/// Where `br x16` may arrive: `bti c`, `bti j`, `bti jc`, `paciasp` and `pacibsp`.
+const LANDING_PADS: [u32; 5] = [BTI_C, 0xd503_249f, 0xd503_24df, 0xd503_233f, 0xd503_237f];
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Kind {
     Branch,
+    LandingPad,
     /// The instruction at `offset` runs in the veneer instead. For 843419, `page_load` is the `ADRP`'s offset.
     Erratum {
         section: SectionId,
@@ -39,10 +49,34 @@ pub fn for_branch(target: SymbolKey, addend: i64, distance: i64, callee: &Value)
     is_far.then_some(Veneer { target, addend, kind: Kind::Branch })
 }
 
+/// The landing pad that a far branch's target lacks, and the section that its pool follows.
+fn landing_pad(
+    pools: &Pools<Kind>,
+    far: &Veneer<Kind>,
+    addresses: &Addresses<'_>,
+) -> Option<(SectionId, Veneer<Kind>)> {
+    let callee = addresses.callee(far.target, far.addend);
+    // Stubs in the PLT have their own.
+    if callee.is_dynamic || callee.kind == elf::STT_GNU_IFUNC {
+        return None;
+    }
+    let definition = addresses.inputs.definition_of(far.target);
+    let (home, offset) = match definition.place {
+        // Overlays share their addresses, so the symbol's own section is the better witness.
+        Place::Section(home) if !callee.is_scripted && far.addend == 0 => (home, definition.value),
+        Place::Section(home) if definition.kind == elf::STT_SECTION => (home, far.addend as u64),
+        _ => pools.code_at(target_of(far, addresses), addresses)?,
+    };
+    let first = load32(addresses.inputs.bodies[home].data, offset as usize).ok()?;
+    (addresses.inputs.sections[home].has(elf::SHF_EXECINSTR) && !LANDING_PADS.contains(&first))
+        .then(|| (pools.anchor_of(home), far.with(Kind::LandingPad)))
+}
+
 /// The room that a pool gets. `by_veneer` says whether erratum 843419 may use it.
 fn size_of(veneers: &[Veneer<Kind>], by_veneer: bool) -> u64 {
     let sizes = veneers.iter().map(|veneer| match veneer.kind {
         Kind::Branch => LONG_SIZE,
+        Kind::LandingPad => LANDING_PAD_SIZE,
         _ if is_bodiless(veneer.kind, by_veneer) => 0,
         Kind::Erratum { .. } => ERRATUM_SIZE,
     });
@@ -72,7 +106,12 @@ pub fn start(placement: &mut Placement<'_>) -> Result<(Pools<Kind>, errata::Mark
 }
 
 /// Adds the veneers that depend on addresses, and says whether there were any.
-pub fn settle(pools: &mut Pools<Kind>, marks: &errata::Marks, placement: &mut Placement<'_>) -> Result<bool> {
+pub fn settle(
+    pools: &mut Pools<Kind>,
+    marks: &errata::Marks,
+    guards_branches: bool,
+    placement: &mut Placement<'_>,
+) -> Result<bool> {
     let (by_address, by_veneer) = placement.options.arm.fixes_843419;
     let needed = |pools: &Pools<Kind>, addresses: &Addresses<'_>, id: SectionId| {
         let inputs = addresses.inputs;
@@ -91,7 +130,11 @@ pub fn settle(pools: &mut Pools<Kind>, marks: &errata::Marks, placement: &mut Pl
         });
         let page_loads =
             (by_address || by_veneer).then(|| errata::page_loads(id, marks, addresses)).into_iter().flatten();
-        far.map(|veneer| (pools.anchor_of(id), veneer)).chain(page_loads.map(|veneer| (id, veneer))).collect()
+        let with_pad = |veneer| {
+            let pad = guards_branches.then(|| landing_pad(pools, &veneer, addresses)).flatten();
+            [(pools.anchor_of(id), veneer)].into_iter().chain(pad)
+        };
+        far.flat_map(with_pad).chain(page_loads.map(|veneer| (id, veneer))).collect()
     };
     pools.settle(placement, needed, |_| false, |veneers| size_of(veneers, by_veneer))
 }
@@ -105,21 +148,33 @@ fn pages_to(target: u64, address: u64) -> Option<i64> {
     Some(page(target).wrapping_sub(page(address)) as i64 >> 12).filter(|&pages| fits_signed(pages, 21))
 }
 
+/// Whether `ADRP` reaches the target, and under BTI any landing pad, which is within a branch's reach of it.
+fn is_short(veneer: &Veneer<Kind>, address: u64, guards_branches: bool, addresses: &Addresses<'_>) -> bool {
+    let (target, margin) = (target_of(veneer, addresses), if guards_branches { 1 << 27 } else { 0 });
+    [target.wrapping_sub(margin), target.wrapping_add(margin)].iter().all(|&end| pages_to(end, address).is_some())
+}
+
 /// Room is made for the long form. Where the short one will do, the next veneer moves up.
-pub fn size_at(veneer: &Veneer<Kind>, address: u64, addresses: &Addresses<'_>) -> u64 {
+pub fn size_at(veneer: &Veneer<Kind>, address: u64, guards_branches: bool, addresses: &Addresses<'_>) -> u64 {
     match veneer.kind {
-        Kind::Branch if pages_to(target_of(veneer, addresses), address).is_some() => 16,
+        Kind::Branch if is_short(veneer, address, guards_branches, addresses) => 16,
         Kind::Branch => LONG_SIZE,
+        Kind::LandingPad => LANDING_PAD_SIZE,
         Kind::Erratum { .. } => ERRATUM_SIZE,
     }
 }
 
 impl AArch64 {
-    pub(super) fn write_pool(&self, image: &Image<'_>, pool: SectionId, out: &mut [u8]) {
+    pub(super) fn write_pool(
+        &self,
+        image: &Image<'_>,
+        pool: SectionId,
+        out: &mut [u8],
+    ) -> std::result::Result<(), String> {
         if self.pools.pools.iter().all(|other| other.section != pool) {
-            return;
+            return Ok(());
         }
-        let (addresses, size) = (&image.addresses, out.len());
+        let (addresses, size, guards_branches) = (&image.addresses, out.len(), self.protection.guards_branches);
         let mut put = |offset: u64, words: &[u32]| {
             out.chunks_exact_mut(4)
                 .skip(offset as usize / 4)
@@ -130,10 +185,23 @@ impl AArch64 {
         let mut relocated = hashbrown::HashMap::new();
         for (_, at, veneer) in with_bodies(&self.pools, image).filter(|&(section, ..)| section == pool) {
             let address = addresses.of_offset(pool, at).unwrap_or(0);
+            if veneer.kind == Kind::LandingPad {
+                let distance = target_of(veneer, addresses).wrapping_sub(address).wrapping_sub(4) as i64;
+                if !fits_signed(distance, 28) {
+                    let name = demangle(image.inputs.name_of(veneer.target));
+                    return Err(format!(
+                        "`{name}` needs a BTI landing pad, and its section leaves no room within reach"
+                    ));
+                }
+                put(at, &[BTI_C, branch(distance)]);
+                continue;
+            }
             let Kind::Erratum { section, offset, .. } = veneer.kind else {
-                let target = target_of(veneer, addresses);
+                let pad = guards_branches.then(|| landing_pad(&self.pools, veneer, addresses)).flatten();
+                let pad = pad.and_then(|(anchor, pad)| self.pools.address_of(anchor, pad, addresses));
+                let target = pad.unwrap_or_else(|| target_of(veneer, addresses));
                 let literal = target.wrapping_sub(address).wrapping_sub(4);
-                match pages_to(target, address) {
+                match pages_to(target, address).filter(|_| is_short(veneer, address, guards_branches, addresses)) {
                     // adrp x16; add x16, x16; br x16
                     Some(pages) => put(
                         at,
@@ -170,6 +238,7 @@ impl AArch64 {
                 ],
             );
         }
+        Ok(())
     }
 }
 
@@ -181,15 +250,16 @@ fn with_bodies<'p>(
     pools.all().filter(move |(.., veneer)| !is_bodiless(veneer.kind, by_veneer))
 }
 
-pub fn symbols(pools: &Pools<Kind>, image: &Image<'_>) -> Vec<OwnSymbol> {
+pub fn symbols(pools: &Pools<Kind>, guards_branches: bool, image: &Image<'_>) -> Vec<OwnSymbol> {
     let addresses = &image.addresses;
     let mut symbols: Vec<OwnSymbol> =
         pools.pools.iter().map(|pool| OwnSymbol::mapping("$x", pool.section, 0)).collect();
     for (section, offset, veneer) in with_bodies(pools, image) {
         let address = addresses.of_offset(section, offset).unwrap_or(0);
-        let size = size_at(veneer, address, addresses);
+        let size = size_at(veneer, address, guards_branches, addresses);
         let name = match veneer.kind {
             Kind::Branch => [b"__", addresses.inputs.name_of(veneer.target), b"_veneer"].concat(),
+            Kind::LandingPad => [b"__", addresses.inputs.name_of(veneer.target), b"_bti_veneer"].concat(),
             Kind::Erratum { page_load, .. } => {
                 format!("__erratum_{}_veneer_{address:x}", if page_load.is_some() { 843_419 } else { 835_769 }).into()
             }

@@ -20,7 +20,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use hashbrown::HashMap;
 use object::elf::{self, RelocationType};
 use tsugi_base::{Diagnostics, Result};
-use tsugi_layout::{InputSection, Matcher, Program, SectionId};
+use tsugi_layout::{InputSection, Layout, Matcher, Program, SectionId};
 
 use super::veneers::code_section;
 use super::{Cpu, tls_slot};
@@ -107,6 +107,11 @@ impl Cpu for Arm {
 
     fn attributes(&self) -> Vec<u8> {
         self.attributes.clone()
+    }
+
+    fn mark_joins(&self, inputs: &mut Inputs, layout: &mut Layout) -> Result<()> {
+        exidx::close_joined(inputs, layout);
+        Ok(())
     }
 
     fn scan(&self, scanner: &mut Scanner<'_>) {

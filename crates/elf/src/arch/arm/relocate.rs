@@ -201,9 +201,9 @@ impl Arm {
             elf::R_ARM_ABS32_NOI => site.target(),
             elf::R_ARM_REL32 => from_place(pointer),
             elf::R_ARM_REL32_NOI => from_place(site.target()),
-            elf::R_ARM_GOTOFF => pointer.wrapping_sub(site.got_base()?),
-            elf::R_ARM_GOTPC => from_place(site.got_base()?.wrapping_add_signed(site.addend)),
-            elf::R_ARM_GOT32 => site.slot(Slot::Address)?.wrapping_sub(site.got_base()?),
+            elf::R_ARM_GOTOFF => pointer.wrapping_sub(got_origin(site)?),
+            elf::R_ARM_GOTPC => from_place(got_origin(site)?.wrapping_add_signed(site.addend)),
+            elf::R_ARM_GOT32 => site.slot(Slot::Address)?.wrapping_sub(got_origin(site)?),
             elf::R_ARM_GOT_ABS => site.slot(Slot::Address)?,
             elf::R_ARM_GOT_PREL => from_place(site.slot(Slot::Address)?),
             elf::R_ARM_TLS_GD32 => from_place(site.slot(Slot::TlsPair)?),
@@ -269,6 +269,12 @@ impl Arm {
         };
         store(out, at, word, 4)
     }
+}
+
+/// What offsets in and from the GOT count from: the start of the output section with the slots, where start-up code
+/// points the PIC register. `_GLOBAL_OFFSET_TABLE_` is there only if the script puts `.got.plt` first.
+fn got_origin(site: &Site<'_>) -> Applied<u64> {
+    site.image.got.output_address(site.image).map_or_else(|| site.got_base(), Ok)
 }
 
 fn move_arm(out: &mut [u8], at: usize, value: u64) -> Applied {

@@ -7,6 +7,7 @@ use tsugi_base::{Diagnostic, Diagnostics, Result};
 use tsugi_layout::FileId;
 
 use crate::arch::attributes::{Attributes, Vendor};
+use crate::options::Options;
 use crate::sections::Inputs;
 
 const VENDOR: Vendor = Vendor { name: b"riscv", is_text: |tag| tag % 2 == 1, double_tag: None };
@@ -50,12 +51,53 @@ fn claims(attributes: &Attributes) -> [Option<String>; 3] {
     ]
 }
 
-pub fn merge(inputs: &Inputs, diagnostics: &Diagnostics) -> Result<Merged> {
+/// The side that an object takes wherever two extensions give the same encodings different meanings.
+fn choices(extensions: &Extensions) -> [Option<&'static str>; 5] {
+    let has = |names: &[&str]| extensions.keys().any(|(.., name)| names.contains(&name.as_str()));
+    let either = |sides: [(bool, &'static str); 2]| sides.into_iter().find(|side| side.0).map(|side| side.1);
+    let has_vectors = extensions.keys().any(|(.., name)| name == "v" || name.starts_with("zve"));
+    [
+        either([
+            (has(&["i"]), "is for the base I, with 32 registers"),
+            (has(&["e"]), "is for the base E, with 16 registers"),
+        ]),
+        either([
+            (has(&["f", "d", "q", "zfh", "zfhmin"]), "computes in floating-point registers (F)"),
+            (has(&["zfinx", "zdinx", "zhinx", "zhinxmin"]), "computes floats in integer registers (Zfinx)"),
+        ]),
+        either([
+            (has(&["zcmp", "zcmt"]), "has compressed pushes or table jumps (Zcmp, Zcmt)"),
+            (has(&["zcd"]) || (has(&["c"]) && has(&["d"])), "has compressed loads of doubles (C with D)"),
+        ]),
+        either([
+            (has(&["zclsd"]), "has compressed loads of register pairs (Zclsd)"),
+            (has(&["zcf"]) || (has(&["c"]) && has(&["f"])), "has compressed loads of floats (C with F)"),
+        ]),
+        either([
+            (has(&["xtheadvector"]), "has T-Head's vectors (XTheadVector)"),
+            (has_vectors, "has standard vectors"),
+        ]),
+    ]
+}
+
+pub fn merge(inputs: &Inputs, options: &Options, diagnostics: &Diagnostics) -> Result<Merged> {
     let (mut merged, mut extensions, mut privileged) = (Attributes::default(), Extensions::new(), [0; 3]);
     let mut firsts: [Option<(FileId, String)>; 3] = Default::default();
+    let mut first_choices: [Option<(FileId, &str)>; 5] = Default::default();
     for (file, attributes) in VENDOR.read_all(inputs)? {
+        let mut own = Extensions::new();
         if let Some(text) = attributes.texts.get(&ARCHITECTURE) {
+            add_extensions(&mut own, &text.to_str_lossy());
             add_extensions(&mut extensions, &text.to_str_lossy());
+        }
+        for (choice, first) in choices(&own).into_iter().zip(&mut first_choices) {
+            let Some(choice) = choice else { continue };
+            let (first, expected) = *first.get_or_insert((file, choice));
+            if choice != expected && !options.allows_mismatch {
+                let (own, other) = (inputs.origins[file], inputs.origins[first]);
+                let error = Diagnostic::error(format!("{own} {choice}, but {other} {expected}"));
+                diagnostics.report(error.note("no core has both; compile everything with the same -march"));
+            }
         }
         for (claim, first) in claims(&attributes).into_iter().zip(&mut firsts) {
             let Some(claim) = claim else { continue };
@@ -74,6 +116,10 @@ pub fn merge(inputs: &Inputs, diagnostics: &Diagnostics) -> Result<Merged> {
         }
     }
     merged.numbers.extend(PRIVILEGED_VERSION.into_iter().zip(privileged));
+    // There is only one base, and I has all of E.
+    if extensions.keys().any(|(.., name)| name == "i") {
+        extensions.retain(|(.., name), _| name != "e");
+    }
     if !extensions.is_empty() {
         merged.texts.insert(ARCHITECTURE, spell(&extensions, inputs.target.is_64).into_bytes());
     }

@@ -6,6 +6,8 @@
 //! section are left to relocations.
 
 mod attributes;
+mod emitted;
+mod joins;
 pub mod plt;
 mod relax;
 mod relocate;
@@ -13,10 +15,10 @@ mod relocate;
 use hashbrown::HashMap;
 use object::elf;
 use tsugi_base::{Diagnostic, Diagnostics, Result};
-use tsugi_layout::SectionId;
+use tsugi_layout::{Layout, SectionId};
 
 use super::attributes::{has_code, libraries_with_code};
-use super::{Cpu, tls_slot};
+use super::{Cpu, Joining, tls_slot};
 use crate::got::{Shape, Slot};
 use crate::input::Relocation;
 use crate::lay_out::Placement;
@@ -44,7 +46,7 @@ impl RiscV {
     pub fn new(inputs: &Inputs, options: &Options, diagnostics: &Diagnostics) -> Result<Self> {
         Ok(Self {
             flags: merge_flags(inputs, options, diagnostics),
-            attributes: attributes::merge(inputs, diagnostics)?,
+            attributes: attributes::merge(inputs, options, diagnostics)?,
             relaxed: None,
         })
     }
@@ -85,6 +87,14 @@ fn merge_flags(inputs: &Inputs, options: &Options, diagnostics: &Diagnostics) ->
 impl Cpu for RiscV {
     fn attributes(&self) -> Vec<u8> {
         self.attributes.bytes.clone()
+    }
+
+    fn joining_of(&self, property: u32) -> Option<Joining> {
+        (property == self.features().property).then_some(Joining::Feature)
+    }
+
+    fn mark_joins(&self, inputs: &mut Inputs, layout: &mut Layout) -> Result<()> {
+        joins::keep_alignments(inputs, layout, if self.flags & COMPRESSED != 0 { 2 } else { 4 })
     }
 
     fn scan(&self, scanner: &mut Scanner<'_>) {
@@ -136,15 +146,8 @@ impl Cpu for RiscV {
         Ok(())
     }
 
-    fn as_applied(&self, _: &Image<'_>, section: SectionId, index: usize, relocation: Relocation) -> Relocation {
-        let kind = self
-            .relaxed(section)
-            .map_or(relocation.kind, |relaxed| relaxed.rewrites[index].relocation_type(relocation.kind));
-        if kind == elf::R_RISCV_NONE {
-            Relocation { kind, symbol: 0, ..relocation }
-        } else {
-            Relocation { kind, ..relocation }
-        }
+    fn as_applied(&self, image: &Image<'_>, section: SectionId) -> Vec<Relocation> {
+        emitted::as_applied(image, section, self.relaxed(section))
     }
 
     fn header_flags(&self) -> u32 {

@@ -256,6 +256,8 @@ fn walk(
     placement: &mut Placement<'_>,
     trims_padding: bool,
 ) -> Result<Option<SectionId>> {
+    // In an output that moves, `gp` moves too, and the only addresses that `lui` may build are those that do not.
+    let uses_gp = uses_gp && !placement.inputs.linkage.is_position_independent;
     let global_pointer = placement.inputs.symbols.find(GLOBAL_POINTER).filter(|_| uses_gp);
     let global_pointer = global_pointer.and_then(|id| match placement.inputs.definitions[id] {
         _ if placement.addresses().script_symbol(id).is_some() => Some(Anchor::Script(id)),

@@ -12,7 +12,7 @@ use crate::relocate::{
     Applied, Encoding, Relocator, SLOT_WITH_ADDEND, Site, aligned, bits, either_sign, fits_signed, in_range, load,
     load32, patch, signed, store,
 };
-use crate::sections::Place;
+use crate::sections::{Inputs, Place};
 
 const NOP: u32 = 0x13;
 const COMPRESSED_NOP: u32 = 1;
@@ -131,9 +131,13 @@ pub fn section(relocator: &mut Relocator<'_>, relaxed: Option<&Relaxed>, out: &m
     }
     for &(offset, size) in relaxed.iter().flat_map(|relaxed| &relaxed.kept_paddings) {
         let start = image.addresses.edits.locate(id, offset).1 as usize;
-        for nop in out.get_mut(start..start + size as usize).unwrap_or_default().chunks_mut(4) {
-            nop.copy_from_slice(&(if nop.len() == 4 { NOP } else { COMPRESSED_NOP }).to_le_bytes()[..nop.len()]);
-        }
+        fill_with_nops(out.get_mut(start..start + size as usize).unwrap_or_default());
+    }
+}
+
+pub fn fill_with_nops(padding: &mut [u8]) {
+    for nop in padding.chunks_mut(4) {
+        nop.copy_from_slice(&(if nop.len() == 4 { NOP } else { COMPRESSED_NOP }).to_le_bytes()[..nop.len()]);
     }
 }
 
@@ -178,10 +182,7 @@ impl Section<'_> {
                 upper(out, at, site.call_distance(), is_64)?;
                 lower(out, at + 4, site.call_distance(), false)
             }
-            // A constant or a missing weak symbol may be out of reach of `auipc` and within that of `lui`.
-            elf::R_RISCV_PCREL_HI20
-                if is_64 && !reaches(site.distance()) && reaches(absolute) && !linkage.is_position_independent =>
-            {
+            elf::R_RISCV_PCREL_HI20 if needs_lui(site.target(), site.place, site.image.inputs) => {
                 pair_with(High::Value, absolute, out)?;
                 patch(out, at, 4, OPCODE, LUI)
             }
@@ -296,6 +297,15 @@ impl Section<'_> {
 /// The low half is signed, so the high half rounds to the nearest.
 fn high_part(value: i64) -> i64 {
     value.wrapping_add(0x800) & !0xfff
+}
+
+/// A constant or a missing weak symbol may be out of reach of `auipc` and within that of `lui`.
+#[inline(always)]
+pub fn needs_lui(target: u64, place: u64, inputs: &Inputs) -> bool {
+    inputs.target.is_64
+        && !reaches(target.wrapping_sub(place) as i64)
+        && reaches(target as i64)
+        && !inputs.linkage.is_position_independent
 }
 
 fn reaches(value: i64) -> bool {

@@ -7,8 +7,9 @@ pub mod plt;
 mod thread_local;
 
 use object::elf::{self, RelocationType};
+use tsugi_layout::SectionId;
 
-use super::{Cpu, tls_slot};
+use super::{Cpu, Features, Joining, tls_slot};
 use crate::addresses::{Status, SymbolKey, Value};
 use crate::faults::Problem;
 use crate::got::{Shape, Slot};
@@ -19,8 +20,12 @@ use crate::relocate::{
 };
 use crate::scan::{Scanner, Use};
 use crate::sections::{Inputs, LARGE, Place};
+use crate::write::Image;
 
 pub struct X86_64;
+
+/// The bit of a REX prefix that makes an operation 64 bits wide.
+const WIDE: u8 = 8;
 
 impl Encoding for X86_64 {
     fn data_size(kind: RelocationType) -> usize {
@@ -69,7 +74,8 @@ fn direct_form(
     }
     // A constant cannot be reached from code that moves, and may be too large for an immediate.
     let is_placed = value.status == Status::Placed;
-    let is_wide = relocation.kind == elf::R_X86_64_REX_GOTPCRELX && before.last().is_some_and(|prefix| prefix & 8 != 0);
+    let is_wide =
+        relocation.kind == elf::R_X86_64_REX_GOTPCRELX && before.last().is_some_and(|prefix| prefix & WIDE != 0);
     let fits = if is_wide { fits_signed(value.address as i64, 32) } else { value.address < 1 << 32 };
     let has_immediate = is_marked && is_fixed && (is_placed || fits);
     match (opcode, operands) {
@@ -83,43 +89,60 @@ fn direct_form(
 }
 
 /// Turns the memory operand of the instruction before `at` into a 32-bit immediate.
-fn make_immediate(out: &mut [u8], at: usize, has_prefix: bool, value: i64) -> Applied {
+fn make_immediate(out: &mut [u8], at: usize, has_prefix: bool, is_wide: bool, value: i64) -> Applied {
     let &mut [ref mut opcode, ref mut operands] = out[..at].last_chunk_mut().ok_or(Problem::OutsideSection)?;
     let register = 0xc0 | *operands >> 3 & 7;
-    let is_move = *opcode == 0x8b;
     (*opcode, *operands) = match *opcode {
         0x8b => (0xc7, register),
         0x85 => (0xf7, register),
         operation => (0x81, register | operation & 0x38),
     };
-    let mut is_wide = false;
     if let Some(prefix) = at.checked_sub(3).map(|index| &mut out[index]).filter(|_| has_prefix) {
-        // The register moves to the other field, and so does its extension bit. A 32-bit move clears the upper half.
-        *prefix = *prefix & !4 | (*prefix & 4) >> 2;
-        *prefix &= if is_move && !fits_signed(value, 32) { !8 } else { !0 };
-        is_wide = *prefix & 8 != 0;
+        // The register moves to the other field, and so does its extension bit.
+        *prefix = *prefix & !(WIDE | 4) | (*prefix & 4) >> 2 | if is_wide { WIDE } else { 0 };
     }
     store(out, at, if is_wide { signed(value, 32)? } else { unsigned(value, 32)? } as u64, 4)
+}
+
+/// Whether the operation stays 64 bits wide, and so extends its immediate's sign. A 32-bit move clears the upper half.
+fn has_signed_immediate(relocation: &Relocation, data: &[u8], value: i64) -> bool {
+    let instruction = data.get(..relocation.offset as usize).and_then(<[u8]>::last_chunk);
+    let is_wide = |&[prefix, opcode, _]: &[u8; 3]| prefix & WIDE != 0 && (opcode != 0x8b || fits_signed(value, 32));
+    relocation.kind == elf::R_X86_64_REX_GOTPCRELX && instruction.is_some_and(is_wide)
+}
+
+/// What a GOT load becomes, now that its symbol has an address.
+#[inline(always)]
+fn final_form(
+    relocation: &Relocation,
+    data: &[u8],
+    key: impl FnOnce() -> SymbolKey,
+    value: Value,
+    image: &Image<'_>,
+) -> Option<Direct> {
+    // Whether a script's symbol is a constant is not known when slots are handed out, so it counts as an address.
+    let as_scanned = || if value.is_scripted { Value { status: Status::Placed, ..value } } else { value };
+    let form = direct_form(relocation, data, (key, as_scanned), image.inputs, image.options)?;
+    let fits_immediate = fits_signed(value.address as i64, 32) || value.address < 1 << 32;
+    let is_far_move = form == Direct::Immediate && !fits_immediate && data[relocation.offset as usize - 2] == 0x8b;
+    Some(if is_far_move { Direct::LoadAddress } else { form })
 }
 
 fn apply_got_load(site: &Site<'_>, data: &[u8], out: &mut [u8]) -> Applied {
     let (at, image) = (site.at, site.image);
     let displacement = |out: &mut [u8], at, distance| store(out, at, signed(distance, 32)? as u64, 4);
-    let fits_immediate = fits_signed(site.value.address as i64, 32) || site.value.address < 1 << 32;
-    // Whether a script's symbol is a constant is not known when slots are handed out, so it counts as an address.
-    let as_scanned =
-        || if site.value.is_scripted { Value { status: Status::Placed, ..site.value } } else { site.value };
-    match direct_form(&site.relocation, data, (|| site.key(), as_scanned), image.inputs, image.options) {
+    match final_form(&site.relocation, data, || site.key(), site.value, image) {
         None => displacement(out, at, site.distance_to(site.slot(Slot::Address)?)),
         Some(Direct::Call) => {
             store_bytes(out, at - 2, &[0x67, 0xe8]).and_then(|()| displacement(out, at, site.distance()))
         }
         Some(Direct::Jump) => store_bytes(out, at - 2, &[0xe9, 0, 0, 0, 0, 0x90])
             .and_then(|()| displacement(out, at - 1, site.distance() + 1)),
-        Some(Direct::Immediate) if fits_immediate || out[at - 2] != 0x8b => {
-            make_immediate(out, at, site.relocation.kind == elf::R_X86_64_REX_GOTPCRELX, site.value.address as i64)
+        Some(Direct::Immediate) => {
+            let (has_prefix, value) = (site.relocation.kind == elf::R_X86_64_REX_GOTPCRELX, site.value.address as i64);
+            make_immediate(out, at, has_prefix, has_signed_immediate(&site.relocation, data, value), value)
         }
-        Some(Direct::Immediate | Direct::LoadAddress) => {
+        Some(Direct::LoadAddress) => {
             store_bytes(out, at - 2, &[0x8d]).and_then(|()| displacement(out, at, site.distance()))
         }
     }
@@ -137,6 +160,19 @@ fn size(site: &Site<'_>) -> Applied<u64> {
 }
 
 impl Cpu for X86_64 {
+    fn features(&self) -> Features {
+        Features { property: 0xc000_0002, names: &["IBT", "SHSTK"] }
+    }
+
+    fn joining_of(&self, property: u32) -> Option<Joining> {
+        match property {
+            0xc000_0002..=0xc000_7fff => Some(Joining::Feature),
+            0xc000_0001 | 0xc000_8000..=0xc000_ffff => Some(Joining::Need),
+            0xc000_0000 | 0xc001_0000..=0xc001_7fff => Some(Joining::Use),
+            _ => None,
+        }
+    }
+
     fn scan(&self, scanner: &mut Scanner<'_>) {
         let mut skips_call = false;
         scanner.each(|scanner, relocation| match relocation.kind {
@@ -240,6 +276,32 @@ impl Cpu for X86_64 {
             }
             .map(|()| 0)
         });
+    }
+
+    fn as_applied(&self, image: &Image<'_>, section: SectionId) -> Vec<Relocation> {
+        let (inputs, data) = (image.inputs, image.inputs.bodies[section].data);
+        let as_applied = |relocation: Relocation| {
+            if !matches!(
+                relocation.kind,
+                elf::R_X86_64_GOTPCREL | elf::R_X86_64_GOTPCRELX | elf::R_X86_64_REX_GOTPCRELX
+            ) {
+                return relocation;
+            }
+            let key = inputs.key(inputs.sections[section].file, relocation.symbol);
+            let value = image.addresses.of_key(key, relocation.addend);
+            let relative = Relocation { kind: elf::R_X86_64_PC32, ..relocation };
+            match final_form(&relocation, data, || key, value, image) {
+                None => relocation,
+                Some(Direct::Call | Direct::LoadAddress) => relative,
+                Some(Direct::Jump) => Relocation { offset: relocation.offset - 1, ..relative },
+                Some(Direct::Immediate) => {
+                    let is_signed = has_signed_immediate(&relocation, data, value.address as i64);
+                    let kind = if is_signed { elf::R_X86_64_32S } else { elf::R_X86_64_32 };
+                    Relocation { kind, addend: 0, ..relocation }
+                }
+            }
+        };
+        inputs.relocations(section).iter().map(as_applied).collect()
     }
 
     /// The longest no-operation instructions, so that code can fall through a gap.
