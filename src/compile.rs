@@ -2,11 +2,12 @@
 
 use std::io::Write;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tsugi_base::diagnostics::Source;
+use tsugi_base::files::ledger::{self, Knowledge};
 use tsugi_base::{Diagnostic, Diagnostics, Result, files, threads};
 use tsugi_codegen::{Isa, Options, Stage, WORK_FOR_EACH_BYTE};
 use tsugi_sys::MappedFile;
@@ -51,15 +52,12 @@ fn stage_parser() -> impl TypedValueParser<Value = Stage> {
 pub fn run(arguments: Arguments, diagnostics: &Diagnostics) -> Result<()> {
     let beside_input = || arguments.input.with_extension(if arguments.assembly { "s" } else { "o" });
     let path = arguments.output.clone().unwrap_or_else(beside_input);
+    ledger::add_program_or_standard_output(&path);
     // Every input is opened first, so that a failure can tell them from an earlier output.
     let bitcode = files::map(&arguments.input);
     let descriptions: Vec<_> = arguments.isa.iter().map(|path| files::map(path)).collect();
-    files::refuse_if_input(&path)?;
-    let outcome = bitcode.and_then(|bitcode| compile(arguments, &bitcode, descriptions, diagnostics));
-    if path == Path::new("-") {
-        return std::io::stdout().write_all(&outcome?).map_err(|error| files::cannot_write(&path, error));
-    }
-    outcome.and_then(|bytes| files::save(&path, &bytes)).inspect_err(|_| tsugi_sys::remove_stale_output(&path))
+    ledger::know_inputs(Knowledge::Exact);
+    files::save_on_success(&path, &compile(arguments, &bitcode?, descriptions, diagnostics)?)
 }
 
 fn compile(

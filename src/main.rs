@@ -12,6 +12,7 @@ mod setup;
 use std::path::{Path, PathBuf};
 
 use bstr::{BString, ByteVec};
+use tsugi_base::files::ledger::{self, Role};
 use tsugi_base::{Diagnostics, Result, response};
 
 use crate::flavor::Flavor;
@@ -23,6 +24,7 @@ fn main() {
     internal_error::report_panics();
     let diagnostics = Diagnostics::default();
     let outcome = run(&diagnostics).and_then(|()| tsugi_base::diagnostics::check_printed());
+    let outcome = ledger::settle(outcome, &diagnostics);
     let status = u8::from(outcome.is_err());
     diagnostics.report_all(outcome.err().into_iter().flat_map(|error| error.0));
     tsugi_base::progress::hide();
@@ -52,12 +54,12 @@ fn run(diagnostics: &Diagnostics) -> Result<()> {
     };
     let link = if flavor == Flavor::Elf { tsugi_elf::run } else { tsugi_wasm::run };
     let Some(archive) = archive else { return link(arguments, diagnostics) };
+    ledger::add_output(&archive, "--reproduce", Role::Other);
     // A link that ends in an internal error is the one most worth packing.
-    let kept = arguments.to_vec();
-    let pack = move || reproduce::pack(&archive, flavor, &kept);
-    internal_error::also_run(pack.clone());
+    let (path, kept) = (archive.clone(), arguments.to_vec());
+    internal_error::also_run(move || reproduce::pack(&path, flavor, &kept).and_then(|()| ledger::publish_alone(&path)));
     let outcome = link(arguments, diagnostics);
-    pack().inspect_err(|_| {
+    reproduce::pack(&archive, flavor, arguments).inspect_err(|_| {
         diagnostics.report_all(outcome.as_ref().err().into_iter().flat_map(|error| error.0.clone()))
     })?;
     outcome

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use bstr::{BString, ByteSlice};
-use tsugi_base::{Result, files};
+use tsugi_base::Result;
+use tsugi_base::files::{self, ledger};
 use tsugi_sys::reading;
 
 use crate::flavor::Flavor;
@@ -38,22 +39,23 @@ pub fn prepare(arguments: &mut Vec<BString>) -> Option<PathBuf> {
     if let Some(folder) = take("reproduced-from", arguments) {
         reading::change_root(FILES.into(), folder);
     }
-    take("reproduce", arguments).inspect(|_| reading::start_recording())
+    take("reproduce", arguments)
 }
 
+/// A command that never came to link anything packs nothing.
 pub fn pack(archive: &Path, flavor: Flavor, arguments: &[BString]) -> Result<()> {
-    files::refuse_if_input(archive)?;
-    write(archive, flavor, arguments).map_err(|error| {
-        tsugi_sys::remove_stale_output(archive);
-        files::cannot_write(archive, error)
-    })
+    if !ledger::has_program() {
+        return Ok(());
+    }
+    files::save_with(archive, |writer| write(writer, archive, flavor, arguments))
 }
 
-fn write(archive: &Path, flavor: Flavor, arguments: &[BString]) -> io::Result<()> {
+fn write(writer: &mut dyn Write, archive: &Path, flavor: Flavor, arguments: &[BString]) -> io::Result<()> {
     let (folder, top) = (std::env::current_dir()?, Path::new(archive.file_stem().unwrap_or("link".as_ref())));
-    let inputs = reading::recorded().into_iter().filter(|path| reading::is_file(path));
+    let inputs = reading::opened().iter().map(|file| file.path.clone()).collect::<Vec<_>>();
+    let inputs = inputs.into_iter().filter(|path| reading::is_file(path));
     let inputs: BTreeMap<_, _> = inputs.map(|path| (reading::from_root(&folder, &path), path)).collect();
-    let mut builder = tar::Builder::new(BufWriter::new(File::create(archive)?));
+    let mut builder = tar::Builder::new(writer);
     let mut add = |name: &Path, size: u64, contents: &mut dyn io::Read| {
         let mut header = tar::Header::new_gnu();
         header.set_size(size);
@@ -68,7 +70,7 @@ fn write(archive: &Path, flavor: Flavor, arguments: &[BString]) -> io::Result<()
         let mut file = File::open(reading::real_path(&path))?;
         add(&Path::new(FILES).join(name), file.metadata()?.len(), &mut file)?;
     }
-    builder.into_inner()?.flush()
+    builder.finish()
 }
 
 fn response(flavor: Flavor, folder: &Path, mut arguments: &[BString]) -> Vec<u8> {

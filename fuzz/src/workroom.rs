@@ -6,6 +6,7 @@ use std::{env, fs};
 
 use cap::Cap;
 use tempfile::TempDir;
+use tsugi_base::files::ledger;
 use tsugi_base::{Diagnostics, Result};
 
 /// An input of some kilobytes has no honest use for more.
@@ -48,7 +49,12 @@ fn prepare() -> TempDir {
 /// Renders what `work` has to say, and insists that a refusal comes with an error and a success with none.
 pub fn expect_message<T>(work: impl FnOnce(&Diagnostics) -> Result<T>) -> Option<T> {
     let diagnostics = Diagnostics::default();
-    let value = work(&diagnostics).map_err(|error| diagnostics.report_all(error.0)).ok();
+    let mut value = None;
+    let outcome = work(&diagnostics).map(|result| value = Some(result));
+    if let Err(error) = ledger::settle(outcome, &diagnostics) {
+        diagnostics.report_all(error.0);
+        value = None;
+    }
     assert_eq!(value.is_some(), diagnostics.check().is_ok(), "{}", diagnostics.take_text());
     diagnostics.take_text();
     value

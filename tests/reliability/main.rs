@@ -5,6 +5,8 @@
 #![cfg(target_os = "linux")]
 
 mod damage;
+mod dependency_file;
+mod ledger;
 mod reproduce;
 mod size;
 mod surroundings;

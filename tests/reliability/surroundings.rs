@@ -1,5 +1,7 @@
 //! Disks, folders, signals and terminals.
 
+use std::io::Write;
+
 use crate::Bench;
 
 #[test]
@@ -11,22 +13,43 @@ fn an_output_that_does_not_fit_is_an_error() {
     bench.expect_refusal("$TSUGI start.o --print-map >/dev/full", &["cannot write to standard output"]);
 }
 
+/// Makes every disk look full to a program that preloads it: no space can be reserved, and no mapped page written.
+const FULL_DISK: &str = "
+#define _GNU_SOURCE
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+int fallocate(int file, int mode, off_t start, off_t size) { errno = ENOSPC; return -1; }
+void *mmap64(void *address, size_t size, int access, int flags, int file, off64_t start) {
+    if ((flags & MAP_SHARED) && (access & PROT_WRITE) && ftruncate(file, 0)) return MAP_FAILED;
+    return (void *)syscall(SYS_mmap, address, size, access, flags, file, start);
+}";
+
+/// Not every system lets a test mount a disk, so the same checks always run on an imitation too.
 #[test]
 fn a_full_disk_is_an_error_and_keeps_no_file() {
     let bench = Bench::new();
-    bench.write("mount", "mkdir -p disk; mount -t tmpfs -o size=64k none disk\n");
-    let entered = bench.run("for flags in -m -rm; do unshare $flags sh -e mount && echo $flags && break; done; true");
-    if entered.is_empty() {
-        return eprintln!("Note: this system lets no test mount a disk, so a real full one is not tried.");
+    bench.write("full.c", FULL_DISK);
+    bench.write("mount", "mount -t tmpfs -o size=64k none disk\n");
+    bench.run("cc -shared -fPIC full.c -o full.so; mkdir disk");
+    let flags = bench.run("for flags in -m -rm; do unshare $flags sh -e mount && echo $flags && break; done; true");
+    let imitated = ("sh".to_owned(), "export LD_PRELOAD=$PWD/full.so");
+    let real = flags.lines().map(|flags| (format!("unshare {flags} sh"), ". ./mount"));
+    if flags.is_empty() {
+        // The test runner would hide `eprintln!`.
+        writeln!(std::io::stderr(), "note: no disk can be mounted here, so a full one is only imitated").unwrap();
     }
-    // Without preallocation the disk fills while the mapped output is written.
-    for (portable, cause) in [(0, "No space left"), (1, "the disk is full")] {
-        let said = bench.run(&format!(
-            "TSUGI_PORTABLE={portable} unshare {} sh -ec '. ./mount; echo earlier >disk/a.out; touch -d yesterday disk/a.out
-             $TSUGI start.o -o disk/a.out 2>&1 || echo status $?; find disk -type f -newer start.o'",
-            entered.trim()
-        ));
-        assert!(said.contains(cause) && said.ends_with("status 1\n"), "{said}");
+    for (shell, fill_disk) in real.chain([imitated]) {
+        // Without preallocation the disk fills while the mapped output is written.
+        for (portable, cause) in [(0, "No space left"), (1, "the disk is full")] {
+            let said = bench.run(&format!(
+                "TSUGI_PORTABLE={portable} {shell} -ec '{fill_disk}; echo earlier >disk/a.out; touch -d yesterday disk/a.out
+                 $TSUGI start.o -o disk/a.out 2>&1 || echo status $?; find disk -type f -newer start.o'"
+            ));
+            let names_it = said.contains("cannot write disk/a.out") && said.contains(cause);
+            assert!(names_it && said.ends_with("status 1\n"), "{shell}: {said}");
+        }
     }
 }
 
@@ -50,7 +73,7 @@ fn an_input_that_shrinks_is_named() {
 fn a_signal_leaves_nothing_behind() {
     for (signal, number) in [("INT", 2), ("TERM", 15), ("SEGV", 11), ("KILL", 9)] {
         let bench = Bench::new();
-        // The map is written after the output and before its renaming, and waits for a reader.
+        // The map is sent after the output is written and before it is renamed, and waits for a reader.
         let status = bench.run(&format!(
             "ulimit -c 0; mkfifo map; env --default-signal=INT $TSUGI start.o -Map=map 2>said &
              until ls .tsugi-*; do sleep 0.01; done >/dev/null 2>&1
@@ -65,6 +88,38 @@ fn a_signal_leaves_nothing_behind() {
         }
         bench.expect_no_output();
     }
+}
+
+#[test]
+fn job_slots_go_back_after_a_signal() {
+    let bench = Bench::new();
+    bench.run("head -c 400000 /dev/zero >blob; mkfifo slots map");
+    // A link on one core takes no slot.
+    let taken = std::thread::available_parallelism().unwrap().get().min(5) - 1;
+    for signal in ["INT", "TERM", "HUP", "BUS"] {
+        let said = bench.run(&format!(
+            "exec 3<>slots; printf ++++ >&3
+             MAKEFLAGS='-j5 --jobserver-auth=fifo:slots' env --default-signal $TSUGI start.o -b binary blob -Map=map 2>said &
+             until ls .tsugi-*; do sleep 0.01; done >/dev/null 2>&1
+             drain() {{ printf . >&3; dd bs=64 count=1 status=none <&3; }}
+             drain; kill -{signal} $!; wait $! || drain"
+        ));
+        assert_eq!(said, format!("{}.{}.", "+".repeat(4 - taken), "+".repeat(taken)), "{signal}");
+        bench.expect_no_output();
+    }
+}
+
+#[test]
+fn a_stopped_link_leaves_its_earlier_outputs_whole() {
+    // The map waits for a reader once the other four outputs have been started.
+    Bench::new().run(
+        "mkfifo map; for name in out out.tar out.d out.json; do echo earlier >$name; done
+         $TSUGI start.o -o out --reproduce=out.tar --dependency-file=out.d --report=out.json -Map=map &
+         until test $(ls .tsugi-* 2>/dev/null | wc -l) = 4; do sleep 0.01; done
+         kill $!; wait $! || test $? = 143
+         for name in out out.tar out.d out.json; do test \"$(cat $name)\" = earlier; done
+         test -z \"$(find . -name '.tsugi-*')\"",
+    );
 }
 
 #[test]
@@ -102,25 +157,6 @@ fn devices_and_pipes_are_written_and_not_replaced() {
     bench.run(
         "test -c null; mkfifo pipe; cat pipe >copy & $TSUGI start.o -o pipe; wait; $TSUGI start.o; cmp a.out copy",
     );
-}
-
-#[test]
-fn an_output_that_is_an_input_is_refused_and_kept() {
-    let bench = Bench::new();
-    bench.run("cp start.o copy.o; ln -s start.o alias.o");
-    for line in [
-        "start.o -o start.o",
-        "start.o -o ./start.o",
-        "alias.o -o start.o",
-        "start.o -Map=start.o",
-        "start.o --dependency-file=alias.o",
-    ] {
-        bench.expect_refusal(&format!("$TSUGI {line}"), &["also an input"]);
-        bench.run("cmp start.o copy.o");
-    }
-    bench.write("data.json", "{}");
-    bench.expect_refusal("$TSUGI start.o -b binary data.json --report=data.json", &["also an input"]);
-    assert_eq!(bench.run("cat data.json"), "{}");
 }
 
 #[test]

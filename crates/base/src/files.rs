@@ -1,39 +1,59 @@
-//! Reading and writing files, with errors that name them.
+//! Reading and writing files, with errors that name them. What is written gets its name when the [`ledger`] is settled.
 
-use std::io;
-use std::path::Path;
+pub mod ledger;
+pub mod make_rule;
 
-use tsugi_sys::{MappedFile, OutputFile, reading};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 
-use crate::{Error, Result, bail};
+use tsugi_sys::{FinishedFile, MappedFile, OutputFile};
+
+use self::ledger::When;
+pub use self::ledger::cannot_write;
+use crate::archive::{Archive, Contents};
+use crate::{Error, Result};
 
 pub fn map(path: &Path) -> Result<MappedFile> {
-    MappedFile::open(path).map_err(|error| Error::new(format!("cannot read {}: {error}", path.display())))
+    MappedFile::open(path).map_err(|error| {
+        ledger::add_input(path);
+        Error::new(format!("cannot read {}: {error}", path.display()))
+    })
 }
 
-pub fn cannot_write(path: &Path, error: io::Error) -> Error {
-    Error::new(format!("cannot write {}: {error}", path.display()))
-}
-
-pub fn create(path: &Path, size: u64, is_executable: bool) -> Result<OutputFile> {
-    OutputFile::create(path, size, is_executable).map_err(|error| cannot_write(path, error))
-}
-
-pub fn refuse_if_input(output: &Path) -> Result<()> {
-    if reading::was_read(output) {
-        bail!("the output {} is also an input", output.display());
+/// The files that a thin archive names, which are inputs whether or not they are linked. Other files name none.
+pub fn add_thin_members(path: &Path, data: &[u8]) -> Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    if data.starts_with(&object::archive::THIN_MAGIC) {
+        for member in Archive::parse(path, data)?.members()? {
+            if let Contents::File(path) = member.contents {
+                ledger::add_input(&path);
+                paths.push(path);
+            }
+        }
     }
-    Ok(())
+    Ok(paths)
 }
 
-/// Writes a file whole, or not at all. It must not be an input.
+/// A file to fill in, and then to give to [`ledger::hand_in`].
+pub fn create(path: &Path, size: u64, is_executable: bool) -> Result<OutputFile> {
+    OutputFile::create(&ledger::destination(path), size, is_executable).map_err(|error| cannot_write(path, error))
+}
+
+/// Writes a file that appears even if the link fails, such as a map.
 pub fn save(path: &Path, bytes: &[u8]) -> Result<()> {
-    refuse_if_input(path).and_then(|()| replace(path, bytes))
+    save_with(path, |writer| writer.write_all(bytes))
 }
 
-/// Like [`save`], for a file that is meant to be read and then brought up to date.
-pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
-    let mut file = create(path, bytes.len() as u64, false)?;
-    file.bytes().copy_from_slice(bytes);
-    file.commit().map_err(|error| cannot_write(path, error))
+pub fn save_with(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    write(path, When::Always, fill)
+}
+
+pub fn save_on_success(path: &Path, bytes: &[u8]) -> Result<()> {
+    write(path, When::OnSuccess, |writer| writer.write_all(bytes))
+}
+
+fn write(path: &Path, when: When, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let file = FinishedFile::write(&ledger::destination(path), fill).map_err(|error| cannot_write(path, error))?;
+    ledger::hand_in(path, file, when);
+    Ok(())
 }

@@ -21,6 +21,7 @@ mod got;
 mod icf;
 mod input;
 mod lay_out;
+mod ledger;
 mod link;
 mod listings;
 mod lto;

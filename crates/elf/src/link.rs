@@ -16,19 +16,19 @@ use crate::resolve::{self, LtoSettings, Resolved};
 use crate::sections::Inputs;
 use crate::target::{Machine, Target};
 use crate::write::{self, Image};
-use crate::{arch, dialect, dynamic, explain, faults, gc, got, icf, listings, lto, notes, relocatable, report, scan};
+use crate::{
+    arch, dialect, dynamic, explain, faults, gc, got, icf, ledger, listings, lto, notes, relocatable, report, scan,
+};
 
 pub fn link(options: &Options, diagnostics: &Diagnostics) -> Result<()> {
     let timer = Timer::start();
     let mut requests = Requests::default();
     let loaded = timer.pass("load", || input::load(options, &mut requests, diagnostics));
-    options.reports.remove_stale();
     let output = options.output.clone().or_else(|| requests.output.clone()).unwrap_or_else(|| "a.out".into());
-    tsugi_base::files::refuse_if_input(&output)?;
-    let outcome = loaded.and_then(|loaded| passes(loaded, &requests, &output, options, &timer, diagnostics));
-    if outcome.is_err() {
-        tsugi_sys::remove_stale_output(&output);
-    }
+    let outcome = ledger::add_files(loaded, &mut requests, &output, options).and_then(|loaded| {
+        passes(loaded, &requests, &output, options, &timer, diagnostics)
+            .inspect_err(|_| ledger::complete_after_failure(options))
+    });
     if options.prints_time {
         diagnostics::print(&timer.table());
     }
@@ -132,7 +132,7 @@ fn passes(
     timer.pass("report", || report::write(&image, &reasons, output, written.is_err(), diagnostics))?;
     let written = written?;
     cpu.write_side_files(&image)?;
-    timer.pass("commit", || written.commit())?;
+    timer.pass("commit", || written.commit());
     tsugi_sys::process::abandon((inputs, edits, layout, frames, finals));
     Ok(())
 }

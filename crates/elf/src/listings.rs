@@ -1,19 +1,18 @@
 //! What a link prints or writes beside its output, in the formats that tools know from GNU ld.
 
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use bstr::ByteSlice;
-use tsugi_base::files;
+use tsugi_base::files::{self, make_rule};
 use tsugi_base::{Result, add_line, diagnostics};
 
 use crate::gc::Live;
 use crate::input::{Requests, SymbolPlace};
-use crate::map;
 use crate::options::Options;
 use crate::resolve::split_version;
 use crate::sections::Inputs;
 use crate::write::Image;
+use crate::{ledger, map};
 
 /// `--trace` and `--trace-symbol`.
 pub fn trace(inputs: &Inputs, options: &Options) {
@@ -54,26 +53,15 @@ pub fn write(image: &Image<'_>, live: &Live, requests: &Requests, output: &Path)
     if options.prints_cross_references {
         text += &map::cross_references(image);
     }
-    match path.filter(|path| *path != Path::new("-")) {
-        Some(path) => files::save(&map_path(path, output), text.as_bytes())?,
+    match ledger::map_path(requests, output, options) {
+        Some(path) => files::save(&path, text.as_bytes())?,
         None => diagnostics::print(&text),
     }
     if options.prints_memory_usage {
         diagnostics::print(&memory_usage(image));
     }
-    options.dependency_file.as_ref().map_or(Ok(()), |path| files::save(path, make_rule(output, requests).as_bytes()))
-}
-
-/// A folder gets a map that is named after the output, and `%` stands for the output's path.
-fn map_path(given: &Path, output: &Path) -> PathBuf {
-    match given.to_str().and_then(|text| text.split_once('%')) {
-        Some((before, after)) => {
-            let after = if after.is_empty() { ".map" } else { after };
-            OsString::from_iter([before.as_ref(), output.as_os_str(), after.as_ref()]).into()
-        }
-        None if given.is_dir() => given.join(output.file_name().unwrap_or_default()).with_added_extension("map"),
-        None => given.to_owned(),
-    }
+    let Some(path) = &options.dependency_file else { return Ok(()) };
+    files::save(path, &make_rule::text(output, &ledger::prerequisites(inputs, requests, options))?)
 }
 
 fn memory_usage(image: &Image<'_>) -> String {
@@ -95,13 +83,4 @@ fn memory_usage(image: &Image<'_>) -> String {
         add_line!(text, "{:>16}: {}{}{share}", region.name, size(taken), size(used.length));
     }
     text
-}
-
-/// Each input is also a target of its own, so that deleting one does not stop Make.
-fn make_rule(output: &Path, requests: &Requests) -> String {
-    let escaped = |path: &Path| path.display().to_string().replace('$', "$$").replace(' ', "\\ ").replace('#', "\\#");
-    let inputs: Vec<String> = requests.read.iter().map(|path| escaped(path)).collect();
-    let (list, targets): (String, String) =
-        inputs.iter().map(|input| (format!(" \\\n  {input}"), format!("\n{input}:\n"))).unzip();
-    format!("{}:{list}\n{targets}", escaped(output))
 }

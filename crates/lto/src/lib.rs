@@ -14,11 +14,13 @@ mod ir;
 mod locate;
 mod options;
 mod protocol;
+mod side_files;
 mod unit;
 
 pub use ir::{Compiler, Ir, Name};
 pub use options::{Options, specs};
 pub use protocol::{OutputKind, Resolution, Symbol, SymbolKind};
+pub use side_files::{add_to_ledger, profiles};
 pub use unit::{Generated, Job, Source, Unit};
 
 /// The first argument by which the linker starts itself as a helper. That run must call [`serve`].

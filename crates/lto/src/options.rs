@@ -39,6 +39,16 @@ impl Options {
             .find(|(path, _)| !path.file_name().unwrap_or_default().to_string_lossy().contains(of_the_other))
     }
 
+    /// Every plugin that the command line names.
+    pub(crate) fn plugin_paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.plugins.iter().map(|(path, _)| path).chain(&self.chosen_plugin)
+    }
+
+    /// The options of all the plugins.
+    pub(crate) fn plugin_options(&self) -> impl Iterator<Item = &BString> {
+        self.plugins.iter().flat_map(|(_, own)| own).chain(&self.for_llvm)
+    }
+
     /// Whether an object that has both machine code and this compiler's intermediate code is compiled again.
     pub fn compiles_fat_objects(&self, compiler: Compiler) -> bool {
         let asked = self.asks_for_fat_objects.filter(|_| compiler == Compiler::Llvm);

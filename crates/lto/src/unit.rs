@@ -8,9 +8,11 @@ use std::{env, fs};
 
 use bstr::{BString, ByteSlice};
 use tempfile::TempDir;
+use tsugi_base::files::ledger;
 use tsugi_base::{Diagnostic, Diagnostics, Error, Result, diagnostics};
 
 use crate::protocol::{self, Level, OutputKind, Reply, Request, Resolution, Setup, Symbol};
+use crate::side_files::SideFiles;
 use crate::{Compiler, HELPER_ARGUMENT, Ir, Options, locate};
 
 /// What all the units of a link share.
@@ -44,6 +46,7 @@ pub struct Unit<'j> {
     requests: ChildStdin,
     replies: BufReader<ChildStdout>,
     folder: TempDir,
+    side_files: SideFiles,
     claim_count: usize,
     has_failed: bool,
 }
@@ -77,6 +80,10 @@ impl<'j> Unit<'j> {
         }
         let cannot_start = |error| Error::new(format!("cannot start a process for {}: {error}", plugin.display()));
         let folder = tempfile::Builder::new().prefix("tsugi-").tempdir().map_err(cannot_start)?;
+        ledger::add_input(&plugin);
+        let mut side_files = SideFiles::new(folder.path(), &options);
+        let output = side_files.divert(&mut options, job.output)?;
+        ledger::check_before_plugin()?;
         let mut command = Command::new(env::current_exe().map_err(cannot_start)?);
         command.arg(HELPER_ARGUMENT).env("TMPDIR", folder.path()).stdin(Stdio::piped()).stdout(Stdio::piped());
         if let Some(mut flags) = env::var_os("COLLECT_GCC_OPTIONS").filter(|_| !is_main) {
@@ -90,13 +97,14 @@ impl<'j> Unit<'j> {
         let setup = Setup {
             plugin: bytes_of(&plugin),
             options: options.into_iter().map(BString::into).collect(),
-            output: bytes_of(job.output),
+            output: bytes_of(&output),
             output_kind: job.output_kind,
             wrapped: job.wrapped.clone(),
             temporary_folder: bytes_of(folder.path()),
         };
         let replies = BufReader::new(replies);
-        let mut unit = Self { job, plugin, helper, requests, replies, folder, claim_count: 0, has_failed: false };
+        let mut unit =
+            Self { job, plugin, helper, requests, replies, folder, side_files, claim_count: 0, has_failed: false };
         unit.ask(&Request::Load(setup), None)?;
         Ok(unit)
     }
@@ -110,6 +118,7 @@ impl<'j> Unit<'j> {
             (path, offset) = (self.folder.path().join(format!("input-{}.o", self.claim_count)), 0);
             fs::write(&path, source.ir.bytes).map_err(|error| tsugi_base::files::cannot_write(&path, error))?;
         }
+        self.side_files.expect_beside(&path);
         let request = Request::Claim { path: bytes_of(&path), offset, size: source.ir.bytes.len() as u64 };
         match self.ask(&request, Some(&source.name))? {
             Some(Reply::Claimed(Some(symbols))) => Ok(symbols),
@@ -122,13 +131,17 @@ impl<'j> Unit<'j> {
         // GCC takes job slots itself, and our threads only wait.
         tsugi_sys::jobs::release();
         tsugi_base::progress::set("link-time optimisation");
-        let paths = match self.ask(&Request::Compile(resolutions), None)? {
+        ledger::check_before_plugin()?;
+        let answer = self.ask(&Request::Compile(resolutions), None);
+        // What `--save-temps` keeps helps most when the plugin has failed.
+        self.side_files.collect()?;
+        let paths = match answer? {
             Some(Reply::Compiled(paths)) => paths,
             _ if self.job.options.stops_early() => Vec::new(),
             _ => return Err(Error::new(format!("{} ended without generating code", self.plugin.display()))),
         };
         let read = |name: Vec<u8>| match fs::read(name.to_path_lossy()) {
-            Ok(bytes) => Ok(Generated { name, bytes }),
+            Ok(bytes) => Ok(Generated { name: bytes_of(&self.side_files.final_path(&name.to_path_lossy())), bytes }),
             Err(error) => Err(Error::new(format!("cannot read the generated object {}: {error}", name.as_bstr()))),
         };
         paths.into_iter().map(read).collect()

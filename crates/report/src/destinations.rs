@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
+use tsugi_base::files::ledger::{self, Role, When};
 use tsugi_base::options::{Applied, Value};
 use tsugi_base::{Result, files};
 
@@ -32,25 +33,25 @@ impl Destinations {
         self.0.is_empty()
     }
 
-    /// A link that stops early must not leave the report of another link behind. An input is spared.
-    pub fn remove_stale(&self) {
-        let stale = self.0.iter().filter(|(path, _)| !tsugi_sys::reading::was_read(path));
-        stale.for_each(|(path, _)| tsugi_sys::remove_stale_output(path));
+    pub fn add_to_ledger(&self) {
+        self.0.iter().for_each(|(path, _)| ledger::add_output(path, "--report", Role::Report));
     }
 
     pub fn write(&self, report: Report) -> Result<()> {
-        let written = self.0.iter().try_for_each(|(path, render)| save(path, render(&report)));
+        // A report that tells of success must not outlive a later failure.
+        let when = if report.failed { When::Always } else { When::OnSuccess };
+        let written = self.0.iter().try_for_each(|(path, render)| save(path, render(&report), when));
         tsugi_sys::process::abandon(report);
         written
     }
 }
 
-fn save(path: &Path, pieces: Vec<Vec<u8>>) -> Result<()> {
-    files::refuse_if_input(path)?;
+fn save(path: &Path, pieces: Vec<Vec<u8>>, when: When) -> Result<()> {
     let mut file = files::create(path, pieces.iter().map(|piece| piece.len() as u64).sum(), false)?;
     let mut rest = file.bytes();
     let mut take = |size| rest.split_off_mut(..size).expect("the pieces add up to the file");
     let jobs: Vec<_> = pieces.iter().map(|piece| (take(piece.len()), piece)).collect();
     jobs.into_par_iter().for_each(|(bytes, piece)| bytes.copy_from_slice(piece));
-    file.commit().map_err(|error| files::cannot_write(path, error))
+    ledger::hand_in(path, file.finish(), when);
+    Ok(())
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use memmap2::Mmap;
 
-use crate::reading;
+use crate::{reading, sudden_end};
 
 /// Reading a file this small is cheaper than mapping it, faulting it in and unmapping it.
 const SMALL_FILE_BYTES: u64 = 16 << 10;
@@ -36,7 +36,9 @@ impl MappedFile {
         }
         // SAFETY: the mapping is read-only. As in every linker, inputs must not be rewritten during the link; one that
         // shrinks ends it with a message.
-        Ok(Self(Bytes::Mapped(unsafe { Mmap::map(&file)? })))
+        let bytes = unsafe { Mmap::map(&file)? };
+        sudden_end::note_mapped_input(&bytes, path);
+        Ok(Self(Bytes::Mapped(bytes)))
     }
 }
 

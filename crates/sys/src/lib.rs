@@ -5,15 +5,20 @@
 #![allow(unsafe_code)]
 
 mod cache;
+mod destination;
 mod host;
+mod identity;
 mod input;
 pub mod jobs;
 mod output;
 pub mod process;
 pub mod reading;
+mod signal_list;
 pub mod sudden_end;
 
 pub use cache::{prefetch, prefetch_beyond};
+pub use destination::{Destination, Symlink};
 pub use host::{existing_spelling, make_alias};
+pub use identity::Identity;
 pub use input::MappedFile;
-pub use output::{OutputFile, remove_stale_output};
+pub use output::{FinishedFile, OutputFile};

@@ -1,42 +1,45 @@
-//! The output file. It is written under a temporary name and appears whole, or not at all.
+//! Output files. Each is written under a temporary name and appears whole, or not at all.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
 use std::marker::PhantomData;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use memmap2::MmapMut;
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 
-/// Zero-filled bytes that become the file on [`OutputFile::commit`]. Dropping it leaves nothing behind.
+use crate::destination::Destination;
+use crate::identity::folder_of;
+use crate::sudden_end;
+
+/// Zero-filled bytes to fill in. Dropping it leaves nothing behind.
 pub struct OutputFile {
-    path: PathBuf,
     bytes: MmapMut,
-    /// Absent when the destination is a device or a pipe, which must not be replaced.
+    /// Absent when the destination is a stream.
     temporary: Option<NamedTempFile>,
 }
 
 impl OutputFile {
-    pub fn create(path: &Path, size: u64, is_executable: bool) -> io::Result<Self> {
+    pub fn create(destination: &Destination, size: u64, is_executable: bool) -> io::Result<Self> {
         let length = usize::try_from(size).map_err(io::Error::other)?;
-        if size == 0 || is_stream(path) {
-            return Ok(Self { path: path.to_owned(), bytes: MmapMut::map_anon(length)?, temporary: None });
+        let Destination::File(path) = destination else {
+            return Ok(Self { bytes: MmapMut::map_anon(length)?, temporary: None });
+        };
+        let temporary = temporary_beside(path, is_executable)?;
+        if size == 0 {
+            return Ok(Self { bytes: MmapMut::map_anon(0)?, temporary: Some(temporary) });
         }
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let mut builder = tempfile::Builder::new();
-        set_mode(builder.prefix(".tsugi-"), is_executable);
-        let temporary = builder.tempfile_in(folder)?;
-        crate::sudden_end::note_unfinished(temporary.path());
         reserve(temporary.as_file(), size)?;
         // SAFETY: the file is new and has a random name, so nothing else changes it.
         let bytes = unsafe { MmapMut::map_mut(temporary.as_file())? };
+        sudden_end::note_mapped_output(&bytes, path);
         // Only a hint: large folios take far fewer page faults to fill.
         #[cfg(target_os = "linux")]
         if !crate::host::is_portable() {
             let _ = bytes.advise(memmap2::Advice::HugePage);
         }
-        Ok(Self { path: path.to_owned(), bytes, temporary: Some(temporary) })
+        Ok(Self { bytes, temporary: Some(temporary) })
     }
 
     pub fn bytes(&mut self) -> &mut [u8] {
@@ -50,13 +53,46 @@ impl OutputFile {
         (&mut self.bytes, Pages { shared, file: PhantomData })
     }
 
-    pub fn commit(self) -> io::Result<()> {
-        let Some(temporary) = self.temporary else { return File::create(&self.path)?.write_all(&self.bytes) };
-        // Renaming over a file makes ext4 write the new one to disk first.
-        remove_stale_output(&self.path);
-        // Linux refuses to run a file while it is mapped for writing, so this cannot wait for the exit.
-        drop(self.bytes);
-        temporary.persist(&self.path).map(drop).map_err(|error| error.error)
+    /// Unmaps the file. Linux refuses to run one that is mapped for writing, so this cannot wait for the exit.
+    pub fn finish(self) -> FinishedFile {
+        FinishedFile(match self.temporary {
+            Some(temporary) => Contents::OnDisk(temporary.into_temp_path()),
+            None => Contents::InMemory(Box::new(self.bytes)),
+        })
+    }
+}
+
+/// An output that is whole and not yet visible. Dropping it leaves nothing behind.
+pub struct FinishedFile(Contents);
+
+enum Contents {
+    OnDisk(TempPath),
+    InMemory(Box<dyn AsRef<[u8]> + Send>),
+}
+
+impl FinishedFile {
+    /// For an output that is written from start to end.
+    pub fn write(destination: &Destination, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<Self> {
+        let Destination::File(path) = destination else {
+            let mut bytes = Vec::new();
+            return fill(&mut bytes).map(|()| Self(Contents::InMemory(Box::new(bytes))));
+        };
+        let (file, temporary) = temporary_beside(path, false)?.into_parts();
+        let mut writer = BufWriter::new(file);
+        fill(&mut writer).and_then(|()| writer.flush()).map(|()| Self(Contents::OnDisk(temporary)))
+    }
+
+    /// Gives it its name, or sends it down its stream. `destination` is the one that it was made for.
+    pub fn publish(self, destination: &Destination) -> io::Result<()> {
+        match (self.0, destination) {
+            (Contents::OnDisk(temporary), Destination::File(path)) => {
+                // Renaming over a file makes ext4 write the new one to disk first.
+                destination.remove();
+                temporary.persist(path).map_err(|error| error.error)
+            }
+            (Contents::OnDisk(_), _) => unreachable!("only a file's contents wait on disk"),
+            (Contents::InMemory(bytes), _) => destination.write((*bytes).as_ref()),
+        }
     }
 }
 
@@ -83,32 +119,20 @@ impl Pages<'_> {
     }
 }
 
-/// A device, a pipe, or a link such as `/dev/stdout`, which may lead to a file and still must not be replaced.
-fn is_stream(path: &Path) -> bool {
-    let is_system_link = path.is_symlink() && (path.starts_with("/dev") || path.starts_with("/proc"));
-    is_system_link || fs::metadata(path).is_ok_and(|metadata| !metadata.is_file())
+fn temporary_beside(path: &Path, is_executable: bool) -> io::Result<NamedTempFile> {
+    let mut options = File::options();
+    options.read(true).write(true).create_new(true);
+    let mode = if is_executable { 0o777 } else { 0o666 };
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, mode);
+    #[cfg(not(unix))]
+    let _ = mode;
+    tempfile::Builder::new().prefix(".tsugi-").make_in(folder_of(path), |name| {
+        // Before it exists, so that no signal comes in between.
+        sudden_end::note_unfinished(name);
+        options.open(name)
+    })
 }
-
-/// Removes an earlier link's output, so that a failed link leaves nothing to flash by mistake.
-pub fn remove_stale_output(path: &Path) {
-    if path.exists() && !is_stream(path) {
-        // Freeing a large file's pages takes long. While it is open, that waits until the process ends.
-        if cfg!(target_os = "linux") {
-            std::mem::forget(File::open(path));
-        }
-        // If it cannot be removed it cannot be replaced either, and that is reported.
-        let _ = fs::remove_file(path);
-    }
-}
-
-#[cfg(unix)]
-fn set_mode(builder: &mut tempfile::Builder<'_, '_>, is_executable: bool) {
-    use std::os::unix::fs::PermissionsExt;
-    builder.permissions(fs::Permissions::from_mode(if is_executable { 0o777 } else { 0o666 }));
-}
-
-#[cfg(not(unix))]
-fn set_mode(_: &mut tempfile::Builder<'_, '_>, _: bool) {}
 
 /// Claims the disk space now: it is faster, and a full disk becomes an error instead of a signal.
 fn reserve(file: &File, size: u64) -> io::Result<()> {

@@ -5,49 +5,27 @@
 use std::borrow::Cow;
 use std::fs::Metadata;
 use std::path::{Component, Path, PathBuf};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
-static OPENED: Mutex<Vec<Identity>> = Mutex::new(Vec::new());
-static RECORD: OnceLock<Mutex<Vec<PathBuf>>> = OnceLock::new();
+use crate::identity::Identity;
+
+static OPENED: Mutex<Vec<Opened>> = Mutex::new(Vec::new());
 /// The folder that stands for `/`, and the original current folder.
 static ROOT: OnceLock<(PathBuf, PathBuf)> = OnceLock::new();
 
-pub fn start_recording() {
-    RECORD.get_or_init(Mutex::default);
-}
-
-#[cfg(unix)]
-type Identity = (u64, u64);
-#[cfg(not(unix))]
-type Identity = Option<PathBuf>;
-
-#[cfg(unix)]
-fn identity(_: &Path, metadata: &Metadata) -> Identity {
-    use std::os::unix::fs::MetadataExt;
-    (metadata.dev(), metadata.ino())
-}
-
-#[cfg(not(unix))]
-fn identity(path: &Path, _: &Metadata) -> Identity {
-    path.canonicalize().ok()
-}
-
-/// Whether this regular file has been read, under any name.
-pub fn was_read(path: &Path) -> bool {
-    let opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
-    path.metadata().is_ok_and(|metadata| metadata.is_file() && opened.contains(&identity(path, &metadata)))
+pub struct Opened {
+    pub path: PathBuf,
+    pub identity: Option<Identity>,
 }
 
 pub(crate) fn note_read(path: &Path, metadata: &Metadata) {
-    OPENED.lock().unwrap_or_else(PoisonError::into_inner).push(identity(path, metadata));
-    if let Some(record) = RECORD.get() {
-        record.lock().unwrap_or_else(PoisonError::into_inner).push(path.to_owned());
-    }
+    let entry = Opened { path: path.to_owned(), identity: Identity::of_open(path, metadata) };
+    opened().push(entry);
 }
 
-/// The paths that have been opened, in no fixed order and with repeats.
-pub fn recorded() -> Vec<PathBuf> {
-    RECORD.get().map(|record| record.lock().unwrap_or_else(PoisonError::into_inner).clone()).unwrap_or_default()
+/// The files that have been opened, in no fixed order and with repeats. No file can be opened while this is held.
+pub fn opened() -> MutexGuard<'static, Vec<Opened>> {
+    OPENED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub fn change_root(root: PathBuf, original_folder: PathBuf) {

@@ -1,24 +1,53 @@
-//! What must still happen when a signal or an internal error ends the link: unfinished files are removed.
+//! What must still happen when a signal or an internal error ends the link: unfinished files are removed, and job
+//! slots are given back.
 //!
-//! They have temporary names, so even an end that runs no code leaves nothing that passes for an output.
+//! Those files have temporary names, so even an end that runs no code leaves nothing that passes for an output.
+//!
+//! A signal may arrive inside the allocator or under any lock. So all that the handler needs is prepared beforehand,
+//! and it makes only system calls.
 
-use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::ffi::CString;
+use std::ops::Range;
+use std::path::Path;
 
-static UNFINISHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+use crate::signal_list::SignalList;
+
+static UNFINISHED: SignalList<CString> = SignalList::new();
+/// The addresses of each mapped file, and what to say if the file can no longer supply them.
+static MAPPINGS: SignalList<(Range<usize>, Vec<u8>)> = SignalList::new();
 
 pub(crate) fn note_unfinished(path: &Path) {
-    UNFINISHED.lock().into_iter().for_each(|mut paths| paths.push(path.to_owned()));
+    CString::new(path.as_os_str().as_encoded_bytes()).into_iter().for_each(|path| UNFINISHED.push(path));
 }
 
-/// Those that were finished have other names by now. It never waits: the caller may have interrupted the lock's holder.
+pub(crate) fn note_mapped_input(bytes: &[u8], path: &Path) {
+    note_mapping(bytes, "error: ", path, " shrank during the link, or can no longer be read\n");
+}
+
+pub(crate) fn note_mapped_output(bytes: &[u8], path: &Path) {
+    note_mapping(bytes, "error: cannot write ", path, ": the disk is full, or has failed\n");
+}
+
+fn note_mapping(bytes: &[u8], before: &str, path: &Path, after: &str) {
+    let name = path.to_string_lossy().replace(char::is_control, "?");
+    let start = bytes.as_ptr().addr();
+    MAPPINGS.push((start..start + bytes.len(), [before, &name, after].concat().into()));
+}
+
+/// Those that were published have other names by now.
 pub fn remove_unfinished() {
-    for path in UNFINISHED.try_lock().iter().flat_map(|paths| paths.iter()) {
-        let _ = std::fs::remove_file(path);
+    for path in UNFINISHED.newest_first() {
+        #[cfg(unix)]
+        // SAFETY: the name ends in a zero. Unlike `remove_file`, this never allocates.
+        unsafe {
+            libc::unlink(path.as_ptr());
+        }
+        #[cfg(not(unix))]
+        let _ = std::fs::remove_file(&*path.to_string_lossy());
     }
 }
 
-/// Has the signals that end a process call [`remove_unfinished`] first.
+/// Has the signals that end a process clean up first.
 pub fn catch_signals() {
     #[cfg(unix)]
     unix::catch_signals();
@@ -28,6 +57,10 @@ pub fn catch_signals() {
 mod unix {
     use std::ffi::{c_int, c_void};
     use std::ptr::null_mut;
+    use std::sync::atomic::AtomicBool;
+    use std::sync::atomic::Ordering::Relaxed;
+
+    use libc::{SIGABRT, SIGALRM, SIGBUS, SIGHUP, SIGINT, SIGQUIT, SIGSEGV, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU};
 
     pub fn catch_signals() {
         // SAFETY: an all-zero `sigaction` is valid, the handler has the type that `SA_SIGINFO` asks for, and each
@@ -35,7 +68,11 @@ mod unix {
         unsafe {
             let (mut ours, mut earlier): (libc::sigaction, libc::sigaction) = std::mem::zeroed();
             (ours.sa_sigaction, ours.sa_flags) = (handle as *const () as usize, libc::SA_SIGINFO | libc::SA_ONSTACK);
-            for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGABRT, libc::SIGBUS, libc::SIGSEGV] {
+            // A second signal on the same thread would wait for the first for ever.
+            libc::sigfillset(&raw mut ours.sa_mask);
+            for signal in
+                [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGALRM, SIGUSR1, SIGUSR2, SIGXCPU, SIGABRT, SIGBUS, SIGSEGV]
+            {
                 libc::sigaction(signal, &raw const ours, &raw mut earlier);
                 // As under `nohup`.
                 if earlier.sa_sigaction == libc::SIG_IGN {
@@ -48,39 +85,37 @@ mod unix {
     }
 
     extern "C" fn handle(signal: c_int, details: *mut libc::siginfo_t, _: *mut c_void) {
-        super::remove_unfinished();
-        // SAFETY: the kernel passes the details of the fault. The other calls are allowed in a handler.
+        static IS_ENDING: AtomicBool = AtomicBool::new(false);
+        // SAFETY: the kernel passes the details of the fault. POSIX allows each of these calls in a handler.
         unsafe {
-            if signal == libc::SIGBUS {
-                let message = lost_mapping((*details).si_addr().addr());
-                libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len());
+            // Several threads may fault at once: the first ends the process, and the others wait.
+            while IS_ENDING.swap(true, Relaxed) {
+                libc::pause();
+            }
+            super::remove_unfinished();
+            crate::jobs::release();
+            if signal == SIGBUS {
+                say(lost_mapping((*details).si_addr().addr()));
                 libc::_exit(1);
             }
-            if signal == libc::SIGSEGV {
-                let message = "internal error: tsugi crashed; please report it, with the files and the command line\n";
-                libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len());
+            if signal == SIGSEGV {
+                say(b"internal error: tsugi crashed; please report it, with the files and the command line\n");
             }
             libc::signal(signal, libc::SIG_DFL);
             libc::raise(signal);
         }
     }
 
-    /// The thread was touching a mapped file, so it is not inside the allocator, and may allocate.
-    /// Several may fault at once: the first speaks, and the others wait for the exit.
-    fn lost_mapping(address: usize) -> String {
-        static SPEAKER: std::sync::Mutex<()> = std::sync::Mutex::new(());
-        std::mem::forget(SPEAKER.lock());
-        let mappings = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
-        let found = mappings.lines().find_map(|line| {
-            let (range, rest) = line.split_once(' ')?;
-            let (start, end) = range.split_once('-')?;
-            let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
-            range.contains(&address).then_some((rest.starts_with("rw"), &rest[rest.find('/')?..]))
-        });
-        match found {
-            Some((true, _)) => "error: cannot write the output: the disk is full, or has failed\n".into(),
-            Some((false, path)) => format!("error: {path} shrank during the link, or can no longer be read\n"),
-            None => "error: an input shrank during the link, or the disk is full\n".into(),
+    fn say(message: &[u8]) {
+        // SAFETY: the pointer and the length describe one slice.
+        unsafe { libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len()) };
+    }
+
+    /// Addresses are used again after a file is unmapped, so the newest mapping counts.
+    fn lost_mapping(address: usize) -> &'static [u8] {
+        match super::MAPPINGS.newest_first().find(|(range, _)| range.contains(&address)) {
+            Some((_, message)) => message,
+            None => b"error: an input shrank during the link, or the disk is full\n",
         }
     }
 }

@@ -13,6 +13,7 @@ mod gc;
 mod icf;
 mod input;
 mod layout;
+mod ledger;
 mod link;
 mod names;
 mod object;
@@ -24,8 +25,6 @@ mod report;
 mod scan;
 mod startup;
 mod symbols;
-
-use std::path::Path;
 
 use bstr::BString;
 use tsugi_base::diagnostics::print;
@@ -51,12 +50,8 @@ pub fn run(arguments: &[BString], diagnostics: &Diagnostics) -> Result<()> {
     }
     diagnostics.report_all(options.warnings.iter().map(Diagnostic::warning));
 
-    options.reports.remove_stale();
+    ledger::add_files(&options);
     let outcome = link::link(&options, diagnostics, &timer);
-    // As in wasm-ld an input may be the output, so it is not stale.
-    if outcome.is_err() && !tsugi_sys::reading::was_read(&options.output) && options.output != Path::new("-") {
-        tsugi_sys::remove_stale_output(&options.output);
-    }
     if options.time {
         print(&timer.table());
     }

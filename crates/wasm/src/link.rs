@@ -6,17 +6,18 @@ use tsugi_sys::process::abandon;
 
 use crate::layout::{Layout, customs, exports, indices, losses, memory};
 use crate::options::Options;
-use crate::{features, gc, icf, input, output, report, scan, startup, symbols};
+use crate::{features, gc, icf, input, ledger, output, report, scan, startup, symbols};
 
 pub fn link(options: &Options, diagnostics: &Diagnostics, timer: &Timer) -> Result<()> {
     let paths: Vec<_> = options.inputs.iter().map(|input| input::find(options, input)).collect();
-    let input_bytes = paths.iter().flatten().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum();
+    let found: Vec<_> = paths.iter().flatten().cloned().collect();
+    let input_bytes = found.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum();
     if !threads::is_tiny_link(input_bytes) {
         tsugi_sys::process::detach();
     }
     threads::start(options.threads, input_bytes)?;
-    // A failed link spares an output that it has read, so nothing may fail before the inputs are open.
     let files = timer.pass("open", || input::open(options, paths, diagnostics));
+    ledger::complete_inputs(&found, files.is_ok());
     let files = options.check().and(files)?;
     report::tell(options, |text| report::files(&files, text));
 

@@ -13,9 +13,9 @@ use std::io::Write;
 use std::ops::Range;
 
 use rayon::prelude::*;
+use tsugi_base::files::ledger::{self, When};
 use tsugi_base::timing::Timer;
-use tsugi_base::{Diagnostic, Diagnostics, Error, Result, bail};
-use tsugi_sys::OutputFile;
+use tsugi_base::{Diagnostic, Diagnostics, Result, bail, files};
 use wasm_encoder::{Encode, SectionId};
 
 use self::code::Code;
@@ -218,24 +218,15 @@ impl Module<'_> {
     /// Writes and checks the module. It appears only if all is well.
     pub fn write(&self, diagnostics: &Diagnostics, timer: &Timer) -> Result<()> {
         let options = self.layout.program.options;
-        let failed = |error| tsugi_base::files::cannot_write(&options.output, error);
-        let fill = |bytes: &mut [u8]| {
-            timer.pass("write and validate", || self.fill(bytes, diagnostics));
-            diagnostics.check_before_output(options.fatal_warnings)?;
-            if let Some(kind) = &options.build_id {
-                timer.pass("build id", || build_id::fill(kind, bytes));
-            }
-            Ok::<_, Error>(())
-        };
-        if options.output.as_os_str() == "-" {
-            let mut bytes = vec![0; self.size() as usize];
-            fill(&mut bytes)?;
-            return std::io::stdout().write_all(&bytes).map_err(failed);
+        let create = || files::create(&options.output, self.size(), !options.relocatable);
+        let mut file = timer.pass("create output", create)?;
+        timer.pass("write and validate", || self.fill(file.bytes(), diagnostics));
+        diagnostics.check_before_output(options.fatal_warnings)?;
+        if let Some(kind) = &options.build_id {
+            timer.pass("build id", || build_id::fill(kind, file.bytes()));
         }
-        let create = || OutputFile::create(&options.output, self.size(), !options.relocatable);
-        let mut file = timer.pass("create output", create).map_err(failed)?;
-        fill(file.bytes())?;
-        timer.pass("commit output", || file.commit()).map_err(failed)
+        timer.pass("commit output", || ledger::hand_in(&options.output, file.finish(), When::OnSuccess));
+        Ok(())
     }
 
     /// The standard sections are validated while the custom ones, often far larger, are being written.

@@ -12,10 +12,10 @@ use tsugi_layout::InputFile;
 use tsugi_script::glob::Glob;
 
 use crate::default_script::system_folders;
-use tsugi_sys::reading;
+use tsugi_sys::{Identity, reading};
 
 use crate::input::{Object, SharedLibrary, SymbolPlace, map_file, under_sysroot};
-use crate::options::{Mode, Options};
+use crate::options::{Mode, Options, OutputKind};
 use crate::resolve::{Reach, SymbolId, Symbols, split_version};
 use crate::sections::Inputs;
 use crate::target::Target;
@@ -24,7 +24,7 @@ use crate::target::Target;
 pub fn read(symbols: &mut Symbols, target: Target, options: &Options) -> Vec<String> {
     let Symbols { shared, names, resolutions, .. } = symbols;
     shared.indirect.clear();
-    let mut seen: HashSet<&[u8]> = shared.needed().map(|library| library.name).collect();
+    let mut seen: HashSet<&[u8]> = shared.needed().map(|library| library.name).chain(own_name(options)).collect();
     let mut users: VecDeque<&SharedLibrary> = shared.libraries.iter().filter(|library| library.is_needed).collect();
     let (mut missing, mut configured) = (Vec::new(), None);
     while let Some(user) = users.pop_front() {
@@ -49,18 +49,42 @@ pub fn read(symbols: &mut Symbols, target: Target, options: &Options) -> Vec<Str
     missing
 }
 
+/// Opens all that these libraries may need, so that a failed link knows those files for inputs.
+pub fn open_all(libraries: &[PathBuf], target: Target, options: &Options) {
+    let mut users: Vec<&SharedLibrary> = libraries.iter().filter_map(|path| open(path.clone(), target)).collect();
+    let identity =
+        |library: &SharedLibrary| Identity::of(&reading::real_path(&library.object.origin.name.to_path_lossy()));
+    let (mut seen, mut configured) = (HashSet::new(), None);
+    while let Some(user) = users.pop() {
+        let configured = configured.get_or_insert_with(|| configured_folders(target, options));
+        let folders = [&requested_folders(user, options)[..], configured].concat();
+        let found = user.dependencies.iter().filter(|&&name| Some(name) != own_name(options));
+        let found = found.filter_map(|name| find(name, &folders, target));
+        users.extend(found.filter(|library| seen.insert(identity(library))));
+    }
+}
+
+/// Libraries may need each other. The one that is being linked takes the place of its earlier build.
+fn own_name(options: &Options) -> Option<&[u8]> {
+    let of_file = || Some(options.output.as_ref()?.file_name()?.as_encoded_bytes());
+    let name = options.dynamic.soname.as_ref().map(String::as_bytes).or_else(of_file);
+    name.filter(|_| options.dynamic.kind == OutputKind::SharedLibrary)
+}
+
 /// A file that is no library for this machine is passed over, as the loader would.
+fn open(path: PathBuf, target: Target) -> Option<&'static SharedLibrary> {
+    let data = reading::is_file(&path).then(|| map_file(&path).ok())??;
+    let origin = InputFile { name: path.into_os_string().into_encoded_bytes().leak(), archive: None };
+    let object = Object::parse(origin, data).ok()?;
+    let fits = (object.machine, object.is_64) == (target.elf_machine(), target.is_64);
+    let library = fits.then(|| SharedLibrary::new(object, Mode::default()).ok())??;
+    Some(Box::leak(Box::new(library)))
+}
+
 fn find(name: &[u8], folders: &[PathBuf], target: Target) -> Option<&'static SharedLibrary> {
-    let open = |path: PathBuf| {
-        let data = reading::is_file(&path).then(|| map_file(&path).ok())??;
-        let origin = InputFile { name: path.into_os_string().into_encoded_bytes().leak(), archive: None };
-        let object = Object::parse(origin, data).ok()?;
-        let fits = (object.machine, object.is_64) == (target.elf_machine(), target.is_64);
-        fits.then(|| SharedLibrary::new(object, Mode::default()).ok())?
-    };
     let as_path = name.contains(&b'/').then(|| name.to_path_lossy().into_owned());
-    let candidates = as_path.into_iter().chain(folders.iter().map(|folder| folder.join(name.to_path_lossy())));
-    candidates.filter_map(open).next().map(|library| &*Box::leak(Box::new(library)))
+    let mut candidates = as_path.into_iter().chain(folders.iter().map(|folder| folder.join(name.to_path_lossy())));
+    candidates.find_map(|path| open(path, target))
 }
 
 fn not_found(name: &[u8], user: &SharedLibrary, folders: &[PathBuf]) -> String {

@@ -34,7 +34,7 @@ use crate::sections::{Body, Definition, Inputs, Made, Place, made_section};
 use crate::target::{Machine, Target};
 use crate::write::{Image, SectionIndexes};
 pub use demands::{Demands, is_left_to_loader};
-pub use dependencies::{read as read_dependencies, why_not_imported};
+pub use dependencies::{open_all as open_dependencies, read as read_dependencies, why_not_imported};
 pub use exports::{Exports, decide};
 use fixup::Action;
 pub use gathering::Destinations;

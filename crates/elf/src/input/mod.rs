@@ -7,6 +7,7 @@ mod identify;
 pub mod ir;
 mod load;
 mod object;
+pub mod possible;
 pub mod properties;
 mod raw;
 mod requests;

@@ -25,6 +25,8 @@ pub struct Requests {
     pub read: Vec<PathBuf>,
     /// Those of them that were given as inputs.
     pub linked: Vec<PathBuf>,
+    /// The files that thin archives name, linked or not.
+    pub thin_members: Vec<PathBuf>,
 }
 
 impl Requests {

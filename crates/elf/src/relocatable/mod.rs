@@ -59,7 +59,8 @@ pub fn link(
     report::write(&image, &report::Reasons { live: &live, matcher, kept, entry: None }, output, failed, diagnostics)?;
     let written = Written::new(written?, &image, output)?;
     diagnostics.check_before_output(options.fatal_warnings)?;
-    written.commit()
+    written.commit();
+    Ok(())
 }
 
 fn check_request(inputs: &Inputs, format: Format, kept: &[SymbolId], options: &Options) -> Result<()> {

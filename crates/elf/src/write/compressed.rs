@@ -9,12 +9,13 @@ use flate2::{Compress, FlushCompress};
 use object::read::elf::{FileHeader, ProgramHeader};
 use object::{LittleEndian as LE, elf};
 use rayon::prelude::*;
+use tsugi_base::files::cannot_write;
 use tsugi_base::{Error, Result};
 use tsugi_sys::OutputFile;
 use zlib_rs::adler32::{adler32, adler32_combine};
 
 use super::encode::Encoder;
-use super::{cannot_write, carve, create};
+use super::{carve, create};
 use crate::input::{SectionHeader, SectionHeaders};
 use crate::options::Compression;
 use crate::target::Target;

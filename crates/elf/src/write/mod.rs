@@ -16,7 +16,8 @@ use std::ops::Range;
 use std::path::Path;
 
 use object::elf;
-use tsugi_base::files::{cannot_write, create};
+use tsugi_base::files::create;
+use tsugi_base::files::ledger::{self, When};
 use tsugi_base::{Diagnostic, Diagnostics, Result};
 use tsugi_layout::{FileImage, Layout, Placed, SectionId, Switch, Traits, align_up};
 use tsugi_sys::OutputFile;
@@ -182,8 +183,9 @@ impl<'w> Written<'w> {
         Ok(Self(compressed::copy(file, method, image.inputs.target, path)?, path))
     }
 
-    pub fn commit(self) -> Result<()> {
-        self.0.commit().map_err(|error| cannot_write(self.1, error))
+    /// It appears at the end of the command, if nothing else has failed by then.
+    pub fn commit(self) {
+        ledger::hand_in(self.1, self.0.finish(), When::OnSuccess);
     }
 }
 

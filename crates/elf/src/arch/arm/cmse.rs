@@ -198,7 +198,7 @@ impl Gateways {
             data: None,
             symbols: listed.into_iter().map(symbol).collect(),
         };
-        tsugi_base::files::replace(path, &library.encode())
+        tsugi_base::files::save_on_success(path, &library.encode())
     }
 }
 
