@@ -6,8 +6,8 @@ use std::{env, fmt, fs};
 use anyhow::Result;
 
 use crate::case::{Case, Outcome};
+use crate::process;
 use crate::toolchain::llvm_tool;
-use crate::{process, wasm};
 
 /// The linker under test.
 #[derive(Clone, PartialEq, Eq)]
@@ -30,6 +30,10 @@ impl Candidate {
 
     pub fn is_tsugi(&self) -> bool {
         matches!(self, Candidate::Tsugi(_))
+    }
+
+    fn wasm_options(&self) -> &'static [&'static str] {
+        if self.is_tsugi() { &["--validate"] } else { &[] }
     }
 }
 
@@ -57,7 +61,7 @@ impl Link {
                 // For WebAssembly, Clang passes over `--ld-path` and runs its own linker.
                 let mut command = case.compiler(driver)?;
                 command.push(format!("-fuse-ld={}", install(&program, "wasm-ld", &folder)?.display()));
-                command.extend(wasm::own_options(linker).iter().chain(options).map(|option| format!("-Wl,{option}")));
+                command.extend(linker.wasm_options().iter().chain(options).map(|option| format!("-Wl,{option}")));
                 command
             }
             Some(driver) => driver_command(case, driver, &program, options, &folder)?,
@@ -65,7 +69,7 @@ impl Link {
                 let mut words = vec![program.as_str()];
                 if case.arch.is_wasm() {
                     install(&program, "wasm-ld", &folder)?;
-                    words.extend(["-flavor", "wasm"].iter().chain(wasm::own_options(linker)));
+                    words.extend(["-flavor", "wasm"].iter().chain(linker.wasm_options()));
                 }
                 words.extend(["-m", case.arch.emulation].iter().chain(options));
                 words.into_iter().map(String::from).collect()

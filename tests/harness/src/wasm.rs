@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 
 use crate::case::Case;
 use crate::facts::{self, Facts};
-use crate::link::{Candidate, Link};
+use crate::link::Link;
 use crate::process;
 
 /// Prints one `name<TAB>value` line for each fact. Its arguments are the file, the imports and the calls.
@@ -49,10 +49,6 @@ static FLAGS: LazyLock<Vec<&str>> = LazyLock::new(|| {
         .filter(is_known)
         .collect()
 });
-
-pub fn own_options(linker: &Candidate) -> &'static [&'static str] {
-    if linker.is_tsugi() { &["--validate"] } else { &[] }
-}
 
 pub fn check(case: &Case, actual: &Link, reference: Option<&Link>) -> Result<()> {
     let actual = probe(case, actual).context("the candidate's module does not load")?;
