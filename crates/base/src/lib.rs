@@ -5,9 +5,11 @@
 pub mod archive;
 pub mod demangle;
 pub mod diagnostics;
+pub mod equivalence;
 pub mod files;
 pub mod id;
 pub mod intern;
+pub mod leb128;
 pub mod offset_map;
 pub mod options;
 pub mod printable;
@@ -17,6 +19,7 @@ pub mod shares;
 pub mod text;
 pub mod threads;
 pub mod timing;
+pub mod tree_hash;
 pub mod units;
 
 pub use diagnostics::{Diagnostic, Diagnostics, Error, Result};

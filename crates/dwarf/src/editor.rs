@@ -1,11 +1,12 @@
 //! What all formats do alike: find the code that a field speaks of, and make the field say the same of the new code.
 
+use tsugi_base::leb128;
 use tsugi_base::offset_map::OffsetMap;
 
 use crate::code::{Address, Code, Meaning};
 use crate::edits::{Carried, Edits};
 use crate::error::{Problem, Result};
-use crate::field::{Cursor, Field, Term, fits, uleb128_size, write_fixed, write_uleb128};
+use crate::field::{Cursor, Field, Term, fits, uleb128_size, write_fixed};
 use crate::object::{Object, Place, Rewritten, Section, Width};
 
 pub struct Editor<'e, 'o> {
@@ -141,7 +142,7 @@ impl<'e, 'o> Editor<'e, 'o> {
 
     pub fn store_uleb128(&mut self, field: &Field<'_>, value: u64, size: u64) {
         let bytes = &mut [0; LONGEST_ULEB128][..size as usize];
-        write_uleb128(bytes, value);
+        leb128::write_padded(bytes, value);
         if size == field.size {
             self.overwrite(field, value, bytes);
         } else {
@@ -161,7 +162,7 @@ impl<'e, 'o> Editor<'e, 'o> {
         let size = if let Width::Bytes(size) = width { size.into() } else { uleb128_size(value) as usize };
         match width {
             Width::Bytes(_) => write_fixed(&mut bytes[1..=size], value, self.object.machine.endian()),
-            _ => write_uleb128(&mut bytes[1..=size], value),
+            _ => leb128::write_padded(&mut bytes[1..=size], value),
         }
         self.edits[field.place.section].replace(start..field.range().end, &bytes[..=size], carried(field, 1, width));
     }

@@ -69,16 +69,7 @@ pub fn fits(value: u64, size: u64) -> bool {
 }
 
 pub fn uleb128_size(value: u64) -> u64 {
-    gimli::leb128::write::uleb128_size(value) as u64
-}
-
-/// Fills `out`, with redundant bytes if the value needs fewer.
-pub fn write_uleb128(out: &mut [u8], mut value: u64) {
-    let size = out.len();
-    for (index, byte) in out.iter_mut().enumerate() {
-        *byte = (value & 0x7f) as u8 | if index + 1 < size { 0x80 } else { 0 };
-        value >>= 7;
-    }
+    tsugi_base::leb128::unsigned_size(value) as u64
 }
 
 pub fn write_fixed(out: &mut [u8], value: u64, endian: RunTimeEndian) {

@@ -3,12 +3,13 @@
 //! Each keeps its own table slot, so pointers to them still differ and folding cannot change what a program does.
 
 use foldhash::HashMap;
-use tsugi_base::Id;
+use rayon::prelude::*;
+use tsugi_base::{Id, equivalence};
 use wasm_encoder::Encode;
 
 use crate::gc::Live;
 use crate::object::{Function, Item, REF_FUNC};
-use crate::program::{FunctionRef, ObjectId, Program, SymbolRef};
+use crate::program::{FunctionRef, ObjectId, PerObject, Program, SymbolRef};
 use crate::relocation::Meaning;
 
 /// For each function that is left out, the one whose body it uses.
@@ -21,40 +22,51 @@ struct Shape {
     callees: Vec<FunctionRef>,
 }
 
-/// Callees are settled before their callers, so one walk finds every fold but those of mutually recursive groups.
+/// The shape of each function that may be folded.
+type Shapes = PerObject<Vec<Option<Shape>>>;
+
 pub fn fold(program: &Program<'_>, live: &Live) -> Folded {
     let shapes = program.map(|id, object| {
-        let shape = |(index, function)| {
-            (id != ObjectId::linker() && live.function(FunctionRef::new(id, index)))
-                .then(|| shape(program, id, function))
-        };
+        let shape =
+            |(index, function)| may_fold(live, FunctionRef::new(id, index)).then(|| shape(program, live, id, function));
         object.functions.iter().enumerate().map(shape).collect::<Vec<_>>()
     });
-    let shape_of = |function: FunctionRef| shapes[function.object][function.index()].as_ref();
+    let candidates = callees_first(program, &shapes);
+    let mut numbers = program.map(|_, object| vec![0; object.functions.len()]);
+    for (number, (function, _)) in (0..).zip(&candidates) {
+        numbers[function.object][function.index()] = number;
+    }
+    let number_of = |callee: &FunctionRef| numbers[callee.object][callee.index()];
+    let (bytes, targets): (Vec<_>, Vec<Vec<u32>>) =
+        candidates.par_iter().map(|(_, shape)| (&shape.bytes, shape.callees.iter().map(number_of).collect())).unzip();
+    let folds = equivalence::leaders(&bytes, &targets).into_iter().enumerate().filter(|(own, leader)| own != leader);
+    folds.map(|(own, leader)| (candidates[own].0, candidates[leader].0)).collect()
+}
+
+/// Of identical functions, the first in this order keeps its body.
+fn callees_first<'s>(program: &Program<'_>, shapes: &'s Shapes) -> Vec<(FunctionRef, &'s Shape)> {
     let mut is_seen = program.map(|_, object| vec![false; object.functions.len()]);
-    let mut leaders = HashMap::default();
-    let mut folded = Folded::default();
     let all = shapes.entries().flat_map(|(id, shapes)| (0..shapes.len()).map(move |index| FunctionRef::new(id, index)));
     let mut stack: Vec<_> = all.map(|function| (function, false)).collect();
     stack.reverse();
-    while let Some((function, callees_are_settled)) = stack.pop() {
-        let Some(shape) = shape_of(function) else { continue };
-        if callees_are_settled {
-            let class = |callee: &FunctionRef| (*callee != function).then(|| *folded.get(callee).unwrap_or(callee));
-            let key = (&shape.bytes, shape.callees.iter().map(class).collect::<Vec<_>>());
-            let leader = *leaders.entry(key).or_insert(function);
-            if leader != function {
-                folded.insert(function, leader);
-            }
+    let mut order = Vec::new();
+    while let Some((function, callees_are_listed)) = stack.pop() {
+        let Some(shape) = &shapes[function.object][function.index()] else { continue };
+        if callees_are_listed {
+            order.push((function, shape));
         } else if !std::mem::replace(&mut is_seen[function.object][function.index()], true) {
             stack.push((function, true));
             stack.extend(shape.callees.iter().map(|&callee| (callee, false)));
         }
     }
-    folded
+    order
 }
 
-fn shape(program: &Program<'_>, id: ObjectId, function: &Function<'_>) -> Shape {
+fn may_fold(live: &Live, function: FunctionRef) -> bool {
+    function.object != ObjectId::linker() && live.function(function)
+}
+
+fn shape(program: &Program<'_>, live: &Live, id: ObjectId, function: &Function<'_>) -> Shape {
     let chunk = &function.chunk;
     let mut shape = Shape::default();
     function.signature.0.encode(&mut shape.bytes);
@@ -72,7 +84,11 @@ fn shape(program: &Program<'_>, id: ObjectId, function: &Function<'_>) -> Shape 
         let target: SymbolRef = program.bindings[id][index];
         let is_call = relocation.meaning == Meaning::FunctionIndex && chunk.opcode_of(&relocation) != Some(REF_FUNC);
         match program.symbol(target).item() {
-            Item::Function(callee) if is_call && !program.is_overridable(program.symbol(target)) => {
+            Item::Function(callee)
+                if is_call
+                    && !program.is_overridable(program.symbol(target))
+                    && may_fold(live, FunctionRef::new(target.object, callee)) =>
+            {
                 shape.bytes.push(0);
                 shape.callees.push(FunctionRef::new(target.object, callee));
             }

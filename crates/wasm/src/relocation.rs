@@ -2,6 +2,7 @@
 //!
 //! They stay as the object encodes them and are decoded on each use, which is cheaper than the memory to hold them.
 
+use tsugi_base::leb128::write_padded;
 use wasm_encoder::Encode;
 use wasmparser::BinaryReader;
 
@@ -114,17 +115,13 @@ impl Field {
     /// Overwrites the start of `bytes`. Values wrap, as addresses do.
     #[inline(always)]
     pub fn write(self, bytes: &mut [u8], value: u64) {
-        fn padded<const WIDTH: usize>(bytes: &mut [u8], value: i128) {
-            let group = |index| (value >> (7 * index)) as u8 & 0x7f | if index + 1 < WIDTH { 0x80 } else { 0 };
-            bytes[..WIDTH].copy_from_slice(&std::array::from_fn::<_, WIDTH, _>(group));
-        }
         match self {
             Self::Word32 => bytes[..4].copy_from_slice(&(value as u32).to_le_bytes()),
             Self::Word64 => bytes[..8].copy_from_slice(&value.to_le_bytes()),
-            Self::Unsigned32 => padded::<5>(bytes, (value as u32).into()),
-            Self::Signed32 => padded::<5>(bytes, (value as i32).into()),
-            Self::Unsigned64 => padded::<10>(bytes, value.into()),
-            Self::Signed64 => padded::<10>(bytes, (value as i64).into()),
+            Self::Unsigned32 => write_padded(&mut bytes[..5], value as u32),
+            Self::Signed32 => write_padded(&mut bytes[..5], value as i32),
+            Self::Unsigned64 => write_padded(&mut bytes[..10], value),
+            Self::Signed64 => write_padded(&mut bytes[..10], value as i64),
         }
     }
 
