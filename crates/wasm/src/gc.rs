@@ -7,10 +7,10 @@ use foldhash::HashSet;
 use rayon::Scope;
 use rayon::prelude::*;
 
+use crate::builtin::{Builtin, Role};
 use crate::object::{Flags, Item, Origin};
 use crate::program::{FunctionRef, ObjectId, PerObject, Program, SegmentRef, SymbolRef};
 use crate::relocation::{Meaning, Relocations};
-use crate::symbols::builtin::{Builtin, Role};
 
 /// How many functions and segments a task with more than enough to do hands to another.
 const BATCH: usize = 128;

@@ -8,14 +8,13 @@ use rayon::prelude::*;
 use tsugi_base::archive::{self, Archive, Contents};
 use tsugi_base::files::map;
 use tsugi_base::text::{self, Text};
-use tsugi_base::{Diagnostic, Diagnostics, Result};
+use tsugi_base::{Diagnostic, Diagnostics, Result, bail};
 use tsugi_lto::Ir;
 use tsugi_sys::{MappedFile, reading};
 
-use crate::object::{self, Object, Origin, Problem};
+use crate::object::{self, Flags, Kind, Object, Origin, Problem, Symbol};
 use crate::options::{Input, Mode, Options, Source};
 use crate::program::objects_per_task;
-use crate::symbols::lto;
 
 /// The bytes that the rest of the link borrows.
 pub struct Files {
@@ -46,7 +45,6 @@ pub struct Inputs<'a> {
     pub objects: Vec<Object<'a>>,
     pub importable: Vec<&'a str>,
     pub stubs: Vec<Stub<'a>>,
-    pub earlier: lto::Earlier<'a>,
 }
 
 impl Inputs<'_> {
@@ -165,7 +163,7 @@ impl<'a> Candidate<'a> {
             _ if let Some(ir) = Ir::of_bitcode(self.bytes) => {
                 let (path, offset) = (self.location.0.to_path_buf(), self.location.1);
                 let source = tsugi_lto::Source { name: name.clone(), ir, path, offset };
-                lto::stand_in(source).map_err(|error| severity(error.to_string()))?
+                stand_in(source).map_err(|error| severity(error.to_string()))?
             }
             b"\x7fELF" => return Err(severity(format!("{name}: an ELF file cannot be linked into WebAssembly"))),
             _ => return Err(severity(format!("{name}: not a WebAssembly object"))),
@@ -181,6 +179,26 @@ impl<'a> Candidate<'a> {
         (object.name, object.member) = (name, self.member);
         Ok(Some(object))
     }
+}
+
+/// Bitcode as an object that has only symbols. Nothing is known of a name's type, and
+/// data agrees with anything until it is bound.
+fn stand_in(source: tsugi_lto::Source<'_>) -> Result<Object<'_>> {
+    let mut object = Object::named(&source.name);
+    for name in source.ir.names(&source.name)?.into_iter().filter(|name| !name.is_local) {
+        let Ok(text) = str::from_utf8(name.text) else { bail!("{}: a name is not UTF-8", source.name) };
+        let mut flags = Flags::ABSOLUTE;
+        flags.set(Flags::UNDEFINED, !name.is_defined);
+        flags.set(Flags::WEAK, name.is_weak);
+        object.symbols.push(Symbol::new(text, Kind::Data, flags, 0));
+    }
+    object.is_64 = match source.ir.architecture().unwrap_or_default().as_str() {
+        "wasm32" => Some(false),
+        "wasm64" => Some(true),
+        other => bail!("{}: bitcode for {other} cannot be linked into WebAssembly", source.name),
+    };
+    object.bitcode = Some(Box::new(source));
+    Ok(object)
 }
 
 pub fn read<'a>(options: &Options, files: &'a Files, diagnostics: &Diagnostics) -> Result<Inputs<'a>> {
@@ -205,5 +223,5 @@ pub fn read<'a>(options: &Options, files: &'a Files, diagnostics: &Diagnostics) 
     let objects =
         objects.into_iter().filter_map(|read| read.map_err(|problem| diagnostics.report(problem)).ok()?).collect();
     diagnostics.check()?;
-    Ok(Inputs { objects, importable, stubs, earlier: lto::Earlier::default() })
+    Ok(Inputs { objects, importable, stubs })
 }

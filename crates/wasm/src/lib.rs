@@ -8,6 +8,7 @@
 //! - No module appears before an independent validator has accepted its structure.
 //! - Inputs are borrowed from their mappings. What the linker defines is one more object, so passes treat it alike.
 
+mod builtin;
 mod features;
 mod gc;
 mod icf;
@@ -25,6 +26,7 @@ mod report;
 mod scan;
 mod startup;
 mod symbols;
+mod trace;
 
 use bstr::BString;
 use tsugi_base::diagnostics::print;

@@ -6,7 +6,8 @@ use tsugi_sys::process::abandon;
 
 use crate::layout::{Layout, customs, exports, indices, losses, memory};
 use crate::options::Options;
-use crate::{features, gc, icf, input, ledger, output, report, scan, startup, symbols};
+use crate::symbols::{self, lto};
+use crate::{features, gc, icf, input, ledger, output, report, scan, startup, trace};
 
 pub fn link(options: &Options, diagnostics: &Diagnostics, timer: &Timer) -> Result<()> {
     let paths: Vec<_> = options.inputs.iter().map(|input| input::find(options, input)).collect();
@@ -19,13 +20,15 @@ pub fn link(options: &Options, diagnostics: &Diagnostics, timer: &Timer) -> Resu
     let files = timer.pass("open", || input::open(options, paths, diagnostics));
     ledger::complete_inputs(&found, files.is_ok());
     let files = options.check().and(files)?;
-    report::tell(options, |text| report::files(&files, text));
+    trace::tell(options, |text| trace::files(&files, text));
 
     let mut inputs = timer.pass("read symbols", || input::read(options, &files, diagnostics))?;
-    if inputs.has_bitcode() && !timer.pass("optimise", || symbols::lto::optimise(options, &mut inputs, diagnostics))? {
-        return Ok(());
-    }
-    let mut program = symbols::resolve(options, inputs, diagnostics, timer)?;
+    let optimised = match inputs.has_bitcode() {
+        true => timer.pass("optimise", || lto::optimise(options, &mut inputs, diagnostics))?,
+        false => Some(lto::Earlier::default()),
+    };
+    let Some(earlier) = optimised else { return Ok(()) };
+    let mut program = symbols::resolve(options, inputs, &earlier, diagnostics, timer)?;
 
     let mut live = timer.pass("gc", || gc::mark(&program));
     gc::undefine_empty_bounds(&mut program, &live);
@@ -47,7 +50,7 @@ pub fn link(options: &Options, diagnostics: &Diagnostics, timer: &Timer) -> Resu
     let layout = Layout { program: &program, live: &live, features, memory, indices, exports, customs, fixed_at_load };
     let plan = || rayon::join(|| output::plan(&layout), || losses::report(&layout, diagnostics)).0;
     let module = timer.pass("plan sections", plan)?;
-    report::tell(options, |text| report::outcome(&module, &folded, text));
+    trace::tell(options, |text| report::outcome(&module, &folded, text));
     options.map.iter().try_for_each(|path| report::map(&module, path))?;
     let written = module.write(diagnostics, timer);
     if !options.reports.is_empty() {

@@ -2,12 +2,10 @@
 
 use foldhash::HashMap;
 use rayon::prelude::*;
+use tsugi_base::Id;
 use tsugi_base::intern::Interner;
-use tsugi_base::{Id, define_id};
 
-use crate::object::{Flags, Object, Symbol};
-
-define_id!(pub NameId);
+use crate::object::{Flags, NameId, Object, Symbol};
 
 pub struct Names<'a> {
     in_objects: Interner<'a>,

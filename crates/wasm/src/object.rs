@@ -12,11 +12,16 @@ mod sections;
 use std::fmt;
 use std::ops::Range;
 
+use tsugi_base::define_id;
 use wasmparser::{BinaryReader, FuncType, GlobalType, TableType, ValType};
 
 pub use self::sections::read;
-use crate::names::NameId;
 use crate::relocation::{Meaning, Relocation, Relocations};
+
+define_id!(
+    /// The name of a global symbol or a COMDAT group, the same in every object.
+    pub NameId
+);
 
 pub const GLOBAL_SET: u8 = 0x24;
 pub const REF_FUNC: u8 = 0xd2;
@@ -77,6 +82,22 @@ pub enum Kind {
     Section,
     Tag,
     Table,
+}
+
+impl Kind {
+    /// Whether a relocation may name a symbol of this kind.
+    fn suits(self, meaning: Meaning) -> bool {
+        use Meaning::*;
+        match meaning {
+            FunctionIndex | Slot | RelativeSlot | CodeOffset => self == Self::Function,
+            Address | RelativeAddress | Distance | ThreadOffset => self == Self::Data,
+            GlobalIndex => matches!(self, Self::Global | Self::Function | Self::Data),
+            TagIndex => self == Self::Tag,
+            TableIndex => self == Self::Table,
+            SectionOffset => self == Self::Section,
+            TypeIndex => false,
+        }
+    }
 }
 
 bitflags::bitflags! {
@@ -399,7 +420,7 @@ impl<'a> Object<'a> {
             "names a type that does not exist"
         } else {
             match self.symbols.get(index) {
-                Some(symbol) if relocation.meaning.accepts(symbol.kind) => return Ok(()),
+                Some(symbol) if symbol.kind.suits(relocation.meaning) => return Ok(()),
                 Some(_) => "names the wrong kind of symbol",
                 None => "names a symbol that does not exist",
             }

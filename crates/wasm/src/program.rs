@@ -1,16 +1,17 @@
 //! The objects that are linked, with every symbol bound to the one that stands for it.
 
+mod sources;
+
 use std::borrow::Cow;
 
 use rayon::prelude::*;
 use tsugi_base::demangle::demangle;
 use tsugi_base::{Diagnostic, Id, IdVec, define_id};
 
+pub use self::sources::{Mentions, Sources};
+use crate::builtin::{Builtin, Role};
 use crate::object::{Custom, Flags, Import, Item, Object, Segment, Signature, Symbol, Type};
 use crate::options::{Options, Unresolved};
-use crate::symbols::Extraction;
-use crate::symbols::builtin::{Builtin, Role};
-use crate::symbols::lto::Sources;
 
 define_id!(pub ObjectId);
 
@@ -43,6 +44,15 @@ impl<const KIND: char> Ref<KIND> {
     pub fn index(self) -> usize {
         self.index as usize
     }
+}
+
+/// Why an archive member was linked.
+#[derive(Clone)]
+pub struct Extraction<'a> {
+    /// The object that needed it, or else an option.
+    pub cause: Result<ObjectId, &'static str>,
+    pub member: ObjectId,
+    pub symbol: &'a str,
 }
 
 pub struct Program<'a> {

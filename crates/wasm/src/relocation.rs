@@ -6,8 +6,6 @@ use tsugi_base::leb128::write_padded;
 use wasm_encoder::Encode;
 use wasmparser::BinaryReader;
 
-use crate::object::Kind;
-
 /// What a relocation computes from its symbol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Meaning {
@@ -82,18 +80,6 @@ impl Meaning {
     fn has_addend(self) -> bool {
         use Meaning::*;
         matches!(self, Address | RelativeAddress | Distance | ThreadOffset | CodeOffset | SectionOffset)
-    }
-
-    pub fn accepts(self, kind: Kind) -> bool {
-        match self {
-            Self::FunctionIndex | Self::Slot | Self::RelativeSlot | Self::CodeOffset => kind == Kind::Function,
-            Self::Address | Self::RelativeAddress | Self::Distance | Self::ThreadOffset => kind == Kind::Data,
-            Self::GlobalIndex => matches!(kind, Kind::Global | Kind::Function | Kind::Data),
-            Self::TagIndex => kind == Kind::Tag,
-            Self::TableIndex => kind == Kind::Table,
-            Self::SectionOffset => kind == Kind::Section,
-            Self::TypeIndex => false,
-        }
     }
 }
 

@@ -5,6 +5,7 @@ use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 use tsugi_base::{Diagnostic, Diagnostics};
 
+use crate::builtin::Role;
 use crate::features;
 use crate::gc::{self, Live};
 use crate::icf::Folded;
@@ -12,7 +13,6 @@ use crate::object::{Chunk, Flags, GLOBAL_SET, Kind, Object, REF_FUNC, Segment, S
 use crate::options::Unresolved;
 use crate::program::{FunctionRef, ObjectId, Program, SegmentRef, SymbolRef};
 use crate::relocation::{Field, Meaning, Relocation};
-use crate::symbols::builtin::Role;
 
 /// How many of the files that use an undefined symbol its message lists.
 const LISTED_USERS: usize = 3;

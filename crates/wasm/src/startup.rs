@@ -2,6 +2,7 @@
 
 use wasm_encoder::{BlockType, Encode, InstructionSink, MemArg, MemArgTarget, ValType};
 
+use crate::builtin::{Builtin, Role};
 use crate::features::Features;
 use crate::gc::{self, Live};
 use crate::layout::Layout;
@@ -10,7 +11,6 @@ use crate::object::{Flags, Kind, Symbol};
 use crate::program::{Program, SymbolRef};
 use crate::relocation::{Field, Meaning};
 use crate::scan::{self, Needs, is_per_thread};
-use crate::symbols::builtin::{Builtin, Role};
 
 /// Makes live the builtins that the output turns out to need.
 pub fn require(

@@ -1,9 +1,9 @@
 //! Symbol resolution: which objects are linked, and what each of their symbols means.
 
 mod bind;
-pub mod builtin;
 mod load;
 pub mod lto;
+mod provide;
 mod undefined;
 
 use foldhash::HashMap;
@@ -11,14 +11,13 @@ use rayon::prelude::*;
 use tsugi_base::timing::Timer;
 use tsugi_base::{Diagnostic, Diagnostics, IdVec, Result, bail};
 
-use self::builtin::{Builtin, Role};
-pub use self::load::Extraction;
+use crate::builtin::{Builtin, Role};
 use crate::input::{Inputs, Stub};
-use crate::names::{NameId, Names};
-use crate::object::{Flags, Item, Kind, Object, Origin, Signature, Symbol, Type};
+use crate::names::Names;
+use crate::object::{Flags, Item, Kind, NameId, Object, Origin, Signature, Symbol, Type};
 use crate::options::{Alias, Options};
-use crate::program::{ObjectId, PerObject, Program, SymbolRef, objects_per_task};
-use crate::report;
+use crate::program::{ObjectId, PerObject, Program, Sources, SymbolRef, objects_per_task};
+use crate::trace;
 
 /// What is known of a name. Later states beat earlier ones.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -59,23 +58,24 @@ struct Resolver<'a, 'n> {
     stand_ins: HashMap<SymbolRef, SymbolRef>,
     unresolved: Vec<SymbolRef>,
     progress: load::Progress<'a>,
-    sources: lto::Sources,
+    sources: Sources,
 }
 
 pub fn resolve<'a>(
     options: &'a Options,
     inputs: Inputs<'a>,
+    earlier: &lto::Earlier<'a>,
     diagnostics: &Diagnostics,
     timer: &Timer,
 ) -> Result<Program<'a>> {
-    let Inputs { objects, mut importable, stubs, earlier } = inputs;
+    let Inputs { objects, mut importable, stubs } = inputs;
     let mut resolver = timer.pass("intern names", || Resolver::new(options, objects, diagnostics));
     let requested = timer.pass("resolve (serial)", || {
-        let requested = resolver.load(&stubs, &mut importable, &earlier);
+        let requested = resolver.load(&stubs, &mut importable, earlier);
         resolver.keep_loaded();
         requested
     });
-    report::loading(options, &resolver.objects, &resolver.sources, &resolver.progress.extractions)?;
+    trace::loading(options, &resolver.objects, &resolver.sources, &resolver.progress.extractions)?;
     timer.pass("split contents", || resolver.split_contents())?;
     timer.pass("bind", || resolver.finish(&requested, &importable))
 }
@@ -97,7 +97,7 @@ impl<'a, 'n> Resolver<'a, 'n> {
             roles: Vec::new(),
             stand_ins: HashMap::default(),
             unresolved: Vec::new(),
-            sources: lto::Sources::default(),
+            sources: Sources::default(),
         }
     }
 

@@ -7,12 +7,12 @@ use rayon::prelude::*;
 use tsugi_base::{Result, bail};
 use wasmparser::GlobalType;
 
+use crate::builtin::Builtin;
 use crate::gc::Live;
 use crate::icf::Folded;
 use crate::object::{Flags, Import, Item, Kind, Signature, Type};
 use crate::program::{FunctionRef, ObjectId, PerObject, Program, SymbolRef};
 use crate::scan::Needs;
-use crate::symbols::builtin::Builtin;
 
 pub type Ordered<T> = IndexSet<T, RandomState>;
 

@@ -7,12 +7,12 @@ use tsugi_base::units::bytes;
 use tsugi_base::{Diagnostic, Result, bail};
 
 use super::segments::{self, OutputSegment, Place};
+use crate::builtin::{Builtin, Role};
 use crate::features::Features;
 use crate::gc::Live;
 use crate::object::{Flags, Item};
 use crate::options::Options;
 use crate::program::{PerObject, Program, SegmentRef, SymbolRef};
-use crate::symbols::builtin::{Builtin, Role};
 
 /// The C ABI's alignment for the stack and the heap.
 const ALIGNMENT: u64 = 16;

@@ -3,10 +3,10 @@
 use wasm_encoder::{Encode, SectionId};
 
 use super::{Content, Module, Part, Section, encoded};
+use crate::builtin::Builtin;
 use crate::layout::Layout;
 use crate::layout::segments::{Member, OutputSegment};
 use crate::startup::{self, Sum};
-use crate::symbols::builtin::Builtin;
 
 /// How many input segments one part holds at most.
 const PART_MEMBERS: usize = 1024;

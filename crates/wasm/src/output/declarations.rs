@@ -3,12 +3,12 @@
 use wasm_encoder::{Encode, EntityType, GlobalType, MemoryType, SectionId, TableType, TagKind, TagType};
 
 use super::{List, Part, Section, encoded};
+use crate::builtin::{Builtin, Role};
 use crate::layout::Layout;
 use crate::object::{Kind, Signature, Type};
 use crate::options::DEFAULT_PAGE_SIZE;
 use crate::program::SymbolRef;
 use crate::startup::{self, Sum};
-use crate::symbols::builtin::{Builtin, Role};
 
 const PLAIN_TYPES: &str = "types that name other types are refused as they are read";
 

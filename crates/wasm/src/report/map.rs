@@ -6,11 +6,12 @@ use foldhash::HashMap;
 use tsugi_base::{Result, add_line};
 use wasm_encoder::SectionId;
 
-use super::{function_title, save};
+use super::function_title;
 use crate::layout::segments::Member;
 use crate::object::{Item, Symbol};
 use crate::output::{Module, Section};
 use crate::program::{FunctionRef, ObjectId, PerObject, SymbolRef};
+use crate::trace::save;
 
 pub fn map(module: &Module<'_>, path: &Path) -> Result<()> {
     let program = module.layout.program;

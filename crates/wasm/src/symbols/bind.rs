@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use tsugi_base::Diagnostic;
 
 use super::Resolver;
-use super::builtin::{Builtin, Role};
+use crate::builtin::{Builtin, Role};
 use crate::object::{Flags, Kind, Object, Symbol, Type};
 use crate::program::{ObjectId, PerObject, SymbolRef, map_objects, pointer_type};
 

@@ -6,21 +6,11 @@
 use rayon::prelude::*;
 use tsugi_base::{Diagnostic, Id, IdVec};
 
-use super::builtin::Builtin;
 use super::lto::Earlier;
 use super::{Resolver, State};
-use crate::names::NameId;
-use crate::object::{Flags, Kind, Origin};
-use crate::program::{ObjectId, PerObject, SymbolRef};
-
-/// Why an archive member was linked.
-#[derive(Clone)]
-pub struct Extraction<'a> {
-    /// The object that needed it, or else an option.
-    pub cause: Result<ObjectId, &'static str>,
-    pub member: ObjectId,
-    pub symbol: &'a str,
-}
+use crate::builtin::Builtin;
+use crate::object::{Flags, Kind, NameId, Origin};
+use crate::program::{Extraction, ObjectId, PerObject, SymbolRef};
 
 pub struct Progress<'a> {
     is_loaded: PerObject<bool>,

@@ -1,20 +1,16 @@
 //! Link-time optimisation. Bitcode first resolves as a list of names, to learn which files are linked and which
 //! definitions win. A plugin compiles those files, and resolution starts again with its objects.
 
-mod sources;
-
 use foldhash::{HashMap, HashSet};
 use tsugi_base::{Diagnostics, Id, Result};
 use tsugi_lto::{Job, OutputKind, Resolution, Source, Unit};
 
-use self::sources::Mentions;
-pub use self::sources::Sources;
 use super::load::Progress;
-use super::{Extraction, Resolver, State};
+use super::{Resolver, State};
 use crate::input::Inputs;
-use crate::object::{self, Flags, Kind, Object, Symbol};
+use crate::object;
 use crate::options::Options;
-use crate::program::{ObjectId, PerObject};
+use crate::program::{Extraction, Mentions, ObjectId, PerObject, Sources};
 
 /// What earlier rounds decided.
 #[derive(Default)]
@@ -28,27 +24,12 @@ pub struct Earlier<'a> {
     pub sources: Sources,
 }
 
-/// Nothing is known of a name's type, and data agrees with anything until it is bound.
-pub fn stand_in<'a>(source: Source<'a>) -> Result<Object<'a>> {
-    let mut object = Object::named(&source.name);
-    for name in source.ir.names(&source.name)?.into_iter().filter(|name| !name.is_local) {
-        let Ok(text) = str::from_utf8(name.text) else { tsugi_base::bail!("{}: a name is not UTF-8", source.name) };
-        let mut flags = Flags::ABSOLUTE;
-        flags.set(Flags::UNDEFINED, !name.is_defined);
-        flags.set(Flags::WEAK, name.is_weak);
-        object.symbols.push(Symbol::new(text, Kind::Data, flags, 0));
-    }
-    object.is_64 = match source.ir.architecture().unwrap_or_default().as_str() {
-        "wasm32" => Some(false),
-        "wasm64" => Some(true),
-        other => tsugi_base::bail!("{}: bitcode for {other} cannot be linked into WebAssembly", source.name),
-    };
-    object.bitcode = Some(Box::new(source));
-    Ok(object)
-}
-
-/// Replaces the bitcode that is linked by generated objects. Returns whether there is anything left to link.
-pub fn optimise<'a>(options: &'a Options, inputs: &mut Inputs<'a>, diagnostics: &Diagnostics) -> Result<bool> {
+/// Replaces the bitcode that is linked by generated objects. Returns `None` if the link is to stop there.
+pub fn optimise<'a>(
+    options: &'a Options,
+    inputs: &mut Inputs<'a>,
+    diagnostics: &Diagnostics,
+) -> Result<Option<Earlier<'a>>> {
     let output_kind = match (options.relocatable, options.shared, options.pie) {
         (true, ..) => OutputKind::Relocatable,
         (_, true, _) => OutputKind::SharedLibrary,
@@ -60,12 +41,13 @@ pub fn optimise<'a>(options: &'a Options, inputs: &mut Inputs<'a>, diagnostics: 
     let wrapped = options.wrapped.iter().map(|wrap| wrap.name.clone()).chain(replaced).collect();
     let (output, threads) = (&options.output, options.threads);
     let job = Job { options: &options.lto, output, output_kind, wrapped, threads, diagnostics };
+    let mut earlier = Earlier::default();
     // Generated code may call a library function that is bitcode too, and so need another round.
     while inputs.has_bitcode() {
         // The last resolution gives the warnings.
         let trial = Diagnostics::default();
         let mut resolver = Resolver::new(options, std::mem::take(&mut inputs.objects), &trial);
-        let requested = resolver.load(&inputs.stubs, &mut Vec::new(), &inputs.earlier);
+        let requested = resolver.load(&inputs.stubs, &mut Vec::new(), &earlier);
 
         let sources: Vec<_> =
             resolver.progress.loaded.iter().copied().filter(|&id| resolver.objects[id].bitcode.is_some()).collect();
@@ -82,7 +64,7 @@ pub fn optimise<'a>(options: &'a Options, inputs: &mut Inputs<'a>, diagnostics: 
         }
         let generated = resolver.compile(&job, &sources, &requested)?;
         if options.lto.stops_early() {
-            return Ok(false);
+            return Ok(None);
         }
         let mentions = resolver.mentions(&sources)?;
         for &id in &sources {
@@ -90,20 +72,20 @@ pub fn optimise<'a>(options: &'a Options, inputs: &mut Inputs<'a>, diagnostics: 
         }
         inputs.objects = resolver.objects.drain(..).skip(1).collect();
         let Progress { loaded, finished, extractions, .. } = resolver.progress;
-        inputs.earlier = Earlier { loaded, finished, extractions, ..std::mem::take(&mut inputs.earlier) };
-        let is_only = inputs.earlier.generated.is_empty() && generated.len() == 1;
+        earlier = Earlier { loaded, finished, extractions, ..earlier };
+        let is_only = earlier.generated.is_empty() && generated.len() == 1;
         for each in generated {
-            let number = if is_only { String::new() } else { format!("{}.", inputs.earlier.generated.len()) };
+            let number = if is_only { String::new() } else { format!("{}.", earlier.generated.len()) };
             let name = format!("{}.lto.{number}o", output.display());
             let object = object::read(each.bytes.leak()).map_err(|problem| problem.in_file(&name))?;
             // Resolution puts the linker's own object first.
             let id = ObjectId::new(inputs.objects.len() + 1);
-            inputs.earlier.sources.add(id, &object, &mentions);
-            inputs.earlier.generated.push(id);
+            earlier.sources.add(id, &object, &mentions);
+            earlier.generated.push(id);
             inputs.objects.push(object.renamed(name));
         }
     }
-    Ok(true)
+    Ok(Some(earlier))
 }
 
 impl<'a> Resolver<'a, '_> {

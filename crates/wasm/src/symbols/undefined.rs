@@ -4,8 +4,7 @@ use foldhash::{HashMap, HashSet};
 use tsugi_base::Diagnostic;
 
 use super::{Resolver, State};
-use crate::names::NameId;
-use crate::object::{FUNCTION_TABLE, Flags, Kind, Type};
+use crate::object::{FUNCTION_TABLE, Flags, Kind, NameId, Type};
 use crate::options::Unresolved;
 use crate::program::{SymbolRef, map_objects};
 

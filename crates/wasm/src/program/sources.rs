@@ -4,8 +4,8 @@
 
 use foldhash::{HashMap, HashSet};
 
+use super::{ObjectId, PerObject, SymbolRef};
 use crate::object::{Flags, Item, Object};
-use crate::program::{ObjectId, PerObject, SymbolRef};
 
 #[derive(Clone, Default)]
 pub struct Sources {
@@ -43,7 +43,7 @@ impl Sources {
         self.items.get(&(object, item)).copied().unwrap_or(object)
     }
 
-    pub(super) fn add(&mut self, id: ObjectId, generated: &Object<'_>, mentions: &HashMap<&[u8], Mentions>) {
+    pub fn add(&mut self, id: ObjectId, generated: &Object<'_>, mentions: &HashMap<&[u8], Mentions>) {
         // ThinLTO adds a suffix to the locals that it shares between modules.
         let find = |name: &str| mentions.get(name.split_once(".llvm.").map_or(name, |(own, _)| own).as_bytes());
         let symbols = || generated.symbols.iter().enumerate().map(|(index, it)| (SymbolRef::new(id, index), it));
