@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use hashbrown::HashMap;
-use tsugi_base::Result;
 use tsugi_base::demangle::demangle;
+use tsugi_base::{Result, text};
 use tsugi_script::{VersionNode, VersionPattern};
 
-use crate::input::map_file;
+/// GNU's tools leave a longer name mangled, so that is how `nm -C` prints it.
+const LONGEST_DEMANGLED: usize = 1024;
 
 /// The node that lists a symbol, and whether under `global:`.
 pub type Listing = (usize, bool);
@@ -23,7 +24,7 @@ pub struct Patterns<'p> {
 pub fn read<'p>(paths: impl IntoIterator<Item = &'p PathBuf>, read: &mut Vec<PathBuf>) -> Result<Vec<VersionNode>> {
     let mut nodes = Vec::new();
     for path in paths {
-        let source = tsugi_script::source(path.display().to_string(), map_file(path)?);
+        let source = text::read(path)?.into_source(path);
         nodes.extend(tsugi_script::parse_version_script(source)?);
         read.push(path.clone());
     }
@@ -81,7 +82,10 @@ impl<'p> Patterns<'p> {
 
     fn exact(&self, spellings: &Spellings<'_>) -> impl Iterator<Item = Listing> + use<> {
         let find = |is_demangled| self.names.get(&(spellings.text(is_demangled), is_demangled)).copied();
-        [find(false), self.has_demangled.then(|| find(true)).flatten()].into_iter().flatten()
+        let as_printed = (spellings.name.len() > LONGEST_DEMANGLED).then(|| self.names.get(&(spellings.name, true)));
+        [find(false), self.has_demangled.then(|| find(true)).flatten(), as_printed.flatten().copied()]
+            .into_iter()
+            .flatten()
     }
 
     fn by_wildcard(&self, spellings: &Spellings<'_>) -> impl Iterator<Item = Listing> {

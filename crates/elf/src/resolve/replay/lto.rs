@@ -276,12 +276,11 @@ impl Replay<'_> {
 impl super::Libraries<'_> {
     /// The file that holds these bytes of an object, and their offset in it.
     fn locate(&self, object: &Object, bytes: &[u8]) -> (std::path::PathBuf, u64) {
-        let holds = |data: &[u8]| data.as_ptr_range().contains(&bytes.as_ptr());
-        let archive = self.archives.iter().find(|opened| holds(opened.data));
-        let (name, data) = archive.map_or((object.origin.name, object.data), |opened| (opened.name, opened.data));
-        (
-            name.to_path_lossy().into(),
-            if holds(data) { (bytes.as_ptr().addr() - data.as_ptr().addr()) as u64 } else { 0 },
-        )
+        if let Some((path, offset)) = self.archives.iter().find_map(|opened| opened.archive.locate(bytes)) {
+            return (path.to_owned(), offset);
+        }
+        let is_inside = object.data.as_ptr_range().contains(&bytes.as_ptr());
+        let offset = if is_inside { bytes.as_ptr().addr() - object.data.as_ptr().addr() } else { 0 };
+        (object.origin.name.to_path_lossy().into(), offset as u64)
     }
 }
