@@ -290,6 +290,10 @@ pub fn segment_options(
         last_address: target.last_address(),
         is_paged: options.paging == Paging::Paged,
         separates_code: options.separates_code.unwrap_or(target.machine == Machine::X86_64),
+        lld_page_size: options.max_page_size.unwrap_or(match target.machine {
+            Machine::Arm | Machine::AArch64 => 0x10000,
+            Machine::RiscV | Machine::X86_64 => 0x1000,
+        }),
         stack_header: permissions::stack_header(inputs, &layout.program, options),
         stack_size: options.stack_size,
         processor_segment: cpu.own_segment(),

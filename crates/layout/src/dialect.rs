@@ -210,7 +210,7 @@ switches! {
     }
     HeadersSize "headers-size" {
         gnu: "counts its own program headers in SIZEOF_HEADERS",
-        lld: "has more of them",
+        lld: "has more of them: one for the stack, and one for each change of access",
         remedy: "leave a fixed number of bytes, or declare the headers with PHDRS"
     }
     DataSegment "data-segment" {
@@ -240,7 +240,7 @@ switches! {
     }
     ExecutableStack "executable-stack" {
         gnu: "makes the stack executable for an object that asks",
-        lld: "does so only with `-z execstack`, and always writes `PT_GNU_STACK`",
+        lld: "does so only with `-z execstack`",
         remedy: "give `-z execstack` or `-z noexecstack`"
     }
 }

@@ -31,7 +31,7 @@ impl Layout {
         options: &SegmentOptions,
         diagnostics: &Diagnostics,
     ) -> Result<FileImage> {
-        let headers_size = options.file_header_size + segments.len() as u64 * options.program_header_size;
+        let headers_size = self.headers_size(segments.len(), options);
         let offsets = IdVec::filled(None, self.program.outputs.len());
         let mut placer = Placer { layout: self, options, diagnostics, offsets, headers_size, cursor: headers_size };
         let mut loads: Vec<&mut Segment> = segments.iter_mut().filter(|segment| segment.kind == elf::PT_LOAD).collect();
@@ -71,7 +71,7 @@ impl Placer<'_> {
 
     fn start(&self, segment: &mut Segment) {
         (segment.address, segment.load_address) = self.start_of(segment);
-        segment.alignment = self.placed(segment).map(Placed::alignment).max().unwrap_or(1);
+        segment.alignment = self.placed(segment).map(Placed::alignment).fold(segment.alignment.max(1), u64::max);
         let access = |placed: &Placed| {
             let write = if placed.is_marked_writable() { elf::PF_W.0 } else { 0 };
             elf::PF_R.0 | write | if placed.is_marked_executable() { elf::PF_X.0 } else { 0 }

@@ -19,6 +19,7 @@ mod evaluate;
 mod file_offsets;
 mod gather;
 mod inputs;
+mod lld_segments;
 mod load_addresses;
 mod matching;
 mod orphans;

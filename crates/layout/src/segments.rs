@@ -4,7 +4,7 @@ use object::elf;
 use tsugi_base::Result;
 
 use crate::evaluate::Stage;
-use crate::{Layout, Objects, OutputId, Placed, Traits, align_up, error_at};
+use crate::{Layout, Objects, OutputId, Placed, Switch, Traits, align_up, error_at};
 
 #[derive(Clone, Copy)]
 pub struct SegmentOptions {
@@ -14,6 +14,8 @@ pub struct SegmentOptions {
     /// Off under `-n` and `-N`.
     pub is_paged: bool,
     pub separates_code: bool,
+    /// The page in which lld's dialect looks for room for the headers.
+    pub lld_page_size: u64,
     pub stack_header: StackHeader,
     pub stack_size: u64,
     /// A processor's own section type that gets a segment, and that segment's type.
@@ -53,8 +55,13 @@ pub struct Segment {
 }
 
 impl Segment {
-    fn new(kind: elf::ProgramType, sections: Vec<OutputId>) -> Self {
+    pub(crate) fn new(kind: elf::ProgramType, sections: Vec<OutputId>) -> Self {
         Self { kind, sections, ..Self::default() }
+    }
+
+    /// One that loads nothing but the headers.
+    pub(crate) fn for_headers(address: u64) -> Self {
+        Self { given_address: Some(address), given_load_address: Some(address), ..Self::new(elf::PT_LOAD, Vec::new()) }
     }
 
     fn stack(is_executable: bool) -> Self {
@@ -206,6 +213,14 @@ impl Layout {
             let (has_writable, has_code) = joined.map_or((false, false), |(writable, code, _)| (writable, code));
             current = Some((has_writable || is_writable, has_code || is_code, next));
         }
+        if self.program.dialect.has(Switch::HeadersSize) {
+            segments = self.split_by_access(&segments);
+            let is_loaded = options.is_paged && self.load_headers_as_lld(&mut segments, options);
+            // An interpreter cannot do without the headers.
+            if is_loaded || self.loaded_named(".interp").is_none() {
+                return segments;
+            }
+        }
         if options.is_paged && !segments.is_empty() {
             self.load_headers(&mut segments, options);
         }
@@ -229,12 +244,7 @@ impl Layout {
         let shares_page = (page + size - 1) / page_size == start / page_size;
         if options.separates_code && first.traits.contains(Traits::CODE) && !(shares_page && page < page_size) {
             page -= if shares_page { page_size } else { 0 };
-            let alone = Segment {
-                given_address: Some(page),
-                given_load_address: Some(page),
-                ..Segment::new(elf::PT_LOAD, Vec::new())
-            };
-            segments.insert(0, alone);
+            segments.insert(0, Segment::for_headers(page));
         }
         (segments[0].has_file_header, segments[0].has_program_headers) = (true, true);
     }
