@@ -9,8 +9,11 @@ use std::cmp::Reverse;
 use crate::resolve::{State, SymbolId, Symbols};
 
 const FIRST_SIZE: u64 = 4051;
-const LATER_SIZES: [u64; 14] =
-    [4093, 8191, 16381, 32749, 65521, 131071, 262139, 524287, 1048573, 2097143, 4194301, 8388593, 16777213, 33554393];
+/// The sizes that a table grows to, and that `--hash-size` is rounded up to.
+const PRIMES: [u64; 21] = [
+    31, 61, 127, 251, 509, 1021, 2039, 4093, 8191, 16381, 32749, 65521, 131071, 262139, 524287, 1048573, 2097143,
+    4194301, 8388593, 16777213, 33554393,
+];
 
 fn hash(name: &[u8]) -> u64 {
     let mix = |hash: u64, value: u32| {
@@ -20,11 +23,17 @@ fn hash(name: &[u8]) -> u64 {
     mix(name.iter().fold(0, |hash, &byte| mix(hash, byte.into())), name.len() as u32)
 }
 
-/// The key by which a name sorts in a table of `count` names. `age` grows with the order of insertion.
-pub fn key<Age>(name: &[u8], age: Age, count: usize) -> (u64, Reverse<Age>) {
-    let mut sizes = std::iter::once(FIRST_SIZE).chain(LATER_SIZES);
-    let size = sizes.find(|size| count as u64 <= size * 3 / 4).unwrap_or(LATER_SIZES[LATER_SIZES.len() - 1]);
-    (hash(name) % size, Reverse(age))
+/// How many buckets a table has once it holds `count` names.
+pub fn buckets(count: usize, hash_size: Option<u64>) -> u64 {
+    let first = hash_size.filter(|&size| size != 0);
+    let sizes = first.is_none().then_some(FIRST_SIZE).into_iter();
+    let mut sizes = sizes.chain(PRIMES.into_iter().filter(|&size| size >= first.unwrap_or(FIRST_SIZE)));
+    sizes.find(|size| count as u64 <= size * 3 / 4).unwrap_or(PRIMES[PRIMES.len() - 1])
+}
+
+/// The key by which a name sorts in a table. `age` grows with the order of insertion.
+pub fn key<Age>(name: &[u8], age: Age, buckets: u64) -> (u64, Reverse<Age>) {
+    (hash(name) % buckets, Reverse(age))
 }
 
 /// Sorts things by the global symbol that each belongs to.
@@ -35,6 +44,7 @@ pub fn sort<T>(things: &mut [T], symbols: &Symbols, symbol_of: impl Fn(&T) -> Sy
             .iter()
             .filter(|resolution| resolution.state != State::Unseen || resolution.is_scripted)
             .count();
-        things.sort_by_cached_key(|thing| key(symbols.names.text(symbol_of(thing)), symbol_of(thing), count));
+        let buckets = buckets(count, symbols.hash_size);
+        things.sort_by_cached_key(|thing| key(symbols.names.text(symbol_of(thing)), symbol_of(thing), buckets));
     }
 }

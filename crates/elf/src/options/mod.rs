@@ -163,6 +163,8 @@ pub struct Options {
     pub allows_multiple_definitions: bool,
     pub warns_of_common: bool,
     pub common_order: Option<CommonOrder>,
+    /// How many buckets GNU ld's tables of names would start with, at least.
+    pub hash_size: Option<u64>,
 
     pub collects_garbage: bool,
     pub prints_garbage: bool,

@@ -170,6 +170,12 @@ const SYMBOLS: &[Spec<Options>] = &[
         o.unresolved = Unresolved::Error
     }),
     Spec::flag("warn-common", "Warn when a common symbol meets another definition", |o| o.warns_of_common = true),
+    Spec::value("hash-size", "COUNT", "Order common symbols and GOT slots as GNU ld does with this option", |o, v| {
+        set(&mut o.hash_size, Some(v.number()?))
+    }),
+    Spec::flag("reduce-memory-overheads", "The same as --hash-size=1021, unless that option is given", |o| {
+        o.hash_size.get_or_insert(1021);
+    }),
     Spec::optional("sort-common", "ORDER", "Order common symbols by alignment: descending or ascending", |o, v| {
         let orders = [("descending", CommonOrder::Descending), ("ascending", CommonOrder::Ascending)];
         set(&mut o.common_order, Some(v.map_or(Ok(CommonOrder::Descending), |v| v.choice(&orders))?))
@@ -377,15 +383,11 @@ const IGNORED: &[Spec<Options>] = &[
     // Without a number, GNU ld reads `-G` as `-shared`, and what follows it is an input.
     Spec::value("G gpsize", "BYTES", "It concerns other processors", |_, v| v.number().map(drop)),
     Spec::ignored("A architecture", Takes::Value, "It concerns other processors"),
-    Spec::ignored("hash-size max-cache-size", Takes::Value, "They tune GNU ld's own tables"),
+    Spec::ignored("max-cache-size", Takes::Value, "It tunes GNU ld's own use of memory"),
     Spec::ignored("no-copy-dt-needed-entries no-add-needed", Takes::Nothing, "They ask for what happens anyway"),
     Spec::ignored("warn-once", Takes::Nothing, "Each undefined symbol is reported once anyway"),
     Spec::ignored("no-warn-search-mismatch", Takes::Nothing, "It turns off a warning that is not given"),
-    Spec::ignored(
-        "no-keep-memory reduce-memory-overheads stats",
-        Takes::Nothing,
-        "They tune GNU ld's own use of memory",
-    ),
+    Spec::ignored("no-keep-memory stats", Takes::Nothing, "They tune GNU ld's own use of memory"),
     Spec::ignored("long-plt", Takes::Nothing, "It asks for what happens anyway"),
 ];
 

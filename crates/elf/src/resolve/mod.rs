@@ -81,6 +81,8 @@ pub struct Symbols {
     /// For a name that stays undefined although an archive has it: that archive.
     pub passed_over: hashbrown::HashMap<SymbolId, &'static [u8]>,
     pub hidden_handlers: Vec<tsugi_report::lint::HiddenHandler>,
+    /// `--hash-size`, on which the order of some symbols in the output depends.
+    pub hash_size: Option<u64>,
 }
 
 impl Symbols {

@@ -78,6 +78,7 @@ pub fn resolve(
         commons: HashMap::new(),
         passed_over: HashMap::new(),
         hidden_handlers: Vec::new(),
+        hash_size: options.hash_size,
     };
     let mut replay = Replay {
         target,

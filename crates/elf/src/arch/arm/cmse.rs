@@ -66,10 +66,10 @@ impl Gateways {
                 ),
             }
         }
-        let count = gateways.entries.len();
+        let buckets = gnu_order::buckets(gateways.entries.len(), options.hash_size);
         gateways
             .entries
-            .sort_by_cached_key(|entry| gnu_order::key(symbols.names.text(entry.public), entry.secure, count));
+            .sort_by_cached_key(|entry| gnu_order::key(symbols.names.text(entry.public), entry.secure, buckets));
         let earlier = earlier_gateways(options)?;
         gateways.earlier_start = earlier.iter().map(|&(_, address)| address).min();
         let start = gateways.earlier_start.unwrap_or(0);
