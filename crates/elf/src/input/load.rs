@@ -37,6 +37,7 @@ pub enum Item {
 
 pub struct OpenedArchive {
     pub name: &'static [u8],
+    pub data: &'static [u8],
     pub archive: Archive<'static>,
     pub backend: Option<&'static Backend>,
 }
@@ -267,6 +268,7 @@ impl Loader<'_> {
             self.archive_indexes.insert(path.to_owned(), self.archives.len());
             self.archives.push(OpenedArchive {
                 name: origin_of(path).name,
+                data,
                 archive: Archive::parse(path, data)?,
                 backend: self.backend,
             });
