@@ -283,12 +283,14 @@ impl Program {
             Diagnostic::warning(format!("region `{}` is not declared", name.text))
                 .of_lint("undeclared-region")
                 .at(name.place.clone(), "it is taken to start at address 0")
+                .note("declare it in MEMORY, or name a region that is declared there")
         }));
         diagnostics.report_all(self.redeclarations.iter().map(|[earlier, later]| {
             Diagnostic::warning(format!("region `{}` is declared twice", later.text))
                 .of_lint("redeclared-region")
                 .at(later.place.clone(), "these bounds count")
                 .at(earlier.place.clone(), "of this, only the attributes do")
+                .note("remove one declaration, or give it a name of its own")
         }));
     }
 

@@ -131,6 +131,7 @@ impl<'i> Image<'i> {
                     Diagnostic::warning(format!(
                         "the entry symbol `{text}` is not defined; the entry point is {start:#x}"
                     ))
+                    .note("name a global symbol in ENTRY or -e; in assembly, declare it with `.globl`")
                     .of_lint("undefined-entry"),
                 );
             }

@@ -2,7 +2,7 @@
 
 use tsugi_base::Diagnostic;
 use tsugi_layout::{AssignmentId, Layout, OutputId, RegionId, Statement, Step, Switch, align_up};
-use tsugi_script::{Expression, Term, Unary};
+use tsugi_script::{Binary, Expression, Term, Unary};
 
 use super::{Findings, Link};
 use crate::placement::{bounds, declared_region, reads_dot, starts};
@@ -85,8 +85,12 @@ pub fn ignored_move(layout: &Layout, link: Option<&Link<'_>>) -> Findings {
         };
         let fix = if is_alignment(value) {
             format!("to align the section, write `{name} : {}`", value.place.on_one_line())
+        } else if matches!(&value.term, Term::Binary(Binary::Add, pair) if matches!(pair[0].term, Term::Dot)) {
+            let text = layout.program.assignments[id].on_one_line();
+            let text = text.trim_end_matches(';');
+            format!("to reserve space, put the move in a section: `.reserved (NOLOAD) : {{ {text}; }} > {region}`")
         } else if is_relative {
-            "to reserve space, move `.` inside a section".to_owned()
+            format!("to fix its address, remove the move and write `{name} {} :`", value.place.on_one_line())
         } else {
             format!("to fix its address, write `{name} {} :`", value.place.on_one_line())
         };

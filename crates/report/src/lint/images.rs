@@ -11,9 +11,6 @@ use crate::placement::{bounds, region_at};
 /// Fewer stored zeros than this are not worth a change to the script.
 const NOTABLE_ZEROS: u64 = 256;
 
-/// Start-up code copies no more than this at a time, so any further alignment does not matter to an image.
-const COPY_WORD: u64 = 4;
-
 type Section<'l> = (OutputId, &'l Output, &'l Placed);
 
 /// The sections that have bytes in the image.
@@ -27,29 +24,6 @@ pub(super) fn copied(layout: &Layout) -> impl Iterator<Item = Section<'_>> {
     stored(layout).filter(|(_, _, placed)| placed.load_address != placed.address)
 }
 
-pub fn misaligned(layout: &Layout, _: &Link<'_>) -> Findings {
-    let finding = |(_, output, placed): Section<'_>| {
-        let (name, address) = (&output.name, placed.load_address);
-        // ALIGN_WITH_INPUT says that the author has thought about the image's alignment.
-        // Within one region nothing is copied: such a load address only pins the section's place in the image.
-        let region = region_at(layout, address, placed.region);
-        let is_copied = region.is_none() || region != region_at(layout, placed.address, placed.region);
-        let is_aligned = is_copied && placed.alignment() >= COPY_WORD && placed.address.is_multiple_of(COPY_WORD);
-        if !is_aligned || address.is_multiple_of(COPY_WORD) || output.syntax.aligns_with_input {
-            return None;
-        }
-        let (place, fix) = match &output.syntax.load_address {
-            Some(written) => (&written.place, format!("AT(ALIGN({}, {COPY_WORD}))", written.place.on_one_line())),
-            None => (&output.syntax.name.place, format!("{name} : ALIGN({COPY_WORD})")),
-        };
-        let message = format!("`{name}` is stored at {address:#x}, which is not a multiple of {COPY_WORD}");
-        let label = format!("its contents are aligned to {}; copying them by words may fault", placed.alignment());
-        Some(Diagnostic::warning(message).at(place.clone(), label).note(format!("write `{fix}`")))
-    };
-    // The images behind the first are usually misaligned because it is.
-    copied(layout).filter_map(finding).take(1).collect()
-}
-
 pub fn overflow(layout: &Layout, _: &Link<'_>) -> Findings {
     let finding = |(_, output, placed): Section<'_>| {
         let (start, last) = (placed.load_address, placed.load_address.saturating_add(placed.size - 1));
@@ -60,11 +34,13 @@ pub fn overflow(layout: &Layout, _: &Link<'_>) -> Findings {
             return None;
         }
         let over = units::bytes(last.saturating_sub(bounds(layout, region)?.end).saturating_add(1));
+        let length = last.saturating_sub(bounds(layout, region)?.start).saturating_add(1);
         let (name, region) = (&output.name, &layout.program.regions[region].name);
         let place = output.syntax.load_address.as_ref().map_or(&output.syntax.name.place, |written| &written.place);
         let warning = Diagnostic::warning(format!("the load image of `{name}` ends {over} past region `{region}`"))
             .at(place.clone(), format!("{} at {start:#x}", units::size(placed.size)));
-        Some(warning.note(format!("`AT> {region}` counts the image against the region; `AT(...)` does not")))
+        let fix = format!("free {over} in `{region}` or, if the device has the room, write `LENGTH = {length:#x}`");
+        Some(warning.note(fix).note(format!("`AT> {region}` counts the image against the region; `AT(...)` does not")))
     };
     copied(layout).filter_map(finding).collect()
 }
@@ -119,16 +95,14 @@ pub fn stored_zeros(layout: &Layout, link: &Link<'_>) -> Findings {
         let (_, largest) = parts.iter().max_by_key(|part| part.0).filter(|_| size >= NOTABLE_ZEROS)?;
         let warning =
             Diagnostic::warning(format!("the load image of `{}` stores {} of zeros", output.name, units::size(size)));
-        let warning = match *largest {
-            Zeros::Variables(member) => {
-                warning.at(output.syntax.name.place.clone(), format!("the largest part is {}", link.describe(member)))
-            }
-            Zeros::Reserved(value) => warning.at(value.place.clone(), "this space is stored too"),
-        };
-        Some(
-            warning
-                .note("zeroed variables and reserved space take no room in an output section that holds nothing else"),
-        )
+        Some(match *largest {
+            Zeros::Variables(member) => warning
+                .at(output.syntax.name.place.clone(), format!("the largest part is {}", link.describe(member)))
+                .note("move the pattern that takes it to a section that start-up code clears, such as `.bss`"),
+            Zeros::Reserved(value) => warning
+                .at(value.place.clone(), "this space is stored too")
+                .note("if it need not start as zeros, move it and its symbols to a `(NOLOAD)` section of its own"),
+        })
     };
     copied(layout).filter_map(finding).collect()
 }
@@ -154,5 +128,7 @@ pub fn noload_drops_data(layout: &Layout, link: &Link<'_>) -> Findings {
     if !others.is_empty() {
         warning = warning.note(format!("the same holds in {}", others.join(", ")));
     }
-    vec![warning.note("remove the initialiser, or place the section where it is loaded")]
+    let warning =
+        warning.note("move the pattern that takes it to a section that start-up code copies, such as `.data`");
+    vec![warning.note("or remove the initialiser, and assign the value in code")]
 }

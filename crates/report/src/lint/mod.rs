@@ -5,6 +5,7 @@
 mod check;
 mod counter;
 mod images;
+mod load_alignment;
 mod patterns;
 mod portability;
 mod regions;
@@ -121,7 +122,7 @@ const LINTS: &[Lint] = &[
     on("undeclared-region", Finder::Script(regions::undeclared_in_expressions)),
     on("redeclared-region", Finder::Pass),
     on("region-read-too-early", Finder::Script(regions::read_too_early)),
-    on("misaligned-load-address", Finder::Link(images::misaligned)),
+    on("misaligned-load-address", Finder::Link(load_alignment::misaligned)),
     on("load-image-overflow", Finder::Link(images::overflow)),
     on("loaded-in-ram", Finder::Link(images::loaded_in_ram)),
     on("stored-zeros", Finder::Link(images::stored_zeros)),
@@ -199,6 +200,18 @@ mod tests {
         let manual = include_str!("../../../../docs/lints.md");
         for lint in super::LINTS {
             assert!(manual.contains(&format!("\n### {}\n", lint.name)), "{} has no entry", lint.name);
+        }
+    }
+
+    #[test]
+    fn every_lint_has_a_case_that_follows_its_advice() {
+        let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/cases/advice");
+        for name in super::LINTS.iter().map(|lint| lint.name) {
+            let case = std::fs::read_to_string(folder.join(format!("{name}.case")));
+            let case = case.unwrap_or_else(|error| panic!("advice/{name}.case: {error}"));
+            assert!(case.contains(&format!("\nnames: warning[{name}]")), "advice/{name}.case does not raise its lint");
+            let runs = |line: &str| line.starts_with("check: ") && line.contains("&& works");
+            assert!(case.lines().any(runs), "advice/{name}.case runs no mended program");
         }
     }
 }

@@ -25,6 +25,15 @@ fn spell(pattern: &FilePattern) -> String {
     }
 }
 
+/// lld excludes an archive's members only if the pattern has a colon.
+fn portable_exclusion(files: &[FilePattern]) -> String {
+    let portable = |file: &FilePattern| match file {
+        FilePattern::Name(name) if name.text().ends_with(".a") => format!("{}:*", name.text()),
+        _ => spell(file),
+    };
+    format!("EXCLUDE_FILE({})", files.iter().map(portable).collect::<Vec<_>>().join(" "))
+}
+
 pub fn exclude_file_scope(layout: &Layout, link: Option<&Link<'_>>) -> Findings {
     let finding = |(id, rule): (RuleId, &InputRule)| {
         let first = rule.sections.iter().position(|pattern| !pattern.excluded_files.is_empty())?;
@@ -43,11 +52,16 @@ pub fn exclude_file_scope(layout: &Layout, link: Option<&Link<'_>>) -> Findings 
             let output = &layout.program.outputs[layout.program.rules[id].output].name;
             message += &format!(", so {} is in `{output}`", link.describe_all(leaked())?);
         }
+        let warning = Diagnostic::warning(message).at(uncovered.place.clone(), "this takes the excluded files too");
+        let for_both = portable_exclusion(&covered.excluded_files);
+        // Moved ahead, it would cover the earlier patterns too, or under lld none.
+        if first != 0 || layout.program.dialect.has(Switch::LeadingExcludeFile) {
+            return Some(warning.note(format!("write `{for_both}` before each section pattern that it is to cover")));
+        }
         let files: Vec<String> = covered.excluded_files.iter().map(spell).collect();
         let fix = format!("EXCLUDE_FILE({}) {}(...)", files.join(" "), spell(&rule.file));
-        let warning = Diagnostic::warning(message).at(uncovered.place.clone(), "this takes the excluded files too");
-        let for_both = "for lld as well, repeat it before each section pattern instead";
-        Some(warning.note(format!("ahead of the file pattern it covers the whole list: `{fix}`")).note(for_both))
+        let warning = warning.note(format!("ahead of the file pattern it covers the whole list: `{fix}`"));
+        Some(warning.note(format!("for lld as well, write `{for_both}` before each section pattern instead")))
     };
     let ignored = |(id, rule): (RuleId, &InputRule)| {
         let link =
@@ -58,7 +72,12 @@ pub fn exclude_file_scope(layout: &Layout, link: Option<&Link<'_>>) -> Findings 
         let output = &layout.program.outputs[layout.program.rules[id].output].name;
         let warning = Diagnostic::warning(format!("EXCLUDE_FILE covers nothing, so {leaked} is in `{output}`"))
             .at(rule.place.clone(), "lld ignores it ahead of the file pattern");
-        Some(warning.note("repeat it before each section pattern"))
+        Some(
+            warning.note(format!(
+                "write `{}` before each section pattern instead",
+                portable_exclusion(&rule.excluded_files)
+            )),
+        )
     };
     written_rules(layout).filter_map(|rule| ignored(rule).or_else(|| finding(rule))).collect()
 }
@@ -122,7 +141,10 @@ pub fn shadowed(layout: &Layout, link: Option<&Link<'_>>) -> Findings {
             let warning = Diagnostic::warning(format!("{taken} goes to `{winner}`, not to `{}`", output.name))
                 .at(pattern.place.clone(), "this gets nothing")
                 .at(taker.place.clone(), "because this comes first");
-            Some(warning.note("the first match wins: move the narrow rule up, or make the wide one narrower"))
+            let (wide, name) = (taker.name.text(), &output.name);
+            let warning =
+                warning.note(format!("the first match wins: rename the input section so that `{wide}` misses it"));
+            Some(warning.note(format!("or move `{name}` above `{winner}`, unless `{winner}` must start the image")))
         };
         findings.extend(rule.sections.iter().find_map(finding));
         let is_unconditional = rule.excluded_files.is_empty() && rule.flags.is_empty();

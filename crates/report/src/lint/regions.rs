@@ -2,7 +2,7 @@
 
 use tsugi_base::{Diagnostic, units};
 use tsugi_layout::Layout;
-use tsugi_script::Term;
+use tsugi_script::{Expression, Region, Term};
 
 use super::{Findings, Link};
 use crate::placement::bounds;
@@ -24,7 +24,15 @@ pub fn overlapping(layout: &Layout, _: Option<&Link<'_>>) -> Findings {
                 [furthest, region].into_iter().fold(Diagnostic::warning(message), |warning, (range, name)| {
                     warning.at(name.place.clone(), format!("{:#x} to {:#x}", range.start, range.end))
                 });
-            findings.push(warning.note("each is filled on its own; for a second name of one memory, use REGION_ALIAS"));
+            let (first, second, room) = (&furthest.1.text, &region.1.text, region.0.start - furthest.0.start);
+            let fix = if room == 0 {
+                format!(
+                    "for a second name, remove `{second}` and write `REGION_ALIAS(\"{second}\", {first})` below MEMORY"
+                )
+            } else {
+                format!("end `{first}` where `{second}` starts, with `LENGTH = {room:#x}`")
+            };
+            findings.push(warning.note(format!("each is filled on its own; {fix}")));
         }
         if region.0.end > furthest.0.end {
             furthest = region;
@@ -49,6 +57,25 @@ pub fn undeclared_in_expressions(layout: &Layout, link: Option<&Link<'_>>) -> Fi
     findings
 }
 
+/// `reading` is the `ORIGIN` or `LENGTH` of `read`, in the declaration of `reader`.
+fn later_bound_remedy(reading: &Expression, read: Option<&Region>, reader: &Region) -> String {
+    let Some(read) = read else { return format!("declare that region above `{}`", reader.name.text) };
+    let reads_region = |expression: &Expression| {
+        let mut reads = false;
+        expression.walk(&mut |part| reads |= matches!(part.term, Term::Origin(_) | Term::Length(_)));
+        reads
+    };
+    let bound = if matches!(reading.term, Term::Origin(_)) { &read.origin } else { &read.length };
+    // A region that is computed from others may not be able to move up.
+    if !reads_region(&read.origin) && !reads_region(&read.length) {
+        format!("declare `{}` above `{}`", read.name.text, reader.name.text)
+    } else if !reads_region(bound) {
+        format!("write `({})` in its place", bound.place.on_one_line())
+    } else {
+        "write the number in its place".to_owned()
+    }
+}
+
 pub fn read_too_early(layout: &Layout, _: Option<&Link<'_>>) -> Findings {
     let mut findings = Vec::new();
     for (id, region) in layout.program.regions.entries().filter_map(|(id, region)| Some((id, region.syntax.as_ref()?)))
@@ -60,10 +87,15 @@ pub fn read_too_early(layout: &Layout, _: Option<&Link<'_>>) -> Findings {
                     Term::Length(name) => (name, "-1", false),
                     _ => return,
                 };
-                if layout.program.find_region(name).is_some_and(|read| read > id || (read == id && !is_own_known)) {
+                let read = layout.program.find_region(name).filter(|&read| read > id || (read == id && !is_own_known));
+                if let Some(read) = read {
                     let warning = Diagnostic::warning(format!("`{}` reads as {value} here", part.place.on_one_line()))
                         .at(part.place.clone(), format!("region `{name}` has no bounds yet"));
-                    findings.push(warning.note("declare a region above those that are computed from it"));
+                    findings.push(warning.note(later_bound_remedy(
+                        part,
+                        layout.program.regions[read].syntax.as_ref(),
+                        region,
+                    )));
                 }
             });
         }

@@ -38,6 +38,20 @@ fn is_table(name: &[u8]) -> bool {
     [".init_array", ".preinit_array", ".ctors"].iter().any(|array| name.starts_with_str(array)) || is_vector_table(name)
 }
 
+/// A table works only in its own place, whichever section it happens to follow as an orphan.
+fn table_remedy(name: &[u8]) -> String {
+    let walked = "between the symbols that start-up code walks";
+    if name.starts_with(b".init_array.") {
+        format!("add `KEEP(*(SORT_BY_INIT_PRIORITY(.init_array.*)))` above the rule for `.init_array`, {walked}")
+    } else if name.starts_with(b".ctors.") {
+        // These are called from the last to the first.
+        format!("add `KEEP(*(SORT(.ctors.*)))` below the rule for `.ctors`, {walked}")
+    } else {
+        let place = if is_vector_table(name) { "where the CPU looks for it" } else { walked };
+        format!("add `KEEP(*({}))` {place}", name.as_bstr())
+    }
+}
+
 /// The two names of a pair share a start, as `__bss_start` and `__bss_end` do, or an end, as `_sbss` and `_ebss` do.
 fn likeness(one: &str, other: &str) -> usize {
     let is_same = |(one, other): &(u8, u8)| one == other;
@@ -82,7 +96,9 @@ pub fn orphan_outside_bounds(layout: &Layout, link: &Link<'_>) -> Findings {
             place,
             format!("code that {consequence} up to here misses {}", link.describe_all(layout.inputs_of(id))?),
         );
-        Some(warning.note(format!("add `*({name})` to `{}`, or give it a section of its own", outputs[neighbour].name)))
+        let host = &outputs[neighbour].name;
+        let beside_host = || format!("add `*({name})` to the rules of `{host}`, between `{start}` and `{end}`");
+        Some(warning.note(if is_table(name) { table_remedy(name) } else { beside_host() }))
     };
     let mut neighbour = None;
     let occupying = layout.present_outputs().filter(|&id| placed[id].traits.occupies_memory());
@@ -150,7 +166,7 @@ pub fn collected_table(layout: &Layout, link: &Link<'_>) -> Findings {
             Some(rule) => warning
                 .at(rule.place.clone(), "nothing refers to such a table")
                 .note(format!("write `KEEP({})`", rule.place.on_one_line())),
-            None => warning.note(format!("no rule takes it; add `KEEP(*({}))`", name.as_bstr())),
+            None => warning.note(format!("no rule takes it; {}", table_remedy(name))),
         })
     };
     collected.into_iter().filter_map(finding).collect()
@@ -159,9 +175,12 @@ pub fn collected_table(layout: &Layout, link: &Link<'_>) -> Findings {
 pub fn weak_hides_handler(_: &Layout, link: &Link<'_>) -> Findings {
     let finding = |HiddenHandler { name, weak, strong }: &HiddenHandler| {
         let (name, weak) = (name.as_bstr(), link.files[*weak]);
-        Diagnostic::warning(format!("the weak `{name}` of {weak} is used, not the one in {strong}")).note(
-            "a weak definition pulls no member out of an archive; link that object itself, or use --whole-archive",
-        )
+        let archive = strong.archive.unwrap_or(strong.name).as_bstr();
+        Diagnostic::warning(format!("the weak `{name}` of {weak} is used, not the one in {strong}"))
+            .note("a weak definition pulls no member out of an archive")
+            .note(format!(
+                "link that object itself, or name the archive as `--whole-archive {archive} --no-whole-archive`"
+            ))
     };
     let is_real = |hidden: &&HiddenHandler| {
         is_handler(hidden.name) || (link.refers_to)(hidden.weak, is_vector_table, hidden.name)

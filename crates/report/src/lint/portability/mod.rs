@@ -268,6 +268,9 @@ fn moved_orphans<'l>(gnu: &'l Layout, lld: &'l Layout, link: &Link<'_>) -> Vec<(
 /// Fills a remedy in with the values that keep GNU ld's layout.
 fn remedy(difference: &Difference, section: Option<OutputId>, gnu: &Layout, lld: &Layout) -> String {
     let Some(id) = section else { return difference.remedy.to_owned() };
+    if difference.switch == Switch::Orphans && gnu.program.outputs[id].is_orphan {
+        return orphan_remedy(id, gnu);
+    }
     let (output, placed) = (&gnu.program.outputs[id], &gnu.state.outputs[id]);
     let twin = if output.is_orphan { Section::of(id, gnu).find(lld) } else { Some(id) };
     let other = twin.map_or(1, |id| lld.state.outputs[id].alignment());
@@ -287,4 +290,21 @@ fn remedy(difference: &Difference, section: Option<OutputId>, gnu: &Layout, lld:
         value_of(word).unwrap_or_else(|| word.to_owned()) + &piece[word.len()..]
     };
     difference.remedy.split_inclusive(is_break).map(fill).collect()
+}
+
+/// A statement does not inherit its regions, as the orphan did. Nor does start-up code copy it, as it does the anchor.
+fn orphan_remedy(id: OutputId, gnu: &Layout) -> String {
+    let (output, placed) = (&gnu.program.outputs[id], &gnu.state.outputs[id]);
+    let (name, anchor) = (&output.name, output.anchor.map(|anchor| &gnu.program.outputs[anchor].name));
+    let is_copied = placed.traits.contains(Traits::LOADED) && placed.load_address != placed.address;
+    if let Some(anchor) = anchor.filter(|_| is_copied) {
+        return format!("add `*({name})` to the rules of `{anchor}`, among what start-up code copies");
+    }
+    let region = declared_region(gnu, placed.region).map(|id| format!(" > {}", gnu.program.regions[id].name));
+    let place = anchor.map(|anchor| format!(", below `{anchor}`"));
+    format!(
+        "give it a statement of its own{}: `{name} : {{ *({name}) }}{}`",
+        place.unwrap_or_default(),
+        region.unwrap_or_default()
+    )
 }
