@@ -68,7 +68,7 @@ fn compile(
 ) -> Result<Vec<u8>> {
     let mut isa = Isa::default();
     for (path, bytes) in arguments.isa.iter().zip(descriptions) {
-        isa.extend(Source { name: path.display().to_string(), text: String::from_utf8_lossy(&bytes?).into_owned() })?;
+        isa.extend(Source::of_file(path, String::from_utf8_lossy(&bytes?).into_owned()))?;
     }
     threads::start(arguments.threads, bitcode.len() as u64 * WORK_FOR_EACH_BYTE)?;
     let Arguments { assembly, function_sections, data_sections, print_after, .. } = arguments;

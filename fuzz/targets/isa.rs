@@ -14,7 +14,7 @@ static PROGRAM: LazyLock<Vec<u8>> = LazyLock::new(|| {
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| enter(|| {
     let mut options = Options { assembly: bytes.len().is_multiple_of(2), ..Options::default() };
-    let source = Source { name: "a.isa".into(), text: String::from_utf8_lossy(bytes).into() };
+    let source = Source::of_file("a.isa".as_ref(), String::from_utf8_lossy(bytes).into());
     if expect_message(|_| options.isa.extend(source)).is_some() {
         expect_message(|_| tsugi_codegen::compile("digest.bc", &PROGRAM, &options));
     }

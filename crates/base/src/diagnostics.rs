@@ -4,6 +4,7 @@
 
 use std::io::{ErrorKind, Write};
 use std::ops::Range;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
@@ -38,14 +39,32 @@ pub fn forbid_colour() {
     ColorChoice::Never.write_global();
 }
 
-/// A text file that messages can point into.
+/// Where a text comes from.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Provenance {
+    File(PathBuf),
+    /// An option's value, such as that of `--defsym`.
+    CommandLine,
+    /// Part of Tsugi, such as the default script.
+    BuiltIn,
+    /// The statement that is made up for an orphan section.
+    Orphan,
+}
+
+/// A text that messages can point into.
 #[derive(Debug)]
 pub struct Source {
+    /// Only for people to read. Any file may have the same name.
     pub name: String,
+    pub provenance: Provenance,
     pub text: String,
 }
 
 impl Source {
+    pub fn of_file(path: &Path, text: String) -> Self {
+        Self { name: path.display().to_string(), provenance: Provenance::File(path.to_owned()), text }
+    }
+
     /// The 1-based line of a byte offset.
     pub fn line_of(&self, offset: usize) -> usize {
         1 + self.text.as_bytes()[..offset.min(self.text.len())].iter().filter(|&&byte| byte == b'\n').count()
@@ -77,9 +96,20 @@ pub enum Severity {
     Error,
 }
 
+/// What a diagnostic is about, for code that adds to it later.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// The region of this name is too small.
+    RegionOverflow(Box<str>),
+    /// A file is damaged, and the message does not say yet at which byte. It holds what is wrong.
+    UnlocatedDamage(Box<str>),
+    Other,
+}
+
 #[derive(Clone, Debug)]
 pub struct Diagnostic {
     pub severity: Severity,
+    pub kind: Kind,
     /// The name by which the command line can silence or deny it.
     pub lint: Option<&'static str>,
     pub message: String,
@@ -89,11 +119,22 @@ pub struct Diagnostic {
 
 impl Diagnostic {
     pub fn error(message: impl Into<String>) -> Self {
-        Self { severity: Severity::Error, lint: None, message: message.into(), labels: Vec::new(), notes: Vec::new() }
+        Self {
+            severity: Severity::Error,
+            kind: Kind::Other,
+            lint: None,
+            message: message.into(),
+            labels: Vec::new(),
+            notes: Vec::new(),
+        }
     }
 
     pub fn warning(message: impl Into<String>) -> Self {
         Self { severity: Severity::Warning, ..Self::error(message) }
+    }
+
+    pub fn of_kind(self, kind: Kind) -> Self {
+        Self { kind, ..self }
     }
 
     pub fn of_lint(self, name: &'static str) -> Self {

@@ -52,7 +52,7 @@ pub fn is_text(contents: &[u8]) -> bool {
 impl Text<'_> {
     /// Bytes that are not UTF-8 become U+FFFD.
     pub fn into_source(self, path: &Path) -> Source {
-        Source { name: path.display().to_string(), text: self.bytes.to_str_lossy().into_owned() }
+        Source::of_file(path, self.bytes.to_str_lossy().into_owned())
     }
 
     /// The lines that are not blank, trimmed, whichever way they end.

@@ -8,6 +8,7 @@
 
 mod allocate;
 mod control;
+mod damage;
 mod emit;
 mod flow;
 mod frame;

@@ -2,15 +2,15 @@
 
 use object::elf;
 use tsugi_base::Id;
+use tsugi_base::diagnostics::Provenance;
 use tsugi_layout::{Dialect, FileId, InputSection, Program, Switch};
-use tsugi_report::lint::DEFAULT_SCRIPT;
 
 use crate::options::{Options, OutputKind};
 use crate::sections::made_section;
 use crate::target::{Machine, Target};
 
 pub fn has_default_script(program: &Program) -> bool {
-    program.outputs.iter().any(|output| output.syntax.name.place.source.name == DEFAULT_SCRIPT)
+    program.outputs.iter().any(|output| output.syntax.name.place.source.provenance == Provenance::BuiltIn)
 }
 
 pub fn applied(asked: Dialect, program: &Program) -> Dialect {

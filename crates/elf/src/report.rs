@@ -5,6 +5,7 @@ use std::path::Path;
 use bstr::ByteSlice;
 use object::elf;
 use rayon::prelude::*;
+use tsugi_base::diagnostics::Kind;
 use tsugi_base::{Diagnostics, Id, IdVec, Result};
 use tsugi_layout::{FileId, InputSection, Matcher, SectionId};
 use tsugi_report::record::{Address, Dropped, File, Input, Report, Root, Symbol};
@@ -41,9 +42,8 @@ pub fn write(
     }
     let report = Report { output: output.display().to_string(), failed, ..build(image, reasons) };
     diagnostics.revise(|diagnostic| {
-        let mut names = report.regions.iter().map(|region| &region.name);
-        if let Some(name) = names.find(|name| diagnostic.message.contains(&format!("not fit in region `{name}`"))) {
-            diagnostic.notes.extend(read::overflow_notes(&report, name));
+        if let Kind::RegionOverflow(region) = &diagnostic.kind {
+            diagnostic.notes.extend(read::overflow_notes(&report, region));
         }
         true
     });

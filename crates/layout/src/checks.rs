@@ -1,6 +1,7 @@
 //! The checks that a layout must pass.
 
 use bstr::ByteSlice;
+use tsugi_base::diagnostics::Kind;
 use tsugi_base::{Diagnostic, Diagnostics, IdVec, units};
 
 use crate::{FileId, InputFile, InputSection, Layout, OutputId, RegionId, SectionId, Traits};
@@ -52,7 +53,7 @@ impl Layout {
         let over = units::bytes(needed.wrapping_sub(used.length));
         let message = format!("section `{name}` does not fit in region `{region_name}`: {over} over");
         let label = format!("{}; {} needed", units::size(used.length), units::size(needed));
-        Diagnostic::error(message).at(place, label)
+        Diagnostic::error(message).of_kind(Kind::RegionOverflow(region_name.as_str().into())).at(place, label)
     }
 
     /// Reports sections that overlap, have no region or pass the end of the address space.

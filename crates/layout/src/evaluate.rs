@@ -1,7 +1,8 @@
 //! Expressions. A value is a plain number, an absolute address, or an offset in an output section.
 
+use tsugi_base::diagnostics::Provenance;
 use tsugi_base::{Diagnostic, Error, Result};
-use tsugi_script::{Assert, Binary, DEFINITION_SOURCE, Expression, Place, SectionProperty, Term, Unary};
+use tsugi_script::{Assert, Binary, Expression, Place, SectionProperty, Term, Unary};
 
 use crate::{Dialect, ObjectSymbol, Objects, OutputId, Program, Site, State, Switch, align_up, error_at};
 
@@ -278,7 +279,7 @@ impl<'p, 's> Evaluator<'p, 's> {
     fn is_first_given_as_option(&self, name: &str) -> bool {
         let first = self.program.assignments.iter().find(|assignment| assignment.target.text == name);
         self.state.symbols.contains_key(name)
-            && first.is_some_and(|first| first.target.place.source.name == DEFINITION_SOURCE)
+            && first.is_some_and(|first| first.target.place.source.provenance == Provenance::CommandLine)
     }
 
     pub fn is_thumb(&self, name: &str) -> bool {

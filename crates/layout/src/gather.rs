@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use object::elf;
 use rayon::prelude::*;
+use tsugi_base::diagnostics::Provenance;
 use tsugi_base::shares::filled;
 use tsugi_base::{Diagnostics, Id, IdVec, Result};
 use tsugi_script::{Constraint, Expression, Name, OutputSection, SectionKind, Sort, Term};
@@ -162,7 +163,7 @@ impl Layout {
     /// An address for a section that no script has makes a statement for it, at the end.
     fn apply_section_starts(&mut self, starts: &[(String, u64)]) {
         for (name, address) in starts {
-            let place = made_up_place("--section-start", format!("{name}={address:#x}"));
+            let place = made_up_place("--section-start", Provenance::CommandLine, format!("{name}={address:#x}"));
             let id = self.program.output_named(name.as_bytes(), &self.state).unwrap_or_else(|| {
                 let syntax = OutputSection::named(Name { text: name.clone(), place: place.clone() });
                 let id = self.program.add_output(Output::new(name.as_str().into(), syntax));

@@ -41,7 +41,7 @@ pub use file_offsets::{FileImage, MAX_FILE_SIZE};
 pub use gather::{GatherOptions, Inputs};
 pub use inputs::{FileId, InputFile, InputSection, ObjectSymbol, Objects, SectionId, Traits};
 pub use matching::{Match, Matcher, excludes, selects};
-pub use orphans::{ORPHAN_SOURCE, OrphanHandling};
+pub use orphans::OrphanHandling;
 pub use pieces::{Content, Piece, Stretch};
 pub use program::{AssignmentId, Output, OutputId, Program, RegionId, RuleId, Statement, Step};
 pub use segments::{Segment, SegmentOptions, StackHeader};
@@ -50,7 +50,7 @@ pub use symbols::ScriptSymbol;
 
 use std::sync::Arc;
 
-use tsugi_base::diagnostics::Source;
+use tsugi_base::diagnostics::{Provenance, Source};
 use tsugi_base::{Diagnostic, Error};
 use tsugi_script::Place;
 
@@ -59,8 +59,8 @@ fn error_at(place: &Place, message: impl Into<String>) -> Error {
 }
 
 /// A place for something that stands in no script.
-fn made_up_place(origin: &str, text: String) -> Place {
-    Place { range: 0..text.len(), source: Arc::new(Source { name: origin.into(), text }) }
+fn made_up_place(name: &str, provenance: Provenance, text: String) -> Place {
+    Place { range: 0..text.len(), source: Arc::new(Source { name: name.into(), provenance, text }) }
 }
 
 /// Rounds up to any multiple, not only to a power of two. Like all address arithmetic here, it wraps.

@@ -11,9 +11,6 @@ use crate::state::Presence;
 use crate::statement_list::{Node, StatementList};
 use crate::{InputSection, Inputs, Layout, Output, OutputId, SectionId, Statement, Step, Switch, Traits};
 
-/// The name of the source that an orphan's statement is said to stand in.
-pub const ORPHAN_SOURCE: &str = "orphan section";
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum OrphanHandling {
     #[default]

@@ -2,12 +2,13 @@
 
 use bstr::{BString, ByteSlice};
 use hashbrown::HashMap;
+use tsugi_base::diagnostics::Provenance;
 use tsugi_base::{Diagnostic, Diagnostics, Id, IdVec, Result, define_id};
 use tsugi_script::{
     Assert, Assignment, Command, Expression, InputRule, Item, Name, Oddity, OutputSection, ProgramHeader, Region,
 };
 
-use crate::{Dialect, ORPHAN_SOURCE, Site, error_at, made_up_place};
+use crate::{Dialect, Site, error_at, made_up_place};
 
 define_id!(pub OutputId);
 define_id!(pub RuleId);
@@ -89,7 +90,7 @@ impl Output {
     /// The statement for a section that no script mentions. One that is not laid out stays at address zero.
     pub(crate) fn orphan(name: &[u8], is_laid_out: bool) -> Self {
         let text = name.to_str_lossy().into_owned();
-        let place = made_up_place(ORPHAN_SOURCE, text.clone());
+        let place = made_up_place("orphan section", Provenance::Orphan, text.clone());
         let mut syntax = OutputSection::named(Name { text, place: place.clone() });
         syntax.address = (!is_laid_out).then(|| Expression::number(0, place));
         Self { is_orphan: true, region: Some(RegionId::unbounded()), ..Self::new(name.into(), syntax) }

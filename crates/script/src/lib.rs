@@ -16,13 +16,11 @@ mod version;
 use std::sync::Arc;
 
 use tsugi_base::Result;
+use tsugi_base::diagnostics::Provenance;
 use tsugi_base::diagnostics::Source;
 
 use scanner::Scanner;
 pub use syntax::*;
-
-/// The name of the source that an assignment from the command line stands in.
-pub const DEFINITION_SOURCE: &str = "--defsym";
 
 /// Finds the files that `INCLUDE` names.
 pub trait Includes {
@@ -33,7 +31,7 @@ pub trait Includes {
 
 /// Turns a file's bytes into script text. Bytes that are not UTF-8 occur only in comments.
 pub fn source(name: String, bytes: &[u8]) -> Source {
-    Source { name, text: String::from_utf8_lossy(bytes).into_owned() }
+    Source::of_file(name.as_ref(), String::from_utf8_lossy(bytes).into_owned())
 }
 
 pub fn parse(source: Source, includes: &mut dyn Includes) -> Result<Vec<Command>> {
@@ -42,7 +40,11 @@ pub fn parse(source: Source, includes: &mut dyn Includes) -> Result<Vec<Command>
 
 /// Parses the `symbol=expression` of `--defsym`.
 pub fn parse_definition(text: &str) -> Result<Assignment> {
-    let mut scanner = Scanner::new(Arc::new(Source { name: DEFINITION_SOURCE.into(), text: text.into() }));
+    let mut scanner = Scanner::new(Arc::new(Source {
+        name: "--defsym".into(),
+        provenance: Provenance::CommandLine,
+        text: text.into(),
+    }));
     let Some(assignment) = scanner.plain_assignment()? else { return Err(scanner.expected("`symbol=expression`")) };
     if scanner.at_end() { Ok(assignment) } else { Err(scanner.expected("the end of the expression")) }
 }

@@ -1,6 +1,8 @@
 //! LLVM's types, with the sizes and alignments that ilp32 gives them.
 
-use tsugi_base::{Id, IdVec, Result, bail, define_id};
+use tsugi_base::{Id, IdVec, Result, define_id};
+
+use crate::damage::bail_damaged;
 
 define_id!(pub TypeId);
 
@@ -70,7 +72,7 @@ impl Types {
 
     pub fn id(&self, number: u64) -> Result<TypeId> {
         if number >= self.kinds.len() as u64 {
-            bail!("damaged bitcode: type {number} does not exist");
+            bail_damaged!("type {number} does not exist");
         }
         Ok(TypeId::new(number as usize))
     }
@@ -86,7 +88,7 @@ impl Types {
     pub fn signature(&self, id: TypeId) -> Result<&Signature> {
         match &self.kinds[id] {
             Type::Function(signature) => Ok(signature),
-            _ => bail!("damaged bitcode: {} is not a function type", self.name(id)),
+            _ => bail_damaged!("{} is not a function type", self.name(id)),
         }
     }
 
@@ -109,7 +111,7 @@ impl Types {
             &Type::Array { count, element } if index < count => {
                 Ok((element, self.layout(element)?.size * index as u32))
             }
-            _ => bail!("damaged bitcode: {} has no member {index}", self.name(id)),
+            _ => bail_damaged!("{} has no member {index}", self.name(id)),
         }
     }
 

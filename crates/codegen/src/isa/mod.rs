@@ -7,7 +7,7 @@ mod pattern;
 
 use std::sync::Arc;
 
-use tsugi_base::diagnostics::Source;
+use tsugi_base::diagnostics::{Provenance, Source};
 use tsugi_base::{Id, IdVec, Result, define_id};
 
 pub use self::pattern::{Match, Rules};
@@ -115,7 +115,7 @@ impl Default for Isa {
         let (mut instructions, mut rules) = Default::default();
         for (text, origin) in [(include_str!("rv32i.isa"), Origin::Base), (include_str!("rv32m.isa"), Origin::Multiply)]
         {
-            let source = Source { name: "built-in table".into(), text: text.into() };
+            let source = Source { name: "built-in table".into(), provenance: Provenance::BuiltIn, text: text.into() };
             parse::table(&Arc::new(source), origin, &mut instructions, &mut rules)
                 .expect("the built-in table is sound");
         }

@@ -2,9 +2,10 @@
 
 use bstr::ByteSlice;
 use hashbrown::HashMap;
-use tsugi_base::{Result, bail};
+use tsugi_base::Result;
 
 use super::bitstream::{Block, BlockInfo, Fields};
+use crate::damage::bail_damaged;
 use crate::ir::{Attributes, FunctionAttributes, Signedness, ValueAttributes};
 
 /// The attributes of one place: the function, its result or one parameter.
@@ -29,7 +30,7 @@ pub fn groups(block: Block, info: &BlockInfo) -> Result<HashMap<u64, Group>> {
                 8 => {
                     fields.array().and_then(|[_, count, bits]| (0..count).try_for_each(|_| fields.skip_range(bits)))?
                 }
-                form => bail!("damaged bitcode: an attribute has the unknown form {form}"),
+                form => bail_damaged!("an attribute has the unknown form {form}"),
             }
         }
         groups.insert(id, group);
@@ -42,7 +43,7 @@ pub fn lists(block: Block, info: &BlockInfo, groups: &HashMap<u64, Group>, lists
     block.records(info, |_, fields, _| {
         let mut list = Attributes::default();
         for id in fields.0 {
-            let Some(group) = groups.get(id) else { bail!("damaged bitcode: attribute group {id} does not exist") };
+            let Some(group) = groups.get(id) else { bail_damaged!("attribute group {id} does not exist") };
             match group.place {
                 0xffff_ffff => list.function = group.function,
                 0 => list.result = group.value,

@@ -2,7 +2,9 @@
 //!
 //! Every length is checked against what remains of its block before anything is allocated for it.
 
-use tsugi_base::{Error, Result, bail};
+use tsugi_base::{Error, Result};
+
+use crate::damage::{bail_damaged, damaged, located};
 
 const MAX_ABBREVIATION_FIELDS: u64 = 256;
 
@@ -58,7 +60,7 @@ pub fn top_level(bytes: &[u8]) -> Result<Vec<Block<'_>>> {
         reader.entry_position = reader.position;
         let block = reader.bits(2).and_then(|code| match code {
             1 => reader.step_over_block(),
-            _ => bail!("damaged bitcode: a block should start here"),
+            _ => bail_damaged!("a block should start here"),
         });
         blocks.push(block.map_err(|error| reader.locate(error))?);
     }
@@ -112,14 +114,8 @@ impl<'a, 'b> Reader<'a, 'b> {
         Self { block, position, entry_position: position, inherited, abbreviations: vec![], fields: vec![], blob: &[] }
     }
 
-    /// Gives damage its place, unless a nested block has given a closer one.
-    fn locate(&self, mut error: Error) -> Error {
-        for diagnostic in &mut error.0 {
-            if let Some(rest) = diagnostic.message.strip_prefix("damaged bitcode:") {
-                diagnostic.message = format!("damaged bitcode at byte {:#x}:{rest}", self.entry_position / 8);
-            }
-        }
-        error
+    fn locate(&self, error: Error) -> Error {
+        located(error, self.entry_position / 8)
     }
 
     fn next(&mut self) -> Result<Option<Entry<'a>>> {
@@ -128,7 +124,7 @@ impl<'a, 'b> Reader<'a, 'b> {
             self.fields.clear();
             self.blob = &[];
             match self.bits(self.block.code_width)? {
-                0 if self.remaining() >= 32 => bail!("damaged bitcode: a block ends before its stated length"),
+                0 if self.remaining() >= 32 => bail_damaged!("a block ends before its stated length"),
                 0 => return Ok(None),
                 1 => return Ok(Some(Entry::Block(self.step_over_block()?))),
                 2 => self.define_abbreviation()?,
@@ -143,7 +139,7 @@ impl<'a, 'b> Reader<'a, 'b> {
                 number => {
                     let (index, own) = (number as usize - 4, std::mem::take(&mut self.abbreviations));
                     let Some(abbreviation) = self.inherited.iter().chain(&own).nth(index) else {
-                        bail!("damaged bitcode: abbreviation {number} is not defined");
+                        bail_damaged!("abbreviation {number} is not defined");
                     };
                     let code = self.abbreviated_record(abbreviation)?;
                     self.abbreviations = own;
@@ -158,10 +154,10 @@ impl<'a, 'b> Reader<'a, 'b> {
         self.position = self.position.next_multiple_of(32);
         let length = self.bits(32)? * 32;
         if !(2..=32).contains(&code_width) {
-            bail!("damaged bitcode: a block has codes of {code_width} bits");
+            bail_damaged!("a block has codes of {code_width} bits");
         }
         if length > self.remaining() as u64 {
-            bail!("damaged bitcode: a block is cut short");
+            bail_damaged!("a block is cut short");
         }
         let start = self.position;
         self.position += length as usize;
@@ -178,16 +174,16 @@ impl<'a, 'b> Reader<'a, 'b> {
                     (_, 0) => Field::Literal(0),
                     (1, width @ ..=32) => Field::Fixed(width as u32),
                     (2, width @ 2..=32) => Field::Variable(width as u32),
-                    (_, width) => bail!("damaged bitcode: an abbreviation has a field of {width} bits"),
+                    (_, width) => bail_damaged!("an abbreviation has a field of {width} bits"),
                 },
                 Some(3) => Field::Array,
                 Some(4) => Field::Char6,
                 Some(5) => Field::Blob,
-                Some(encoding) => bail!("damaged bitcode: an abbreviation has the unknown encoding {encoding}"),
+                Some(encoding) => bail_damaged!("an abbreviation has the unknown encoding {encoding}"),
             });
         }
         if !(1..=MAX_ABBREVIATION_FIELDS).contains(&count) {
-            bail!("damaged bitcode: an abbreviation has {count} fields");
+            bail_damaged!("an abbreviation has {count} fields");
         }
         self.abbreviations.push(abbreviation);
         Ok(())
@@ -207,7 +203,7 @@ impl<'a, 'b> Reader<'a, 'b> {
                 [Field::Blob] => {
                     let (length, start) = (self.length()?, self.position.next_multiple_of(32) / 8);
                     let Some(blob) = self.block.bytes.get(start..start + length) else {
-                        bail!("damaged bitcode: a blob is cut short");
+                        bail_damaged!("a blob is cut short");
                     };
                     self.blob = blob;
                     self.position = ((start + length) * 8).next_multiple_of(32);
@@ -228,14 +224,14 @@ impl<'a, 'b> Reader<'a, 'b> {
             Field::Fixed(width) => self.bits(width),
             Field::Variable(width) => self.variable(width),
             Field::Char6 => Ok(CHAR6[self.bits(6)? as usize].into()),
-            Field::Array | Field::Blob => bail!("damaged bitcode: an abbreviation has a misplaced array or blob"),
+            Field::Array | Field::Blob => bail_damaged!("an abbreviation has a misplaced array or blob"),
         }
     }
 
     fn length(&mut self) -> Result<usize> {
         match self.variable(6)? {
             length if length <= self.remaining() as u64 => Ok(length as usize),
-            _ => bail!("damaged bitcode: a record is longer than its block"),
+            _ => bail_damaged!("a record is longer than its block"),
         }
     }
 
@@ -270,13 +266,13 @@ impl<'a, 'b> Reader<'a, 'b> {
             }
             shift += width - 1;
         }
-        bail!("damaged bitcode: a number has more than 64 bits")
+        bail_damaged!("a number has more than 64 bits")
     }
 }
 
 #[cold]
 fn cut_short() -> Error {
-    Error::new("damaged bitcode: a record is cut short")
+    damaged("a record is cut short")
 }
 
 /// The fields of a record that are still to be read.

@@ -1,10 +1,11 @@
 //! Blocks of constants, which a module and each of its functions may have.
 
 use smallvec::smallvec;
-use tsugi_base::{Id, Result, bail};
+use tsugi_base::{Id, Result};
 
 use super::bitstream::{Block, BlockInfo, Fields};
 use super::function::{binary_op, cast_op};
+use crate::damage::bail_damaged;
 use crate::ir::{BlockId, Operation, Type, TypeId, Types, Value, ValueId, ValueKind};
 
 /// Appends the block's constants to `values`, whose first entry has the number `first`.
@@ -18,7 +19,7 @@ pub fn read(block: Block, info: &BlockInfo, types: &Types, first: usize, values:
             current_type = Some(types.id(fields.take()?)?);
             return Ok(());
         }
-        let Some(ty) = current_type else { bail!("damaged bitcode: a constant has no type") };
+        let Some(ty) = current_type else { bail_damaged!("a constant has no type") };
         let mut value = |number: u64| {
             needed = needed.max(number.saturating_add(1));
             ValueId::new(number.min(i32::MAX as u64) as usize)
@@ -27,7 +28,7 @@ pub fn read(block: Block, info: &BlockInfo, types: &Types, first: usize, values:
         Ok(())
     })?;
     if needed > (first + values.len()) as u64 {
-        bail!("damaged bitcode: a constant refers to value {}, which does not exist", needed - 1);
+        bail_damaged!("a constant refers to value {}, which does not exist", needed - 1);
     }
     Ok(())
 }
@@ -43,7 +44,7 @@ fn constant(
         return Ok(ValueKind::Unsupported(what));
     }
     if matches!(code, 4..=6) && !matches!(types.kind(ty), Type::Integer(_) | Type::Float(_)) {
-        bail!("damaged bitcode: a number has the type {}", types.name(ty));
+        bail_damaged!("a number has the type {}", types.name(ty));
     }
     let expression = |operation| ValueKind::Expression(Box::new(operation));
     Ok(match code {
@@ -54,13 +55,13 @@ fn constant(
         7 if fields.0.len() as u64 == types.member_count(ty) => {
             ValueKind::Aggregate(fields.0.iter().map(|&number| value(number)).collect())
         }
-        7 => bail!("damaged bitcode: a constant of type {} has {} members", types.name(ty), fields.0.len()),
+        7 => bail_damaged!("a constant of type {} has {} members", types.name(ty), fields.0.len()),
         8 | 9 | 22 => {
             let terminator = (code == 9).then_some(&0);
             let length = fields.0.len() as u64 + u64::from(code == 9);
             let element = match *types.kind(ty) {
                 Type::Array { count, element } if count == length => element,
-                _ => bail!("damaged bitcode: a constant of type {} has {length} elements", types.name(ty)),
+                _ => bail_damaged!("a constant of type {} has {length} elements", types.name(ty)),
             };
             match (types.kind(element), types.scalar_bits(element)) {
                 (Type::Unsupported(what), _) => ValueKind::Unsupported(what),
@@ -68,7 +69,7 @@ fn constant(
                     let bytes = |number: &u64| number.to_le_bytes().into_iter().take(bits as usize / 8);
                     ValueKind::Bytes(fields.0.iter().chain(terminator).flat_map(bytes).collect())
                 }
-                _ => bail!("damaged bitcode: an array of numbers has the type {}", types.name(ty)),
+                _ => bail_damaged!("an array of numbers has the type {}", types.name(ty)),
             }
         }
         10 => {
@@ -94,6 +95,6 @@ fn constant(
         }
         30 => ValueKind::Unsupported("inline assembly statements"),
         27 | 29 | 33 | 34 => ValueKind::Unsupported("signed, checked and `dso_local_equivalent` pointers"),
-        _ => bail!("damaged bitcode: a constant has the unknown code {code}"),
+        _ => bail_damaged!("a constant has the unknown code {code}"),
     })
 }

@@ -1,10 +1,11 @@
 //! A function's body: one record for each instruction, with operands numbered back from its result.
 
-use tsugi_base::{Id, IdVec, Result, bail};
+use tsugi_base::{Id, IdVec, Result};
 
 use super::bitstream::{Block, Entry, Fields};
 use super::metadata::{self, Item};
 use super::{Bitcode, Body, alignment, block_id, check_calling_convention, constants, id_below, index_below};
+use crate::damage::bail_damaged;
 use crate::ir::Signedness::{Signed, Unsigned};
 use crate::ir::*;
 use crate::unsupported;
@@ -45,10 +46,10 @@ impl Bitcode<'_> {
             Entry::Block(block) => reader.nested_block(block),
         })?;
         if reader.function.blocks.len() != reader.block_count.max(1) || !reader.open_block.is_empty() {
-            bail!("damaged bitcode: the function does not have the {} blocks that it declares", reader.block_count);
+            bail_damaged!("the function does not have the {} blocks that it declares", reader.block_count);
         }
         if reader.needed > reader.next_number() {
-            bail!("damaged bitcode: value {} does not exist", reader.needed - 1);
+            bail_damaged!("value {} does not exist", reader.needed - 1);
         }
         Ok(reader.function)
     }
@@ -181,7 +182,7 @@ impl<'a> Reader<'a> {
                 let (new, [volatile, success, _, failure, _, align]) = (self.value(fields)?, fields.array()?);
                 let access = access(address, &mut Fields(&[align, volatile, success]), true)?;
                 let Some(pair) = self.types.find(&Type::Struct { is_packed: false, fields: vec![ty, boolean] }) else {
-                    bail!("damaged bitcode: the result of a cmpxchg has no type");
+                    bail_damaged!("the result of a cmpxchg has no type");
                 };
                 (Operation::CompareExchange { access, expected, new, failure: ordering(failure)? }, pair)
             }
@@ -233,7 +234,7 @@ impl<'a> Reader<'a> {
             13 | 39 | 47..=52 => return Err(unsupported("C++ exceptions")),
             23 => return Err(unsupported("`va_arg` instructions, which Clang does not write for RISC-V,")),
             57 => return Err(unsupported("inline assembly statements (asm goto)")),
-            _ => bail!("damaged bitcode: an instruction has the unknown code {code}"),
+            _ => bail_damaged!("an instruction has the unknown code {code}"),
         })
     }
 
@@ -262,7 +263,7 @@ impl<'a> Reader<'a> {
             }
         }
         if !is_variadic && !fields.is_empty() {
-            bail!("damaged bitcode: a call has too many arguments");
+            bail_damaged!("a call has too many arguments");
         }
         arguments.extend(self.remaining_values(fields)?);
         let attributes = index_below(attributes, module.attributes.len(), "attribute list")?;
@@ -314,7 +315,7 @@ fn ordering(field: u64) -> Result<Ordering> {
     match field {
         1 | 2 => Ok(0),
         3..=6 => Ok(field as Ordering - 1),
-        _ => bail!("damaged bitcode: memory ordering {field} is unknown"),
+        _ => bail_damaged!("memory ordering {field} is unknown"),
     }
 }
 
@@ -349,7 +350,7 @@ pub fn cast_op(code: u64, flags: u64) -> Result<CastOp> {
         5 => CastOp::IntegerToFloat(Unsigned),
         6 => CastOp::IntegerToFloat(Signed),
         7 | 8 => CastOp::FloatToFloat,
-        _ => bail!("damaged bitcode: cast {code} does not exist"),
+        _ => bail_damaged!("cast {code} does not exist"),
     })
 }
 
@@ -363,6 +364,6 @@ fn predicate(code: u64) -> Result<Predicate> {
         35 | 39 => Relation::GreaterOrEqual(signedness),
         36 | 40 => Relation::Less(signedness),
         37 | 41 => Relation::LessOrEqual(signedness),
-        _ => bail!("damaged bitcode: comparison {code} does not exist"),
+        _ => bail_damaged!("comparison {code} does not exist"),
     }))
 }

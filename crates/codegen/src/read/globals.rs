@@ -2,10 +2,12 @@
 
 use bstr::{BString, ByteSlice};
 use hashbrown::HashSet;
-use tsugi_base::{Id, Result, bail};
+use tsugi_base::diagnostics::Kind;
+use tsugi_base::{Id, Result};
 
 use super::bitstream::Fields;
 use super::{alignment, check_calling_convention, index_below};
+use crate::damage::bail_damaged;
 use crate::ir::{Global, GlobalKind, Linkage, Module, Type, Value, ValueId, ValueKind, Visibility};
 use crate::{unsupported, within};
 
@@ -21,7 +23,7 @@ pub fn read(code: u64, mut fields: Fields, strings: &[u8], sections: &[BString],
     }
     let [start, length] = fields.array()?;
     let Some(name) = strings.get(start as usize..).and_then(|rest| rest.get(..length as usize)) else {
-        bail!("damaged bitcode: a name lies outside the string table");
+        bail_damaged!("a name lies outside the string table");
     };
     // A leading 1 asks for no mangling, and ELF has none.
     let name = checked_name(name.strip_prefix(b"\x01").unwrap_or(name))?;
@@ -32,11 +34,10 @@ pub fn read(code: u64, mut fields: Fields, strings: &[u8], sections: &[BString],
         module.comdats.push(name);
         return Ok(());
     }
-    let mut global =
-        global(code, fields, sections, module).map_err(|error| match error.0[0].message.starts_with("damaged") {
-            true => error,
-            false => within(error, format!("in `{name}`")),
-        })?;
+    let mut global = global(code, fields, sections, module).map_err(|error| match error.0[0].kind {
+        Kind::UnlocatedDamage(_) => error,
+        _ => within(error, format!("in `{name}`")),
+    })?;
     global.name = if name.is_empty() { format!("__unnamed_{}", module.globals.len()).into() } else { name };
     let pointer = match module.values.first() {
         Some(Value { ty, kind: ValueKind::Global(_) }) => *ty,
@@ -102,7 +103,7 @@ fn global(code: u64, mut fields: Fields, sections: &[BString], module: &Module) 
             8 => Linkage::Common,
             9 => Linkage::Private,
             12 => Linkage::AvailableExternally,
-            _ => bail!("damaged bitcode: linkage {linkage} is unknown"),
+            _ => bail_damaged!("linkage {linkage} is unknown"),
         },
         visibility: [Visibility::Default, Visibility::Hidden, Visibility::Protected]
             [index_below(visibility, 3, "visibility")?],
@@ -116,7 +117,7 @@ fn global(code: u64, mut fields: Fields, sections: &[BString], module: &Module) 
 /// ELF ends a name at a zero byte, and assembly ends one at a line break.
 pub fn checked_name(name: &[u8]) -> Result<BString> {
     if name.find_byteset(b"\0\n").is_some() {
-        bail!("damaged bitcode: the name {:?} holds a zero byte or a line break", name.as_bstr());
+        bail_damaged!("the name {:?} holds a zero byte or a line break", name.as_bstr());
     }
     Ok(name.into())
 }
@@ -127,12 +128,12 @@ pub fn check(module: &Module) -> Result<()> {
     for global in module.globals.iter() {
         let name = &global.name;
         if !names.insert(name) {
-            bail!("damaged bitcode: two symbols are named `{name}`");
+            bail_damaged!("two symbols are named `{name}`");
         }
         if let GlobalKind::Variable { initialiser: Some(value), .. } | GlobalKind::Alias(value) = global.kind
             && value.index() >= module.values.len()
         {
-            bail!("damaged bitcode: the value of `{name}` does not exist");
+            bail_damaged!("the value of `{name}` does not exist");
         }
         let is_consistent = match global.linkage {
             Linkage::Internal | Linkage::Private => global.is_defined(),
@@ -142,7 +143,7 @@ pub fn check(module: &Module) -> Result<()> {
             _ => true,
         };
         if !is_consistent {
-            bail!("damaged bitcode: `{name}` cannot have {:?} linkage", global.linkage);
+            bail_damaged!("`{name}` cannot have {:?} linkage", global.linkage);
         }
     }
     Ok(())

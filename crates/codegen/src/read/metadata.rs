@@ -1,8 +1,9 @@
 //! Metadata, of which only the module's flags and the weights of branches matter.
 
-use tsugi_base::{Result, bail};
+use tsugi_base::Result;
 
 use super::bitstream::{Block, BlockInfo, packed_lengths};
+use crate::damage::bail_damaged;
 
 pub enum Item<'a> {
     String(&'a [u8]),
@@ -27,11 +28,11 @@ pub fn read<'a>(block: Block<'a>, info: &BlockInfo, items: &mut Vec<Item<'a>>) -
             35 => {
                 let [count, start] = fields.array()?;
                 let Some((lengths, mut text)) = blob.split_at_checked(start as usize) else {
-                    bail!("damaged bitcode: the metadata strings are cut short");
+                    bail_damaged!("the metadata strings are cut short");
                 };
                 for length in packed_lengths(lengths, count)? {
                     let Some(string) = text.split_off(..length as usize) else {
-                        bail!("damaged bitcode: a metadata string is cut short");
+                        bail_damaged!("a metadata string is cut short");
                     };
                     items.push(Item::String(string));
                 }

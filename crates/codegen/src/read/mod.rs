@@ -16,6 +16,7 @@ use tsugi_base::{Error, Id, Result, bail};
 
 use self::bitstream::{Block, BlockInfo, Entry, Fields};
 use self::metadata::Item;
+use crate::damage::bail_damaged;
 use crate::ir::{Attributes, GlobalId, GlobalKind, MAX_INTEGER_BITS, Module, Signature, Type, TypeId, Types, Value};
 use crate::unsupported;
 
@@ -135,7 +136,7 @@ fn read_module<'a>(block: Block<'a>, strings: &[u8]) -> Result<Bitcode<'a>> {
     let has_body = |&id: &GlobalId| matches!(module.globals[id].kind, GlobalKind::Function { has_body: true, .. });
     let functions: Vec<_> = module.globals.ids().filter(has_body).collect();
     if functions.len() != bodies.len() {
-        bail!("damaged bitcode: {} functions have {} bodies", functions.len(), bodies.len());
+        bail_damaged!("{} functions have {} bodies", functions.len(), bodies.len());
     }
     let bodies = functions.into_iter().zip(bodies).map(|(function, block)| Body { function, block }).collect();
     let (boolean, pointer) = (module.types.find_or_add(Type::Integer(1)), module.types.find_or_add(Type::Pointer));
@@ -171,7 +172,7 @@ fn read_type(code: u64, mut fields: Fields, types: &mut Types) -> Result<()> {
         4 => Type::Float(64),
         14 => Type::Float(128),
         7 => match fields.take()? {
-            0 => bail!("damaged bitcode: an integer has no bits"),
+            0 => bail_damaged!("an integer has no bits"),
             bits if bits <= MAX_INTEGER_BITS.into() => Type::Integer(bits as u32),
             _ => Type::Unsupported("integers of more than 1,024 bits"),
         },
@@ -193,7 +194,7 @@ fn read_type(code: u64, mut fields: Fields, types: &mut Types) -> Result<()> {
         6 => Type::Unsupported("values of incomplete type"),
         5 | 22 => Type::Unsupported("label and token values"),
         13 | 15 | 17 | 24 | 26 => Type::Unsupported("types of other targets"),
-        _ => bail!("damaged bitcode: a type has the unknown code {code}"),
+        _ => bail_damaged!("a type has the unknown code {code}"),
     };
     types.add(kind);
     Ok(())
@@ -222,7 +223,7 @@ fn id_below<I: Id>(number: u64, count: usize, what: &str) -> Result<I> {
 
 fn index_below(number: u64, count: usize, what: &str) -> Result<usize> {
     if number >= count as u64 {
-        bail!("damaged bitcode: {what} {number} does not exist");
+        bail_damaged!("{what} {number} does not exist");
     }
     Ok(number as usize)
 }

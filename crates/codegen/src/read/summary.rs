@@ -6,6 +6,7 @@ use tsugi_base::{Result, bail};
 use super::bitstream::{self, BlockInfo, Fields};
 use super::block_id;
 use super::globals::{ALIAS, FUNCTION, IFUNC, VARIABLE};
+use crate::damage::bail_damaged;
 
 #[derive(Default)]
 pub struct Summary<'a> {
@@ -68,7 +69,7 @@ fn symbol<'a>(
     const AVAILABLE_ELSEWHERE: u64 = 12;
     let [start, length, _, _, contents, linkage] = fields.array()?;
     let Some(name) = strings.get(start as usize..).and_then(|rest| rest.get(..length as usize)) else {
-        bail!("damaged bitcode: a name lies outside the string table");
+        bail_damaged!("a name lies outside the string table");
     };
     let (has_contents, section) = match code {
         VARIABLE => (contents != 0, fields.0.get(1)),

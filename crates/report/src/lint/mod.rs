@@ -12,18 +12,13 @@ mod regions;
 mod start_up;
 
 use bstr::ByteSlice;
-use tsugi_base::diagnostics::Severity;
+use tsugi_base::diagnostics::{Provenance, Severity};
 use tsugi_base::{Diagnostic, Diagnostics, IdVec};
-use tsugi_layout::{
-    FileId, InputFile, InputSection, Layout, Match, Matcher, ORPHAN_SOURCE, ObjectSymbol, Objects, SectionId,
-};
+use tsugi_layout::{FileId, InputFile, InputSection, Layout, Match, Matcher, ObjectSymbol, Objects, SectionId};
 
 pub use check::{NoObjects, check};
 pub use portability::Trials;
 pub use start_up::{HiddenHandler, may_be_handler};
-
-/// The name of the built-in script's source. Nobody can act on a finding in it.
-pub const DEFAULT_SCRIPT: &str = "the default script";
 
 /// The one lint that is about the choice of linker, not about mistakes.
 pub const PORTABILITY: &str = "portability";
@@ -75,7 +70,7 @@ fn and_more(first: String, more: usize) -> String {
 
 /// An orphan has no line to point at, so what would stand under it becomes a note.
 fn without_made_up_places(mut finding: Diagnostic) -> Diagnostic {
-    let made_up = finding.labels.extract_if(.., |(place, _)| place.source.name == ORPHAN_SOURCE);
+    let made_up = finding.labels.extract_if(.., |(place, _)| place.source.provenance == Provenance::Orphan);
     let notes = made_up
         .filter(|(_, label)| !label.is_empty())
         .map(|(place, label)| format!("`{}` is an orphan: {label}", place.text()));
@@ -180,7 +175,10 @@ pub fn run(selection: &Selection, layout: &Layout, link: Option<&Link<'_>>, diag
             (Finder::Link(find), Some(link)) => find(layout, link),
             _ => continue,
         };
-        findings.retain(|finding| finding.labels.first().is_none_or(|(place, _)| place.source.name != DEFAULT_SCRIPT));
+        // Nobody can act on a finding in the default script.
+        findings.retain(|finding| {
+            finding.labels.first().is_none_or(|(place, _)| place.source.provenance != Provenance::BuiltIn)
+        });
         let advise = |finding: Diagnostic| Diagnostic { severity: Severity::Advice, ..finding.of_lint(lint.name) };
         diagnostics.report_all(findings.into_iter().map(without_made_up_places).map(advise));
     }

@@ -3,12 +3,13 @@
 use bstr::ByteSlice;
 use hashbrown::HashSet;
 use object::elf;
+use tsugi_base::diagnostics::Provenance;
 use tsugi_base::{Diagnostic, Id, IdVec};
 use tsugi_layout::{FileId, InputFile, Layout, OutputId, RuleId, SectionId, Traits};
 use tsugi_script::SectionKind;
 
 use super::images::copied;
-use super::{DEFAULT_SCRIPT, Findings, Link};
+use super::{Findings, Link};
 
 /// A weak definition that won, although an archive member that was never linked has a strong one.
 pub struct HiddenHandler {
@@ -136,8 +137,10 @@ pub fn unallocated_code(layout: &Layout, link: &Link<'_>) -> Findings {
 
 pub fn collected_table(layout: &Layout, link: &Link<'_>) -> Findings {
     let program = &layout.program;
-    let has_script =
-        program.outputs.iter().any(|each| !each.is_orphan && each.syntax.name.place.source.name != DEFAULT_SCRIPT);
+    let has_script = program
+        .outputs
+        .iter()
+        .any(|each| !each.is_orphan && each.syntax.name.place.source.provenance != Provenance::BuiltIn);
     let Some(live) = link.live.filter(|_| has_script) else { return Vec::new() };
     // Going by the rules first spares a look at every collected section's name.
     let takes_tables: IdVec<RuleId, bool> = (program.rules.iter())

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use tsugi_base::diagnostics::Source;
+use tsugi_base::diagnostics::{Provenance, Source};
 use tsugi_base::{Result, bail, text};
 use tsugi_layout::{Dialect, Switch};
 use tsugi_script::{Command, FilePattern, Item as ScriptItem, Name};
@@ -19,17 +19,17 @@ const MAX_SCRIPT_DEPTH: usize = 16;
 /// A script with `INSERT` adds to the default script, unless it goes on to include another file.
 /// To lld, it must not go on to describe a section either.
 pub(super) fn only_adds(commands: &[Command], last_opened: &Path, dialect: Dialect) -> bool {
-    let (last_opened, mut includes_later) = (last_opened.display().to_string(), false);
+    let (last_opened, mut includes_later) = (Provenance::File(last_opened.to_owned()), false);
     for command in commands.iter().rev() {
         let name = match command {
-            Command::Insert { anchor, .. } => return !includes_later || anchor.place.source.name == last_opened,
+            Command::Insert { anchor, .. } => return !includes_later || anchor.place.source.provenance == last_opened,
             Command::Section(_) if dialect.has(Switch::InsertPlace) => return false,
             Command::Section(section) => &section.name,
             Command::Assignment(assignment) => &assignment.target,
             Command::Region(region) => &region.name,
             _ => continue,
         };
-        includes_later |= name.place.source.name == last_opened;
+        includes_later |= name.place.source.provenance == last_opened;
     }
     false
 }
@@ -61,7 +61,7 @@ impl Loader<'_> {
         let has_libraries = self.pending.iter().any(|pending| matches!(pending, Pending::Shared(..)));
         let text = default_script::text(target, has_libraries, self.options);
         default_script::print(&text, target, self.options);
-        let source = Source { name: tsugi_report::lint::DEFAULT_SCRIPT.into(), text };
+        let source = Source { name: "the default script".into(), provenance: Provenance::BuiltIn, text };
         let commands = tsugi_script::parse(source, &mut self.search)?;
         self.run_script(Path::new(""), commands, Mode::default())
     }
