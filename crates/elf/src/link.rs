@@ -163,6 +163,7 @@ fn settings(target: Target, is_dynamic: bool, options: &Options) -> Settings {
         refuses_relro: options.has_relro == Some(false),
         segment_starts: options.segment_starts.clone(),
         spills_between_regions: options.spills_between_regions,
+        emits_relocations: options.emits_relocations,
         has_small_data: target.machine == Machine::RiscV,
         trap: dialect::trap(target.machine),
         placeholders: dialect::placeholders(target),

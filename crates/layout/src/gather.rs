@@ -271,6 +271,7 @@ impl Layout {
         if !members.is_empty() {
             self.create(id);
         }
+        let keeps_empty = self.state.settings.emits_relocations && !self.program.follows(Switch::EmptySections, id);
         let (kind, placed) = (self.program.outputs[id].syntax.kind, &mut self.state.outputs[id]);
         for &member in members {
             let section = &inputs.sections[member];
@@ -286,6 +287,7 @@ impl Layout {
                     section.known_kind().filter(|_| placed.traits == section.traits() && kind != SectionKind::NoLoad);
             }
             placed.has_inputs = true;
+            placed.is_kept |= keeps_empty && !section.is_synthetic;
             placed.has_linked_inputs |= section.has(elf::SHF_LINK_ORDER);
             placed.alignment_log2 = placed.alignment_log2.max(section.alignment_log2);
             let position = &mut self.state.positions[member];

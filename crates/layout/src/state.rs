@@ -21,6 +21,8 @@ pub struct Settings {
     pub segment_starts: Vec<(String, u64)>,
     /// A section that does not fit its region goes to the next rule that matches it.
     pub spills_between_regions: bool,
+    /// An empty output section stays if it has an object's input section, which an emitted relocation may name.
+    pub emits_relocations: bool,
     /// `.sdata` and `.sbss` lie around a global pointer.
     pub has_small_data: bool,
     /// The byte that pads code under [`Switch::TrapFill`](crate::Switch).
