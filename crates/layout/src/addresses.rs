@@ -7,8 +7,9 @@ use rayon::prelude::*;
 use tsugi_base::{Diagnostic, Error, IdVec, Result};
 use tsugi_script::{Binary, Expression, Linker, Region, SectionKind, Term, Unary};
 
-use crate::evaluate::{Evaluator, Stage};
+use crate::evaluate::Evaluator;
 use crate::state::{BackwardMove, Presence, StepResult};
+use crate::value::Stage;
 use crate::{
     AssignmentId, InputSection, Layout, Objects, OutputId, Placed, Position, Program, RegionId, RegionUse, RuleId,
     SectionId, Statement, Step, Switch, Traits, align_up, error_at,

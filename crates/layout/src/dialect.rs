@@ -3,7 +3,7 @@
 //! A switch that is off means GNU ld's rule. One that is on can be turned off again for single statements, which is how
 //! a difference between the two layouts is traced to its cause.
 
-use crate::{AssignmentId, OutputId, Program, RuleId};
+use crate::{AssignmentId, OutputId, RuleId};
 
 /// One rule, in the words of a message.
 pub struct Difference {
@@ -284,29 +284,6 @@ pub enum Site {
     Output(OutputId),
     Rule(RuleId),
     Assignment(AssignmentId),
-}
-
-impl Program {
-    #[inline]
-    pub fn dialect_at(&self, site: Site) -> Dialect {
-        if self.exceptions.is_empty() {
-            return self.dialect;
-        }
-        self.exceptions.get(&site).copied().unwrap_or(self.dialect)
-    }
-
-    /// Whether lld's rule applies to an output section.
-    #[inline]
-    pub(crate) fn follows(&self, switch: Switch, output: OutputId) -> bool {
-        self.dialect_at(Site::Output(output)).has(switch)
-    }
-
-    pub fn set_dialect_at(&mut self, site: Site, dialect: Dialect) {
-        match site {
-            Site::Link => self.dialect = dialect,
-            _ => drop(self.exceptions.insert(site, dialect)),
-        }
-    }
 }
 
 #[cfg(test)]

@@ -1,48 +1,11 @@
-//! Expressions. A value is a plain number, an absolute address, or an offset in an output section.
+//! Computes the values of expressions.
 
 use tsugi_base::diagnostics::Provenance;
 use tsugi_base::{Diagnostic, Error, Result};
 use tsugi_script::{Assert, Binary, Expression, Place, SectionProperty, Term, Unary};
 
+use crate::value::{Base, Stage, Value};
 use crate::{Dialect, ObjectSymbol, Objects, OutputId, Program, Site, State, Switch, align_up, error_at};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Base {
-    Number,
-    Absolute,
-    Output(OutputId),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Value {
-    pub offset: u64,
-    pub base: Base,
-}
-
-impl Value {
-    pub fn number(offset: u64) -> Self {
-        Self { offset, base: Base::Number }
-    }
-
-    pub fn absolute(offset: u64) -> Self {
-        Self { offset, base: Base::Absolute }
-    }
-}
-
-/// Why the script is being walked. Later stages know more, and forgive less.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Stage {
-    /// Files are being loaded, and the location counter stays at zero.
-    Loading,
-    /// A rehearsal, to find constants and empty sections.
-    Trial,
-    /// Sections get their addresses.
-    Addresses,
-    /// Symbols are brought up to date with the addresses.
-    Symbols,
-    /// The same for the last time: everything must be known, and assertions count.
-    Final,
-}
 
 /// Why an expression has no value.
 pub(crate) enum Failure<'p> {

@@ -9,23 +9,14 @@ use tsugi_base::shares::filled;
 use tsugi_base::{Diagnostics, Id, IdVec, Result};
 use tsugi_script::{Constraint, Expression, Name, OutputSection, SectionKind, Sort, Term};
 
-use crate::evaluate::Stage;
 use crate::sorting::{self, Entry};
 use crate::state::Presence;
 use crate::statement_list::StatementList;
+use crate::value::Stage;
 use crate::{
-    FileId, InputFile, InputSection, Layout, Match, Matcher, Objects, OrphanHandling, Output, OutputId, Position,
-    RuleId, SectionId, Site, Statement, Step, Switch, Traits, made_up_place,
+    Inputs, Layout, Objects, OrphanHandling, Output, OutputId, Position, RuleId, SectionId, Site, Statement, Step,
+    Switch, Traits, made_up_place,
 };
-
-pub struct Inputs<'i, 'a> {
-    pub files: &'i IdVec<FileId, InputFile<'a>>,
-    pub sections: &'i IdVec<SectionId, InputSection<'a>>,
-    pub matcher: &'i Matcher,
-    pub matches: &'i IdVec<SectionId, Match>,
-    /// The sections to place: file by file, and in each file's own order.
-    pub order: &'i [SectionId],
-}
 
 pub struct GatherOptions<'o> {
     /// What `--sort-section` asks for.
@@ -347,13 +338,6 @@ impl Layout {
             let members = self.members[rule].iter().flat_map(|member| [Some(member), followers.get(member)]);
             self.members[rule] = members.flatten().copied().collect();
         }
-    }
-}
-
-impl Inputs<'_, '_> {
-    fn all_matches(&self, id: SectionId) -> Vec<crate::matching::PatternId> {
-        let section = &self.sections[id];
-        self.matcher.for_file(self.files[section.file]).all(section)
     }
 }
 

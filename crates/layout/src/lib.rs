@@ -14,14 +14,18 @@
 mod addresses;
 mod checks;
 mod data_segment;
+mod data_segment_start;
 mod dialect;
 mod evaluate;
 mod file_offsets;
 mod gather;
+mod ids;
 mod inputs;
 mod lld_segments;
 mod load_addresses;
+mod matched;
 mod matching;
+mod objects;
 mod orphans;
 mod overlay;
 mod pieces;
@@ -34,19 +38,23 @@ mod sorting;
 mod state;
 mod statement_list;
 mod symbols;
+mod value;
 
 pub use checks::Described;
 pub use dialect::{DIFFERENCES, Dialect, Difference, Site, Switch};
 pub use file_offsets::{FileImage, MAX_FILE_SIZE};
-pub use gather::{GatherOptions, Inputs};
-pub use inputs::{FileId, InputFile, InputSection, ObjectSymbol, Objects, SectionId, Traits};
+pub use gather::GatherOptions;
+pub use ids::{AssignmentId, OutputId, RegionId, RuleId};
+pub use inputs::{FileId, InputFile, InputSection, SectionId, Traits};
+pub use matched::Inputs;
 pub use matching::{Match, Matcher, excludes, selects};
+pub use objects::{ObjectSymbol, Objects};
 pub use orphans::OrphanHandling;
 pub use pieces::{Content, Piece, Stretch};
-pub use program::{AssignmentId, Output, OutputId, Program, RegionId, RuleId, Statement, Step};
+pub use program::{Output, Program, Statement, Step};
 pub use segments::{Segment, SegmentOptions, StackHeader};
 pub use state::{Layout, Placed, Position, RegionUse, Settings, State};
-pub use symbols::ScriptSymbol;
+pub use value::ScriptSymbol;
 
 use std::sync::Arc;
 

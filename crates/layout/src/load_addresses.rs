@@ -3,8 +3,8 @@
 use tsugi_base::Result;
 
 use crate::addresses::Walk;
-use crate::evaluate::Stage;
 use crate::program::OverlayRole;
+use crate::value::Stage;
 use crate::{OutputId, Placed, RegionId, Switch, Traits, align_up};
 
 impl Walk<'_, '_> {

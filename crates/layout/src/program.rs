@@ -3,24 +3,12 @@
 use bstr::{BString, ByteSlice};
 use hashbrown::HashMap;
 use tsugi_base::diagnostics::Provenance;
-use tsugi_base::{Diagnostic, Diagnostics, Id, IdVec, Result, define_id};
+use tsugi_base::{Diagnostic, Diagnostics, Id, IdVec, Result};
 use tsugi_script::{
     Assert, Assignment, Command, Expression, InputRule, Item, Name, Oddity, OutputSection, ProgramHeader, Region,
 };
 
-use crate::{Dialect, Site, error_at, made_up_place};
-
-define_id!(pub OutputId);
-define_id!(pub RuleId);
-define_id!(pub RegionId);
-define_id!(pub AssignmentId);
-
-impl RegionId {
-    /// The whole address space, for sections in no declared region. Its cursor follows assignments to `.`.
-    pub fn unbounded() -> Self {
-        Self::new(0)
-    }
-}
+use crate::{AssignmentId, Dialect, OutputId, RegionId, RuleId, Site, Switch, error_at, made_up_place};
 
 #[derive(Clone)]
 pub enum Statement {
@@ -172,6 +160,27 @@ impl Default for Program {
 }
 
 impl Program {
+    #[inline]
+    pub fn dialect_at(&self, site: Site) -> Dialect {
+        if self.exceptions.is_empty() {
+            return self.dialect;
+        }
+        self.exceptions.get(&site).copied().unwrap_or(self.dialect)
+    }
+
+    /// Whether lld's rule applies to an output section.
+    #[inline]
+    pub(crate) fn follows(&self, switch: Switch, output: OutputId) -> bool {
+        self.dialect_at(Site::Output(output)).has(switch)
+    }
+
+    pub fn set_dialect_at(&mut self, site: Site, dialect: Dialect) {
+        match site {
+            Site::Link => self.dialect = dialect,
+            _ => drop(self.exceptions.insert(site, dialect)),
+        }
+    }
+
     /// Appends a command. One that is not about layout, such as `INPUT`, is handed back.
     pub fn add(&mut self, command: Command) -> Result<Option<Command>> {
         match command {

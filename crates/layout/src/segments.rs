@@ -3,7 +3,7 @@
 use object::elf;
 use tsugi_base::Result;
 
-use crate::evaluate::Stage;
+use crate::value::Stage;
 use crate::{Layout, Objects, OutputId, Placed, Switch, Traits, align_up, error_at};
 
 #[derive(Clone, Copy)]

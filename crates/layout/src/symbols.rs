@@ -5,31 +5,13 @@ use std::ops::Range;
 use tsugi_base::{Diagnostics, Id, Result};
 use tsugi_script::{Expression, SectionProperty, Term};
 
-use crate::evaluate::{Base, Evaluator, Stage, Value};
+use crate::evaluate::Evaluator;
 use crate::state::Presence;
+use crate::value::{Base, Stage, Value};
 use crate::{
-    AssignmentId, Layout, ObjectSymbol, Objects, OutputId, RegionUse, Site, State, Statement, Step, Switch, Traits,
-    error_at,
+    AssignmentId, Layout, ObjectSymbol, Objects, OutputId, RegionUse, ScriptSymbol, Site, State, Statement, Step,
+    Switch, Traits, error_at,
 };
-
-/// A symbol that a script defines.
-#[derive(Clone)]
-pub struct ScriptSymbol {
-    pub(crate) value: Value,
-    /// The walk in which it was last assigned.
-    pub(crate) walk: u32,
-    /// The assignment that gave its value; `None` if the linker did.
-    pub assignment: Option<AssignmentId>,
-    /// The symbols that its value came from.
-    pub reads: Vec<String>,
-    pub is_hidden: bool,
-    /// It came from the location counter outside any section: an address, although it has no section of its own.
-    is_from_dot: bool,
-    /// It is computed from one Thumb function. Its value is even all the same.
-    pub(crate) is_thumb: bool,
-    /// Whether it takes the type of the one symbol that it reads.
-    takes_type: bool,
-}
 
 impl State {
     pub fn script_symbols(&self) -> impl Iterator<Item = (&str, &ScriptSymbol)> {
@@ -66,23 +48,6 @@ impl State {
 
     pub fn undefine(&mut self, name: &str) {
         self.symbols.remove(name);
-    }
-}
-
-impl ScriptSymbol {
-    /// The output section that it is an offset in, which may have been dropped.
-    pub fn output(&self) -> Option<OutputId> {
-        if let Base::Output(id) = self.value.base { Some(id) } else { None }
-    }
-
-    /// The symbol whose type it has.
-    pub fn model(&self) -> Option<&str> {
-        if let ([only], true) = (&self.reads[..], self.takes_type) { Some(only) } else { None }
-    }
-
-    /// Whether it moves with the image, as opposed to being a constant.
-    pub fn is_address(&self) -> bool {
-        self.is_from_dot || self.output().is_some()
     }
 }
 
