@@ -5,8 +5,8 @@ use std::fmt::{self, Display, Formatter};
 use smallvec::{SmallVec, smallvec};
 
 use crate::flow::{BlockId, Blocks};
-use crate::machine::Reg;
-use crate::words::Symbol;
+use crate::register::Reg;
+use crate::symbol::Symbol;
 
 /// What a RISC-V branch can test.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

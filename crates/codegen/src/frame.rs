@@ -10,7 +10,8 @@ use crate::flow::BlockId;
 use crate::ir::FunctionAttributes;
 use crate::isa::Named;
 use crate::legalise::STACK_ALIGNMENT;
-use crate::machine::{CALLEE_SAVED, CALLER_SAVED, Constant, Function, Imm, Inst, Operation, Reg, RegSet, Role, spill};
+use crate::machine::{Constant, Function, Imm, Inst, Operation, Role, spill};
+use crate::register::{CALLEE_SAVED, CALLER_SAVED, Reg, RegSet};
 use crate::unsupported;
 use crate::words::{Address, Area, Base, Facts, SlotId, is_small, split_constant};
 

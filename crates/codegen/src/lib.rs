@@ -17,8 +17,10 @@ mod isa;
 mod legalise;
 mod machine;
 mod read;
+mod register;
 mod relax;
 mod select;
+mod symbol;
 mod tidy;
 mod words;
 
@@ -29,8 +31,9 @@ use rayon::prelude::*;
 use tsugi_base::{Error, Id, Result};
 
 pub use self::isa::Isa;
-use self::machine::{Listing, Reg};
+use self::machine::Listing;
 pub use self::read::summary::{Summary, SummarySymbol, summary};
+use self::register::Reg;
 
 /// How many bytes of objects a byte of bitcode counts as, in deciding whether threads are worth starting.
 pub const WORK_FOR_EACH_BYTE: u64 = 16;

@@ -9,8 +9,10 @@ use tsugi_base::{Id, IdVec};
 use crate::control::{Callee, Condition, Exit};
 use crate::flow::BlockId;
 use crate::isa::Isa;
-use crate::machine::{Function, Imm, Inst, Operation, Reg, operation_text};
-use crate::words::{Address, Base, Facts, Symbol};
+use crate::machine::{Function, Imm, Inst, Operation, operation_text};
+use crate::register::Reg;
+use crate::symbol::Symbol;
+use crate::words::{Address, Base, Facts};
 
 const BRANCH_REACH: u32 = 1 << 12;
 const JUMP_REACH: u32 = 1 << 20;

@@ -7,7 +7,8 @@ use tsugi_base::IdVec;
 
 use crate::control::Exit;
 use crate::flow::BlockId;
-use crate::machine::{Function, Inst, Reg, RegSet, Role};
+use crate::machine::{Function, Inst, Role};
+use crate::register::{Reg, RegSet};
 
 #[derive(Clone, Default)]
 struct Value {

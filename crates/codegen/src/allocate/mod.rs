@@ -9,7 +9,8 @@ use regalloc2::{self as ra, Allocation, Edit, InstOrEdit, Operand, PReg, PRegSet
 use tsugi_base::{Error, IdVec, Result, bail};
 
 use crate::control::Exit;
-use crate::machine::{CALLEE_SAVED, CALLER_SAVED, Function, Inst, Reg, RegSet, Role};
+use crate::machine::{Function, Inst, Role};
+use crate::register::{CALLEE_SAVED, CALLER_SAVED, Reg, RegSet};
 
 /// The function as regalloc2 sees it: blocks numbered in order, and each exit one more instruction.
 #[derive(Default)]

@@ -14,7 +14,8 @@ use crate::ir::{GlobalId, Linkage, Visibility};
 use crate::isa::{Isa, Origin};
 use crate::machine::{Imm, Operation};
 use crate::relax::Line;
-use crate::words::{Address, Base, Symbol};
+use crate::symbol::Symbol;
+use crate::words::{Address, Base};
 
 struct Writer<'a> {
     unit: &'a Unit<'a>,

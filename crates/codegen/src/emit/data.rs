@@ -4,8 +4,8 @@ use tsugi_base::{Id, Result, bail};
 
 use crate::ir::{BinaryOp, CastOp, Module, Operation, Signedness, Type, TypeId, Value, ValueId, ValueKind};
 use crate::legalise::{MAX_EXPRESSION_PARTS, labelled_blocks};
+use crate::symbol::Symbol;
 use crate::unsupported;
-use crate::words::Symbol;
 
 /// Data that is not all zeros is held in memory, and a few bytes of bitcode can describe any amount of it.
 pub const MAX_INITIALISED_BYTES: u64 = 256 << 20;

@@ -15,9 +15,11 @@ use super::sections::Section;
 use super::{Compiled, Content, Piece, Target, Unit};
 use crate::ir::{GlobalKind, Linkage, Visibility};
 use crate::isa::Isa;
-use crate::machine::{Imm, Operation, Reg};
+use crate::machine::{Imm, Operation};
+use crate::register::Reg;
 use crate::relax::Line;
-use crate::words::{self, Address, Base};
+use crate::symbol;
+use crate::words::{Address, Base};
 
 struct Writer<'a> {
     unit: &'a Unit<'a>,
@@ -307,7 +309,7 @@ impl<'a> Writer<'a> {
     }
 }
 
-fn relocation(imm: Imm, is_store: bool) -> Option<(RelocationType, words::Symbol, i32)> {
+fn relocation(imm: Imm, is_store: bool) -> Option<(RelocationType, symbol::Symbol, i32)> {
     let (Address { base, offset }, [absolute, thread_local]) = match imm {
         Imm::Number(_) => return None,
         Imm::High(address) => (address, [elf::R_RISCV_HI20, elf::R_RISCV_TPREL_HI20]),
@@ -317,7 +319,7 @@ fn relocation(imm: Imm, is_store: bool) -> Option<(RelocationType, words::Symbol
     };
     match base {
         Base::Symbol(symbol) => Some((absolute, symbol, offset)),
-        Base::ThreadLocal(global) => Some((thread_local, words::Symbol::Global(global), offset)),
+        Base::ThreadLocal(global) => Some((thread_local, symbol::Symbol::Global(global), offset)),
         Base::Frame(_) => unreachable!("laying out the frame makes its addresses numbers"),
     }
 }

@@ -17,7 +17,7 @@ use self::sections::{Placement, Section, Sections};
 use crate::flow::BlockId;
 use crate::ir::{GlobalId, GlobalKind, Linkage, Module, ValueId, ValueKind};
 use crate::relax::{Code, Label};
-use crate::words::Symbol;
+use crate::symbol::Symbol;
 use crate::{Options, unsupported, within};
 
 pub struct Compiled {

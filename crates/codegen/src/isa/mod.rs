@@ -12,7 +12,7 @@ use tsugi_base::{Id, IdVec, Result, define_id};
 
 pub use self::pattern::{Match, Rules};
 use crate::control::Test;
-use crate::machine::Reg;
+use crate::register::Reg;
 
 define_id!(pub Opcode);
 

@@ -11,9 +11,10 @@ use super::integers::top_bits;
 use super::{Legaliser, Words};
 use crate::control::{Call, Callee, Exit, Passed};
 use crate::ir::{self, GlobalKind, Instruction, Operation, TypeId, ValueAttributes, ValueId, ValueKind};
-use crate::machine::Reg;
+use crate::register::Reg;
+use crate::symbol::Symbol;
 use crate::unsupported;
-use crate::words::{Address, Area, Base, Known, Node, Statement, Symbol, Word};
+use crate::words::{Address, Area, Base, Known, Node, Statement, Word};
 
 const ARGUMENT_REGISTERS: u32 = 8;
 

@@ -23,8 +23,9 @@ use crate::ir::{
     self, CastOp, GlobalId, Operation, Predicate, Relation, Signedness, Type, TypeId, Types, ValueId, ValueKind,
 };
 use crate::isa::Rules;
+use crate::symbol::Symbol;
 use crate::unsupported;
-use crate::words::{self, Base, Builder, Symbol, Word, ZERO};
+use crate::words::{self, Base, Builder, Word, ZERO};
 
 /// Clang copies large aggregates through memory, so only hand-written IR comes near this.
 const MAX_VALUE_WORDS: u32 = 1024;

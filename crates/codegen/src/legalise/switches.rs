@@ -8,7 +8,8 @@ use super::{Legaliser, Words};
 use crate::control::{Exit, Test};
 use crate::flow::BlockId;
 use crate::ir::{Operation, ValueId};
-use crate::words::{Base, Op, Symbol, Word};
+use crate::symbol::Symbol;
+use crate::words::{Base, Op, Word};
 
 const MIN_TABLE_RANGES: usize = 5;
 const MAX_CHAIN_RANGES: usize = 3;

@@ -2,24 +2,11 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Constant, Function, Imm, Inst, Operation, Reg};
+use super::{Constant, Function, Imm, Inst, Operation};
 use crate::control::{list, list_passed};
 use crate::isa::Isa;
+use crate::register::Reg;
 use crate::words::{Address, Base};
-
-const NAMES: [&str; 32] = [
-    "zero", "ra", "sp", "gp", "tp", "t0", "t1", "t2", "s0", "s1", "a0", "a1", "a2", "a3", "a4", "a5", "a6", "a7", "s2",
-    "s3", "s4", "s5", "s6", "s7", "s8", "s9", "s10", "s11", "t3", "t4", "t5", "t6",
-];
-
-impl Display for Reg {
-    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        match NAMES.get(self.0 as usize) {
-            Some(name) => out.write_str(name),
-            None => write!(out, "v{}", self.0 - Self::FIRST_VIRTUAL),
-        }
-    }
-}
 
 /// An instruction in the assembler's syntax. `name` spells an address.
 pub fn operation_text(isa: &Isa, operation: &Operation, name: impl Fn(Address) -> String) -> String {

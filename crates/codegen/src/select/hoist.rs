@@ -5,7 +5,8 @@ use tsugi_base::IdVec;
 
 use crate::control::Exit;
 use crate::flow::{BlockId, Flow};
-use crate::machine::{Constant, Function, Inst, Reg, Role};
+use crate::machine::{Constant, Function, Inst, Role};
+use crate::register::Reg;
 use crate::words::{Base, is_small};
 
 const MAX_FOR_LOOP: usize = 6;

@@ -14,7 +14,8 @@ use crate::control::{Call, Callee, Condition, Exit, Passed};
 use crate::flow::{BlockId, Flow};
 use crate::ir::Signedness;
 use crate::isa::{Isa, Match, Rules};
-use crate::machine::{self, Constant, Imm, Inst, Operation, Reg};
+use crate::machine::{self, Constant, Imm, Inst, Operation};
+use crate::register::Reg;
 use crate::words::{self, Address, Base, Node, NodeId, Op, Statement, Word, ZERO};
 
 /// How many constants are kept in registers in case they are needed again.

@@ -4,7 +4,8 @@ use tsugi_base::IdVec;
 
 use crate::control::Exit;
 use crate::flow::BlockId;
-use crate::machine::{CALLER_SAVED, Function, Inst, Reg, RegSet, Role};
+use crate::machine::{Function, Inst, Role};
+use crate::register::{CALLER_SAVED, Reg, RegSet};
 
 #[derive(Clone, Copy, Default)]
 pub struct Effect {

@@ -12,7 +12,8 @@ use self::liveness::{Effect, Liveness};
 pub use self::order::order_blocks;
 use crate::control::Exit;
 use crate::flow::BlockId;
-use crate::machine::{Block, Constant, Function, Inst, RegSet};
+use crate::machine::{Block, Constant, Function, Inst};
+use crate::register::RegSet;
 use crate::words::is_small;
 
 /// An edge that is taken less often than this keeps its move to itself.

@@ -4,7 +4,8 @@ use tsugi_base::IdVec;
 
 use super::liveness::{Effect, Liveness};
 use crate::flow::BlockId;
-use crate::machine::{Constant, Function, Inst, Reg, Role};
+use crate::machine::{Constant, Function, Inst, Role};
+use crate::register::Reg;
 
 /// How far back to look for the instruction that could have written a move's destination itself.
 const MAX_DISTANCE: usize = 24;

@@ -2,7 +2,8 @@
 //! So one that is never live together with some other register in use gives all its work to that one.
 
 use super::liveness::{Effect, Liveness};
-use crate::machine::{CALLEE_SAVED, CALLER_SAVED, Function, Inst, Reg, RegSet};
+use crate::machine::{Function, Inst};
+use crate::register::{CALLEE_SAVED, CALLER_SAVED, Reg, RegSet};
 
 pub fn pack_saved_registers(function: &mut Function, liveness: &mut Liveness, usable: RegSet) {
     let (mut conflicts, mut written) = ([0; 32], 0);

@@ -12,6 +12,7 @@ pub use self::builder::Builder;
 use crate::control::{Call, Condition, Exit, Passed, Test};
 use crate::flow::BlockId;
 use crate::ir::{GlobalId, Signedness};
+use crate::symbol::Symbol;
 
 define_id!(pub NodeId);
 define_id!(pub SlotId);
@@ -80,17 +81,6 @@ pub enum Base {
     Symbol(Symbol),
     ThreadLocal(GlobalId),
     Frame(Area),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Symbol {
-    Global(GlobalId),
-    /// An entry of the function's [`Facts::library`].
-    Library(u32),
-    /// An entry of the function's [`Facts::tables`].
-    Table(u32),
-    /// `&&label`, by its block in the IR.
-    Label(GlobalId, BlockId),
 }
 
 /// A part of the stack frame, whose place is not known until registers are allocated.

@@ -22,17 +22,6 @@ impl Display for Word {
     }
 }
 
-impl Display for Symbol {
-    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
-        match self {
-            Self::Global(global) => write!(out, "@{}", global.index()),
-            Self::Library(index) => write!(out, "library{index}"),
-            Self::Table(index) => write!(out, "table{index}"),
-            Self::Label(function, block) => write!(out, "@{}.{block}", function.index()),
-        }
-    }
-}
-
 impl Display for Address {
     fn fmt(&self, out: &mut Formatter) -> fmt::Result {
         match self.base {
