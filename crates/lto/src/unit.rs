@@ -157,7 +157,9 @@ impl<'j> Unit<'j> {
                 Ok(Reply::Message(Level::Information, text)) => diagnostics::print_to_stderr(&format!("{text}\n")),
                 Ok(Reply::Message(level, text)) => {
                     let severity = if level == Level::Error { Diagnostic::error } else { Diagnostic::warning };
-                    self.job.diagnostics.report(severity(format!("{subject}: {text}")));
+                    let mut lines = text.lines();
+                    let title = severity(format!("{subject}: {}", lines.next().unwrap_or_default()));
+                    self.job.diagnostics.report(lines.fold(title, |message, line| message.note(line)));
                     self.has_failed |= level == Level::Error;
                 }
                 other => break other.ok(),
