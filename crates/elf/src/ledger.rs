@@ -10,22 +10,22 @@ use tsugi_base::files::add_thin_members;
 use tsugi_base::files::ledger::{self, Knowledge, Role};
 use tsugi_sys::reading;
 
-use crate::dynamic::open_dependencies;
-use crate::input::{Item, Loaded, Requests, possible};
+use crate::inputs::Inputs;
+use crate::load::{Item, Opened, Requests, possible};
 use crate::options::Options;
-use crate::sections::Inputs;
+use crate::resolve::open_all as open_dependencies;
 
 /// Enters the files of a link whose loading has had this outcome.
-pub fn add_files(loaded: Result<Loaded>, requests: &mut Requests, output: &Path, options: &Options) -> Result<Loaded> {
-    let loaded = loaded.and_then(|loaded| add_members(&loaded, requests).map(|()| loaded));
-    match &loaded {
-        Ok(loaded) => add_program(loaded, output),
+pub fn add_files(opened: Result<Opened>, requests: &mut Requests, output: &Path, options: &Options) -> Result<Opened> {
+    let opened = opened.and_then(|opened| add_members(&opened, requests).map(|()| opened));
+    match &opened {
+        Ok(opened) => add_program(opened, output),
         Err(_) => add_program_after_failure(requests, output, options),
     }
     add_side_outputs(requests, output, options);
     named_by_options(options).chain(&possible::default_script(options)).for_each(|path| ledger::add_input(path));
     tsugi_lto::add_to_ledger(&options.lto);
-    loaded
+    opened
 }
 
 /// Every output but the program. A new option that writes a file needs a line here, and no other guard.
@@ -65,17 +65,17 @@ pub fn map_path(requests: &Requests, output: &Path, options: &Options) -> Option
     })
 }
 
-fn add_members(loaded: &Loaded, requests: &mut Requests) -> Result<()> {
-    for archive in &loaded.archives {
+fn add_members(opened: &Opened, requests: &mut Requests) -> Result<()> {
+    for archive in &opened.archives {
         requests.thin_members.extend(add_thin_members(&archive.name.to_path_lossy(), archive.data)?);
     }
     Ok(())
 }
 
-fn add_program(loaded: &Loaded, output: &Path) {
+fn add_program(opened: &Opened, output: &Path) {
     ledger::add_program(output);
     // The libraries that shared libraries need are looked for later.
-    if !loaded.items.iter().any(|item| matches!(item, Item::Shared(_))) {
+    if !opened.items.iter().any(|item| matches!(item, Item::Shared(_))) {
         ledger::know_inputs(Knowledge::Exact);
     }
 }

@@ -1,52 +1,37 @@
-//! The ELF linker. [`link`] lists its passes; `arch/` has a folder for each CPU.
+//! The ELF linker. [`link`] runs its phases, each of which imports only what `docs/architecture.md` lists below it.
 //!
 //! Invariants:
-//! - Inputs are mapped, never copied or changed, and live until the process ends. Merging, relaxation and the like are
-//!   edit lists over them.
+//! - Inputs are mapped, never changed, and live until the process ends. Merging, relaxation and the like are edit lists
+//!   over them; only rewritten code and its descriptions get new bytes.
 //! - Ids follow the order of loading, and every parallel pass gives a result that does not depend on scheduling.
 //! - Input is checked where it is first read, so later passes may index by what they find in our own tables.
 
 mod addresses;
-mod arch;
-mod default_script;
-mod descriptions;
-mod dialect;
-mod dynamic;
-mod edits;
+mod cpu;
 mod explain;
-mod faults;
-mod gc;
-mod gnu_order;
-mod got;
-mod icf;
-mod input;
-mod lay_out;
+mod format;
+mod image;
+mod inputs;
+mod job;
 mod ledger;
 mod link;
-mod listings;
-mod lto;
-mod map;
-mod notes;
+mod load;
 mod options;
-mod ordering;
-mod permissions;
-mod properties;
-mod rehearsal;
+mod place;
+mod quirks;
 mod relocatable;
-mod relocate;
-mod report;
 mod resolve;
-mod scan;
-mod sections;
-mod sframe;
-mod source_lines;
+mod rewrite;
+mod select;
+mod synthesise;
 mod target;
-mod tombstones;
 mod write;
 
 use bstr::BString;
 use tsugi_base::{Diagnostics, Result, diagnostics, options as option_table};
 
+use cpu::targets;
+use load::default_script;
 use options::Options;
 pub use options::TABLE as OPTIONS;
 
@@ -57,7 +42,7 @@ const VERSION: &str = concat!("GNU ld (tsugi-v", env!("CARGO_PKG_VERSION"), ", c
 pub fn run(arguments: &[BString], diagnostics: &Diagnostics) -> Result<()> {
     let options = Options::parse(arguments)?;
     if options.prints_help {
-        let (targets, emulations) = target::supported();
+        let (targets, emulations) = targets::supported();
         let table = option_table::help(options::TABLE);
         diagnostics::print(&format!(
             "Usage: tsugi [options] file...\n{table}\ntsugi: supported targets: {targets}\ntsugi: supported emulations: {emulations}\n"

@@ -16,7 +16,7 @@ define_id!(
     pub PatternId
 );
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Match {
     pub(crate) pattern: Option<PatternId>,
     /// Any `KEEP` that matches protects a section, even one behind the rule that takes it.

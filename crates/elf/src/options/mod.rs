@@ -16,11 +16,14 @@ use tsugi_layout::{Dialect, OrphanHandling, Switch};
 use tsugi_script::Sort;
 use tsugi_script::glob::Glob;
 
-pub use dynamic::{DynamicOptions, HashStyle, OutputKind, Symbolic};
-pub use guards::{Guards, StackWarnings};
-pub use keywords::reference as keyword_reference;
-pub use sections::{Compression, Folding, SectionOptions};
-pub use table::TABLE;
+use self::dynamic::DynamicOptions;
+pub use self::dynamic::{HashStyle, OutputKind, Symbolic};
+use self::guards::Guards;
+pub use self::guards::StackWarnings;
+pub use self::keywords::reference as keyword_reference;
+use self::sections::SectionOptions;
+pub use self::sections::{Compression, Folding};
+pub use self::table::TABLE;
 
 /// An argument whose place among the others matters.
 pub enum Argument {

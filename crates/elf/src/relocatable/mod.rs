@@ -7,57 +7,43 @@ mod relocations;
 mod symbols;
 mod write;
 
-use std::path::Path;
+use tsugi_base::{Result, bail};
+use tsugi_layout::{FileImage, OrphanHandling};
 
-use tsugi_base::{Diagnostics, Result, bail};
-use tsugi_layout::{FileImage, Layout, Matcher, OrphanHandling};
-
-use crate::arch::Cpu;
-use crate::dynamic::Dynamic;
-use crate::edits::{Edits, Frames};
-use crate::gc::Live;
-use crate::got::Got;
-use crate::input::Requests;
-use crate::lay_out::Placement;
-use crate::notes::Notes;
+use crate::addresses::{Addresses, Edits, Placement};
+use crate::explain::{listings, report};
+use crate::image::Image;
+use crate::inputs::{Inputs, SymbolId};
+use crate::job::Job;
+use crate::load::Goal;
 use crate::options::{Folding, Format, Options, OutputKind};
-use crate::resolve::SymbolId;
-use crate::sections::Inputs;
-use crate::write::{Image, Written};
-use crate::{listings, report};
+use crate::select::Draft;
+use crate::synthesise::Tables;
+use crate::write::{Writer, Written, check_required};
 
-/// What the passes up to garbage collection have found.
-pub struct Partial<'p> {
-    pub inputs: Inputs,
-    pub layout: Layout,
-    pub live: Live,
-    pub matcher: &'p Matcher,
-    pub frames: &'p Frames,
-    pub notes: &'p Notes,
-    pub cpu: &'p dyn Cpu,
-    pub kept: &'p [SymbolId],
-}
-
-pub fn link(
-    Partial { mut inputs, mut layout, mut live, matcher, frames, notes, cpu, kept }: Partial<'_>,
-    (format, requests, output): (Format, &Requests, &Path),
-    options: &Options,
-    diagnostics: &Diagnostics,
-) -> Result<()> {
-    check_request(&inputs, format, kept, options)?;
+pub fn link(mut draft: Draft, tables: &Tables, goal: &Goal, job: Job<'_>) -> Result<()> {
+    let (Job { options, diagnostics, .. }, Goal { matcher, requests, output, .. }) = (job, goal);
+    let Draft { inputs, layout, live, kept, cpu, .. } = &mut draft;
+    check_request(inputs, goal.format, kept, options)?;
     let mut edits = Edits::default();
-    let placement = Placement { inputs: &mut inputs, edits: &mut edits, layout: &mut layout, options, diagnostics };
-    let arrangement = place::arrange(placement, &mut live, matcher, requests, cpu)?;
+    let placement = Placement { inputs, edits: &mut edits, layout, options, diagnostics };
+    let arrangement = place::arrange(placement, live, matcher, requests, &**cpu)?;
+    let Draft { inputs, layout, live, .. } = &draft;
     let offsets = layout.program.outputs.iter().map(|_| 0).collect();
     let file = FileImage { segments: Vec::new(), offsets, end: 0 };
-    let (got, dynamic) = (Got::default(), Dynamic::none(inputs.target));
-    let image = Image::new(options, (&inputs, &edits, &[]), &layout, &file, (frames, &got, notes, &dynamic), cpu);
-    crate::link::check_required(&image, diagnostics);
-    let written = write::object(&image, &arrangement, output, diagnostics);
-    listings::write(&image, &live, requests, output)?;
+    let image = Image::new(
+        Addresses { inputs, edits: &edits, state: &layout.state, finals: &[] },
+        layout,
+        &tables.got,
+        options,
+    );
+    let writer = Writer::new(&image, &file, &draft, tables);
+    check_required(&writer, diagnostics);
+    let written = write::object(&writer, &arrangement, output, diagnostics);
+    listings::write(&image, live, requests, output)?;
     let failed = written.is_err() || diagnostics.check_before_output(options.fatal_warnings).is_err();
-    report::write(&image, &report::Reasons { live: &live, matcher, kept, entry: None }, output, failed, diagnostics)?;
-    let written = Written::new(written?, &image, output)?;
+    report::write(&image, &report::Reasons { draft: &draft, matcher }, output, failed, diagnostics)?;
+    let written = Written::new(written?, &writer, output)?;
     diagnostics.check_before_output(options.fatal_warnings)?;
     written.commit();
     Ok(())

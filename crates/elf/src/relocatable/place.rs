@@ -8,13 +8,11 @@ use object::elf;
 use tsugi_base::{IdVec, Result};
 use tsugi_layout::{FileId, Layout, Matcher, OutputId, SectionId};
 
-use crate::addresses::ScriptView;
-use crate::arch::Cpu;
-use crate::gc::Live;
-use crate::input::Requests;
-use crate::lay_out::{Placement, adopt_script_symbols, gather_options};
-use crate::ordering;
-use crate::sections::{Inputs, Role};
+use crate::addresses::{Placement, ScriptView, adopt_script_symbols};
+use crate::cpu::Cpu;
+use crate::inputs::{Inputs, Live, Role};
+use crate::load::Requests;
+use crate::place::{gather_options, ordering};
 
 pub struct Arrangement {
     pub groups: Vec<Group>,

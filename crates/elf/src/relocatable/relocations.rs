@@ -5,18 +5,14 @@ use tsugi_layout::SectionId;
 
 use super::place::Arrangement;
 use super::symbols::Symbols;
-use crate::arch::debug_field;
-use crate::faults::Problem;
-use crate::input::Relocation;
-use crate::relocate::{Applied, load, store};
-use crate::sections::{Place, Role};
+use crate::format::{Applied, Problem, Relocation, load, store};
+use crate::image::{Image, is_offset};
+use crate::inputs::{Place, Role};
 use crate::target::Target;
-use crate::tombstones::{address_types, is_offset};
-use crate::write::Image;
 
 /// Whether any offset can be added to the relocation's addend. Arm's instructions have room only for small ones.
 pub fn can_take_offset(target: Target, kind: RelocationType) -> bool {
-    target.has_explicit_addends() || debug_field(target, kind).0 != 0
+    target.has_explicit_addends() || target.data_size(kind) != 0
 }
 
 pub struct Rewriter<'r> {
@@ -40,7 +36,7 @@ impl Rewriter<'_> {
         if relocation.symbol >= inputs.files[file].object.symbol_count() {
             return Err(Problem::Other("its symbol does not exist"));
         }
-        let (definition, size) = (inputs.definition(file, relocation.symbol), debug_field(target, relocation.kind).0);
+        let (definition, size) = (inputs.definition(file, relocation.symbol), target.data_size(relocation.kind));
         let own = self.symbols.index(self.image, file, relocation.symbol);
         match (definition.place, own) {
             (Place::Section(home), _)
@@ -64,7 +60,7 @@ impl Rewriter<'_> {
             _ => {
                 let tombstone = self.image.tombstones.in_section(section)?.address;
                 store(out, at, tombstone, size)?;
-                let (object, (narrow, wide)) = (&inputs.files[file].object, address_types(target.machine));
+                let (object, (narrow, wide)) = (&inputs.files[file].object, target.cpu.relocations.address_types);
                 let is_dead_address = inputs.sections[section].is_debug()
                     && (relocation.kind == narrow || Some(relocation.kind) == wide)
                     && !is_offset(object, &object.symbol(relocation.symbol));

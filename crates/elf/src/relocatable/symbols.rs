@@ -8,12 +8,10 @@ use tsugi_layout::FileId;
 
 use super::place::Arrangement;
 use super::relocations::can_take_offset;
-use crate::input::{Symbol, SymbolPlace};
+use crate::format::{ABSOLUTE, COMMON, LARGE_COMMON, Symbol, SymbolEntry, SymbolPlace};
+use crate::image::Image;
+use crate::inputs::{Place, State, SymbolId};
 use crate::options::{Discard, Strip};
-use crate::resolve::{State, SymbolId};
-use crate::sections::Place;
-use crate::write::Image;
-use crate::write::encode::{ABSOLUTE, COMMON, LARGE_COMMON, SymbolEntry};
 
 type Named = (&'static [u8], SymbolEntry);
 

@@ -12,13 +12,12 @@ use tsugi_sys::OutputFile;
 use super::place::{Arrangement, Group};
 use super::relocations::Rewriter;
 use super::symbols::Symbols;
-use crate::faults::{self, Fault};
-use crate::input::SectionHeader;
-use crate::sections::Place;
-use crate::write::Image;
-use crate::write::build_id::Hasher;
-use crate::write::encode::{Encoder, Strings};
-use crate::write::section_table::{Outline, SectionTable, plain};
+use crate::cpu::Cpu;
+use crate::format::{Encoder, Outline, SectionHeader, SectionTable, Strings, plain};
+use crate::image::{Fault, Image};
+use crate::inputs::Place;
+use crate::synthesise::is_stack_executable;
+use crate::write::{Hasher, Writer, faults};
 
 struct Plan {
     outline: Outline,
@@ -29,13 +28,13 @@ struct Plan {
 }
 
 pub fn object(
-    image: &Image<'_>,
+    writer: &Writer<'_>,
     arrangement: &Arrangement,
     path: &Path,
     diagnostics: &Diagnostics,
 ) -> Result<OutputFile> {
-    let symbols = Symbols::plan(image, arrangement);
-    let Plan { outline, tables, relocation_indexes } = plan(image, arrangement, &symbols);
+    let symbols = Symbols::plan(writer, arrangement);
+    let Plan { outline, tables, relocation_indexes } = plan(writer, arrangement, &symbols);
     let mut file = outline.create(path, false)?;
     let mut slices = outline.slices(file.bytes())?;
     tables.iter().for_each(|(index, bytes)| slices.take(*index).copy_from_slice(bytes));
@@ -44,18 +43,19 @@ pub fn object(
         (id, slices.take(index), slices.take(relocation_indexes[index as usize]))
     };
     let tasks: Vec<_> = arrangement.outputs.iter().map(share).collect();
-    let rewriter = Rewriter { image, arrangement, symbols: &symbols };
-    let found = tasks.into_par_iter().flat_map_iter(|(id, out, relocations)| fill(&rewriter, id, out, relocations));
-    faults::report(found.collect(), image, diagnostics);
-    outline.write_headers(file.bytes(), &image.file_header(elf::ET_REL, 0), &[]);
-    if let Some(hasher) = Hasher::new(image, |id| Some(outline.offset_of(arrangement.indexes[id]))) {
+    let rewriter = Rewriter { image: writer, arrangement, symbols: &symbols };
+    let found =
+        tasks.into_par_iter().flat_map_iter(|(id, out, relocations)| fill(&rewriter, writer.cpu, id, out, relocations));
+    faults::report(found.collect(), writer, diagnostics);
+    outline.write_headers(file.bytes(), &writer.file_header(elf::ET_REL, 0), &[]);
+    if let Some(hasher) = Hasher::new(writer, |id| Some(outline.offset_of(arrangement.indexes[id]))) {
         hasher.finish(file.bytes());
     }
     Ok(file)
 }
 
-fn plan(image: &Image<'_>, arrangement: &Arrangement, symbols: &Symbols) -> Plan {
-    let (inputs, layout, target) = (image.inputs, image.layout, image.inputs.target);
+fn plan(writer: &Writer<'_>, arrangement: &Arrangement, symbols: &Symbols) -> Plan {
+    let (inputs, layout, target) = (writer.inputs, writer.layout, writer.inputs.target);
     // A group comes before its members, and lists their relocations too, so those get their indexes beforehand.
     let count_in = |id| layout.inputs_of(id).map(|input| inputs.relocations(input).count()).sum::<usize>();
     let relocated: Vec<_> = arrangement.outputs.iter().map(|&id| (id, count_in(id))).filter(|own| own.1 != 0).collect();
@@ -66,7 +66,7 @@ fn plan(image: &Image<'_>, arrangement: &Arrangement, symbols: &Symbols) -> Plan
     }
     let link = (first_relocations + relocated.len()) as u32;
 
-    let (mut table, mut tables) = (SectionTable::new(target, target.file_header_size()), Vec::new());
+    let (mut table, mut tables) = (SectionTable::new(target.variant, target.file_header_size()), Vec::new());
     let mut grouped = HashSet::new();
     for group in &arrangement.groups {
         let members = group.members.iter().filter_map(|&id| arrangement.index_of(id, layout));
@@ -74,20 +74,20 @@ fn plan(image: &Image<'_>, arrangement: &Arrangement, symbols: &Symbols) -> Plan
         let members = members.filter(|&index| index != 0 && grouped.insert(index));
         let bytes: Vec<u8> =
             [u32::from(group.is_comdat)].into_iter().chain(members).flat_map(u32::to_le_bytes).collect();
-        let (name, info) = signature(image, arrangement, symbols, (group, table.next_index()));
+        let (name, info) = signature(writer, arrangement, symbols, group, table.next_index());
         let header = SectionHeader { info, ..table.of_entries(elf::SHT_GROUP, bytes.len() / 4, 4, link) };
         tables.push((table.append(name, header), bytes));
     }
     for &id in &arrangement.outputs {
-        let mut header = output_header(image, arrangement, id, link);
+        let mut header = output_header(writer, arrangement, id, link);
         header.flags |= if grouped.contains(&arrangement.indexes[id]) { elf::SHF_GROUP.0 } else { 0 };
         table.append(&layout.program.outputs[id].name, header);
     }
     for (id, count) in relocated {
-        table.append_relocations((arrangement.indexes[id], &layout.program.outputs[id].name), count, link);
+        table.append_relocations(arrangement.indexes[id], &layout.program.outputs[id].name, count, link);
     }
     let (mut bytes, mut names) = (vec![0; symbols.entries.len() * target.symbol_size() as usize], Strings::default());
-    let mut encoder = Encoder::new(&mut bytes, target);
+    let mut encoder = Encoder::new(&mut bytes, target.variant);
     for (name, entry) in &symbols.entries {
         encoder.symbol(if name.is_empty() { 0 } else { names.add(name) }, entry);
     }
@@ -98,7 +98,7 @@ fn plan(image: &Image<'_>, arrangement: &Arrangement, symbols: &Symbols) -> Plan
         let bytes = symbols.entries.iter().flat_map(|(_, entry)| entry.extended_index().to_le_bytes());
         tables.push((extended_index, bytes.collect()));
     }
-    if let Some(is_executable) = crate::permissions::is_stack_executable(inputs, image.options) {
+    if let Some(is_executable) = is_stack_executable(inputs, writer.options) {
         let flags = if is_executable { elf::SHF_EXECINSTR.0 } else { 0 };
         table.append(b".note.GNU-stack", SectionHeader { flags, ..plain(elf::SHT_PROGBITS, 0) });
     }
@@ -107,24 +107,25 @@ fn plan(image: &Image<'_>, arrangement: &Arrangement, symbols: &Symbols) -> Plan
 
 /// The name of a group's section, which has the index `own`, and the symbol that names the group.
 fn signature(
-    image: &Image<'_>,
+    writer: &Writer<'_>,
     arrangement: &Arrangement,
     symbols: &Symbols,
-    (&Group { file, index, .. }, own): (&Group, u32),
+    &Group { file, index, .. }: &Group,
+    own: u32,
 ) -> (&'static [u8], u32) {
-    let object = &image.inputs.files[file].object;
+    let object = &writer.inputs.files[file].object;
     let signature = object.section(index).info;
-    let symbol = match (object.symbol(signature).kind, image.inputs.definition(file, signature).place) {
-        (elf::STT_SECTION, Place::Section(home)) => arrangement.index_of(home, image.layout),
+    let symbol = match (object.symbol(signature).kind, writer.inputs.definition(file, signature).place) {
+        (elf::STT_SECTION, Place::Section(home)) => arrangement.index_of(home, writer.layout),
         (elf::STT_SECTION, _) => None,
-        _ => symbols.index(image, file, signature),
+        _ => symbols.index(writer, file, signature),
     };
     // A section's symbol stands for that section's name, so the group's own section can carry a name that has gone.
     symbol.map_or((object.name_of(signature), own), |symbol| (b".group", symbol))
 }
 
-fn output_header(image: &Image<'_>, arrangement: &Arrangement, id: OutputId, symbol_table: u32) -> SectionHeader {
-    let (inputs, layout, placed) = (image.inputs, image.layout, &image.layout.state.outputs[id]);
+fn output_header(writer: &Writer<'_>, arrangement: &Arrangement, id: OutputId, symbol_table: u32) -> SectionHeader {
+    let (inputs, layout, placed) = (writer.inputs, writer.layout, &writer.layout.state.outputs[id]);
     let mut members = layout.inputs_of(id).map(|input| (u64::from(inputs.sections[input].flags), inputs.header(input)));
     let (mut in_all, first) = members.next().unwrap_or_default();
     let (mut in_any, mut entry_size) = (in_all, first.entry_size);
@@ -160,9 +161,9 @@ fn output_header(image: &Image<'_>, arrangement: &Arrangement, id: OutputId, sym
 }
 
 /// Writes an output section and its relocations. `out` is empty if the section holds only zeros.
-fn fill(rewriter: &Rewriter<'_>, id: OutputId, out: &mut [u8], relocations: &mut [u8]) -> Vec<Fault> {
-    let Image { inputs, layout, cpu, .. } = *rewriter.image;
-    let (mut encoder, mut faults) = (Encoder::new(relocations, inputs.target), Vec::new());
+fn fill(rewriter: &Rewriter<'_>, cpu: &dyn Cpu, id: OutputId, out: &mut [u8], relocations: &mut [u8]) -> Vec<Fault> {
+    let Image { inputs, layout, .. } = *rewriter.image;
+    let (mut encoder, mut faults) = (Encoder::new(relocations, inputs.target.variant), Vec::new());
     for piece in layout.pieces(id, &inputs.sections) {
         let rest = out.get_mut(piece.offset as usize..).unwrap_or_default();
         let out = rest.get_mut(..piece.size as usize).unwrap_or_default();

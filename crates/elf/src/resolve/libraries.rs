@@ -11,9 +11,9 @@ use tsugi_layout::InputFile;
 use tsugi_lto::Ir;
 use tsugi_report::lint::{HiddenHandler, may_be_handler};
 
-use super::names::{Known, without_default_version};
-use super::{State, SymbolId, Symbols};
-use crate::input::{Object, OpenedArchive, SymbolPlace, ir, map_file, parse_object};
+use crate::format::{Object, SymbolPlace, ir, map_file};
+use crate::inputs::{Known, State, SymbolId, Symbols, without_default_version};
+use crate::load::{OpenedArchive, parse_object};
 
 define_id!(pub MemberId);
 

@@ -2,7 +2,7 @@
 
 mod archives;
 mod files;
-mod lto;
+pub mod lto;
 mod order;
 mod redirected;
 mod verdicts;
@@ -12,13 +12,16 @@ use tsugi_base::shares::filled;
 use tsugi_base::{Diagnostic, Diagnostics, Id, IdVec, Result, bail};
 use tsugi_layout::{FileId, InputFile, Layout, ObjectSymbol, Objects, SectionId, Switch};
 
-pub use self::lto::{Compiled, Settings as LtoSettings};
+use self::lto::Compiled;
 use self::order::{Group, Mention};
 use self::redirected::Redirected;
-use super::libraries::{Index, Libraries, MemberId, Prepared};
+use super::libraries::{Index, Libraries, MemberId};
 use super::survey::{Step, Survey, look_ahead, survey};
-use super::{File, Files, Resolution, State, SymbolId, Symbols, thread_locals};
-use crate::input::{Item, Object, OpenedArchive, SymbolPlace};
+use super::{dependencies, thread_locals};
+use crate::format::{Object, SymbolPlace};
+use crate::inputs::{File, Files, Resolution, State, SymbolId, Symbols};
+use crate::job::Job;
+use crate::load::{Goal, Item, Loaded};
 use crate::options::Options;
 use crate::target::Target;
 
@@ -59,16 +62,19 @@ struct Replay<'r> {
     resolved: Resolved,
 }
 
-/// `roots` are the names that are needed from the start.
-pub fn resolve(
-    target: Target,
-    (items, archives): (Vec<Item>, &[OpenedArchive]),
-    roots: &[&str],
-    layout: &mut Layout,
-    settings: &LtoSettings<'_>,
-    options: &Options,
-    diagnostics: &Diagnostics,
-) -> Result<Resolved> {
+/// Also returns the layout, in which the assignments among the files have been run.
+pub fn symbols(
+    Loaded { items, archives, mut layout }: Loaded,
+    goal: &Goal,
+    job: Job<'_>,
+) -> Result<(Resolved, Layout)> {
+    let Job { options, diagnostics, .. } = job;
+    let (target, archives, roots) = (goal.target, &archives[..], Vec::from_iter(goal.roots.iter().map(String::as_str)));
+    let settings = &lto::Settings {
+        job: lto::job(options, &goal.output, diagnostics),
+        matcher: &goal.matcher,
+        requests: &goal.requests,
+    };
     let lto = lto::Progress::new(settings, &items, Redirected::new(options, &layout.program));
     let Survey { names, libraries, indexes, steps } = survey(items, archives, lto.is_expected(), diagnostics)?;
     let symbols = Symbols {
@@ -105,7 +111,7 @@ pub fn resolve(
     };
     rayon::in_place_scope(|scope| {
         look_ahead(&steps, &libraries, scope);
-        replay.run(steps, roots, layout)
+        replay.run(steps, &roots, &mut layout)
     })?;
     if !replay.resolved.is_finished {
         thread_locals::check(&replay.thread_locals, &replay.resolved, diagnostics);
@@ -119,7 +125,7 @@ pub fn resolve(
     resolved.symbols.hidden_handlers = libraries.hidden_handlers(&outranked, &resolved.symbols);
     // Freeing the members that were parsed in vain would only cost time.
     tsugi_sys::process::abandon(libraries);
-    Ok(resolved)
+    Ok((resolved, layout))
 }
 
 impl Replay<'_> {
@@ -163,22 +169,24 @@ impl Replay<'_> {
                 Step::Other(Item::Assignments(range)) => self.run_assignments(range, layout)?,
                 Step::Other(Item::GroupStart) => groups.push((self.mentions.len(), self.needs)),
                 Step::Other(_) => {
-                    let Some(group) = groups.pop() else { bail!("--end-group has no --start-group before it") };
-                    self.search_group(group);
+                    let Some((first, needs)) = groups.pop() else {
+                        bail!("--end-group has no --start-group before it")
+                    };
+                    self.search_group(first, needs);
                 }
             }
         }
-        while let Some(group) = groups.pop() {
+        while let Some((first, needs)) = groups.pop() {
             self.diagnostics
                 .report(Diagnostic::warning("--start-group has no --end-group; the group ends with the command line"));
-            self.search_group(group);
+            self.search_group(first, needs);
         }
         if ignores_order {
             self.search_everything(&deferred, layout)?;
         }
         if !self.lto.open.is_empty() {
             // The optimiser must keep what the libraries' own libraries use.
-            crate::dynamic::read_dependencies(&mut self.resolved.symbols, self.target, self.options);
+            dependencies::read(&mut self.resolved.symbols, self.target, self.options);
             self.optimise(roots, &layout.program)?;
         }
         self.resolved.symbols.finish_libraries();
@@ -216,7 +224,7 @@ impl Replay<'_> {
     fn search_everything(&mut self, assignments: &[std::ops::Range<usize>], layout: &mut Layout) -> Result<()> {
         let mut needs = None;
         while needs != Some(self.needs) {
-            self.search_group((0, usize::MAX));
+            self.search_group(0, usize::MAX);
             needs = Some(self.needs);
             assignments.iter().try_for_each(|range| self.run_assignments(range.clone(), layout))?;
         }

@@ -3,10 +3,10 @@
 use rayon::prelude::*;
 use tsugi_base::{Diagnostics, Id, Result};
 
-use super::Names;
 use super::libraries::{Index, Libraries, Listing, MemberId, Prepared};
-use super::names::without_default_version;
-use crate::input::{Item, Object, OpenedArchive, SymbolPlace};
+use crate::format::{Object, SymbolPlace};
+use crate::inputs::{Names, without_default_version};
+use crate::load::{Item, OpenedArchive};
 
 /// An item whose object has been given its ids.
 pub enum Step {

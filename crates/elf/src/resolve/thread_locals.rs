@@ -5,7 +5,8 @@ use rayon::prelude::*;
 use tsugi_base::demangle::demangle;
 use tsugi_base::{Diagnostic, Diagnostics, IdVec};
 
-use super::{File, Resolved, SymbolId};
+use super::replay::Resolved;
+use crate::inputs::{File, SymbolId};
 
 /// `candidates` are the names that have a thread-local definition, which may have lost.
 pub fn check(candidates: &[SymbolId], Resolved { files, symbols, .. }: &Resolved, diagnostics: &Diagnostics) {

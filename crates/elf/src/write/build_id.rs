@@ -7,9 +7,9 @@ use object::elf;
 use rayon::prelude::*;
 use tsugi_layout::OutputId;
 
-use super::Image;
-use crate::notes::GNU_NOTE_HEADER;
+use super::Writer;
 use crate::options::{BuildId, Strength};
+use crate::synthesise::GNU_NOTE_HEADER;
 
 type Hash = [u8; 32];
 
@@ -32,10 +32,10 @@ pub struct Hasher {
 
 impl Hasher {
     /// `None` if the file has no id to compute. `offset_of` says where an output section is in the file.
-    pub fn new(image: &Image<'_>, offset_of: impl Fn(OutputId) -> Option<u64>) -> Option<Self> {
-        let Some(BuildId::Hash(length, strength)) = image.options.build_id else { return None };
-        let position = image.layout.state.positions[image.notes.build_id?];
-        let output = position.output.filter(|&id| image.layout.state.outputs[id].section_type() != elf::SHT_NOBITS)?;
+    pub fn new(writer: &Writer<'_>, offset_of: impl Fn(OutputId) -> Option<u64>) -> Option<Self> {
+        let Some(BuildId::Hash(length, strength)) = writer.options.build_id else { return None };
+        let position = writer.layout.state.positions[writer.notes.build_id?];
+        let output = position.output.filter(|&id| writer.layout.state.outputs[id].section_type() != elf::SHT_NOBITS)?;
         let start = (offset_of(output)? + position.offset) as usize + GNU_NOTE_HEADER;
         Some(Self { strength, field: start..start + length, early: Mutex::default() })
     }

@@ -6,17 +6,15 @@ use std::io;
 use std::path::Path;
 
 use flate2::{Compress, FlushCompress};
+use object::elf;
 use object::read::elf::{FileHeader, ProgramHeader};
-use object::{LittleEndian as LE, elf};
 use rayon::prelude::*;
-use tsugi_base::files::cannot_write;
+use tsugi_base::files::{cannot_write, create};
 use tsugi_base::{Error, Result};
 use tsugi_sys::OutputFile;
 use zlib_rs::adler32::{adler32, adler32_combine};
 
-use super::encode::Encoder;
-use super::{carve, create};
-use crate::input::{SectionHeader, SectionHeaders};
+use crate::format::{ENDIAN, Encoder, Endian, SectionHeader, SectionHeaders, carve};
 use crate::options::Compression;
 use crate::target::Target;
 
@@ -31,30 +29,30 @@ struct Outline {
     segment_offsets: Vec<u64>,
 }
 
-fn outline<Header: FileHeader<Endian = LE>>(file: &[u8], target: Target) -> object::Result<Outline> {
+fn outline<Header: FileHeader<Endian = Endian>>(file: &[u8], target: Target) -> object::Result<Outline> {
     let header = Header::parse(file)?;
     let (segments, raw, table) =
-        (header.program_headers(LE, file)?, header.section_headers(LE, file)?, header.sections(LE, file)?);
+        (header.program_headers(ENDIAN, file)?, header.section_headers(ENDIAN, file)?, header.sections(ENDIAN, file)?);
     let headers = SectionHeaders::new(object::bytes_of_slice(raw).to_vec().leak(), target.is_64);
-    let loaded = segments.iter().filter(|segment| segment.p_type(LE) == elf::PT_LOAD);
+    let loaded = segments.iter().filter(|segment| segment.p_type(ENDIAN) == elf::PT_LOAD);
     let headers_end = target.file_header_size() + segments.len() as u64 * target.program_header_size();
     Ok(Outline {
         sections: (0..).map_while(|index| headers.get(index)).collect(),
         is_debug: raw
             .iter()
-            .map(|raw| table.section_name(LE, raw).is_ok_and(|name| name.starts_with(b".debug")))
+            .map(|raw| table.section_name(ENDIAN, raw).is_ok_and(|name| name.starts_with(b".debug")))
             .collect(),
         fixed_end: loaded
-            .map(|segment| segment.file_range(LE))
+            .map(|segment| segment.file_range(ENDIAN))
             .map(|(start, size)| start + size)
             .fold(headers_end, u64::max),
-        segment_offsets: segments.iter().map(|segment| segment.p_offset(LE).into()).collect(),
+        segment_offsets: segments.iter().map(|segment| segment.p_offset(ENDIAN).into()).collect(),
     })
 }
 
 pub fn copy(mut plain: OutputFile, method: Compression, target: Target, path: &Path) -> Result<OutputFile> {
     let (plain, word) = (&*plain.bytes(), target.word_size());
-    let read = if target.is_64 { outline::<elf::FileHeader64<LE>> } else { outline::<elf::FileHeader32<LE>> };
+    let read = if target.is_64 { outline::<elf::FileHeader64<Endian>> } else { outline::<elf::FileHeader32<Endian>> };
     let Outline { mut sections, is_debug, fixed_end, segment_offsets } =
         read(plain, target).map_err(|error| Error::new(format!("cannot compress {}: {error}", path.display())))?;
     let is_stored = |header: &SectionHeader| header.kind != elf::SHT_NOBITS;
@@ -77,7 +75,7 @@ pub fn copy(mut plain: OutputFile, method: Compression, target: Target, path: &P
             (header.size, header.alignment) = (bytes.len() as u64, word);
             header.flags |= elf::SHF_COMPRESSED.0;
         }
-        let start = end.next_multiple_of(header.alignment.clamp(1, target.max_page_size()));
+        let start = end.next_multiple_of(header.alignment.clamp(1, target.max_page_size));
         let holders = new_offsets.iter_mut().zip(&segment_offsets).filter(|(_, old)| **old == header.offset);
         holders.for_each(|(new, _)| *new = start);
         (header.offset, end) = (start, start + bytes.len() as u64);
@@ -89,13 +87,13 @@ pub fn copy(mut plain: OutputFile, method: Compression, target: Target, path: &P
     let mut file = create(path, table + sections.len() as u64 * target.section_header_size(), is_executable)?;
     let slices = carve(file.bytes(), &ranges).unwrap_or_default();
     slices.into_par_iter().zip(pieces).for_each(|(out, bytes)| out.copy_from_slice(bytes));
-    let mut put = |at: u64, value: u64| _ = Encoder::new(&mut file.bytes()[at as usize..], target).word(value);
+    let mut put = |at: u64, value: u64| _ = Encoder::new(&mut file.bytes()[at as usize..], target.variant).word(value);
     // `e_shoff`, and each `p_offset`.
     put(24 + 2 * word, table);
     for (index, offset) in (0..).zip(new_offsets) {
         put(target.file_header_size() + index * target.program_header_size() + word, offset);
     }
-    let mut encoder = Encoder::new(&mut file.bytes()[table as usize..], target);
+    let mut encoder = Encoder::new(&mut file.bytes()[table as usize..], target.variant);
     sections.iter().for_each(|header| encoder.section_header(header));
     Ok(file)
 }
@@ -104,7 +102,7 @@ pub fn copy(mut plain: OutputFile, method: Compression, target: Target, path: &P
 fn compress(bytes: &[u8], header: &SectionHeader, method: Compression, target: Target) -> io::Result<Option<Vec<u8>>> {
     let mut out = vec![0; 3 * target.word_size() as usize];
     let kind = if method == Compression::Zlib { 1 } else { 2 };
-    Encoder::new(&mut out, target).word(kind).word(header.size).word(header.alignment);
+    Encoder::new(&mut out, target.variant).word(kind).word(header.size).word(header.alignment);
     let parts = bytes.par_chunks(PART);
     if method == Compression::Zstd {
         // Frames may follow one another.

@@ -9,42 +9,41 @@ use tsugi_layout::{Dialect, OutputId, Traits};
 use tsugi_sys::OutputFile;
 
 use super::build_id::Hasher;
-use super::encode::Encoder;
-use super::section_table::SectionTable;
-use super::symbol_table::{SectionIndexes, SymbolTable, section_indexes};
-use super::{Image, emitted_relocations, sections, signature};
-use crate::input::{Relocation, SectionHeader};
+use super::symbol_table::SymbolTable;
+use super::{Writer, emitted_relocations, sections, signature};
+use crate::format::{Encoder, Relocation, SectionHeader, SectionTable};
+use crate::image::{SectionIndexes, section_indexes};
+use crate::inputs::{EXECUTE_ONLY, LARGE};
 use crate::options::Strip;
-use crate::sections::{EXECUTE_ONLY, LARGE};
 
-pub fn write(image: &Image<'_>, entry: u64, path: &Path, diagnostics: &Diagnostics) -> Result<OutputFile> {
-    let (target, layout, indexes) = (image.inputs.target, image.layout, section_indexes(image));
-    let mut table = SectionTable::new(target, image.file.end);
-    let signed = signature::host(image);
+pub fn write(writer: &Writer<'_>, entry: u64, path: &Path, diagnostics: &Diagnostics) -> Result<OutputFile> {
+    let (target, layout, indexes) = (writer.inputs.target, writer.layout, section_indexes(writer));
+    let mut table = SectionTable::new(target.variant, writer.file.end);
+    let signed = signature::host(writer);
     for id in layout.present_outputs() {
-        let header = output_header(image, id, &indexes);
+        let header = output_header(writer, id, &indexes);
         if signed == Some(id) {
             signature::extend(&mut table, header);
         } else {
             table.add(&layout.program.outputs[id].name, header);
         }
     }
-    let own_comment = signature::append(&mut table, image);
-    let symbols = (image.options.strip != Strip::All || image.options.emits_relocations)
-        .then(|| SymbolTable::plan(image, &indexes));
+    let own_comment = signature::append(&mut table, writer);
+    let symbols = (writer.options.strip != Strip::All || writer.options.emits_relocations)
+        .then(|| SymbolTable::plan(writer, &indexes));
     let symbol_sections = symbols.as_ref().map_or([0; 3], |symbols| append_symbols(&mut table, symbols));
-    let relocations = match symbols.as_ref().filter(|_| image.options.emits_relocations) {
-        Some(symbols) => append_relocations(&mut table, image, &indexes, (symbols, symbol_sections[0])),
+    let relocations = match symbols.as_ref().filter(|_| writer.options.emits_relocations) {
+        Some(symbols) => append_relocations(&mut table, writer, &indexes, symbols, symbol_sections[0]),
         None => Vec::new(),
     };
     let outline = table.close();
 
     let mut file = outline.create(path, true)?;
-    let ((bytes, pages), hasher) = (file.bytes_and_pages(), Hasher::new(image, |id| Some(image.file.offsets[id])));
+    let ((bytes, pages), hasher) = (file.bytes_and_pages(), Hasher::new(writer, |id| Some(writer.file.offsets[id])));
     // The layout's own checks say more of an overlap.
     let mut slices = outline.slices(bytes).map_err(|overlap| diagnostics.check().err().unwrap_or(overlap))?;
     for (index, list) in relocations {
-        let mut encoder = Encoder::new(slices.take(index), target);
+        let mut encoder = Encoder::new(slices.take(index), target.variant);
         list.iter().for_each(|relocation| encoder.relocation(relocation));
     }
     let stored = layout.present_outputs().filter(|&id| layout.state.outputs[id].section_type() != elf::SHT_NOBITS);
@@ -62,23 +61,23 @@ pub fn write(image: &Image<'_>, entry: u64, path: &Path, diagnostics: &Diagnosti
         pages.release(part);
     };
     rayon::join(
-        || sections::write(image, outputs, &finish, diagnostics),
+        || sections::write(writer, outputs, &finish, diagnostics),
         || symbols.as_ref().map(|symbols| symbols.write(symbol_bytes, name_bytes, extended_bytes)),
     );
-    let kind = if may_be_moved(image) { elf::ET_DYN } else { elf::ET_EXEC };
-    outline.write_headers(file.bytes(), &image.file_header(kind, entry), &image.file.segments);
+    let kind = if may_be_moved(writer) { elf::ET_DYN } else { elf::ET_EXEC };
+    outline.write_headers(file.bytes(), &writer.file_header(kind, entry), &writer.file.segments);
     hasher.into_iter().for_each(|hasher| hasher.finish(file.bytes()));
     Ok(file)
 }
 
 /// The kernel puts an `ET_DYN` file where it likes, so a program that is given an address must not be one. lld leaves
 /// that to the user.
-fn may_be_moved(image: &Image<'_>) -> bool {
-    let linkage = image.inputs.linkage;
-    let loaded = image.file.segments.iter().filter(|segment| segment.kind == elf::PT_LOAD);
+fn may_be_moved(writer: &Writer<'_>) -> bool {
+    let linkage = writer.inputs.linkage;
+    let loaded = writer.file.segments.iter().filter(|segment| segment.kind == elf::PT_LOAD);
     let has_address = loaded.map(|segment| segment.address).min().is_some_and(|lowest| lowest != 0);
     linkage.is_position_independent
-        && (linkage.is_shared_library || !has_address || image.options.dialect == Dialect::LLD)
+        && (linkage.is_shared_library || !has_address || writer.options.dialect == Dialect::LLD)
 }
 
 fn append_symbols(table: &mut SectionTable, symbols: &SymbolTable<'_>) -> [u32; 3] {
@@ -92,25 +91,26 @@ fn append_symbols(table: &mut SectionTable, symbols: &SymbolTable<'_>) -> [u32; 
 /// Returns each new section's index and contents.
 fn append_relocations(
     table: &mut SectionTable,
-    image: &Image<'_>,
+    writer: &Writer<'_>,
     indexes: &SectionIndexes,
-    (symbols, link): (&SymbolTable<'_>, u32),
+    symbols: &SymbolTable<'_>,
+    link: u32,
 ) -> Vec<(u32, Vec<Relocation>)> {
-    let (outputs, symbols) = (Vec::from_iter(image.layout.present_outputs()), symbols.indexes());
+    let (outputs, symbols) = (Vec::from_iter(writer.layout.present_outputs()), symbols.indexes());
     let lists: Vec<_> =
-        outputs.into_par_iter().map(|id| (id, emitted_relocations::of_output(image, id, indexes, &symbols))).collect();
+        outputs.into_par_iter().map(|id| (id, emitted_relocations::of_output(writer, id, indexes, &symbols))).collect();
     let append = |(id, list): (OutputId, Vec<Relocation>)| {
-        (table.append_relocations((indexes[id], &image.layout.program.outputs[id].name), list.len(), link), list)
+        (table.append_relocations(indexes[id], &writer.layout.program.outputs[id].name, list.len(), link), list)
     };
     lists.into_iter().filter(|(_, list)| !list.is_empty()).map(append).collect()
 }
 
-fn output_header(image: &Image<'_>, id: OutputId, indexes: &SectionIndexes) -> SectionHeader {
-    let (inputs, layout, placed) = (image.inputs, image.layout, &image.layout.state.outputs[id]);
+fn output_header(writer: &Writer<'_>, id: OutputId, indexes: &SectionIndexes) -> SectionHeader {
+    let (inputs, layout, placed) = (writer.inputs, writer.layout, &writer.layout.state.outputs[id]);
     let mut header = SectionHeader {
         kind: placed.section_type(),
         address: placed.address,
-        offset: image.file.offsets[id],
+        offset: writer.file.offsets[id],
         size: placed.size,
         alignment: placed.alignment(),
         ..SectionHeader::default()
@@ -123,7 +123,7 @@ fn output_header(image: &Image<'_>, id: OutputId, indexes: &SectionIndexes) -> S
     if matches!(header.kind, elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY | elf::SHT_PREINIT_ARRAY) {
         header.entry_size = inputs.target.word_size();
     }
-    image.dynamic.describe(image, &mut header, indexes);
+    writer.dynamic.describe(writer, &mut header, indexes);
     let Some(first) = layout.inputs_of(id).next() else { return header };
     // These flags carry over only if every input has them.
     let merging = |input| {

@@ -4,45 +4,44 @@ use hashbrown::HashMap;
 use object::elf::{self, RelocationType};
 use tsugi_layout::{OutputId, SectionId};
 
-use super::Image;
-use super::symbol_table::SectionIndexes;
-use crate::addresses::SymbolKey;
-use crate::input::Relocation;
-use crate::sections::{Place, Role};
+use super::Writer;
+use crate::format::Relocation;
+use crate::image::SectionIndexes;
+use crate::inputs::{Place, Role, SymbolKey};
 
 pub fn of_output(
-    image: &Image<'_>,
+    writer: &Writer<'_>,
     id: OutputId,
     sections: &SectionIndexes,
     symbols: &HashMap<SymbolKey, u32>,
 ) -> Vec<Relocation> {
     let of_input = |section: SectionId| {
-        let relocations = image.cpu.as_applied(image, section).into_iter();
-        relocations.filter_map(move |relocation| rewrite(image, section, relocation, sections, symbols))
+        let relocations = writer.cpu.as_applied(writer, section).into_iter();
+        relocations.filter_map(move |relocation| rewrite(writer, section, relocation, sections, symbols))
     };
-    image.layout.inputs_of(id).flat_map(of_input).collect()
+    writer.layout.inputs_of(id).flat_map(of_input).collect()
 }
 
 fn rewrite(
-    image: &Image<'_>,
+    writer: &Writer<'_>,
     section: SectionId,
     relocation: Relocation,
     sections: &SectionIndexes,
     symbols: &HashMap<SymbolKey, u32>,
 ) -> Option<Relocation> {
-    let (inputs, state) = (image.inputs, &image.layout.state);
+    let (inputs, state) = (writer.inputs, &writer.layout.state);
     let is_table = inputs.bodies[section].role == Role::EhFrame || inputs.sections[section].has(elf::SHF_LINK_ORDER);
-    if is_table && let Some(cuts) = image.addresses.edits.cuts(section) {
+    if is_table && let Some(cuts) = writer.addresses.edits.cuts(section) {
         cuts.surviving(relocation.offset)?;
     }
-    let (file, offset) = (inputs.sections[section].file, image.addresses.of_offset(section, relocation.offset)?);
+    let (file, offset) = (inputs.sections[section].file, writer.addresses.of_offset(section, relocation.offset)?);
     if let Some(symbol) =
         symbols.get(&inputs.key(file, relocation.symbol)).copied().or((relocation.symbol == 0).then_some(0))
     {
         return Some(Relocation { offset, symbol, ..relocation });
     }
     // Any other symbol becomes an offset from its output section, whose symbol has the section's own index.
-    let target = image
+    let target = writer
         .addresses
         .target(file, relocation.symbol, relocation.addend)
         .address

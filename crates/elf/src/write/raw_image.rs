@@ -4,12 +4,14 @@ use std::fmt::Write;
 use std::ops::Range;
 use std::path::Path;
 
+use tsugi_base::files::create;
 use tsugi_base::{Diagnostic, Diagnostics, Error, Result, bail, units};
 use tsugi_layout::{OutputId, Traits};
 use tsugi_sys::OutputFile;
 
 use super::build_id::Hasher;
-use super::{Image, carve, create, sections};
+use super::{Writer, sections};
+use crate::format::carve;
 use crate::options::Format;
 
 /// A raw image spans all its load addresses, so one stray section makes it huge.
@@ -17,17 +19,17 @@ const MAX_IMAGE_SIZE: u64 = 1 << 30;
 const BYTES_IN_RECORD: usize = 16;
 
 pub fn write(
-    image: &Image<'_>,
+    writer: &Writer<'_>,
     format: Format,
     entry: u64,
     path: &Path,
     diagnostics: &Diagnostics,
 ) -> Result<OutputFile> {
-    let placed = |id: OutputId| &image.layout.state.outputs[id];
+    let placed = |id: OutputId| &writer.layout.state.outputs[id];
     let is_stored =
         |&id: &OutputId| placed(id).traits.contains(Traits::ALLOCATED | Traits::LOADED) && placed(id).size != 0;
-    let mut outputs: Vec<OutputId> = image.layout.present_outputs().filter(is_stored).collect();
-    let start_of = |id: OutputId| placed(id).load_address & image.inputs.target.last_address();
+    let mut outputs: Vec<OutputId> = writer.layout.present_outputs().filter(is_stored).collect();
+    let start_of = |id: OutputId| placed(id).load_address & writer.inputs.target.last_address();
     outputs.sort_by_key(|&id| start_of(id));
     if format == Format::Binary {
         let base = outputs.first().map_or(0, |&id| start_of(id));
@@ -36,7 +38,7 @@ pub fn write(
             .map(|&id| start_of(id) - base..(start_of(id) - base).saturating_add(placed(id).size))
             .collect();
         if let Some((&id, range)) = outputs.iter().zip(&ranges).find(|(_, range)| range.end > MAX_IMAGE_SIZE) {
-            let name = &image.layout.program.outputs[id].syntax.name;
+            let name = &writer.layout.program.outputs[id].syntax.name;
             let message = format!(
                 "the raw image would be {}; the limit is {}",
                 units::size(range.end),
@@ -49,14 +51,14 @@ pub fn write(
                 .into());
         }
         let mut file = create(path, ranges.iter().map(|range| range.end).max().unwrap_or(0), true)?;
-        fill(image, &outputs, &ranges, file.bytes(), diagnostics)?;
+        fill(writer, &outputs, &ranges, file.bytes(), diagnostics)?;
         return Ok(file);
     }
     let end = outputs.iter().map(|&id| start_of(id).saturating_add(placed(id).size)).max().unwrap_or(0);
     if end > 1 << 32 {
         bail!("the image ends at {end:#x}, and this format has only 32-bit addresses");
     }
-    let Ok(entry) = u32::try_from(entry & image.inputs.target.last_address()) else {
+    let Ok(entry) = u32::try_from(entry & writer.inputs.target.last_address()) else {
         bail!("the entry point is at {entry:#x}, and this format has only 32-bit addresses");
     };
     // Records leave out the gaps, so here the sections lie end to end.
@@ -69,7 +71,7 @@ pub fn write(
     // This file is never committed. It finds a disk that is too small before the text is made in memory.
     let mut scratch = create(path, size, false)?;
     let bytes = scratch.bytes();
-    fill(image, &outputs, &ranges, bytes, diagnostics)?;
+    fill(writer, &outputs, &ranges, bytes, diagnostics)?;
     let block =
         |(&id, range): (&OutputId, Range<u64>)| (start_of(id) as u32, &bytes[range.start as usize..range.end as usize]);
     let blocks: Vec<_> = outputs.iter().zip(ranges).map(block).collect();
@@ -81,16 +83,16 @@ pub fn write(
 
 /// Writes each output section to its range of `bytes`.
 fn fill(
-    image: &Image<'_>,
+    writer: &Writer<'_>,
     outputs: &[OutputId],
     ranges: &[Range<u64>],
     bytes: &mut [u8],
     diagnostics: &Diagnostics,
 ) -> Result<()> {
     let slices = carve(bytes, ranges).ok_or_else(|| Error::new("sections overlap in the raw image"))?;
-    sections::write(image, outputs.iter().copied().zip(slices).collect(), &|_| (), diagnostics);
+    sections::write(writer, outputs.iter().copied().zip(slices).collect(), &|_| (), diagnostics);
     let offset_of = |id| outputs.iter().position(|&own| own == id).map(|position| ranges[position].start);
-    Hasher::new(image, offset_of).into_iter().for_each(|hasher| hasher.finish(bytes));
+    Hasher::new(writer, offset_of).into_iter().for_each(|hasher| hasher.finish(bytes));
     Ok(())
 }
 

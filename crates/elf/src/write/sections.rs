@@ -4,11 +4,10 @@ use rayon::prelude::*;
 use tsugi_base::{Diagnostic, Diagnostics};
 use tsugi_layout::{Content, OutputId, SectionId, Stretch, Traits};
 
-use super::Image;
-use crate::edits::Edit;
-use crate::faults::{self, Fault};
-use crate::relocate::Relocator;
-use crate::sections::{Made, Role};
+use super::{Writer, faults};
+use crate::addresses::Edit;
+use crate::image::{Fault, Relocator, is_array_of_calls};
+use crate::inputs::{Made, Role};
 
 /// Roughly how many bytes one task writes.
 const TASK_BYTES: u64 = 128 << 10;
@@ -21,27 +20,27 @@ const FETCHED_AHEAD: usize = 3;
 
 /// Each slice is zeroed, and as large as its section. `finish` gets each large part as soon as it is complete.
 pub fn write(
-    image: &Image<'_>,
+    writer: &Writer<'_>,
     outputs: Vec<(OutputId, &mut [u8])>,
     finish: &(dyn Fn(&[u8]) + Sync),
     diagnostics: &Diagnostics,
 ) {
-    image.dynamic.check_layout(image, diagnostics);
+    writer.dynamic.check_layout(writer, diagnostics);
     let found = outputs.into_par_iter().with_max_len(1).flat_map_iter(|(id, out)| {
-        let stretches = image.layout.stretches(id, &image.inputs.sections, TASK_BYTES);
+        let stretches = writer.layout.stretches(id, &writer.inputs.sections, TASK_BYTES);
         let write_part = |(part, out): (&[Stretch<'_>], &mut [u8])| {
             let tasks = divide(part, 0, TASK_BYTES, out).into_par_iter().with_max_len(1);
             let faults: Vec<_> =
-                tasks.flat_map_iter(|(run, out)| write_run(image, id, run, out, diagnostics)).collect();
+                tasks.flat_map_iter(|(run, out)| write_run(writer, id, run, out, diagnostics)).collect();
             if out.len() as u64 >= TASK_BYTES {
                 finish(out);
             }
             faults
         };
-        let parts = divide(&stretches, image.file.offsets[id], PART_BYTES, out);
+        let parts = divide(&stretches, writer.file.offsets[id], PART_BYTES, out);
         parts.into_par_iter().with_max_len(1).flat_map_iter(write_part).collect::<Vec<_>>()
     });
-    faults::report(found.collect(), image, diagnostics);
+    faults::report(found.collect(), writer, diagnostics);
 }
 
 /// Cuts where `base` plus the offset has passed a multiple of `size`, and gives each run its bytes.
@@ -60,13 +59,13 @@ fn divide<'s, 'l, 'o>(
 }
 
 fn write_run(
-    image: &Image<'_>,
+    writer: &Writer<'_>,
     output: OutputId,
     run: &[Stretch<'_>],
     mut rest: &mut [u8],
     diagnostics: &Diagnostics,
 ) -> Vec<Fault> {
-    let (layout, inputs) = (image.layout, image.inputs);
+    let (layout, inputs) = (writer.layout, writer.inputs);
     let (name, is_code) =
         (&layout.program.outputs[output].name, layout.state.outputs[output].traits.contains(Traits::CODE));
     let may_reverse = is_array_of_calls(name);
@@ -81,8 +80,8 @@ fn write_run(
                         tsugi_sys::prefetch(inputs.bodies[later].data);
                         inputs.relocations(later).prefetch();
                     }
-                    write_input(image, id, out, &mut faults, diagnostics);
-                    if may_reverse && image.is_reversed(id) {
+                    write_input(writer, id, out, &mut faults, diagnostics);
+                    if may_reverse && writer.is_reversed(id) {
                         out.reverse();
                         out.chunks_exact_mut(inputs.target.word_size() as usize).for_each(<[u8]>::reverse);
                     }
@@ -91,7 +90,7 @@ fn write_run(
                 Content::Gap(Some(pattern)) => {
                     out.iter_mut().zip(pattern.iter().cycle()).for_each(|(to, from)| *to = *from)
                 }
-                Content::Gap(None) if is_code => image.cpu.fill_code_gap(out),
+                Content::Gap(None) if is_code => writer.cpu.fill_code_gap(out),
                 Content::Gap(None) => {}
             }
         });
@@ -102,54 +101,50 @@ fn write_run(
     faults
 }
 
-pub(super) fn is_array_of_calls(output_name: &[u8]) -> bool {
-    matches!(output_name, b".init_array" | b".fini_array")
-}
-
-fn write_input(image: &Image<'_>, id: SectionId, out: &mut [u8], faults: &mut Vec<Fault>, diagnostics: &Diagnostics) {
-    let (section, body) = (&image.inputs.sections[id], &image.inputs.bodies[id]);
-    let address = image.layout.state.address_of(id).unwrap_or(0);
-    match image.addresses.edits.get(id) {
-        _ if let Role::Made(what) = body.role => return write_made(image, id, what, out, diagnostics),
+fn write_input(writer: &Writer<'_>, id: SectionId, out: &mut [u8], faults: &mut Vec<Fault>, diagnostics: &Diagnostics) {
+    let (section, body) = (&writer.inputs.sections[id], &writer.inputs.bodies[id]);
+    let address = writer.layout.state.address_of(id).unwrap_or(0);
+    match writer.addresses.edits.get(id) {
+        _ if let Role::Made(what) = body.role => return write_made(writer, id, what, out, diagnostics),
         None => out[..body.data.len()].copy_from_slice(body.data),
         Some(Edit::Merged(merged)) => merged.copy(body.data, out),
-        Some(Edit::Cut(cuts)) => cuts.copy(body.data, out),
+        Some(Edit::Cut(cuts)) => cuts.copy_surviving(body.data, out),
     }
     if body.role == Role::EhFrame {
-        image.frames.patch(id, &image.addresses, out);
+        writer.frames.patch(id, &writer.addresses, out);
     }
     if body.has_relocations() || section.has(object::elf::SHF_EXECINSTR) {
-        image.cpu.relocate(&mut Relocator { image, section: id, file: section.file, address, faults }, out);
-        image.dynamic.clear_unapplied(image, id, out);
+        writer.cpu.relocate(&mut Relocator { image: writer, section: id, file: section.file, address, faults }, out);
+        writer.dynamic.clear_unapplied(writer, id, out);
     }
 }
 
-fn write_made(image: &Image<'_>, id: SectionId, what: Made, out: &mut [u8], diagnostics: &Diagnostics) {
+fn write_made(writer: &Writer<'_>, id: SectionId, what: Made, out: &mut [u8], diagnostics: &Diagnostics) {
     let outcome = match what {
         _ if out.is_empty() => Ok(()),
         Made::Got => {
-            image.got.write(image, out);
+            writer.got.write(writer, out);
             Ok(())
         }
         Made::IndirectSlots => Ok(()),
-        Made::Dynamic(table) => image.dynamic.write(image, id, table, out),
-        Made::GotPlt | Made::ByCpu => image.cpu.write_own(image, id, out),
+        Made::Dynamic(table) => writer.dynamic.write(writer, id, table, out),
+        Made::GotPlt | Made::ByCpu => writer.cpu.write_own(writer, id, out),
         Made::StackFrames => {
-            image.notes.stack_frames.write(image.layout.state.address_of(id).unwrap_or(0), &image.addresses, out)
+            writer.notes.stack_frames.write(writer.layout.state.address_of(id).unwrap_or(0), &writer.addresses, out)
         }
         Made::EhFrameHeader => {
-            let frames = image
+            let frames = writer
                 .layout
                 .present_output_named(".eh_frame")
-                .map_or(0, |frames| image.layout.state.outputs[frames].address);
-            image
+                .map_or(0, |frames| writer.layout.state.outputs[frames].address);
+            writer
                 .frames
-                .write_header(image.layout.state.address_of(id).unwrap_or(0), frames, &image.addresses, out)
+                .write_header(writer.layout.state.address_of(id).unwrap_or(0), frames, &writer.addresses, out)
                 .map_err(str::to_owned)
         }
     };
     if matches!(what, Made::Got | Made::GotPlt | Made::IndirectSlots) && !out.is_empty() {
-        image.dynamic.write_slots(image, id, out);
+        writer.dynamic.write_slots(writer, id, out);
     }
     diagnostics.report_all(outcome.err().map(Diagnostic::error));
 }

@@ -7,9 +7,8 @@ use object::elf;
 use tsugi_layout::{OutputId, Program, Traits};
 use tsugi_script::FilePattern;
 
-use super::Image;
-use super::section_table::{SectionTable, plain};
-use crate::input::SectionHeader;
+use crate::format::{SectionHeader, SectionTable, plain};
+use crate::image::Image;
 
 const SECTION: &str = ".comment";
 const TEXT: &str = concat!("Linker: Tsugi ", env!("CARGO_PKG_VERSION"), "\0");

@@ -12,6 +12,7 @@ use super::images::copied;
 use super::{Findings, Link};
 
 /// A weak definition that won, although an archive member that was never linked has a strong one.
+#[derive(Clone)]
 pub struct HiddenHandler {
     pub name: &'static [u8],
     pub weak: FileId,

@@ -5,13 +5,13 @@ use tsugi_base::Id;
 use tsugi_layout::FileId;
 
 use super::order::Group;
-use super::{Prepared, Replay, lto};
-use crate::input::SymbolPlace;
-use crate::resolve::libraries::MemberId;
-use crate::resolve::{Reach, State, SymbolId};
+use super::{Replay, lto};
+use crate::format::SymbolPlace;
+use crate::inputs::{Reach, State, SymbolId};
+use crate::resolve::libraries::{MemberId, Prepared};
 
 impl Replay<'_> {
-    pub(super) fn search_group(&mut self, (first, mut needs): (usize, usize)) {
+    pub(super) fn search_group(&mut self, first: usize, mut needs: usize) {
         let mentions = first..self.mentions.len();
         while needs != self.needs {
             needs = self.needs;

@@ -6,16 +6,16 @@ use tsugi_base::diagnostics::Severity;
 use tsugi_base::{Diagnostic, Id, Result};
 use tsugi_layout::FileId;
 
-use super::{Duplicate, Prepared, Replay, Resolved, lto};
-use crate::input::{Object, Symbol, SymbolPlace};
-use crate::resolve::names::without_default_version;
-use crate::resolve::{Common, File, Resolution, State, SymbolId, Symbols};
-use crate::target;
+use super::{Duplicate, Replay, Resolved, lto};
+use crate::cpu::targets;
+use crate::format::{Object, Symbol, SymbolPlace};
+use crate::inputs::{Common, File, Resolution, State, SymbolId, Symbols, without_default_version};
+use crate::resolve::libraries::Prepared;
 
 impl Replay<'_> {
     pub(super) fn check_kind(&self, object: &Object, is_just_symbols: bool) -> Result<()> {
-        if (object.machine, object.is_64) != (self.target.elf_machine(), self.target.is_64) {
-            let (theirs, ours) = (target::describe(object.machine, object.is_64), self.target.description());
+        if (object.machine, object.is_64) != (self.target.machine, self.target.is_64) {
+            let (theirs, ours) = (targets::describe(object.machine, object.is_64), self.target.description);
             return Err(object.error(format!("it is for {theirs}, but the link is for {ours}")));
         }
         match object.kind {
@@ -76,7 +76,7 @@ impl Replay<'_> {
                 _ => {}
             }
             if !(is_just_symbols && symbol.place == SymbolPlace::Undefined) {
-                self.add_symbol(*global, (id, index), &symbol, &file.object);
+                self.add_symbol(*global, id, index, &symbol, &file.object);
             }
         }
         self.resolved.files.push(file);
@@ -128,7 +128,7 @@ impl Replay<'_> {
     }
 
     #[inline]
-    pub(super) fn add_symbol(&mut self, id: SymbolId, (file, index): (FileId, u32), symbol: &Symbol, object: &Object) {
+    pub(super) fn add_symbol(&mut self, id: SymbolId, file: FileId, index: u32, symbol: &Symbol, object: &Object) {
         let resolution = &mut self.resolved.symbols.resolutions[id];
         // Zero is the default; of the others, the lower is the stricter.
         resolution.visibility =
@@ -149,13 +149,13 @@ impl Replay<'_> {
             self.needs += usize::from(matches!(state, State::Undefined | State::Common));
         }
         if state == State::Common || (state == State::Defined && old.state >= State::Common) {
-            self.meet(id, old, (file, index), symbol, object);
+            self.meet(id, old, file, index, symbol, object);
         }
     }
 
     /// A common symbol, or a second definition.
     #[cold]
-    fn meet(&mut self, id: SymbolId, old: Resolution, (file, index): (FileId, u32), symbol: &Symbol, object: &Object) {
+    fn meet(&mut self, id: SymbolId, old: Resolution, file: FileId, index: u32, symbol: &Symbol, object: &Object) {
         let Resolved { files, symbols, duplicates, .. } = &mut self.resolved;
         let earlier = old.file.filter(|_| old.state >= State::Common);
         let earlier_object = earlier.map(|earlier| files.get(earlier.index()).map_or(object, |file| &file.object));

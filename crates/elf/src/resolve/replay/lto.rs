@@ -3,18 +3,22 @@
 //! A file of intermediate code is claimed when it is linked, and resolves as a list of symbols. Then the plugin's
 //! objects replace its definitions, and archives are searched again for the calls that code generation added.
 
+use std::path::Path;
+
 use bstr::ByteSlice;
 use tsugi_base::demangle::demangle;
-use tsugi_base::{Diagnostic, Id, IdVec, Result};
+use tsugi_base::{Diagnostic, Diagnostics, Id, IdVec, Result};
 use tsugi_layout::{FileId, InputFile, Matcher, Program};
-use tsugi_lto::{Compiler, Ir, Job, Source, SymbolKind, Unit};
+use tsugi_lto::{Compiler, Ir, Job, OutputKind as PluginOutput, Source, SymbolKind, Unit};
 
 use super::order::Order;
 use super::redirected::{Redirected, check_divisible};
-use super::{Prepared, Replay, verdicts};
-use crate::input::{Item, Object, Requests, SymbolPlace, ir};
-use crate::resolve::names::without_default_version;
-use crate::resolve::{State, SymbolId};
+use super::{Replay, verdicts};
+use crate::format::{Object, SymbolPlace, ir};
+use crate::inputs::{State, SymbolId, without_default_version};
+use crate::load::{Item, Requests};
+use crate::options::{Options, OutputKind};
+use crate::resolve::libraries::Prepared;
 
 /// What a link tells the resolver, in case it meets intermediate code.
 pub struct Settings<'s> {
@@ -97,7 +101,7 @@ impl Replay<'_> {
                 symbol.kind = SymbolKind::Undefined;
             }
         }
-        let object = ir::stand_in(self.target, object.origin, ir, &symbols);
+        let object = ir::stand_in(self.target.variant, object.origin, ir, &symbols);
         let known = |(index, _)| self.resolved.symbols.names.find(without_default_version(object.name_of(index)));
         Some(Prepared { globals: object.globals().map(known).collect(), object })
     }
@@ -256,7 +260,7 @@ impl Replay<'_> {
                 mentions.filter(|it| !(file.is_just_symbols && it.2.place == SymbolPlace::Undefined)).collect();
             // The object is needed only to name the file.
             let named = Object::empty(file.object.origin);
-            mentions.iter().for_each(|(name, index, symbol)| self.add_symbol(*name, (id, *index), symbol, &named));
+            mentions.iter().for_each(|(name, index, symbol)| self.add_symbol(*name, id, *index, symbol, &named));
         }
         let symbols = &mut self.resolved.symbols;
         symbols.commons.retain(|&name, _| symbols.resolutions[name].state == State::Common);
@@ -283,4 +287,15 @@ impl super::Libraries<'_> {
         let offset = if is_inside { bytes.as_ptr().addr() - object.data.as_ptr().addr() } else { 0 };
         (object.origin.name.to_path_lossy().into(), offset as u64)
     }
+}
+
+pub fn job<'j>(options: &'j Options, output: &'j Path, diagnostics: &'j Diagnostics) -> Job<'j> {
+    let output_kind = match options.dynamic.kind {
+        _ if options.sections.is_relocatable => PluginOutput::Relocatable,
+        OutputKind::Executable => PluginOutput::Executable,
+        OutputKind::MovableExecutable => PluginOutput::MovableExecutable,
+        OutputKind::SharedLibrary => PluginOutput::SharedLibrary,
+    };
+    let (wrapped, threads) = (options.wrapped.clone(), options.threads);
+    Job { options: &options.lto, output, output_kind, wrapped, threads, diagnostics }
 }

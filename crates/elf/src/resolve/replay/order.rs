@@ -8,7 +8,7 @@ use tsugi_base::{Id, IdVec};
 use tsugi_layout::FileId;
 
 use super::{Replay, Resolved};
-use crate::resolve::Files;
+use crate::inputs::Files;
 
 /// An archive at one place on the command line.
 pub(super) struct Mention {

@@ -9,11 +9,10 @@ use tsugi_script::{Expression, Term};
 
 use super::Replay;
 use super::lto::ClaimedFile;
-use crate::dynamic::Patterns;
-use crate::input::{Object, SymbolPlace};
+use crate::format::{Object, SymbolPlace};
+use crate::inputs::{Reach, State, SymbolId, split_version};
+use crate::load::{DEFAULT_ENTRY, Patterns};
 use crate::options::OutputKind;
-use crate::resolve::{Reach, State, SymbolId, split_version};
-use crate::write::DEFAULT_ENTRY;
 
 struct Judge<'j> {
     replay: &'j Replay<'j>,

@@ -1,0 +1,212 @@
+//! 32-bit Arm, in the A, R and M profiles.
+//!
+//! There are two instruction sets, Arm and Thumb, and the low bit of a function's address tells which it is in. A call
+//! to the other set becomes `BLX` where the core has it; otherwise, like a call that is too far, it goes through a
+//! veneer. Addends lie in the instructions, not in the relocations.
+
+mod attributes;
+mod branches;
+mod cmse;
+mod descriptors;
+mod erratum;
+mod exidx;
+mod facts;
+mod machine_code;
+mod plt;
+mod pools;
+mod relocate;
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use hashbrown::HashMap;
+use object::elf::{self, RelocationType};
+use tsugi_base::{Diagnostics, Result};
+use tsugi_layout::{InputSection, Layout, Matcher, Program, SectionId};
+
+use self::attributes::Core;
+use self::pools::ArmPools;
+use super::scanner::Scanner;
+use super::veneers::code_section;
+use super::{CodeFacts, Cpu};
+use crate::addresses::Placement;
+use crate::format::{Object, SymbolPlace};
+use crate::image::{Image, Relocator};
+use crate::inputs::{Body, Inputs, OwnSymbol, SymbolId};
+use crate::options::{Options, Target2};
+use crate::target::{Slot, Target, Use};
+
+pub struct Arm {
+    core: Core,
+    attributes: Vec<u8>,
+    /// What `R_ARM_TARGET1` and `R_ARM_TARGET2` stand for on this platform.
+    platform_types: [RelocationType; 2],
+    pools: ArmPools,
+    gateways: cmse::Gateways,
+    /// The index sections that get a closing entry, each with the code whose end it marks.
+    closing_entries: HashMap<SectionId, SectionId>,
+    uses_descriptors: AtomicBool,
+    trampoline: Option<SectionId>,
+}
+
+impl Arm {
+    pub fn new(inputs: &Inputs, options: &Options, diagnostics: &Diagnostics) -> Result<Self> {
+        let (core, attributes) = attributes::merge(inputs, options, diagnostics)?;
+        let first = if options.arm.target1_is_relative { elf::R_ARM_REL32 } else { elf::R_ARM_ABS32 };
+        let second = match options.arm.target2.unwrap_or(if inputs.target.is_linux {
+            Target2::GotRelative
+        } else {
+            Target2::Relative
+        }) {
+            Target2::Relative => elf::R_ARM_REL32,
+            Target2::Absolute => elf::R_ARM_ABS32,
+            Target2::GotRelative => elf::R_ARM_GOT_PREL,
+        };
+        let gateways = cmse::Gateways::find(inputs, &core, options, diagnostics)?;
+        Ok(Self {
+            core,
+            attributes,
+            platform_types: [first, second],
+            pools: ArmPools::default(),
+            gateways,
+            closing_entries: HashMap::new(),
+            uses_descriptors: AtomicBool::new(false),
+            trampoline: None,
+        })
+    }
+
+    #[inline(always)]
+    fn real_type(&self, kind: RelocationType) -> RelocationType {
+        match kind {
+            elf::R_ARM_TARGET1 => self.platform_types[0],
+            elf::R_ARM_TARGET2 => self.platform_types[1],
+            _ => kind,
+        }
+    }
+}
+
+/// Where the Thumb code starts that covers an offset, by the mapping symbols. `None` in Arm code and in data.
+fn thumb_code_around(inputs: &Inputs, section: SectionId, offset: u64) -> Option<u64> {
+    let object = &inputs.files[inputs.sections[section].file].object;
+    let marks = (0..object.first_global).map(|index| object.symbol(index)).filter_map(|symbol| {
+        let is_before = symbol.place == SymbolPlace::Section(inputs.bodies[section].index) && symbol.value <= offset;
+        match is_before.then(|| object.symbol_name(&symbol))? {
+            [b'$', letter @ (b'a' | b't' | b'd')] | [b'$', letter @ (b'a' | b't' | b'd'), b'.', ..] => {
+                Some((symbol.value, *letter))
+            }
+            _ => None,
+        }
+    });
+    marks.max().filter(|mark| mark.1 == b't').map(|mark| mark.0)
+}
+
+pub const TARGETS: &[Target] = facts::TARGETS;
+
+impl Cpu for Arm {
+    fn copy(&self) -> Box<dyn Cpu> {
+        Box::new(Self {
+            core: self.core.clone(),
+            attributes: self.attributes.clone(),
+            pools: ArmPools::default(),
+            gateways: self.gateways.clone(),
+            closing_entries: HashMap::new(),
+            uses_descriptors: self.uses_descriptors.load(Relaxed).into(),
+            ..*self
+        })
+    }
+
+    fn machine_code(&self, _: &Object) -> Option<CodeFacts> {
+        Some(machine_code::facts(&self.core))
+    }
+
+    fn scan(&self, scanner: &mut Scanner<'_>) {
+        scanner.each(|scanner, relocation| match facts::use_of(self.real_type(relocation.kind)) {
+            Use::Slot(Slot::TlsDescriptor) => {
+                self.uses_descriptors.store(true, Relaxed);
+                scanner.thread_local(Slot::TlsDescriptor, relocation)
+            }
+            used => used,
+        });
+    }
+
+    fn roots(&self) -> Vec<SymbolId> {
+        self.gateways.entry_functions()
+    }
+
+    fn attributes(&self) -> Vec<u8> {
+        self.attributes.clone()
+    }
+
+    fn mark_joins(&self, inputs: &mut Inputs, layout: &mut Layout) -> Result<()> {
+        exidx::close_joined(inputs, layout);
+        Ok(())
+    }
+
+    fn has_plt(&self) -> bool {
+        !self.core.is_thumb_only
+    }
+
+    fn add_sections(&mut self, inputs: &mut Inputs, matcher: &Matcher, program: &Program) -> Result<()> {
+        // These stay empty. Scripts name them, and they give the section that takes them the alignment of Arm code.
+        for name in [".glue_7", ".glue_7t", ".vfp11_veneer", ".v4_bx"] {
+            inputs.add_section(
+                InputSection { is_vacated: true, ..code_section(name.as_bytes(), 4) },
+                Body::default(),
+                Some(matcher),
+            );
+        }
+        let needs_trampoline = *self.uses_descriptors.get_mut() && inputs.linkage.is_shared_library;
+        self.trampoline = needs_trampoline.then(|| descriptors::add_trampoline(inputs, matcher));
+        self.gateways.add_section(inputs, program)
+    }
+
+    fn add_veneers(&mut self, placement: &mut Placement<'_>) -> Result<()> {
+        self.closing_entries = exidx::edit(placement);
+        placement.again()?;
+        self.pools = ArmPools::new(&self.core, placement);
+        self.revise_veneers(placement).map(drop)
+    }
+
+    fn revise_veneers(&mut self, placement: &mut Placement<'_>) -> Result<bool> {
+        self.pools.settle(&self.core, placement)
+    }
+
+    fn finish(&mut self, placement: &Placement<'_>) {
+        let addresses = &placement.addresses();
+        self.pools.finish(&self.core, addresses);
+        self.pools.warn(addresses, placement.options.fatal_warnings, placement.diagnostics);
+        self.gateways.check_addresses(addresses, placement.diagnostics);
+    }
+
+    fn relocate(&self, relocator: &mut Relocator<'_>, out: &mut [u8]) {
+        let section = relocator.section;
+        relocator.each::<Self>(out, |site, out| self.apply(section, site, out).map(|()| 0));
+        self.pools.detours_from(section).iter().for_each(|detour| detour.divert(relocator, out));
+        if let Some(&code) = self.closing_entries.get(&section) {
+            exidx::write_closing_entry(relocator, code, out);
+        }
+    }
+
+    fn write_own(&self, image: &Image<'_>, section: SectionId, out: &mut [u8]) -> std::result::Result<(), String> {
+        self.pools.write(&image.addresses, section, out)?;
+        self.gateways.write(&image.addresses, section, out)
+    }
+
+    fn own_symbols(&self, image: &Image<'_>) -> Vec<OwnSymbol> {
+        self.pools
+            .symbols(&image.addresses)
+            .into_iter()
+            .chain(self.gateways.mapping_symbol())
+            .chain(self.trampoline.map(|id| OwnSymbol::mapping("$a", id, 0)))
+            .collect()
+    }
+
+    fn header_flags(&self) -> u32 {
+        const EABI_VERSION_5: u32 = 5 << 24;
+        EABI_VERSION_5 | if self.core.passes_floats_in_registers { 0x400 } else { 0x200 }
+    }
+
+    fn write_side_files(&self, image: &Image<'_>) -> Result<()> {
+        self.gateways.write_import_library(image)
+    }
+}

@@ -1,0 +1,200 @@
+//! A folder for each CPU: its table of facts, and what it does its own way once the objects are known.
+//!
+//! Calls cross this boundary once for each section, never for each relocation.
+
+mod aarch64;
+mod arm;
+mod attributes;
+mod riscv;
+mod scanner;
+pub mod targets;
+mod veneers;
+mod x86_64;
+
+use object::elf::RelocationType;
+use tsugi_base::{Diagnostics, Result};
+use tsugi_layout::{FileId, Layout, Matcher, Program, SectionId};
+use tsugi_machine_code::{BranchForm, InstructionSet, RelocationKind};
+
+pub use self::scanner::{Findings, Scanner};
+pub use self::targets::names_linux;
+use crate::addresses::Placement;
+use crate::format::{Object, Relocation};
+use crate::image::{Image, Relocator};
+use crate::inputs::{Inputs, OwnSymbol, SymbolId, Value};
+use crate::options::Options;
+use crate::target::{Linkage, Slot, Target};
+
+/// The GNU property with a bit for each protection that the code is fit for. The lowest is for marked branch targets.
+pub struct Features {
+    pub property: u32,
+    pub names: &'static [&'static str],
+}
+
+/// How the bits that the files give a GNU property become the output's.
+#[derive(Clone, Copy)]
+pub enum Joining {
+    /// It holds if every file has it.
+    Feature,
+    /// It holds if any file has it.
+    Need,
+    /// The same, but the record is kept only if every file has one.
+    Use,
+}
+
+/// The methods stand in the order in which a link calls them.
+pub trait Cpu: Sync {
+    /// A copy for another layout. It is only asked of one that has not taken part in any.
+    fn copy(&self) -> Box<dyn Cpu>;
+
+    /// Symbols that garbage collection must keep.
+    fn roots(&self) -> Vec<SymbolId> {
+        Vec::new()
+    }
+
+    /// The merged contents of the attributes section, if the CPU has one.
+    fn attributes(&self) -> Vec<u8> {
+        Vec::new()
+    }
+
+    fn features(&self) -> Features {
+        Features { property: 0xc000_0000, names: &["BTI"] }
+    }
+
+    /// The features that a file claims in another way than by a GNU property.
+    fn implied_features(&self, _file: FileId) -> u32 {
+        0
+    }
+
+    /// How the values of one of the processor's own GNU properties are joined. `None` leaves it out.
+    fn joining_of(&self, _property: u32) -> Option<Joining> {
+        None
+    }
+
+    /// A GNU property that the CPU's module has merged itself, with its contents.
+    fn own_property(&self) -> Option<(u32, Vec<u8>)> {
+        None
+    }
+
+    /// For `-r`: records in the joined sections what the final link would have learnt from their boundaries.
+    fn mark_joins(&self, _inputs: &mut Inputs, _layout: &mut Layout) -> Result<()> {
+        Ok(())
+    }
+
+    /// `None` if the CPU's code cannot be rewritten.
+    fn machine_code(&self, _object: &Object) -> Option<CodeFacts> {
+        None
+    }
+
+    fn scan(&self, scanner: &mut Scanner<'_>);
+
+    /// Whether the core can run the stubs of the PLT.
+    fn has_plt(&self) -> bool {
+        true
+    }
+
+    fn add_sections(&mut self, _inputs: &mut Inputs, _matcher: &Matcher, _program: &Program) -> Result<()> {
+        Ok(())
+    }
+
+    /// Runs once, after the first layout, and leaves the layout up to date.
+    fn add_veneers(&mut self, _placement: &mut Placement<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Runs when code has moved since then. Says whether the veneers have changed.
+    fn revise_veneers(&mut self, _placement: &mut Placement<'_>) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Runs in each round of the layout. Says whether sizes may have changed.
+    fn relax(&mut self, _placement: &mut Placement<'_>) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Runs when the addresses are final.
+    fn finish(&mut self, _placement: &Placement<'_>) {}
+
+    fn relocate(&self, relocator: &mut Relocator<'_>, out: &mut [u8]);
+
+    /// Pads code where the script gives no fill pattern. The gap is already zero.
+    fn fill_code_gap(&self, _gap: &mut [u8]) {}
+
+    fn write_own(&self, _image: &Image<'_>, _section: SectionId, _out: &mut [u8]) -> std::result::Result<(), String> {
+        Ok(())
+    }
+
+    fn own_symbols(&self, _image: &Image<'_>) -> Vec<OwnSymbol> {
+        Vec::new()
+    }
+
+    /// A section's relocations as relaxation left them, for `--emit-relocs`.
+    fn as_applied(&self, image: &Image<'_>, section: SectionId) -> Vec<Relocation> {
+        image.inputs.relocations(section).iter().collect()
+    }
+
+    fn header_flags(&self) -> u32 {
+        0
+    }
+
+    fn write_side_files(&self, _image: &Image<'_>) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// The slot that a thread-local access really needs. In an executable it becomes cheaper: an offset from the thread
+/// pointer, loaded if the variable is in a library, and `None`, a constant, if not.
+pub(crate) fn tls_slot(requested: Slot, value: impl FnOnce() -> Value, linkage: Linkage) -> Option<Slot> {
+    match requested {
+        _ if linkage.is_shared_library => Some(requested),
+        Slot::Module => None,
+        _ => value().is_dynamic.then_some(Slot::TlsOffset),
+    }
+}
+
+pub struct Family {
+    pub targets: &'static [Target],
+    /// Also checks that the objects' ABIs agree.
+    new: fn(&Inputs, &Options, &Diagnostics) -> Result<Box<dyn Cpu>>,
+}
+
+/// The one place outside its folder that names a CPU.
+pub const FAMILIES: [Family; 4] = [
+    Family {
+        targets: arm::TARGETS,
+        new: |inputs, options, diagnostics| Ok(Box::new(arm::Arm::new(inputs, options, diagnostics)?)),
+    },
+    Family {
+        targets: aarch64::TARGETS,
+        new: |inputs, options, diagnostics| Ok(Box::new(aarch64::AArch64::new(inputs, options, diagnostics)?)),
+    },
+    Family {
+        targets: riscv::TARGETS,
+        new: |inputs, options, diagnostics| Ok(Box::new(riscv::RiscV::new(inputs, options, diagnostics)?)),
+    },
+    Family { targets: x86_64::TARGETS, new: |_, _, _| Ok(Box::new(x86_64::X86_64)) },
+];
+
+/// The CPU that can run all the objects.
+pub fn for_objects(inputs: &Inputs, options: &Options, diagnostics: &Diagnostics) -> Result<Box<dyn Cpu>> {
+    let family =
+        FAMILIES.iter().find(|family| family.targets.iter().any(|target| target.machine == inputs.target.machine));
+    (family.expect("every target comes from a family").new)(inputs, options, diagnostics)
+}
+
+impl Clone for Box<dyn Cpu> {
+    fn clone(&self) -> Self {
+        self.copy()
+    }
+}
+
+/// What rewriting needs to know about the code of one object.
+#[derive(Clone, Copy)]
+pub struct CodeFacts {
+    pub set: InstructionSet,
+    pub has_thumb2: bool,
+    pub kind_of: fn(&Relocation) -> RelocationKind,
+    pub type_of: fn(BranchForm) -> RelocationType,
+    /// A jump of medium reach that changes no register, and the type that aims it.
+    pub jump: Option<(&'static [u8], RelocationType)>,
+}

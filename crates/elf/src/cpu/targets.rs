@@ -1,0 +1,72 @@
+//! Finds the target of a link among those of all CPUs.
+
+use object::elf;
+use tsugi_base::{Result, bail};
+
+use super::FAMILIES;
+use crate::options::Options;
+use crate::target::Target;
+
+/// The formats and the emulations, each as one line.
+pub fn supported() -> (String, String) {
+    let mut formats: Vec<&str> = all().map(|target| target.format).collect();
+    formats.dedup();
+    (
+        formats.join(" ") + " binary ihex srec",
+        all().flat_map(|target| target.emulations).copied().collect::<Vec<_>>().join(" "),
+    )
+}
+
+/// A machine and class as messages name them.
+pub fn describe(machine: elf::Machine, is_64: bool) -> String {
+    let bits = if is_64 { 64 } else { 32 };
+    match of_object(machine, is_64) {
+        Some(target) => target.description.to_owned(),
+        None => {
+            format!("{bits}-bit {}", machine.name().map_or_else(|| format!("machine {}", machine.0), str::to_owned))
+        }
+    }
+}
+
+/// Whether the program's name or the dynamic loader's says that the link is for Linux.
+pub fn names_linux(options: &Options) -> bool {
+    let is_loader = |path: &String| path.contains("ld-linux") || path.contains("ld-musl");
+    program_name().contains("-linux-") || (options.dynamic.interpreter.iter().any(is_loader) && !options.has_script())
+}
+
+fn program_name() -> String {
+    let program = std::path::PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    program.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// Without `-m`, the first one that fits the objects is used.
+fn all() -> impl Iterator<Item = Target> {
+    FAMILIES.iter().flat_map(|family| family.targets).copied()
+}
+
+pub fn of_emulation(name: &str) -> Result<Target> {
+    match all().find(|target| target.emulations.contains(&name)) {
+        Some(target) => Ok(target),
+        None => bail!("unknown emulation `{name}`; -m takes: {}", supported().1),
+    }
+}
+
+pub fn of_object(machine: elf::Machine, is_64: bool) -> Option<Target> {
+    all().find(|target| target.machine == machine && target.is_64 == is_64)
+}
+
+pub fn of_format(name: &str) -> Option<Target> {
+    all().find(|target| target.format == name)
+}
+
+/// The target where no object tells: the one in the program's name, as in `aarch64-linux-gnu-ld`, or the host's.
+pub fn assumed() -> Option<Target> {
+    let of_name = |name: &str| all().find(|target| name.starts_with(target.tool_prefix));
+    of_name(&program_name()).or_else(|| of_name(std::env::consts::ARCH))
+}
+
+/// Without `-m`, a CPU whose usual target is bare metal keeps that unless something names Linux.
+pub fn for_system(usual: Target, options: &Options) -> Target {
+    let is_open = options.emulation.is_none() && !usual.is_linux && names_linux(options);
+    all().find(|other| is_open && other.format == usual.format && other.is_linux).unwrap_or(usual)
+}

@@ -1,0 +1,68 @@
+//! The PLT. Lazy binding takes the stub's index and the module on the stack.
+
+use object::elf;
+
+use crate::format::{Applied, signed};
+use crate::target::{Abi, Stub};
+
+const END_BRANCH: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
+
+pub fn abi(marks_branch_targets: bool) -> Abi {
+    let plain = Abi {
+        interpreter: "/lib64/ld-linux-x86-64.so.2",
+        relative: elf::R_X86_64_RELATIVE,
+        resolve: elf::R_X86_64_IRELATIVE,
+        pointer: elf::R_X86_64_64,
+        address_slot: elf::R_X86_64_GLOB_DAT,
+        call_slot: elf::R_X86_64_JUMP_SLOT,
+        copy: elf::R_X86_64_COPY,
+        module: elf::R_X86_64_DTPMOD64,
+        module_offset: elf::R_X86_64_DTPOFF64,
+        thread_offset: elf::R_X86_64_TPOFF64,
+        descriptor: elf::R_X86_64_TLSDESC,
+        header_size: 16,
+        stub_size: 16,
+        header: |address, slots| header(&[], address, slots),
+        stub,
+        lazy_offset: Some(6),
+    };
+    // endbr64; push %r11
+    let header = |address, slots| header(&[END_BRANCH, &[0x41, 0x53]].concat(), address, slots);
+    if marks_branch_targets {
+        Abi { header_size: 32, header, stub: marked_stub, lazy_offset: None, ..plain }
+    } else {
+        plain
+    }
+}
+
+/// Adds an instruction that ends in its distance to `target`, to code that starts at `address`.
+fn reach(code: &mut Vec<u8>, address: u64, opcode: &[u8], target: u64) -> Applied {
+    code.extend(opcode);
+    let distance = target.wrapping_sub(address).wrapping_sub(code.len() as u64 + 4);
+    code.extend((signed(distance as i64, 32)? as i32).to_le_bytes());
+    Ok(())
+}
+
+/// push slots+8; jmp *slots+16
+fn header(start: &[u8], address: u64, slots: u64) -> Applied<Vec<u8>> {
+    let mut code = start.to_vec();
+    reach(&mut code, address, &[0xff, 0x35], slots.wrapping_add(8))?;
+    reach(&mut code, address, &[0xff, 0x25], slots.wrapping_add(16))?;
+    code.resize(code.len().next_multiple_of(16), 0x90);
+    Ok(code)
+}
+
+/// jmp *slot; push $index; jmp header
+fn stub(stub: Stub) -> Applied<Vec<u8>> {
+    let mut code = Vec::new();
+    reach(&mut code, stub.address, &[0xff, 0x25], stub.slot)?;
+    code.push(0x68);
+    code.extend(stub.index.to_le_bytes());
+    reach(&mut code, stub.address, &[0xe9], stub.header).map(|()| code)
+}
+
+/// endbr64; mov $index, %r11d; jmp *slot
+fn marked_stub(stub: Stub) -> Applied<Vec<u8>> {
+    let mut code = [END_BRANCH, &[0x41, 0xbb], &stub.index.to_le_bytes()].concat();
+    reach(&mut code, stub.address, &[0xff, 0x25], stub.slot).map(|()| code)
+}

@@ -1,0 +1,34 @@
+//! What a link tells about itself: lints, the map and other listings, and the report.
+
+mod lints;
+pub mod listings;
+mod map;
+pub mod report;
+
+use tsugi_base::Result;
+
+use self::report::Reasons;
+use crate::job::Job;
+use crate::load::Goal;
+use crate::place::Trial;
+use crate::select::Draft;
+use crate::write::{Writer, Written};
+
+/// A map helps most when the link has failed, so this runs whatever became of the output. It hands that back, unless
+/// something has been found that fails the link.
+pub fn link<'w>(
+    written: Result<Written<'w>>,
+    writer: &Writer<'_>,
+    draft: &Draft,
+    trial: Option<&Trial>,
+    goal: &Goal,
+    job: Job<'_>,
+) -> Result<Written<'w>> {
+    let Job { options, diagnostics, timer } = job;
+    timer.pass("lint", || lints::run(writer, &draft.live, trial, goal, diagnostics));
+    timer.pass("listings", || listings::write(writer, &draft.live, &goal.requests, &goal.output))?;
+    let written = written.and_then(|written| diagnostics.check_before_output(options.fatal_warnings).map(|()| written));
+    let reasons = Reasons { draft, matcher: &goal.matcher };
+    timer.pass("report", || report::write(writer, &reasons, &goal.output, written.is_err(), diagnostics))?;
+    written
+}

@@ -1,0 +1,63 @@
+//! Intermediate code as the resolver sees it: an object that has symbols and nothing else.
+
+use object::elf;
+use tsugi_base::Result;
+use tsugi_layout::InputFile;
+use tsugi_lto::{Ir, Symbol, SymbolKind};
+
+use super::encode::{COMMON, Encoder, Strings, SymbolEntry};
+use super::object_file::Object;
+use super::variant::Variant;
+
+/// The one ordinary symbol in an object that holds only GCC's intermediate code.
+pub const SLIM_MARKER: &[u8] = b"__gnu_lto_slim";
+
+/// The machine and class that bitcode is for.
+pub fn machine_of(ir: Ir<'_>) -> Option<(elf::Machine, bool)> {
+    Some(match ir.architecture()?.as_str() {
+        "riscv32" => (elf::EM_RISCV, false),
+        "riscv64" => (elf::EM_RISCV, true),
+        "aarch64" | "arm64" => (elf::EM_AARCH64, true),
+        "x86_64" => (elf::EM_X86_64, true),
+        name if (name.starts_with("arm") || name.starts_with("thumb")) && !name.contains("eb") => (elf::EM_ARM, false),
+        _ => return None,
+    })
+}
+
+pub fn parse_bitcode(mut object: Object, ir: Ir<'static>) -> Result<Object> {
+    let Some((machine, is_64)) = machine_of(ir) else {
+        ir.names(&object.origin)?;
+        let architecture = ir.architecture().unwrap_or_default();
+        return Err(object.error(format!("it is bitcode for {architecture}, which is not supported in an ELF link")));
+    };
+    (object.kind, object.machine, object.is_64, object.ir) = (elf::ET_REL, machine, is_64, Some(ir));
+    Ok(object)
+}
+
+/// Whether there is no machine code to fall back on.
+pub fn is_slim(object: &Object) -> bool {
+    object.section_count() == 0 || object.globals().any(|(index, _)| object.name_of(index) == SLIM_MARKER)
+}
+
+/// Stands in for a claimed file. The plugin's symbol `n` has the index `n`.
+pub fn stand_in(variant: Variant, origin: InputFile<'static>, ir: Ir<'static>, symbols: &[Symbol]) -> Object {
+    let mut table = vec![0; symbols.len() * variant.symbol_size() as usize];
+    let (mut names, mut encoder) = (Strings::default(), Encoder::new(&mut table, variant));
+    for symbol in symbols {
+        let is_weak = matches!(symbol.kind, SymbolKind::Weak | SymbolKind::WeakUndefined);
+        let binding = if is_weak { elf::STB_WEAK } else { elf::STB_GLOBAL };
+        let section = if symbol.kind == SymbolKind::Common { COMMON } else { symbol.is_defined().into() };
+        let entry = SymbolEntry {
+            binding,
+            kind: elf::STT_NOTYPE,
+            other: symbol.visibility,
+            section,
+            value: 1,
+            size: symbol.size,
+        };
+        encoder.symbol(names.add(&symbol.name), &entry);
+    }
+    let mut object = Object::of_symbols(origin, variant.is_64, table.leak(), names.0.leak());
+    (object.machine, object.ir) = (variant.machine, Some(ir));
+    object
+}

@@ -1,0 +1,162 @@
+//! A short cut for sections that are not loaded.
+//!
+//! Debug information has most of a link's relocations. Nearly all of them store a plain address, and take it from one
+//! of a few symbols, whose meaning is therefore remembered. Any other relocation is left to the CPU's own loop.
+
+use object::elf::{self, RelocationType};
+use tsugi_layout::{FileId, SectionId};
+
+use super::Image;
+use super::tombstones::{Tombstone, is_offset};
+use crate::addresses::{Edit, Merged};
+use crate::format::{Relocations, SymbolPlace, load32, store};
+use crate::inputs::{Place, Status, Value};
+use crate::options::Folding;
+
+const REMEMBERED: usize = 32;
+
+/// What a symbol stands for.
+#[derive(Clone, Copy)]
+enum Base<'b> {
+    Address(u64),
+    /// The addend selects a piece of this section.
+    Merged(&'b Merged, SectionId),
+    /// It is not in the output, and this stands for it whatever the addend.
+    Dead(u64),
+    Other,
+}
+
+pub struct DebugRelocations<'s> {
+    image: &'s Image<'s>,
+    file: FileId,
+    /// The types that store an address in four bytes, and in eight.
+    types: (RelocationType, Option<RelocationType>),
+    tombstone: Tombstone,
+    /// Only the line table goes on describing folded code, so that a breakpoint on one of its lines is still reached.
+    hides_folded_code: bool,
+    relocation_count: usize,
+    has_met_strings: bool,
+    remembered: [(u32, Base<'s>); REMEMBERED],
+}
+
+impl<'s> DebugRelocations<'s> {
+    pub fn new(image: &'s Image<'s>, section: SectionId) -> Option<Self> {
+        let inputs = image.inputs;
+        if inputs.sections[section].has(elf::SHF_ALLOC) || image.addresses.edits.get(section).is_some() {
+            return None;
+        }
+        let types = inputs.target.cpu.relocations.address_types;
+        let (file, tombstone) = (inputs.sections[section].file, image.tombstones.in_section(section).ok()?);
+        let hides_folded_code = image.options.sections.folding != Folding::Nothing
+            && inputs.sections[section].is_debug()
+            && inputs.sections[section].name != b".debug_line";
+        let (relocation_count, remembered) = (inputs.relocations(section).count(), [(0, Base::Other); REMEMBERED]);
+        Some(Self {
+            image,
+            file,
+            types,
+            tombstone,
+            hides_folded_code,
+            relocation_count,
+            has_met_strings: false,
+            remembered,
+        })
+    }
+
+    /// Applies relocations from `index` on, and returns the index of the first that needs more.
+    #[inline(never)]
+    pub fn apply_from(&mut self, relocations: Relocations, index: usize, out: &mut [u8]) -> usize {
+        // Each arm gets a loop of its own, without this choice in it.
+        match relocations {
+            Relocations::Rel32(entries) => self.run(Relocations::Rel32(entries), index, out),
+            Relocations::Rela32(entries) => self.run(Relocations::Rela32(entries), index, out),
+            Relocations::Rela64(entries) => self.run(Relocations::Rela64(entries), index, out),
+        }
+    }
+
+    #[inline(always)]
+    fn run(&mut self, relocations: Relocations, mut index: usize, out: &mut [u8]) -> usize {
+        while self.apply(relocations, index, out).is_some() {
+            index += 1;
+        }
+        index
+    }
+
+    #[inline(always)]
+    fn apply(&mut self, relocations: Relocations, index: usize, out: &mut [u8]) -> Option<()> {
+        let relocation = relocations.get_in_order(index)?;
+        let (at, is_narrow) = (relocation.offset as usize, relocation.kind == self.types.0);
+        if !is_narrow && Some(relocation.kind) != self.types.1 {
+            return None;
+        }
+        let addend = match relocations {
+            Relocations::Rel32(_) => (load32(out, at).ok()? as i32).into(),
+            _ => relocation.addend,
+        };
+        let slot = relocation.symbol as usize % REMEMBERED;
+        if self.remembered[slot].0 != relocation.symbol {
+            self.remembered[slot] = (relocation.symbol, self.base_of(relocation.symbol));
+        }
+        let value = match self.remembered[slot].1 {
+            Base::Address(address) => address.wrapping_add_signed(addend),
+            Base::Merged(merged, section) => {
+                let (holder, offset) = merged.locate(section, addend as u64);
+                self.image.layout.state.address_of(holder)?.wrapping_add(offset)
+            }
+            Base::Dead(tombstone) if is_narrow => tombstone & u64::from(u32::MAX),
+            Base::Dead(tombstone) => tombstone,
+            // `-r` has found it dead.
+            Base::Other if relocation.symbol == 0 && addend == i64::from(self.tombstone.usual) => {
+                self.tombstone.address
+            }
+            Base::Other => return None,
+        };
+        if is_narrow { store(out, at, u32::try_from(value).ok()?.into(), 4) } else { store(out, at, value, 8) }.ok()
+    }
+
+    fn is_folded_code(&self, place: SymbolPlace) -> bool {
+        let (inputs, SymbolPlace::Section(index)) = (self.image.inputs, place) else { return false };
+        inputs.tables[self.file].id(index).is_some_and(|home| {
+            let is_own = inputs.sections[home].file == self.file && inputs.bodies[home].index == index;
+            !is_own && inputs.sections[home].has(elf::SHF_EXECINSTR)
+        })
+    }
+
+    #[inline]
+    fn base_of(&mut self, index: u32) -> Base<'s> {
+        if index == 0 {
+            return Base::Other;
+        }
+        let Image { inputs, addresses, .. } = self.image;
+        let object = &inputs.files[self.file].object;
+        let symbol = object.symbol(index);
+        if self.hides_folded_code && self.is_folded_code(symbol.place) {
+            return Base::Dead(self.tombstone.address);
+        }
+        let value = if index >= object.symbol_count() {
+            Value::default()
+        } else if symbol.kind == elf::STT_SECTION && index < object.first_global {
+            let definition = inputs.definition_in(self.file, &symbol);
+            if let Place::Section(section) = definition.place
+                && let Some(Edit::Merged(merged)) = addresses.edits.get(section)
+            {
+                if !std::mem::replace(&mut self.has_met_strings, true) {
+                    merged.prepare_for(self.relocation_count);
+                }
+                return if definition.value == 0 { Base::Merged(merged, section) } else { Base::Other };
+            }
+            if matches!(definition.place, Place::Section(section) if addresses.edits.cuts(section).is_some()) {
+                return Base::Other;
+            }
+            addresses.of_definition(definition)
+        } else {
+            addresses.target(self.file, index, 0)
+        };
+        match value.status {
+            Status::Dropped if is_offset(object, &symbol) => Base::Dead(self.tombstone.offset),
+            Status::Dropped => Base::Dead(self.tombstone.address),
+            _ if value.is_defined() && !value.is_thumb && !value.is_dynamic => Base::Address(value.address),
+            _ => Base::Other,
+        }
+    }
+}

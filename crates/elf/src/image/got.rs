@@ -1,0 +1,95 @@
+//! The global offset table: addresses and thread-local offsets that code loads instead of computing.
+
+use std::num::NonZeroU32;
+
+use hashbrown::HashMap;
+use tsugi_base::Id;
+use tsugi_layout::SectionId;
+
+use super::Image;
+use crate::format::Encoder;
+use crate::inputs::{Entry, Inputs, SymbolKey};
+use crate::target::Slot;
+
+#[derive(Default)]
+pub struct Got {
+    slots: Vec<Entry>,
+    offsets: HashMap<Entry, u64>,
+    /// The same for the addresses of globals, which most relocations ask for. Empty if there are few.
+    address_offsets: Vec<Option<NonZeroU32>>,
+    pub section: Option<SectionId>,
+    pub for_plt: Option<SectionId>,
+    /// The section that `_GLOBAL_OFFSET_TABLE_` starts.
+    pub base: Option<SectionId>,
+}
+
+impl Got {
+    /// Lays the slots out from the offset `start`. Also returns where they end.
+    pub fn new(slots: Vec<Entry>, start: u64, inputs: &Inputs) -> (Self, u64) {
+        let (mut got, mut end) = (Self { slots, ..Self::default() }, start);
+        got.offsets.reserve(got.slots.len());
+        if got.slots.len() > 1024 {
+            got.address_offsets = vec![None; inputs.definitions.len()];
+        }
+        for &entry in &got.slots {
+            got.offsets.insert(entry, end);
+            if let (Some(SymbolKey::Global(id)), Slot::Address) = entry
+                && let Some(offset) = got.address_offsets.get_mut(id.index())
+            {
+                *offset = u32::try_from(end).ok().and_then(NonZeroU32::new);
+            }
+            end += entry.1.words() * inputs.target.word_size();
+        }
+        (got, end)
+    }
+
+    /// `None` if the script has discarded the table.
+    #[inline]
+    pub fn slot_address(&self, entry: Entry, image: &Image<'_>) -> Option<u64> {
+        let quick = match entry {
+            (Some(SymbolKey::Global(id)), Slot::Address) => self.address_offsets.get(id.index()).copied().flatten(),
+            _ => None,
+        };
+        let offset = quick.map(|offset| offset.get().into()).or_else(|| self.offsets.get(&entry).copied())?;
+        Some(image.layout.state.address_of(self.section?)? + offset)
+    }
+
+    /// Each entry with its offset.
+    pub fn entries(&self) -> impl Iterator<Item = (Entry, u64)> {
+        self.slots.iter().map(|entry| (*entry, self.offsets[entry]))
+    }
+
+    pub fn base_address(&self, image: &Image<'_>) -> Option<u64> {
+        image.layout.state.address_of(self.base?)
+    }
+
+    /// Where the output section starts that holds the slots.
+    pub fn output_address(&self, image: &Image<'_>) -> Option<u64> {
+        let state = &image.layout.state;
+        Some(state.outputs[state.positions[self.section?].output?].address)
+    }
+
+    pub fn write(&self, image: &Image<'_>, out: &mut [u8]) {
+        let word = image.inputs.target.word_size() as usize;
+        for &(key, slot) in &self.slots {
+            let value = key.map(|key| image.addresses.of_key(key, 0)).unwrap_or_default();
+            // An executable is module 1.
+            let words = match slot {
+                _ if value.is_dynamic => [0, 0],
+                Slot::Address => [value.pointer(), 0],
+                // The loader adds the place of the library's block.
+                Slot::TlsOffset | Slot::TlsDescriptor if image.inputs.linkage.is_shared_library => {
+                    [value.address.wrapping_sub(image.tls_start), 0]
+                }
+                Slot::TlsOffset => [image.thread_offset(&value), 0],
+                Slot::TlsPair => [1, image.module_offset(&value)],
+                Slot::Module => [1, 0],
+                Slot::TlsDescriptor => [0, 0],
+            };
+            let fields = out[self.offsets[&(key, slot)] as usize..].chunks_exact_mut(word).take(slot.words() as usize);
+            fields
+                .zip(words)
+                .for_each(|(field, value)| _ = Encoder::new(field, image.inputs.target.variant).word(value));
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! The program as it lies in memory once the layout is final, and the work on it that all CPUs share: applying
+//! relocations, and valuing symbols for their tables.
+
+mod debug_relocations;
+mod got;
+mod relocator;
+mod symbol_entries;
+mod tombstones;
+
+use tsugi_layout::{Layout, Placed, SectionId, Switch, Traits, align_up};
+
+pub use self::got::Got;
+pub use self::relocator::{Encoding, Fault, Relocator, SLOT_WITH_ADDEND, Site, is_left_to_loader, plain_field};
+pub use self::symbol_entries::{SectionIndexes, entry_of, global_entry, is_listed, section_indexes};
+use self::tombstones::Tombstones;
+pub use self::tombstones::is_offset;
+use crate::addresses::Addresses;
+use crate::inputs::{Inputs, Value};
+use crate::options::Options;
+use crate::target::ThreadPointer;
+
+pub struct Image<'i> {
+    pub options: &'i Options,
+    pub inputs: &'i Inputs,
+    pub addresses: Addresses<'i>,
+    pub layout: &'i Layout,
+    pub got: &'i Got,
+    pub tombstones: Tombstones<'i>,
+    /// Where the thread-local template starts.
+    pub tls_start: u64,
+    /// Where the thread pointer would point if the template were a thread's own block.
+    thread_pointer: u64,
+}
+
+impl<'i> Image<'i> {
+    pub fn new(addresses: Addresses<'i>, layout: &'i Layout, got: &'i Got, options: &'i Options) -> Self {
+        let (tls_start, thread_pointer) = thread_local_bases(addresses.inputs, layout);
+        Self {
+            options,
+            inputs: addresses.inputs,
+            addresses,
+            layout,
+            got,
+            tombstones: Tombstones::new(addresses.inputs, layout, options),
+            tls_start,
+            thread_pointer,
+        }
+    }
+
+    pub fn thread_offset(&self, value: &Value) -> u64 {
+        if value.is_missing() { 0 } else { value.address.wrapping_sub(self.thread_pointer) }
+    }
+
+    /// The offset that `__tls_get_addr` takes.
+    pub fn module_offset(&self, value: &Value) -> u64 {
+        let bias = self.inputs.target.cpu.thread_locals.module_offset_bias;
+        if value.is_defined() { value.address.wrapping_sub(self.tls_start) } else { 0 }.wrapping_sub(bias)
+    }
+
+    /// `.ctors` runs backwards and `.init_array` forwards, so one that joins the other is turned round.
+    #[inline]
+    pub fn is_reversed(&self, id: SectionId) -> bool {
+        let name = self.inputs.sections[id].name;
+        let is_array = |output| is_array_of_calls(&self.layout.program.outputs[output].name);
+        (name.starts_with(b".ctors") || name.starts_with(b".dtors"))
+            && self.layout.state.positions[id].output.is_some_and(is_array)
+            && !self.layout.program.dialect.has(Switch::ConstructorOrder)
+    }
+}
+
+/// The start of the thread-local template, and the thread pointer that goes with it.
+fn thread_local_bases(inputs: &Inputs, layout: &Layout) -> (u64, u64) {
+    let is_thread_local = |placed: &&Placed| placed.traits.contains(Traits::THREAD_LOCAL);
+    let mut template = layout.present_outputs().map(|id| &layout.state.outputs[id]).filter(is_thread_local);
+    let Some(first) = template.next() else { return (0, 0) };
+    let size = template.next_back().unwrap_or(first).end().wrapping_sub(first.address);
+    let thread_pointer = match inputs.target.cpu.thread_locals.pointer {
+        ThreadPointer::AtStart => first.address,
+        ThreadPointer::AtControlBlock => {
+            first.address.wrapping_sub(align_up(2 * inputs.target.word_size(), first.alignment()))
+        }
+        ThreadPointer::AtEnd => first.address.wrapping_add(align_up(size, first.alignment())),
+    };
+    (first.address, thread_pointer)
+}
+
+pub fn is_array_of_calls(output_name: &[u8]) -> bool {
+    matches!(output_name, b".init_array" | b".fini_array")
+}

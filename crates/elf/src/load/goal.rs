@@ -1,0 +1,67 @@
+//! What the command line and the scripts ask for together.
+
+use std::path::PathBuf;
+
+use tsugi_base::Result;
+use tsugi_layout::{Layout, Matcher, Settings};
+
+use super::files::{Item, Opened, OpenedArchive};
+use super::requests::Requests;
+use crate::options::{Format, Options, OutputKind};
+use crate::quirks::lld;
+use crate::target::Target;
+
+/// The entry point of a script that names none.
+pub const DEFAULT_ENTRY: &str = "start";
+
+fn settings(target: Target, is_dynamic: bool, options: &Options) -> Settings {
+    let max_page_size =
+        options.max_page_size.unwrap_or(target.max_page_size.max(options.common_page_size.unwrap_or(0)));
+    Settings {
+        max_page_size,
+        common_page_size: options.common_page_size.unwrap_or(0x1000).min(max_page_size),
+        has_relro: options.has_relro.unwrap_or(target.is_linux || is_dynamic),
+        refuses_relro: options.has_relro == Some(false),
+        segment_starts: options.segment_starts.clone(),
+        spills_between_regions: options.spills_between_regions,
+        emits_relocations: options.emits_relocations,
+        has_small_data: target.cpu.has_small_data,
+        trap: target.cpu.quirks.lld_trap,
+        placeholders: lld::placeholders(target),
+    }
+}
+
+pub struct Goal {
+    pub target: Target,
+    pub format: Format,
+    pub output: PathBuf,
+    pub requests: Requests,
+    /// The script's patterns.
+    pub matcher: Matcher,
+    /// The entry point that `-e` or `ENTRY` names, or that the dialect implies.
+    pub entry: Option<String>,
+    /// The names that are needed from the start.
+    pub roots: Vec<String>,
+}
+
+/// The files of a link, before any symbol is resolved.
+pub struct Loaded {
+    pub items: Vec<Item>,
+    pub archives: Vec<OpenedArchive>,
+    pub layout: Layout,
+}
+
+impl Goal {
+    pub fn new(opened: Opened, requests: Requests, output: PathBuf, options: &Options) -> Result<(Self, Loaded)> {
+        let Opened { target, format, items, archives, mut program } = opened;
+        program.dialect = lld::applied(options.dialect, &program);
+        let entry = options.entry.clone().or(requests.entry.clone()).or(lld::entry(&program, options));
+        let roots =
+            options.undefined.iter().chain(&options.required).chain(&requests.externs).chain(&entry).cloned().collect();
+        let matcher = Matcher::new(&program)?;
+        let is_dynamic =
+            options.dynamic.kind != OutputKind::Executable || items.iter().any(|item| matches!(item, Item::Shared(_)));
+        let layout = Layout::new(program, settings(target, is_dynamic, options));
+        Ok((Self { target, format, output, requests, matcher, entry, roots }, Loaded { items, archives, layout }))
+    }
+}

@@ -1,0 +1,51 @@
+//! Placement: gives every section and symbol its address.
+
+mod driver;
+pub mod ordering;
+mod trial;
+
+use tsugi_base::Result;
+use tsugi_layout::{FileImage, Matcher};
+
+pub use self::driver::gather_options;
+pub use self::trial::Trial;
+use crate::addresses::{Addresses, Edits, Placement};
+use crate::image::{Got, Image};
+use crate::inputs::Value;
+use crate::job::Job;
+use crate::options::Options;
+use crate::select::Draft;
+use crate::synthesise::Notes;
+
+/// A layout that has settled. Nothing changes after this.
+pub struct Placed {
+    pub draft: Draft,
+    pub edits: Edits,
+    pub file: FileImage,
+    /// The value of every global.
+    finals: Vec<Value>,
+}
+
+/// The one layout driver. It takes the draft, so a caller that wants to try again keeps a copy.
+pub fn lay_out(mut draft: Draft, notes: &Notes, matcher: &Matcher, job: Job<'_>) -> Result<Placed> {
+    let Job { options, diagnostics, timer } = job;
+    let (Draft { inputs, layout, live, frames, cpu, .. }, mut edits) = (&mut draft, Edits::default());
+    let mut placement = Placement { inputs, edits: &mut edits, layout, options, diagnostics };
+    timer.pass("place sections", || placement.gather(live, matcher))?;
+    timer.pass("merge strings", || placement.merge());
+    let file = timer.pass("assign addresses", || placement.settle(&mut **cpu, frames, notes))?;
+    let finals = timer.pass("value symbols", || placement.addresses().all_globals());
+    Ok(Placed { draft, edits, file, finals })
+}
+
+impl Placed {
+    pub fn image<'i>(&'i self, got: &'i Got, options: &'i Options) -> Image<'i> {
+        let Draft { inputs, layout, .. } = &self.draft;
+        Image::new(
+            Addresses { inputs, edits: &self.edits, state: &layout.state, finals: &self.finals },
+            layout,
+            got,
+            options,
+        )
+    }
+}

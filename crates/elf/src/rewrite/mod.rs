@@ -1,0 +1,20 @@
+//! New contents for sections: merged strings, edited unwind tables, and rewritten code with all that describes it.
+
+mod descriptions;
+mod eh_frame;
+mod machine_code;
+pub mod merge;
+mod no_operations;
+mod replacement;
+mod retarget;
+mod suffixes;
+
+use crate::job::Job;
+use crate::select::Draft;
+
+/// Rewrites the code, if anything asks for that.
+pub fn code(draft: &mut Draft, job: Job<'_>) {
+    if let Some(seed) = no_operations::requested_seed() {
+        job.timer.pass("rewrite code", || no_operations::insert(draft, seed));
+    }
+}

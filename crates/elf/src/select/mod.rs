@@ -1,0 +1,63 @@
+//! Selection: which sections are linked. It builds the table of sections, finds each one's rule, decides what other
+//! modules see, and drops what nothing uses or what another section repeats.
+
+mod commons;
+mod draft;
+mod duplicates;
+mod exports;
+mod frames;
+pub mod gc;
+mod generated;
+mod icf;
+mod of_file;
+mod section_table;
+mod symbol_versions;
+mod trace;
+
+use tsugi_base::Result;
+use tsugi_layout::Layout;
+
+pub use self::draft::Draft;
+pub use self::exports::Exports;
+pub use self::frames::{FrameTable, Frames, Record, RecordKind};
+pub use self::gc::Graph;
+use self::generated::report_lost;
+use crate::addresses::{Edits, ScriptView, adopt_script_symbols};
+use crate::cpu;
+use crate::inputs::Inputs;
+use crate::job::Job;
+use crate::load::{DEFAULT_ENTRY, Goal};
+use crate::resolve::Resolved;
+
+pub fn sections(resolved: Resolved, mut layout: Layout, goal: &Goal, job: Job<'_>) -> Result<Draft> {
+    let (Job { options, diagnostics, timer }, matcher) = (job, &goal.matcher);
+    let Resolved { files, symbols, duplicates, compiled, .. } = resolved;
+    let mut inputs =
+        timer.pass("match sections", || Inputs::new(goal.target, files, symbols, matcher, options, diagnostics))?;
+    generated::trace(&mut inputs, &compiled, matcher, options);
+    trace::print(&inputs, options);
+    layout
+        .settle_constants(&mut ScriptView::new(&inputs.symbols, &inputs.definitions, &Edits::default()), diagnostics)?;
+    adopt_script_symbols(&mut inputs, &layout);
+    duplicates::report_duplicates(&duplicates, &inputs, &layout, matcher, diagnostics);
+    duplicates::report_library_warnings(&inputs, diagnostics);
+
+    let exports =
+        timer.pass("choose exports", || exports::decide(&mut inputs, &layout, &goal.requests, options, diagnostics))?;
+    let cpu = timer.pass("merge attributes", || cpu::for_objects(&inputs, options, diagnostics))?;
+    let frames = timer.pass("parse unwind tables", || Frames::parse(&inputs));
+
+    let entry = inputs.symbols.find(goal.entry.as_deref().unwrap_or(DEFAULT_ENTRY));
+    let hooks = options.dynamic.start_and_end().into_iter().filter(|_| !options.sections.is_relocatable);
+    let named = goal.roots.iter().map(String::as_str).chain(hooks).filter_map(|name| inputs.symbols.find(name));
+    let kept: Vec<_> = named.chain(entry).chain(cpu.roots()).chain(exports.iter().map(|export| export.0)).collect();
+    let live = timer.pass("collect garbage", || gc::live_sections(&inputs, &frames, &kept, &layout, matcher, options));
+
+    // A joined object does not start anywhere.
+    let entry = entry.filter(|_| !options.sections.is_relocatable);
+    let mut draft = Draft { inputs, layout, live, frames, cpu, exports, kept, entry };
+    timer.pass("fold sections", || icf::fold(&mut draft, matcher, options));
+    generated::keep_early_debug_sections(&draft.inputs, &compiled, &mut draft.live);
+    report_lost(&draft, &compiled, matcher, diagnostics);
+    Ok(draft)
+}

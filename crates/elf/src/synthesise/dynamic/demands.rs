@@ -1,0 +1,154 @@
+//! What each relocation asks of the dynamic loader, or of the linker on the loader's behalf.
+
+use object::elf;
+use tsugi_layout::SectionId;
+
+use super::fixup::{Action, Fixup};
+use super::gathering::Destinations;
+use crate::format::{Problem, Relocation, SymbolPlace};
+use crate::image::{Fault, is_left_to_loader};
+use crate::inputs::{Inputs, Place, Reach, Role, Status, SymbolId, SymbolKey};
+use crate::options::Options;
+use crate::target::{Slot, Use};
+
+const NOT_FOR_LIBRARY: &str = "a shared library cannot have it; compile with -fPIC";
+const NOT_FOR_PIE: &str = "a position-independent executable cannot have it; compile with -fPIE, or link with -no-pie";
+const CONSTANT: &str =
+    "code that moves cannot reach a fixed address by its distance; load it from the GOT or from a word of data";
+const IN_TEXT: &str = "the loader would have to change a read-only section; compile with -fPIC, or link with -z notext";
+const NO_COPY: &str = "the symbol cannot be copied from its library; compile with -fPIC";
+const NO_SIZE: &str = "the symbol cannot be copied from its library, which gives it no size; compile with -fPIC, or give it `.type` and `.size`";
+const PROTECTED_FUNCTION: &str =
+    "the function is protected, so its library would use another address for it; compile with -fPIC";
+const NOT_PLAIN: &str = "the symbol is thread-local; declare it so here too";
+const FOREIGN_VARIABLE: &str = "the thread-local variable is in a library; compile with -ftls-model=initial-exec";
+
+/// The lists may repeat a symbol.
+#[derive(Default)]
+pub struct Demands {
+    pub calls: Vec<SymbolId>,
+    /// Functions that a resolver chooses at start-up.
+    pub indirect: Vec<SymbolKey>,
+    /// Libraries' symbols that need an address in the executable.
+    pub pinned: Vec<SymbolId>,
+    pub fixups: Vec<Fixup>,
+    /// Where the script puts them.
+    pub destinations: Destinations,
+    /// The first read-only section that the loader has to change.
+    pub changed_text: Option<SectionId>,
+    /// The CPU cannot run the stubs.
+    pub lacks_stubs: bool,
+    pub faults: Vec<Fault>,
+    /// Faults that lapse if a script's symbol turns out to be a constant.
+    pub doubts: Vec<Fault>,
+    /// Distances to what is, or may turn out to be, a constant.
+    pub distances: Vec<Fault>,
+}
+
+/// Why a library's symbol cannot get an address in the executable, as a copy or a stub.
+fn why_not_pinned(inputs: &Inputs, id: SymbolId, options: &Options) -> Option<&'static str> {
+    let symbol = inputs.symbols.shared.symbol(inputs.symbols.shared.imports[&id]);
+    let is_protected = symbol.visibility() != 0;
+    if inputs.definitions[id].kind == elf::STT_FUNC {
+        is_protected.then_some(PROTECTED_FUNCTION)
+    } else if is_protected || options.dynamic.refuses_copies || symbol.place == SymbolPlace::Absolute {
+        Some(NO_COPY)
+    } else {
+        (symbol.size == 0).then_some(NO_SIZE)
+    }
+}
+
+impl Demands {
+    pub fn note(&mut self, inputs: &Inputs, options: &Options, section: SectionId, relocation: &Relocation, used: Use) {
+        let (key, linkage) = (inputs.key(inputs.sections[section].file, relocation.symbol), inputs.linkage);
+        let value = inputs.prospect(key);
+        let dynamic = if let (SymbolKey::Global(id), true) = (key, value.is_dynamic) { Some(id) } else { None };
+        if value.kind == elf::STT_GNU_IFUNC && dynamic.is_none() {
+            self.indirect.push(key);
+        }
+        let moves = linkage.is_position_independent && value.status == Status::Placed;
+        let not_movable = if linkage.is_shared_library { NOT_FOR_LIBRARY } else { NOT_FOR_PIE };
+        let fault = |reason| Fault { section, relocation: *relocation, problem: Problem::Other(reason) };
+        // To the loader, a branch that no stub can serve is one more distance.
+        let used = if used == Use::ShortJump { Use::Relative } else { used };
+        let refusal = match (used, dynamic) {
+            (Use::Pointer | Use::Absolute | Use::Relative | Use::Slot(Slot::Address), Some(_))
+                if value.kind == elf::STT_TLS =>
+            {
+                NOT_PLAIN
+            }
+            (_, Some(id)) if used.accepts_stub() => return self.calls.push(id),
+            (Use::Pointer, _) if (moves || value.is_dynamic) && is_left_to_loader(inputs, section) => {
+                let is_uncertain = value.is_scripted || inputs.bodies[section].role == Role::EhFrame;
+                let action = match dynamic {
+                    Some(_) => Action::Pointer,
+                    None if inputs.definition_of(key).place == Place::Dropped && !value.is_scripted => return,
+                    None if is_uncertain => Action::RelativeIfPlaced,
+                    None => Action::Relative,
+                };
+                let Relocation { offset, addend, .. } = *relocation;
+                self.fixups.push(Fixup { section, offset, action, symbol: Some(key), addend });
+                if inputs.sections[section].has(elf::SHF_WRITE) {
+                    return;
+                }
+                self.changed_text.get_or_insert(section);
+                if options.dynamic.allows_text_relocations != Some(false) {
+                    return;
+                }
+                IN_TEXT
+            }
+            (Use::ThreadOffset, _) if linkage.is_shared_library => NOT_FOR_LIBRARY,
+            (Use::ThreadOffset, Some(_)) => FOREIGN_VARIABLE,
+            (Use::Absolute, None) if moves && value.is_scripted => return self.doubts.push(fault(not_movable)),
+            (Use::Absolute, _) if moves || (linkage.is_position_independent && value.is_dynamic) => not_movable,
+            // The GOT's own address may be asked for without a symbol.
+            (Use::GotBase, None) if relocation.symbol == 0 => return,
+            (_, None)
+                if linkage.is_position_independent
+                    && (used.accepts_stub() || matches!(used, Use::Relative | Use::GotBase)) =>
+            {
+                // A partial link leaves no symbol in the unwind record of a function that it has dropped.
+                let is_constant = value.status == Status::Absolute && inputs.bodies[section].role != Role::EhFrame;
+                if is_constant && used == Use::Relative && relocation.symbol != 0 {
+                    CONSTANT
+                } else {
+                    return self.distances.extend((is_constant || value.is_scripted).then(|| fault(CONSTANT)));
+                }
+            }
+            (Use::Pointer | Use::Absolute | Use::Relative | Use::GotBase, Some(id)) => {
+                if linkage.is_shared_library {
+                    NOT_FOR_LIBRARY
+                } else if !inputs.symbols.resolutions[id].reach.contains(Reach::PROVIDED) {
+                    // Code that moves cannot reach zero by its distance.
+                    if used != Use::Relative
+                        || !linkage.is_position_independent
+                        || inputs.target.cpu.quirks.allows_distance_to_missing
+                    {
+                        return;
+                    }
+                    NOT_FOR_PIE
+                } else if let Some(reason) = why_not_pinned(inputs, id, options) {
+                    reason
+                } else {
+                    return self.pinned.push(id);
+                }
+            }
+            _ => return,
+        };
+        // One message for each file is enough, since the remedy is to compile it again.
+        if self.faults.is_empty() {
+            self.faults.push(fault(refusal));
+        }
+    }
+
+    /// Takes all but the fixups, which are too many to copy on one thread.
+    pub fn append(&mut self, other: Self) {
+        self.calls.extend(other.calls);
+        self.indirect.extend(other.indirect);
+        self.pinned.extend(other.pinned);
+        self.changed_text = self.changed_text.or(other.changed_text);
+        self.faults.extend(other.faults);
+        self.doubts.extend(other.doubts);
+        self.distances.extend(other.distances);
+    }
+}

@@ -1,0 +1,123 @@
+//! A relocation that is left for run time, as it is known before there are addresses.
+
+use tsugi_layout::SectionId;
+
+use super::symbols::Symbols;
+use crate::format::Relocation;
+use crate::image::{Got, Image};
+use crate::inputs::{Inputs, Status, SymbolId, SymbolKey};
+use crate::target::{Abi, Slot};
+
+/// What the loader stores. The table has them in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Action {
+    /// An address in this module.
+    Relative,
+    /// The same, unless the symbol turns out to be a constant or the place is cut out.
+    RelativeIfPlaced,
+    Pointer,
+    Address,
+    Module,
+    ModuleOffset,
+    ThreadOffset,
+    Descriptor,
+    Copy,
+    Call,
+    /// What an IFUNC symbol's resolver returns.
+    Resolve,
+}
+
+#[derive(Clone, Copy)]
+pub struct Fixup {
+    pub section: SectionId,
+    pub offset: u64,
+    pub action: Action,
+    pub symbol: Option<SymbolKey>,
+    pub addend: i64,
+}
+
+impl Fixup {
+    pub fn at(section: SectionId, offset: u64, action: Action, symbol: SymbolKey) -> Self {
+        Self { section, offset, action, symbol: Some(symbol), addend: 0 }
+    }
+
+    /// `None` where the symbol need not be looked up.
+    pub fn global(&self) -> Option<SymbolId> {
+        match (self.action, self.symbol?) {
+            (Action::Relative | Action::RelativeIfPlaced | Action::Resolve, _) | (_, SymbolKey::Local(..)) => None,
+            (_, SymbolKey::Global(id)) => Some(id),
+        }
+    }
+
+    /// Its offset in what is left of its section.
+    pub fn edited_offset(&self, image: &Image<'_>) -> Option<u64> {
+        image.addresses.edits.cuts(self.section).map_or(Some(self.offset), |cuts| cuts.surviving(self.offset))
+    }
+
+    /// Whether the layout has left anything for the loader to do here.
+    pub fn is_needed(&self, image: &Image<'_>) -> bool {
+        let is_placed = |key| image.addresses.of_key(key, self.addend).status == Status::Placed;
+        self.place(image).is_some() && (self.action != Action::RelativeIfPlaced || self.symbol.is_some_and(is_placed))
+    }
+
+    fn place(&self, image: &Image<'_>) -> Option<u64> {
+        let offset = self.edited_offset(image)?;
+        let last = || image.inputs.sections[self.section].size.wrapping_sub(image.inputs.target.word_size());
+        let offset = if image.is_reversed(self.section) { last().wrapping_sub(offset) } else { offset };
+        Some(image.layout.state.address_of(self.section)?.wrapping_add(offset))
+    }
+
+    pub fn finish(&self, image: &Image<'_>, abi: &Abi, symbols: &Symbols) -> Option<Relocation> {
+        let offset = self.place(image)?;
+        let value = self.symbol.map(|key| image.addresses.of_key(key, self.addend)).unwrap_or_default();
+        let symbol = self.global().filter(|_| value.is_dynamic).map_or(0, |id| symbols.index(id));
+        let own = value.pointer().wrapping_add_signed(self.addend);
+        let in_block = if symbol == 0 && value.is_defined() { own.wrapping_sub(image.tls_start) } else { 0 };
+        let (kind, addend) = match self.action {
+            Action::RelativeIfPlaced if value.status != Status::Placed => return None,
+            Action::Relative | Action::RelativeIfPlaced => (abi.relative, own),
+            Action::Pointer => (abi.pointer, self.addend as u64),
+            Action::Address => (abi.address_slot, 0),
+            Action::Module => (abi.module, 0),
+            Action::ModuleOffset => (abi.module_offset, 0),
+            Action::ThreadOffset => (abi.thread_offset, in_block),
+            Action::Descriptor => (abi.descriptor, in_block),
+            Action::Copy => (abi.copy, 0),
+            Action::Call => (abi.call_slot, 0),
+            Action::Resolve => {
+                (abi.resolve, image.addresses.of_definition(image.inputs.definition_of(self.symbol?)).pointer())
+            }
+        };
+        Some(Relocation { offset, kind, symbol, addend: addend as i64 })
+    }
+}
+
+pub fn for_got(inputs: &Inputs, got: &Got) -> Vec<Fixup> {
+    let Some(section) = got.section.filter(|_| inputs.linkage.is_dynamic) else { return Vec::new() };
+    let mut fixups = Vec::new();
+    for ((symbol, slot), offset) in got.entries() {
+        let value = symbol.map(|key| inputs.prospect(key)).unwrap_or_default();
+        let moves = inputs.linkage.is_position_independent && value.status == Status::Placed;
+        let actions: &[Action] = match slot {
+            Slot::Address if value.is_dynamic => &[Action::Address],
+            Slot::Address if moves && value.is_scripted => &[Action::RelativeIfPlaced],
+            Slot::Address if moves => &[Action::Relative],
+            Slot::Address => &[],
+            // An executable's own thread-local block is known to the linker.
+            _ if !value.is_dynamic && !inputs.linkage.is_shared_library => &[],
+            Slot::TlsPair if value.is_dynamic => &[Action::Module, Action::ModuleOffset],
+            Slot::TlsPair | Slot::Module => &[Action::Module],
+            Slot::TlsOffset => &[Action::ThreadOffset],
+            Slot::TlsDescriptor => &[Action::Descriptor],
+        };
+        let places = (offset..).step_by(inputs.target.word_size() as usize);
+        fixups.extend(actions.iter().zip(places).map(|(&action, offset)| Fixup {
+            section,
+            offset,
+            action,
+            symbol,
+            addend: 0,
+        }));
+    }
+    fixups
+}

@@ -1,0 +1,261 @@
+//! What a dynamic loader needs, and what start-up code needs for IFUNC symbols in a static link.
+//!
+//! [`Dynamic::plan`] runs after the relocations have been scanned. Every
+//! table gets its size there and is an ordinary input of the script, so none makes the layout go round again.
+
+mod constants;
+mod copies;
+mod demands;
+mod fixup;
+mod gathering;
+mod plt;
+mod relocations;
+mod symbols;
+mod tags;
+mod versions;
+
+use object::elf;
+use tsugi_base::{Diagnostic, Diagnostics, Result};
+use tsugi_layout::{FileId, InputSection, Matcher, SectionId};
+
+pub use self::demands::Demands;
+use self::fixup::Action;
+pub use self::gathering::Destinations;
+use self::relocations::Fixups;
+use self::versions::OwnVersions;
+use super::notes::Notes;
+use crate::format::SectionHeader;
+use crate::image::{Fault, Got, Image, SectionIndexes};
+use crate::inputs::{Body, Definition, Inputs, Made, Place, Status, Table, first_file, made_section};
+use crate::job::Job;
+use crate::load::Goal;
+use crate::select::Draft;
+use crate::target::{Abi, Target};
+
+pub struct Dynamic {
+    abi: Abi,
+    plt: plt::Plt,
+    fixups: Fixups,
+    symbols: symbols::Symbols,
+    tags: tags::Tags,
+    tags_section: Option<SectionId>,
+    faults: Vec<Fault>,
+    doubts: Vec<Fault>,
+    distances: Vec<Fault>,
+}
+
+/// Adds sections to the link.
+struct Maker<'m> {
+    inputs: &'m mut Inputs,
+    matcher: &'m Matcher,
+    owner: FileId,
+}
+
+impl Maker<'_> {
+    fn add(
+        &mut self,
+        name: &'static (impl AsRef<[u8]> + ?Sized),
+        kind: elf::SectionType,
+        flags: u64,
+        alignment: u64,
+        size: u64,
+        body: Body,
+    ) -> SectionId {
+        let section = made_section(self.owner, name.as_ref(), kind, elf::SHF_ALLOC.0 | flags, alignment);
+        self.inputs.add_section(InputSection { size, ..section }, body, Some(self.matcher))
+    }
+
+    fn constant(&mut self, name: &'static str, kind: elf::SectionType, alignment: u64, bytes: Vec<u8>) -> SectionId {
+        self.add(name, kind, 0, alignment, bytes.len() as u64, Body::of(bytes))
+    }
+
+    fn table(&mut self, name: &'static str, kind: elf::SectionType, flags: u64, size: u64, table: Table) -> SectionId {
+        let alignment = if flags == elf::SHF_EXECINSTR.0 { 16 } else { self.inputs.target.word_size() };
+        self.add(name, kind, flags, alignment, size, Body::made(Made::Dynamic(table)))
+    }
+}
+
+impl Dynamic {
+    /// For an output that is not loaded.
+    pub fn none(target: Target) -> Self {
+        let (plt, fixups, symbols, tags, faults, doubts, distances) = Default::default();
+        Self {
+            abi: (target.cpu.dynamic.abi)(target.is_64, false),
+            plt,
+            fixups,
+            symbols,
+            tags,
+            tags_section: None,
+            faults,
+            doubts,
+            distances,
+        }
+    }
+
+    pub fn plan(
+        draft: &mut Draft,
+        mut demands: Demands,
+        got: &Got,
+        notes: &Notes,
+        goal: &Goal,
+        job: Job<'_>,
+    ) -> Result<Self> {
+        let (Job { options, diagnostics, .. }, Goal { matcher, requests, .. }) = (job, goal);
+        let (inputs, exports) = (&mut draft.inputs, std::mem::take(&mut draft.exports));
+        let (abi, linkage) =
+            ((inputs.target.cpu.dynamic.abi)(inputs.target.is_64, notes.marks_branch_targets), inputs.linkage);
+        if let (Some(section), None) = (demands.changed_text, options.dynamic.allows_text_relocations) {
+            let message = format!("the loader has to change the read-only section {}", inputs.describe(section, 0));
+            diagnostics
+                .report(Diagnostic::warning(message).note("compile it with -fPIC, or accept this with -z notext"));
+        }
+        let maker = &mut Maker { owner: first_file(inputs), inputs, matcher };
+        if linkage.is_dynamic && !linkage.is_shared_library && !options.dynamic.has_no_interpreter {
+            let path = options.dynamic.interpreter.as_deref().unwrap_or(abi.interpreter);
+            maker.constant(".interp", elf::SHT_PROGBITS, 1, [path.as_bytes(), b"\0"].concat());
+        }
+        copies::warn_of_shrunk_commons(&maker.inputs.symbols, diagnostics);
+        let copied = copies::plan(maker, &mut demands);
+        let (plt, mut for_calls) = plt::Plt::plan(maker, &abi, got, &mut demands)?;
+        let mut general = std::mem::take(&mut demands.fixups);
+        general.extend(fixup::for_got(maker.inputs, got));
+        // Resolvers may call through the PLT, so they run last.
+        if linkage.is_dynamic && maker.inputs.target.cpu.dynamic.has_only_calls_in_plt {
+            general.extend(for_calls.extract_if(.., |fixup| fixup.action == Action::Resolve));
+        }
+        let fixups = Fixups::plan(maker, general, for_calls, &demands.destinations, options);
+        let (symbols, tags) = (symbols::Symbols::default(), tags::Tags::default());
+        let Demands { faults, doubts, distances, .. } = demands;
+        let mut dynamic = Self { abi, plt, fixups, symbols, tags, tags_section: None, faults, doubts, distances };
+        if linkage.is_dynamic {
+            let mut strings = Default::default();
+            let mut tags = tags::Tags::of_names(maker.inputs, options, &mut strings);
+            let imports = dynamic.fixups.symbols().chain(copied);
+            dynamic.symbols = symbols::Symbols::plan(maker, exports, imports, options, &mut strings, &mut tags);
+            dynamic.symbols.warn_of_unresolved(maker.inputs, options, diagnostics);
+            let own_name = options
+                .dynamic
+                .soname
+                .as_ref()
+                .map_or(goal.output.file_name().unwrap_or_default().as_encoded_bytes(), String::as_bytes);
+            let is_packed = dynamic.fixups.is_packed();
+            versions::plan(
+                maker,
+                &dynamic.symbols,
+                OwnVersions {
+                    own_name,
+                    nodes: &requests.versions,
+                    has_default_version: options.dynamic.has_default_version,
+                },
+                is_packed,
+                &mut strings,
+                &mut tags,
+            )?;
+            tags.number(elf::DT_STRSZ, strings.0.len() as u64);
+            tags.address(elf::DT_STRTAB, Some(maker.constant(".dynstr", elf::SHT_STRTAB, 1, strings.0)));
+            tags.address(elf::DT_PLTGOT, got.for_plt);
+            dynamic.fixups.add_tags(maker.inputs, &mut tags);
+            dynamic.plt.add_tags(maker.inputs, notes, &mut tags);
+            let uses_static_tls = linkage.is_shared_library && dynamic.fixups.uses_thread_offsets();
+            tags.add_flags(maker.inputs, options, demands.changed_text.is_some(), uses_static_tls);
+            let section = maker.table(
+                ".dynamic",
+                elf::SHT_DYNAMIC,
+                elf::SHF_WRITE.0,
+                tags.size(maker.inputs, options),
+                Table::Tags,
+            );
+            let id = inputs.intern(b"_DYNAMIC");
+            if !inputs.symbols.resolutions[id].is_defined_here() {
+                inputs.define_own(
+                    id,
+                    Definition { place: Place::Section(section), value: 0, kind: elf::STT_OBJECT, is_thumb: false },
+                );
+            }
+            (dynamic.tags, dynamic.tags_section) = (tags, Some(section));
+        }
+        Ok(dynamic)
+    }
+
+    /// The relocations that the scan refused.
+    pub fn faults(&self, image: &Image<'_>) -> Vec<Fault> {
+        let moves = |fault: &&Fault| {
+            let file = image.inputs.sections[fault.section].file;
+            image.addresses.target(file, fault.relocation.symbol, 0).status == Status::Placed
+        };
+        self.faults.iter().chain(self.doubts.iter().find(moves)).copied().collect()
+    }
+
+    /// Reports what the layout has made wrong at run time.
+    pub fn check_layout(&self, image: &Image<'_>, diagnostics: &Diagnostics) {
+        constants::check_distances(&self.distances, image, diagnostics);
+        self.fixups.check_kept(image, diagnostics);
+        if self.tags_section.is_some_and(|section| image.layout.state.address_of(section).is_some()) {
+            self.fixups.check_contiguous(image, diagnostics);
+        }
+    }
+
+    /// Zeroes the words of a relocated section that only the loader is to fill.
+    #[inline]
+    pub fn clear_unapplied(&self, image: &Image<'_>, section: SectionId, out: &mut [u8]) {
+        if image.options.dynamic.leaves_words_to_loader {
+            self.fixups.clear_unapplied(image, section, out);
+        }
+    }
+
+    pub fn write(
+        &self,
+        image: &Image<'_>,
+        section: SectionId,
+        table: Table,
+        out: &mut [u8],
+    ) -> std::result::Result<(), String> {
+        match table {
+            Table::Calls | Table::IndirectCalls => return self.plt.write(image, &self.abi, table, out),
+            Table::Relocations | Table::CallRelocations => {
+                self.fixups.write(image, &self.abi, &self.symbols, section, out)
+            }
+            Table::PackedRelocations => self.fixups.write_packed(image, out),
+            Table::Symbols => self.symbols.write(image, out),
+            Table::Tags => self.tags.write(image, out),
+        }
+        Ok(())
+    }
+
+    /// Fills in the loader's part of `.got` or `.got.plt`.
+    pub fn write_slots(&self, image: &Image<'_>, section: SectionId, out: &mut [u8]) {
+        let word = image.inputs.target.word_size() as usize;
+        if image.inputs.linkage.is_dynamic && Some(section) == image.got.base {
+            let tags = image.addresses.of_name("_DYNAMIC").map_or(0, |value| value.address);
+            out[..word].copy_from_slice(&tags.to_le_bytes()[..word]);
+        }
+        self.plt.write_slots(image, &self.abi, section, out);
+        self.clear_unapplied(image, section, out);
+    }
+
+    /// Fills in the fields that tie the tables to each other.
+    pub fn describe(&self, image: &Image<'_>, header: &mut SectionHeader, indexes: &SectionIndexes) {
+        let target = image.inputs.target;
+        let index_of = |name| image.layout.present_output_named(name).map_or(0, |id| indexes[id]);
+        let (entry_size, link, info) = match header.kind {
+            elf::SHT_DYNSYM => (target.symbol_size(), ".dynstr", 1),
+            elf::SHT_DYNAMIC => (2 * target.word_size(), ".dynstr", 0),
+            elf::SHT_REL | elf::SHT_RELA => (target.relocation_size(), ".dynsym", 0),
+            elf::SHT_RELR => (target.word_size(), "", 0),
+            elf::SHT_HASH => (4, ".dynsym", 0),
+            elf::SHT_GNU_HASH => (if target.is_64 { 0 } else { 4 }, ".dynsym", 0),
+            elf::SHT_GNU_VERSYM => (2, ".dynsym", 0),
+            elf::SHT_GNU_VERDEF => (0, ".dynstr", self.tags.number_of(elf::DT_VERDEFNUM)),
+            elf::SHT_GNU_VERNEED => (0, ".dynstr", self.tags.number_of(elf::DT_VERNEEDNUM)),
+            _ => return,
+        };
+        (header.entry_size, header.link, header.info) = (entry_size, index_of(link), info as u32);
+    }
+}
+
+/// A list of what the scan found, with each thing once.
+fn distinct<T: Ord>(mut things: Vec<T>) -> Vec<T> {
+    things.sort_unstable();
+    things.dedup();
+    things
+}

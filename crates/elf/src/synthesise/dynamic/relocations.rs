@@ -1,0 +1,275 @@
+//! The tables of the relocations that are left for run time.
+
+use bstr::BStr;
+use object::elf::{self, RelocationType};
+use rayon::prelude::*;
+use tsugi_base::diagnostics::Severity;
+use tsugi_base::{Diagnostic, Diagnostics};
+use tsugi_layout::{Dialect, SectionId};
+
+use super::Maker;
+use super::fixup::{Action, Fixup};
+use super::gathering::{Destinations, Gatherer, Group};
+use super::symbols::Symbols;
+use super::tags::Tags;
+use crate::format::{Encoder, Relocation};
+use crate::image::Image;
+use crate::inputs::{Body, Inputs, Made, Role, Status, SymbolId, Table};
+use crate::options::Options;
+use crate::target::Abi;
+
+/// An input section of the linker's own, and the relocations in it.
+struct Part {
+    section: SectionId,
+    fixups: Vec<Fixup>,
+    /// How many of the first go in the order of their addresses, so that an image by script has GNU ld's bytes.
+    by_address: usize,
+}
+
+#[derive(Default)]
+pub struct Fixups {
+    /// Together they are the table of `DT_RELA`. In the order of their ids.
+    general: Vec<Part>,
+    for_calls: Option<Part>,
+    /// The words of `.relr.dyn`. An even one is an offset in its section, and an odd one a bitmap of the next places.
+    packed: Vec<(SectionId, u64)>,
+    packed_section: Option<SectionId>,
+    /// Those whose words stay zero in the file, by section.
+    unapplied: Vec<Fixup>,
+}
+
+/// Each input section is packed by itself, so that the table's size does not depend on addresses.
+fn pack(inputs: &Inputs, fixups: &mut Vec<Fixup>) -> Vec<(SectionId, u64)> {
+    let word = inputs.target.word_size();
+    let can_be_packed = |fixup: &mut Fixup| {
+        let section = &inputs.sections[fixup.section];
+        let keeps_its_shape = section.has(elf::SHF_WRITE)
+            && !section.has(elf::SHF_EXECINSTR)
+            && inputs.bodies[fixup.section].role != Role::Mergeable
+            && !section.name.starts_with(b".ctors")
+            && !section.name.starts_with(b".dtors");
+        fixup.action == Action::Relative
+            && keeps_its_shape
+            && (fixup.offset | 1 << section.alignment_log2).is_multiple_of(word)
+    };
+    let places =
+        super::distinct(fixups.extract_if(.., can_be_packed).map(|fixup| (fixup.section, fixup.offset)).collect());
+    let (mut words, span) = (Vec::new(), (8 * word - 1) * word);
+    let mut places = places.into_iter().peekable();
+    while let Some((section, first)) = places.next() {
+        words.push((section, first));
+        let mut base = first.saturating_add(word);
+        loop {
+            let near =
+                std::iter::from_fn(|| places.next_if(|&(other, offset)| other == section && offset - base < span));
+            match near.fold(0, |bitmap, (_, offset)| bitmap | 2 << ((offset - base) / word)) {
+                0 => break,
+                bitmap => words.push((section, bitmap | 1)),
+            }
+            base = base.saturating_add(span);
+        }
+    }
+    words
+}
+
+/// The loader applies the relative ones in a quick loop, and remembers the last symbol that it looked up.
+fn sort(fixups: &mut Vec<Fixup>) {
+    let mut others: Vec<Fixup> = fixups.extract_if(.., |fixup| fixup.action != Action::Relative).collect();
+    others.par_sort_by_key(|fixup| (fixup.action, fixup.global()));
+    fixups.extend(others);
+}
+
+/// `--no-apply-dynamic-relocs`. Packed relocations, and those of a CPU without addends, read the word and must have it.
+fn unapplied(inputs: &Inputs, fixups: &[Fixup], options: &Options) -> Vec<Fixup> {
+    if !options.dynamic.leaves_words_to_loader || !inputs.target.has_explicit_addends() {
+        return Vec::new();
+    }
+    // GNU ld fills the GOT all the same.
+    let is_cleared = |fixup: &&Fixup| {
+        matches!(fixup.action, Action::Relative | Action::RelativeIfPlaced | Action::Pointer)
+            && (inputs.bodies[fixup.section].role != Role::Made(Made::Got) || options.dialect != Dialect::GNU)
+    };
+    let mut cleared: Vec<Fixup> = fixups.iter().filter(is_cleared).copied().collect();
+    cleared.sort_by_key(|fixup| fixup.section);
+    cleared
+}
+
+impl Part {
+    fn new(maker: &mut Maker<'_>, name: &'static [u8], fixups: Vec<Fixup>, table: Table) -> Option<Self> {
+        let target = maker.inputs.target;
+        let (kind, size) = (target.relocation_section().0, fixups.len() as u64 * target.relocation_size());
+        let body = Body::made(Made::Dynamic(table));
+        let section = (size != 0).then(|| maker.add(name, kind, 0, target.word_size(), size, body))?;
+        Some(Self { section, fixups, by_address: 0 })
+    }
+}
+
+impl Fixups {
+    pub(super) fn plan(
+        maker: &mut Maker<'_>,
+        mut general: Vec<Fixup>,
+        for_calls: Vec<Fixup>,
+        destinations: &Destinations,
+        options: &Options,
+    ) -> Self {
+        let (inputs, target) = (&*maker.inputs, maker.inputs.target);
+        let packed = if options.dynamic.packs_relocations { pack(inputs, &mut general) } else { Vec::new() };
+        let unapplied = unapplied(inputs, &general, options);
+        let calls_name = [target.relocation_section().1, if inputs.linkage.is_dynamic { ".plt" } else { ".iplt" }];
+        let groups =
+            Gatherer { inputs, matcher: maker.matcher, destinations, options, owner: maker.owner }.divide(general);
+        let part = |Group { name, mut fixups, may_be_sorted }| {
+            let mut by_address = 0;
+            if may_be_sorted {
+                sort(&mut fixups);
+                by_address =
+                    fixups.partition_point(|fixup| options.has_script() && fixup.action <= Action::RelativeIfPlaced);
+            }
+            Some(Part { by_address, ..Part::new(maker, name, fixups, Table::Relocations)? })
+        };
+        let general = groups.into_iter().filter_map(part).collect();
+        let for_calls = Part::new(maker, calls_name.concat().leak().as_bytes(), for_calls, Table::CallRelocations);
+        let size = packed.len() as u64 * target.word_size();
+        let packed_section =
+            (size != 0).then(|| maker.table(".relr.dyn", elf::SHT_RELR, 0, size, Table::PackedRelocations));
+        Self { general, for_calls, packed, packed_section, unapplied }
+    }
+
+    fn parts(&self) -> impl Iterator<Item = &Part> {
+        self.general.iter().chain(&self.for_calls)
+    }
+
+    /// The globals that the loader may have to look up.
+    pub fn symbols(&self) -> impl Iterator<Item = SymbolId> {
+        self.parts().flat_map(|part| &part.fixups).filter_map(Fixup::global)
+    }
+
+    pub fn is_packed(&self) -> bool {
+        !self.packed.is_empty()
+    }
+
+    pub fn uses_thread_offsets(&self) -> bool {
+        self.general.iter().flat_map(|part| &part.fixups).any(|fixup| fixup.action == Action::ThreadOffset)
+    }
+
+    pub(super) fn add_tags(&self, inputs: &Inputs, tags: &mut Tags) {
+        let target = inputs.target;
+        let [table, size, entry_size, count] = if target.has_explicit_addends() {
+            [elf::DT_RELA, elf::DT_RELASZ, elf::DT_RELAENT, elf::DT_RELACOUNT]
+        } else {
+            [elf::DT_REL, elf::DT_RELSZ, elf::DT_RELENT, elf::DT_RELCOUNT]
+        };
+        let mut describe = |sections: Vec<SectionId>, [start, size, format]: [_; 3], value| {
+            if !sections.is_empty() {
+                tags.table(start, size, sections);
+                tags.number(format, value);
+            }
+        };
+        let sections = |parts: &[Part]| parts.iter().map(|part| part.section).collect();
+        describe(sections(&self.general), [table, size, entry_size], target.relocation_size());
+        let call_tags = [elf::DT_JMPREL, elf::DT_PLTRELSZ, elf::DT_PLTREL];
+        describe(sections(self.for_calls.as_slice()), call_tags, table.0 as u64);
+        let packed_tags = [elf::DT_RELR, elf::DT_RELRSZ, elf::DT_RELRENT];
+        describe(Vec::from_iter(self.packed_section), packed_tags, target.word_size());
+        // Which of several parts comes first is not known yet.
+        if let [only] = &self.general[..]
+            && let relative @ 1.. = only.fixups.iter().take_while(|fixup| fixup.action == Action::Relative).count()
+        {
+            tags.number(count, relative as u64);
+        }
+    }
+
+    /// Reports the relocations that the script has discarded.
+    pub fn check_kept(&self, image: &Image<'_>, diagnostics: &Diagnostics) {
+        let is_gone = |section| image.layout.state.address_of(section).is_none();
+        let dropped = self.parts().filter(|part| is_gone(part.section));
+        let dropped = dropped.flat_map(|part| part.fixups.iter().map(|fixup| (part.section, *fixup)));
+        let needed: Vec<_> = dropped.filter(|(_, fixup)| fixup.is_needed(image)).collect();
+        let is_in_file = |fixup: &Fixup| match fixup.action {
+            Action::Relative | Action::RelativeIfPlaced => self.unapplied.is_empty(),
+            Action::Pointer | Action::Address => {
+                fixup.symbol.is_some_and(|key| image.inputs.prospect(key).status == Status::WeakUndefined)
+            }
+            _ => false,
+        };
+        let message = |table: SectionId, section, offset| {
+            let (table, place) = (BStr::new(image.inputs.sections[table].name), image.inputs.describe(section, offset));
+            format!("`{table}` is discarded, but it holds the run-time relocation of {place}")
+        };
+        let remedy = "keep that section in the script, or link without -shared and -pie";
+        if let Some((table, fixup)) = needed.iter().find(|(_, fixup)| !is_in_file(fixup)) {
+            let error = Diagnostic::error(message(*table, fixup.section, fixup.offset));
+            return diagnostics
+                .report(error.note("nothing else gives that word its value; keep the section in the script"));
+        }
+        let plain = needed.first().map(|(table, fixup)| message(*table, fixup.section, fixup.offset));
+        let packed = self.packed_section.filter(|&table| is_gone(table)).zip(self.packed.first());
+        if let Some(message) =
+            plain.or_else(|| packed.map(|(table, &(section, offset))| message(table, section, offset)))
+        {
+            let warning =
+                Diagnostic::warning(message).note("the output works only at the address that it is linked for");
+            diagnostics.report(Diagnostic { severity: Severity::Advice, ..warning.note(remedy) });
+        }
+    }
+
+    /// The tags can describe only one range of addresses.
+    pub fn check_contiguous(&self, image: &Image<'_>, diagnostics: &Diagnostics) {
+        let sections = &image.inputs.sections;
+        let placed =
+            self.general.iter().filter_map(|part| Some((image.layout.state.address_of(part.section)?, part.section)));
+        let placed = super::distinct(placed.collect());
+        let is_apart =
+            |&&[(start, first), (next, _)]: &&[(u64, SectionId); 2]| start.wrapping_add(sections[first].size) != next;
+        if let Some(pair) = placed.array_windows().find(is_apart) {
+            let [first, second] = pair.map(|(_, section)| BStr::new(sections[section].name));
+            let message =
+                format!("the script separates the run-time relocations in `{first}` from those in `{second}`");
+            let remedy = "the loader reads them as one table; put them next to each other, in one output section";
+            diagnostics.report(Diagnostic::error(message).note(remedy));
+        }
+    }
+
+    /// Zeroes the words of a relocated section that only the loader is to fill.
+    pub fn clear_unapplied(&self, image: &Image<'_>, section: SectionId, out: &mut [u8]) {
+        let first = self.unapplied.partition_point(|fixup| fixup.section < section);
+        let own = self.unapplied[first..].iter().take_while(|fixup| fixup.section == section);
+        for offset in own.filter(|fixup| fixup.is_needed(image)).filter_map(|fixup| fixup.edited_offset(image)) {
+            let word = out.iter_mut().skip(offset as usize).take(image.inputs.target.word_size() as usize);
+            word.for_each(|byte| *byte = 0);
+        }
+    }
+
+    pub fn write(&self, image: &Image<'_>, abi: &Abi, symbols: &Symbols, section: SectionId, out: &mut [u8]) {
+        const IN_TASK: usize = 4096;
+        let position = self.general.binary_search_by_key(&section, |part| part.section);
+        let Some(part) = position.map_or(self.for_calls.as_ref(), |position| self.general.get(position)) else {
+            return;
+        };
+        let target = image.inputs.target;
+        let nothing = Relocation { offset: 0, kind: RelocationType(0), symbol: 0, addend: 0 };
+        let (first, rest) = part.fixups.split_at(part.by_address);
+        let (head, out) = out.split_at_mut(first.len() * target.relocation_size() as usize);
+        let mut first: Vec<Option<Relocation>> =
+            first.par_iter().map(|fixup| fixup.finish(image, abi, symbols)).collect();
+        first.par_sort_by_key(|relocation| relocation.map_or(u64::MAX, |relocation| relocation.offset));
+        let mut encoder = Encoder::new(head, target.variant);
+        first.into_iter().for_each(|relocation| encoder.relocation(&relocation.unwrap_or(nothing)));
+        out.par_chunks_mut(IN_TASK * target.relocation_size() as usize).zip(rest.par_chunks(IN_TASK)).for_each(
+            |(out, fixups)| {
+                let mut encoder = Encoder::new(out, target.variant);
+                fixups
+                    .iter()
+                    .for_each(|fixup| encoder.relocation(&fixup.finish(image, abi, symbols).unwrap_or(nothing)));
+            },
+        );
+    }
+
+    pub fn write_packed(&self, image: &Image<'_>, out: &mut [u8]) {
+        let mut encoder = Encoder::new(out, image.inputs.target.variant);
+        for &(section, word) in &self.packed {
+            let start = image.layout.state.address_of(section);
+            encoder.word(start.map_or(1, |start| if word & 1 == 0 { start.wrapping_add(word) } else { word }));
+        }
+    }
+}

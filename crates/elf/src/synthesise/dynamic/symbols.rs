@@ -1,0 +1,122 @@
+//! `.dynsym`: first what is only imported, then what the loader can find here, in the order of the GNU hash table.
+
+use object::elf;
+use rayon::prelude::*;
+use tsugi_base::demangle::demangle;
+use tsugi_base::{Diagnostic, Diagnostics, IdVec};
+
+use super::plt::SPECIAL_CONVENTION;
+use super::tags::Tags;
+use super::{Maker, distinct};
+use crate::format::{Encoder, NO_VERSION, Strings, SymbolEntry, hash_tables};
+use crate::image::{Image, global_entry, section_indexes};
+use crate::inputs::{Inputs, Place, Reach, State, SymbolId, SymbolKey, Table, split_version};
+use crate::options::{HashStyle, Options, Unresolved};
+use crate::select::Exports;
+
+pub struct Entry {
+    pub id: SymbolId,
+    /// Its version index, if it is an export.
+    pub version: u16,
+    name: &'static [u8],
+    name_offset: u32,
+    /// `None` if the loader is not to find it here.
+    hash: Option<u32>,
+}
+
+#[derive(Default)]
+pub struct Symbols {
+    /// Without the null symbol.
+    pub entries: Vec<Entry>,
+    indexes: IdVec<SymbolId, u32>,
+}
+
+fn stub_for_address(inputs: &Inputs, id: SymbolId) -> Option<tsugi_layout::SectionId> {
+    inputs.stubs.get(&SymbolKey::Global(id)).filter(|stub| stub.2).map(|stub| stub.0)
+}
+
+impl Symbols {
+    /// `mentioned` may hold any globals; those that are imported are taken.
+    pub(super) fn plan(
+        maker: &mut Maker<'_>,
+        exports: Exports,
+        mentioned: impl Iterator<Item = SymbolId>,
+        options: &Options,
+        strings: &mut Strings,
+        tags: &mut Tags,
+    ) -> Self {
+        let (inputs, target) = (&*maker.inputs, maker.inputs.target);
+        let reach = |id: SymbolId| inputs.symbols.resolutions[id].reach;
+        let imports =
+            mentioned.filter(|&id| reach(id).contains(Reach::DYNAMIC) && !reach(id).contains(Reach::EXPORTED));
+        let imports = distinct(imports.collect()).into_par_iter().map(|id| (id, NO_VERSION));
+        let entry = |(id, version): (SymbolId, u16)| {
+            let name = split_version(inputs.symbols.names.text(id)).0;
+            let is_here = reach(id).contains(Reach::EXPORTED)
+                || inputs.definitions[id].place != Place::Undefined
+                || stub_for_address(inputs, id).is_some();
+            Entry { id, version, name, name_offset: 0, hash: is_here.then(|| elf::gnu_hash(name)) }
+        };
+        let mut entries: Vec<Entry> = imports.chain(exports).map(entry).collect();
+        let buckets = hash_tables::bucket_count(entries.iter().filter(|entry| entry.hash.is_some()).count());
+        entries.par_sort_by_key(|entry| entry.hash.map(|hash| hash % buckets));
+        let mut indexes = IdVec::filled(0, inputs.definitions.len());
+        strings.0.reserve(entries.iter().map(|entry| entry.name.len() + 1).sum());
+        for (index, entry) in (1..).zip(&mut entries) {
+            (indexes[entry.id], entry.name_offset) = (index, strings.add(entry.name));
+        }
+        if options.dynamic.hash_style != HashStyle::Gnu {
+            let table =
+                hash_tables::system_v(&entries.par_iter().map(|entry| elf::hash(entry.name)).collect::<Vec<_>>());
+            tags.address(elf::DT_HASH, Some(maker.constant(".hash", elf::SHT_HASH, target.word_size(), table)));
+        }
+        if options.dynamic.hash_style != HashStyle::SystemV {
+            let hashes: Vec<u32> = entries.iter().filter_map(|entry| entry.hash).collect();
+            let table = hash_tables::gnu(&hashes, (1 + entries.len() - hashes.len()) as u32, target.word_size() as u32);
+            tags.address(
+                elf::DT_GNU_HASH,
+                Some(maker.constant(".gnu.hash", elf::SHT_GNU_HASH, target.word_size(), table)),
+            );
+        }
+        let size = (1 + entries.len() as u64) * target.symbol_size();
+        tags.address(elf::DT_SYMTAB, Some(maker.table(".dynsym", elf::SHT_DYNSYM, 0, size, Table::Symbols)));
+        tags.number(elf::DT_SYMENT, target.symbol_size());
+        Self { entries, indexes }
+    }
+
+    /// `--warn-unresolved-symbols` leaves to the loader what would otherwise be refused.
+    pub fn warn_of_unresolved(&self, inputs: &Inputs, options: &Options, diagnostics: &Diagnostics) {
+        let is_expected =
+            options.ignores_unresolved || (inputs.linkage.is_shared_library && !options.dynamic.refuses_undefined);
+        for entry in self.entries.iter().take_while(|_| options.unresolved == Unresolved::Warn && !is_expected) {
+            let resolution = inputs.symbols.resolutions[entry.id];
+            if resolution.state == State::Undefined && !resolution.reach.intersects(Reach::PROVIDED | Reach::EXPORTED) {
+                let warning = Diagnostic::warning(format!("undefined symbol `{}`", demangle(entry.name)));
+                let users = resolution.file.into_iter().map(|file| format!("referenced by {}", inputs.origins[file]));
+                diagnostics.report(users.fold(warning, Diagnostic::note));
+            }
+        }
+    }
+
+    pub fn index(&self, id: SymbolId) -> u32 {
+        self.indexes[id]
+    }
+
+    pub fn write(&self, image: &Image<'_>, out: &mut [u8]) {
+        let (sections, size) = (section_indexes(image), image.inputs.target.symbol_size() as usize);
+        out[size..].par_chunks_exact_mut(size).zip(&self.entries).with_min_len(1024).for_each(|(out, entry)| {
+            let absent = SymbolEntry { binding: elf::STB_WEAK, ..SymbolEntry::default() };
+            let mut symbol = global_entry(image, &sections, entry.id).unwrap_or(absent);
+            // All modules must agree on a function's address, so they are given the stub that this one uses.
+            if let Some(stubs) = stub_for_address(image.inputs, entry.id) {
+                (symbol.value, symbol.kind, symbol.size) =
+                    (image.addresses.of_global(entry.id).address, elf::STT_FUNC, 0);
+                if symbol.section != 0 {
+                    symbol.section = image.layout.state.positions[stubs].output.map_or(0, |output| sections[output]);
+                }
+            }
+            symbol.other &= SPECIAL_CONVENTION | 3;
+            Encoder::new(out, image.inputs.target.variant).symbol(entry.name_offset, &symbol);
+        });
+    }
+}

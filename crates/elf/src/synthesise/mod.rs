@@ -1,0 +1,52 @@
+//! Synthesis: the sections that the linker makes itself. They get their sizes here, before the layout, and go through
+//! the script like any other input. Each table also knows how to write itself.
+
+mod dynamic;
+mod got;
+mod notes;
+pub mod permissions;
+mod properties;
+mod scan;
+mod sframe;
+
+use tsugi_base::{Diagnostic, Result};
+
+pub use self::dynamic::Dynamic;
+pub use self::notes::{GNU_NOTE_HEADER, Notes};
+pub use self::permissions::is_stack_executable;
+use crate::image::Got;
+use crate::inputs::Inputs;
+use crate::job::Job;
+use crate::load::Goal;
+use crate::options::Options;
+use crate::select::Draft;
+
+pub struct Tables {
+    pub notes: Notes,
+    pub got: Got,
+    pub dynamic: Dynamic,
+}
+
+pub fn tables(draft: &mut Draft, goal: &Goal, job: Job<'_>) -> Result<Tables> {
+    let (Job { options, diagnostics, timer }, matcher) = (job, &goal.matcher);
+    let notes = notes::add(draft, matcher, options, diagnostics);
+    if options.sections.is_relocatable {
+        return Ok(Tables { notes, got: Got::default(), dynamic: Dynamic::none(goal.target) });
+    }
+    let mut needs = timer.pass("scan relocations", || scan::needs(draft, matcher, options));
+    let demands = std::mem::take(&mut needs.demands);
+    let got = timer.pass("plan the GOT", || got::plan(&mut draft.inputs, needs, matcher));
+    let dynamic = timer.pass("plan dynamic tables", || Dynamic::plan(draft, demands, &got, &notes, goal, job))?;
+    check_plt_unwind_info(&draft.inputs, options)?;
+    draft.cpu.add_sections(&mut draft.inputs, matcher, &draft.layout.program)?;
+    Ok(Tables { notes, got, dynamic })
+}
+
+fn check_plt_unwind_info(inputs: &Inputs, options: &Options) -> Result<()> {
+    if options.asks_for_plt_unwind_info && inputs.target.cpu.quirks.describes_plt && !inputs.stubs.is_empty() {
+        let error =
+            Diagnostic::error("`--ld-generated-unwind-info` is not supported: the PLT gets no unwind information");
+        return Err(error.note("exceptions do not need it; leave the option out").into());
+    }
+    Ok(())
+}

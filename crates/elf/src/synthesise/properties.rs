@@ -1,0 +1,115 @@
+//! GNU properties: what the loader may rely on in all the code, and what any of it needs.
+
+use std::collections::BTreeMap;
+
+use object::elf;
+use tsugi_base::{Diagnostic, Diagnostics};
+use tsugi_layout::FileId;
+
+use crate::cpu::{Cpu, Joining};
+use crate::format::Property;
+use crate::format::properties::properties;
+use crate::inputs::{Inputs, Role};
+use crate::options::Options;
+
+const X86_NEEDED_ISA: u32 = 0xc000_8002;
+
+pub struct Merged {
+    /// The description of the output's note. Empty if there is nothing to say.
+    pub list: Vec<u8>,
+    pub features: u32,
+}
+
+/// What the files say of one 32-bit property.
+#[derive(Default)]
+struct Tally {
+    in_all: u32,
+    in_any: u32,
+    files: usize,
+}
+
+fn of_file(inputs: &Inputs, file: FileId) -> impl Iterator<Item = Property> {
+    let bodies = inputs.tables[file].unusual.iter().map(|&id| &inputs.bodies[id]);
+    bodies.filter(|body| body.role == Role::Properties).flat_map(|body| properties(body.data, inputs.target.is_64))
+}
+
+/// A file that repeats a property still counts once.
+fn bits_of_file(inputs: &Inputs, file: FileId, cpu: &dyn Cpu) -> BTreeMap<u32, u32> {
+    let implied = Some((cpu.features().property, cpu.implied_features(file))).filter(|implied| implied.1 != 0);
+    let mut own = BTreeMap::new();
+    for (kind, bits) in of_file(inputs, file).filter_map(|own| Some((own.kind, own.bits()?))).chain(implied) {
+        *own.entry(kind).or_default() |= bits;
+    }
+    own
+}
+
+/// Names the files that lack a feature which the options ask about.
+pub fn check_features(inputs: &Inputs, cpu: &dyn Cpu, options: &Options, diagnostics: &Diagnostics) {
+    let (wanted @ 1.., is_error) = options.dynamic.checked_features else { return };
+    let features = cpu.features();
+    for (file, _) in inputs.tables.entries().filter(|(_, table)| table.sections().next().is_some()) {
+        let lacking = wanted & !bits_of_file(inputs, file, cpu).get(&features.property).unwrap_or(&0);
+        let lacking: Vec<&str> =
+            (0..).zip(features.names).filter(|(bit, _)| lacking >> bit & 1 != 0).map(|own| *own.1).collect();
+        if !lacking.is_empty() {
+            let severity = if is_error { Diagnostic::error } else { Diagnostic::warning };
+            let (file, lacking) = (inputs.origins[file], lacking.join(" or "));
+            diagnostics.report(severity(format!("{file} is not marked as fit for {lacking}")));
+        }
+    }
+}
+
+pub fn merge(inputs: &Inputs, cpu: &dyn Cpu, options: &Options) -> Merged {
+    let bits = merged_bits(inputs, cpu, options);
+    let mut all: BTreeMap<u32, Vec<u8>> = bits.iter().map(|(&kind, bits)| (kind, bits.to_le_bytes().into())).collect();
+    all.extend(cpu.own_property());
+    let word = inputs.target.word_size() as usize;
+    for Property { kind, data } in inputs.files.ids().flat_map(|file| of_file(inputs, file)) {
+        let is_stack_size = kind == elf::GNU_PROPERTY_STACK_SIZE.0 && data.len() == word;
+        if is_stack_size || (kind == elf::GNU_PROPERTY_NO_COPY_ON_PROTECTED.0 && data.is_empty()) {
+            // The largest value wins, and the last byte is the most significant.
+            let known = all.entry(kind).or_default();
+            if data.iter().rev().gt(known.iter().rev()) {
+                *known = data.into();
+            }
+        }
+    }
+    let mut list = Vec::new();
+    for (kind, data) in all {
+        list.extend([kind, data.len() as u32].map(u32::to_le_bytes).as_flattened());
+        list.extend(data);
+        list.resize(list.len().next_multiple_of(word), 0);
+    }
+    Merged { list, features: bits.get(&cpu.features().property).copied().unwrap_or(0) }
+}
+
+fn merged_bits(inputs: &Inputs, cpu: &dyn Cpu, options: &Options) -> BTreeMap<u32, u32> {
+    let count = inputs.files.iter().skip(1).filter(|file| !file.is_just_symbols).count();
+    let mut tallies: BTreeMap<u32, Tally> = BTreeMap::new();
+    for (kind, bits) in inputs.files.ids().flat_map(|file| bits_of_file(inputs, file, cpu)) {
+        let tally = tallies.entry(kind).or_insert(Tally { in_all: u32::MAX, ..Tally::default() });
+        *tally = Tally { in_all: tally.in_all & bits, in_any: tally.in_any | bits, files: tally.files + 1 };
+    }
+    let forced = [
+        (cpu.features().property, options.dynamic.forced_features),
+        (X86_NEEDED_ISA, options.dynamic.needed_isa_levels),
+    ];
+    for (kind, bits) in forced.into_iter().filter(|forced| forced.1 != 0) {
+        let tally = tallies.entry(kind).or_default();
+        let in_all = if tally.files >= count { tally.in_all | bits } else { bits };
+        *tally = Tally { in_all, in_any: tally.in_any | bits, files: count };
+    }
+    let join = |(kind, Tally { in_all, in_any, files })| {
+        let joining = match kind {
+            0xb000_0000..=0xb000_7fff => Joining::Feature,
+            0xb000_8000..=0xb000_ffff => Joining::Need,
+            _ => cpu.joining_of(kind)?,
+        };
+        match joining {
+            Joining::Feature => (in_all != 0 && files >= count).then_some((kind, in_all)),
+            Joining::Need => (in_any != 0).then_some((kind, in_any)),
+            Joining::Use => (files >= count).then_some((kind, in_any)),
+        }
+    };
+    tallies.into_iter().filter_map(join).collect()
+}
