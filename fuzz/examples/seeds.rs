@@ -58,7 +58,7 @@ fn from_case(folder: &Path, arguments: Option<Vec<String>>) -> Result<()> {
     let mut files = Vec::new();
     for path in files_under(folder).filter(|path| path.parent() == Some(folder)) {
         let (name, bytes) = (path.strip_prefix(folder)?.display().to_string(), fs::read(&path)?);
-        if tsugi_codegen::is_bitcode(&bytes) || (bytes.starts_with(b"\x7fELF") && bytes.contains_str(".gnu.lto_")) {
+        if tsugi_bitcode::is_bitcode(&bytes) || (bytes.starts_with(b"\x7fELF") && bytes.contains_str(".gnu.lto_")) {
             save("bitcode", &bytes)?;
         }
         files.push((name, bytes));

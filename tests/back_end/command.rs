@@ -78,7 +78,7 @@ fn indirect_functions(workshop: &Workshop) {
     workshop.write("f.c", r#"static void *pick(void) { return 0; } int chosen(void) __attribute__((ifunc("pick")));"#);
     workshop.clang("rv32im", "--target=riscv32-linux-gnu f.c");
     let bitcode = workshop.read("f.bc");
-    let symbols = tsugi_codegen::summary(&bitcode).unwrap().symbols;
+    let symbols = tsugi_bitcode::summary(&bitcode).unwrap().symbols;
     assert!(symbols.iter().any(|symbol| symbol.name == b"chosen" && symbol.is_defined && !symbol.is_local));
 }
 

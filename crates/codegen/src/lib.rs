@@ -8,7 +8,6 @@
 
 mod allocate;
 mod control;
-mod damage;
 mod emit;
 mod flow;
 mod frame;
@@ -32,7 +31,6 @@ use tsugi_base::{Error, Id, Result};
 
 pub use self::isa::Isa;
 use self::machine::Listing;
-pub use self::read::summary::{Summary, SummarySymbol, summary};
 use self::register::Reg;
 
 /// How many bytes of objects a byte of bitcode counts as, in deciding whether threads are worth starting.
@@ -78,11 +76,6 @@ pub struct Output {
     pub listing: String,
     /// The bitcode was compiled with `-g`, which has no effect on the output.
     pub omits_debug_information: bool,
-}
-
-/// Looks only at the first four bytes.
-pub fn is_bitcode(bytes: &[u8]) -> bool {
-    bytes.starts_with(read::MAGIC)
 }
 
 /// `name` is for messages. Any number of threads may call this at once; it works on the current rayon pool.

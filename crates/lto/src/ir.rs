@@ -33,18 +33,18 @@ pub struct Name<'a> {
 
 impl<'a> Ir<'a> {
     pub fn of_bitcode(bytes: &'a [u8]) -> Option<Self> {
-        tsugi_codegen::is_bitcode(bytes).then_some(Self { compiler: Compiler::Llvm, bytes })
+        tsugi_bitcode::is_bitcode(bytes).then_some(Self { compiler: Compiler::Llvm, bytes })
     }
 
     /// The first part of bitcode's target triple, such as `riscv32`.
     pub fn architecture(self) -> Option<String> {
-        let triple = tsugi_codegen::summary(Self::of_bitcode(self.bytes)?.bytes).ok()?.triple;
+        let triple = tsugi_bitcode::summary(Self::of_bitcode(self.bytes)?.bytes).ok()?.triple;
         Some(triple.split_str("-").next()?.to_str_lossy().into())
     }
 
     /// The major version of the LLVM that wrote bitcode.
     pub fn llvm_version(self) -> Option<u32> {
-        let producer = tsugi_codegen::summary(Self::of_bitcode(self.bytes)?.bytes).ok()?.producer;
+        let producer = tsugi_bitcode::summary(Self::of_bitcode(self.bytes)?.bytes).ok()?.producer;
         producer.strip_prefix(b"LLVM")?.split_str(".").next()?.to_str().ok()?.parse().ok()
     }
 
@@ -54,11 +54,11 @@ impl<'a> Ir<'a> {
             let names = gcc_names::<FileHeader32<LE>>(self.bytes).or_else(|| gcc_names::<FileHeader64<LE>>(self.bytes));
             return names.ok_or_else(|| Error::new(format!("{file}: GCC's table of symbols is damaged")));
         }
-        let summary = tsugi_codegen::summary(self.bytes).map_err(|mut error| {
+        let summary = tsugi_bitcode::summary(self.bytes).map_err(|mut error| {
             error.0.iter_mut().for_each(|each| each.message = format!("{file}: {}", each.message));
             error
         })?;
-        let name = |symbol: tsugi_codegen::SummarySymbol<'a>| Name {
+        let name = |symbol: tsugi_bitcode::SummarySymbol<'a>| Name {
             text: symbol.name,
             is_defined: symbol.is_defined,
             is_local: symbol.is_local,

@@ -1,8 +1,7 @@
 //! LLVM's types, with the sizes and alignments that ilp32 gives them.
 
 use tsugi_base::{Id, IdVec, Result, define_id};
-
-use crate::damage::bail_damaged;
+use tsugi_bitcode::bail_damaged;
 
 define_id!(pub TypeId);
 

@@ -3,9 +3,9 @@
 use bstr::ByteSlice;
 use hashbrown::HashMap;
 use tsugi_base::Result;
+use tsugi_bitcode::bail_damaged;
+use tsugi_bitcode::bitstream::{Block, BlockInfo, Fields};
 
-use super::bitstream::{Block, BlockInfo, Fields};
-use crate::damage::bail_damaged;
 use crate::ir::{Attributes, FunctionAttributes, Signedness, ValueAttributes};
 
 /// The attributes of one place: the function, its result or one parameter.

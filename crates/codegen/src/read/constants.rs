@@ -2,10 +2,10 @@
 
 use smallvec::smallvec;
 use tsugi_base::{Id, Result};
+use tsugi_bitcode::bail_damaged;
+use tsugi_bitcode::bitstream::{Block, BlockInfo, Fields};
 
-use super::bitstream::{Block, BlockInfo, Fields};
 use super::function::{binary_op, cast_op};
-use crate::damage::bail_damaged;
 use crate::ir::{BlockId, Operation, Type, TypeId, Types, Value, ValueId, ValueKind};
 
 /// Appends the block's constants to `values`, whose first entry has the number `first`.

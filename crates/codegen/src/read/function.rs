@@ -1,11 +1,12 @@
 //! A function's body: one record for each instruction, with operands numbered back from its result.
 
 use tsugi_base::{Id, IdVec, Result};
+use tsugi_bitcode::bail_damaged;
+use tsugi_bitcode::bitstream::{Block, Entry, Fields};
+use tsugi_bitcode::codes::block_id;
 
-use super::bitstream::{Block, Entry, Fields};
 use super::metadata::{self, Item};
-use super::{Bitcode, Body, alignment, block_id, check_calling_convention, constants, id_below, index_below};
-use crate::damage::bail_damaged;
+use super::{Bitcode, Body, alignment, check_calling_convention, constants, id_below, index_below};
 use crate::ir::Signedness::{Signed, Unsigned};
 use crate::ir::*;
 use crate::unsupported;

@@ -4,29 +4,20 @@ use bstr::{BString, ByteSlice};
 use hashbrown::HashSet;
 use tsugi_base::diagnostics::Kind;
 use tsugi_base::{Id, Result};
+use tsugi_bitcode::bail_damaged;
+use tsugi_bitcode::bitstream::Fields;
+use tsugi_bitcode::codes::global_code::{ALIAS, COMDAT, FUNCTION, IFUNC, VARIABLE};
 
-use super::bitstream::Fields;
 use super::{alignment, check_calling_convention, index_below};
-use crate::damage::bail_damaged;
 use crate::ir::{Global, GlobalKind, Linkage, Module, Type, Value, ValueId, ValueKind, Visibility};
 use crate::{unsupported, within};
-
-pub const VARIABLE: u64 = 7;
-pub const FUNCTION: u64 = 8;
-const COMDAT: u64 = 12;
-pub const ALIAS: u64 = 14;
-pub const IFUNC: u64 = 18;
 
 pub fn read(code: u64, mut fields: Fields, strings: &[u8], sections: &[BString], module: &mut Module) -> Result<()> {
     if !matches!(code, VARIABLE | FUNCTION | COMDAT | ALIAS | IFUNC) {
         return Ok(());
     }
     let [start, length] = fields.array()?;
-    let Some(name) = strings.get(start as usize..).and_then(|rest| rest.get(..length as usize)) else {
-        bail_damaged!("a name lies outside the string table");
-    };
-    // A leading 1 asks for no mangling, and ELF has none.
-    let name = checked_name(name.strip_prefix(b"\x01").unwrap_or(name))?;
+    let name = checked_name(tsugi_bitcode::name_in(strings, start, length)?)?;
     if code == COMDAT {
         if fields.take()? != 1 {
             return Err(unsupported(format!("COMDAT groups such as `{name}`, whose kind is not `any`,")));

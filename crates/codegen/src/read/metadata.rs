@@ -1,9 +1,8 @@
 //! Metadata, of which only the module's flags and the weights of branches matter.
 
 use tsugi_base::Result;
-
-use super::bitstream::{Block, BlockInfo, packed_lengths};
-use crate::damage::bail_damaged;
+use tsugi_bitcode::bail_damaged;
+use tsugi_bitcode::bitstream::{Block, BlockInfo, packed_lengths};
 
 pub enum Item<'a> {
     String(&'a [u8]),

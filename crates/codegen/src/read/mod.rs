@@ -3,40 +3,24 @@
 //! The module is read at once. Function bodies are only found, so that each thread can read its own.
 
 mod attributes;
-mod bitstream;
 mod constants;
 mod function;
 mod globals;
 mod metadata;
-pub mod summary;
 
 use bstr::ByteSlice;
 use hashbrown::HashMap;
 use tsugi_base::{Error, Id, Result, bail};
+use tsugi_bitcode::bail_damaged;
+use tsugi_bitcode::bitstream::{self, Block, BlockInfo, Entry, Fields};
+use tsugi_bitcode::codes::block_id;
 
-use self::bitstream::{Block, BlockInfo, Entry, Fields};
 use self::metadata::Item;
-use crate::damage::bail_damaged;
 use crate::ir::{Attributes, GlobalId, GlobalKind, MAX_INTEGER_BITS, Module, Signature, Type, TypeId, Types, Value};
 use crate::unsupported;
 
-pub const MAGIC: &[u8] = b"BC\xc0\xde";
 const PRODUCER: &str = "LLVM22.";
 const DATA_LAYOUT: &str = "e-m:e-p:32:32-i64:64-n32-S128";
-
-mod block_id {
-    pub const BLOCK_INFO: u64 = 0;
-    pub const MODULE: u64 = 8;
-    pub const ATTRIBUTE_LISTS: u64 = 9;
-    pub const ATTRIBUTE_GROUPS: u64 = 10;
-    pub const CONSTANTS: u64 = 11;
-    pub const FUNCTION: u64 = 12;
-    pub const IDENTIFICATION: u64 = 13;
-    pub const METADATA: u64 = 15;
-    pub const METADATA_ATTACHMENTS: u64 = 16;
-    pub const TYPES: u64 = 17;
-    pub const STRINGS: u64 = 23;
-}
 
 pub struct Bitcode<'a> {
     pub module: Module,
@@ -54,7 +38,7 @@ pub struct Body<'a> {
 }
 
 pub fn module(bytes: &[u8]) -> Result<Bitcode<'_>> {
-    if !bytes.starts_with(MAGIC) {
+    if !tsugi_bitcode::is_bitcode(bytes) {
         bail!("this is not LLVM bitcode; `clang --target=riscv32 -c -emit-llvm` writes it");
     }
     let blocks = bitstream::top_level(bytes)?;

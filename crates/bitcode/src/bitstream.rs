@@ -4,7 +4,8 @@
 
 use tsugi_base::{Error, Result};
 
-use crate::damage::{bail_damaged, damaged, located};
+use crate::bail_damaged;
+use crate::damage::{damaged, located};
 
 const MAX_ABBREVIATION_FIELDS: u64 = 256;
 
@@ -280,6 +281,7 @@ fn cut_short() -> Error {
 pub struct Fields<'a>(pub &'a [u64]);
 
 impl Fields<'_> {
+    #[inline]
     pub fn take(&mut self) -> Result<u64> {
         self.0.split_off_first().copied().ok_or_else(cut_short)
     }
@@ -291,11 +293,13 @@ impl Fields<'_> {
     }
 
     /// A trailing field that is left out when it is zero.
+    #[inline]
     pub fn optional(&mut self) -> u64 {
         self.0.split_off_first().map_or(0, |&field| field)
     }
 
     /// A number with its sign in the lowest bit.
+    #[inline]
     pub fn signed(&mut self) -> Result<i64> {
         Ok(match self.take()? {
             1 => i64::MIN,
@@ -310,6 +314,7 @@ impl Fields<'_> {
         (0..count).try_for_each(|_| self.take().map(drop))
     }
 
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -9,13 +9,13 @@ pub fn damaged(what: impl Into<Box<str>>) -> Error {
 }
 
 /// Returns [`damaged`] with a formatted message.
+#[macro_export]
 macro_rules! bail_damaged {
     ($($format:tt)*) => { return Err($crate::damage::damaged(format!($($format)*))) };
 }
-pub(crate) use bail_damaged;
 
 /// Gives damage its place, unless it has a closer one already.
-pub fn located(mut error: Error, byte: usize) -> Error {
+pub(crate) fn located(mut error: Error, byte: usize) -> Error {
     for diagnostic in &mut error.0 {
         if let Kind::UnlocatedDamage(what) = &diagnostic.kind {
             *diagnostic = Diagnostic::error(format!("damaged bitcode at byte {byte:#x}: {what}"));

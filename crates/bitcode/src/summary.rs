@@ -3,10 +3,10 @@
 use bstr::BString;
 use tsugi_base::{Result, bail};
 
-use super::bitstream::{self, BlockInfo, Fields};
-use super::block_id;
-use super::globals::{ALIAS, FUNCTION, IFUNC, VARIABLE};
-use crate::damage::bail_damaged;
+use crate::bail_damaged;
+use crate::bitstream::{self, BlockInfo, Fields};
+use crate::codes::block_id;
+use crate::codes::global_code::{ALIAS, FUNCTION, IFUNC, VARIABLE};
 
 #[derive(Default)]
 pub struct Summary<'a> {
@@ -68,21 +68,27 @@ fn symbol<'a>(
     const APPENDING: u64 = 2;
     const AVAILABLE_ELSEWHERE: u64 = 12;
     let [start, length, _, _, contents, linkage] = fields.array()?;
-    let Some(name) = strings.get(start as usize..).and_then(|rest| rest.get(..length as usize)) else {
-        bail_damaged!("a name lies outside the string table");
-    };
+    let name = name_in(strings, start, length)?;
     let (has_contents, section) = match code {
         VARIABLE => (contents != 0, fields.0.get(1)),
         FUNCTION => (contents == 0, fields.0.get(2)),
         _ => (true, None),
     };
     Ok((linkage != APPENDING && !name.is_empty()).then(|| SummarySymbol {
-        // This byte says that the name takes no prefix.
-        name: name.strip_prefix(b"\x01").unwrap_or(name),
+        name,
         is_function: code != VARIABLE,
         is_defined: has_contents && linkage != AVAILABLE_ELSEWHERE,
         is_local: matches!(linkage, 3 | 9 | 13 | 14),
         is_weak: matches!(linkage, 1 | 4 | 7 | 8 | 10 | 11 | 16..=19),
         section: section.and_then(|&number| sections.get((number as usize).checked_sub(1)?)).cloned(),
     }))
+}
+
+/// The name that a global's record gives by its place in the string table.
+pub fn name_in(strings: &[u8], start: u64, length: u64) -> Result<&[u8]> {
+    let Some(name) = strings.get(start as usize..).and_then(|rest| rest.get(..length as usize)) else {
+        bail_damaged!("a name lies outside the string table");
+    };
+    // This byte says that the name takes no prefix, and ELF and WebAssembly have none.
+    Ok(name.strip_prefix(b"\x01").unwrap_or(name))
 }
