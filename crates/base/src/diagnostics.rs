@@ -9,7 +9,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
-use anstream::ColorChoice;
 use serde_json::json;
 
 use crate::printable;
@@ -27,16 +26,6 @@ pub fn choose_format(name: &str) -> std::result::Result<(), String> {
     }
     PRINTS_JSON.store(name == "json", Relaxed);
     Ok(())
-}
-
-/// Applies `--color-diagnostics` to the whole process.
-pub fn choose_colour(when: Option<crate::options::Value<'_>>) -> std::result::Result<(), String> {
-    let choices = [("auto", ColorChoice::Auto), ("always", ColorChoice::Always), ("never", ColorChoice::Never)];
-    when.map_or(Ok(ColorChoice::Always), |when| when.choice(&choices)).map(ColorChoice::write_global)
-}
-
-pub fn forbid_colour() {
-    ColorChoice::Never.write_global();
 }
 
 /// Where a text comes from.

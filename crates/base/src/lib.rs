@@ -3,6 +3,7 @@
 //! Nothing here knows ELF or WebAssembly, and nothing here is unsafe.
 
 pub mod archive;
+pub mod colour;
 pub mod demangle;
 pub mod diagnostics;
 pub mod equivalence;

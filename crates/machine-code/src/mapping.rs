@@ -36,6 +36,11 @@ impl<'a> Mapping<'a> {
     }
 }
 
+/// The ABIs keep every local name that starts with `$` for mapping symbols, including kinds that are yet to come.
+pub fn is_reserved(name: &[u8]) -> bool {
+    name.starts_with(b"$")
+}
+
 #[cfg(test)]
 mod tests {
     use super::Mapping;

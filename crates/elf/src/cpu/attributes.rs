@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use object::elf::{FileHeader32, SHF_EXECINSTR, SectionType, Tag_File};
 use object::read::elf::AttributesSection;
-use tsugi_base::Result;
+use tsugi_base::{Result, leb128};
 use tsugi_layout::FileId;
 
 use crate::format::{ENDIAN, Endian, Object};
@@ -77,10 +77,11 @@ impl Vendor {
             .numbers
             .iter()
             .filter(|&(&tag, &value)| value != 0 && Some(tag) != self.double_tag)
-            .map(|(&tag, &value)| (tag, leb128(value)));
+            .map(|(&tag, &value)| (tag, leb128::unsigned_bytes(value)));
         let texts = attributes.texts.iter().map(|(&tag, text)| (tag, [text, &[0][..]].concat()));
         let fields: BTreeMap<u64, Vec<u8>> = numbers.chain(texts).collect();
-        let body: Vec<u8> = fields.into_iter().flat_map(|(tag, value)| [leb128(tag), value].concat()).collect();
+        let body: Vec<u8> =
+            fields.into_iter().flat_map(|(tag, value)| [leb128::unsigned_bytes(tag), value].concat()).collect();
         if body.is_empty() {
             return body;
         }
@@ -98,9 +99,4 @@ pub fn has_code(inputs: &Inputs, file: FileId) -> bool {
 pub fn libraries_with_code(inputs: &Inputs) -> impl Iterator<Item = &Object> {
     let libraries = inputs.symbols.shared.libraries.iter().map(|library| &library.object);
     libraries.filter(|library| library.sections().any(|header| header.has(SHF_EXECINSTR)))
-}
-
-fn leb128(value: u64) -> Vec<u8> {
-    let count = (u64::BITS - value.leading_zeros()).div_ceil(7).max(1);
-    (0..count).map(|index| (value >> (7 * index)) as u8 & 0x7f | if index + 1 < count { 0x80 } else { 0 }).collect()
 }

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use tsugi_base::diagnostics::Kind;
 use tsugi_base::{Diagnostics, Id, IdVec, Result};
 use tsugi_layout::{FileId, InputSection, Matcher, SectionId};
+use tsugi_machine_code::mapping;
 use tsugi_report::record::{Address, Dropped, File, Input, Report, Root, Symbol};
 use tsugi_report::{Outline, read};
 
@@ -163,7 +164,9 @@ fn defined_in<'i>(image: &'i Image<'_>, file: FileId, indexes: &'i Indexes) -> i
         };
         let name = is_listed.then(|| owner.object.symbol_name(&entry))?;
         // These are the assembler's own labels, and the marks between code and data.
-        if global.is_none() && matches!(name, [] | [b'$', ..] | [b'.', b'L', ..] | [b'L', b'0', 1, ..]) {
+        if global.is_none()
+            && (mapping::is_reserved(name) || matches!(name, [] | [b'.', b'L', ..] | [b'L', b'0', 1, ..]))
+        {
             return None;
         }
         let definition = inputs.definition(file, index);

@@ -4,6 +4,7 @@ use std::hash::Hash;
 
 use object::elf;
 use tsugi_layout::{FileId, SectionId};
+use tsugi_machine_code::mapping::Mapping;
 
 use super::shared::Reach;
 use super::symbols::{State as Strength, SymbolId};
@@ -121,8 +122,8 @@ pub struct OwnSymbol {
 
 impl OwnSymbol {
     /// A symbol that tells a disassembler what kind of code or data starts there.
-    pub fn mapping(name: &str, section: SectionId, offset: u64) -> Self {
-        Self { name: name.into(), section, offset, size: 0, kind: elf::STT_NOTYPE }
+    pub fn mapping(mapping: Mapping<'_>, section: SectionId, offset: u64) -> Self {
+        Self { name: mapping.name().into(), section, offset, size: 0, kind: elf::STT_NOTYPE }
     }
 }
 

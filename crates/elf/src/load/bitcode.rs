@@ -30,7 +30,7 @@ impl Backend {
 
 /// Parses an object, which may be bitcode if there is a back end.
 pub fn parse_object(origin: InputFile<'static>, data: &'static [u8], backend: Option<&Backend>) -> Result<Object> {
-    let Some(backend) = backend.filter(|_| tsugi_codegen::is_bitcode(data)) else { return Object::parse(origin, data) };
+    let Some(backend) = backend.filter(|_| tsugi_bitcode::is_bitcode(data)) else { return Object::parse(origin, data) };
     let options = if origin.archive.is_some() { &backend.for_members } else { &backend.for_files };
     Object::parse(origin, tsugi_codegen::compile(&origin.to_string(), data, options)?.bytes.leak())
 }

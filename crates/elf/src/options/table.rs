@@ -354,9 +354,9 @@ const LISTINGS: &[Spec<Options>] = &[
         tsugi_base::diagnostics::choose_format(v.text()?)
     }),
     Spec::optional("color-diagnostics", "WHEN", "always, never, or auto: on a terminal, without NO_COLOR", |_, v| {
-        tsugi_base::diagnostics::choose_colour(v)
+        tsugi_base::colour::choose(v)
     }),
-    Spec::flag("no-color-diagnostics", "Never colour messages", |_| tsugi_base::diagnostics::forbid_colour()),
+    Spec::flag("no-color-diagnostics", "Never colour messages", |_| tsugi_base::colour::forbid()),
     Spec::flag("t trace", "List the files that are linked", |o| o.traces_files = true),
     Spec::value("y trace-symbol", "SYMBOL", "List the files that mention a symbol", |o, v| {
         add(&mut o.traced_symbols, v.string()?)

@@ -5,6 +5,7 @@ use object::elf;
 use rayon::prelude::*;
 use tsugi_base::{Id, IdVec};
 use tsugi_layout::FileId;
+use tsugi_machine_code::mapping;
 
 use super::place::Arrangement;
 use super::relocations::can_take_offset;
@@ -111,7 +112,7 @@ impl Planner<'_> {
             let name = object.symbol_name(&symbol);
             let is_stripped = match options.discard {
                 // The final link tells code from data by the mapping symbols.
-                _ if name.starts_with(b"$") => false,
+                _ if mapping::is_reserved(name) => false,
                 _ if options.strip == Strip::All => true,
                 Some(Discard::Locals) => true,
                 Some(Discard::Temporaries) => name.starts_with(b".L"),

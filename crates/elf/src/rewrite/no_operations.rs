@@ -77,7 +77,7 @@ fn add_springboard(inputs: &mut Inputs, facts: &CodeFacts, caller: &mut Replacem
     let (name, size) = (format!("springboard_{}", section.index()).into_bytes(), jump.len() as u64);
     inputs.own_symbols.extend([
         OwnSymbol { name, section, offset: is_thumb_function.into(), size, kind: elf::STT_FUNC },
-        OwnSymbol::mapping(mapping.name(), section, 0),
+        OwnSymbol::mapping(mapping, section, 0),
     ]);
     let relocations = vec![NewRelocation { offset: 0, kind: jump_type, referent: callee }];
     Some(Replacement { section, bytes: Some(jump.to_vec()), relocations, map: OffsetMap::default() })

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
 use object::elf;
-use rayon::prelude::*;
+use tsugi_base::tree_hash::tree_hash;
 use tsugi_layout::OutputId;
 
 use super::Writer;
@@ -14,12 +14,11 @@ use crate::synthesise::GNU_NOTE_HEADER;
 type Hash = [u8; 32];
 
 fn hash(bytes: &[u8], strength: Strength) -> Hash {
-    const PART: usize = 1 << 20;
-    let of_part = |part: &[u8]| match strength {
-        Strength::Quick => twox_hash::XxHash3_128::oneshot(part).to_le_bytes().to_vec(),
-        Strength::Cryptographic => blake3::hash(part).as_bytes().to_vec(),
-    };
-    blake3::hash(&bytes.par_chunks(PART).map(of_part).collect::<Vec<_>>().concat()).into()
+    let blake3 = |bytes: &[u8]| Hash::from(blake3::hash(bytes));
+    match strength {
+        Strength::Quick => tree_hash(bytes, |piece| twox_hash::XxHash3_128::oneshot(piece).to_le_bytes(), blake3),
+        Strength::Cryptographic => tree_hash(bytes, blake3, blake3),
+    }
 }
 
 pub struct Hasher {

@@ -208,9 +208,9 @@ const REPORTS: Specs = &[
         tsugi_base::diagnostics::choose_format(v.text()?)
     }),
     Spec::optional("color-diagnostics", "WHEN", "always, never, or auto: on a terminal, without NO_COLOR", |_, v| {
-        tsugi_base::diagnostics::choose_colour(v)
+        tsugi_base::colour::choose(v)
     }),
-    Spec::flag("no-color-diagnostics", "Never colour messages", |_| tsugi_base::diagnostics::forbid_colour()),
+    Spec::flag("no-color-diagnostics", "Never colour messages", |_| tsugi_base::colour::forbid()),
     Spec::flag("verbose", "Tell the files, passes, memory layout and sections of the link", |o| o.verbose = true),
     Spec::value("Map", "FILE", "Write a link map, to standard output for -", |o, v| set(&mut o.map, Some(v.path()))),
     Spec::flag("M print-map", "Print a link map", |o| o.map = Some("-".into())),

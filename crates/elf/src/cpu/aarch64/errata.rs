@@ -9,6 +9,7 @@ use object::elf;
 use rayon::prelude::*;
 use tsugi_base::Id;
 use tsugi_layout::{FileId, SectionId};
+use tsugi_machine_code::mapping::Mapping;
 
 use super::relocate::{page, with_address};
 use super::veneers::{Kind, branch};
@@ -30,9 +31,13 @@ impl Marks {
                 .map(move |index| object.symbol(index))
                 .filter(|symbol| symbol.kind == elf::STT_NOTYPE)
                 .filter_map(move |symbol| {
-                    let [b'$', letter @ (b'x' | b'd'), ..] = object.symbol_name(&symbol) else { return None };
+                    let is_code = match Mapping::parse(object.symbol_name(&symbol))? {
+                        Mapping::Code { .. } => true,
+                        Mapping::Data => false,
+                        Mapping::Arm | Mapping::Thumb => return None,
+                    };
                     let Place::Section(section) = inputs.definition_in(file, &symbol).place else { return None };
-                    inputs.sections[section].has(elf::SHF_EXECINSTR).then_some((section, symbol.value, *letter == b'x'))
+                    inputs.sections[section].has(elf::SHF_EXECINSTR).then_some((section, symbol.value, is_code))
                 })
         };
         let mut all: Vec<_> = (0..inputs.files.len()).into_par_iter().flat_map_iter(of_file).collect();

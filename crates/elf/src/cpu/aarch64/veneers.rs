@@ -9,6 +9,7 @@ use object::elf;
 use tsugi_base::Result;
 use tsugi_base::demangle::demangle;
 use tsugi_layout::SectionId;
+use tsugi_machine_code::mapping::Mapping;
 
 use super::relocate::{NOP, page, with_address};
 use super::{AArch64, errata};
@@ -254,7 +255,7 @@ fn with_bodies<'p>(
 pub fn symbols(pools: &Pools<Kind>, guards_branches: bool, image: &Image<'_>) -> Vec<OwnSymbol> {
     let addresses = &image.addresses;
     let mut symbols: Vec<OwnSymbol> =
-        pools.pools.iter().map(|pool| OwnSymbol::mapping("$x", pool.section, 0)).collect();
+        pools.pools.iter().map(|pool| OwnSymbol::mapping(Mapping::Code { isa: None }, pool.section, 0)).collect();
     for (section, offset, veneer) in with_bodies(pools, image) {
         let address = addresses.of_offset(section, offset).unwrap_or(0);
         let size = size_at(veneer, address, guards_branches, addresses);
@@ -267,9 +268,9 @@ pub fn symbols(pools: &Pools<Kind>, guards_branches: bool, image: &Image<'_>) ->
         };
         symbols.extend([
             OwnSymbol { name, section, offset, size, kind: elf::STT_FUNC },
-            OwnSymbol::mapping("$x", section, offset),
+            OwnSymbol::mapping(Mapping::Code { isa: None }, section, offset),
         ]);
-        symbols.extend((size == LONG_SIZE).then(|| OwnSymbol::mapping("$d", section, offset + 16)));
+        symbols.extend((size == LONG_SIZE).then(|| OwnSymbol::mapping(Mapping::Data, section, offset + 16)));
     }
     symbols
 }

@@ -4,6 +4,7 @@ use std::hash::Hash;
 
 use object::elf::{self, RelocationType};
 use tsugi_layout::SectionId;
+use tsugi_machine_code::mapping::Mapping;
 
 use super::attributes::Core;
 use super::relocate::{put_thumb_immediate, store_thumb};
@@ -77,11 +78,11 @@ impl Part {
     }
 
     /// The mapping symbol that tells a disassembler what this is.
-    fn mark(self) -> &'static str {
+    fn mapping(self) -> Mapping<'static> {
         match self {
-            Self::Thumb(_) | Self::Thumb2(_) | Self::LoadIp => "$t",
-            Self::Arm(_) | Self::ArmBranch => "$a",
-            Self::Address | Self::Distance(_) => "$d",
+            Self::Thumb(_) | Self::Thumb2(_) | Self::LoadIp => Mapping::Thumb,
+            Self::Arm(_) | Self::ArmBranch => Mapping::Arm,
+            Self::Address | Self::Distance(_) => Mapping::Data,
         }
     }
 }
@@ -156,11 +157,11 @@ impl Kind {
     }
 
     pub fn has_literal(self) -> bool {
-        self.parts().any(|part| part.mark() == "$d")
+        self.parts().any(|part| part.mapping() == Mapping::Data)
     }
 
     fn starts_in_thumb(self) -> bool {
-        self.parts().next().is_some_and(|first| first.mark() == "$t")
+        self.parts().next().is_some_and(|first| first.mapping() == Mapping::Thumb)
     }
 }
 
@@ -340,10 +341,10 @@ pub fn symbols(veneer: &Veneer<Kind>, section: SectionId, start: u64, addresses:
         size: kind.size(),
         kind: elf::STT_FUNC,
     }];
-    let (mut offset, mut mark) = (start, "");
+    let (mut offset, mut current) = (start, None);
     for part in kind.parts() {
-        if std::mem::replace(&mut mark, part.mark()) != mark {
-            symbols.push(OwnSymbol::mapping(mark, section, offset));
+        if current.replace(part.mapping()) != Some(part.mapping()) {
+            symbols.push(OwnSymbol::mapping(part.mapping(), section, offset));
         }
         offset += part.size();
     }

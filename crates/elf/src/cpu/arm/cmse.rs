@@ -7,6 +7,7 @@ use bstr::ByteSlice;
 use object::elf;
 use tsugi_base::{Diagnostic, Diagnostics, Error, Result, bail};
 use tsugi_layout::{InputFile, InputSection, Program, SectionId};
+use tsugi_machine_code::mapping::Mapping;
 
 use super::attributes::Core;
 use super::branches::long_thumb_branch;
@@ -159,7 +160,7 @@ impl Gateways {
     }
 
     pub fn mapping_symbol(&self) -> Option<OwnSymbol> {
-        self.section.map(|section| OwnSymbol::mapping("$t", section, 0))
+        self.section.map(|section| OwnSymbol::mapping(Mapping::Thumb, section, 0))
     }
 
     /// Without `--cmse-implib` it lists every global that the objects define.

@@ -23,6 +23,7 @@ use hashbrown::HashMap;
 use object::elf::{self, RelocationType};
 use tsugi_base::{Diagnostics, Result};
 use tsugi_layout::{InputSection, Layout, Matcher, Program, SectionId};
+use tsugi_machine_code::mapping::Mapping;
 
 use self::attributes::Core;
 use self::pools::ArmPools;
@@ -90,14 +91,12 @@ fn thumb_code_around(inputs: &Inputs, section: SectionId, offset: u64) -> Option
     let object = &inputs.files[inputs.sections[section].file].object;
     let marks = (0..object.first_global).map(|index| object.symbol(index)).filter_map(|symbol| {
         let is_before = symbol.place == SymbolPlace::Section(inputs.bodies[section].index) && symbol.value <= offset;
-        match is_before.then(|| object.symbol_name(&symbol))? {
-            [b'$', letter @ (b'a' | b't' | b'd')] | [b'$', letter @ (b'a' | b't' | b'd'), b'.', ..] => {
-                Some((symbol.value, *letter))
-            }
-            _ => None,
+        match Mapping::parse(is_before.then(|| object.symbol_name(&symbol))?)? {
+            Mapping::Code { .. } => None,
+            mapping => Some((symbol.value, mapping == Mapping::Thumb)),
         }
     });
-    marks.max().filter(|mark| mark.1 == b't').map(|mark| mark.0)
+    marks.max().and_then(|(start, is_thumb)| is_thumb.then_some(start))
 }
 
 pub const TARGETS: &[Target] = facts::TARGETS;
@@ -197,7 +196,7 @@ impl Cpu for Arm {
             .symbols(&image.addresses)
             .into_iter()
             .chain(self.gateways.mapping_symbol())
-            .chain(self.trampoline.map(|id| OwnSymbol::mapping("$a", id, 0)))
+            .chain(self.trampoline.map(|id| OwnSymbol::mapping(Mapping::Arm, id, 0)))
             .collect()
     }
 

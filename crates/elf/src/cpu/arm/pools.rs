@@ -9,6 +9,7 @@ use object::elf;
 use tsugi_base::demangle::demangle;
 use tsugi_base::{Diagnostic, Diagnostics, Result};
 use tsugi_layout::SectionId;
+use tsugi_machine_code::mapping::Mapping;
 
 use super::attributes::Core;
 use super::branches::{self, Branch, BranchSite};
@@ -159,7 +160,7 @@ impl ArmPools {
         let of_entry = |(section, offset, veneer): (SectionId, u64, &Veneer<Entry>)| match veneer.kind {
             Entry::Veneer(kind) => branches::symbols(&veneer.with(kind), section, offset, addresses),
             Entry::Patch(patch) => {
-                vec![OwnSymbol::mapping(if patch.is_thumb() { "$t" } else { "$a" }, section, offset)]
+                vec![OwnSymbol::mapping(if patch.is_thumb() { Mapping::Thumb } else { Mapping::Arm }, section, offset)]
             }
         };
         self.pools.all().flat_map(of_entry).collect()

@@ -1,6 +1,7 @@
 //! Applies RISC-V relocations, and the rewrites that relaxation chose.
 
 use object::elf::{self, RelocationType};
+use tsugi_base::leb128;
 
 use super::relax::{Relaxed, Rewrite};
 use super::{GLOBAL_POINTER, RiscV};
@@ -379,16 +380,11 @@ fn compressed_lui(out: &mut [u8], at: usize, value: i64) -> Applied {
 }
 
 /// The number keeps the length that the assembler gave it.
-fn overwrite_leb128(out: &mut [u8], at: usize, mut value: u64) -> Applied {
-    for byte in out.get_mut(at..).unwrap_or_default() {
-        (*byte, value) = (*byte & 0x80 | value as u8 & 0x7f, value >> 7);
-        if *byte & 0x80 == 0 {
-            return if value == 0 {
-                Ok(())
-            } else {
-                Err(Problem::Other("the difference does not fit in its LEB128 field"))
-            };
-        }
+fn overwrite_leb128(out: &mut [u8], at: usize, value: u64) -> Applied {
+    let size = out.get(at..).and_then(leb128::stored_size).ok_or(Problem::OutsideSection)?;
+    leb128::write_padded(&mut out[at..at + size], value);
+    if leb128::unsigned_size(value) > size {
+        return Err(Problem::Other("the difference does not fit in its LEB128 field"));
     }
-    Err(Problem::OutsideSection)
+    Ok(())
 }

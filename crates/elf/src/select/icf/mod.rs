@@ -3,14 +3,13 @@
 //! Two sections are identical if their bytes and relocations are, and those refer to identical sections in turn.
 //! Sections are first classed by the former alone, and classes are then split until all agree on the latter.
 
-mod classes;
 mod significance;
 
 use bstr::ByteSlice;
 use hashbrown::HashMap;
 use object::elf;
 use rayon::prelude::*;
-use tsugi_base::{Id, IdVec, diagnostics};
+use tsugi_base::{Id, IdVec, diagnostics, equivalence};
 use tsugi_layout::{FileId, Matcher, SectionId};
 
 use super::draft::Draft;
@@ -48,7 +47,7 @@ pub fn fold(Draft { inputs, layout, live, frames, kept, .. }: &mut Draft, matche
     let has_frames = inputs.tables.par_iter().map(has_frames).collect::<Vec<_>>().into();
     let shaper = Shaper { inputs, matcher, numbers, companions: &companions, has_frames };
     let (shapes, targets): (Vec<_>, Vec<_>) = candidates.par_iter().map(|&id| shaper.shape(id)).unzip();
-    let folds = candidates.iter().zip(classes::leaders(&shapes, &targets));
+    let folds = candidates.iter().zip(equivalence::leaders(&shapes, &targets));
     let folds: Vec<_> =
         folds.map(|(&id, leader)| (id, candidates[leader])).filter(|(id, leader)| id != leader).collect();
     if options.sections.prints_folds {

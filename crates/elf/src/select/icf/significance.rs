@@ -2,7 +2,7 @@
 
 use object::elf;
 use rayon::prelude::*;
-use tsugi_base::{Id, IdVec};
+use tsugi_base::{Id, IdVec, leb128};
 use tsugi_layout::{FileId, SectionId};
 
 use super::Flags;
@@ -30,8 +30,9 @@ pub fn addresses_in_use(inputs: &Inputs, live: &Live, kept: &[SymbolId]) -> Flag
 /// A tool that renumbers the symbols clears the table's link, and the table is then worthless.
 fn listed_symbols(object: &Object) -> Option<Vec<u32>> {
     let header = object.sections().find(|header| header.kind == ADDRESS_SIGNIFICANCE && header.link != 0)?;
-    let numbers = object.contents(&header).ok()?.split_inclusive(|byte| byte & 0x80 == 0);
-    Some(numbers.map(|bytes| bytes.iter().rfold(0, |value, byte| value << 7 | u32::from(byte & 0x7f))).collect())
+    let mut numbers = object.contents(&header).ok()?;
+    let symbols = std::iter::from_fn(|| leb128::take_unsigned(&mut numbers)).map(|number| number as u32).collect();
+    numbers.is_empty().then_some(symbols)
 }
 
 /// Without that table: every reference counts, but for calls and for the labels within a function.
