@@ -281,7 +281,8 @@ impl Inputs {
             .relocation(&Relocation { offset: body.data.len() as u64, ..relocation });
         (body.data, body.relocations) =
             ([body.data, bytes].concat().leak(), [body.relocations, &entry].concat().leak());
-        self.sections[id].size = body.data.len() as u64;
+        body.has_addends = self.target.has_explicit_addends();
+self.sections[id].size = body.data.len() as u64;
     }
 
     /// The file to name for a section: for generated code, the one that it came from, if that is known.
