@@ -7,8 +7,25 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// From the bottom up, as `docs/architecture.md` describes them.
 const ELF_STACK: [&str; 19] = [
-    "options", "job", "format", "target", "inputs", "addresses", "quirks", "image", "cpu", "load", "resolve", "ledger", "select",
-    "rewrite", "synthesise", "place", "write", "explain", "relocatable",
+    "options",
+    "job",
+    "format",
+    "target",
+    "inputs",
+    "addresses",
+    "quirks",
+    "image",
+    "cpu",
+    "load",
+    "resolve",
+    "ledger",
+    "select",
+    "rewrite",
+    "synthesise",
+    "place",
+    "write",
+    "explain",
+    "relocatable",
 ];
 
 /// What each top-level module imports from the others, with a file that does so.
@@ -85,7 +102,9 @@ fn imports(source: &Path) -> Imports {
         let module: Vec<&str> = inner.iter().map(|part| part.to_str().unwrap()).filter(|&part| part != "mod").collect();
         let mut names = BTreeSet::new();
         names_from_root(tokens(&path), module.len(), &mut names);
-        let others = names.into_iter().filter_map(|name| if is_module(&name) { Some(name) } else { origins.get(&name).cloned() });
+        let others = names
+            .into_iter()
+            .filter_map(|name| if is_module(&name) { Some(name) } else { origins.get(&name).cloned() });
         let others = others.filter(|other| other != module[0] && is_module(other));
         imports.entry(module[0].to_owned()).or_default().extend(others.map(|other| (other, path.clone())));
     }

@@ -282,7 +282,7 @@ impl Inputs {
         (body.data, body.relocations) =
             ([body.data, bytes].concat().leak(), [body.relocations, &entry].concat().leak());
         body.has_addends = self.target.has_explicit_addends();
-self.sections[id].size = body.data.len() as u64;
+        self.sections[id].size = body.data.len() as u64;
     }
 
     /// The file to name for a section: for generated code, the one that it came from, if that is known.
