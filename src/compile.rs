@@ -1,12 +1,10 @@
 //! `tsugi compile`: LLVM bitcode to an RV32 object or assembly.
 
-use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use tsugi_base::diagnostics::Source;
 use tsugi_base::files::ledger::{self, Knowledge};
 use tsugi_base::{Diagnostic, Diagnostics, Result, files, threads};
 use tsugi_codegen::{Isa, Options, Stage, WORK_FOR_EACH_BYTE};
@@ -68,7 +66,7 @@ fn compile(
 ) -> Result<Vec<u8>> {
     let mut isa = Isa::default();
     for (path, bytes) in arguments.isa.iter().zip(descriptions) {
-        isa.extend(Source::of_file(path, String::from_utf8_lossy(&bytes?).into_owned()))?;
+        isa.extend(tsugi_base::text::decode(path, &bytes?)?.into_source(path))?;
     }
     threads::start(arguments.threads, bitcode.len() as u64 * WORK_FOR_EACH_BYTE)?;
     let Arguments { assembly, function_sections, data_sections, print_after, .. } = arguments;
@@ -81,7 +79,6 @@ fn compile(
         let warning = Diagnostic::warning(format!("{name}: its debug information is left out"));
         diagnostics.report(warning.note("the back end writes none; compile without -g, or have Clang make the object"));
     }
-    // With standard error closed there is nobody left to tell.
-    let _ = std::io::stderr().write_all(output.listing.as_bytes());
+    tsugi_base::diagnostics::print_to_stderr(&output.listing);
     Ok(output.bytes)
 }

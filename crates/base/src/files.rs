@@ -25,9 +25,14 @@ pub fn add_thin_members(path: &Path, data: &[u8]) -> Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     if data.starts_with(&object::archive::THIN_MAGIC) {
         for member in Archive::parse(path, data)?.members()? {
-            if let Contents::File(path) = member.contents {
-                ledger::add_input(&path);
-                paths.push(path);
+            let holder = match member.contents {
+                Contents::File(path) => path,
+                Contents::Inline(_) => member.archive.to_owned(),
+            };
+            // The members of an ordinary archive follow one another.
+            if paths.last() != Some(&holder) {
+                ledger::add_input(&holder);
+                paths.push(holder);
             }
         }
     }

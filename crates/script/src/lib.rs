@@ -29,11 +29,6 @@ pub trait Includes {
     fn read(&mut self, name: &str) -> Result<Source>;
 }
 
-/// Turns a file's bytes into script text. Bytes that are not UTF-8 occur only in comments.
-pub fn source(name: String, bytes: &[u8]) -> Source {
-    Source::of_file(name.as_ref(), String::from_utf8_lossy(bytes).into_owned())
-}
-
 pub fn parse(source: Source, includes: &mut dyn Includes) -> Result<Vec<Command>> {
     commands::Parser::new(Scanner::new(Arc::new(source)), includes).script()
 }

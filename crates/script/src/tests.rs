@@ -3,21 +3,25 @@ use super::*;
 /// Every included file includes itself.
 struct Cycle;
 
+fn source(name: &str, text: &str) -> Source {
+    Source::of_file(name.as_ref(), text.into())
+}
+
 impl Includes for Cycle {
     fn add_search_dir(&mut self, _: &str) {}
 
     fn read(&mut self, name: &str) -> Result<Source> {
-        Ok(source(name.into(), format!("INCLUDE {name}").as_bytes()))
+        Ok(source(name, &format!("INCLUDE {name}")))
     }
 }
 
 fn parsed(text: &str) -> Vec<Command> {
-    parse(source("test.ld".into(), text.as_bytes()), &mut Cycle).unwrap()
+    parse(source("test.ld", text), &mut Cycle).unwrap()
 }
 
 /// The message and its line.
 fn refusal(text: &str) -> (String, usize) {
-    let error = parse(source("test.ld".into(), text.as_bytes()), &mut Cycle).unwrap_err().0.remove(0);
+    let error = parse(source("test.ld", text), &mut Cycle).unwrap_err().0.remove(0);
     let place = &error.labels[0].0;
     (error.message, place.source.line_of(place.range.start))
 }
@@ -103,7 +107,7 @@ fn what_only_later_linkers_have_is_refused_by_name() {
 #[test]
 fn version_nodes_keep_scope_and_language() {
     let text = "V2 { global: a*; extern \"C++\" { \"f(int*)\"; }; local: *; } V1;";
-    let nodes = parse_version_script(source("map".into(), text.as_bytes())).unwrap();
+    let nodes = parse_version_script(source("map", text)).unwrap();
     let facts: Vec<_> =
         nodes[0].patterns.iter().map(|p| (p.symbol.is_literal(), p.is_global, p.is_demangled)).collect();
     assert_eq!(facts, [(false, true, false), (true, true, true), (false, false, false)]);
