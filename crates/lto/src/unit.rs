@@ -56,8 +56,9 @@ fn bytes_of(path: &Path) -> Vec<u8> {
 }
 
 impl<'j> Unit<'j> {
-    /// `newest` chooses the plugin. A link has one main unit at most; any others are compiled apart from it.
-    pub fn start(job: &'j Job<'j>, (name, newest): (&str, Ir<'_>), is_main: bool) -> Result<Self> {
+    /// `newest`, which messages call `name`, chooses the plugin. A link has one main unit at most; any others are
+    /// compiled apart from it.
+    pub fn start(job: &'j Job<'j>, name: &str, newest: Ir<'_>, is_main: bool) -> Result<Self> {
         let (named, mut options) = job.options.plugin(newest.compiler);
         let plugin = match (named, newest.compiler) {
             // The loader would look for a bare name only among the system's libraries.

@@ -142,7 +142,7 @@ impl<'a> Resolver<'a, '_> {
 
         let newest = sources.iter().map(|&id| self.source(id)).max_by_key(|source| source.ir.llvm_version());
         let newest = newest.expect("there is a source");
-        let mut unit = Unit::start(job, (&newest.name, newest.ir), true)?;
+        let mut unit = Unit::start(job, &newest.name, newest.ir, true)?;
         let mut resolutions = Vec::new();
         // ThinLTO takes a variable's value even from a definition that lost. So one definition of each name that
         // `--defsym` replaces is said to win, and gives way after it is compiled, as one in machine code does.

@@ -128,7 +128,7 @@ impl Replay<'_> {
             let newest = self.lto.newest.filter(|(_, other)| is_newer(other));
             let (origin, newest) = newest.unwrap_or((object.origin, ir));
             let is_main = class.is_none() && redirected.is_empty() && !self.lto.is_late;
-            let unit = Unit::start(job, (&origin.to_string(), newest), is_main)?;
+            let unit = Unit::start(job, &origin.to_string(), newest, is_main)?;
             open.push(Open { unit, compiler: ir.compiler, class, redirected, files: Vec::new() });
         }
         Ok((position, open[position].unit.claim(&source)?))
