@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// From the bottom up, as `docs/architecture.md` describes them.
-const ELF_STACK: [&str; 19] = [
+const ELF_STACK: [&str; 20] = [
     "options",
     "job",
     "format",
@@ -24,6 +24,7 @@ const ELF_STACK: [&str; 19] = [
     "synthesise",
     "place",
     "write",
+    "stack",
     "explain",
     "relocatable",
 ];

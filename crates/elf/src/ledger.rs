@@ -48,7 +48,7 @@ fn add_side_outputs(requests: &Requests, output: &Path, options: &Options) {
 fn named_by_options(options: &Options) -> impl Iterator<Item = &PathBuf> {
     let dynamic = &options.dynamic;
     let lists = [&dynamic.version_scripts, &dynamic.dynamic_lists, &dynamic.export_lists, &options.lto_isa];
-    lists.into_iter().flatten().chain(&options.arm.in_implib)
+    lists.into_iter().flatten().chain(&options.arm.in_implib).chain(&options.guards.stack_hints)
 }
 
 /// The map's file, unless it has none. A folder gets a map that is named after the output, and `%` stands for the

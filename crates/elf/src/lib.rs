@@ -23,6 +23,7 @@ mod relocatable;
 mod resolve;
 mod rewrite;
 mod select;
+mod stack;
 mod synthesise;
 mod target;
 mod write;

@@ -9,7 +9,7 @@ use crate::load::{self, Goal, Loaded, Requests};
 use crate::options::Options;
 use crate::place::{self, Trial};
 use crate::write::{self, Writer};
-use crate::{explain, ledger, relocatable, resolve, rewrite, select, synthesise};
+use crate::{explain, ledger, relocatable, resolve, rewrite, select, stack, synthesise};
 
 pub fn link(options: &Options, diagnostics: &Diagnostics) -> Result<()> {
     let job = Job { options, diagnostics, timer: &Timer::start() };
@@ -32,6 +32,7 @@ fn phases(loaded: Loaded, goal: &Goal, job: Job<'_>) -> Result<()> {
     if resolved.is_finished {
         return Ok(());
     }
+    let hints = stack::hints(job.options)?;
     let as_loaded = job.options.lints.runs(PORTABILITY).then(|| layout.clone());
     let mut draft = select::sections(resolved, layout, goal, job)?;
     rewrite::code(&mut draft, job);
@@ -45,6 +46,10 @@ fn phases(loaded: Loaded, goal: &Goal, job: Job<'_>) -> Result<()> {
     let image = placed.image(&tables.got, job.options);
     let writer = Writer::new(&image, &placed.file, &placed.draft, &tables);
     let written = job.timer.pass("write", || write::output(&writer, goal, job.diagnostics));
+    if let (Some(hints), Ok(_)) = (&hints, &written) {
+        let graph = job.timer.pass("analyse the stack", || stack::graph(&writer, goal));
+        hints.apply(&mut graph.map_err(|reason| tsugi_base::Error::new(format!("--stack-hints: {reason}")))?)?;
+    }
     let written = explain::link(written, &writer, &placed.draft, trial.as_ref(), goal, job)?;
     writer.cpu.write_side_files(&image)?;
     job.timer.pass("commit", || written.commit());

@@ -10,6 +10,7 @@ mod page;
 mod placement;
 pub mod read;
 pub mod record;
+pub mod stack;
 
 pub use destinations::Destinations;
 pub use outline::Outline;

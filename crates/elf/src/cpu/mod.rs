@@ -15,6 +15,7 @@ use object::elf::RelocationType;
 use tsugi_base::{Diagnostics, Result};
 use tsugi_layout::{FileId, Layout, Matcher, Program, SectionId};
 use tsugi_machine_code::{BranchForm, InstructionSet, RelocationKind};
+use tsugi_stack::ReferenceKind;
 
 pub use self::scanner::{Findings, Scanner};
 pub use self::targets::names_linux;
@@ -23,7 +24,7 @@ use crate::format::{Object, Relocation};
 use crate::image::{Image, Relocator};
 use crate::inputs::{Inputs, OwnSymbol, SymbolId, Value};
 use crate::options::Options;
-use crate::target::{Linkage, Slot, Target};
+use crate::target::{Linkage, Slot, Target, Use};
 
 /// The GNU property with a bit for each protection that the code is fit for. The lowest is for marked branch targets.
 pub struct Features {
@@ -133,6 +134,11 @@ pub trait Cpu: Sync {
         image.inputs.relocations(section).iter().collect()
     }
 
+    /// `None` if the stack analysis cannot read the CPU's code.
+    fn stack_facts(&self, _inputs: &Inputs) -> Option<StackFacts<'_>> {
+        None
+    }
+
     fn header_flags(&self) -> u32 {
         0
     }
@@ -197,4 +203,33 @@ pub struct CodeFacts {
     pub type_of: fn(BranchForm) -> RelocationType,
     /// A jump of medium reach that changes no register, and the type that aims it.
     pub jump: Option<(&'static [u8], RelocationType)>,
+}
+
+/// What the stack analysis needs to know about the code of a link.
+pub struct StackFacts<'c> {
+    pub cpu: tsugi_stack::Cpu,
+    /// For the types of [`Cpu::as_applied`]. `None` for one that takes no address.
+    pub taking: Box<dyn Fn(RelocationType) -> Option<Taking> + Sync + 'c>,
+}
+
+/// How a relocation takes an address.
+#[derive(Clone, Copy)]
+pub struct Taking {
+    pub kind: ReferenceKind,
+    /// The address is that of the symbol's slot.
+    pub is_through_got: bool,
+}
+
+impl Taking {
+    /// `field` is where the address goes, unless it is stored whole.
+    fn of(used: Use, field: ReferenceKind) -> Option<Self> {
+        match used {
+            Use::Pointer => Some(Self { kind: ReferenceKind::Pointer, is_through_got: false }),
+            Use::Callable | Use::Absolute | Use::Relative | Use::GotBase => {
+                Some(Self { kind: field, is_through_got: false })
+            }
+            Use::Slot(Slot::Address) => Some(Self { kind: field, is_through_got: true }),
+            Use::Nothing | Use::Call | Use::Jump | Use::ShortJump | Use::Slot(_) | Use::ThreadOffset => None,
+        }
+    }
 }

@@ -1,5 +1,7 @@
 //! The options that warn of an unsafe or surprising output, or refuse it.
 
+use std::path::PathBuf;
+
 use tsugi_base::options::Spec;
 
 use super::Options;
@@ -21,6 +23,7 @@ pub struct Guards {
     pub warns_of_rwx_segments: Option<bool>,
     pub refuses_rwx_segments: bool,
     pub warns_of_section_alignment: bool,
+    pub stack_hints: Option<PathBuf>,
 }
 
 pub const SPECS: &[Spec<Options>] = &[
@@ -41,5 +44,11 @@ pub const SPECS: &[Spec<Options>] = &[
     Spec::flag("no-error-rwx-segments", "Allow it (the default)", |o| o.guards.refuses_rwx_segments = false),
     Spec::flag("warn-section-align", "Warn when alignment moves the start of an output section", |o| {
         o.guards.warns_of_section_alignment = true
+    }),
+    Spec::value("stack-hints", "FILE", "Tell the stack analysis what the code cannot show", |o, v| {
+        match o.guards.stack_hints.replace(v.path()) {
+            Some(earlier) if earlier != v.path() => Err("a link takes one file of hints; join them".into()),
+            _ => Ok(()),
+        }
     }),
 ];

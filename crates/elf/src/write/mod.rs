@@ -15,7 +15,7 @@ use std::path::Path;
 use object::elf;
 use tsugi_base::files::ledger::{self, When};
 use tsugi_base::{Diagnostic, Diagnostics, Result};
-use tsugi_layout::{FileImage, Switch};
+use tsugi_layout::{FileImage, OutputId, Switch};
 use tsugi_sys::OutputFile;
 
 pub use self::build_id::Hasher;
@@ -68,8 +68,14 @@ impl<'w> Writer<'w> {
         encode::FileHeader { kind, os_abi: self.inputs.os_abi(), entry, flags: self.cpu.header_flags() }
     }
 
+    /// Gives sections their final bytes in memory, and keeps silent about faults. Each slice is zeroed, and as large as
+    /// its section.
+    pub fn render(&self, outputs: Vec<(OutputId, &mut [u8])>) {
+        sections::write(self, outputs, &|_| (), &Diagnostics::default());
+    }
+
     /// A symbol, or else a number, or else the start of `.text`.
-    fn entry(&self, name: Option<&String>, diagnostics: &Diagnostics) -> u64 {
+    pub fn entry(&self, name: Option<&String>, diagnostics: &Diagnostics) -> u64 {
         if name.is_none() && self.inputs.linkage.is_shared_library {
             return 0;
         }

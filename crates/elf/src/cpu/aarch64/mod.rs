@@ -7,6 +7,7 @@ mod errata;
 mod facts;
 mod plt;
 mod protection;
+mod references;
 mod relocate;
 mod veneers;
 
@@ -19,7 +20,7 @@ use self::protection::Protection;
 use self::veneers::Kind;
 use super::scanner::Scanner;
 use super::veneers::{Pools, Veneer};
-use super::{Cpu, Joining};
+use super::{Cpu, Joining, StackFacts};
 use crate::addresses::Placement;
 use crate::image::{Image, Relocator};
 use crate::inputs::{Inputs, OwnSymbol};
@@ -105,6 +106,10 @@ impl Cpu for AArch64 {
 
     fn own_symbols(&self, image: &Image<'_>) -> Vec<OwnSymbol> {
         veneers::symbols(&self.pools, self.protection.guards_branches, image)
+    }
+
+    fn stack_facts(&self, _: &Inputs) -> Option<StackFacts<'_>> {
+        Some(StackFacts { cpu: tsugi_stack::Cpu::AArch64, taking: Box::new(references::taking) })
     }
 }
 

@@ -14,6 +14,7 @@ mod facts;
 mod machine_code;
 mod plt;
 mod pools;
+mod references;
 mod relocate;
 
 use std::sync::atomic::AtomicBool;
@@ -29,7 +30,7 @@ use self::attributes::Core;
 use self::pools::ArmPools;
 use super::scanner::Scanner;
 use super::veneers::code_section;
-use super::{CodeFacts, Cpu};
+use super::{CodeFacts, Cpu, StackFacts};
 use crate::addresses::Placement;
 use crate::format::{Object, SymbolPlace};
 use crate::image::{Image, Relocator};
@@ -198,6 +199,11 @@ impl Cpu for Arm {
             .chain(self.gateways.mapping_symbol())
             .chain(self.trampoline.map(|id| OwnSymbol::mapping(Mapping::Arm, id, 0)))
             .collect()
+    }
+
+    fn stack_facts(&self, _: &Inputs) -> Option<StackFacts<'_>> {
+        let taking = Box::new(|kind| references::taking(self.real_type(kind)));
+        self.core.is_thumb_only.then_some(StackFacts { cpu: tsugi_stack::Cpu::Thumb, taking })
     }
 
     fn header_flags(&self) -> u32 {

@@ -11,17 +11,19 @@ mod facts;
 mod joins;
 mod machine_code;
 mod plt;
+mod references;
 mod relax;
 mod relocate;
 
 use hashbrown::HashMap;
 use tsugi_base::{Diagnostic, Diagnostics, Result};
 use tsugi_layout::{Layout, SectionId};
+use tsugi_machine_code::riscv::{Isa, Xlen};
 
 use self::relax::Relaxed;
 use super::attributes::{has_code, libraries_with_code};
 use super::scanner::Scanner;
-use super::{CodeFacts, Cpu, Joining};
+use super::{CodeFacts, Cpu, Joining, StackFacts};
 use crate::addresses::Placement;
 use crate::format::{Object, Relocation};
 use crate::image::{Image, Relocator};
@@ -132,6 +134,13 @@ impl Cpu for RiscV {
 
     fn as_applied(&self, image: &Image<'_>, section: SectionId) -> Vec<Relocation> {
         emitted::as_applied(image, section, self.relaxed(section))
+    }
+
+    fn stack_facts(&self, inputs: &Inputs) -> Option<StackFacts<'_>> {
+        let is_64 = inputs.target.is_64;
+        let general = Isa::general(if is_64 { Xlen::Rv64 } else { Xlen::Rv32 });
+        let cpu = tsugi_stack::Cpu::RiscV(Isa::parse(&self.attributes.architecture).unwrap_or(general));
+        Some(StackFacts { cpu, taking: Box::new(move |kind| references::taking(kind, is_64)) })
     }
 
     fn header_flags(&self) -> u32 {

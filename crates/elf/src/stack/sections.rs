@@ -1,0 +1,81 @@
+//! The output sections that the analysis reads, with their final bytes.
+
+use std::ops::Range;
+
+use tsugi_layout::{OutputId, SectionId, Traits};
+use tsugi_report::stack::{MAX_ANALYSED_BYTES, Unanalysed};
+use tsugi_stack::Section;
+
+use crate::write::Writer;
+
+pub struct Rendered {
+    /// No bytes where the file holds none.
+    pub in_memory: Vec<(OutputId, Vec<u8>)>,
+}
+
+impl Rendered {
+    pub fn new(writer: &Writer<'_>) -> Result<Self, Unanalysed> {
+        let outputs = in_memory(writer)?;
+        let stored_size = |id| if has(writer, id, Traits::LOADED) { writer.layout.state.outputs[id].size } else { 0 };
+        if outputs.iter().map(|&id| stored_size(id)).fold(0, u64::saturating_add) > MAX_ANALYSED_BYTES {
+            return Err(Unanalysed::TooLarge);
+        }
+        let mut in_memory: Vec<_> = outputs.into_iter().map(|id| (id, vec![0; stored_size(id) as usize])).collect();
+        let stored = in_memory.iter_mut().filter(|(_, bytes)| !bytes.is_empty());
+        writer.render(stored.map(|(id, bytes)| (*id, &mut bytes[..])).collect());
+        Ok(Self { in_memory })
+    }
+
+    pub fn sections<'a>(&'a self, writer: &Writer<'a>) -> Vec<Section<'a>> {
+        let (layout, last_address) = (writer.image.layout, writer.inputs.target.last_address());
+        let describe = |(id, bytes): &'a (OutputId, Vec<u8>)| Section {
+            name: &layout.program.outputs[*id].name,
+            address: addresses(writer, *id).start,
+            load_address: layout.state.outputs[*id].load_address & last_address,
+            size: layout.state.outputs[*id].size,
+            bytes,
+            is_writable: !has(writer, *id, Traits::READ_ONLY),
+            is_executable: has(writer, *id, Traits::CODE),
+        };
+        self.in_memory.iter().map(describe).collect()
+    }
+
+    pub fn input_sections(&self, writer: &Writer<'_>) -> Vec<Range<u64>> {
+        let range = |id: SectionId| {
+            let start = writer.layout.state.address_of(id)? & writer.inputs.target.last_address();
+            Some(start..start.saturating_add(writer.inputs.sections[id].size))
+        };
+        let inputs = self.in_memory.iter().flat_map(|&(id, _)| writer.layout.inputs_of(id));
+        inputs.filter_map(range).filter(|range| !range.is_empty()).collect()
+    }
+}
+
+fn has(writer: &Writer<'_>, id: OutputId, traits: Traits) -> bool {
+    writer.layout.state.outputs[id].traits.contains(traits)
+}
+
+fn addresses(writer: &Writer<'_>, id: OutputId) -> Range<u64> {
+    let placed = &writer.layout.state.outputs[id];
+    let start = placed.address & writer.inputs.target.last_address();
+    start..start.saturating_add(placed.size)
+}
+
+/// The sections that take addresses. One that only reserves space gives way to contents at the same addresses.
+fn in_memory(writer: &Writer<'_>) -> Result<Vec<OutputId>, Unanalysed> {
+    let is_in_memory = |&id: &OutputId| {
+        let is_template_only = has(writer, id, Traits::THREAD_LOCAL) && !has(writer, id, Traits::LOADED);
+        has(writer, id, Traits::ALLOCATED) && !is_template_only && !addresses(writer, id).is_empty()
+    };
+    let (mut loaded, mut reserved): (Vec<_>, Vec<_>) =
+        writer.layout.present_outputs().filter(is_in_memory).partition(|&id| has(writer, id, Traits::LOADED));
+    loaded.sort_by_key(|&id| addresses(writer, id).start);
+    if loaded.windows(2).any(|pair| addresses(writer, pair[1]).start < addresses(writer, pair[0]).end) {
+        return Err(Unanalysed::Overlays);
+    }
+    reserved.retain(|&id| {
+        let range = addresses(writer, id);
+        let next = loaded.partition_point(|&other| addresses(writer, other).end <= range.start);
+        loaded.get(next).is_none_or(|&other| range.end <= addresses(writer, other).start)
+    });
+    Ok([loaded, reserved].concat())
+}
