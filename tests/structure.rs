@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// From the bottom up, as `docs/architecture.md` describes them.
-const ELF_STACK: [&str; 20] = [
+const ELF_STACK: [&str; 21] = [
     "options",
     "job",
     "format",
@@ -25,6 +25,7 @@ const ELF_STACK: [&str; 20] = [
     "place",
     "write",
     "stack",
+    "prove",
     "explain",
     "relocatable",
 ];

@@ -9,7 +9,8 @@ const ELF_OPTIONS: &str = "--gc-sections -r -shared -pie --emit-relocs --icf=all
     --report=a.json --report=a.html -Map=a.map --cref --oformat=binary --oformat=ihex --oformat=srec --eh-frame-hdr \
     --build-id --no-relax --sort-section=alignment --sort-common --compress-debug-sections=zlib -s -N -O2 \
     --whole-archive --allow-multiple-definition --unresolved-symbols=ignore-all --export-dynamic \
-    -zpack-relative-relocs --print-memory-usage --orphan-handling=warn --enable-non-contiguous-regions";
+    -zpack-relative-relocs --print-memory-usage --orphan-handling=warn --enable-non-contiguous-regions \
+    --max-stack=_start=64";
 const WASM_OPTIONS: &str = "--no-gc-sections -r -shared -pie --experimental-pic --emit-relocs --export-all --no-entry \
     --allow-undefined --shared-memory --import-memory --import-table --no-check-features --compress-relocations \
     --strip-debug --icf=all --build-id --report=a.json -Map=a.map --verbose --whole-archive --export-dynamic \
@@ -52,10 +53,16 @@ fn damage(bytes: &mut Vec<u8>, is_text: bool, random: &mut Rng) {
     }
     let (start, edge) = (random.usize(..size - 8), EDGES[random.usize(..EDGES.len())].wrapping_sub(random.u64(..2)));
     if is_text {
+        let numbers = [format!("{edge:#x}"), "STACK_DEPTH(_start)".into(), "REACHES(_start, RAM)".into()];
+        let number = &numbers[if random.u8(..4) == 0 { random.usize(1..3) } else { 0 }];
+        if let Some(brace) = (start..size).find(|&at| bytes[at] == b'{').filter(|_| random.u8(..8) == 0) {
+            bytes.splice(brace + 1..brace + 1, *b" REACHABLE_FROM(_start) ");
+            return;
+        }
         let starts_number = |&at: &usize| bytes[at].is_ascii_digit() && !bytes[at - 1].is_ascii_alphanumeric();
         if let Some(first) = (start + 1..size).find(starts_number) {
             let length = bytes[first..].iter().take_while(|byte| byte.is_ascii_alphanumeric()).count();
-            bytes.splice(first..first + length, format!("{edge:#x}").bytes());
+            bytes.splice(first..first + length, number.bytes());
         }
         return;
     }

@@ -18,6 +18,7 @@ mod link;
 mod load;
 mod options;
 mod place;
+mod prove;
 mod quirks;
 mod relocatable;
 mod resolve;

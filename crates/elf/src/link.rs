@@ -7,9 +7,9 @@ use tsugi_report::lint::PORTABILITY;
 use crate::job::Job;
 use crate::load::{self, Goal, Loaded, Requests};
 use crate::options::Options;
-use crate::place::{self, Trial};
+use crate::place::Trial;
 use crate::write::{self, Writer};
-use crate::{explain, ledger, relocatable, resolve, rewrite, select, stack, synthesise};
+use crate::{explain, ledger, prove, relocatable, resolve, rewrite, select, stack, synthesise};
 
 pub fn link(options: &Options, diagnostics: &Diagnostics) -> Result<()> {
     let job = Job { options, diagnostics, timer: &Timer::start() };
@@ -38,18 +38,16 @@ fn phases(loaded: Loaded, goal: &Goal, job: Job<'_>) -> Result<()> {
     rewrite::code(&mut draft, job);
     let tables = synthesise::tables(&mut draft, goal, job)?;
     if job.options.sections.is_relocatable {
+        prove::refuse_for_object(&draft.layout.program, job.options)?;
         return job.timer.pass("join objects", || relocatable::link(draft, &tables, goal, job));
     }
     let trial = as_loaded.map(|layout| Trial::new(&draft, layout));
-    let placed = place::lay_out(draft, &tables.notes, &goal.matcher, job)?;
+    let placed = prove::lay_out(draft, &tables, hints.as_ref(), goal, job)?;
+    let trial = trial.map(|trial| trial.on_premises_of(&placed));
 
     let image = placed.image(&tables.got, job.options);
     let writer = Writer::new(&image, &placed.file, &placed.draft, &tables);
     let written = job.timer.pass("write", || write::output(&writer, goal, job.diagnostics));
-    if let (Some(hints), Ok(_)) = (&hints, &written) {
-        let graph = job.timer.pass("analyse the stack", || stack::graph(&writer, goal));
-        hints.apply(&mut graph.map_err(|reason| tsugi_base::Error::new(format!("--stack-hints: {reason}")))?)?;
-    }
     let written = explain::link(written, &writer, &placed.draft, trial.as_ref(), goal, job)?;
     writer.cpu.write_side_files(&image)?;
     job.timer.pass("commit", || written.commit());

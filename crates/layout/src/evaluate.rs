@@ -207,6 +207,9 @@ impl<'p, 's> Evaluator<'p, 's> {
                 self.note_assertion(assert, Some(value));
                 value
             }
+            Term::Question(question) => {
+                Value { offset: self.state.answer(question, &expression.place), base: self.plain() }
+            }
         })
     }
 

@@ -96,7 +96,10 @@ impl Layout {
             let rule = inputs.matcher.patterns[first].rule;
             entries[rule].push((id, first));
             let mut last_output = self.program.rules[rule].output;
-            if self.state.settings.spills_between_regions && !self.program.outputs[last_output].discards() {
+            if self.state.settings.spills_between_regions
+                && !self.program.outputs[last_output].discards()
+                && !self.state.premises.reached.contains_key(&id)
+            {
                 for pattern in inputs.all_matches(id) {
                     let rule = inputs.matcher.patterns[pattern].rule;
                     let output = self.program.rules[rule].output;

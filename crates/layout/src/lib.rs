@@ -12,6 +12,7 @@
 //! 5. [`Layout::finish`] gives symbols their last values; the `check_` methods judge the result.
 
 mod addresses;
+mod analysed;
 mod checks;
 mod data_segment;
 mod data_segment_start;
@@ -53,7 +54,7 @@ pub use orphans::OrphanHandling;
 pub use pieces::{Content, Piece, Stretch};
 pub use program::{Output, Program, Statement, Step};
 pub use segments::{Segment, SegmentOptions, StackHeader};
-pub use state::{Layout, Placed, Position, RegionUse, Settings, State};
+pub use state::{Layout, Placed, Position, Premises, RegionUse, Settings, State};
 pub use value::ScriptSymbol;
 
 use std::sync::Arc;

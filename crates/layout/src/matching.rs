@@ -54,6 +54,8 @@ pub struct Matcher {
     pub(crate) patterns: IdVec<PatternId, Pattern>,
     filters: Vec<FileFilter>,
     trie: Vec<Node>,
+    /// The pattern that stands for each `REACHABLE_FROM` rule. No name matches it.
+    by_reach: HashMap<RuleId, PatternId>,
 }
 
 /// A matcher with the file patterns settled for one file.
@@ -64,10 +66,17 @@ pub struct FileMatcher<'m> {
 
 impl Matcher {
     pub fn new(program: &Program) -> Result<Self> {
-        let mut matcher = Self { patterns: IdVec::default(), filters: Vec::new(), trie: vec![Node::default()] };
+        let (patterns, trie) = (IdVec::default(), vec![Node::default()]);
+        let mut matcher = Self { patterns, filters: Vec::new(), trie, by_reach: HashMap::new() };
         let mut filter_indexes = HashMap::new();
         for (rule, syntax) in program.rules.entries().filter_map(|(id, rule)| Some((id, rule.syntax.as_ref()?))) {
             let (required_flags, forbidden_flags) = flag_masks(syntax)?;
+            if syntax.reachable_from.is_some() {
+                let (name, takes, keeps) = (Glob::new(""), true, false);
+                let pattern =
+                    Pattern { rule, index: 0, name, filter: 0, takes, keeps, required_flags, forbidden_flags };
+                matcher.by_reach.insert(rule, matcher.patterns.push(pattern));
+            }
             let dialect = program.dialect_at(Site::Rule(rule));
             let (joins_names, mut own) = (dialect.has(Switch::MemberNames), &[][..]);
             for (index, section) in syntax.sections.iter().enumerate() {
@@ -116,6 +125,11 @@ impl Matcher {
     /// Whether the rule that takes a section belongs to `/DISCARD/`.
     pub fn discards(&self, found: Match, program: &Program) -> bool {
         self.rule_of(found).is_some_and(|rule| program.outputs[program.rules[rule].output].discards())
+    }
+
+    /// Gives a section to a `REACHABLE_FROM` rule, whatever else matches it.
+    pub fn reassign(&self, found: &mut Match, rule: RuleId) {
+        found.pattern = Some(self.by_reach[&rule]);
     }
 
     pub fn rule_of(&self, found: Match) -> Option<RuleId> {

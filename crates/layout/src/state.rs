@@ -1,10 +1,13 @@
 //! Everything that the passes over a script compute.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use bstr::BStr;
 use hashbrown::{HashMap, HashSet};
 use object::elf;
 use tsugi_base::IdVec;
-use tsugi_script::Place;
+use tsugi_script::{Place, Question};
 
 use crate::data_segment::DataSegment;
 use crate::{AssignmentId, InputSection, OutputId, Program, RegionId, RuleId, ScriptSymbol, SectionId, Traits};
@@ -50,6 +53,9 @@ pub struct State {
     /// The value of `SIZEOF_HEADERS`.
     pub headers_size: u64,
     pub uses_headers_size: bool,
+    pub premises: Premises,
+    /// The questions that expressions have evaluated, each with the places that did.
+    pub asked: BTreeMap<Question, Vec<Place>>,
     pub(crate) symbols: HashMap<String, ScriptSymbol>,
     /// Names that an expression has asked for in vain. A `PROVIDE` serves them too.
     pub(crate) wanted: HashSet<String>,
@@ -64,6 +70,23 @@ pub struct State {
     pub(crate) reads_of_dropped: Vec<(String, Place)>,
     /// The first in this walk, if the walk went on regardless.
     pub(crate) backward_move: Option<BackwardMove>,
+}
+
+/// What a layout takes for granted about the machine code. That code depends on the layout in turn, so whoever lays
+/// out must look at the result, and try again if these do not hold for it.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Premises {
+    pub answers: BTreeMap<Question, u64>,
+    /// The value of a question that has no answer yet.
+    pub guess: u64,
+    /// The sections that `REACHABLE_FROM` rules take.
+    pub reached: BTreeMap<SectionId, RuleId>,
+}
+
+impl Premises {
+    pub fn value_of(&self, question: &Question) -> u64 {
+        self.answers.get(question).copied().unwrap_or(self.guess)
+    }
 }
 
 /// An assignment in a section that moves `.` from one address to a lower one.
@@ -222,6 +245,14 @@ impl RegionUse {
 }
 
 impl State {
+    pub(crate) fn answer(&mut self, question: &Question, place: &Place) -> u64 {
+        let places = self.asked.entry(question.clone()).or_default();
+        if !places.iter().any(|other| Arc::ptr_eq(&other.source, &place.source) && other.range == place.range) {
+            places.push(place.clone());
+        }
+        self.premises.value_of(question)
+    }
+
     /// An input section's address; `None` if it is not in the output.
     #[inline]
     pub fn address_of(&self, section: SectionId) -> Option<u64> {

@@ -3,7 +3,7 @@
 use tsugi_base::Result;
 
 use crate::scanner::{Scanner, Word, error_at};
-use crate::syntax::{Assert, Assignment, Binary, Expression, Linker, Name, SectionProperty, Term, Unary};
+use crate::syntax::{Assert, Assignment, Binary, Expression, Linker, Name, Question, SectionProperty, Term, Unary};
 
 /// How deep an expression's tree may be. Each operator of a chain such as `a + b + c` adds a level.
 const MAX_DEPTH: usize = 500;
@@ -201,8 +201,23 @@ impl Scanner {
         }
         match function(&word.text) {
             Some(arguments) if self.eat("(") => self.closed(arguments),
-            _ => Ok(reference(word).term),
+            _ => Ok(self.question(&word.text)?.map_or_else(|| reference(word).term, |it| Term::Question(it.into()))),
         }
+    }
+
+    /// Other linkers take these keywords for symbols, and in `.stack STACK_DEPTH (NOLOAD) :` so does this one.
+    fn question(&mut self, keyword: &str) -> Result<Option<Question>> {
+        if !matches!(keyword, "STACK_DEPTH" | "REACHES") || self.sees_section_type() || !self.eat("(") {
+            return Ok(None);
+        }
+        let function = self.name(Word::Label, "a function")?.text;
+        let question = if keyword == "REACHES" {
+            self.expect(",")?;
+            Question::Reaches { function, region: self.name(Word::Label, "a region name")?.text }
+        } else {
+            Question::StackDepth { function }
+        };
+        self.expect(")").map(|()| Some(question))
     }
 
     fn unary(&mut self, operator: Unary) -> Result<Term> {

@@ -158,16 +158,25 @@ impl Parser<'_> {
 }
 
 impl Scanner {
+    fn section_kind(&mut self) -> Option<SectionKind> {
+        self.eat("(").then_some(())?;
+        let kind = SECTION_KINDS.iter().find(|(keyword, _)| self.eat_keyword(keyword)).map(|&(_, kind)| kind);
+        kind.or((self.sees(")") || self.peek_word(Word::Symbol) == "TYPE").then_some(SectionKind::Normal))
+    }
+
+    pub(crate) fn sees_section_type(&mut self) -> bool {
+        let mut kind = None;
+        self.attempt(|scanner| {
+            kind = scanner.section_kind();
+            None::<()>
+        });
+        kind.is_some()
+    }
+
     /// Reads `(NOLOAD)` and its like, if one is next. An address may start with a parenthesis too.
     fn section_type(&mut self, section: &mut OutputSection) -> Result<bool> {
         let start = self.position;
-        let Some(kind) = self.attempt(|scanner| {
-            scanner.eat("(").then_some(())?;
-            let kind = SECTION_KINDS.iter().find(|(keyword, _)| scanner.eat_keyword(keyword)).map(|&(_, kind)| kind);
-            kind.or((scanner.sees(")") || scanner.peek_word(Word::Symbol) == "TYPE").then_some(SectionKind::Normal))
-        }) else {
-            return Ok(false);
-        };
+        let Some(kind) = self.attempt(Self::section_kind) else { return Ok(false) };
         section.kind = kind;
         let is_nested = self.eat("(");
         if self.eat_keyword("TYPE") {
@@ -210,6 +219,21 @@ impl Scanner {
     fn input_rule(&mut self) -> Result<InputRule> {
         let start = self.position;
         let keeps = self.eat_call("KEEP");
+        if let Some(function) = self.attempt(Self::reachable_from) {
+            if keeps {
+                self.expect(")")?;
+            }
+            return Ok(InputRule {
+                place: self.since(start),
+                file: FilePattern::Name(Glob::new("*")),
+                sorts_files: false,
+                excluded_files: Vec::new(),
+                flags: Vec::new(),
+                sections: Vec::new(),
+                keeps,
+                reachable_from: Some(function),
+            });
+        }
         let mut flags = Vec::new();
         if self.eat_call("INPUT_SECTION_FLAGS") {
             loop {
@@ -258,7 +282,15 @@ impl Scanner {
             self.expect(")")?;
         }
         let (place, sorts_files) = (self.since(start), sort == Sort::Name);
-        Ok(InputRule { place, file: file_pattern(&file), sorts_files, excluded_files, flags, sections, keeps })
+        let file = file_pattern(&file);
+        Ok(InputRule { place, file, sorts_files, excluded_files, flags, sections, keeps, reachable_from: None })
+    }
+
+    /// With anything but one function's name in the parentheses, as in `REACHABLE_FROM(.text)`, the word is a file.
+    fn reachable_from(&mut self) -> Option<String> {
+        self.eat_call("REACHABLE_FROM").then_some(())?;
+        let name = self.try_name(Word::Symbol)?.text;
+        (!name.starts_with('.') && name != "COMMON" && self.eat(")")).then_some(name)
     }
 
     /// A wildcard inside up to two sorts, with its `EXCLUDE_FILE` inside or ahead of them. A sort of sections may hold

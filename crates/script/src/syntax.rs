@@ -231,6 +231,8 @@ pub struct InputRule {
     pub flags: Vec<(Name, bool)>,
     pub sections: Vec<SectionPattern>,
     pub keeps: bool,
+    /// The function of `REACHABLE_FROM(function)`. Such a rule has no section patterns.
+    pub reachable_from: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -293,6 +295,32 @@ pub enum Term {
     Binary(Binary, Box<[Expression; 2]>),
     Conditional(Box<[Expression; 3]>),
     Assert(Box<Assert>),
+    Question(Box<Question>),
+}
+
+/// What a script asks about a function's machine code.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Question {
+    StackDepth { function: String },
+    Reaches { function: String, region: String },
+}
+
+impl Term {
+    /// The memory region that it names.
+    pub fn region(&self) -> Option<&str> {
+        match self {
+            Self::Origin(region) | Self::Length(region) => Some(region),
+            Self::Question(question) if let Question::Reaches { region, .. } = &**question => Some(region),
+            _ => None,
+        }
+    }
+}
+
+impl Question {
+    pub fn function(&self) -> &str {
+        let (Self::StackDepth { function } | Self::Reaches { function, .. }) = self;
+        function
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -50,6 +50,14 @@ fn numbers_have_many_spellings() {
 }
 
 #[test]
+fn questions_need_their_parentheses() {
+    assert_eq!(value_of("a=STACK_DEPTH+REACHES"), "Add(STACK_DEPTH, REACHES)");
+    assert_eq!(value_of("a=STACK_DEPTH (f.part.0)"), r#"Question(StackDepth { function: "f.part.0" })"#);
+    assert_eq!(value_of(r#"a=REACHES("a.o:f", ROM)"#), r#"Question(Reaches { function: "a.o:f", region: "ROM" })"#);
+    assert_eq!(refusal("a = REACHES(f);").0, "syntax error: expected `,`, found `)`");
+}
+
+#[test]
 fn operators_bind_as_in_c() {
     assert_eq!(value_of("a=b+2*3<<1|c"), "Or(ShiftLeft(Add(b, Multiply(2, 3)), 1), c)");
     assert_eq!(value_of("a-=b-c-1"), "Subtract(a, Subtract(Subtract(b, c), 1))");

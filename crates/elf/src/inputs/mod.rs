@@ -3,6 +3,7 @@
 //! `resolve` and `select` fill them. After that a phase only adds sections and symbols of the linker's own, or gives a
 //! section new contents or a new size.
 
+mod functions;
 mod names;
 mod shared;
 mod source_lines;
@@ -19,6 +20,7 @@ use rayon::prelude::*;
 use tsugi_base::{Id, IdVec};
 use tsugi_layout::{FileId, InputFile, InputSection, Match, Matcher, SectionId};
 
+pub use self::functions::{FunctionNames, asked_about};
 pub use self::names::{Known, Names, without_default_version};
 pub use self::shared::{Import, Reach, split_version};
 pub use self::source_lines::{DETAILED, describe_place};

@@ -45,6 +45,9 @@ pub const SPECS: &[Spec<Options>] = &[
     Spec::flag("warn-section-align", "Warn when alignment moves the start of an output section", |o| {
         o.guards.warns_of_section_alignment = true
     }),
+    Spec::value("max-stack", "FUNCTION=BYTES", "Fail if this function can need more stack; may be repeated", |o, v| {
+        o.limits.add(v.text()?)
+    }),
     Spec::value("stack-hints", "FILE", "Tell the stack analysis what the code cannot show", |o, v| {
         match o.guards.stack_hints.replace(v.path()) {
             Some(earlier) if earlier != v.path() => Err("a link takes one file of hints; join them".into()),

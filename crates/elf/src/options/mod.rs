@@ -3,6 +3,7 @@
 mod dynamic;
 mod guards;
 mod keywords;
+mod limits;
 mod lto;
 mod sections;
 mod table;
@@ -21,6 +22,7 @@ pub use self::dynamic::{HashStyle, OutputKind, Symbolic};
 use self::guards::Guards;
 pub use self::guards::StackWarnings;
 pub use self::keywords::reference as keyword_reference;
+use self::limits::StackLimits;
 use self::sections::SectionOptions;
 pub use self::sections::{Compression, Folding};
 pub use self::table::TABLE;
@@ -192,6 +194,7 @@ pub struct Options {
     pub executable_stack: Option<bool>,
     pub stack_size: u64,
     pub guards: Guards,
+    pub limits: StackLimits,
     /// What sections that are not loaded get for a dead address, by their names. The last match counts.
     pub tombstones: Vec<(Glob, u64)>,
 

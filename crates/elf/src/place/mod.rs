@@ -30,6 +30,9 @@ pub struct Placed {
 pub fn lay_out(mut draft: Draft, notes: &Notes, matcher: &Matcher, job: Job<'_>) -> Result<Placed> {
     let Job { options, diagnostics, timer } = job;
     let (Draft { inputs, layout, live, frames, cpu, .. }, mut edits) = (&mut draft, Edits::default());
+    for (&section, &rule) in &layout.state.premises.reached {
+        matcher.reassign(&mut inputs.matches[section], rule);
+    }
     let mut placement = Placement { inputs, edits: &mut edits, layout, options, diagnostics };
     timer.pass("place sections", || placement.gather(live, matcher))?;
     timer.pass("merge strings", || placement.merge());

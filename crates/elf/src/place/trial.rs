@@ -23,6 +23,12 @@ impl Trial {
         Self { draft: Draft { layout: as_loaded, ..draft.clone() } }
     }
 
+    /// Every trial takes for granted what was found of the real layout's code.
+    pub fn on_premises_of(mut self, placed: &Placed) -> Self {
+        self.draft.layout.state.premises = placed.draft.layout.state.premises.clone();
+        self
+    }
+
     /// The scripts as they were read.
     pub fn program(&self) -> &Program {
         &self.draft.layout.program

@@ -12,7 +12,7 @@ use tsugi_script::Term;
 use tsugi_sys::prefetch;
 
 use super::frames::Frames;
-use crate::inputs::{Inputs, Live, Place, Role, State, SymbolId};
+use crate::inputs::{Inputs, Live, Place, Role, State, SymbolId, SymbolKey, asked_about};
 use crate::options::Options;
 use crate::quirks::is_for_start_up;
 
@@ -222,6 +222,12 @@ impl<'g> Graph<'g> {
                 .entries()
                 .filter(|(_, resolution)| resolution.state >= State::Weak && !resolution.is_hidden());
             exported.for_each(|(id, _)| keep(id));
+        }
+        for key in asked_about(inputs, &layout.program, options) {
+            match key {
+                SymbolKey::Global(id) => self.for_each_kept_by(id, &mut |section| roots.push(section)),
+                SymbolKey::Local(file, index) => self.for_each_target(file, index, &mut |section| roots.push(section)),
+            }
         }
         roots
     }

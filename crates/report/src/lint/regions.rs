@@ -46,7 +46,7 @@ pub fn undeclared_in_expressions(layout: &Layout, link: Option<&Link<'_>>) -> Fi
     let mut findings = Vec::new();
     for expression in layout.program.expressions().filter(|_| link.is_none()) {
         expression.walk(&mut |part| {
-            if let Term::Origin(name) | Term::Length(name) = &part.term
+            if let Some(name) = part.term.region()
                 && layout.program.find_region(name).is_none()
             {
                 let warning = Diagnostic::warning(format!("region `{name}` is not declared"));

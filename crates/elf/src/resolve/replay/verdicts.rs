@@ -52,6 +52,7 @@ pub(super) fn decide(replay: &Replay<'_>, roots: &[&str], program: &Program) -> 
     let usual_entry = (replay.options.entry.is_none() && requests.entry.is_none()).then_some(DEFAULT_ENTRY);
     let named =
         roots.iter().copied().chain(read).chain(wrappers.iter().map(String::as_str)).chain(hooks).chain(usual_entry);
+    let named = named.chain(replay.options.limits.with_functions_of(program));
     named.filter_map(|name| symbols.find(name)).for_each(|name| judge.is_used_outside[name] = true);
     replay.resolved.files.ids().for_each(|file| judge.note_uses(file));
     replay.lto.open.iter().map(|open| open.files.iter().map(|file| judge.verdicts(file)).collect()).collect()

@@ -32,6 +32,11 @@ pub struct Trials<'t> {
 
 pub fn differences(layout: &Layout, link: Option<&Link<'_>>) -> Findings {
     let mut findings: Findings = layout.program.oddities.iter().map(odd_syntax).collect();
+    findings.extend(layout.program.analysed_functions().into_iter().map(|(_, place)| {
+        Diagnostic::warning(format!("this script needs Tsugi: GNU ld and lld do not know `{}`", place.on_one_line()))
+            .at(place.clone(), "")
+            .note("to share the script with them, keep such lines in a file that only Tsugi's link includes")
+    }));
     if let Some((link, trials)) = link.and_then(|link| Some((link, link.trials?))) {
         findings.extend(default_entry(layout, link).filter(|_| !trials.has_entry));
         findings.extend(compare(link, trials));

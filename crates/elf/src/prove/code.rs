@@ -1,0 +1,129 @@
+//! The analysed code of one layout: finds a function by the user's name for it, and puts what is known into words.
+
+use tsugi_base::demangle::demangle;
+use tsugi_base::{Diagnostic, units};
+use tsugi_stack::{Callee, FunctionId, Graph, Link, Obstacle, Reached, Solution, SourceLine, settling_hint};
+
+use crate::image::Image;
+use crate::inputs::FunctionNames;
+
+/// How many obstacles one message explains.
+const LISTED: usize = 5;
+
+pub struct Code<'c> {
+    pub image: &'c Image<'c>,
+    pub graph: &'c Graph,
+    pub solution: Solution<'c>,
+    names: FunctionNames<'c>,
+}
+
+impl<'c> Code<'c> {
+    pub fn new(image: &'c Image<'c>, graph: &'c Graph) -> Self {
+        Self { image, graph, solution: Solution::of(graph), names: FunctionNames::new(image.inputs) }
+    }
+
+    pub fn function(&self, name: &str) -> Result<FunctionId, Diagnostic> {
+        let (inputs, candidates) = (self.image.inputs, self.names.find(name));
+        if candidates.is_empty() {
+            return Err(self.unknown(name));
+        }
+        let values = candidates.iter().map(|&(key, file)| (self.image.addresses.of_key(key, 0), file));
+        let mut placed: Vec<_> = values
+            .filter(|(value, _)| value.is_defined())
+            .map(|(value, file)| (value.address & inputs.target.last_address(), file))
+            .collect();
+        placed.sort_unstable();
+        placed.dedup_by_key(|&mut (address, _)| address);
+        match placed[..] {
+            [] => Err(Diagnostic::error(format!("the script discards the function `{name}`"))),
+            [(address, _)] => {
+                let index = self.graph.functions.binary_search_by_key(&address, |function| function.address);
+                let error = |_| Diagnostic::error(format!("no function starts at `{name}`, which is {address:#x}"));
+                index.map(|index| FunctionId(index as u32)).map_err(error)
+            }
+            [(_, first), ..] => {
+                let files = Vec::from_iter(placed.iter().map(|&(_, file)| inputs.origins[file].to_string()));
+                let error =
+                    Diagnostic::error(format!("`{name}` is ambiguous: it names functions in {}", files.join(", ")));
+                let object = String::from_utf8_lossy(inputs.origins[first].name);
+                Err(error.note(format!("put the object in front, as in \"{object}:{name}\"")))
+            }
+        }
+    }
+
+    fn unknown(&self, name: &str) -> Diagnostic {
+        let error = Diagnostic::error(format!("the program has no function `{name}`"));
+        let error = match &self.names.copies_of(name)[..] {
+            [] => error,
+            copies => error.note(format!("the compiler has made it into `{}`", copies.join("`, `"))),
+        };
+        error
+            .note("a static function keeps its name and its own code with `__attribute__((used, noinline))`")
+            .note("one in an archive is linked only if something needs it, as `-u NAME` does")
+    }
+
+    pub fn name(&self, function: FunctionId) -> String {
+        demangle(self.graph.function(function).name.as_bytes())
+    }
+
+    fn at(&self, source: Option<SourceLine>) -> String {
+        source.map(|source| format!(" at {}", self.graph.source_text(source))).unwrap_or_default()
+    }
+
+    /// Adds each cause with its source line, and the hint that would settle it.
+    pub fn explain(&self, mut message: Diagnostic, obstacles: &[Obstacle]) -> Diagnostic {
+        for obstacle @ Obstacle { function, cause, cycle } in obstacles.iter().take(LISTED) {
+            let at = Some(self.at(cause.source)).filter(|at| !at.is_empty());
+            let at = at.unwrap_or_else(|| format!(" at {:#x}", cause.address));
+            let mut text = format!("`{}` {}{at}", self.name(*function), cause.kind.description());
+            if cycle.len() > 1 {
+                text += &format!(": {}", Vec::from_iter(cycle.iter().map(|&step| self.name(step))).join(" -> "));
+            }
+            let hint = settling_hint(self.graph, obstacle);
+            message = message.note(text).note(format!("this line in the file of --stack-hints settles it: {hint}"));
+        }
+        match obstacles.len().saturating_sub(LISTED) {
+            0 => message,
+            rest => message.note(format!("and {rest} more")),
+        }
+    }
+
+    /// An error, if the function's stack has no bound.
+    pub fn unbounded(&self, function: FunctionId) -> Option<Diagnostic> {
+        let bound = self.solution.bound(function);
+        (!bound.is_bounded()).then(|| {
+            let error = Diagnostic::error(format!("the stack of `{}` is unbounded", self.name(function)));
+            self.explain(error, &bound.obstacles).note(format!("the rest needs {}", units::bytes(bound.bytes)))
+        })
+    }
+
+    /// Like `main (16) -> walk (8 x 24) -> put (8)`.
+    pub fn deepest_path(&self, function: FunctionId) -> String {
+        let steps = self.solution.bound(function).path.into_iter().map(|step| match step.times {
+            1 => format!("{} ({})", self.name(step.function), step.bytes),
+            times => format!("{} ({times} x {})", self.name(step.function), step.bytes),
+        });
+        steps.collect::<Vec<_>>().join(" -> ")
+    }
+
+    /// A sentence for each link of a chain.
+    pub fn chain_steps(&self, chain: &[Link]) -> Vec<String> {
+        let step = |pair: &[Link]| {
+            let [from, to] = [pair[0], pair[1]].map(|link| demangle(link.to.name(self.graph).as_bytes()));
+            match (pair[0].to, pair[1].call) {
+                (Reached::Function(caller), Some(call)) => {
+                    let call = self.graph.function(caller).calls[call];
+                    match call.callee {
+                        Callee::Direct(_) => format!("`{from}` calls `{to}`{}", self.at(call.source)),
+                        Callee::Indirect(_) => {
+                            format!("`{from}` may call `{to}` through a pointer{}", self.at(call.source))
+                        }
+                    }
+                }
+                (Reached::Function(_), None) => format!("`{from}` uses `{to}`"),
+                (Reached::Data(_), _) => format!("`{from}` points to `{to}`"),
+            }
+        };
+        chain.windows(2).map(step).collect()
+    }
+}
