@@ -7,6 +7,7 @@ pub mod merge;
 mod no_operations;
 mod replacement;
 mod retarget;
+mod shrunk;
 mod suffixes;
 
 use crate::job::Job;
