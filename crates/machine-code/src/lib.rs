@@ -24,6 +24,7 @@
 //! map: symbols, the targets of relocations, unwind tables and debug information. It is assumed that no other section
 //! holds a distance between two places in this one without relocations, but for those tables.
 
+pub mod aarch64;
 mod code;
 mod edit;
 mod encoding;

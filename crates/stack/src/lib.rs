@@ -17,6 +17,7 @@
 mod analysis;
 mod graph;
 mod hints;
+mod library;
 mod program;
 mod reach;
 mod solver;

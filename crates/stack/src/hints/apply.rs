@@ -8,11 +8,12 @@ use tsugi_base::demangle::demangle;
 
 use super::{Hint, HintError, HintErrorKind, Statement, Word};
 use crate::graph::{Callee, CauseKind, FunctionId, Graph, RecursionLimit, Root, RootKind, SourceLine, TargetSetId};
-use crate::solver::recursive_functions;
+use crate::library;
+use crate::solver::cycles_of;
 
 pub fn all(hints: &[Hint], graph: &mut Graph) -> Vec<HintError> {
     // Whether a function is recursive is judged before `calls` narrows the graph, and after it widens it.
-    let mut recursive = recursive_functions(graph);
+    let mut recursive = HashSet::from_iter(cycles_of(graph).concat());
     let mut editor = Editor { graph, demangled: OnceCell::new(), said: HashSet::new(), hinted_sets: HashMap::new() };
     let mut errors = Vec::new();
     for hint in hints {
@@ -20,8 +21,9 @@ pub fn all(hints: &[Hint], graph: &mut Graph) -> Vec<HintError> {
             errors.extend(editor.set_targets(&hint.subjects, targets).err());
         }
     }
-    recursive.extend(recursive_functions(editor.graph));
+    recursive.extend(cycles_of(editor.graph).concat());
     errors.extend(hints.iter().filter_map(|hint| editor.describe_functions(hint, &recursive).err()));
+    library::limit_known_recursions(editor.graph);
     errors.sort_by_key(|error| error.span.start);
     errors
 }

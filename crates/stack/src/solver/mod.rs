@@ -311,10 +311,13 @@ impl<'a> Solution<'a> {
     }
 }
 
-/// The functions that lie on a cycle of calls.
-pub(crate) fn recursive_functions(graph: &Graph) -> HashSet<FunctionId> {
+/// The largest groups of functions that can all call each other, or of one that can call itself.
+pub(crate) fn cycles_of(graph: &Graph) -> Vec<Vec<FunctionId>> {
     let calls = Calls::of(graph);
     let components = calls.components(&(0..calls.edges.len()).collect::<Vec<_>>());
-    let cyclic = components.iter().filter(|component| calls.edges_within(component).next().is_some()).flatten();
-    cyclic.filter(|&&node| node < graph.functions.len()).map(|&node| FunctionId(node as u32)).collect()
+    let cyclic = components.iter().filter(|component| calls.edges_within(component).next().is_some());
+    let functions = |nodes: &Vec<Node>| {
+        nodes.iter().filter(|&&node| node < graph.functions.len()).map(|&node| FunctionId(node as u32)).collect()
+    };
+    cyclic.map(functions).collect()
 }

@@ -1,0 +1,176 @@
+//! The program's instructions and functions.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+use tsugi_machine_code::mapping::Mapping;
+use tsugi_machine_code::{Direction, Effect, Flow, RegisterSet, Source};
+
+use super::decode::{self, Operation};
+use super::image::{Image, positions};
+use super::roles::{self, Role};
+use crate::program::{Cpu, ReferenceKind, SymbolKind};
+
+pub struct Code {
+    /// In the order of their addresses, as are the functions.
+    pub operations: Vec<Operation>,
+    pub functions: Vec<Routine>,
+    addresses: Vec<u64>,
+}
+
+#[derive(Debug)]
+pub struct Routine {
+    /// It ends where its symbol or its input section does, or where the next function starts.
+    pub extent: Range<u64>,
+    pub operations: Range<usize>,
+    pub role: Role,
+    pub may_return: bool,
+    /// A run of instructions that was moved out of its callers, and still works on their registers and frames.
+    pub is_outlined: bool,
+}
+
+impl Code {
+    pub fn new(image: &Image) -> Self {
+        let mut starts = named_starts(image);
+        let decoded = image.pieces.par_iter().with_min_len(64).map(|piece| {
+            let starts = &starts[positions(&starts, piece, |&start| start)];
+            let mappings = &image.mappings[positions(&image.mappings, piece, |&(address, _)| address)];
+            let has_code = !starts.is_empty() || mappings.iter().any(|&(_, mapping)| mapping != Mapping::Data);
+            if has_code { decode::piece(image, piece, starts) } else { Vec::new() }
+        });
+        let operations = decoded.collect::<Vec<_>>().concat();
+        let addresses = operations.iter().map(|operation| operation.address).collect();
+        let mut code = Self { operations, functions: Vec::new(), addresses };
+        code.functions = code.routines(image, &starts);
+        let more = code.unnamed_starts(image);
+        if !more.is_empty() {
+            starts.extend(more);
+            starts.sort_unstable();
+            starts.dedup();
+            code.functions = code.routines(image, &starts);
+        }
+        code.find_returning();
+        code
+    }
+
+    pub fn operation_at(&self, address: u64) -> Option<usize> {
+        self.addresses.binary_search(&address).ok()
+    }
+
+    pub fn function_at(&self, address: u64) -> Option<usize> {
+        self.functions.binary_search_by_key(&address, |function| function.extent.start).ok()
+    }
+
+    pub fn function_around(&self, address: u64) -> Option<usize> {
+        let index = self.functions.partition_point(|function| function.extent.start <= address).checked_sub(1)?;
+        self.functions[index].extent.contains(&address).then_some(index)
+    }
+
+    pub fn operations_of(&self, function: &Routine) -> &[Operation] {
+        &self.operations[function.operations.clone()]
+    }
+
+    fn routines(&self, image: &Image, starts: &[u64]) -> Vec<Routine> {
+        let routine = |(index, &start): (usize, &u64)| {
+            let symbols = image.symbols_at(start);
+            let sizes = symbols.iter().filter(|it| it.kind == SymbolKind::Function && it.size > 0).map(|it| it.size);
+            let piece_end = image.piece_at(start).map_or(start, |piece| image.pieces[piece].end);
+            let limits = [sizes.max().map(|size| start.saturating_add(size)), starts.get(index + 1).copied()];
+            let extent = start..limits.into_iter().flatten().fold(piece_end, u64::min);
+            let operations = positions(&self.addresses, &extent, |&address| address);
+            // A static function may well be called `free` and do something else.
+            let roles = symbols.iter().map(|symbol| (roles::of(symbol.name), symbol));
+            let mut roles = roles.filter(|(role, symbol)| *role != Role::Ordinary && (symbol.is_global || *role != Role::Frees));
+            let is_outlined = symbols.iter().any(|symbol| symbol.name.starts_with(b"OUTLINED_FUNCTION_"))
+                || breaks_the_convention(image, &self.operations[operations.clone()]);
+            let role = roles.next().map_or(Role::Ordinary, |(role, _)| role);
+            Routine { extent, operations, role, may_return: false, is_outlined: is_outlined && role == Role::Ordinary }
+        };
+        starts.iter().enumerate().map(routine).collect()
+    }
+
+    /// Code that has no function symbol, but is called, or has a label whose address is taken.
+    fn unnamed_starts(&self, image: &Image) -> Vec<u64> {
+        let is_in_sized_function = |address| {
+            let around = self.function_around(address).map(|index| self.functions[index].extent.start);
+            around.is_some_and(|start| start == address || image.symbols_at(start).iter().any(|symbol| symbol.size > 0))
+        };
+        let called = self.operations.iter().filter_map(|operation| match operation.flow {
+            Flow::Call { target, .. } if target != operation.end() && !is_in_sized_function(target) => Some(target),
+            _ => None,
+        });
+        let taken = image.references.iter().filter(|it| it.kind != ReferenceKind::Offset).filter_map(|reference| {
+            let target = reference.target & !1;
+            let is_start = match self.function_around(target) {
+                Some(around) if self.functions[around].extent.start == target => false,
+                Some(_) => reference.script_symbol.is_none() && !image.symbols_at(target).is_empty(),
+                None => true,
+            };
+            is_start.then_some(target)
+        });
+        called.chain(taken).filter(|&start| self.operation_at(start).is_some()).collect()
+    }
+
+    /// A function may return if it has an instruction that could, or leads into a function that may.
+    fn find_returning(&mut self) {
+        let mut entered_from = vec![Vec::new(); self.functions.len()];
+        let mut returning = Vec::new();
+        for (index, function) in self.functions.iter().enumerate() {
+            let operations = self.operations_of(function);
+            let last = operations.iter().rev().find(|it| it.effect != Effect::Nothing || it.flow != Flow::Next);
+            let runs_on = last.is_none_or(|last| last.falls_through() && !last.is_call() && !last.is_padding());
+            let mut may_return = runs_on;
+            for operation in operations {
+                match operation.flow {
+                    Flow::Jump { target } if function.extent.contains(&target) => {}
+                    Flow::Jump { target } => match self.function_around(target) {
+                        Some(other) => entered_from[other].push(index),
+                        None => may_return = true,
+                    },
+                    Flow::Return | Flow::IndirectJump { .. } | Flow::ComputedJump | Flow::Unknown => may_return = true,
+                    _ => {}
+                }
+            }
+            returning.extend((may_return || last.is_some_and(|last| last.is_call() && function.is_outlined)).then_some(index));
+        }
+        while let Some(index) = returning.pop() {
+            self.functions[index].may_return = true;
+            returning.append(&mut entered_from[index]);
+        }
+    }
+}
+
+fn named_starts(image: &Image) -> Vec<u64> {
+    let functions = image.symbols.iter().filter(|symbol| symbol.kind == SymbolKind::Function);
+    let mut starts: Vec<_> = functions.map(|symbol| symbol.address).chain(image.entry).collect();
+    starts.retain(|&start| !image.bytes_from(start).is_empty());
+    starts.sort_unstable();
+    starts.dedup();
+    starts
+}
+
+/// Whether straight code without a frame does what no function may: uses a register that its caller did not pass, or
+/// has its caller's frame for its own.
+fn breaks_the_convention(image: &Image, operations: &[Operation]) -> bool {
+    let abi = &image.abi;
+    let mut defined: RegisterSet = abi.arguments.iter().chain(&abi.fixed).copied().collect();
+    defined |= abi.link;
+    if matches!(abi.cpu, Cpu::RiscV(_)) {
+        defined |= tsugi_machine_code::riscv::GP;
+    }
+    let mut is_broken = false;
+    for operation in operations {
+        if operation.writes.contains(abi.stack_pointer) || operation.is_call() || operation.is_system {
+            return false;
+        }
+        let is_argument_load = matches!(operation.effect, Effect::Memory(access)
+            if access.direction == Direction::Load && access.base == Source::Register(abi.stack_pointer));
+        is_broken |= !is_argument_load && operation.reads.integers().any(|register| !defined.contains(register));
+        is_broken |= abi.callee_saved.iter().any(|&register| operation.writes.contains(register));
+        defined |= operation.writes.integers().collect::<RegisterSet>();
+        if operation.flow != Flow::Next {
+            return is_broken && !operation.is_conditional();
+        }
+    }
+    false
+}

@@ -1,0 +1,118 @@
+//! Turns each function's flows into nodes and their uses.
+
+use super::{Fact, Kind, Node, NodeId, Solver, Step, Use};
+use crate::analysis::flows::{Flow, Root, Target, Term, Variable};
+
+impl Solver<'_> {
+    pub(super) fn node(&self, function: usize, variable: Variable) -> NodeId {
+        self.first_nodes[function] + variable
+    }
+
+    pub(super) fn result_node(&self, function: usize, position: u8) -> NodeId {
+        self.node(function, self.whole.image.abi.arguments.len() as Variable + Variable::from(position))
+    }
+
+    pub(super) fn add_constraints(&mut self) {
+        let mut count = 0;
+        for walked in self.walked {
+            self.first_nodes.push(count);
+            count += walked.variable_count;
+        }
+        self.nodes.resize_with(count as usize, || Node { is_dead: true, ..Node::default() });
+        let keeps_stores: Vec<_> = (0..self.walked.len()).map(|function| self.is_frame_read_as_memory(function)).collect();
+        let walked = self.walked;
+        let flows = |function: usize| {
+            let is_kept = keeps_stores[function];
+            let is_private = move |flow: &&Flow| !is_kept && matches!(flow, Flow::Store { address, .. } if address.root == Root::Frame);
+            walked[function].flows.iter().filter(move |flow| !is_private(flow))
+        };
+        self.find_live_nodes((0..walked.len()).flat_map(|function| flows(function).map(move |flow| (function, flow))));
+        for function in 0..walked.len() {
+            flows(function).for_each(|flow| self.add_flow(function, flow));
+            (0..walked[function].calls.len()).for_each(|call| self.add_call(function, call));
+        }
+        self.escape_thread_data();
+    }
+
+    /// Most values are never used as addresses. Following them would cost time, and fill variables so that they escape.
+    fn find_live_nodes<'f>(&mut self, flows: impl Iterator<Item = (usize, &'f Flow)>) {
+        const ALWAYS: NodeId = NodeId::MAX;
+        let mut needs = Vec::new();
+        let mut need = |user: NodeId, function: usize, term: &Term| {
+            if let Root::Variable(variable) = term.root {
+                needs.push((user, self.node(function, variable)));
+            }
+        };
+        for (function, flow) in flows {
+            match flow {
+                Flow::Copy { to, from } | Flow::Load { to, address: from, .. } => need(self.node(function, *to), function, from),
+                Flow::Store { address, value, .. } => [address, value].into_iter().for_each(|it| need(ALWAYS, function, it)),
+                Flow::Escape(value) => need(ALWAYS, function, value),
+            }
+        }
+        let mut results = Vec::new();
+        for (caller, call) in self.walked.iter().enumerate().flat_map(|(caller, it)| it.calls.iter().map(move |call| (caller, call))) {
+            let callee = if let Target::Function(callee) = call.target { Some(callee as usize) } else { None };
+            if let Target::Pointer { value, .. } = &call.target {
+                need(ALWAYS, caller, value);
+            }
+            for (position, argument) in &call.arguments {
+                need(callee.map_or(ALWAYS, |callee| self.node(callee, (*position).into())), caller, argument);
+                let is_preserved = callee.is_some_and(|callee| self.walked[callee].preserved >> position & 1 == 1);
+                if let Some(&(_, result)) = call.results.get(usize::from(*position)).filter(|_| is_preserved) {
+                    need(self.node(caller, result), caller, argument);
+                }
+            }
+            let from_callee = |&(position, result)| Some((self.node(caller, result), self.result_node(callee?, position)));
+            results.extend(call.results.iter().filter_map(from_callee));
+        }
+        needs.extend(results);
+        for function in self.taken_functions() {
+            needs.extend([0, 1].map(|position| (ALWAYS, self.result_node(function as usize, position))));
+        }
+        needs.sort_unstable();
+        let mut pending = vec![ALWAYS];
+        while let Some(user) = pending.pop() {
+            let needed = needs[needs.partition_point(|&(other, _)| other < user)..].iter().take_while(|it| it.0 == user);
+            pending.extend(needed.map(|it| it.1).filter(|&it| std::mem::take(&mut self.nodes[it as usize].is_dead)));
+        }
+    }
+
+    fn add_flow(&mut self, function: usize, flow: &Flow) {
+        match *flow {
+            Flow::Copy { to, from } => self.use_term(function, from, Use::Copy { to: self.node(function, to) }),
+            Flow::Load { to, address, width, .. } => {
+                self.use_term(function, address, Use::Load { to: self.node(function, to), width });
+            }
+            Flow::Store { address, value, width } => {
+                let from = self.node_of(function, value);
+                self.use_term(function, address, Use::Store { from, width });
+            }
+            Flow::Escape(value) => self.use_term(function, value, Use::EscapeUnlessCode),
+        }
+    }
+
+    fn node_of(&mut self, function: usize, term: Term) -> NodeId {
+        if let Term { root: Root::Variable(variable), offset: 0, stride: 0 } = term {
+            return self.node(function, variable);
+        }
+        let to = self.new_node();
+        self.use_term(function, term, Use::Copy { to });
+        to
+    }
+
+    pub(super) fn use_term(&mut self, function: usize, term: Term, usage: Use) {
+        if matches!(usage, Use::Copy { to } | Use::Load { to, .. } if self.nodes[to as usize].is_dead) {
+            return;
+        }
+        let at = Step { offset: term.offset, stride: term.stride };
+        let object = match term.root {
+            Root::Variable(variable) => return self.attach(self.node(function, variable), usage, at),
+            Root::Origin(origin) => return self.use_origin(origin, at, usage),
+            Root::Frame => self.frame(function),
+            Root::Number => self.unnamed_memory(),
+            Root::Allocation(address) => self.allocation(address),
+        };
+        self.deliveries.push((usage, Fact { kind: Kind::Object(object), at }));
+    }
+}

@@ -1,0 +1,293 @@
+//! Which addresses each variable of the whole program can hold, and so what each indirect call can call.
+//!
+//! This is Andersen's analysis over machine words, with two limits that keep its cost in step with the program. A
+//! variable holds few [`Fact`]s; and whatever cannot be followed *escapes* into one pool, for all of which the single
+//! fact [`Kind::Escaped`] stands. A store through such a pointer escapes too, and a load through it gives it again.
+
+mod calls;
+mod constraints;
+mod memory;
+mod vtables;
+
+use std::collections::VecDeque;
+
+use hashbrown::HashMap;
+
+use self::memory::{Object, ObjectId};
+use super::flows::{StackArguments, Walked};
+use super::walk::Whole;
+use super::walk::value::common_stride;
+
+/// Any more facts for one variable escape.
+const MOST_FACTS: usize = 48;
+/// More places than this in one object become one place with a stride.
+const MOST_PLACES: usize = 4;
+
+/// A variable of any function, or a cell of memory.
+type NodeId = u32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Kind {
+    Escaped,
+    Function(u32),
+    /// The functions that a table starts out with.
+    Group(u32),
+    Object(ObjectId),
+    /// What an escaped vtable has at the offset.
+    VirtualFunction,
+}
+
+/// The addresses `offset + n * stride` in something, for any integer `n`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Fact {
+    kind: Kind,
+    at: Step,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+struct Step {
+    offset: i64,
+    stride: u32,
+}
+
+impl Step {
+    const ANYWHERE: Self = Self { offset: 0, stride: 1 };
+
+    fn exact(offset: i64) -> Self {
+        Self { offset, stride: 0 }
+    }
+
+    fn plus(self, other: Self) -> Self {
+        Self { offset: self.offset.wrapping_add(other.offset), stride: common_stride(self.stride, other.stride.into()) }
+    }
+
+    fn join(self, other: Self) -> Self {
+        let stride = common_stride(self.stride, other.stride.into());
+        Self { stride: common_stride(stride, self.offset.abs_diff(other.offset)), ..self }
+    }
+
+    fn covers(self, other: Self) -> bool {
+        self == other || self.stride == 1 || self.stride != 0 && self.join(other).stride == self.stride
+    }
+
+    /// Whether `width` bytes here and `other_width` bytes there can share one.
+    fn overlaps(self, width: u8, other: Self, other_width: u8) -> bool {
+        let distance = other.offset.wrapping_sub(self.offset);
+        match i64::from(common_stride(self.stride, other.stride.into())) {
+            0 => distance < width.into() && distance > -i64::from(other_width),
+            period => distance.rem_euclid(period) < width.into() || period - distance.rem_euclid(period) < other_width.into(),
+        }
+    }
+}
+
+impl Fact {
+    const ESCAPED: Self = Self::of(Kind::Escaped);
+
+    const fn of(kind: Kind) -> Self {
+        Self { kind, at: Step { offset: 0, stride: 0 } }
+    }
+}
+
+/// What is done with each fact of a node, once it has moved by a step.
+#[derive(Clone, Copy, Debug)]
+enum Use {
+    Copy { to: NodeId },
+    Load { to: NodeId, width: u8 },
+    Store { from: NodeId, width: u8 },
+    Call { site: u32 },
+    Escape,
+    EscapeUnlessCode,
+}
+
+#[derive(Default)]
+struct Node {
+    /// Only ever added to. A later one can cover earlier ones.
+    facts: Vec<Fact>,
+    /// How many of the facts have gone to the uses.
+    delivered: u32,
+    uses: Vec<(Use, Step)>,
+    /// Nothing that it holds is ever stored, called or used as an address.
+    is_dead: bool,
+    has_escaped_fact: bool,
+    is_queued: bool,
+}
+
+pub struct Solver<'a> {
+    whole: Whole<'a>,
+    walked: &'a [Walked],
+    /// The node of each function's first variable.
+    first_nodes: Vec<NodeId>,
+    nodes: Vec<Node>,
+    queue: VecDeque<NodeId>,
+    /// Work that is put off so that no chain of pointers is followed by recursion.
+    deliveries: Vec<(Use, Fact)>,
+    objects: Vec<Object>,
+    allocations: HashMap<u64, ObjectId>,
+    groups: Vec<Group>,
+    sites: Vec<calls::Site>,
+    /// For each function.
+    pub has_escaped: Vec<bool>,
+    /// Nothing calls it or takes its address, so its arguments can only come from outside the program.
+    pub is_never_called: Vec<bool>,
+    is_open: Vec<bool>,
+    most_stack_arguments: StackArguments,
+    /// For each piece.
+    is_vtable: Vec<bool>,
+    has_vtables: bool,
+    /// Where in which vtables the pointers that have escaped point.
+    escaped_vtables: Vec<(ObjectId, Step)>,
+}
+
+struct Group {
+    functions: Vec<u32>,
+    has_escaped: bool,
+}
+
+impl<'a> Solver<'a> {
+    pub fn solve(whole: Whole<'a>, walked: &'a [Walked]) -> Self {
+        let is_vtable = vtables::find(whole);
+        let mut solver = Self {
+            whole,
+            walked,
+            first_nodes: Vec::new(),
+            nodes: Vec::new(),
+            queue: VecDeque::new(),
+            deliveries: Vec::new(),
+            objects: memory::objects(whole, walked.len()),
+            allocations: HashMap::new(),
+            groups: Vec::new(),
+            sites: Vec::new(),
+            has_escaped: vec![false; walked.len()],
+            is_never_called: Vec::new(),
+            most_stack_arguments: StackArguments::None,
+            is_open: vec![false; walked.len()],
+            has_vtables: is_vtable.contains(&true),
+            is_vtable,
+            escaped_vtables: Vec::new(),
+        };
+        solver.find_most_stack_arguments();
+        solver.add_constraints();
+        solver.settle();
+        solver.open_uncalled_functions();
+        solver.settle();
+        solver
+    }
+
+    fn settle(&mut self) {
+        loop {
+            while let Some((usage, fact)) = self.deliveries.pop() {
+                self.deliver(usage, fact);
+            }
+            let Some(id) = self.queue.pop_front() else { return };
+            let node = &mut self.nodes[id as usize];
+            node.is_queued = false;
+            let (fresh, use_count) = (node.delivered as usize..node.facts.len(), node.uses.len());
+            node.delivered = fresh.end as u32;
+            for fact in fresh {
+                for usage in 0..use_count {
+                    let node = &self.nodes[id as usize];
+                    let ((usage, step), fact) = (node.uses[usage], node.facts[fact]);
+                    self.deliver(usage, self.moved(fact, step));
+                }
+            }
+        }
+    }
+
+    fn moved(&self, fact: Fact, step: Step) -> Fact {
+        match fact.kind {
+            Kind::Object(_) => {
+                let at = fact.at.plus(step);
+                Fact { at: Step { offset: self.whole.image.abi.wrap(at.offset), ..at }, ..fact }
+            }
+            Kind::Escaped if self.has_vtables => Fact { at: fact.at.plus(step), ..fact },
+            _ => fact,
+        }
+    }
+
+    fn deliver(&mut self, usage: Use, fact: Fact) {
+        match (usage, fact.kind) {
+            (Use::Copy { to }, _) => self.add(to, fact),
+            (Use::Call { site }, _) => self.call(site, fact),
+            (Use::Load { to, width }, Kind::Object(object)) => self.load(to, object, fact.at, width),
+            (Use::Load { to, width }, Kind::Escaped) => {
+                self.add(to, Fact::ESCAPED);
+                if self.has_vtables && width == self.whole.image.abi.word {
+                    self.add(to, Fact { kind: Kind::VirtualFunction, ..fact });
+                }
+            }
+            (Use::Store { from, width }, Kind::Object(object)) => self.store(from, object, fact.at, width),
+            (Use::Store { from, .. }, Kind::Escaped) => self.attach(from, Use::Escape, Step::default()),
+            (Use::Escape, _) | (Use::EscapeUnlessCode, Kind::Object(_)) => self.escape(fact),
+            _ => {}
+        }
+    }
+
+    fn new_node(&mut self) -> NodeId {
+        self.nodes.push(Node::default());
+        self.nodes.len() as NodeId - 1
+    }
+
+    fn attach(&mut self, id: NodeId, usage: Use, step: Step) {
+        let node = &mut self.nodes[id as usize];
+        if matches!(usage, Use::Escape) && node.uses.iter().rev().take(4).any(|it| matches!(it.0, Use::Escape) && it.1 == step) {
+            return;
+        }
+        node.uses.push((usage, step));
+        for index in 0..node.delivered as usize {
+            self.deliveries.push((usage, self.moved(self.nodes[id as usize].facts[index], step)));
+        }
+    }
+
+    fn add(&mut self, id: NodeId, mut fact: Fact) {
+        let node = &self.nodes[id as usize];
+        if node.is_dead {
+            return;
+        }
+        if let Kind::Object(object) = fact.kind
+            && self.is_as_good_as_escaped(object, node.has_escaped_fact)
+        {
+            fact = Fact::ESCAPED;
+        }
+        let (mut places, mut all) = (0, fact.at);
+        for known in node.facts.iter().filter(|known| known.kind == fact.kind) {
+            if known.at.covers(fact.at) {
+                return;
+            }
+            (places, all) = (places + 1, all.join(known.at));
+        }
+        match fact.kind {
+            Kind::Escaped | Kind::VirtualFunction if places > 1 => fact.at = Step::ANYWHERE,
+            Kind::Escaped | Kind::VirtualFunction => {}
+            _ if places >= MOST_PLACES || places > 0 && all.stride == fact.at.stride => fact.at = all,
+            _ if places == 0 && node.facts.len() >= MOST_FACTS => {
+                self.deliveries.push((Use::Escape, fact));
+                return self.add(id, Fact::ESCAPED);
+            }
+            _ => {}
+        }
+        let node = &mut self.nodes[id as usize];
+        node.facts.push(fact);
+        node.has_escaped_fact |= fact.kind == Kind::Escaped;
+        if !std::mem::replace(&mut node.is_queued, true) {
+            self.queue.push_back(id);
+        }
+    }
+
+    fn escape(&mut self, fact: Fact) {
+        match fact.kind {
+            Kind::Function(function) => {
+                self.has_escaped[function as usize] = true;
+                self.open(function);
+            }
+            Kind::Group(group) => {
+                let group = &mut self.groups[group as usize];
+                if !std::mem::replace(&mut group.has_escaped, true) {
+                    self.deliveries.extend(group.functions.iter().map(|&it| (Use::Escape, Fact::of(Kind::Function(it)))));
+                }
+            }
+            Kind::Object(object) => self.escape_object(object, fact.at),
+            // An entry of a vtable is loaded only to be called.
+            Kind::Escaped | Kind::VirtualFunction => {}
+        }
+    }
+}

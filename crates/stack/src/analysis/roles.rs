@@ -1,0 +1,46 @@
+//! Functions of the C library and of the compiler's runtime that are known by their names.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Ordinary,
+    /// Like `memcpy`. Followed call by call, because through its code every source would reach every destination.
+    Copies,
+    /// Like `memset`.
+    Fills,
+    /// Each call makes an object of its own.
+    Allocates,
+    Reallocates { argument: u8 },
+    Frees,
+    ReturnsTwice,
+    /// It loads the stack pointer, but only ever that of a frame further up.
+    Unwinds,
+    /// It jumps through the table that follows the call.
+    Switches { width: u8, is_signed: bool },
+    /// It sets the first stack pointer, also when a reset handler calls it.
+    StartsUp,
+}
+
+pub fn of(name: &[u8]) -> Role {
+    let switches = |width, is_signed| Role::Switches { width, is_signed };
+    match name {
+        b"memcpy" | b"memmove" | b"__aeabi_memcpy" | b"__aeabi_memcpy4" | b"__aeabi_memcpy8" | b"__aeabi_memmove"
+        | b"__aeabi_memmove4" | b"__aeabi_memmove8" => Role::Copies,
+        b"memset" | b"__aeabi_memset" | b"__aeabi_memset4" | b"__aeabi_memset8" | b"__aeabi_memclr"
+        | b"__aeabi_memclr4" | b"__aeabi_memclr8" => Role::Fills,
+        b"malloc" | b"calloc" | b"_malloc_r" | b"_calloc_r" | b"pvPortMalloc" | b"_Znwj" | b"_Znwm" | b"_Znaj"
+        | b"_Znam" => Role::Allocates,
+        b"realloc" => Role::Reallocates { argument: 0 },
+        b"_realloc_r" => Role::Reallocates { argument: 1 },
+        b"free" | b"_free_r" | b"vPortFree" | b"_ZdlPv" | b"_ZdlPvj" | b"_ZdlPvm" | b"_ZdaPv" | b"_ZdaPvj"
+        | b"_ZdaPvm" => Role::Frees,
+        b"setjmp" | b"_setjmp" | b"sigsetjmp" | b"__sigsetjmp" => Role::ReturnsTwice,
+        b"longjmp" | b"_longjmp" | b"__restore_core_regs" => Role::Unwinds,
+        b"__gnu_thumb1_case_uqi" => switches(1, false),
+        b"__gnu_thumb1_case_sqi" => switches(1, true),
+        b"__gnu_thumb1_case_uhi" => switches(2, false),
+        b"__gnu_thumb1_case_shi" => switches(2, true),
+        b"__gnu_thumb1_case_si" => switches(4, true),
+        b"_start" | b"_mainCRTStartup" => Role::StartsUp,
+        _ => Role::Ordinary,
+    }
+}

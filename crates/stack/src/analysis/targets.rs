@@ -1,0 +1,59 @@
+//! The target sets of indirect calls: what the pointers can hold, narrowed by types where they have escaped.
+
+use hashbrown::HashMap;
+
+use super::debug::{Debug, Types};
+use super::flows::{Target, Walked};
+use super::points_to::Solver;
+use super::walk::Whole;
+use crate::graph::{FunctionId, TargetSetId};
+
+pub struct IndirectCalls {
+    /// The first is empty.
+    pub sets: Vec<Vec<FunctionId>>,
+    /// By function and call: the set, and whether the call may also leave the program.
+    calls: HashMap<(usize, usize), (TargetSetId, bool)>,
+}
+
+impl IndirectCalls {
+    pub fn find(whole: Whole, walked: &[Walked], debug: &Debug) -> Self {
+        let mut found = Self { sets: vec![Vec::new()], calls: HashMap::new() };
+        let mut calls = walked.iter().flat_map(|walked| &walked.calls);
+        if !calls.any(|call| matches!(call.target, Target::Pointer { .. })) {
+            return found;
+        }
+        let solver = Solver::solve(whole, walked);
+        // Whoever calls the reset handler starts a new stack.
+        let is_entry = |function: usize| whole.image.entry == Some(whole.code.functions[function].extent.start);
+        let escaped: Vec<_> = (0..walked.len()).filter(|&it| solver.has_escaped[it] && !is_entry(it)).map(|it| it as u32).collect();
+        let mut types = Types::new(debug, whole);
+        let (mut by_members, mut by_question) = (HashMap::new(), HashMap::new());
+        by_members.insert(Vec::new(), TargetSetId(0));
+        for (caller, call, targets) in solver.targets() {
+            let is_open = targets.is_escaped && !escaped.is_empty() || !targets.virtuals.is_empty();
+            let pointer_types = is_open.then(|| types.of_call(caller, &walked[caller], call)).flatten();
+            let is_from_outside = targets.is_escaped && solver.is_never_called[caller];
+            let question = (targets.followed, targets.virtuals, targets.is_escaped, pointer_types);
+            let set = *by_question.entry(question).or_insert_with_key(|(followed, virtuals, is_escaped, pointer_types)| {
+                let mut members = followed.clone();
+                let mut admits = |&function: &u32, is_virtual| {
+                    pointer_types.as_ref().is_none_or(|pointer_types| types.admits(pointer_types, function as usize, is_virtual))
+                };
+                members.extend(virtuals.iter().filter(|function| admits(function, true)));
+                members.extend(escaped.iter().filter(|function| *is_escaped && admits(function, false)));
+                members.sort_unstable();
+                members.dedup();
+                *by_members.entry(members).or_insert_with_key(|members| {
+                    found.sets.push(members.iter().copied().map(FunctionId).collect());
+                    TargetSetId(found.sets.len() as u32 - 1)
+                })
+            });
+            found.calls.insert((caller, call), (set, targets.is_foreign || is_from_outside && set == TargetSetId(0)));
+        }
+        found
+    }
+
+    pub fn of(&self, function: usize, call: usize) -> (TargetSetId, bool) {
+        self.calls.get(&(function, call)).copied().unwrap_or((TargetSetId(0), false))
+    }
+}

@@ -1,0 +1,197 @@
+//! Calls and returns.
+
+use tsugi_machine_code::Register;
+
+use super::value::{Base, Form, State, Value};
+use super::{Place, Purpose, Walker};
+use crate::analysis::decode::Operation;
+use crate::analysis::flows::{CallSite, Flow, Root, Target, Term, Variable};
+use crate::analysis::origins::Origin;
+use crate::analysis::roles::Role;
+use crate::graph::CauseKind;
+
+/// A longer copy is followed as one lump, and not word by word.
+const LONGEST_EXACT_COPY: i64 = 256;
+
+impl Walker<'_> {
+    /// These two return whether the next instruction can follow.
+    pub(super) fn call_value(&mut self, operation: &Operation, target: Value, register: Register, link: Register, state: &mut State) -> bool {
+        match target.as_constant() {
+            Some(address) => self.call_address(operation, self.abi.code_address(address), link, state),
+            None => {
+                let target = self.pointer_target(target, Some(register));
+                self.call(target, false, state)
+            }
+        }
+    }
+
+    pub(super) fn call_address(&mut self, operation: &Operation, address: u64, link: Register, state: &mut State) -> bool {
+        if self.is_undefined_weak(address) {
+            return true;
+        }
+        let callee = self.code.function_at(address);
+        if let Some(index) = callee.filter(|&it| link == self.abi.link && !self.code.functions[it].is_outlined) {
+            let returns = self.call(Target::Function(index as u32), false, state);
+            if let Role::Switches { width, is_signed } = self.code.functions[index].role {
+                self.jump_through_table_after(operation, width, is_signed, state);
+                return false;
+            }
+            return returns;
+        }
+        let Some(start) = self.operation_at(address) else {
+            self.cause(CauseKind::UnknownTarget);
+            return self.call(Target::Unknown, false, state);
+        };
+        self.set(state, link, Value::new(Base::Return, self.abi.wrap(operation.end() as i64)));
+        if self.function.extent.contains(&address) {
+            if self.local_returns.insert(operation.end()) {
+                self.pending.extend(self.blocks.keys());
+            }
+            self.enter(Place { operation: start, from: None }, state);
+        } else {
+            self.borrow(start, state);
+        }
+        false
+    }
+
+    /// The compiler guards such a call with a test of the address, which is 0.
+    pub(super) fn is_undefined_weak(&self, address: u64) -> bool {
+        address == 0 && (self.code.function_at(0).is_none() || self.image.entry == Some(0))
+    }
+
+    /// Goes on in another function's code, as part of this one.
+    pub(super) fn borrow(&mut self, operation: usize, state: &State) {
+        if self.is_recording {
+            let lender = self.code.function_around(self.code.operations[operation].address);
+            self.found.borrowed.extend(lender.map(|index| index as u32));
+        }
+        self.enter(Place { operation, from: self.from.or(Some(self.address)) }, state);
+    }
+
+    pub(super) fn pointer_target(&mut self, value: Value, register: Option<Register>) -> Target {
+        if !matches!(value.base, Base::Variable(_) | Base::Saved(_) | Base::Address(Origin::Function(_))) || self.table_has_foreign_addresses(value) {
+            self.cause(CauseKind::UnknownTarget);
+        }
+        Target::Pointer { value: value.as_pointer(), register }
+    }
+
+    /// Returns whether the callee may return.
+    pub(super) fn call(&mut self, target: Target, is_tail: bool, state: &mut State) -> bool {
+        let callee = if let Target::Function(index) = target { Some(&self.code.functions[index as usize]) } else { None };
+        let role = callee.map_or(Role::Ordinary, |callee| callee.role);
+        self.note_unseen_edge(state);
+        let mut site = CallSite {
+            address: self.address,
+            depth: self.depth(state),
+            is_tail,
+            target,
+            arguments: Vec::new(),
+            results: Vec::new(),
+            stack_pointer: self.stack_pointer(state).as_slot(),
+        };
+        if !self.call_by_role(role, state) {
+            if self.is_recording {
+                let arguments = self.abi.arguments.iter().zip(0..);
+                site.arguments.extend(arguments.filter_map(|(&it, position)| Some((position, self.get(state, it).carried()?))));
+            }
+            for (&register, position) in self.abi.arguments[..self.abi.results].iter().zip(0..) {
+                let variable = self.variable(Purpose::Result(register));
+                state.registers[register.index()] = Value::variable(variable);
+                site.results.extend(self.is_recording.then_some((position, variable)));
+            }
+        }
+        // Other registers keep their values: the compiler uses them again only if it knows that the callee leaves them.
+        state.registers[self.abi.link.index()] = Value::ANY_NUMBER;
+        if self.is_recording {
+            self.found.calls.push(site);
+        }
+        callee.is_none_or(|callee| callee.may_return)
+    }
+
+    /// Returns whether the role has said all that the call does to registers and memory.
+    fn call_by_role(&mut self, role: Role, state: &mut State) -> bool {
+        let [first, second, third] = [0, 1, 2].map(|position| self.get(state, self.abi.arguments[position]));
+        let result_register = self.abi.arguments[0];
+        match role {
+            Role::Copies => self.copy_memory(first, second, third),
+            Role::Fills | Role::Frees | Role::Switches { .. } => {}
+            Role::Allocates | Role::Reallocates { .. } => {
+                let result = self.variable(Purpose::Result(result_register));
+                self.note(Flow::Copy { to: result, from: Term::of(Root::Allocation(self.address)) });
+                if let Role::Reallocates { argument } = role {
+                    self.copy(result, [first, second][usize::from(argument)]);
+                }
+                state.registers[result_register.index()] = Value::variable(result);
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    fn copy_memory(&mut self, to: Value, from: Value, size: Value) {
+        let Some(from) = from.carried().filter(|_| self.is_recording).map(|_| from) else { return };
+        let width = self.abi.word;
+        let parts: Vec<_> = match size.as_number().filter(|size| (0..=LONGEST_EXACT_COPY).contains(size)) {
+            Some(size) => (0..size).step_by(width.into()).map(|at| (self.moved(to, at), self.moved(from, at))).collect(),
+            None => vec![(to.blurred(Form::Whole), from.blurred(Form::Whole))],
+        };
+        for ((to, from), number) in parts.into_iter().zip(3..) {
+            let word = self.variable(Purpose::Temporary(number));
+            self.note(Flow::Load { to: word, address: from.as_pointer(), width, site: None });
+            self.note(Flow::Store { address: to.as_pointer(), value: Term::of(Root::Variable(word)), width });
+        }
+    }
+
+    pub(super) fn tail_call(&mut self, target: Target, state: &State) {
+        let mut state = state.clone();
+        let link = self.get(&state, self.abi.link);
+        let returns_here = link.base == Base::Return && link.is_exact();
+        match self.call(target, !returns_here, &mut state) {
+            true if returns_here => self.return_to(self.abi.code_address(link.offset), &state),
+            true => self.hand_back(&state),
+            false => {}
+        }
+    }
+
+    pub(super) fn return_to(&mut self, address: u64, state: &State) {
+        let from = self.from.filter(|_| !self.function.extent.contains(&address));
+        if let Some(operation) = self.operation_at(address).filter(|_| self.code.function_at(address).is_none()) {
+            self.enter(Place { operation, from }, state);
+        }
+    }
+
+    pub(super) fn leave(&mut self, state: &State) {
+        let stack_pointer = self.stack_pointer(state);
+        if stack_pointer.is_exact() && stack_pointer.offset != 0 {
+            self.cause(CauseKind::ChangedStackPointer);
+        }
+        self.hand_back(state);
+    }
+
+    fn hand_back(&mut self, state: &State) {
+        if !self.is_recording {
+            return;
+        }
+        for (position, &register) in self.abi.arguments[..self.abi.results].iter().enumerate() {
+            match self.get(state, register) {
+                value if value == Value::variable(position as Variable) => self.found.preserved |= 1 << position,
+                value if value.base == Base::Stack => {}
+                value => self.copy((self.abi.arguments.len() + position) as Variable, value),
+            }
+        }
+        for &register in &self.abi.fixed {
+            self.escape(self.get(state, register));
+        }
+    }
+
+    /// Keeps [`Walker::at_unseen_edges`] up to date, once it is wanted.
+    pub(super) fn note_unseen_edge(&mut self, state: &State) {
+        let Some(mut kept) = self.at_unseen_edges.take() else { return };
+        if kept.registers.is_empty() || self.depth(state) > self.depth(&kept) {
+            kept = state.clone();
+        } else if self.depth(state) == self.depth(&kept) {
+            self.join(&mut kept, state, u64::MAX);
+        }
+        self.at_unseen_edges = Some(kept);
+    }
+}

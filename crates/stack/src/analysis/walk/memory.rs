@@ -1,0 +1,176 @@
+//! Loads and stores.
+
+use tsugi_machine_code::aarch64::Detail;
+use tsugi_machine_code::{Direction, MemoryAccess, Register, Source, thumb};
+
+use super::jumps::Table;
+use super::value::{Base, Form, State, Value};
+use super::{Purpose, Walker};
+use crate::analysis::decode::Operation;
+use crate::analysis::flows::{FLOATS, Flow, LoadSite, StackArguments, Variable, Walked};
+use crate::analysis::origins::Origin;
+use crate::program::{Cpu, ReferenceKind};
+
+/// Cortex-M's system control space. The vector table's address is stored there for the core, not for the program.
+const SYSTEM_CONTROL: std::ops::Range<u64> = 0xe000_e000..0xe000_f000;
+
+impl Walker<'_> {
+    /// Returns what goes to Thumb's `pc`, if anything does.
+    pub(super) fn access(&mut self, operation: &Operation, access: &MemoryAccess, state: &mut State) -> Option<Value> {
+        let base = self.source(state, access.base, Detail::None);
+        let start = self.start_of(access, base, operation.detail, state);
+        let mut jump = None;
+        for (register, distance) in access.slots() {
+            let address = self.moved(start, distance.into());
+            self.touch(address);
+            if access.direction != Direction::Load {
+                self.store(state, address, access.width, self.get(state, register));
+                continue;
+            }
+            let site = match access.base {
+                Source::Register(base) => Some(LoadSite { address: self.address, base, offset: distance.into(), is_indexed: access.index.is_some() }),
+                _ => None,
+            };
+            match self.load(state, address, access, register, site) {
+                value if self.abi.cpu == Cpu::Thumb && register == thumb::PC => jump = Some(value),
+                value => self.set(state, register, value),
+            }
+        }
+        if let (Some(step), Source::Register(register)) = (access.writeback, access.base) {
+            self.set(state, register, self.moved(base, step.into()));
+        } else if let (Source::Register(register), Direction::Load | Direction::Store) = (access.base, access.direction)
+            && operation.writes.contains(register)
+            && access.slots().all(|(transferred, _)| transferred != register)
+        {
+            self.set(state, register, base.blurred(Form::Whole));
+        }
+        if access.direction == Direction::Update {
+            for register in operation.writes.integers() {
+                let value = self.load(state, self.moved(start, access.offset.into()), access, register, None);
+                // It may also be whether the store succeeded.
+                self.set(state, register, if matches!(value.base, Base::Variable(_)) { value } else { value.blurred(Form::Whole) });
+            }
+        }
+        jump
+    }
+
+    fn start_of(&mut self, access: &MemoryAccess, base: Value, detail: Detail, state: &State) -> Value {
+        if let Some(index) = access.index {
+            let index = self.source(state, index, detail);
+            return self.add(base, index, Purpose::Temporary(2));
+        }
+        match (self.abi.cpu != Cpu::Thumb).then(|| self.referenced()).flatten() {
+            Some(referenced) if matches!(base.base, Base::Saved(_)) || base.as_constant().is_some() => {
+                self.moved(referenced, -i64::from(access.offset))
+            }
+            _ => base,
+        }
+    }
+
+    fn touch(&mut self, address: Value) {
+        if !self.is_recording {
+            return;
+        }
+        match address.base {
+            Base::Number if address.carried().is_some() || address.is_exact() => {
+                self.found.touched.push(self.abi.address(address.offset));
+            }
+            Base::Address(_) if address.is_exact() && !self.function.extent.contains(&self.abi.address(address.offset)) => {
+                self.found.touched.push(self.abi.address(address.offset));
+            }
+            Base::ProcessStack if address.offset < 0 => {
+                // Floating-point registers are saved only sometimes, which makes the offset one of two.
+                let lowest = address.offset.unsigned_abs().saturating_add(address.stride.into());
+                self.found.saved_context = self.found.saved_context.max(lowest);
+            }
+            _ => {}
+        }
+    }
+
+    fn store(&mut self, state: &mut State, address: Value, width: u8, value: Value) {
+        let word = self.abi.word;
+        if let Some(offset) = address.as_slot() {
+            // What others can reach is followed as memory. They leave saved registers alone.
+            let is_private = !self.is_exposed || matches!(value.base, Base::Saved(_) | Base::Return);
+            state.overwrite(offset, width, word, (width == word && is_private).then_some(value));
+            if self.is_recording {
+                self.found.frame = self.found.frame.max(offset.min(0).unsigned_abs());
+                let words = (0..width).step_by(word.into()).map(|distance| offset.saturating_add(distance.into()));
+                self.found.stored_slots.extend(words.filter(|_| !matches!(value.base, Base::Saved(_))));
+                if value == Value::variable(self.abi.plain_argument_count as Variable - 1) {
+                    self.last_argument_slot = self.last_argument_slot.max(Some(offset));
+                }
+            }
+        }
+        let is_for_the_core = address.as_number().is_some_and(|it| SYSTEM_CONTROL.contains(&self.abi.address(it)));
+        if let Some(value) = value.carried().filter(|_| !is_for_the_core && (width == word || value.base != Base::Number)) {
+            self.note(Flow::Store { address: address.as_pointer(), value, width });
+        }
+    }
+
+    fn load(&mut self, state: &State, address: Value, access: &MemoryAccess, to: Register, site: Option<LoadSite>) -> Value {
+        let (width, is_word) = (access.width, access.width == self.abi.word);
+        if let Some(offset) = address.as_slot() {
+            if let Some(value) = state.slot(offset).filter(|_| is_word) {
+                return value;
+            }
+            if offset >= 0 && self.is_recording {
+                let before = if let StackArguments::Bytes(bytes) = self.found.stack_arguments { bytes } else { 0 };
+                self.found.stack_arguments = StackArguments::Bytes(before.max(offset.saturating_add(width.into())));
+            }
+        }
+        if let Some(value) = self.load_constant(address, access) {
+            return value;
+        }
+        let variable = if to.is_float() { FLOATS } else { self.variable(Purpose::Result(to)) };
+        self.note(Flow::Load { to: variable, address: address.as_pointer(), width, site });
+        let table = self.abi.address(address.offset);
+        if matches!(address.base, Base::Address(_)) && address.stride != 0 && !to.is_float() && self.is_table(table) {
+            let (is_signed, stride) = (access.sign_extends, address.stride);
+            self.tables.insert(variable, Table { address: table, width, stride, is_signed, start: None, scale: 1 });
+        } else if !self.tables.is_empty() {
+            self.tables.remove(&variable);
+        }
+        Value { form: if width < 4 { Form::Bits } else { Form::Whole }, ..Value::variable(variable) }
+    }
+
+    fn is_table(&self, address: u64) -> bool {
+        self.function.extent.contains(&address) || self.image.is_constant(address)
+    }
+
+    fn load_constant(&self, address: Value, access: &MemoryAccess) -> Option<Value> {
+        let place = self.abi.address(address.as_constant().filter(|_| address.base != Base::Number)?);
+        let is_literal = matches!(access.base, Source::Address(_)) && self.abi.cpu == Cpu::Thumb;
+        if !is_literal && !self.is_table(place) {
+            return None;
+        }
+        let offset = self.abi.wrap(self.image.read(place, access.width, access.sign_extends)?);
+        let overlapping = place.saturating_sub(u64::from(self.abi.word) - 1)..place.saturating_add(access.width.into());
+        let mut references = self.image.references_in(&overlapping).filter(|&index| {
+            self.image.references[index].kind != ReferenceKind::Instruction
+        });
+        let Some(index) = references.next() else { return Some(Value::number(offset)) };
+        let reference = self.image.references[index];
+        match reference.kind {
+            ReferenceKind::Pointer if reference.place == place && access.width == self.abi.word => {
+                Some(Value::new(Base::Address(self.origins.all[index]), self.abi.wrap(reference.target as i64)))
+            }
+            // Position-independent code adds its own address to this.
+            ReferenceKind::Offset if is_literal && reference.place == place && self.origins.all[index] != Origin::Label => {
+                let target = Value::new(Base::Address(self.origins.all[index]), self.abi.wrap(reference.target as i64));
+                Some(target.blurred(Form::Difference))
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn stack_arguments(&self, found: &Walked) -> StackArguments {
+        // A variadic function puts its argument registers at the top of its frame, or else points just past it.
+        let has_register_area = self.last_argument_slot.is_some_and(|offset| offset >= -2 * i64::from(self.abi.word));
+        match found.exposed_slots.last() {
+            Some(_) if has_register_area => StackArguments::Variadic,
+            Some(0..) => StackArguments::Any,
+            _ => found.stack_arguments,
+        }
+    }
+}

@@ -1,0 +1,438 @@
+//! Walks every path through a function, following the stack pointer and whatever may be an address.
+//!
+//! Blocks are run until their starting states no longer change, and then once more to write down what they do. Code
+//! that works on the function's own frame, such as `__riscv_save_4` or an outlined run, is walked as part of it.
+
+mod arithmetic;
+mod calls;
+mod execute;
+mod jumps;
+mod memory;
+pub mod value;
+
+use std::collections::BTreeSet;
+
+use hashbrown::{HashMap, HashSet};
+use tsugi_machine_code::{Condition, Effect, Flow as Control, Register, Source, riscv};
+
+use self::jumps::Table;
+use self::value::{Base, Form, State, Value};
+use super::abi::Abi;
+use super::code::{Code, Routine};
+use super::decode::Operation;
+use super::flows::{FLOATS, Flow, Variable, Walked};
+use super::image::Image;
+use super::origins::{Origin, Origins};
+use super::roles::Role;
+use crate::graph::CauseKind;
+use crate::program::{Cpu, ReferenceKind, Section};
+
+/// How often a function's instructions may be run on average. Compiled code needs about three times.
+const MOST_RUNS: usize = 200;
+
+#[derive(Clone, Copy)]
+pub struct Whole<'a> {
+    pub image: &'a Image<'a>,
+    pub code: &'a Code,
+    pub origins: &'a Origins,
+}
+
+impl Whole<'_> {
+    /// Unwind tables name every function, but call only personality routines.
+    pub fn is_followed(&self, reference: usize) -> bool {
+        let Origin::Function(function) = self.origins.all[reference] else { return true };
+        let found = &self.image.references[reference];
+        let is_in_unwind_table = |section: &Section| section.name.starts_with(b".eh_frame") || section.name.starts_with(b".ARM");
+        if found.kind != ReferenceKind::Offset && !self.image.section_at(found.place).is_some_and(is_in_unwind_table) {
+            return true;
+        }
+        let symbols = self.image.symbols_at(self.code.functions[function as usize].extent.start);
+        let is_personality = |name: &[u8]| name.windows(11).any(|part| part == b"personality");
+        // Scripts also put the tables into other sections. An entry of Arm's then still has a distance of 31 bits.
+        let is_of_arm_index = self.image.abi.cpu == Cpu::Thumb
+            && self.code.function_around(found.place).is_none()
+            && self.image.read(found.place, 4, false).is_some_and(|word| word >> 30 == 1);
+        !is_of_arm_index && !self.image.section_at(found.place).is_some_and(is_in_unwind_table)
+            || symbols.iter().any(|symbol| is_personality(symbol.name))
+    }
+}
+
+/// Where a block starts: an operation and, in borrowed code, the address of the call or jump that led there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Place {
+    operation: usize,
+    from: Option<u64>,
+}
+
+/// What a variable is made for, beside an address.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Purpose {
+    Result(Register),
+    Temporary(u8),
+    JoinedRegister(u8),
+    JoinedSlot(i64),
+}
+
+struct Walker<'a> {
+    image: &'a Image<'a>,
+    code: &'a Code,
+    origins: &'a Origins,
+    abi: &'a Abi,
+    function: &'a Routine,
+    /// The operations that something jumps to.
+    leaders: HashSet<usize>,
+    blocks: HashMap<Place, State>,
+    pending: BTreeSet<Place>,
+    /// The edges that come from no block.
+    entrances: Vec<(Place, State)>,
+    /// Edges that control may never take. They are followed last, and only if the stack pointer agrees.
+    doubtful: Vec<(Place, State)>,
+    /// For each of the function's own operations.
+    is_reached: Vec<bool>,
+    /// The deepest state in which it calls or jumps through a pointer, for code that nothing is seen to reach.
+    at_unseen_edges: Option<State>,
+    variables: HashMap<(u64, Purpose), Variable>,
+    tables: HashMap<Variable, Table>,
+    /// Where calls to the function's own inside return.
+    local_returns: BTreeSet<u64>,
+    /// The operation being run, and how its block was reached.
+    address: u64,
+    from: Option<u64>,
+    fuel: usize,
+    is_recording: bool,
+    is_exposed: bool,
+    /// Where it stores its last argument register untouched, as a variadic function does.
+    last_argument_slot: Option<i64>,
+    found: Walked,
+}
+
+pub fn function(whole: Whole, function: &Routine) -> Walked {
+    let mut walker = Walker::new(whole, function);
+    let start = walker.entry_state();
+    match whole.code.operation_at(function.extent.start) {
+        Some(operation) => walker.add_entrance(operation, start.clone()),
+        None => return Walked { causes: vec![(function.extent.start, CauseKind::UnknownCode)], ..walker.finish() },
+    }
+    loop {
+        walker.settle();
+        walker.record();
+        if walker.pending.is_empty() && !walker.enter_unreached(&start) {
+            return walker.finish();
+        }
+        if walker.fuel == 0 {
+            walker.found.causes.push((function.extent.start, CauseKind::UnknownCode));
+            return walker.finish();
+        }
+    }
+}
+
+impl<'a> Walker<'a> {
+    fn new(Whole { image, code, origins }: Whole<'a>, function: &'a Routine) -> Self {
+        let mut walker = Self {
+            image,
+            code,
+            origins,
+            abi: &image.abi,
+            function,
+            leaders: HashSet::new(),
+            blocks: HashMap::new(),
+            pending: BTreeSet::new(),
+            entrances: Vec::new(),
+            doubtful: Vec::new(),
+            is_reached: vec![false; function.operations.len()],
+            at_unseen_edges: None,
+            variables: HashMap::new(),
+            tables: HashMap::new(),
+            local_returns: BTreeSet::new(),
+            address: function.extent.start,
+            from: None,
+            fuel: (function.operations.len() + 1000) * MOST_RUNS,
+            is_recording: false,
+            is_exposed: false,
+            last_argument_slot: None,
+            found: Walked::default(),
+        };
+        walker.leaders.insert(function.operations.start);
+        for operation in code.operations_of(function) {
+            walker.is_exposed |= walker.exposes_the_frame(operation);
+            if let Control::Jump { target } = operation.flow {
+                walker.leaders.extend(walker.operation_at(target));
+            }
+        }
+        walker
+    }
+
+    fn operation_at(&self, address: u64) -> Option<usize> {
+        if !self.function.extent.contains(&address) {
+            return self.code.operation_at(address);
+        }
+        let own = self.code.operations_of(self.function).binary_search_by_key(&address, |operation| operation.address);
+        Some(self.function.operations.start + own.ok()?)
+    }
+
+    fn exposes_the_frame(&self, operation: &Operation) -> bool {
+        let stack_pointer = self.abi.stack_pointer;
+        match (operation.flow, operation.effect) {
+            (Control::Call { target, .. }, _) => {
+                self.code.function_at(target).is_some_and(|callee| self.code.functions[callee].role == Role::ReturnsTwice)
+            }
+            _ if !operation.reads.contains(stack_pointer) => false,
+            (_, Effect::Memory(access)) => access.base != Source::Register(stack_pointer) || access.index.is_some(),
+            _ => !operation.writes.contains(stack_pointer),
+        }
+    }
+
+    fn entry_state(&self) -> State {
+        let saved = |number| Value::new(Base::Saved(Register::integer(number as u8)), 0);
+        let mut registers: Vec<_> = (0..self.abi.register_count).map(saved).collect();
+        for (position, register) in self.abi.arguments.iter().enumerate() {
+            registers[register.index()] = Value::variable(position as Variable);
+        }
+        registers[self.abi.stack_pointer.index()] = Value::new(Base::Stack, 0);
+        if matches!(self.abi.cpu, Cpu::RiscV(_)) {
+            registers[riscv::ZERO.index()] = Value::number(0);
+        }
+        State { registers, slots: Vec::new() }
+    }
+
+    fn add_entrance(&mut self, operation: usize, state: State) {
+        let place = Place { operation, from: None };
+        self.enter(place, &state);
+        self.entrances.push((place, state));
+    }
+
+    fn settle(&mut self) {
+        self.is_recording = false;
+        while self.fuel > 0 {
+            if let Some(place) = self.pending.pop_first() {
+                self.run_block(place);
+            } else if self.doubtful.is_empty() {
+                break;
+            } else {
+                // Code that is reached late is mostly inside the frame, so the deepest edges go first.
+                let mut doubtful = std::mem::take(&mut self.doubtful);
+                doubtful.sort_by_key(|(_, state)| self.stack_pointer(state).offset);
+                doubtful.iter().for_each(|(place, state)| self.enter_if_it_agrees(*place, state));
+            }
+        }
+    }
+
+    fn record(&mut self) {
+        self.is_recording = true;
+        self.found = Walked::default();
+        let entrances = std::mem::take(&mut self.entrances);
+        entrances.iter().for_each(|(place, state)| self.enter(*place, state));
+        self.entrances = entrances;
+        let mut places: Vec<_> = self.blocks.keys().copied().collect();
+        places.sort_unstable();
+        places.into_iter().for_each(|place| self.run_block(place));
+    }
+
+    /// Landing pads and the like start as the function stands at its deepest call. Returns whether there was any.
+    fn enter_unreached(&mut self, start: &State) -> bool {
+        let (mut has_entered, mut has_recorded_edges) = (false, false);
+        for (own, operation) in self.code.operations_of(self.function).iter().enumerate() {
+            if self.is_reached[own] || operation.is_padding() || self.follows_a_dead_end(own) {
+                continue;
+            }
+            if !std::mem::replace(&mut has_recorded_edges, true) && self.at_unseen_edges.is_none() {
+                self.at_unseen_edges = Some(State { registers: Vec::new(), slots: Vec::new() });
+                self.record();
+            }
+            let at_edges = self.at_unseen_edges.as_ref().filter(|state| !state.registers.is_empty());
+            let mut state = at_edges.unwrap_or(start).clone();
+            // The unwinder hands over the exception.
+            for register in &self.abi.arguments[..2] {
+                state.registers[register.index()] = Value::new(Base::Address(Origin::Outside), 0);
+            }
+            self.is_recording = false;
+            self.add_entrance(self.function.operations.start + own, state);
+            self.settle();
+            self.is_reached[own] = true;
+            has_entered = true;
+        }
+        has_entered
+    }
+
+    /// Whether it only returns from a function that never does, as compilers write after a call that cannot return.
+    fn follows_a_dead_end(&self, own: usize) -> bool {
+        let rest = &self.code.operations_of(self.function)[own..];
+        rest.iter().take(64).find(|it| it.flow != Control::Next).is_some_and(|it| it.flow == Control::Return && !it.is_conditional())
+    }
+
+    fn finish(mut self) -> Walked {
+        let mut found = std::mem::take(&mut self.found);
+        found.variable_count = FLOATS + 1 + self.variables.len() as Variable;
+        found.is_exposed = self.is_exposed;
+        found.causes.sort_unstable();
+        found.causes.dedup_by_key(|&mut (address, _)| address);
+        if matches!(self.function.role, Role::Switches { .. } | Role::Unwinds) {
+            found.causes.clear();
+            found.switches.clear();
+        }
+        for list in [&mut found.stored_slots, &mut found.exposed_slots] {
+            list.sort_unstable();
+            list.dedup();
+        }
+        found.stack_arguments = self.stack_arguments(&found);
+        found
+    }
+
+    fn run_block(&mut self, place: Place) {
+        self.from = place.from;
+        self.run(place.operation, self.blocks[&place].clone(), None);
+    }
+
+    /// Runs on from an operation. Inside an IT block, `holds` is a condition that is taken to be true.
+    fn run(&mut self, mut index: usize, mut state: State, mut holds: Option<Condition>) {
+        let operations = &self.code.operations;
+        while self.fuel > 0 {
+            self.fuel -= 1;
+            let operation = &operations[index];
+            self.address = operation.address;
+            if let Some(own) = index.checked_sub(self.function.operations.start).and_then(|it| self.is_reached.get_mut(it)) {
+                *own = true;
+            }
+            let is_decided = holds == Some(operation.condition) || holds == operation.condition.negated();
+            if operation.is_in_it_block && operation.is_conditional() && !is_decided {
+                self.run(index, state.clone(), Some(operation.condition));
+                self.address = operation.address;
+                holds = operation.condition.negated();
+            }
+            if !operation.is_in_it_block || holds != operation.condition.negated() || !operation.is_conditional() {
+                if !self.execute(index, &mut state) {
+                    return;
+                }
+                holds = holds.filter(|_| !operation.writes.has_flags && !operation.is_call());
+            }
+            let next = operations.get(index + 1).filter(|next| next.address == operation.end());
+            let leaves_it_block = operation.is_in_it_block && !next.is_some_and(|it| it.is_in_it_block || it.is_it);
+            let changes_function = index + 1 == self.function.operations.end || self.from.is_some();
+            if next.is_none() || changes_function && self.code.function_at(operation.end()).is_some() {
+                return self.run_off_the_end(operation, state);
+            }
+            index += 1;
+            if leaves_it_block || self.leaders.contains(&index) {
+                let place = Place { operation: index, from: self.from };
+                return if self.may_not_return(operation, &state) { self.doubt(place, &state) } else { self.enter(place, &state) };
+            }
+        }
+    }
+
+    /// The compiler may know that a call does not return, and put unrelated code after it. If the call did return
+    /// with another depth than that code's, the function would need a frame pointer.
+    fn may_not_return(&self, operation: &Operation, state: &State) -> bool {
+        let has_frame_pointer = self.abi.frame_pointers.iter().any(|it| state.registers[it.index()].base == Base::Stack);
+        operation.flow == Control::Breakpoint || operation.is_call() && !operation.is_conditional() && !has_frame_pointer
+    }
+
+    fn doubt(&mut self, place: Place, state: &State) {
+        if self.is_recording || self.blocks.contains_key(&place) {
+            self.enter_if_it_agrees(place, state);
+        } else {
+            self.doubtful.push((place, state.clone()));
+        }
+    }
+
+    fn enter_if_it_agrees(&mut self, place: Place, state: &State) {
+        let ours = self.stack_pointer(state);
+        let theirs = self.blocks.get(&place).map_or(ours, |there| self.stack_pointer(there));
+        if ours == theirs || !ours.is_exact() || !theirs.is_exact() {
+            self.enter(place, state);
+        }
+    }
+
+    fn enter(&mut self, place: Place, state: &State) {
+        self.leaders.insert(place.operation);
+        let Some(mut there) = self.blocks.get_mut(&place).map(|it| std::mem::replace(it, State { registers: Vec::new(), slots: Vec::new() })) else {
+            self.blocks.insert(place, state.clone());
+            self.pending.insert(place);
+            return;
+        };
+        let address = self.code.operations[place.operation].address;
+        let (ours, theirs) = (self.stack_pointer(state), self.stack_pointer(&there));
+        if self.join(&mut there, state, address) {
+            self.pending.insert(place);
+        }
+        if ours.is_exact() && ours != theirs && self.is_recording {
+            self.found.causes.push((address, CauseKind::VariableFrame));
+        }
+        self.blocks.insert(place, there);
+    }
+
+    /// Returns whether `into` changed.
+    fn join(&mut self, into: &mut State, from: &State, address: u64) -> bool {
+        let mut has_changed = false;
+        for (number, (old, &new)) in into.registers.iter_mut().zip(&from.registers).enumerate() {
+            if *old != new {
+                has_changed |= self.join_value(old, new, address, Purpose::JoinedRegister(number as u8));
+            }
+        }
+        let count = into.slots.len();
+        into.slots.retain_mut(|(offset, old)| {
+            let new = from.slot(*offset);
+            if let Some(new) = new.filter(|new| old != new) {
+                has_changed |= self.join_value(old, new, address, Purpose::JoinedSlot(*offset));
+            }
+            new.is_some()
+        });
+        has_changed || into.slots.len() != count
+    }
+
+    fn join_value(&mut self, old: &mut Value, new: Value, address: u64, purpose: Purpose) -> bool {
+        let before = *old;
+        let is_variable = |value: Value| matches!(value.base, Base::Variable(_)) && value.form == Form::Whole;
+        // A variable stands for any number too.
+        if is_variable(before) && new.carried().is_none() {
+            return false;
+        }
+        *old = before.join(new).unwrap_or_else(|| {
+            let variable = self.variable_at(address, purpose);
+            let joined = Value::variable(variable);
+            self.copy(variable, new);
+            if before.base == joined.base { before } else { joined }
+        });
+        *old != before
+    }
+
+    fn variable_at(&mut self, address: u64, purpose: Purpose) -> Variable {
+        let next = FLOATS + 1 + self.variables.len() as Variable;
+        *self.variables.entry((address, purpose)).or_insert(next)
+    }
+
+    fn variable(&mut self, purpose: Purpose) -> Variable {
+        self.variable_at(self.address, purpose)
+    }
+
+    fn note(&mut self, flow: Flow) {
+        if self.is_recording {
+            self.found.flows.push(flow);
+        }
+    }
+
+    fn copy(&mut self, to: Variable, from: Value) {
+        if let Some(from) = from.carried() {
+            self.note(Flow::Copy { to, from });
+        }
+    }
+
+    fn escape(&mut self, value: Value) {
+        if let Some(term) = value.carried() {
+            self.note(Flow::Escape(term));
+        }
+    }
+
+    fn cause(&mut self, kind: CauseKind) {
+        if self.is_recording {
+            self.found.causes.push((self.address, kind));
+        }
+    }
+
+    fn stack_pointer(&self, state: &State) -> Value {
+        state.registers[self.abi.stack_pointer.index()]
+    }
+
+    fn depth(&self, state: &State) -> u64 {
+        self.stack_pointer(state).offset.min(0).unsigned_abs()
+    }
+}
