@@ -29,7 +29,11 @@ fn compute(word: Word, to: Register, operator: Operator, left: Register, right: 
 }
 
 fn shifted(register: Register, shift: Shift, amount: u32) -> Source {
-    if amount == 0 || register == ZERO { source(register) } else { Source::Shifted { register, shift, amount: amount as u8 } }
+    if amount == 0 || register == ZERO {
+        source(register)
+    } else {
+        Source::Shifted { register, shift, amount: amount as u8 }
+    }
 }
 
 /// Unless it sets the flags, such an instruction can write to `sp`.
@@ -51,7 +55,8 @@ pub fn with_immediate(word: Word, address: u64) -> Option<Summary> {
         0 | 1 => {
             let distance = i64::from(word.signed(5, 19)) * 4 + i64::from(word.field(29, 2));
             let (start, distance) = if word.bit(31) { (address & !0xfff, distance << 12) } else { (address, distance) };
-            Summary::other(&[to], &[]).with(Effect::Move { to, from: Source::Address(start.wrapping_add_signed(distance)) })
+            Summary::other(&[to], &[])
+                .with(Effect::Move { to, from: Source::Address(start.wrapping_add_signed(distance)) })
         }
         2 => {
             let value = Source::Constant((word.field(10, 12) << (12 * word.field(22, 1))).into());
@@ -112,7 +117,10 @@ pub fn with_registers(word: Word) -> Option<Summary> {
         (false, _) if !word.bit(21) => compute(word, to, add_or_subtract(word), first, operand),
         (false, _) => {
             let (to, operand) = (destination(word, word.bit(29)), shifted(second, Shift::Left, word.field(10, 3)));
-            Summary { detail: word.extension(), ..compute(word, to, add_or_subtract(word), word.register_or_sp(5), operand) }
+            Summary {
+                detail: word.extension(),
+                ..compute(word, to, add_or_subtract(word), word.register_or_sp(5), operand)
+            }
         }
         // With carry, and conditional selection.
         (true, 0) if word.field(10, 6) == 0 => other,

@@ -41,9 +41,8 @@ fn system(word: Word) -> Summary {
     let selects_a_stack = word.is(0xffff_f0ff, 0xd500_40bf) || word.is(0xffff_ffe0, 0xd518_4200);
     let summary = match word.bit(21) {
         true => Summary::other(&[register], &[]),
-        false if selects_a_stack => {
-            Summary::other(&[SP], &[register]).with(Effect::SetStack { register: StackRegister::Control, from: register })
-        }
+        false if selects_a_stack => Summary::other(&[SP], &[register])
+            .with(Effect::SetStack { register: StackRegister::Control, from: register }),
         false => Summary::other(&[], &[register]),
     };
     Summary { is_system: true, ..summary }

@@ -9,9 +9,9 @@ pub fn summarise(word: Word, address: u64) -> Option<Summary> {
         0 if word.bit(26) => structures(word),
         0 if !word.bit(24) => Some(exclusive(word)),
         1 if !word.bit(24) => literal(word, address),
-        1 if !word.bit(21) && !word.bit(26) && word.field(10, 2) == 0 => single(word, |access| {
-            Some(MemoryAccess { offset: word.signed(12, 9), ..access })
-        }),
+        1 if !word.bit(21) && !word.bit(26) && word.field(10, 2) == 0 => {
+            single(word, |access| Some(MemoryAccess { offset: word.signed(12, 9), ..access }))
+        }
         2 => pair(word),
         3 => register(word),
         _ => None,
@@ -76,7 +76,9 @@ fn indexed(access: MemoryAccess, mode: u32, offset: i32) -> MemoryAccess {
 
 fn register(word: Word) -> Option<Summary> {
     match (word.bit(24), word.bit(21), word.field(10, 2)) {
-        (true, ..) => single(word, |it| Some(MemoryAccess { offset: word.field(10, 12) as i32 * i32::from(it.width), ..it })),
+        (true, ..) => {
+            single(word, |it| Some(MemoryAccess { offset: word.field(10, 12) as i32 * i32::from(it.width), ..it }))
+        }
         (_, false, mode) => single(word, |access| Some(indexed(access, mode, word.signed(12, 9)))),
         (_, _, 2) => {
             let summary = single(word, |access| {
@@ -100,7 +102,8 @@ fn single(word: Word, addressed: impl Fn(MemoryAccess) -> Option<MemoryAccess>) 
         (true, _) => return None,
         (false, _) => (true, 1 << size, true),
     };
-    let access = addressed(MemoryAccess { sign_extends, ..access(word, is_load, width, Transfer::One(transferred(word, 0))) })?;
+    let access =
+        addressed(MemoryAccess { sign_extends, ..access(word, is_load, width, Transfer::One(transferred(word, 0))) })?;
     let is_prefetch = sign_extends && size == 3;
     if is_prefetch { access.writeback.is_none().then(|| Summary::other(&[], &[])) } else { Some(summary(access)) }
 }

@@ -34,9 +34,15 @@ pub struct Summary {
 pub enum Detail {
     None,
     /// The right operand or the index is cut to `bits` and extended before it is shifted.
-    Extends { bits: u8, is_signed: bool },
+    Extends {
+        bits: u8,
+        is_signed: bool,
+    },
     /// `movk`, whose effect is [`Effect::Other`].
-    Inserts { value: u16, shift: u8 },
+    Inserts {
+        value: u16,
+        shift: u8,
+    },
 }
 
 pub fn summarise(word: u32, address: u64) -> Summary {

@@ -15,6 +15,7 @@ pub struct Code {
     /// In the order of their addresses, as are the functions.
     pub operations: Vec<Operation>,
     pub functions: Vec<Routine>,
+    pub has_exceptions: bool,
     addresses: Vec<u64>,
 }
 
@@ -40,7 +41,7 @@ impl Code {
         });
         let operations = decoded.collect::<Vec<_>>().concat();
         let addresses = operations.iter().map(|operation| operation.address).collect();
-        let mut code = Self { operations, functions: Vec::new(), addresses };
+        let mut code = Self { operations, functions: Vec::new(), has_exceptions: false, addresses };
         code.functions = code.routines(image, &starts);
         let more = code.unnamed_starts(image);
         if !more.is_empty() {
@@ -49,6 +50,7 @@ impl Code {
             starts.dedup();
             code.functions = code.routines(image, &starts);
         }
+        code.has_exceptions = code.functions.iter().any(|function| function.role == Role::Throws);
         code.find_returning();
         code
     }
@@ -80,7 +82,8 @@ impl Code {
             let operations = positions(&self.addresses, &extent, |&address| address);
             // A static function may well be called `free` and do something else.
             let roles = symbols.iter().map(|symbol| (roles::of(symbol.name), symbol));
-            let mut roles = roles.filter(|(role, symbol)| *role != Role::Ordinary && (symbol.is_global || *role != Role::Frees));
+            let mut roles =
+                roles.filter(|(role, symbol)| *role != Role::Ordinary && (symbol.is_global || *role != Role::Frees));
             let is_outlined = symbols.iter().any(|symbol| symbol.name.starts_with(b"OUTLINED_FUNCTION_"))
                 || breaks_the_convention(image, &self.operations[operations.clone()]);
             let role = roles.next().map_or(Role::Ordinary, |(role, _)| role);
@@ -131,7 +134,9 @@ impl Code {
                     _ => {}
                 }
             }
-            returning.extend((may_return || last.is_some_and(|last| last.is_call() && function.is_outlined)).then_some(index));
+            returning.extend(
+                (may_return || last.is_some_and(|last| last.is_call() && function.is_outlined)).then_some(index),
+            );
         }
         while let Some(index) = returning.pop() {
             self.functions[index].may_return = true;

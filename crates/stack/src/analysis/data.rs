@@ -80,7 +80,9 @@ impl<'a> Data<'a> {
             // Compilers reach a variable from the address of its neighbour in the same input section.
             let is_variable = !range.is_empty() && self.whole.code.function_around(range.start).is_none();
             let piece = image.piece_at(range.start).map(|piece| image.pieces[piece].clone());
-            ids.extend(piece.filter(|piece| is_variable && *piece != range && range.end <= piece.end).map(|it| self.id(it)));
+            ids.extend(
+                piece.filter(|piece| is_variable && *piece != range && range.end <= piece.end).map(|it| self.id(it)),
+            );
             ids.sort_unstable();
             ids.dedup();
             self.all[next].data = ids;

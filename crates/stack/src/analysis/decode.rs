@@ -135,7 +135,8 @@ fn run(cpu: Cpu, bytes: &[u8], start: u64, operations: &mut Vec<Operation>) {
 fn widest(isa: riscv::Isa) -> riscv::Isa {
     use riscv::Extensions;
     let all = riscv::Isa::general(isa.xlen).extensions;
-    let extensions = if isa.extensions.contains(Extensions::ZCD) { all } else { all - Extensions::ZCD | Extensions::ZCMP };
+    let extensions =
+        if isa.extensions.contains(Extensions::ZCD) { all } else { all - Extensions::ZCD | Extensions::ZCMP };
     riscv::Isa { extensions, ..isa }
 }
 

@@ -22,6 +22,9 @@ pub enum Root {
     Number,
     /// What the allocator returns to the call at this address.
     Allocation(u64),
+    /// What has been written to any system register.
+    SystemRegisters,
+    ThreadPointer,
 }
 
 /// `root + offset + n * stride`, for any integer `n`.
@@ -30,20 +33,52 @@ pub struct Term {
     pub root: Root,
     pub offset: i64,
     pub stride: u32,
+    pub cut: Cut,
+}
+
+/// Some bits of an address lead nowhere, but a copy byte by byte, or shifts, can make it whole again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Cut {
+    #[default]
+    Unchanged,
+    ToFragment,
+    OnlyFragment,
+    ToWhole,
+    /// A store of less than a word: it passes on only fragments.
+    FromFragment,
+    /// Something has been added, which leaves no pointer to a function.
+    ToData,
 }
 
 impl Term {
     pub fn of(root: Root) -> Self {
-        Self { root, offset: 0, stride: 0 }
+        Self { root, offset: 0, stride: 0, cut: Cut::Unchanged }
     }
 }
 
 #[derive(Clone, Copy, Debug)]
 pub enum Flow {
-    Copy { to: Variable, from: Term },
-    Load { to: Variable, address: Term, width: u8, site: Option<LoadSite> },
-    Store { address: Term, value: Term, width: u8 },
-    /// It goes where it cannot be followed, such as into a system register. That is not held against a function.
+    Copy {
+        to: Variable,
+        from: Term,
+    },
+    Load {
+        to: Variable,
+        address: Term,
+        width: u8,
+        site: Option<LoadSite>,
+    },
+    Store {
+        address: Term,
+        value: Term,
+        width: u8,
+    },
+    /// To [`Root::SystemRegisters`] or [`Root::ThreadPointer`].
+    SetRegister {
+        register: Root,
+        from: Term,
+    },
+    /// It goes where it cannot be followed, such as to a system call. That is not held against a function.
     Escape(Term),
 }
 
@@ -59,7 +94,10 @@ pub struct LoadSite {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Target {
     Function(u32),
-    Pointer { value: Term, register: Option<Register> },
+    Pointer {
+        value: Term,
+        register: Option<Register>,
+    },
     /// There is a cause that says why.
     Unknown,
 }
@@ -80,7 +118,9 @@ pub struct CallSite {
 /// A write to a register that is, or selects, a stack pointer. Whether it matters depends on who runs it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Switch {
-    Current { to_constant: bool },
+    Current {
+        to_constant: bool,
+    },
     Process,
     /// With the value, if that is known.
     Control(Option<i64>),
@@ -116,6 +156,8 @@ pub struct Walked {
     /// A bit for each result register that it may leave as it was.
     pub preserved: u16,
     pub stack_arguments: StackArguments,
+    /// Where in its frame a variadic function's arguments start, with those that it stores there from registers.
+    pub variadic_area: Option<i64>,
     /// The offsets in the frame of the words that it stores to, sorted.
     pub stored_slots: Vec<i64>,
     /// The offsets in the frame whose addresses it takes, sorted.

@@ -41,7 +41,9 @@ impl<'a> Image<'a> {
         cuts.sort_unstable();
         cuts.dedup();
         let mut symbols: Vec<_> = program.symbols.iter().filter(|symbol| !symbol.name.is_empty()).collect();
-        symbols.sort_by_key(|it| (it.address, it.kind as u8, !it.is_global, it.size == 0, it.name.starts_with(b"_"), it.name));
+        symbols.sort_by_key(|it| {
+            (it.address, it.kind as u8, !it.is_global, it.size == 0, it.name.starts_with(b"_"), it.name)
+        });
         let mut mappings = program.mappings.clone();
         mappings.sort_by_key(|&(address, mapping)| (address, mapping != Mapping::Data));
         let mut references = program.references.clone();

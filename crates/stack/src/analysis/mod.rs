@@ -59,9 +59,12 @@ pub fn analyse(program: &Program) -> Graph {
     for function in &mut graph.functions {
         function.causes.sort_by_key(|cause| (cause.kind, cause.address));
         // One hint settles all of a kind, but a call's targets can be given line by line.
-        function.causes.dedup_by(|a, b| a.kind == b.kind && (a.kind != CauseKind::UnknownTarget || a.address == b.address));
+        function
+            .causes
+            .dedup_by(|a, b| a.kind == b.kind && (a.kind != CauseKind::UnknownTarget || a.address == b.address));
     }
     debug.add_source_lines(&mut graph);
+    library::narrow_known_calls(&mut graph);
     library::limit_known_recursions(&mut graph);
     graph
 }
@@ -94,7 +97,13 @@ fn function(whole: Whole, index: usize, walked: &Walked, indirect: &IndirectCall
                 Callee::Indirect(set)
             }
         };
-        function.calls.push(Call { address: call.address, depth: call.depth, callee, is_tail: call.is_tail, source: None });
+        function.calls.push(Call {
+            address: call.address,
+            depth: call.depth,
+            callee,
+            is_tail: call.is_tail,
+            source: None,
+        });
     }
     function.calls.sort_by_key(|call| call.address);
     function.calls.dedup();

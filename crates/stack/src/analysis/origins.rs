@@ -21,6 +21,8 @@ pub enum Origin {
     Inert,
     /// Memory that no section describes, such as a heap.
     Outside,
+    /// Anything that has escaped.
+    Unknown,
 }
 
 pub struct Span {
@@ -77,7 +79,8 @@ impl Origins {
                 is_paired |= !section.bytes.is_empty() || !range.is_empty();
             }
         }
-        let is_load_image = image.sections.iter().any(|it| it.load_address == address && it.address != address && !it.bytes.is_empty());
+        let is_load_image =
+            image.sections.iter().any(|it| it.load_address == address && it.address != address && !it.bytes.is_empty());
         let (range, is_open) = match (function, around) {
             (Some(function), _) if range.is_empty() => return Origin::Function(function),
             _ if is_paired && range.is_empty() => return Origin::Inert,
@@ -114,7 +117,10 @@ fn of_plain(image: &Image, code: &Code, reference: &Reference) -> Origin {
     match image.piece_at(anchor) {
         Some(piece) => of_piece(image, piece),
         // A label at the very end of its section, or an absolute symbol.
-        None => anchor.checked_sub(1).and_then(|last| image.piece_at(last)).map_or(Origin::Outside, |it| of_piece(image, it)),
+        None => anchor
+            .checked_sub(1)
+            .and_then(|last| image.piece_at(last))
+            .map_or(Origin::Outside, |it| of_piece(image, it)),
     }
 }
 

@@ -9,13 +9,22 @@ pub enum Role {
     Fills,
     /// Each call makes an object of its own.
     Allocates,
-    Reallocates { argument: u8 },
+    Reallocates {
+        argument: u8,
+    },
     Frees,
+    /// Like `printf`, `sscanf` or `strcpy`: the bytes that it moves are text, and it calls no variadic argument.
+    HandlesText,
+    /// Its first argument comes out at a landing pad.
+    Throws,
     ReturnsTwice,
     /// It loads the stack pointer, but only ever that of a frame further up.
     Unwinds,
     /// It jumps through the table that follows the call.
-    Switches { width: u8, is_signed: bool },
+    Switches {
+        width: u8,
+        is_signed: bool,
+    },
     /// It sets the first stack pointer, also when a reset handler calls it.
     StartsUp,
 }
@@ -41,6 +50,24 @@ pub fn of(name: &[u8]) -> Role {
         b"__gnu_thumb1_case_shi" => switches(2, true),
         b"__gnu_thumb1_case_si" => switches(4, true),
         b"_start" | b"_mainCRTStartup" => Role::StartsUp,
+        b"__cxa_throw" | b"_Unwind_RaiseException" => Role::Throws,
+        _ if handles_text(name) => Role::HandlesText,
         _ => Role::Ordinary,
     }
+}
+
+/// Libraries have many forms of each, such as `_svfiprintf_r`, `__d_vfprintf` and `_printf_i`.
+fn handles_text(name: &[u8]) -> bool {
+    const PLAIN: &[&str] = &[
+        "strcpy", "strncpy", "strcat", "strncat", "strlcpy", "strlcat", "stpcpy", "strdup", "strftime", "puts",
+        "fputs", "dtoa", "cvt", "exponent",
+    ];
+    let name = str::from_utf8(name).unwrap_or_default().split('.').next().unwrap_or_default();
+    let is_reserved = name.starts_with('_') && !name.starts_with("_Z") && !name.starts_with("_R");
+    let is_formatter = |word: &str| {
+        let prefix = word.strip_suffix("printf").or_else(|| word.strip_suffix("scanf"));
+        prefix.is_some_and(|prefix| prefix.chars().all(|letter| "adfinsvw".contains(letter)))
+    };
+    let is_known = |word| is_formatter(word) || PLAIN.contains(&word);
+    if is_reserved { name.split('_').any(is_known) } else { is_known(name) }
 }

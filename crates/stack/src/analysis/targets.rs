@@ -25,29 +25,38 @@ impl IndirectCalls {
         let solver = Solver::solve(whole, walked);
         // Whoever calls the reset handler starts a new stack.
         let is_entry = |function: usize| whole.image.entry == Some(whole.code.functions[function].extent.start);
-        let escaped: Vec<_> = (0..walked.len()).filter(|&it| solver.has_escaped[it] && !is_entry(it)).map(|it| it as u32).collect();
+        let escaped: Vec<_> =
+            (0..walked.len()).filter(|&it| solver.has_escaped[it] && !is_entry(it)).map(|it| it as u32).collect();
         let mut types = Types::new(debug, whole);
         let (mut by_members, mut by_question) = (HashMap::new(), HashMap::new());
         by_members.insert(Vec::new(), TargetSetId(0));
-        for (caller, call, targets) in solver.targets() {
-            let is_open = targets.is_escaped && !escaped.is_empty() || !targets.virtuals.is_empty();
+        let typed = solver.targets().map(|(caller, call, targets)| {
+            let is_open = targets.is_escaped && !escaped.is_empty()
+                || !targets.virtuals.is_empty()
+                || targets.is_blurred && targets.followed.len() > 1;
             let pointer_types = is_open.then(|| types.of_call(caller, &walked[caller], call)).flatten();
-            let is_from_outside = targets.is_escaped && solver.is_never_called[caller];
+            (caller, call, targets, pointer_types)
+        });
+        for (caller, call, targets, pointer_types) in typed.collect::<Vec<_>>() {
+            let is_from_outside = solver.is_never_called[caller];
             let question = (targets.followed, targets.virtuals, targets.is_escaped, pointer_types);
-            let set = *by_question.entry(question).or_insert_with_key(|(followed, virtuals, is_escaped, pointer_types)| {
-                let mut members = followed.clone();
-                let mut admits = |&function: &u32, is_virtual| {
-                    pointer_types.as_ref().is_none_or(|pointer_types| types.admits(pointer_types, function as usize, is_virtual))
-                };
-                members.extend(virtuals.iter().filter(|function| admits(function, true)));
-                members.extend(escaped.iter().filter(|function| *is_escaped && admits(function, false)));
-                members.sort_unstable();
-                members.dedup();
-                *by_members.entry(members).or_insert_with_key(|members| {
-                    found.sets.push(members.iter().copied().map(FunctionId).collect());
-                    TargetSetId(found.sets.len() as u32 - 1)
-                })
-            });
+            let set =
+                *by_question.entry(question).or_insert_with_key(|(followed, virtuals, is_escaped, pointer_types)| {
+                    let mut admits = |&function: &u32, is_virtual| {
+                        pointer_types
+                            .as_ref()
+                            .is_none_or(|pointer_types| types.admits(pointer_types, function as usize, is_virtual))
+                    };
+                    let mut members: Vec<_> =
+                        followed.iter().chain(virtuals).filter(|it| admits(it, true)).copied().collect();
+                    members.extend(escaped.iter().filter(|function| *is_escaped && admits(function, false)));
+                    members.sort_unstable();
+                    members.dedup();
+                    *by_members.entry(members).or_insert_with_key(|members| {
+                        found.sets.push(members.iter().copied().map(FunctionId).collect());
+                        TargetSetId(found.sets.len() as u32 - 1)
+                    })
+                });
             found.calls.insert((caller, call), (set, targets.is_foreign || is_from_outside && set == TargetSetId(0)));
         }
         found

@@ -66,7 +66,9 @@ impl<'a> Debug<'a> {
                     }
                 }
                 value if wanted == gimli::DW_AT_low_pc => {
-                    found.functions.extend(self.dwarf.attr_address(unit, value).ok()?.map(|address| (address & !1, id)));
+                    found
+                        .functions
+                        .extend(self.dwarf.attr_address(unit, value).ok()?.map(|address| (address & !1, id)));
                 }
                 _ => {}
             }
@@ -94,18 +96,23 @@ impl<'a> Debug<'a> {
         let mut cursor = unit.entries_at_offset(function.offset).ok()?;
         let top = cursor.next_dfs().ok()??;
         let (depth, frame_base) = (top.depth(), top.attr_value(gimli::DW_AT_frame_base));
-        let counts_from_entry = frame_base.and_then(|it| it.exprloc_value()).is_some_and(|it| it.0.slice() == [gimli::DW_OP_call_frame_cfa.0]);
+        let counts_from_entry = frame_base
+            .and_then(|it| it.exprloc_value())
+            .is_some_and(|it| it.0.slice() == [gimli::DW_OP_call_frame_cfa.0]);
         while let Some(entry) = cursor.next_dfs().ok()?.filter(|entry| entry.depth() > depth) {
             let id = EntryId { offset: entry.offset(), ..function };
             let mut add = |range, expression| {
-                let location = self.location(id, expression).filter(|it| counts_from_entry || !matches!(it, Location::Frame(_)));
+                let location =
+                    self.location(id, expression).filter(|it| counts_from_entry || !matches!(it, Location::Frame(_)));
                 locals.extend(location.map(|location| Local { range, location, entry: id }));
             };
             let is_local = matches!(entry.tag(), gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter);
             match entry.attr_value(gimli::DW_AT_location).filter(|_| is_local) {
                 // One register for a whole scope holds only within that scope.
                 Some(AttributeValue::Exprloc(expression)) => {
-                    if entry.depth() == depth + 1 || !matches!(self.location(id, expression), Some(Location::Register(_))) {
+                    if entry.depth() == depth + 1
+                        || !matches!(self.location(id, expression), Some(Location::Register(_)))
+                    {
                         add(0..u64::MAX, expression);
                     }
                 }
@@ -124,6 +131,7 @@ impl<'a> Debug<'a> {
 
 fn is_c_or_cpp(language: gimli::DwLang) -> bool {
     language.static_string().is_some_and(|name| {
-        name.strip_prefix("DW_LANG_C").is_some_and(|rest| rest.starts_with("_plus_plus") || rest.bytes().all(|it| it.is_ascii_digit()))
+        name.strip_prefix("DW_LANG_C")
+            .is_some_and(|rest| rest.starts_with("_plus_plus") || rest.bytes().all(|it| it.is_ascii_digit()))
     })
 }

@@ -59,7 +59,8 @@ impl<'a> Debug<'a> {
     fn lineage(&self, id: EntryId) -> impl Iterator<Item = (EntryId, Entry<'a>)> {
         let with_entry = |id| Some((id, self.entry(id)?));
         let parent = move |(id, entry): &(EntryId, Entry<'a>)| {
-            let origin = entry.attr_value(gimli::DW_AT_abstract_origin).or_else(|| entry.attr_value(gimli::DW_AT_specification));
+            let origin =
+                entry.attr_value(gimli::DW_AT_abstract_origin).or_else(|| entry.attr_value(gimli::DW_AT_specification));
             with_entry(self.referred(*id, origin?)?)
         };
         std::iter::successors(with_entry(id), parent).take(4)
@@ -72,7 +73,8 @@ impl<'a> Debug<'a> {
         let mut nodes = root.children();
         while let Ok(Some(node)) = nodes.next() {
             let entry = node.entry();
-            children.extend(tags.contains(&entry.tag()).then(|| (EntryId { offset: entry.offset(), ..id }, entry.clone())));
+            children
+                .extend(tags.contains(&entry.tag()).then(|| (EntryId { offset: entry.offset(), ..id }, entry.clone())));
         }
         children
     }
@@ -111,7 +113,10 @@ impl<'a> Debug<'a> {
             let address = row.address();
             match last {
                 // The lines of discarded code count from 0 or so, and would hide those of code that is there.
-                None => (next, is_live) = (addresses.partition_point(|&it| it < address), address > 1 || starts.first() == Some(&0)),
+                None => {
+                    (next, is_live) =
+                        (addresses.partition_point(|&it| it < address), address > 1 || starts.first() == Some(&0))
+                }
                 Some((file, line)) => {
                     while addresses.get(next).is_some_and(|&wanted| wanted < address) {
                         found.extend((is_live && line != 0).then_some((next, file, line)));

@@ -14,31 +14,49 @@ const DEEPEST: usize = 12;
 pub enum Parameter {
     /// The names of the structure, and of those that start it or that it derives from.
     StructurePointer(Vec<Vec<u8>>),
+    /// To a number or to another pointer.
+    PlainPointer,
     Integer,
     Float,
-    /// Any other pointer, and whatever is not told apart.
+    /// `void *`, and whatever is not told apart.
     Anything,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Signature {
     pub parameters: Vec<Parameter>,
-    /// It is variadic, has no prototype, or passes or returns a structure.
+    /// It is variadic, or has no prototype.
     pub is_open: bool,
+    /// That moves the other parameters in ways that are not followed.
+    pub has_structure_by_value: bool,
     pub returns: bool,
     /// The type that compilers give every entry of a vtable.
     pub is_of_vtable: bool,
 }
 
 impl Signature {
+    /// Whether it can without a cast, but for `void *` and the sizes of integers.
+    pub fn agrees_with(&self, callee: &Self) -> bool {
+        let is_number = |it: &Parameter| matches!(it, Parameter::Integer | Parameter::Float);
+        self.can_call(callee)
+            && (self.is_open, self.returns, self.parameters.len())
+                == (callee.is_open, callee.returns, callee.parameters.len())
+            && self
+                .parameters
+                .iter()
+                .zip(&callee.parameters)
+                .all(|(passed, taken)| is_number(passed) == is_number(taken))
+    }
+
     pub fn can_call(&self, callee: &Self) -> bool {
         let fits = |(passed, taken): (&Parameter, &Parameter)| match (passed, taken) {
             (Parameter::Anything, _) | (_, Parameter::Anything) => true,
             (Parameter::StructurePointer(a), Parameter::StructurePointer(b)) => a.iter().any(|name| b.contains(name)),
             _ => passed == taken,
         };
-        self.is_open
-            || callee.is_open
+        (self.is_open || callee.is_open) && self.parameters.iter().zip(&callee.parameters).all(fits)
+            || self.has_structure_by_value
+            || callee.has_structure_by_value
             || callee.parameters.len() <= self.parameters.len()
                 && (callee.returns || !self.returns)
                 && self.parameters.iter().zip(&callee.parameters).all(fits)
@@ -50,17 +68,24 @@ fn is_structure(entry: &Entry) -> bool {
 }
 
 fn is_pointer(entry: &Entry) -> bool {
-    matches!(entry.tag(), gimli::DW_TAG_pointer_type | gimli::DW_TAG_reference_type | gimli::DW_TAG_rvalue_reference_type)
+    matches!(
+        entry.tag(),
+        gimli::DW_TAG_pointer_type | gimli::DW_TAG_reference_type | gimli::DW_TAG_rvalue_reference_type
+    )
 }
 
 impl<'a> Debug<'a> {
     /// Without typedefs and qualifiers. `None` also for `void`.
     pub(super) fn type_of(&self, id: EntryId) -> Option<(EntryId, Entry<'a>)> {
-        let mut found = self.lineage(id).find_map(|(id, entry)| self.referred(id, entry.attr_value(gimli::DW_AT_type)?))?;
+        let mut found =
+            self.lineage(id).find_map(|(id, entry)| self.referred(id, entry.attr_value(gimli::DW_AT_type)?))?;
         for _ in 0..DEEPEST {
             let entry = self.entry(found)?;
             match entry.tag() {
-                gimli::DW_TAG_typedef | gimli::DW_TAG_const_type | gimli::DW_TAG_volatile_type | gimli::DW_TAG_restrict_type
+                gimli::DW_TAG_typedef
+                | gimli::DW_TAG_const_type
+                | gimli::DW_TAG_volatile_type
+                | gimli::DW_TAG_restrict_type
                 | gimli::DW_TAG_atomic_type => found = self.referred(found, entry.attr_value(gimli::DW_AT_type)?)?,
                 _ => return Some((found, entry)),
             }
@@ -74,7 +99,8 @@ impl<'a> Debug<'a> {
 
     pub(super) fn size_of(&self, id: EntryId, entry: &Entry) -> Option<i64> {
         let size = entry.attr_value(gimli::DW_AT_byte_size).and_then(|size| size.udata_value());
-        size.or(is_pointer(entry).then_some(self.units[id.unit].encoding().address_size.into())).and_then(|it| it.try_into().ok())
+        size.or(is_pointer(entry).then_some(self.units[id.unit].encoding().address_size.into()))
+            .and_then(|it| it.try_into().ok())
     }
 
     fn name_of(&self, id: EntryId, entry: &Entry<'a>) -> Option<&'a [u8]> {
@@ -82,11 +108,14 @@ impl<'a> Debug<'a> {
     }
 
     fn members(&self, structure: EntryId) -> impl DoubleEndedIterator<Item = (i64, EntryId)> {
-        self.children(structure, &[gimli::DW_TAG_member, gimli::DW_TAG_inheritance]).into_iter().filter_map(|(id, member)| {
-            let is_plain = !member.has_attr(gimli::DW_AT_declaration) && !member.has_attr(gimli::DW_AT_bit_size);
-            let offset = member.attr_value(gimli::DW_AT_data_member_location).map_or(Some(0), |it| it.udata_value());
-            Some((i64::try_from(offset.filter(|_| is_plain)?).ok()?, id))
-        })
+        self.children(structure, &[gimli::DW_TAG_member, gimli::DW_TAG_inheritance]).into_iter().filter_map(
+            |(id, member)| {
+                let is_plain = !member.has_attr(gimli::DW_AT_declaration) && !member.has_attr(gimli::DW_AT_bit_size);
+                let offset =
+                    member.attr_value(gimli::DW_AT_data_member_location).map_or(Some(0), |it| it.udata_value());
+                Some((i64::try_from(offset.filter(|_| is_plain)?).ok()?, id))
+            },
+        )
     }
 
     /// Adds the types of the pointers that a value of a type has at an offset: several, in a union.
@@ -97,7 +126,12 @@ impl<'a> Debug<'a> {
         }
         if entry.tag() == gimli::DW_TAG_array_type {
             let (element, entry) = self.type_of(id)?;
-            return self.pointers_at(element, offset.checked_rem_euclid(self.size_of(element, &entry).unwrap_or(i64::MAX))?, depth + 1, found);
+            return self.pointers_at(
+                element,
+                offset.checked_rem_euclid(self.size_of(element, &entry).unwrap_or(i64::MAX))?,
+                depth + 1,
+                found,
+            );
         }
         self.size_of(id, &entry).filter(|&size| is_structure(&entry) && (0..size).contains(&offset))?;
         let members: Vec<_> = self.members(id).filter(|&(start, _)| start <= offset).collect();
@@ -115,14 +149,18 @@ impl<'a> Debug<'a> {
         let result = self.type_of(id);
         let mut signature = Signature {
             parameters: Vec::new(),
-            is_open: result.as_ref().is_some_and(|(_, entry)| is_structure(entry)),
+            is_open: false,
+            has_structure_by_value: result.as_ref().is_some_and(|(_, entry)| is_structure(entry)),
             returns: result.is_some(),
             is_of_vtable: false,
         };
-        for (id, child) in self.children(declaration, &[gimli::DW_TAG_formal_parameter, gimli::DW_TAG_unspecified_parameters]) {
+        for (id, child) in
+            self.children(declaration, &[gimli::DW_TAG_formal_parameter, gimli::DW_TAG_unspecified_parameters])
+        {
             match self.type_of(id).filter(|_| child.tag() == gimli::DW_TAG_formal_parameter) {
                 Some((id, entry)) if !is_structure(&entry) => signature.parameters.push(self.parameter(id, &entry)),
-                _ => signature.is_open = true,
+                Some(_) => signature.has_structure_by_value = true,
+                None => signature.is_open = true,
             }
         }
         matches!(entry.tag(), gimli::DW_TAG_subprogram | gimli::DW_TAG_subroutine_type).then_some(signature)
@@ -131,13 +169,18 @@ impl<'a> Debug<'a> {
     pub(super) fn signature_of_pointer(&self, pointer: EntryId) -> Option<Signature> {
         let is_of_vtable = self.name_of(pointer, &self.entry(pointer)?) == Some(b"__vtbl_ptr_type");
         let signature = self.signature(self.pointee(pointer)?.0)?;
-        Some(Signature { is_of_vtable, is_open: signature.is_open || is_of_vtable, ..signature })
+        // `void (*)(void)` is also C's way to keep a pointer to any function.
+        let is_generic = signature.parameters.is_empty() && !signature.returns;
+        Some(Signature { is_of_vtable, is_open: signature.is_open || is_of_vtable || is_generic, ..signature })
     }
 
     fn parameter(&self, id: EntryId, entry: &Entry) -> Parameter {
         match (entry.tag(), entry.attr_value(gimli::DW_AT_encoding)) {
             (gimli::DW_TAG_base_type, Some(AttributeValue::Encoding(gimli::DW_ATE_float))) => Parameter::Float,
             (gimli::DW_TAG_base_type | gimli::DW_TAG_enumeration_type, _) => Parameter::Integer,
+            _ if self.pointee(id).is_some_and(|(_, it)| it.tag() == gimli::DW_TAG_base_type || is_pointer(&it)) => {
+                Parameter::PlainPointer
+            }
             _ => {
                 let mut names = Vec::new();
                 let structure = self.pointee(id).filter(|(_, entry)| is_structure(entry));

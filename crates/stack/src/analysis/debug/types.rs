@@ -25,7 +25,10 @@ pub struct Types<'a, 'd> {
     whole: Whole<'a>,
     directory: OnceCell<Directory>,
     in_vtables: OnceCell<HashSet<usize>>,
-    signatures: HashMap<usize, Option<Signature>>,
+    /// Of functions, each with whether it may have been cast.
+    signatures: HashMap<usize, Option<(bool, Signature)>>,
+    /// Of all the pointers that have been asked about.
+    called: HashSet<Signature>,
     /// Of the function that was last asked about.
     scope: Option<(usize, Scope)>,
 }
@@ -39,7 +42,15 @@ struct Scope {
 
 impl<'a, 'd> Types<'a, 'd> {
     pub fn new(debug: &'a Debug<'d>, whole: Whole<'a>) -> Self {
-        Self { debug, whole, directory: OnceCell::new(), in_vtables: OnceCell::new(), signatures: HashMap::new(), scope: None }
+        Self {
+            debug,
+            whole,
+            directory: OnceCell::new(),
+            in_vtables: OnceCell::new(),
+            signatures: HashMap::new(),
+            called: HashSet::new(),
+            scope: None,
+        }
     }
 
     fn directory(&self) -> &Directory {
@@ -52,35 +63,51 @@ impl<'a, 'd> Types<'a, 'd> {
         let functions = &self.directory().functions;
         let symbols = self.whole.image.symbols_at(start).iter().filter(|symbol| symbol.kind == SymbolKind::Function);
         let [(_, entry)] = functions[positions(functions, &(start..start + 1), |it| it.0)] else { return None };
-        (start != 0 && symbols.count() <= 1).then_some(entry)
+        // Libraries give a function a second name with a prefix, as in `vfprintf` and `__d_vfprintf`.
+        let shortest = symbols.clone().map(|symbol| symbol.name).min_by_key(|name| name.len())?;
+        let is_same = |name: &[u8]| name == shortest || name.starts_with(b"_") && name.ends_with(shortest);
+        (start != 0 && symbols.clone().all(|symbol| is_same(symbol.name))).then_some(entry)
     }
 
     /// A vtable that shares its input section with other data escapes as any table does, with these functions.
     fn in_vtables(&self) -> &HashSet<usize> {
         let Whole { image, origins, .. } = self.whole;
         self.in_vtables.get_or_init(|| {
-            let vtables = image.symbols.iter().filter(|it| it.name.starts_with(b"_ZTV") || it.name.starts_with(b"_ZTC"));
+            let vtables =
+                image.symbols.iter().filter(|it| it.name.starts_with(b"_ZTV") || it.name.starts_with(b"_ZTC"));
             let entries = vtables.flat_map(|it| image.references_in(&(it.address..it.address.saturating_add(it.size))));
-            entries.filter_map(|index| if let Origin::Function(it) = origins.all[index] { Some(it as usize) } else { None }).collect()
+            entries
+                .filter_map(
+                    |index| if let Origin::Function(it) = origins.all[index] { Some(it as usize) } else { None },
+                )
+                .collect()
         })
     }
 
-    /// Whether a call through a pointer of one of these types can call the function.
+    /// Whether a call through a pointer of one of these types can call the function. Ask about all calls first.
     pub fn admits(&mut self, pointers: &[Signature], function: usize, is_virtual: bool) -> bool {
-        if !is_virtual && !self.in_vtables().contains(&function) && pointers.iter().all(|pointer| pointer.is_of_vtable) {
+        if !is_virtual && !self.in_vtables().contains(&function) && pointers.iter().all(|pointer| pointer.is_of_vtable)
+        {
             return false;
         }
         if !self.signatures.contains_key(&function) {
-            self.signatures.insert(function, self.entry_of(function).and_then(|entry| self.debug.signature(entry)));
+            let signature = self.entry_of(function).and_then(|entry| self.debug.signature(entry));
+            // Where no call has its type, it was cast. So are functions that ignore their arguments, often.
+            let may_be_cast =
+                |it: &Signature| it.parameters.is_empty() || !self.called.iter().any(|other| other.agrees_with(it));
+            self.signatures.insert(function, signature.map(|signature| (may_be_cast(&signature), signature)));
         }
-        self.signatures[&function].as_ref().is_none_or(|callee| pointers.iter().any(|pointer| pointer.can_call(callee)))
+        self.signatures[&function].as_ref().is_none_or(|(may_be_cast, callee)| {
+            pointers.iter().any(|it| it.agrees_with(callee) || (*may_be_cast || it.is_open) && it.can_call(callee))
+        })
     }
 
     /// `None` if any way by which the pointer arrives has no type.
     pub fn of_call(&mut self, function: usize, walked: &Walked, call: usize) -> Option<Vec<Signature>> {
         if self.scope.as_ref().is_none_or(|(known, _)| *known != function) {
             let locals = self.debug.locals(self.entry_of(function)?)?;
-            let mut scope = Scope { start: self.whole.code.functions[function].extent.start, locals, ..Scope::default() };
+            let mut scope =
+                Scope { start: self.whole.code.functions[function].extent.start, locals, ..Scope::default() };
             for &flow in &walked.flows {
                 if let Flow::Copy { to, .. } | Flow::Load { to, .. } = flow {
                     scope.definitions.entry(to).or_default().push(flow);
@@ -98,11 +125,15 @@ impl<'a, 'd> Types<'a, 'd> {
             (!found.is_empty()).then_some(found)
         };
         let by_register = register.and_then(|register| signatures(self.in_register(scope, register, site.address)));
-        by_register.or_else(|| signatures(self.of_value(scope, value, 0)?))
+        let found = by_register.or_else(|| signatures(self.of_value(scope, value, 0)?))?;
+        self.called.extend(found.iter().cloned());
+        Some(found)
     }
 
     fn in_register(&self, scope: &Scope, register: Register, address: u64) -> Vec<EntryId> {
-        let is_there = |local: &&Local| local.location == Location::Register(register.number().into()) && local.range.contains(&address);
+        let is_there = |local: &&Local| {
+            local.location == Location::Register(register.number().into()) && local.range.contains(&address)
+        };
         scope.locals.iter().filter(is_there).filter_map(|local| Some(self.debug.type_of(local.entry)?.0)).collect()
     }
 
@@ -116,9 +147,12 @@ impl<'a, 'd> Types<'a, 'd> {
         for flow in scope.definitions.get(&variable).filter(|flows| depth < LONGEST_CHAIN && flows.len() <= 4)? {
             let types = match *flow {
                 Flow::Copy { from: Term { root: Root::Origin(Origin::Function(_)), .. }, .. } => continue,
-                Flow::Copy { from: from @ Term { offset: 0, stride: 0, .. }, .. } => self.of_value(scope, from, depth + 1)?,
+                Flow::Copy { from: from @ Term { offset: 0, stride: 0, .. }, .. } => {
+                    self.of_value(scope, from, depth + 1)?
+                }
                 Flow::Load { address, site: Some(site), .. } => {
-                    let by_register = self.members(self.in_register(scope, site.base, site.address), site.offset, site.is_indexed);
+                    let by_register =
+                        self.members(self.in_register(scope, site.base, site.address), site.offset, site.is_indexed);
                     by_register.or_else(|| self.in_memory(scope, address, site.address, depth))?
                 }
                 _ => return None,
@@ -134,7 +168,12 @@ impl<'a, 'd> Types<'a, 'd> {
             // Past the end of a structure may be another element, or a larger structure that it starts.
             let size = self.debug.size_of(id, &entry).filter(|_| entry.tag() == gimli::DW_TAG_pointer_type);
             if !is_indexed || size.is_some() {
-                self.debug.pointers_at(id, size.and_then(|size| offset.checked_rem_euclid(size)).unwrap_or(offset), 0, &mut found);
+                self.debug.pointers_at(
+                    id,
+                    size.and_then(|size| offset.checked_rem_euclid(size)).unwrap_or(offset),
+                    0,
+                    &mut found,
+                );
             }
         }
         (!found.is_empty()).then_some(found)
@@ -142,7 +181,9 @@ impl<'a, 'd> Types<'a, 'd> {
 
     fn in_memory(&self, scope: &Scope, address: Term, instruction: u64, depth: usize) -> Option<Vec<EntryId>> {
         let (variable, offset) = match address.root {
-            Root::Variable(_) => return self.members(self.of_value(scope, address, depth + 1)?, address.offset, address.stride != 0),
+            Root::Variable(_) => {
+                return self.members(self.of_value(scope, address, depth + 1)?, address.offset, address.stride != 0);
+            }
             Root::Origin(Origin::Piece(piece)) => {
                 let (place, variables) = (self.whole.image.abi.address(address.offset), &self.directory().variables);
                 let within = self.whole.image.pieces[piece as usize].clone();
@@ -155,8 +196,13 @@ impl<'a, 'd> Types<'a, 'd> {
             Root::Frame if address.stride == 0 => {
                 let mut found = Vec::new();
                 for local in scope.locals.iter().filter(|local| local.range.contains(&instruction)) {
-                    let (Location::Frame(start), Some((id, entry))) = (local.location, self.debug.type_of(local.entry)) else { continue };
-                    if let Some(offset @ 0..) = address.offset.checked_sub(start).filter(|_| entry.tag() != gimli::DW_TAG_array_type) {
+                    let (Location::Frame(start), Some((id, entry))) = (local.location, self.debug.type_of(local.entry))
+                    else {
+                        continue;
+                    };
+                    if let Some(offset @ 0..) =
+                        address.offset.checked_sub(start).filter(|_| entry.tag() != gimli::DW_TAG_array_type)
+                    {
                         self.debug.pointers_at(id, offset, 0, &mut found);
                     }
                 }

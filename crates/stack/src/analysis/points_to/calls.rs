@@ -17,6 +17,7 @@ pub struct Site {
     virtual_offsets: Vec<Step>,
     is_escaped: bool,
     uses_the_pool: bool,
+    calls_data: bool,
     /// It may call a plain number: a certain one, or one that it loads from unnamed memory.
     calls_a_number: bool,
     calls_unnamed_memory: bool,
@@ -32,6 +33,8 @@ pub struct Targets {
     pub is_escaped: bool,
     /// Code that is no part of the program too.
     pub is_foreign: bool,
+    /// Pointers to data arrive too, so it has been mixed up with others, and so may the followed functions have been.
+    pub is_blurred: bool,
 }
 
 impl<'a> Solver<'a> {
@@ -55,9 +58,8 @@ impl<'a> Solver<'a> {
             Target::Function(callee) => self.walked[callee as usize].stack_arguments != StackArguments::None,
             _ => true,
         };
-        let loads = walked.flows.iter().any(|flow| {
-            matches!(flow, Flow::Load { address, .. } if address.root == Root::Frame)
-        });
+        let loads =
+            walked.flows.iter().any(|flow| matches!(flow, Flow::Load { address, .. } if address.root == Root::Frame));
         walked.is_exposed || loads || walked.calls.iter().any(passes_on_the_stack)
     }
 
@@ -73,6 +75,7 @@ impl<'a> Solver<'a> {
                     virtual_offsets: Vec::new(),
                     is_escaped: false,
                     uses_the_pool: false,
+                    calls_data: false,
                     calls_a_number: false,
                     calls_unnamed_memory: false,
                 });
@@ -82,13 +85,15 @@ impl<'a> Solver<'a> {
     }
 
     pub(super) fn call(&mut self, id: u32, fact: Fact) {
-        let (unnamed, image) = (self.unnamed_memory(), self.whole.image);
+        let (unnamed, outside, image) = (self.unnamed_memory(), self.outside_memory(), self.whole.image);
         let site = &mut self.sites[id as usize];
         let (caller, call) = (site.caller, site.call);
         let needs_the_pool = match fact.kind {
             Kind::Group(group) => {
                 let functions = self.groups[group as usize].functions.iter();
-                return self.deliveries.extend(functions.map(|&it| (Use::Call { site: id }, Fact::of(Kind::Function(it)))));
+                return self
+                    .deliveries
+                    .extend(functions.map(|&it| (Use::Call { site: id }, Fact::of(Kind::Function(it)))));
             }
             Kind::Function(function) if !site.functions.insert(function) => return,
             Kind::Function(function) if site.functions.len() <= MOST_BOUND_TARGETS => {
@@ -109,8 +114,10 @@ impl<'a> Solver<'a> {
             Kind::Object(object) => {
                 let is_thumb = image.abi.cpu == Cpu::Thumb;
                 let is_code_address = fact.at.stride == 0 && (fact.at.offset & 1 == 1) == is_thumb;
-                site.calls_a_number |= object == unnamed && is_code_address;
-                site.calls_unnamed_memory |= object == unnamed;
+                site.calls_a_number |=
+                    (object == unnamed || object == outside) && is_code_address && fact.at.offset != 0;
+                site.calls_data = true;
+                site.calls_unnamed_memory |= object == unnamed || object == outside;
                 false
             }
         };
@@ -135,10 +142,10 @@ impl<'a> Solver<'a> {
                 self.attach(self.result_node(callee, position), Use::Copy { to }, Step::default());
             }
         }
-        let (word, frame) = (self.whole.image.abi.word, self.frame(callee));
+        let (word, frame) = (self.whole.image.abi.word, self.frame_at(callee, 0));
         for (from, to) in self.stack_arguments(caller, site, self.walked[callee].stack_arguments) {
             let node = self.new_node();
-            self.load(node, self.frame(caller), from, word);
+            self.load(node, self.frame_at(caller, if from.stride == 0 { from.offset } else { i64::MIN }), from, word);
             self.store(node, frame, to, word);
         }
     }
@@ -153,13 +160,18 @@ impl<'a> Solver<'a> {
             (StackArguments::Bytes(bytes @ ..=MOST_BYTES), Some(start)) => (start, bytes),
             (StackArguments::Variadic, Some(start)) if site.is_tail => (start, 16 * word),
             (StackArguments::Variadic, Some(start)) => (start, self.stored_run(caller, start)),
-            (StackArguments::Any, Some(start)) if walked.exposed_slots.binary_search(&start).is_err() && !site.is_tail => {
+            (StackArguments::Any, Some(start))
+                if walked.exposed_slots.binary_search(&start).is_err() && !site.is_tail =>
+            {
                 (start, self.stored_run(caller, start))
             }
             (StackArguments::Any, Some(start)) if site.depth <= MOST_BYTES as u64 && !site.is_tail => (start, -start),
             _ => return anywhere,
         };
-        (0..bytes).step_by(word as usize).map(|offset| (Step::exact(start.saturating_add(offset)), Step::exact(offset))).collect()
+        (0..bytes)
+            .step_by(word as usize)
+            .map(|offset| (Step::exact(start.saturating_add(offset)), Step::exact(offset)))
+            .collect()
     }
 
     /// How many bytes from `start` on a function fills word by word, with no more than padding between.
@@ -182,7 +194,12 @@ impl<'a> Solver<'a> {
         site.results.iter().for_each(|&(_, result)| self.add(self.node(caller, result), Fact::ESCAPED));
         for (from, _) in self.stack_arguments(caller, site, self.most_stack_arguments) {
             let node = self.new_node();
-            self.load(node, self.frame(caller), from, abi.word);
+            self.load(
+                node,
+                self.frame_at(caller, if from.stride == 0 { from.offset } else { i64::MIN }),
+                from,
+                abi.word,
+            );
             self.attach(node, Use::Escape, Step::default());
         }
     }
@@ -199,7 +216,8 @@ impl<'a> Solver<'a> {
         if std::mem::replace(&mut self.is_open[function], true) {
             return;
         }
-        (0..abi.arguments.len()).for_each(|position| self.add(self.node(function, position as Variable), Fact::ESCAPED));
+        (0..abi.arguments.len())
+            .for_each(|position| self.add(self.node(function, position as Variable), Fact::ESCAPED));
         (0..2).for_each(|position| self.attach(self.result_node(function, position), Use::Escape, Step::default()));
         let places = match self.walked[function].stack_arguments {
             StackArguments::None => return,
@@ -208,7 +226,7 @@ impl<'a> Solver<'a> {
         };
         let node = self.new_node();
         self.add(node, Fact::ESCAPED);
-        places.into_iter().for_each(|at| self.store(node, self.frame(function), at, abi.word));
+        places.into_iter().for_each(|at| self.store(node, self.frame_at(function, 0), at, abi.word));
     }
 
     /// Tasks and handlers get their arguments from the hardware or from a stack that was made for them.
@@ -221,8 +239,12 @@ impl<'a> Solver<'a> {
         }
         self.walked.iter().flat_map(|walked| &walked.borrowed).for_each(|&lender| is_uncalled[lender as usize] = false);
         self.sites.iter().flat_map(|site| &site.functions).for_each(|&callee| is_uncalled[callee as usize] = false);
-        (0..self.walked.len()).filter(|&function| is_uncalled[function]).for_each(|function| self.open(function as u32));
-        self.taken_functions().into_iter().for_each(|function| is_uncalled[function as usize] = false);
+        for function in self.taken_functions() {
+            let is_entry = self.whole.image.entry == Some(self.whole.code.functions[function as usize].extent.start);
+            if !is_entry && std::mem::take(&mut is_uncalled[function as usize]) {
+                self.open(function);
+            }
+        }
         self.is_never_called = is_uncalled;
     }
 
@@ -231,15 +253,25 @@ impl<'a> Solver<'a> {
         let word = self.whole.image.abi.word;
         let mut entries_at = hashbrown::HashMap::new();
         self.sites.iter().map(move |site| {
-            let mut targets = Targets { followed: site.functions.iter().copied().collect(), is_escaped: site.is_escaped, ..Targets::default() };
+            let mut targets = Targets {
+                followed: site.functions.iter().copied().collect(),
+                is_escaped: site.is_escaped,
+                ..Targets::default()
+            };
             for &offset in &site.virtual_offsets {
                 let entries = entries_at.entry(offset).or_insert_with(|| {
-                    let read = self.escaped_vtables.iter().flat_map(|&(it, at)| self.references_read(it, at.plus(offset), word));
-                    let function = |index: usize| if let Origin::Function(it) = self.whole.origins.all[index] { Some(it) } else { None };
+                    let read = self
+                        .escaped_vtables
+                        .iter()
+                        .flat_map(|&(it, at)| self.references_read(it, at.plus(offset), word));
+                    let function = |index: usize| {
+                        if let Origin::Function(it) = self.whole.origins.all[index] { Some(it) } else { None }
+                    };
                     read.filter_map(function).collect::<Vec<_>>()
                 });
                 targets.virtuals.extend(&*entries);
             }
+            targets.is_blurred = site.calls_data || site.is_escaped;
             targets.followed.sort_unstable();
             targets.virtuals.sort_unstable();
             targets.virtuals.dedup();

@@ -1,7 +1,7 @@
 //! Turns each function's flows into nodes and their uses.
 
-use super::{Fact, Kind, Node, NodeId, Solver, Step, Use};
-use crate::analysis::flows::{Flow, Root, Target, Term, Variable};
+use super::{Fact, Node, NodeId, Solver, Step, Use};
+use crate::analysis::flows::{Cut, Flow, Root, Target, Term, Variable};
 
 impl Solver<'_> {
     pub(super) fn node(&self, function: usize, variable: Variable) -> NodeId {
@@ -19,11 +19,15 @@ impl Solver<'_> {
             count += walked.variable_count;
         }
         self.nodes.resize_with(count as usize, || Node { is_dead: true, ..Node::default() });
-        let keeps_stores: Vec<_> = (0..self.walked.len()).map(|function| self.is_frame_read_as_memory(function)).collect();
+        (self.system_registers, self.thread_pointer) = (self.new_node(), self.new_node());
+        let keeps_stores: Vec<_> =
+            (0..self.walked.len()).map(|function| self.is_frame_read_as_memory(function)).collect();
         let walked = self.walked;
         let flows = |function: usize| {
             let is_kept = keeps_stores[function];
-            let is_private = move |flow: &&Flow| !is_kept && matches!(flow, Flow::Store { address, .. } if address.root == Root::Frame);
+            let is_private = move |flow: &&Flow| {
+                !is_kept && matches!(flow, Flow::Store { address, .. } if address.root == Root::Frame)
+            };
             walked[function].flows.iter().filter(move |flow| !is_private(flow))
         };
         self.find_live_nodes((0..walked.len()).flat_map(|function| flows(function).map(move |flow| (function, flow))));
@@ -31,7 +35,7 @@ impl Solver<'_> {
             flows(function).for_each(|flow| self.add_flow(function, flow));
             (0..walked[function].calls.len()).for_each(|call| self.add_call(function, call));
         }
-        self.escape_thread_data();
+        self.add_thread_data();
     }
 
     /// Most values are never used as addresses. Following them would cost time, and fill variables so that they escape.
@@ -45,13 +49,19 @@ impl Solver<'_> {
         };
         for (function, flow) in flows {
             match flow {
-                Flow::Copy { to, from } | Flow::Load { to, address: from, .. } => need(self.node(function, *to), function, from),
-                Flow::Store { address, value, .. } => [address, value].into_iter().for_each(|it| need(ALWAYS, function, it)),
-                Flow::Escape(value) => need(ALWAYS, function, value),
+                Flow::Copy { to, from } | Flow::Load { to, address: from, .. } => {
+                    need(self.node(function, *to), function, from)
+                }
+                Flow::Store { address, value, .. } => {
+                    [address, value].into_iter().for_each(|it| need(ALWAYS, function, it))
+                }
+                Flow::Escape(value) | Flow::SetRegister { from: value, .. } => need(ALWAYS, function, value),
             }
         }
         let mut results = Vec::new();
-        for (caller, call) in self.walked.iter().enumerate().flat_map(|(caller, it)| it.calls.iter().map(move |call| (caller, call))) {
+        for (caller, call) in
+            self.walked.iter().enumerate().flat_map(|(caller, it)| it.calls.iter().map(move |call| (caller, call)))
+        {
             let callee = if let Target::Function(callee) = call.target { Some(callee as usize) } else { None };
             if let Target::Pointer { value, .. } = &call.target {
                 need(ALWAYS, caller, value);
@@ -63,7 +73,8 @@ impl Solver<'_> {
                     need(self.node(caller, result), caller, argument);
                 }
             }
-            let from_callee = |&(position, result)| Some((self.node(caller, result), self.result_node(callee?, position)));
+            let from_callee =
+                |&(position, result)| Some((self.node(caller, result), self.result_node(callee?, position)));
             results.extend(call.results.iter().filter_map(from_callee));
         }
         needs.extend(results);
@@ -73,7 +84,8 @@ impl Solver<'_> {
         needs.sort_unstable();
         let mut pending = vec![ALWAYS];
         while let Some(user) = pending.pop() {
-            let needed = needs[needs.partition_point(|&(other, _)| other < user)..].iter().take_while(|it| it.0 == user);
+            let needed =
+                needs[needs.partition_point(|&(other, _)| other < user)..].iter().take_while(|it| it.0 == user);
             pending.extend(needed.map(|it| it.1).filter(|&it| std::mem::take(&mut self.nodes[it as usize].is_dead)));
         }
     }
@@ -88,12 +100,19 @@ impl Solver<'_> {
                 let from = self.node_of(function, value);
                 self.use_term(function, address, Use::Store { from, width });
             }
+            Flow::SetRegister { register, from } => {
+                self.use_term(function, from, Use::Copy { to: self.register(register) })
+            }
             Flow::Escape(value) => self.use_term(function, value, Use::EscapeUnlessCode),
         }
     }
 
+    fn register(&self, root: Root) -> NodeId {
+        if root == Root::ThreadPointer { self.thread_pointer } else { self.system_registers }
+    }
+
     fn node_of(&mut self, function: usize, term: Term) -> NodeId {
-        if let Term { root: Root::Variable(variable), offset: 0, stride: 0 } = term {
+        if let Term { root: Root::Variable(variable), offset: 0, stride: 0, cut: Cut::Unchanged } = term {
             return self.node(function, variable);
         }
         let to = self.new_node();
@@ -105,14 +124,22 @@ impl Solver<'_> {
         if matches!(usage, Use::Copy { to } | Use::Load { to, .. } if self.nodes[to as usize].is_dead) {
             return;
         }
+        let usage = match (usage, term.cut) {
+            (_, Cut::Unchanged) => usage,
+            (_, Cut::ToData) if self.has_relative_functions => usage,
+            (Use::Copy { to }, cut) => Use::Cut { to, cut },
+            (_, Cut::ToData) => usage,
+            _ => return,
+        };
         let at = Step { offset: term.offset, stride: term.stride };
         let object = match term.root {
             Root::Variable(variable) => return self.attach(self.node(function, variable), usage, at),
+            Root::SystemRegisters | Root::ThreadPointer => return self.attach(self.register(term.root), usage, at),
             Root::Origin(origin) => return self.use_origin(origin, at, usage),
-            Root::Frame => self.frame(function),
+            Root::Frame => self.frame_at(function, term.offset),
             Root::Number => self.unnamed_memory(),
             Root::Allocation(address) => self.allocation(address),
         };
-        self.deliveries.push((usage, Fact { kind: Kind::Object(object), at }));
+        self.deliveries.push((usage, Fact::in_object(object, at)));
     }
 }

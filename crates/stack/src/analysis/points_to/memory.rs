@@ -4,16 +4,17 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::{Fact, Group, Kind, NodeId, Solver, Step, Use};
+use crate::analysis::flows::Walked;
 use crate::analysis::image::end_of;
 use crate::analysis::origins::Origin;
 use crate::analysis::walk::Whole;
-use crate::program::ReferenceKind;
+use crate::program::{Cpu, ReferenceKind};
 
 /// An object with more cells of unknown index than this takes any further one to be anywhere.
 const MOST_STRIDED_CELLS: usize = 32;
 const WIDEST_ACCESS: i64 = u8::MAX as i64;
 
-/// Pieces come first, then spans, then frames, then unnamed memory, and then allocations.
+/// Pieces come first, then spans, then each function's frame and variadic arguments, then unnamed and outside memory, and then allocations.
 pub type ObjectId = u32;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,20 +37,28 @@ pub struct Object {
     strided: Vec<Cell>,
     is_constant: bool,
     has_escaped: bool,
+    /// Of a frame: the lowest offset whose address is taken. No string runs down past it into spilled registers.
+    lowest_exposed: Option<i64>,
 }
 
 impl Object {
     fn cells_in(&self, offsets: Range<i64>) -> impl Iterator<Item = Cell> {
         let exact = self.exact.range((offsets.start, 0, Access::Load)..(offsets.end, 0, Access::Load));
-        let cells = exact.map(|(&(offset, width, access), &node)| Cell { at: Step::exact(offset), width, access, node });
+        let cells =
+            exact.map(|(&(offset, width, access), &node)| Cell { at: Step::exact(offset), width, access, node });
         cells.chain(self.strided.iter().copied())
     }
 }
 
-pub fn objects(whole: Whole, function_count: usize) -> Vec<Object> {
+pub fn objects(whole: Whole, walked: &[Walked]) -> Vec<Object> {
     let piece = |range: &Range<u64>| Object { is_constant: whole.image.is_constant(range.start), ..Object::default() };
     let mut objects: Vec<_> = whole.image.pieces.iter().map(piece).collect();
-    objects.resize_with(objects.len() + whole.origins.spans.len() + function_count + 1, Object::default);
+    objects.resize_with(objects.len() + whole.origins.spans.len(), Object::default);
+    for function in walked {
+        objects.push(Object { lowest_exposed: function.exposed_slots.first().copied(), ..Object::default() });
+        objects.push(Object::default());
+    }
+    objects.extend([Object::default(), Object::default()]);
     objects
 }
 
@@ -59,12 +68,22 @@ impl Solver<'_> {
     }
 
     pub(super) fn frame(&self, function: usize) -> ObjectId {
-        self.span(self.whole.origins.spans.len() + function)
+        self.span(self.whole.origins.spans.len() + 2 * function)
+    }
+
+    /// The object that has this offset of a function's frame.
+    pub(super) fn frame_at(&self, function: usize, offset: i64) -> ObjectId {
+        self.frame(function) + ObjectId::from(self.walked[function].variadic_area.is_some_and(|start| offset >= start))
     }
 
     /// What is reached by plain numbers, such as a peripheral or another program.
     pub(super) fn unnamed_memory(&self) -> ObjectId {
         self.frame(self.walked.len())
+    }
+
+    /// What is reached from the script's symbols and is in no section.
+    pub(super) fn outside_memory(&self) -> ObjectId {
+        self.unnamed_memory() + 1
     }
 
     pub(super) fn allocation(&mut self, call: u64) -> ObjectId {
@@ -83,24 +102,25 @@ impl Solver<'_> {
         let Whole { image, origins, .. } = self.whole;
         let (object, range) = match origin {
             Origin::Function(function) => return self.deliveries.push((usage, Fact::of(Kind::Function(function)))),
-            Origin::Outside => return self.deliveries.push((usage, Fact::ESCAPED)),
+            Origin::Unknown => return self.deliveries.push((usage, Fact::ESCAPED)),
+            Origin::Outside => return self.deliveries.push((usage, Fact::in_object(self.outside_memory(), at))),
             Origin::Label | Origin::Inert => return,
             Origin::Piece(piece) => (piece, &image.pieces[piece as usize]),
             Origin::Span(index) => {
                 let span = &origins.spans[index as usize];
-                self.deliveries.extend(span.is_open.then_some((usage, Fact::ESCAPED)));
+                self.deliveries.extend(span.is_open.then_some((usage, Fact::in_object(self.outside_memory(), at))));
                 self.deliveries.extend(span.function.map(|it| (usage, Fact::of(Kind::Function(it)))));
                 (self.span(index as usize), &span.range)
             }
         };
-        self.deliveries.push((usage, Fact { kind: Kind::Object(object), at }));
+        self.deliveries.push((usage, Fact::in_object(object, at)));
         // A table of distances gives addresses when its own is added, so its own stands for them all.
-        if image.is_constant(range.start) && matches!(usage, Use::Copy { .. } | Use::Call { .. }) {
+        if image.is_constant(range.start) && matches!(usage, Use::Copy { .. } | Use::Cut { .. } | Use::Call { .. }) {
             for index in image.references_in(range).filter(|&it| self.whole.is_followed(it)) {
                 let at = Step { offset: image.abi.wrap(image.references[index].target as i64), stride: 1 };
                 let fact = match (image.references[index].kind, origins.all[index]) {
                     (ReferenceKind::Offset, Origin::Function(function)) => Fact::of(Kind::Function(function)),
-                    (ReferenceKind::Offset, Origin::Piece(piece)) => Fact { kind: Kind::Object(piece), at },
+                    (ReferenceKind::Offset, Origin::Piece(piece)) => Fact::in_object(piece, at),
                     _ => continue,
                 };
                 self.deliveries.push((usage, fact));
@@ -112,7 +132,9 @@ impl Solver<'_> {
     pub(super) fn is_as_good_as_escaped(&self, object: ObjectId, is_beside_escaped: bool) -> bool {
         let found = &self.objects[object as usize];
         // A pointer into a vtable has to be seen to escape, wherever in it that points.
-        found.has_escaped && (!found.is_constant || is_beside_escaped) && self.is_vtable.get(object as usize) != Some(&true)
+        found.has_escaped
+            && (!found.is_constant || is_beside_escaped)
+            && self.is_vtable.get(object as usize) != Some(&true)
     }
 
     /// The objects that an access to this one can touch.
@@ -156,20 +178,31 @@ impl Solver<'_> {
     fn cell(&mut self, id: ObjectId, mut at: Step, mut width: u8, access: Access) -> NodeId {
         let object = &self.objects[id as usize];
         if at.stride != 0 && (at.stride <= width.into() || object.strided.len() >= MOST_STRIDED_CELLS) {
-            (at, width) = (Step::ANYWHERE, 1);
+            (at, width) = (Step::ANYWHERE, if width < 4 { 1 } else { 4 });
         }
         let known = match at.stride {
             0 => object.exact.get(&(at.offset, width, access)).copied(),
             _ => {
-                let is_same = |it: &&Cell| (it.at.stride, it.width, it.access) == (at.stride, width, access) && it.at.covers(at);
+                let is_same =
+                    |it: &&Cell| (it.at.stride, it.width, it.access) == (at.stride, width, access) && it.at.covers(at);
                 object.strided.iter().find(is_same).map(|cell| cell.node)
             }
         };
         if let Some(node) = known {
             return node;
         }
-        let near = if at.stride == 0 { at.offset.saturating_sub(WIDEST_ACCESS)..at.offset.saturating_add(width.into()) } else { i64::MIN..i64::MAX };
-        let meets = |other: &Cell| other.access != access && at.overlaps(width, other.at, other.width);
+        let near = if at.stride == 0 {
+            at.offset.saturating_sub(WIDEST_ACCESS)..at.offset.saturating_add(width.into())
+        } else {
+            i64::MIN..i64::MAX
+        };
+        let is_string = |at: Step, width: u8| at.stride != 0 && width < 4;
+        let is_spill = |at: Step| at.stride == 0 && object.lowest_exposed.is_some_and(|lowest| at.offset < lowest);
+        let meets = |other: &Cell| {
+            let are_apart =
+                is_string(at, width) && is_spill(other.at) || is_spill(at) && is_string(other.at, other.width);
+            other.access != access && !are_apart && at.overlaps(width, other.at, other.width)
+        };
         let others: Vec<_> = object.cells_in(near).filter(meets).collect();
         let node = self.new_node();
         for other in others {
@@ -192,12 +225,15 @@ impl Solver<'_> {
         let image = self.whole.image;
         let Some(whole_piece) = image.pieces.get(piece as usize) else { return Vec::new() };
         let address = image.abi.address(at.offset);
-        let near = address.saturating_sub(8).max(whole_piece.start)..address.saturating_add(width.into()).min(whole_piece.end);
+        let near =
+            address.saturating_sub(8).max(whole_piece.start)..address.saturating_add(width.into()).min(whole_piece.end);
         let is_read = |&index: &usize| {
             let reference = &image.references[index];
             let place = Step::exact(image.abi.wrap(reference.place as i64));
             let size = if reference.kind == ReferenceKind::Pointer { image.abi.word } else { 4 };
-            reference.kind != ReferenceKind::Instruction && at.overlaps(width, place, size) && self.whole.is_followed(index)
+            reference.kind != ReferenceKind::Instruction
+                && at.overlaps(width, place, size)
+                && self.whole.is_followed(index)
         };
         image.references_in(if at.stride == 0 { &near } else { whole_piece }).filter(is_read).collect()
     }
@@ -210,15 +246,17 @@ impl Solver<'_> {
     }
 
     fn add_first_contents(&mut self, object: ObjectId, cell: Cell) {
-        let (image, unnamed) = (self.whole.image, Kind::Object(self.unnamed_memory()));
+        let (image, unnamed) = (self.whole.image, self.unnamed_memory());
         if object == self.unnamed_memory() {
-            return self.add(cell.node, Fact { kind: unnamed, at: Step::ANYWHERE });
+            return self.add(cell.node, Fact::in_object(unnamed, Step::ANYWHERE));
         }
         let references = self.references_read(object, cell.at, cell.width);
         let is_plain_word = references.is_empty() && cell.at.stride == 0 && (object as usize) < image.pieces.len();
         let number = image.read(image.abi.address(cell.at.offset), cell.width, false);
-        if let Some(number) = number.filter(|it| is_plain_word && cell.width == image.abi.word && it.unsigned_abs() >= 0x1000) {
-            self.add(cell.node, Fact { kind: unnamed, at: Step::exact(image.abi.wrap(number)) });
+        if let Some(number) =
+            number.filter(|it| is_plain_word && cell.width == image.abi.word && it.unsigned_abs() >= 0x1000)
+        {
+            self.add(cell.node, Fact::in_object(unnamed, Step::exact(image.abi.wrap(number))));
         }
         let mut functions = Vec::new();
         for index in references {
@@ -257,7 +295,7 @@ impl Solver<'_> {
             }
         }
         if self.range_of_span(id).is_some() {
-            let parts = self.parts(id, Step::ANYWHERE).map(|part| Fact { kind: Kind::Object(part), at: Step::ANYWHERE });
+            let parts = self.parts(id, Step::ANYWHERE).map(|part| Fact::in_object(part, Step::ANYWHERE));
             self.deliveries.extend(parts.map(|fact| (Use::Escape, fact)));
         }
         for index in self.references_read(id, Step::ANYWHERE, 1) {
@@ -268,12 +306,14 @@ impl Solver<'_> {
         }
     }
 
-    /// Threads reach their copies of it through a register.
-    pub(super) fn escape_thread_data(&mut self) {
+    /// A loader may set up a thread's data, with a copy of `.tdata`, where the program is not seen to.
+    pub(super) fn add_thread_data(&mut self) {
         let image = self.whole.image;
+        let register = if image.abi.cpu == Cpu::AArch64 { self.system_registers } else { self.thread_pointer };
+        self.add(register, Fact::in_object(self.outside_memory(), Step::default()));
         for section in image.sections.iter().filter(|section| section.name == b".tdata") {
             let pieces = image.pieces_in(&(section.address..end_of(section)));
-            pieces.for_each(|piece| self.escape_object(piece as ObjectId, Step::ANYWHERE));
+            pieces.for_each(|piece| self.add(register, Fact::in_object(piece as ObjectId, Step::ANYWHERE)));
         }
     }
 }

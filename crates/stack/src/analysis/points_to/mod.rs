@@ -14,9 +14,11 @@ use std::collections::VecDeque;
 use hashbrown::HashMap;
 
 use self::memory::{Object, ObjectId};
-use super::flows::{StackArguments, Walked};
+use super::flows::{Cut, StackArguments, Walked};
+use super::origins::Origin;
 use super::walk::Whole;
 use super::walk::value::common_stride;
+use crate::program::ReferenceKind;
 
 /// Any more facts for one variable escape.
 const MOST_FACTS: usize = 48;
@@ -42,6 +44,8 @@ enum Kind {
 struct Fact {
     kind: Kind,
     at: Step,
+    /// It is only some bits of them.
+    is_fragment: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -75,7 +79,9 @@ impl Step {
         let distance = other.offset.wrapping_sub(self.offset);
         match i64::from(common_stride(self.stride, other.stride.into())) {
             0 => distance < width.into() && distance > -i64::from(other_width),
-            period => distance.rem_euclid(period) < width.into() || period - distance.rem_euclid(period) < other_width.into(),
+            period => {
+                distance.rem_euclid(period) < width.into() || period - distance.rem_euclid(period) < other_width.into()
+            }
         }
     }
 }
@@ -84,7 +90,22 @@ impl Fact {
     const ESCAPED: Self = Self::of(Kind::Escaped);
 
     const fn of(kind: Kind) -> Self {
-        Self { kind, at: Step { offset: 0, stride: 0 } }
+        Self { kind, at: Step { offset: 0, stride: 0 }, is_fragment: false }
+    }
+
+    fn in_object(object: ObjectId, at: Step) -> Self {
+        Self { at, ..Self::of(Kind::Object(object)) }
+    }
+
+    fn cut(self, cut: Cut) -> Option<Self> {
+        match cut {
+            Cut::ToData if matches!(self.kind, Kind::Function(_) | Kind::Group(_) | Kind::VirtualFunction) => None,
+            Cut::Unchanged | Cut::ToData => Some(self),
+            Cut::ToFragment => Some(Self { is_fragment: true, ..self }),
+            Cut::FromFragment | Cut::OnlyFragment if !self.is_fragment => None,
+            Cut::OnlyFragment => Some(self),
+            Cut::ToWhole | Cut::FromFragment => Some(Self { is_fragment: false, ..self }),
+        }
     }
 }
 
@@ -92,6 +113,7 @@ impl Fact {
 #[derive(Clone, Copy, Debug)]
 enum Use {
     Copy { to: NodeId },
+    Cut { to: NodeId, cut: Cut },
     Load { to: NodeId, width: u8 },
     Store { from: NodeId, width: u8 },
     Call { site: u32 },
@@ -134,6 +156,10 @@ pub struct Solver<'a> {
     /// For each piece.
     is_vtable: Vec<bool>,
     has_vtables: bool,
+    /// Whether any function's address is made by adding a distance from a table.
+    has_relative_functions: bool,
+    system_registers: NodeId,
+    thread_pointer: NodeId,
     /// Where in which vtables the pointers that have escaped point.
     escaped_vtables: Vec<(ObjectId, Step)>,
 }
@@ -153,7 +179,7 @@ impl<'a> Solver<'a> {
             nodes: Vec::new(),
             queue: VecDeque::new(),
             deliveries: Vec::new(),
-            objects: memory::objects(whole, walked.len()),
+            objects: memory::objects(whole, walked),
             allocations: HashMap::new(),
             groups: Vec::new(),
             sites: Vec::new(),
@@ -162,6 +188,13 @@ impl<'a> Solver<'a> {
             most_stack_arguments: StackArguments::None,
             is_open: vec![false; walked.len()],
             has_vtables: is_vtable.contains(&true),
+            has_relative_functions: whole.image.references.iter().enumerate().any(|(index, reference)| {
+                reference.kind == ReferenceKind::Offset
+                    && matches!(whole.origins.all[index], Origin::Function(_))
+                    && whole.is_followed(index)
+            }),
+            system_registers: 0,
+            thread_pointer: 0,
             is_vtable,
             escaped_vtables: Vec::new(),
         };
@@ -207,6 +240,8 @@ impl<'a> Solver<'a> {
     fn deliver(&mut self, usage: Use, fact: Fact) {
         match (usage, fact.kind) {
             (Use::Copy { to }, _) => self.add(to, fact),
+            (Use::Cut { to, cut }, _) => fact.cut(cut).into_iter().for_each(|fact| self.add(to, fact)),
+            _ if fact.is_fragment => {}
             (Use::Call { site }, _) => self.call(site, fact),
             (Use::Load { to, width }, Kind::Object(object)) => self.load(to, object, fact.at, width),
             (Use::Load { to, width }, Kind::Escaped) => {
@@ -229,7 +264,9 @@ impl<'a> Solver<'a> {
 
     fn attach(&mut self, id: NodeId, usage: Use, step: Step) {
         let node = &mut self.nodes[id as usize];
-        if matches!(usage, Use::Escape) && node.uses.iter().rev().take(4).any(|it| matches!(it.0, Use::Escape) && it.1 == step) {
+        if matches!(usage, Use::Escape)
+            && node.uses.iter().rev().take(4).any(|it| matches!(it.0, Use::Escape) && it.1 == step)
+        {
             return;
         }
         node.uses.push((usage, step));
@@ -246,10 +283,14 @@ impl<'a> Solver<'a> {
         if let Kind::Object(object) = fact.kind
             && self.is_as_good_as_escaped(object, node.has_escaped_fact)
         {
-            fact = Fact::ESCAPED;
+            fact = Fact { is_fragment: fact.is_fragment, ..Fact::ESCAPED };
+        }
+        if fact.is_fragment && fact.kind == Kind::VirtualFunction {
+            return;
         }
         let (mut places, mut all) = (0, fact.at);
-        for known in node.facts.iter().filter(|known| known.kind == fact.kind) {
+        for known in node.facts.iter().filter(|known| known.kind == fact.kind && known.is_fragment == fact.is_fragment)
+        {
             if known.at.covers(fact.at) {
                 return;
             }
@@ -260,14 +301,14 @@ impl<'a> Solver<'a> {
             Kind::Escaped | Kind::VirtualFunction => {}
             _ if places >= MOST_PLACES || places > 0 && all.stride == fact.at.stride => fact.at = all,
             _ if places == 0 && node.facts.len() >= MOST_FACTS => {
-                self.deliveries.push((Use::Escape, fact));
-                return self.add(id, Fact::ESCAPED);
+                self.deliveries.push((Use::Escape, Fact { is_fragment: false, ..fact }));
+                return self.add(id, Fact { is_fragment: fact.is_fragment, ..Fact::ESCAPED });
             }
             _ => {}
         }
         let node = &mut self.nodes[id as usize];
         node.facts.push(fact);
-        node.has_escaped_fact |= fact.kind == Kind::Escaped;
+        node.has_escaped_fact |= fact.kind == Kind::Escaped && !fact.is_fragment;
         if !std::mem::replace(&mut node.is_queued, true) {
             self.queue.push_back(id);
         }
@@ -282,7 +323,8 @@ impl<'a> Solver<'a> {
             Kind::Group(group) => {
                 let group = &mut self.groups[group as usize];
                 if !std::mem::replace(&mut group.has_escaped, true) {
-                    self.deliveries.extend(group.functions.iter().map(|&it| (Use::Escape, Fact::of(Kind::Function(it)))));
+                    self.deliveries
+                        .extend(group.functions.iter().map(|&it| (Use::Escape, Fact::of(Kind::Function(it)))));
                 }
             }
             Kind::Object(object) => self.escape_object(object, fact.at),

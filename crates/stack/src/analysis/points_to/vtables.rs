@@ -11,7 +11,9 @@ use crate::program::SymbolKind;
 
 /// For each piece, whether it is one.
 pub fn find(whole: Whole) -> Vec<bool> {
-    let is_vtable = |piece| whole.image.is_constant(Range::clone(piece).start) && (is_of_cpp(whole, piece) || is_of_rust(whole, piece));
+    let is_vtable = |piece| {
+        whole.image.is_constant(Range::clone(piece).start) && (is_of_cpp(whole, piece) || is_of_rust(whole, piece))
+    };
     whole.image.pieces.iter().map(is_vtable).collect()
 }
 

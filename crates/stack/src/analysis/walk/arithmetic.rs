@@ -5,6 +5,7 @@ use tsugi_machine_code::{Operator, Shift};
 use super::jumps::Table;
 use super::value::{Base, Form, Value, common_stride};
 use super::{Purpose, Walker};
+use crate::analysis::flows::{Cut, Flow, Term};
 use crate::analysis::origins::Origin;
 
 impl Walker<'_> {
@@ -31,12 +32,13 @@ impl Walker<'_> {
                 _ => self.scale(left, 1 << amount),
             },
             (Operator::Shift(Shift::Right | Shift::RightArithmetic), _, Some(amount @ 1..32))
-                if left.form == Form::Whole && left.base != Base::Number =>
+                if matches!(left.form, Form::Whole | Form::Merged | Form::Masked) && left.base != Base::Number =>
             {
                 Value { form: Form::ShiftedRight(amount as u8), ..left }
             }
             (Operator::Shift(_), ..) if left.base == Base::Number => Value::ANY_NUMBER,
             (Operator::Shift(_), ..) => left.blurred(Form::Bits),
+            (Operator::Or, ..) => self.assemble([left, right], purpose),
             _ => self.mix([left, right], purpose),
         }
     }
@@ -59,14 +61,27 @@ impl Walker<'_> {
     }
 
     /// Anywhere in what any of them points to.
-    pub(super) fn mix(&mut self, values: impl IntoIterator<Item = Value>, purpose: Purpose) -> Value {
+    fn mix(&mut self, values: [Value; 2], purpose: Purpose) -> Value {
+        self.combine(values, None, purpose)
+    }
+
+    /// Fragments may be put together in this way.
+    pub(super) fn assemble(&mut self, values: impl IntoIterator<Item = Value>, purpose: Purpose) -> Value {
+        self.combine(values, Some(Cut::ToWhole), purpose)
+    }
+
+    fn combine(&mut self, values: impl IntoIterator<Item = Value>, cut: Option<Cut>, purpose: Purpose) -> Value {
         let mut carriers = values.into_iter().filter(|value| value.base != Base::Number && value.carried().is_some());
         let Some(first) = carriers.next() else { return Value::ANY_NUMBER };
-        let Some(second) = carriers.next() else { return first.blurred(Form::Whole) };
+        let Some(second) = carriers.next() else {
+            return first.blurred(if first.as_index().is_some() { Form::Bits } else { Form::Masked });
+        };
         let variable = self.variable(purpose);
         self.tables.remove(&variable);
-        [first, second].into_iter().chain(carriers).for_each(|value| self.copy(variable, value));
-        Value::variable(variable).blurred(Form::Whole)
+        for from in [first, second].into_iter().chain(carriers).map(Value::as_pointer) {
+            self.note(Flow::Copy { to: variable, from: Term { cut: cut.unwrap_or(from.cut), ..from } });
+        }
+        Value::variable(variable).blurred(Form::Masked)
     }
 
     pub(super) fn moved(&self, value: Value, by: i64) -> Value {
@@ -77,11 +92,15 @@ impl Walker<'_> {
         match value.form {
             _ if index.as_number() == Some(0) => value,
             // No part of a pointer is added to while it is copied.
-            Form::Bits | Form::ShiftedRight(_) => Value::ANY_NUMBER,
+            Form::Bits | Form::LowBits | Form::ShiftedRight(_) => Value::ANY_NUMBER,
             form => Value {
                 offset: self.abi.wrap(value.offset.wrapping_add(index.offset)),
                 stride: common_stride(value.stride, index.stride.into()),
-                form: if form == Form::Aligned && index.stride != 0 { Form::Whole } else { form },
+                form: if form == Form::Merged || index.stride != 0 && matches!(form, Form::Aligned | Form::Masked) {
+                    Form::Whole
+                } else {
+                    form
+                },
                 ..value
             },
         }
@@ -102,7 +121,11 @@ impl Walker<'_> {
             (Some(index), None) => self.indexed(right, index),
             _ if is_offset_for(right, left) => self.indexed(left, Value::ANY_NUMBER),
             _ if is_offset_for(left, right) => self.indexed(right, Value::ANY_NUMBER),
-            _ => self.mix([left, right].map(|it| if matches!(it.base, Base::Saved(_)) { OUTSIDE } else { it }), purpose),
+            _ => {
+                let parts = [left, right].map(|it| if matches!(it.base, Base::Saved(_)) { UNKNOWN } else { it });
+                let sum = self.mix(parts, purpose);
+                if sum.form == Form::Masked { Value { form: Form::Whole, ..sum } } else { sum }
+            }
         }
     }
 
@@ -146,13 +169,21 @@ impl Walker<'_> {
         match value.base {
             Base::Saved(_) => value,
             Base::Number => Value { stride: 1 << mask.trailing_zeros().min(16), ..Value::ANY_NUMBER },
-            Base::Stack if aligns && value.is_exact() && alignment <= known => Value { offset: value.offset & mask, ..value },
+            Base::Stack if aligns && value.is_exact() && alignment <= known => {
+                Value { offset: value.offset & mask, ..value }
+            }
             Base::Stack if aligns && value.is_exact() => {
                 let offset = (value.offset & -known).wrapping_sub(alignment - known);
                 Value { offset, stride: known as u32, form: Form::Aligned, ..value }
             }
-            _ if (0..=0xffff).contains(&mask) => value.blurred(Form::Bits),
-            _ => value.blurred(if value.as_index().is_some() { Form::Bits } else { Form::Whole }),
+            _ if (0..=0xffff).contains(&mask) => {
+                value.blurred(if value.as_index().is_none() || value.form == Form::LowBits {
+                    Form::LowBits
+                } else {
+                    Form::Bits
+                })
+            }
+            _ => value.blurred(if value.as_index().is_some() { Form::Bits } else { Form::Masked }),
         }
     }
 
@@ -164,9 +195,9 @@ impl Walker<'_> {
             Base::Stack | Base::Address(_) if value.is_exact() && (0..4).contains(&bits) => {
                 Value { offset: value.offset | bits, ..value }
             }
-            _ => value.blurred(if value.as_index().is_some() { Form::Bits } else { Form::Whole }),
+            _ => value.blurred(if value.as_index().is_some() { Form::Bits } else { Form::Masked }),
         }
     }
 }
 
-pub const OUTSIDE: Value = Value { base: Base::Address(Origin::Outside), offset: 0, stride: 0, form: Form::Whole };
+pub const UNKNOWN: Value = Value { base: Base::Address(Origin::Unknown), offset: 0, stride: 0, form: Form::Whole };

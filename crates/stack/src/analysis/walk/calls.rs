@@ -9,13 +9,21 @@ use crate::analysis::flows::{CallSite, Flow, Root, Target, Term, Variable};
 use crate::analysis::origins::Origin;
 use crate::analysis::roles::Role;
 use crate::graph::CauseKind;
+use crate::program::Cpu;
 
 /// A longer copy is followed as one lump, and not word by word.
 const LONGEST_EXACT_COPY: i64 = 256;
 
 impl Walker<'_> {
     /// These two return whether the next instruction can follow.
-    pub(super) fn call_value(&mut self, operation: &Operation, target: Value, register: Register, link: Register, state: &mut State) -> bool {
+    pub(super) fn call_value(
+        &mut self,
+        operation: &Operation,
+        target: Value,
+        register: Register,
+        link: Register,
+        state: &mut State,
+    ) -> bool {
         match target.as_constant() {
             Some(address) => self.call_address(operation, self.abi.code_address(address), link, state),
             None => {
@@ -25,7 +33,13 @@ impl Walker<'_> {
         }
     }
 
-    pub(super) fn call_address(&mut self, operation: &Operation, address: u64, link: Register, state: &mut State) -> bool {
+    pub(super) fn call_address(
+        &mut self,
+        operation: &Operation,
+        address: u64,
+        link: Register,
+        state: &mut State,
+    ) -> bool {
         if self.is_undefined_weak(address) {
             return true;
         }
@@ -69,7 +83,9 @@ impl Walker<'_> {
     }
 
     pub(super) fn pointer_target(&mut self, value: Value, register: Option<Register>) -> Target {
-        if !matches!(value.base, Base::Variable(_) | Base::Saved(_) | Base::Address(Origin::Function(_))) || self.table_has_foreign_addresses(value) {
+        if !matches!(value.base, Base::Variable(_) | Base::Address(Origin::Function(_)))
+            || self.table_has_foreign_addresses(value)
+        {
             self.cause(CauseKind::UnknownTarget);
         }
         Target::Pointer { value: value.as_pointer(), register }
@@ -77,7 +93,8 @@ impl Walker<'_> {
 
     /// Returns whether the callee may return.
     pub(super) fn call(&mut self, target: Target, is_tail: bool, state: &mut State) -> bool {
-        let callee = if let Target::Function(index) = target { Some(&self.code.functions[index as usize]) } else { None };
+        let callee =
+            if let Target::Function(index) = target { Some(&self.code.functions[index as usize]) } else { None };
         let role = callee.map_or(Role::Ordinary, |callee| callee.role);
         self.note_unseen_edge(state);
         let mut site = CallSite {
@@ -92,7 +109,9 @@ impl Walker<'_> {
         if !self.call_by_role(role, state) {
             if self.is_recording {
                 let arguments = self.abi.arguments.iter().zip(0..);
-                site.arguments.extend(arguments.filter_map(|(&it, position)| Some((position, self.get(state, it).carried()?))));
+                site.arguments.extend(arguments.filter_map(|(&it, position)| {
+                    Some((position, self.get(state, it).carried().filter(|&it| !self.is_text(it))?))
+                }));
             }
             for (&register, position) in self.abi.arguments[..self.abi.results].iter().zip(0..) {
                 let variable = self.variable(Purpose::Result(register));
@@ -123,6 +142,10 @@ impl Walker<'_> {
                 }
                 state.registers[result_register.index()] = Value::variable(result);
             }
+            Role::Throws => {
+                self.escape(first);
+                return false;
+            }
             _ => return false,
         }
         true
@@ -132,7 +155,9 @@ impl Walker<'_> {
         let Some(from) = from.carried().filter(|_| self.is_recording).map(|_| from) else { return };
         let width = self.abi.word;
         let parts: Vec<_> = match size.as_number().filter(|size| (0..=LONGEST_EXACT_COPY).contains(size)) {
-            Some(size) => (0..size).step_by(width.into()).map(|at| (self.moved(to, at), self.moved(from, at))).collect(),
+            Some(size) => {
+                (0..size).step_by(width.into()).map(|at| (self.moved(to, at), self.moved(from, at))).collect()
+            }
             None => vec![(to.blurred(Form::Whole), from.blurred(Form::Whole))],
         };
         for ((to, from), number) in parts.into_iter().zip(3..) {
@@ -179,8 +204,8 @@ impl Walker<'_> {
                 value => self.copy((self.abi.arguments.len() + position) as Variable, value),
             }
         }
-        for &register in &self.abi.fixed {
-            self.escape(self.get(state, register));
+        if self.abi.cpu == Cpu::Thumb {
+            self.abi.fixed.iter().for_each(|&register| self.escape(self.get(state, register)));
         }
     }
 

@@ -3,11 +3,11 @@
 use tsugi_machine_code::aarch64::Detail;
 use tsugi_machine_code::{Effect, Flow as Control, Operator, Register, Source, StackRegister, riscv, thumb};
 
-use super::arithmetic::OUTSIDE;
+use super::arithmetic::UNKNOWN;
 use super::value::{Base, Form, State, Value};
 use super::{Purpose, Walker};
 use crate::analysis::decode::Operation;
-use crate::analysis::flows::{FLOATS, Switch};
+use crate::analysis::flows::{FLOATS, Flow, Root, Switch};
 use crate::analysis::origins::{self, Origin};
 use crate::graph::CauseKind;
 use crate::program::{Cpu, ReferenceKind};
@@ -46,7 +46,7 @@ impl Walker<'_> {
                 for &register in &self.abi.arguments[..self.abi.plain_argument_count] {
                     self.escape(self.get(state, register));
                 }
-                self.forget_results(state, OUTSIDE);
+                self.forget_results(state, UNKNOWN);
                 true
             }
             Control::Breakpoint => {
@@ -88,11 +88,20 @@ impl Walker<'_> {
         if self.is_recording && value.base == Base::Stack {
             self.found.exposed_slots.push(value.offset);
         }
+        if matches!(self.abi.cpu, Cpu::RiscV(_)) && self.abi.fixed.contains(&register) {
+            self.set_special(Root::ThreadPointer, value);
+        }
         let is_zero = matches!(self.abi.cpu, Cpu::RiscV(_)) && register == riscv::ZERO;
         match state.registers.get_mut(register.index()) {
             Some(held) if !is_zero => *held = value,
             None if register.is_float() => self.copy(FLOATS, value),
             _ => {}
+        }
+    }
+
+    pub(super) fn set_special(&mut self, register: Root, value: Value) {
+        if let Some(from) = value.carried() {
+            self.note(Flow::SetRegister { register, from });
         }
     }
 
@@ -132,7 +141,8 @@ impl Walker<'_> {
         let index = self.image.reference_at(self.address)?;
         let reference = self.image.references[index];
         let offset = self.abi.wrap(reference.target as i64);
-        (reference.kind == ReferenceKind::Instruction).then(|| Value::new(Base::Address(self.origins.all[index]), offset))
+        (reference.kind == ReferenceKind::Instruction)
+            .then(|| Value::new(Base::Address(self.origins.all[index]), offset))
     }
 
     pub(super) fn source(&mut self, state: &State, source: Source, detail: Detail) -> Value {
@@ -170,7 +180,8 @@ impl Walker<'_> {
                 if self.completes_a_new_stack_pointer(to) {
                     return None;
                 }
-                let (left, right) = (self.source(state, left, Detail::None), self.source(state, right, operation.detail));
+                let (left, right) =
+                    (self.source(state, left, Detail::None), self.source(state, right, operation.detail));
                 (to, self.compute(operator, left, right, Purpose::Result(to)))
             }
             Effect::SetUpperHalf { to, value } => (to, self.insert(self.get(state, to), value, 16)),
@@ -178,7 +189,9 @@ impl Walker<'_> {
             Effect::SetStack { register, from } => {
                 let value = self.get(state, from);
                 match register {
-                    StackRegister::Main => self.switch(Switch::Current { to_constant: value.as_constant().is_some() }, value),
+                    StackRegister::Main => {
+                        self.switch(Switch::Current { to_constant: value.as_constant().is_some() }, value)
+                    }
                     StackRegister::Process => self.switch(Switch::Process, value),
                     StackRegister::Control => self.switch(Switch::Control(value.as_number()), Value::ANY_NUMBER),
                     _ => self.escape(value),
@@ -201,7 +214,10 @@ impl Walker<'_> {
     /// RISC-V loads a constant in two steps, and the second is no frame.
     fn completes_a_new_stack_pointer(&self, to: Register) -> bool {
         let is_upper_half = |operation: &Operation| {
-            let is_whole = self.image.reference_at(operation.address).is_some_and(|it| self.image.references[it].target & 0xfff == 0);
+            let is_whole = self
+                .image
+                .reference_at(operation.address)
+                .is_some_and(|it| self.image.references[it].target & 0xfff == 0);
             match operation.effect {
                 Effect::Move { to: earlier, from: Source::Address(_) } => earlier == to,
                 Effect::Move { to: earlier, from: Source::Constant(_) } => earlier == to && !is_whole,
@@ -210,13 +226,17 @@ impl Walker<'_> {
         };
         to == self.abi.stack_pointer
             && matches!(self.abi.cpu, Cpu::RiscV(_))
-            && self.operation_at(self.address).and_then(|index| self.code.operations.get(index.checked_sub(1)?)).is_some_and(is_upper_half)
+            && self
+                .operation_at(self.address)
+                .and_then(|index| self.code.operations.get(index.checked_sub(1)?))
+                .is_some_and(is_upper_half)
     }
 
     /// Says what a constant is the address of.
     fn with_reference(&mut self, operation: &Operation, value: Value) -> Value {
         let Some(referenced) = self.referenced() else {
-            if let Effect::Move { from: Source::Address(address), .. } | Effect::Compute { left: Source::Address(address), .. } = operation.effect
+            if let Effect::Move { from: Source::Address(address), .. }
+            | Effect::Compute { left: Source::Address(address), .. } = operation.effect
                 && self.is_recording
                 && !matches!(self.abi.cpu, Cpu::RiscV(_))
             {
@@ -247,7 +267,8 @@ impl Walker<'_> {
         if is_pure_float {
             return;
         }
-        let inputs: Vec<_> = operation.reads.integers().map(|register| self.get(state, register)).chain(floats).collect();
+        let inputs: Vec<_> =
+            operation.reads.integers().map(|register| self.get(state, register)).chain(floats).collect();
         let result = match (operation.detail, &inputs[..]) {
             (Detail::Inserts { value, shift }, &[into]) => self.insert(into, value, shift),
             // `mrs` of a stack pointer.
@@ -256,11 +277,11 @@ impl Walker<'_> {
             }
             _ if operation.is_system && self.abi.cpu == Cpu::Thumb => Value::ANY_NUMBER,
             _ if operation.is_system => {
-                inputs.iter().for_each(|&input| self.escape(input));
-                OUTSIDE
+                inputs.iter().for_each(|&input| self.set_special(Root::SystemRegisters, input));
+                Value::new(Base::SystemRegisters, 0)
             }
             _ if operation.makes_a_number => Value::ANY_NUMBER,
-            _ => self.mix(inputs, Purpose::Temporary(1)),
+            _ => self.assemble(inputs, Purpose::Temporary(1)),
         };
         for register in operation.writes.integers() {
             self.set(state, register, result);

@@ -30,16 +30,20 @@ pub struct Table {
 
 impl Walker<'_> {
     pub(super) fn jump(&mut self, address: u64, state: &State) {
-        let callee = self.code.function_at(address).filter(|_| address != self.function.extent.start || self.from.is_some());
+        let callee =
+            self.code.function_at(address).filter(|_| address != self.function.extent.start || self.from.is_some());
         let link = self.get(state, self.abi.link);
         if let Some(index) = callee.filter(|&index| !self.code.functions[index].is_outlined)
-            && (self.depth(state) == 0 || link.base == Base::Return && self.from.is_some() && !self.pops_more_than_it_pushes(index)
+            && (self.depth(state) == 0
+                || link.base == Base::Return && self.from.is_some() && !self.pops_more_than_it_pushes(index)
                 || !self.code.functions[index].may_return)
         {
             return self.tail_call(Target::Function(index as u32), state);
         }
         match self.operation_at(address) {
-            Some(operation) if self.function.extent.contains(&address) => self.enter(Place { operation, from: None }, state),
+            Some(operation) if self.function.extent.contains(&address) => {
+                self.enter(Place { operation, from: None }, state)
+            }
             Some(operation) => self.borrow(operation, state),
             None if self.is_undefined_weak(address) => self.leave(state),
             None if self.function.extent.contains(&address) => self.cause(CauseKind::UnknownCode),
@@ -70,8 +74,10 @@ impl Walker<'_> {
         // After a call, a compiler writes nothing if it knows that the call does not return.
         let may_be_dead = last.is_call() || last.is_padding() || last.flow == Control::SystemCall;
         match self.code.function_at(next) {
-            Some(_) if !may_be_dead => self.jump(next, &state),
-            Some(_) if self.depth(&state) == 0 && is_in_same_piece && last.flow != Control::Breakpoint => self.jump(next, &state),
+            Some(_) if !may_be_dead && (is_in_same_piece || self.depth(&state) == 0) => self.jump(next, &state),
+            Some(_) if self.depth(&state) == 0 && is_in_same_piece && last.flow != Control::Breakpoint => {
+                self.jump(next, &state)
+            }
             None if !may_be_dead => {
                 self.address = next;
                 self.cause(CauseKind::UnknownCode);
@@ -136,7 +142,11 @@ impl Walker<'_> {
 
     /// For a computed distance into the function's own code, as into an unrolled loop.
     fn jump_anywhere(&mut self, state: &State) {
-        self.function.operations.clone().skip(1).for_each(|operation| self.doubt(Place { operation, from: None }, state));
+        self.function
+            .operations
+            .clone()
+            .skip(1)
+            .for_each(|operation| self.doubt(Place { operation, from: None }, state));
     }
 
     fn current_extent(&self) -> Range<u64> {
@@ -148,7 +158,11 @@ impl Walker<'_> {
     fn labels(&self) -> Vec<usize> {
         let extent = self.current_extent();
         let targets = &self.image.targets[positions(&self.image.targets, &extent, |&target| target)];
-        targets.iter().filter(|&&it| it & !1 != extent.start).filter_map(|&target| self.operation_at(target & !1)).collect()
+        targets
+            .iter()
+            .filter(|&&it| it & !1 != extent.start)
+            .filter_map(|&target| self.operation_at(target & !1))
+            .collect()
     }
 
     /// A table ends, at the latest, where its input section does, or the next instruction or the next thing that is
@@ -159,7 +173,8 @@ impl Walker<'_> {
         let operations = &self.code.operations;
         let next_code = operations[operations.partition_point(|it| it.address <= table.address)..].first();
         let end = next_target.copied().into_iter().chain(next_code.map(|it| it.address)).fold(piece_end, u64::min);
-        (table.address..end.saturating_sub(u64::from(table.width) - 1)).step_by(table.stride.max(table.width.into()) as usize)
+        (table.address..end.saturating_sub(u64::from(table.width) - 1))
+            .step_by(table.stride.max(table.width.into()) as usize)
     }
 
     /// The instructions of the function that a jump table leads to. Empty if it is not one.
@@ -181,7 +196,13 @@ impl Walker<'_> {
         entries
     }
 
-    pub(super) fn jump_through_table_after(&mut self, operation: &Operation, width: u8, is_signed: bool, state: &State) {
+    pub(super) fn jump_through_table_after(
+        &mut self,
+        operation: &Operation,
+        width: u8,
+        is_signed: bool,
+        state: &State,
+    ) {
         let (address, scale) = if width == 4 { (operation.end().next_multiple_of(4), 1) } else { (operation.end(), 2) };
         let entries = self.entries(Table { address, width, stride: 0, is_signed, start: Some(address), scale });
         // Without a mapping symbol, the table has been taken for instructions, and its end is not known.
@@ -195,7 +216,14 @@ impl Walker<'_> {
     pub(super) fn table_has_foreign_addresses(&self, value: Value) -> bool {
         let Base::Variable(variable) = value.base else { return false };
         let table = self.tables.get(&variable).filter(|it| it.start.is_none() && it.stride >= self.abi.word.into());
-        let sized = |table: &Table| self.image.symbols_in(&(table.address.saturating_sub(u64::from(table.stride) - 1)..table.address.saturating_add(1))).last().copied();
+        let sized = |table: &Table| {
+            self.image
+                .symbols_in(
+                    &(table.address.saturating_sub(u64::from(table.stride) - 1)..table.address.saturating_add(1)),
+                )
+                .last()
+                .copied()
+        };
         table.is_some_and(|&table| {
             let end = sized(&table).map_or(0, |symbol| symbol.address.saturating_add(symbol.size));
             let is_foreign = |&place: &u64| {

@@ -7,7 +7,7 @@ use super::jumps::Table;
 use super::value::{Base, Form, State, Value};
 use super::{Purpose, Walker};
 use crate::analysis::decode::Operation;
-use crate::analysis::flows::{FLOATS, Flow, LoadSite, StackArguments, Variable, Walked};
+use crate::analysis::flows::{Cut, FLOATS, Flow, LoadSite, StackArguments, Term, Variable, Walked};
 use crate::analysis::origins::Origin;
 use crate::program::{Cpu, ReferenceKind};
 
@@ -28,7 +28,12 @@ impl Walker<'_> {
                 continue;
             }
             let site = match access.base {
-                Source::Register(base) => Some(LoadSite { address: self.address, base, offset: distance.into(), is_indexed: access.index.is_some() }),
+                Source::Register(base) => Some(LoadSite {
+                    address: self.address,
+                    base,
+                    offset: distance.into(),
+                    is_indexed: access.index.is_some(),
+                }),
                 _ => None,
             };
             match self.load(state, address, access, register, site) {
@@ -48,7 +53,11 @@ impl Walker<'_> {
             for register in operation.writes.integers() {
                 let value = self.load(state, self.moved(start, access.offset.into()), access, register, None);
                 // It may also be whether the store succeeded.
-                self.set(state, register, if matches!(value.base, Base::Variable(_)) { value } else { value.blurred(Form::Whole) });
+                self.set(
+                    state,
+                    register,
+                    if matches!(value.base, Base::Variable(_)) { value } else { value.blurred(Form::Whole) },
+                );
             }
         }
         jump
@@ -75,9 +84,12 @@ impl Walker<'_> {
             Base::Number if address.carried().is_some() || address.is_exact() => {
                 self.found.touched.push(self.abi.address(address.offset));
             }
-            Base::Address(_) if address.is_exact() && !self.function.extent.contains(&self.abi.address(address.offset)) => {
+            Base::Address(_)
+                if address.is_exact() && !self.function.extent.contains(&self.abi.address(address.offset)) =>
+            {
                 self.found.touched.push(self.abi.address(address.offset));
             }
+            Base::Stack if !address.is_exact() => self.found.exposed_slots.push(address.offset),
             Base::ProcessStack if address.offset < 0 => {
                 // Floating-point registers are saved only sometimes, which makes the offset one of two.
                 let lowest = address.offset.unsigned_abs().saturating_add(address.stride.into());
@@ -97,18 +109,31 @@ impl Walker<'_> {
                 self.found.frame = self.found.frame.max(offset.min(0).unsigned_abs());
                 let words = (0..width).step_by(word.into()).map(|distance| offset.saturating_add(distance.into()));
                 self.found.stored_slots.extend(words.filter(|_| !matches!(value.base, Base::Saved(_))));
-                if value == Value::variable(self.abi.plain_argument_count as Variable - 1) {
-                    self.last_argument_slot = self.last_argument_slot.max(Some(offset));
-                }
+                let mut arguments = 0..self.abi.plain_argument_count as Variable;
+                self.argument_slots.extend(arguments.find(|&it| value == Value::variable(it)).map(|it| (offset, it)));
             }
         }
         let is_for_the_core = address.as_number().is_some_and(|it| SYSTEM_CONTROL.contains(&self.abi.address(it)));
-        if let Some(value) = value.carried().filter(|_| !is_for_the_core && (width == word || value.base != Base::Number)) {
-            self.note(Flow::Store { address: address.as_pointer(), value, width });
+        if let Some(value) =
+            value.carried().filter(|_| !is_for_the_core && (width == word || value.base != Base::Number))
+        {
+            let cut = match (width, value.cut) {
+                (4.., cut) => cut,
+                (_, Cut::ToFragment) => Cut::ToWhole,
+                _ => Cut::FromFragment,
+            };
+            self.note(Flow::Store { address: address.as_pointer(), value: Term { cut, ..value }, width });
         }
     }
 
-    fn load(&mut self, state: &State, address: Value, access: &MemoryAccess, to: Register, site: Option<LoadSite>) -> Value {
+    fn load(
+        &mut self,
+        state: &State,
+        address: Value,
+        access: &MemoryAccess,
+        to: Register,
+        site: Option<LoadSite>,
+    ) -> Value {
         let (width, is_word) = (access.width, access.width == self.abi.word);
         if let Some(offset) = address.as_slot() {
             if let Some(value) = state.slot(offset).filter(|_| is_word) {
@@ -146,9 +171,10 @@ impl Walker<'_> {
         }
         let offset = self.abi.wrap(self.image.read(place, access.width, access.sign_extends)?);
         let overlapping = place.saturating_sub(u64::from(self.abi.word) - 1)..place.saturating_add(access.width.into());
-        let mut references = self.image.references_in(&overlapping).filter(|&index| {
-            self.image.references[index].kind != ReferenceKind::Instruction
-        });
+        let mut references = self
+            .image
+            .references_in(&overlapping)
+            .filter(|&index| self.image.references[index].kind != ReferenceKind::Instruction);
         let Some(index) = references.next() else { return Some(Value::number(offset)) };
         let reference = self.image.references[index];
         match reference.kind {
@@ -156,7 +182,9 @@ impl Walker<'_> {
                 Some(Value::new(Base::Address(self.origins.all[index]), self.abi.wrap(reference.target as i64)))
             }
             // Position-independent code adds its own address to this.
-            ReferenceKind::Offset if is_literal && reference.place == place && self.origins.all[index] != Origin::Label => {
+            ReferenceKind::Offset
+                if is_literal && reference.place == place && self.origins.all[index] != Origin::Label =>
+            {
                 let target = Value::new(Base::Address(self.origins.all[index]), self.abi.wrap(reference.target as i64));
                 Some(target.blurred(Form::Difference))
             }
@@ -164,11 +192,17 @@ impl Walker<'_> {
         }
     }
 
-    pub(super) fn stack_arguments(&self, found: &Walked) -> StackArguments {
-        // A variadic function puts its argument registers at the top of its frame, or else points just past it.
-        let has_register_area = self.last_argument_slot.is_some_and(|offset| offset >= -2 * i64::from(self.abi.word));
+    /// A variadic function puts its last argument registers at the top of its frame, next to those on the stack.
+    pub(super) fn variadic_area(&self, found: &Walked) -> Option<i64> {
+        let (word, last) = (i64::from(self.abi.word), self.abi.plain_argument_count as Variable - 1);
+        let area = (0..=last).rev().zip(1..).map(|(argument, number)| (-number * word, argument));
+        let (start, _) = area.take_while(|slot| self.argument_slots.contains(slot)).last()?;
+        found.exposed_slots.last().is_some_and(|&highest| highest >= start).then_some(start)
+    }
+
+    pub(super) fn stack_arguments(found: &Walked) -> StackArguments {
         match found.exposed_slots.last() {
-            Some(_) if has_register_area => StackArguments::Variadic,
+            _ if found.variadic_area.is_some() => StackArguments::Variadic,
             Some(0..) => StackArguments::Any,
             _ => found.stack_arguments,
         }

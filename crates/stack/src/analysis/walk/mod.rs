@@ -20,7 +20,7 @@ use self::value::{Base, Form, State, Value};
 use super::abi::Abi;
 use super::code::{Code, Routine};
 use super::decode::Operation;
-use super::flows::{FLOATS, Flow, Variable, Walked};
+use super::flows::{Cut, FLOATS, Flow, Root, StackArguments, Term, Variable, Walked};
 use super::image::Image;
 use super::origins::{Origin, Origins};
 use super::roles::Role;
@@ -42,7 +42,8 @@ impl Whole<'_> {
     pub fn is_followed(&self, reference: usize) -> bool {
         let Origin::Function(function) = self.origins.all[reference] else { return true };
         let found = &self.image.references[reference];
-        let is_in_unwind_table = |section: &Section| section.name.starts_with(b".eh_frame") || section.name.starts_with(b".ARM");
+        let is_in_unwind_table =
+            |section: &Section| section.name.starts_with(b".eh_frame") || section.name.starts_with(b".ARM");
         if found.kind != ReferenceKind::Offset && !self.image.section_at(found.place).is_some_and(is_in_unwind_table) {
             return true;
         }
@@ -101,8 +102,8 @@ struct Walker<'a> {
     fuel: usize,
     is_recording: bool,
     is_exposed: bool,
-    /// Where it stores its last argument register untouched, as a variadic function does.
-    last_argument_slot: Option<i64>,
+    /// Where in its frame it stores which argument registers untouched.
+    argument_slots: HashSet<(i64, Variable)>,
     found: Walked,
 }
 
@@ -149,7 +150,7 @@ impl<'a> Walker<'a> {
             fuel: (function.operations.len() + 1000) * MOST_RUNS,
             is_recording: false,
             is_exposed: false,
-            last_argument_slot: None,
+            argument_slots: HashSet::new(),
             found: Walked::default(),
         };
         walker.leaders.insert(function.operations.start);
@@ -173,9 +174,10 @@ impl<'a> Walker<'a> {
     fn exposes_the_frame(&self, operation: &Operation) -> bool {
         let stack_pointer = self.abi.stack_pointer;
         match (operation.flow, operation.effect) {
-            (Control::Call { target, .. }, _) => {
-                self.code.function_at(target).is_some_and(|callee| self.code.functions[callee].role == Role::ReturnsTwice)
-            }
+            (Control::Call { target, .. }, _) => self
+                .code
+                .function_at(target)
+                .is_some_and(|callee| self.code.functions[callee].role == Role::ReturnsTwice),
             _ if !operation.reads.contains(stack_pointer) => false,
             (_, Effect::Memory(access)) => access.base != Source::Register(stack_pointer) || access.index.is_some(),
             _ => !operation.writes.contains(stack_pointer),
@@ -191,6 +193,7 @@ impl<'a> Walker<'a> {
         registers[self.abi.stack_pointer.index()] = Value::new(Base::Stack, 0);
         if matches!(self.abi.cpu, Cpu::RiscV(_)) {
             registers[riscv::ZERO.index()] = Value::number(0);
+            registers[self.abi.fixed[0].index()] = Value::new(Base::ThreadPointer, 0);
         }
         State { registers, slots: Vec::new() }
     }
@@ -240,10 +243,12 @@ impl<'a> Walker<'a> {
                 self.record();
             }
             let at_edges = self.at_unseen_edges.as_ref().filter(|state| !state.registers.is_empty());
-            let mut state = at_edges.unwrap_or(start).clone();
+            let deepest =
+                || self.blocks.iter().min_by_key(|&(place, state)| (self.stack_pointer(state).offset, *place));
+            let mut state = at_edges.or_else(|| Some(deepest()?.1)).unwrap_or(start).clone();
             // The unwinder hands over the exception.
-            for register in &self.abi.arguments[..2] {
-                state.registers[register.index()] = Value::new(Base::Address(Origin::Outside), 0);
+            for register in self.abi.arguments[..2].iter().filter(|_| self.code.has_exceptions) {
+                state.registers[register.index()] = arithmetic::UNKNOWN;
             }
             self.is_recording = false;
             self.add_entrance(self.function.operations.start + own, state);
@@ -257,7 +262,10 @@ impl<'a> Walker<'a> {
     /// Whether it only returns from a function that never does, as compilers write after a call that cannot return.
     fn follows_a_dead_end(&self, own: usize) -> bool {
         let rest = &self.code.operations_of(self.function)[own..];
-        rest.iter().take(64).find(|it| it.flow != Control::Next).is_some_and(|it| it.flow == Control::Return && !it.is_conditional())
+        rest.iter()
+            .take(64)
+            .find(|it| it.flow != Control::Next)
+            .is_some_and(|it| it.flow == Control::Return && !it.is_conditional())
     }
 
     fn finish(mut self) -> Walked {
@@ -274,7 +282,13 @@ impl<'a> Walker<'a> {
             list.sort_unstable();
             list.dedup();
         }
-        found.stack_arguments = self.stack_arguments(&found);
+        found.variadic_area = self.variadic_area(&found);
+        found.stack_arguments = Self::stack_arguments(&found);
+        if let Some(start) = found.variadic_area.filter(|_| self.function.role == Role::HandlesText) {
+            let is_variadic = |address: &Term| address.root == Root::Frame && address.offset >= start;
+            found.flows.retain(|flow| !matches!(flow, Flow::Store { address, .. } if is_variadic(address)));
+            found.stack_arguments = StackArguments::None;
+        }
         found
     }
 
@@ -290,7 +304,9 @@ impl<'a> Walker<'a> {
             self.fuel -= 1;
             let operation = &operations[index];
             self.address = operation.address;
-            if let Some(own) = index.checked_sub(self.function.operations.start).and_then(|it| self.is_reached.get_mut(it)) {
+            if let Some(own) =
+                index.checked_sub(self.function.operations.start).and_then(|it| self.is_reached.get_mut(it))
+            {
                 *own = true;
             }
             let is_decided = holds == Some(operation.condition) || holds == operation.condition.negated();
@@ -307,14 +323,18 @@ impl<'a> Walker<'a> {
             }
             let next = operations.get(index + 1).filter(|next| next.address == operation.end());
             let leaves_it_block = operation.is_in_it_block && !next.is_some_and(|it| it.is_in_it_block || it.is_it);
-            let changes_function = index + 1 == self.function.operations.end || self.from.is_some();
+            let changes_function = index + 1 >= self.function.operations.end || self.from.is_some();
             if next.is_none() || changes_function && self.code.function_at(operation.end()).is_some() {
                 return self.run_off_the_end(operation, state);
             }
             index += 1;
             if leaves_it_block || self.leaders.contains(&index) {
                 let place = Place { operation: index, from: self.from };
-                return if self.may_not_return(operation, &state) { self.doubt(place, &state) } else { self.enter(place, &state) };
+                return if self.may_not_return(operation, &state) {
+                    self.doubt(place, &state)
+                } else {
+                    self.enter(place, &state)
+                };
             }
         }
     }
@@ -322,8 +342,10 @@ impl<'a> Walker<'a> {
     /// The compiler may know that a call does not return, and put unrelated code after it. If the call did return
     /// with another depth than that code's, the function would need a frame pointer.
     fn may_not_return(&self, operation: &Operation, state: &State) -> bool {
-        let has_frame_pointer = self.abi.frame_pointers.iter().any(|it| state.registers[it.index()].base == Base::Stack);
-        operation.flow == Control::Breakpoint || operation.is_call() && !operation.is_conditional() && !has_frame_pointer
+        let has_frame_pointer =
+            self.abi.frame_pointers.iter().any(|it| state.registers[it.index()].base == Base::Stack);
+        operation.flow == Control::Breakpoint
+            || operation.is_call() && !operation.is_conditional() && !has_frame_pointer
     }
 
     fn doubt(&mut self, place: Place, state: &State) {
@@ -344,7 +366,11 @@ impl<'a> Walker<'a> {
 
     fn enter(&mut self, place: Place, state: &State) {
         self.leaders.insert(place.operation);
-        let Some(mut there) = self.blocks.get_mut(&place).map(|it| std::mem::replace(it, State { registers: Vec::new(), slots: Vec::new() })) else {
+        let Some(mut there) = self
+            .blocks
+            .get_mut(&place)
+            .map(|it| std::mem::replace(it, State { registers: Vec::new(), slots: Vec::new() }))
+        else {
             self.blocks.insert(place, state.clone());
             self.pending.insert(place);
             return;
@@ -381,7 +407,8 @@ impl<'a> Walker<'a> {
 
     fn join_value(&mut self, old: &mut Value, new: Value, address: u64, purpose: Purpose) -> bool {
         let before = *old;
-        let is_variable = |value: Value| matches!(value.base, Base::Variable(_)) && value.form == Form::Whole;
+        let is_variable =
+            |value: Value| matches!(value.base, Base::Variable(_)) && matches!(value.form, Form::Whole | Form::Merged);
         // A variable stands for any number too.
         if is_variable(before) && new.carried().is_none() {
             return false;
@@ -405,9 +432,17 @@ impl<'a> Walker<'a> {
     }
 
     fn note(&mut self, flow: Flow) {
-        if self.is_recording {
+        let term = match flow {
+            Flow::Copy { from: term, .. } | Flow::Store { value: term, .. } => Some(term),
+            _ => None,
+        };
+        if self.is_recording && !term.is_some_and(|term| self.is_text(term)) {
             self.found.flows.push(flow);
         }
+    }
+
+    fn is_text(&self, term: Term) -> bool {
+        self.function.role == Role::HandlesText && !matches!(term.cut, Cut::Unchanged | Cut::ToData)
     }
 
     fn copy(&mut self, to: Variable, from: Value) {

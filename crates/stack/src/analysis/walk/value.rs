@@ -2,7 +2,7 @@
 
 use tsugi_machine_code::Register;
 
-use crate::analysis::flows::{Root, Term, Variable};
+use crate::analysis::flows::{Cut, Root, Term, Variable};
 use crate::analysis::origins::Origin;
 
 /// Smaller numbers are not taken for addresses of memory that holds pointers.
@@ -21,6 +21,8 @@ pub enum Base {
     ProcessStack,
     /// What a register that passes no argument held at the function's entry.
     Saved(Register),
+    ThreadPointer,
+    SystemRegisters,
     Variable(Variable),
 }
 
@@ -29,7 +31,13 @@ pub enum Base {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Form {
     Whole,
+    /// Whole, but some of its bits may have been changed.
+    Masked,
+    /// Whole, and moved by the stride only along some of the paths that lead here.
+    Merged,
     Bits,
+    /// The lowest bits, which carry an address only if the value was a fragment of one already.
+    LowBits,
     /// The offset and the stride are those from before the shift, since a shift back aligns a pointer.
     ShiftedRight(u8),
     Scaled,
@@ -93,13 +101,14 @@ impl Value {
 
     /// Whether it is surely a pointer, so that what is added to it is not.
     pub fn is_anchored(self) -> bool {
-        let is_pointer = matches!(self.base, Base::Stack | Base::Address(Origin::Piece(_) | Origin::Inert | Origin::Label));
+        let is_pointer =
+            matches!(self.base, Base::Stack | Base::Address(Origin::Piece(_) | Origin::Inert | Origin::Label));
         is_pointer && matches!(self.form, Form::Whole | Form::Aligned)
     }
 
     pub fn as_index(self) -> Option<Self> {
         match self.form {
-            Form::Bits | Form::ShiftedRight(_) => Some(Self::ANY_NUMBER),
+            Form::Bits | Form::LowBits | Form::ShiftedRight(_) => Some(Self::ANY_NUMBER),
             Form::Scaled => Some(Self { base: Base::Number, form: Form::Whole, ..self }),
             _ => (self.base == Base::Number).then_some(self),
         }
@@ -115,11 +124,15 @@ impl Value {
         if self.base != other.base {
             return None;
         }
-        if self.form != other.form {
+        let are_whole = [self, other].iter().all(|it| matches!(it.form, Form::Whole | Form::Merged));
+        if self.form != other.form && !are_whole {
             return Some(self.blurred(Form::Difference));
         }
         let stride = common_stride(common_stride(self.stride, other.stride.into()), self.offset.abs_diff(other.offset));
         let is_lowest = self.form != Form::Aligned || self.offset <= other.offset;
+        if matches!(self.base, Base::Variable(_)) && are_whole && stride != 0 {
+            return Some(Self { stride, form: Form::Merged, ..self });
+        }
         Some(Self { stride, form: if is_lowest { self.form } else { Form::Whole }, ..self })
     }
 
@@ -139,11 +152,24 @@ impl Value {
             Base::Address(origin) => Root::Origin(origin),
             Base::Return => Root::Origin(Origin::Label),
             Base::Stack => Root::Frame,
-            Base::Saved(_) | Base::ProcessStack => Root::Origin(Origin::Outside),
+            Base::Saved(_) | Base::ProcessStack => Root::Origin(Origin::Unknown),
+            Base::ThreadPointer => Root::ThreadPointer,
+            Base::SystemRegisters => Root::SystemRegisters,
             Base::Variable(variable) => Root::Variable(variable),
         };
-        let stride = if matches!(self.form, Form::Whole | Form::Aligned) { self.stride } else { 1 };
-        Term { root, offset: self.offset, stride }
+        let stride = if matches!(self.form, Form::Whole | Form::Merged | Form::Aligned) { self.stride } else { 1 };
+        let cut = match self.form {
+            Form::Bits | Form::ShiftedRight(_) | Form::Scaled => Cut::ToFragment,
+            Form::LowBits => Cut::OnlyFragment,
+            // Thumb's bit may be added.
+            Form::Whole
+                if matches!(root, Root::Variable(_)) && (self.stride != 0 || self.offset.unsigned_abs() > 1) =>
+            {
+                Cut::ToData
+            }
+            _ => Cut::Unchanged,
+        };
+        Term { root, offset: self.offset, stride, cut }
     }
 }
 
