@@ -7,11 +7,31 @@ use std::path::{Path, PathBuf};
 use bstr::{BStr, ByteSlice};
 use object::read::archive::{ArchiveFile, ArchiveMember, ArchiveOffset};
 
+use crate::files::ledger;
 use crate::{Error, Result};
 use nested::Nested;
 
 pub fn is_archive(data: &[u8]) -> bool {
     data.starts_with(&object::archive::MAGIC) || data.starts_with(&object::archive::THIN_MAGIC)
+}
+
+/// The files that a thin archive names, which are inputs whether or not they are linked. Other files name none.
+pub fn add_thin_members(path: &Path, data: &[u8]) -> Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    if data.starts_with(&object::archive::THIN_MAGIC) {
+        for member in Archive::parse(path, data)?.members()? {
+            let holder = match member.contents {
+                Contents::File(path) => path,
+                Contents::Inline(_) => member.archive.to_owned(),
+            };
+            // The members of an ordinary archive follow one another.
+            if paths.last() != Some(&holder) {
+                ledger::add_input(&holder);
+                paths.push(holder);
+            }
+        }
+    }
+    Ok(paths)
 }
 
 pub struct Archive<'a> {

@@ -4,13 +4,12 @@ pub mod ledger;
 pub mod make_rule;
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use tsugi_sys::{FinishedFile, MappedFile, OutputFile};
 
 use self::ledger::When;
 pub use self::ledger::cannot_write;
-use crate::archive::{Archive, Contents};
 use crate::{Error, Result};
 
 pub fn map(path: &Path) -> Result<MappedFile> {
@@ -18,25 +17,6 @@ pub fn map(path: &Path) -> Result<MappedFile> {
         ledger::add_input(path);
         Error::new(format!("cannot read {}: {error}", path.display()))
     })
-}
-
-/// The files that a thin archive names, which are inputs whether or not they are linked. Other files name none.
-pub fn add_thin_members(path: &Path, data: &[u8]) -> Result<Vec<PathBuf>> {
-    let mut paths = Vec::new();
-    if data.starts_with(&object::archive::THIN_MAGIC) {
-        for member in Archive::parse(path, data)?.members()? {
-            let holder = match member.contents {
-                Contents::File(path) => path,
-                Contents::Inline(_) => member.archive.to_owned(),
-            };
-            // The members of an ordinary archive follow one another.
-            if paths.last() != Some(&holder) {
-                ledger::add_input(&holder);
-                paths.push(holder);
-            }
-        }
-    }
-    Ok(paths)
 }
 
 /// A file to fill in, and then to give to [`ledger::hand_in`].

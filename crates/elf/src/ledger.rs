@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 use hashbrown::HashSet;
 use tsugi_base::Result;
-use tsugi_base::files::add_thin_members;
+use tsugi_base::archive::add_thin_members;
 use tsugi_base::files::ledger::{self, Knowledge, Role};
 use tsugi_sys::reading;
 

@@ -3,8 +3,9 @@
 
 use std::path::PathBuf;
 
+use tsugi_base::archive::add_thin_members;
 use tsugi_base::files::ledger::{self, Knowledge, Role};
-use tsugi_base::files::{add_thin_members, map};
+use tsugi_base::files::map;
 use tsugi_sys::reading;
 
 use crate::options::Options;

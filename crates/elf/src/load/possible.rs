@@ -11,7 +11,7 @@ use hashbrown::HashSet;
 use tsugi_base::diagnostics::Source;
 use tsugi_base::files::{self, ledger};
 use tsugi_base::text::is_text;
-use tsugi_base::{Error, Result};
+use tsugi_base::{Error, Result, archive};
 use tsugi_script::{Command, FilePattern, Includes, Item, OutputSection};
 use tsugi_sys::{Identity, reading};
 
@@ -115,8 +115,8 @@ impl Walk<'_> {
         };
         let machine = || machine_of(&path, &data).and_then(|(machine, is_64)| targets::of_object(machine, is_64));
         self.findings.target = self.findings.target.or_else(machine);
-        if tsugi_base::archive::is_archive(&data) {
-            self.findings.is_incomplete |= files::add_thin_members(&path, &data).is_err();
+        if archive::is_archive(&data) {
+            self.findings.is_incomplete |= archive::add_thin_members(&path, &data).is_err();
         } else if is_shared_library(&data) {
             self.findings.shared_libraries.push(path);
         } else if is_text(&data) {
