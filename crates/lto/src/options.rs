@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use bstr::{BString, ByteSlice};
-use tsugi_base::options::{Applied, Spec, Takes, Value};
+use tsugi_base::options::{Applied, Spec, Value};
+use tsugi_base::{Result, bail};
 
 use crate::Compiler;
 
@@ -15,6 +16,7 @@ pub struct Options {
     /// For LLVM's plugin, whichever way it is found.
     for_llvm: Vec<BString>,
     asks_for_fat_objects: Option<bool>,
+    code_generation_level: Option<u8>,
 }
 
 impl Options {
@@ -55,6 +57,19 @@ impl Options {
         asked.unwrap_or_else(|| self.named(compiler).is_some())
     }
 
+    /// LLVM's plugin has one level, for optimising and for generating code.
+    pub(crate) fn check_code_generation_level(&self) -> Result<()> {
+        let level_of = |option: &BString| match option[..] {
+            [b'O', digit @ b'0'..=b'3'] => Some(digit - b'0'),
+            _ => None,
+        };
+        let level = self.plugin(Compiler::Llvm).1.iter().rev().find_map(level_of).unwrap_or(2);
+        if let Some(asked) = self.code_generation_level.filter(|&asked| asked != level) {
+            bail!("`--lto-CGO{asked}` is not supported beside `--lto-O{level}`: LLVM's plugin has one level for both")
+        }
+        Ok(())
+    }
+
     /// Whether the plugin only writes files for other jobs, and nothing is linked.
     pub fn stops_early(&self) -> bool {
         let stops = |option: &BString| {
@@ -74,7 +89,7 @@ fn pass<T: AsMut<Options>>(options: &mut T, start: &str, value: Value<'_>) -> Ap
     Ok(())
 }
 
-pub const fn specs<T: AsMut<Options>>() -> [Spec<T>; 27] {
+pub const fn specs<T: AsMut<Options>>() -> [Spec<T>; 30] {
     [
         Spec::value("plugin", "FILE", "The compiler's plugin; loaded only if intermediate code is linked", |o, v| {
             o.as_mut().plugins.push((v.path(), Vec::new()));
@@ -102,11 +117,12 @@ pub const fn specs<T: AsMut<Options>>() -> [Spec<T>; 27] {
         Spec::flag("lto-O1", "LLVM: optimise a little", |o| flag(o, "O1")),
         Spec::flag("lto-O2", "LLVM: optimise (the default)", |o| flag(o, "O2")),
         Spec::flag("lto-O3", "LLVM: optimise more", |o| flag(o, "O3")),
-        Spec::ignored(
-            "lto-CGO0 lto-CGO1 lto-CGO2 lto-CGO3",
-            Takes::Nothing,
-            "Ignored: code generation follows --lto-O",
-        ),
+        Spec::flag("lto-CGO0", "LLVM: generate code at this level; refused unless it is that of --lto-O", |o| {
+            o.as_mut().code_generation_level = Some(0)
+        }),
+        Spec::flag("lto-CGO1", "The same for level 1", |o| o.as_mut().code_generation_level = Some(1)),
+        Spec::flag("lto-CGO2", "The same for level 2", |o| o.as_mut().code_generation_level = Some(2)),
+        Spec::flag("lto-CGO3", "The same for level 3", |o| o.as_mut().code_generation_level = Some(3)),
         Spec::value("lto-partitions", "COUNT", "LLVM: generate code in this many parts at once", |o, v| {
             pass(o, "lto-partitions=", v)
         }),

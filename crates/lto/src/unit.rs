@@ -59,6 +59,9 @@ impl<'j> Unit<'j> {
     /// `newest`, which messages call `name`, chooses the plugin. A link has one main unit at most; any others are
     /// compiled apart from it.
     pub fn start(job: &'j Job<'j>, name: &str, newest: Ir<'_>, is_main: bool) -> Result<Self> {
+        if newest.compiler == Compiler::Llvm {
+            job.options.check_code_generation_level()?;
+        }
         let (named, mut options) = job.options.plugin(newest.compiler);
         let plugin = match (named, newest.compiler) {
             // The loader would look for a bare name only among the system's libraries.

@@ -143,7 +143,10 @@ pub trait Cpu: Sync {
         0
     }
 
-    fn write_side_files(&self, _image: &Image<'_>) -> Result<()> {
+    fn write_side_files(&self, image: &Image<'_>) -> Result<()> {
+        if image.options.arm.out_implib.is_some() {
+            tsugi_base::bail!("`--out-implib` is not supported for {}", image.inputs.target.description);
+        }
         Ok(())
     }
 }

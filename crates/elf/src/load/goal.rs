@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use tsugi_base::Result;
+use tsugi_base::options::Value;
 use tsugi_layout::{Layout, Matcher, Settings};
 
 use super::files::{Item, Opened, OpenedArchive};
@@ -56,8 +57,15 @@ impl Goal {
         let Opened { target, format, items, archives, mut program } = opened;
         program.dialect = lld::applied(options.dialect, &program);
         let entry = options.entry.clone().or(requests.entry.clone()).or(lld::entry(&program, options));
-        let roots =
-            options.undefined.iter().chain(&options.required).chain(&requests.externs).chain(&entry).cloned().collect();
+        let is_name = |entry: &&String| Value(entry.as_str().into()).number().is_err();
+        let roots = options
+            .undefined
+            .iter()
+            .chain(&options.required)
+            .chain(&requests.externs)
+            .chain(entry.iter().filter(is_name))
+            .cloned()
+            .collect();
         let matcher = Matcher::new(&program)?;
         let is_dynamic =
             options.dynamic.kind != OutputKind::Executable || items.iter().any(|item| matches!(item, Item::Shared(_)));

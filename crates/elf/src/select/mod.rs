@@ -48,7 +48,7 @@ pub fn sections(resolved: Resolved, mut layout: Layout, goal: &Goal, job: Job<'_
     let frames = timer.pass("parse unwind tables", || Frames::parse(&inputs));
 
     let entry = inputs.symbols.find(goal.entry.as_deref().unwrap_or(DEFAULT_ENTRY));
-    let hooks = options.dynamic.start_and_end().into_iter().filter(|_| !options.sections.is_relocatable);
+    let hooks = options.dynamic.start_and_end();
     let named = goal.roots.iter().map(String::as_str).chain(hooks).filter_map(|name| inputs.symbols.find(name));
     let kept: Vec<_> = named.chain(entry).chain(cpu.roots()).chain(exports.iter().map(|export| export.0)).collect();
     let live = timer.pass("collect garbage", || gc::live_sections(&inputs, &frames, &kept, &layout, matcher, options));
