@@ -221,10 +221,10 @@ fn call(keyword: &str) -> Option<fn(&mut Scanner) -> Result<Command>> {
         }
         "OUTPUT_FORMAT" => |scanner| {
             let default = scanner.name(Word::Pattern, "a format")?;
-            // The other two apply only under -EB and -EL, and little-endian is all there is.
             scanner.eat(",");
-            scanner.name_list("a format")?;
-            Ok(Command::OutputFormat(default))
+            // The one for -EB comes first.
+            let little_endian = scanner.name_list("a format")?.into_iter().nth(1);
+            Ok(Command::OutputFormat { default, little_endian })
         },
         "REGION_ALIAS" => |scanner| {
             let alias = scanner.name(Word::Label, "an alias")?;

@@ -43,7 +43,11 @@ pub enum Command {
     Startup(Name),
     Output(Name),
     Map(Name),
-    OutputFormat(Name),
+    /// The second applies under `-EL`.
+    OutputFormat {
+        default: Name,
+        little_endian: Option<Name>,
+    },
     OutputArch(Name),
     Target(Name),
     ForceCommonAllocation,

@@ -3,6 +3,8 @@
 //! `resolve` and `select` fill them. After that a phase only adds sections and symbols of the linker's own, or gives a
 //! section new contents or a new size.
 
+mod bodies;
+mod file_table;
 mod functions;
 mod names;
 mod shared;
@@ -11,8 +13,6 @@ mod sources;
 mod symbols;
 mod values;
 
-use std::ops::Range;
-
 use bstr::ByteSlice;
 use hashbrown::HashMap;
 use object::elf;
@@ -20,6 +20,8 @@ use rayon::prelude::*;
 use tsugi_base::{Id, IdVec};
 use tsugi_layout::{FileId, InputFile, InputSection, Match, Matcher, SectionId};
 
+pub use self::bodies::{Body, Made, Role, Table};
+pub use self::file_table::FileTable;
 pub use self::functions::{FunctionNames, asked_about};
 pub use self::names::{Known, Names, without_default_version};
 pub use self::shared::{Import, Reach, split_version};
@@ -29,45 +31,6 @@ pub use self::symbols::{Common, File, Files, Resolution, State, SymbolId, Symbol
 pub use self::values::{Entry, OwnSymbol, Status, SymbolKey, Value};
 use crate::format::{Applied, Encoder, Relocation, Relocations, SectionHeader, Symbol, SymbolPlace};
 use crate::target::{Linkage, Target};
-
-/// What the layout engine need not know about a section.
-#[derive(Clone, Copy, Default)]
-pub struct Body {
-    pub data: &'static [u8],
-    /// The entries as they are stored, and whether they have the form with addends.
-    pub relocations: &'static [u8],
-    pub has_addends: bool,
-    /// Its index in its file; zero if the linker made it.
-    pub index: u32,
-    pub role: Role,
-}
-
-/// The sections that get more than a copy.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Role {
-    #[default]
-    Plain,
-    Mergeable,
-    EhFrame,
-    /// `.sframe`
-    StackFrames,
-    Attributes,
-    Properties,
-    /// Its bytes are computed when it is written.
-    Made(Made),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Made {
-    Got,
-    GotPlt,
-    IndirectSlots,
-    Dynamic(Table),
-    EhFrameHeader,
-    StackFrames,
-    /// Veneers and the like, which the CPU's module writes.
-    ByCpu,
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Place {
@@ -112,45 +75,6 @@ pub struct Inputs {
     pub has_large_sections: bool,
     /// The names of code that rewriting has added.
     pub own_symbols: Vec<OwnSymbol>,
-}
-
-#[derive(Clone, Default)]
-pub struct FileTable {
-    /// The id of each of the file's sections that is linked.
-    pub ids: Vec<Option<SectionId>>,
-    /// How many those are. `range` also has the blocks of common symbols.
-    pub count: usize,
-    pub range: Range<usize>,
-    pub has_link_once: bool,
-    pub has_large_sections: bool,
-    pub relocation_sections: Vec<u32>,
-    /// The few that are more than plain code or data: those with a role, without `SHF_ALLOC`, with `SHF_LINK_ORDER`, or
-    /// without a dot before their name. Searches for such sections need look no further.
-    pub unusual: Vec<SectionId>,
-    /// Pairs that join the members of each group into a ring.
-    pub partners: Vec<(SectionId, SectionId)>,
-    /// The sections of code that the linker has added to the file, each behind the one that it follows.
-    pub added: Vec<(SectionId, SectionId)>,
-    /// The symbols whose use the file warns against, each with its words. No name means the whole file.
-    pub warnings: Vec<(&'static [u8], &'static [u8])>,
-    /// What its `.note.GNU-stack` says, if it has one.
-    pub needs_executable_stack: Option<bool>,
-}
-
-impl FileTable {
-    #[inline]
-    pub fn id(&self, index: u32) -> Option<SectionId> {
-        *self.ids.get(index as usize)?
-    }
-
-    /// Makes another section stand for one of this file's.
-    pub fn redirect(&mut self, index: u32, to: SectionId) {
-        self.ids[index as usize] = Some(to);
-    }
-
-    pub fn sections(&self) -> impl DoubleEndedIterator<Item = SectionId> + Clone + use<> {
-        self.range.clone().map(SectionId::new)
-    }
 }
 
 impl Inputs {
@@ -304,25 +228,6 @@ impl Inputs {
     }
 }
 
-impl Body {
-    pub fn of(data: Vec<u8>) -> Self {
-        Self { data: data.leak(), ..Self::default() }
-    }
-
-    pub fn made(what: Made) -> Self {
-        Self { role: Role::Made(what), ..Self::default() }
-    }
-
-    /// Its contents went into one section that stands for all of its kind.
-    pub fn is_merged_note(&self) -> bool {
-        matches!(self.role, Role::Attributes | Role::Properties | Role::StackFrames)
-    }
-
-    pub fn has_relocations(&self) -> bool {
-        !self.relocations.is_empty()
-    }
-}
-
 /// An empty section of the linker's own.
 pub fn made_section(
     file: FileId,
@@ -342,18 +247,6 @@ pub fn made_section(
         is_vacated: false,
         is_synthetic: true,
     }
-}
-
-/// The tables whose bytes depend on addresses.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Table {
-    Calls,
-    IndirectCalls,
-    Relocations,
-    PackedRelocations,
-    CallRelocations,
-    Symbols,
-    Tags,
 }
 
 /// Where each symbol's stub is, and whether the stub is the symbol's address for all purposes, not only for calls.

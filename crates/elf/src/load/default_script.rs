@@ -15,19 +15,19 @@ pub fn text(target: Target, has_libraries: bool, options: &Options) -> String {
     if options.sections.is_relocatable {
         return String::new();
     }
-    let is_riscv = target.cpu.script_conditions.contains(&"riscv");
+    let is_always_hosted = target.cpu.script_conditions.contains(&"hosted");
     let is_paged = options.paging == Paging::Paged;
     let is_movable = options.dynamic.kind != OutputKind::Executable;
     let is_dynamic = is_movable || has_libraries;
     let holds = |condition: &str| match condition {
         "linux" => target.is_linux,
-        "hosted" => target.is_linux || is_riscv || is_dynamic,
+        "hosted" => target.is_linux || is_always_hosted || is_dynamic,
         "dynamic" => is_dynamic,
         "ordered" => !options.sections.order.is_empty(),
         "separate-code" => is_paged && options.separates_code.unwrap_or(target.cpu.separates_code),
         "own-data-page" => options.paging != Paging::WritableText,
         "now" => options.binds_now && options.has_relro.unwrap_or(target.is_linux || is_dynamic),
-        "early-got" => target.is_linux || (is_riscv && is_dynamic),
+        "early-got" => target.is_linux || (is_always_hosted && is_dynamic),
         "movable" => is_movable,
         "library" => options.dynamic.kind == OutputKind::SharedLibrary,
         "rela" => target.has_explicit_addends(),

@@ -200,6 +200,7 @@ pub struct Options {
 
     pub output: Option<PathBuf>,
     pub format: Option<String>,
+    pub asks_for_little_endian: bool,
     pub strip: Strip,
     pub discard: Option<Discard>,
     pub build_id: Option<BuildId>,

@@ -240,6 +240,9 @@ const OUTPUT: &[Spec<Options>] = &[
     Spec::value("oformat", "FORMAT", "binary, ihex, srec, or the target's ELF format", |o, v| {
         set(&mut o.format, Some(v.string()?))
     }),
+    Spec::flag("EL", "Take the third format of OUTPUT_FORMAT; the output is always little-endian", |o| {
+        o.asks_for_little_endian = true
+    }),
     Spec::flag("s strip-all", "Leave out symbols and debug information", |o| o.strip = Strip::All),
     Spec::flag("S strip-debug", "Leave out debug information", |o| o.strip = o.strip.max(Strip::Debug)),
     Spec::flag("x discard-all", "Leave out local symbols", |o| o.discard = Some(Discard::Locals)),
@@ -377,7 +380,6 @@ const LISTINGS: &[Spec<Options>] = &[
 ];
 
 const IGNORED: &[Spec<Options>] = &[
-    Spec::ignored("EL", Takes::Nothing, "The output is always little-endian"),
     Spec::ignored("O", Takes::Value, "The output is the same at every level"),
     Spec::ignored("g Qy nostartfiles", Takes::Nothing, "They change nothing in an executable"),
     // Without a number, GNU ld reads `-G` as `-shared`, and what follows it is an input.

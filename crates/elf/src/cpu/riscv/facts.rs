@@ -62,7 +62,7 @@ const PAIRS: &[(RelocationType, Width, Operation)] = &[
 static FACTS: Facts = Facts {
     architectures: &["riscv"],
     triple: "riscv64-linux-gnu",
-    script_conditions: &["riscv"],
+    script_conditions: &["riscv", "hosted"],
     separates_code: false,
     code_fill: None,
     needs_stack_header: false,

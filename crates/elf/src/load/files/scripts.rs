@@ -109,7 +109,10 @@ impl Loader<'_> {
                 Some(Command::Extern(names)) => self.requests.externs.extend(names.into_iter().map(|name| name.text)),
                 Some(Command::Output(name)) => drop(self.requests.output.get_or_insert(name.text.into())),
                 Some(Command::Map(name)) => self.requests.map = Some(name.text.into()),
-                Some(Command::OutputFormat(name)) => drop(self.requests.format.get_or_insert(name)),
+                Some(Command::OutputFormat { default, little_endian }) => {
+                    let chosen = little_endian.filter(|_| self.options.asks_for_little_endian);
+                    self.requests.format.get_or_insert(chosen.unwrap_or(default));
+                }
                 Some(Command::OutputArch(name)) => self.requests.architecture = Some(name),
                 Some(Command::Target(name)) => mode.is_binary = name.text == "binary",
                 Some(Command::Version(nodes)) => self.requests.versions.extend(nodes),
