@@ -59,6 +59,8 @@ const BETWEEN: &[&str] = &[
     "_printf_float",
     "__cvt",
     "_dtoa_r",
+    "_Bfree",
+    "_Balloc",
     "__d2b",
     "__i2b",
     "__lshift",

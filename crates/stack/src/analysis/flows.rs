@@ -25,7 +25,12 @@ pub enum Root {
     /// What has been written to any system register.
     SystemRegisters,
     ThreadPointer,
+    /// What a context switch or a system call can put into the registers of a task or a handler.
+    Contexts,
 }
+
+/// The registers that Cortex-M has pushed for an exception, which hold [`Root::Contexts`]. No call has this address.
+pub const EXCEPTION_FRAME: Root = Root::Allocation(u64::MAX);
 
 /// `root + offset + n * stride`, for any integer `n`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -73,12 +78,12 @@ pub enum Flow {
         value: Term,
         width: u8,
     },
-    /// To [`Root::SystemRegisters`] or [`Root::ThreadPointer`].
+    /// To [`Root::SystemRegisters`], [`Root::ThreadPointer`] or [`Root::Contexts`].
     SetRegister {
         register: Root,
         from: Term,
     },
-    /// It goes where it cannot be followed, such as to a system call. That is not held against a function.
+    /// It goes where it cannot be followed, such as to a landing pad. That is not held against a function.
     Escape(Term),
 }
 

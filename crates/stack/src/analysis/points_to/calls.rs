@@ -229,8 +229,20 @@ impl<'a> Solver<'a> {
         places.into_iter().for_each(|at| self.store(node, self.frame_at(function, 0), at, abi.word));
     }
 
+    pub(super) fn start_task(&mut self, function: u32) {
+        if std::mem::replace(&mut self.is_task[function as usize], true) {
+            return;
+        }
+        for position in 0..self.whole.image.abi.plain_argument_count {
+            let to = self.node(function as usize, position as Variable);
+            if !self.nodes[to as usize].is_dead {
+                self.attach(self.contexts, Use::Copy { to }, Step::default());
+            }
+        }
+    }
+
     /// Tasks and handlers get their arguments from the hardware or from a stack that was made for them.
-    pub(super) fn open_uncalled_functions(&mut self) {
+    pub(super) fn start_uncalled_functions(&mut self) {
         let mut is_uncalled = vec![true; self.walked.len()];
         for call in self.walked.iter().flat_map(|walked| &walked.calls) {
             if let Target::Function(callee) = call.target {
@@ -242,10 +254,20 @@ impl<'a> Solver<'a> {
         for function in self.taken_functions() {
             let is_entry = self.whole.image.entry == Some(self.whole.code.functions[function as usize].extent.start);
             if !is_entry && std::mem::take(&mut is_uncalled[function as usize]) {
-                self.open(function);
+                self.start_task(function);
             }
         }
-        self.is_never_called = is_uncalled;
+        self.is_never_called = vec![true; self.walked.len()];
+        let mut pending = self.taken_functions();
+        pending.extend(self.whole.image.entry.and_then(|entry| self.whole.code.function_at(entry)).map(|it| it as u32));
+        while let Some(function) = pending.pop() {
+            if std::mem::take(&mut self.is_never_called[function as usize]) {
+                let calls = self.walked[function as usize].calls.iter();
+                pending.extend(
+                    calls.filter_map(|call| if let Target::Function(it) = call.target { Some(it) } else { None }),
+                );
+            }
+        }
     }
 
     /// For each call through a pointer: its function, its position there, and its targets.

@@ -1,7 +1,7 @@
 //! Turns each function's flows into nodes and their uses.
 
 use super::{Fact, Node, NodeId, Solver, Step, Use};
-use crate::analysis::flows::{Cut, Flow, Root, Target, Term, Variable};
+use crate::analysis::flows::{Cut, EXCEPTION_FRAME, Flow, Root, Target, Term, Variable};
 
 impl Solver<'_> {
     pub(super) fn node(&self, function: usize, variable: Variable) -> NodeId {
@@ -20,6 +20,13 @@ impl Solver<'_> {
         }
         self.nodes.resize_with(count as usize, || Node { is_dead: true, ..Node::default() });
         (self.system_registers, self.thread_pointer) = (self.new_node(), self.new_node());
+        self.contexts = self.new_node();
+        [self.contexts, self.system_registers]
+            .into_iter()
+            .for_each(|it| self.attach(it, Use::StartTask, Step::default()));
+        let (exception_frame, width) = (Term { stride: 1, ..Term::of(EXCEPTION_FRAME) }, self.whole.image.abi.word);
+        self.use_term(0, exception_frame, Use::Store { from: self.contexts, width });
+        self.use_term(0, exception_frame, Use::Load { to: self.contexts, width });
         let keeps_stores: Vec<_> =
             (0..self.walked.len()).map(|function| self.is_frame_read_as_memory(function)).collect();
         let walked = self.walked;
@@ -108,7 +115,11 @@ impl Solver<'_> {
     }
 
     fn register(&self, root: Root) -> NodeId {
-        if root == Root::ThreadPointer { self.thread_pointer } else { self.system_registers }
+        match root {
+            Root::ThreadPointer => self.thread_pointer,
+            Root::Contexts => self.contexts,
+            _ => self.system_registers,
+        }
     }
 
     fn node_of(&mut self, function: usize, term: Term) -> NodeId {
@@ -134,7 +145,9 @@ impl Solver<'_> {
         let at = Step { offset: term.offset, stride: term.stride };
         let object = match term.root {
             Root::Variable(variable) => return self.attach(self.node(function, variable), usage, at),
-            Root::SystemRegisters | Root::ThreadPointer => return self.attach(self.register(term.root), usage, at),
+            Root::SystemRegisters | Root::ThreadPointer | Root::Contexts => {
+                return self.attach(self.register(term.root), usage, at);
+            }
             Root::Origin(origin) => return self.use_origin(origin, at, usage),
             Root::Frame => self.frame_at(function, term.offset),
             Root::Number => self.unnamed_memory(),

@@ -119,6 +119,7 @@ enum Use {
     Call { site: u32 },
     Escape,
     EscapeUnlessCode,
+    StartTask,
 }
 
 #[derive(Default)]
@@ -149,7 +150,7 @@ pub struct Solver<'a> {
     sites: Vec<calls::Site>,
     /// For each function.
     pub has_escaped: Vec<bool>,
-    /// Nothing calls it or takes its address, so its arguments can only come from outside the program.
+    /// Nothing in the program leads to it, so its arguments can only come from outside.
     pub is_never_called: Vec<bool>,
     is_open: Vec<bool>,
     most_stack_arguments: StackArguments,
@@ -160,6 +161,8 @@ pub struct Solver<'a> {
     has_relative_functions: bool,
     system_registers: NodeId,
     thread_pointer: NodeId,
+    contexts: NodeId,
+    is_task: Vec<bool>,
     /// Where in which vtables the pointers that have escaped point.
     escaped_vtables: Vec<(ObjectId, Step)>,
 }
@@ -195,13 +198,15 @@ impl<'a> Solver<'a> {
             }),
             system_registers: 0,
             thread_pointer: 0,
+            contexts: 0,
+            is_task: vec![false; walked.len()],
             is_vtable,
             escaped_vtables: Vec::new(),
         };
         solver.find_most_stack_arguments();
         solver.add_constraints();
         solver.settle();
-        solver.open_uncalled_functions();
+        solver.start_uncalled_functions();
         solver.settle();
         solver
     }
@@ -252,6 +257,14 @@ impl<'a> Solver<'a> {
             }
             (Use::Store { from, width }, Kind::Object(object)) => self.store(from, object, fact.at, width),
             (Use::Store { from, .. }, Kind::Escaped) => self.attach(from, Use::Escape, Step::default()),
+            (Use::StartTask, Kind::Function(function)) => self.start_task(function),
+            (Use::StartTask, Kind::Group(group)) => {
+                self.groups[group as usize]
+                    .functions
+                    .clone()
+                    .into_iter()
+                    .for_each(|function| self.start_task(function));
+            }
             (Use::Escape, _) | (Use::EscapeUnlessCode, Kind::Object(_)) => self.escape(fact),
             _ => {}
         }
@@ -318,6 +331,7 @@ impl<'a> Solver<'a> {
         match fact.kind {
             Kind::Function(function) => {
                 self.has_escaped[function as usize] = true;
+                self.start_task(function);
                 self.open(function);
             }
             Kind::Group(group) => {

@@ -5,7 +5,7 @@ use tsugi_machine_code::Register;
 use super::value::{Base, Form, State, Value};
 use super::{Place, Purpose, Walker};
 use crate::analysis::decode::Operation;
-use crate::analysis::flows::{CallSite, Flow, Root, Target, Term, Variable};
+use crate::analysis::flows::{CallSite, Flow, Root, Switch, Target, Term, Variable};
 use crate::analysis::origins::Origin;
 use crate::analysis::roles::Role;
 use crate::graph::CauseKind;
@@ -190,6 +190,11 @@ impl Walker<'_> {
         if stack_pointer.is_exact() && stack_pointer.offset != 0 {
             self.cause(CauseKind::ChangedStackPointer);
         }
+        // A return from an exception takes a task's arguments from its stack.
+        let has_own_stack = |&(_, switch): &(u64, Switch)| matches!(switch, Switch::Current { .. });
+        if self.found.switches.iter().any(has_own_stack) && self.function.role != Role::Unwinds {
+            self.hand_over_registers(state);
+        }
         self.hand_back(state);
     }
 
@@ -204,7 +209,9 @@ impl Walker<'_> {
                 value => self.copy((self.abi.arguments.len() + position) as Variable, value),
             }
         }
-        if self.abi.cpu == Cpu::Thumb {
+        // A function that only restores the register does not set it.
+        let may_restore = self.is_exposed || !self.found.switches.is_empty();
+        if self.abi.cpu == Cpu::Thumb && !may_restore {
             self.abi.fixed.iter().for_each(|&register| self.escape(self.get(state, register)));
         }
     }

@@ -3,12 +3,12 @@
 use tsugi_machine_code::aarch64::Detail;
 use tsugi_machine_code::{Effect, Flow as Control, Operator, Register, Source, StackRegister, riscv, thumb};
 
-use super::arithmetic::UNKNOWN;
 use super::value::{Base, Form, State, Value};
 use super::{Purpose, Walker};
 use crate::analysis::decode::Operation;
 use crate::analysis::flows::{FLOATS, Flow, Root, Switch};
 use crate::analysis::origins::{self, Origin};
+use crate::analysis::roles::Role;
 use crate::graph::CauseKind;
 use crate::program::{Cpu, ReferenceKind};
 
@@ -40,13 +40,14 @@ impl Walker<'_> {
             }
             Control::ExceptionReturn => {
                 self.found.returns_from_exception = true;
+                self.hand_over_registers(state);
                 false
             }
             Control::SystemCall => {
                 for &register in &self.abi.arguments[..self.abi.plain_argument_count] {
-                    self.escape(self.get(state, register));
+                    self.set_special(Root::Contexts, self.get(state, register));
                 }
-                self.forget_results(state, UNKNOWN);
+                self.forget_results(state, Value::new(Base::Contexts, 0));
                 true
             }
             Control::Breakpoint => {
@@ -131,8 +132,22 @@ impl Walker<'_> {
         if self.is_recording {
             self.found.switches.push((self.address, switch));
         }
-        if !matches!(to.base, Base::Address(Origin::Span(_))) {
-            self.escape(to);
+        if to.carried().is_some()
+            && self.function.role != Role::Unwinds
+            && !matches!(to.base, Base::Address(Origin::Span(_) | Origin::Outside))
+        {
+            let (word, address) = (self.variable(Purpose::Temporary(3)), to.blurred(Form::Whole).as_pointer());
+            self.note(Flow::Load { to: word, address, width: self.abi.word, site: None });
+            self.set_special(Root::Contexts, Value::variable(word));
+        }
+    }
+
+    /// Control goes to another task, or back from an exception.
+    pub(super) fn hand_over_registers(&mut self, state: &State) {
+        for (number, &value) in state.registers.iter().enumerate() {
+            if number != self.abi.stack_pointer.index() {
+                self.set_special(Root::Contexts, value);
+            }
         }
     }
 

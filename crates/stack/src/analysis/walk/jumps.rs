@@ -132,7 +132,8 @@ impl Walker<'_> {
         let returns: Vec<_> = self.local_returns.iter().filter_map(|&address| self.operation_at(address)).collect();
         returns.iter().for_each(|&operation| self.doubt(Place { operation, from: None }, state));
         if self.depth(state) == 0 || labels.is_empty() && returns.is_empty() {
-            if self.depth(state) != 0 && table.is_none() && self.stack_pointer(state).is_exact() {
+            let returns_here = self.get(state, self.abi.link).base == Base::Return;
+            if self.depth(state) != 0 && !returns_here && table.is_none() && self.stack_pointer(state).is_exact() {
                 self.cause(CauseKind::UnknownTarget);
             }
             let target = self.pointer_target(target, register);

@@ -136,7 +136,11 @@ impl Walker<'_> {
     ) -> Value {
         let (width, is_word) = (access.width, access.width == self.abi.word);
         if let Some(offset) = address.as_slot() {
-            if let Some(value) = state.slot(offset).filter(|_| is_word) {
+            // Clang also pushes a register only to make room for a variable.
+            let is_current = |value: &Value| {
+                !self.is_exposed || !matches!(value.base, Base::Saved(saved) if saved != to && saved != self.abi.link)
+            };
+            if let Some(value) = state.slot(offset).filter(|_| is_word).filter(is_current) {
                 return value;
             }
             if offset >= 0 && self.is_recording {
@@ -150,7 +154,11 @@ impl Walker<'_> {
         let variable = if to.is_float() { FLOATS } else { self.variable(Purpose::Result(to)) };
         self.note(Flow::Load { to: variable, address: address.as_pointer(), width, site });
         let table = self.abi.address(address.offset);
-        if matches!(address.base, Base::Address(_)) && address.stride != 0 && !to.is_float() && self.is_table(table) {
+        let is_in_its_object = match address.base {
+            Base::Address(Origin::Piece(piece)) => self.image.pieces[piece as usize].contains(&table),
+            base => matches!(base, Base::Address(_)),
+        };
+        if is_in_its_object && address.stride != 0 && !to.is_float() && self.is_table(table) {
             let (is_signed, stride) = (access.sign_extends, address.stride);
             self.tables.insert(variable, Table { address: table, width, stride, is_signed, start: None, scale: 1 });
         } else if !self.tables.is_empty() {

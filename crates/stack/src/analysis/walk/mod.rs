@@ -187,7 +187,11 @@ impl<'a> Walker<'a> {
     fn entry_state(&self) -> State {
         let saved = |number| Value::new(Base::Saved(Register::integer(number as u8)), 0);
         let mut registers: Vec<_> = (0..self.abi.register_count).map(saved).collect();
-        for (position, register) in self.abi.arguments.iter().enumerate() {
+        // Only GCC's nested functions, which are named like `inner.0`, have a static chain.
+        let name = self.image.name_of(self.function.extent.start);
+        let is_nested = name.split('.').nth(1).is_some_and(|suffix| suffix.parse::<u32>().is_ok());
+        let arguments = &self.abi.arguments[..self.abi.arguments.len() - usize::from(!is_nested)];
+        for (position, register) in arguments.iter().enumerate() {
             registers[register.index()] = Value::variable(position as Variable);
         }
         registers[self.abi.stack_pointer.index()] = Value::new(Base::Stack, 0);

@@ -2,7 +2,7 @@
 
 use tsugi_machine_code::Register;
 
-use crate::analysis::flows::{Cut, Root, Term, Variable};
+use crate::analysis::flows::{Cut, EXCEPTION_FRAME, Root, Term, Variable};
 use crate::analysis::origins::Origin;
 
 /// Smaller numbers are not taken for addresses of memory that holds pointers.
@@ -23,6 +23,7 @@ pub enum Base {
     Saved(Register),
     ThreadPointer,
     SystemRegisters,
+    Contexts,
     Variable(Variable),
 }
 
@@ -152,7 +153,9 @@ impl Value {
             Base::Address(origin) => Root::Origin(origin),
             Base::Return => Root::Origin(Origin::Label),
             Base::Stack => Root::Frame,
-            Base::Saved(_) | Base::ProcessStack => Root::Origin(Origin::Unknown),
+            Base::Saved(_) => Root::Origin(Origin::Unknown),
+            Base::ProcessStack => EXCEPTION_FRAME,
+            Base::Contexts => Root::Contexts,
             Base::ThreadPointer => Root::ThreadPointer,
             Base::SystemRegisters => Root::SystemRegisters,
             Base::Variable(variable) => Root::Variable(variable),
