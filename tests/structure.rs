@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// From the bottom up, as `docs/architecture.md` describes them.
-const ELF_STACK: [&str; 21] = [
+const ELF_STACK: &[&str] = &[
     "options",
     "job",
     "format",
@@ -18,6 +18,7 @@ const ELF_STACK: [&str; 21] = [
     "cpu",
     "load",
     "resolve",
+    "faults",
     "ledger",
     "select",
     "rewrite",

@@ -100,6 +100,8 @@ fn check(arch: Arch, seeds: std::ops::Range<u64>) -> Vec<String> {
             match (done.status.code(), bench.path("a.out").exists()) {
                 (Some(0), true) => linked += 1,
                 (Some(1), false) if message.contains("error") => refused += 1,
+                // A thin archive that cannot be read may name any file, the earlier output included.
+                (Some(1), true) if victim == "lib.a" && message.contains("a.out is left as it was") => refused += 1,
                 _ => {
                     let kept = format!("{}/damage/{}-{seed}-{attempt}", env!("CARGO_TARGET_TMPDIR"), arch.name);
                     bench.run(&format!("mkdir -p '{kept}'; cp main.o lib.a link.ld library.so '{kept}'"));

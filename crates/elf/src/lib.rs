@@ -9,6 +9,7 @@
 mod addresses;
 mod cpu;
 mod explain;
+mod faults;
 mod format;
 mod image;
 mod inputs;

@@ -13,11 +13,12 @@ use super::place::{Arrangement, Group};
 use super::relocations::Rewriter;
 use super::symbols::Symbols;
 use crate::cpu::Cpu;
+use crate::faults;
 use crate::format::{Encoder, Outline, SectionHeader, SectionTable, Strings, plain};
 use crate::image::{Fault, Image};
 use crate::inputs::Place;
 use crate::synthesise::is_stack_executable;
-use crate::write::{Hasher, Writer, faults};
+use crate::write::{Hasher, Writer};
 
 struct Plan {
     outline: Outline,

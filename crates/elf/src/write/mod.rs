@@ -4,7 +4,6 @@ mod build_id;
 mod compressed;
 mod elf_file;
 mod emitted_relocations;
-pub mod faults;
 mod raw_image;
 mod sections;
 mod signature;
@@ -20,6 +19,7 @@ use tsugi_sys::OutputFile;
 
 pub use self::build_id::Hasher;
 use crate::cpu::Cpu;
+use crate::faults;
 use crate::format::encode;
 use crate::image::Image;
 use crate::load::{DEFAULT_ENTRY, Goal};

@@ -4,8 +4,9 @@ use rayon::prelude::*;
 use tsugi_base::{Diagnostic, Diagnostics};
 use tsugi_layout::{Content, OutputId, SectionId, Stretch, Traits};
 
-use super::{Writer, faults};
+use super::Writer;
 use crate::addresses::Edit;
+use crate::faults;
 use crate::image::{Fault, Relocator, is_array_of_calls};
 use crate::inputs::{Made, Role};
 

@@ -4,10 +4,10 @@ use hashbrown::HashSet;
 use tsugi_base::Diagnostics;
 use tsugi_script::{Binary, Expression, SectionProperty, Term};
 
+use crate::faults;
 use crate::image::{Fault, Image};
 use crate::inputs::{Reach, Status, SymbolId, SymbolKey};
 use crate::options::Symbolic;
-use crate::write::faults;
 
 /// Reports the first reference to each constant.
 pub fn check_distances(distances: &[Fault], image: &Image<'_>, diagnostics: &Diagnostics) {
