@@ -75,11 +75,11 @@ fn thread_local_bases(inputs: &Inputs, layout: &Layout) -> (u64, u64) {
     let Some(first) = template.next() else { return (0, 0) };
     let size = template.next_back().unwrap_or(first).end().wrapping_sub(first.address);
     let thread_pointer = match inputs.target.cpu.thread_locals.pointer {
-        ThreadPointer::AtStart => first.address,
-        ThreadPointer::AtControlBlock => {
+        ThreadPointer::Start => first.address,
+        ThreadPointer::ControlBlock => {
             first.address.wrapping_sub(align_up(2 * inputs.target.word_size(), first.alignment()))
         }
-        ThreadPointer::AtEnd => first.address.wrapping_add(align_up(size, first.alignment())),
+        ThreadPointer::End => first.address.wrapping_add(align_up(size, first.alignment())),
     };
     (first.address, thread_pointer)
 }

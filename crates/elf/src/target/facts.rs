@@ -36,11 +36,13 @@ pub struct Facts {
     pub quirks: Quirks,
 }
 
+pub type BranchBefore = fn(&[u8]) -> Option<Use>;
+
 pub struct RelocationFacts {
     /// What a type does, whatever its symbol is. The second argument says whether the class is 64-bit.
     pub use_of: fn(RelocationType, bool) -> Use,
     /// Where one type serves both branches and addresses: the branch, if any, whose operand follows these bytes.
-    pub branch_before: Option<fn(&[u8]) -> Option<Use>>,
+    pub branch_before: Option<BranchBefore>,
     /// Whether code may take its own address without a relocation.
     pub takes_own_address: fn(&[u8]) -> bool,
     /// The types that store an address in four bytes, and in eight.
@@ -67,10 +69,10 @@ pub struct GotShape {
 /// Where the thread pointer points, seen from a program's own block of thread-local variables.
 #[derive(Clone, Copy)]
 pub enum ThreadPointer {
-    AtStart,
+    Start,
     /// At a control block of two words, which the variables follow.
-    AtControlBlock,
-    AtEnd,
+    ControlBlock,
+    End,
 }
 
 pub struct ThreadLocalFacts {

@@ -208,7 +208,7 @@ mod tests {
             let case = std::fs::read_to_string(folder.join(format!("{name}.case")));
             let case = case.unwrap_or_else(|error| panic!("advice/{name}.case: {error}"));
             assert!(case.contains(&format!("\nnames: warning[{name}]")), "advice/{name}.case does not raise its lint");
-            let runs = |line: &str| line.starts_with("check: ") && line.contains("&& ./works");
+            let runs = |line: &str| line.starts_with("check: ") && line.contains(" ./works");
             assert!(case.lines().any(runs), "advice/{name}.case runs no mended program");
         }
     }

@@ -62,11 +62,7 @@ static FACTS: Facts = Facts {
         renamed: &[],
     },
     got: GotShape { reserved_words: 1, reserved_plt_words: 3, is_based_on_plt: false },
-    thread_locals: ThreadLocalFacts {
-        pointer: ThreadPointer::AtControlBlock,
-        module_offset_bias: 0,
-        module_base: None,
-    },
+    thread_locals: ThreadLocalFacts { pointer: ThreadPointer::ControlBlock, module_offset_bias: 0, module_base: None },
     dynamic: DynamicFacts {
         abi: |_, marks_branch_targets| plt::abi(marks_branch_targets),
         has_only_calls_in_plt: false,

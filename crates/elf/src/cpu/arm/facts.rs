@@ -72,11 +72,7 @@ static FACTS: Facts = Facts {
         ],
     },
     got: GotShape { reserved_words: 0, reserved_plt_words: 3, is_based_on_plt: true },
-    thread_locals: ThreadLocalFacts {
-        pointer: ThreadPointer::AtControlBlock,
-        module_offset_bias: 0,
-        module_base: None,
-    },
+    thread_locals: ThreadLocalFacts { pointer: ThreadPointer::ControlBlock, module_offset_bias: 0, module_base: None },
     dynamic: DynamicFacts {
         abi: |_, _| plt::abi(),
         has_only_calls_in_plt: true,

@@ -82,7 +82,7 @@ static FACTS: Facts = Facts {
         renamed: &[],
     },
     got: GotShape { reserved_words: 1, reserved_plt_words: 2, is_based_on_plt: false },
-    thread_locals: ThreadLocalFacts { pointer: ThreadPointer::AtStart, module_offset_bias: 0x800, module_base: None },
+    thread_locals: ThreadLocalFacts { pointer: ThreadPointer::Start, module_offset_bias: 0x800, module_base: None },
     dynamic: DynamicFacts {
         abi: |is_64, _| plt::abi(is_64),
         has_only_calls_in_plt: false,

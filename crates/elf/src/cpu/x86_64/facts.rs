@@ -60,7 +60,7 @@ static FACTS: Facts = Facts {
     },
     got: GotShape { reserved_words: 0, reserved_plt_words: 3, is_based_on_plt: true },
     thread_locals: ThreadLocalFacts {
-        pointer: ThreadPointer::AtEnd,
+        pointer: ThreadPointer::End,
         module_offset_bias: 0,
         module_base: Some("_TLS_MODULE_BASE_"),
     },
