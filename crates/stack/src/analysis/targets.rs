@@ -27,7 +27,7 @@ impl IndirectCalls {
         let is_entry = |function: usize| whole.image.entry == Some(whole.code.functions[function].extent.start);
         let escaped: Vec<_> =
             (0..walked.len()).filter(|&it| solver.has_escaped[it] && !is_entry(it)).map(|it| it as u32).collect();
-        let mut types = Types::new(debug, whole);
+        let mut types = Types::new(debug, whole, &solver.is_on_a_stack);
         let (mut by_members, mut by_question) = (HashMap::new(), HashMap::new());
         by_members.insert(Vec::new(), TargetSetId(0));
         let typed = solver.targets().map(|(caller, call, targets)| {

@@ -18,7 +18,8 @@ pub enum Parameter {
     PlainPointer,
     Integer,
     Float,
-    /// `void *`, and whatever is not told apart.
+    VoidPointer,
+    /// Whatever is not told apart.
     Anything,
 }
 
@@ -50,7 +51,9 @@ impl Signature {
 
     pub fn can_call(&self, callee: &Self) -> bool {
         let fits = |(passed, taken): (&Parameter, &Parameter)| match (passed, taken) {
-            (Parameter::Anything, _) | (_, Parameter::Anything) => true,
+            (Parameter::Anything | Parameter::VoidPointer, _) | (_, Parameter::Anything | Parameter::VoidPointer) => {
+                true
+            }
             (Parameter::StructurePointer(a), Parameter::StructurePointer(b)) => a.iter().any(|name| b.contains(name)),
             _ => passed == taken,
         };
@@ -178,6 +181,7 @@ impl<'a> Debug<'a> {
         match (entry.tag(), entry.attr_value(gimli::DW_AT_encoding)) {
             (gimli::DW_TAG_base_type, Some(AttributeValue::Encoding(gimli::DW_ATE_float))) => Parameter::Float,
             (gimli::DW_TAG_base_type | gimli::DW_TAG_enumeration_type, _) => Parameter::Integer,
+            _ if is_pointer(entry) && self.pointee(id).is_none() => Parameter::VoidPointer,
             _ if self.pointee(id).is_some_and(|(_, it)| it.tag() == gimli::DW_TAG_base_type || is_pointer(&it)) => {
                 Parameter::PlainPointer
             }

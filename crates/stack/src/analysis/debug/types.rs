@@ -9,7 +9,7 @@ use hashbrown::{HashMap, HashSet};
 use tsugi_machine_code::Register;
 
 use super::locations::{Directory, Local, Location};
-use super::signatures::Signature;
+use super::signatures::{Parameter, Signature};
 use super::{Debug, EntryId};
 use crate::analysis::flows::{Flow, Root, Target, Term, Variable, Walked};
 use crate::analysis::image::positions;
@@ -23,6 +23,7 @@ const LONGEST_CHAIN: usize = 5;
 pub struct Types<'a, 'd> {
     debug: &'a Debug<'d>,
     whole: Whole<'a>,
+    is_on_a_stack: &'a [bool],
     directory: OnceCell<Directory>,
     in_vtables: OnceCell<HashSet<usize>>,
     /// Of functions, each with whether it may have been cast.
@@ -41,10 +42,11 @@ struct Scope {
 }
 
 impl<'a, 'd> Types<'a, 'd> {
-    pub fn new(debug: &'a Debug<'d>, whole: Whole<'a>) -> Self {
+    pub fn new(debug: &'a Debug<'d>, whole: Whole<'a>, is_on_a_stack: &'a [bool]) -> Self {
         Self {
             debug,
             whole,
+            is_on_a_stack,
             directory: OnceCell::new(),
             in_vtables: OnceCell::new(),
             signatures: HashMap::new(),
@@ -98,6 +100,13 @@ impl<'a, 'd> Types<'a, 'd> {
             self.signatures.insert(function, signature.map(|signature| (may_be_cast(&signature), signature)));
         }
         self.signatures[&function].as_ref().is_none_or(|(may_be_cast, callee)| {
+            // Schedulers keep tasks and timers in the same lists, and `void *` would agree with a timer's callback.
+            let is_task = self.is_on_a_stack[function] && !self.whole.code.functions[function].may_return;
+            if is_task && callee.parameters == [Parameter::VoidPointer] {
+                return pointers.iter().any(|it| {
+                    it.is_open || matches!(it.parameters[..], [Parameter::VoidPointer | Parameter::Anything])
+                });
+            }
             pointers.iter().any(|it| it.agrees_with(callee) || (*may_be_cast || it.is_open) && it.can_call(callee))
         })
     }

@@ -205,6 +205,7 @@ impl Solver<'_> {
         };
         let others: Vec<_> = object.cells_in(near).filter(meets).collect();
         let node = self.new_node();
+        self.nodes[node as usize].is_lump = at == Step::ANYWHERE;
         for other in others {
             let (from, to) = if access == Access::Load { (other.node, node) } else { (node, other.node) };
             self.attach(from, Use::Copy { to }, Step::default());

@@ -22,6 +22,10 @@ use crate::program::ReferenceKind;
 
 /// Any more facts for one variable escape.
 const MOST_FACTS: usize = 48;
+/// The limit once the work is out of step with the program's size, which happens only where much has escaped already.
+const MOST_FACTS_IN_HASTE: usize = 6;
+/// How many facts may be delivered before that: for any program, and for each variable.
+const PATIENCE: (usize, usize) = (300_000, 2);
 /// More places than this in one object become one place with a stride.
 const MOST_PLACES: usize = 4;
 
@@ -97,10 +101,17 @@ impl Fact {
         Self { at, ..Self::of(Kind::Object(object)) }
     }
 
+    fn covers(self, other: Self) -> bool {
+        (self.kind, self.is_fragment) == (other.kind, other.is_fragment) && self.at.covers(other.at)
+    }
+
     fn cut(self, cut: Cut) -> Option<Self> {
         match cut {
             Cut::ToData if matches!(self.kind, Kind::Function(_) | Kind::Group(_) | Kind::VirtualFunction) => None,
             Cut::Unchanged | Cut::ToData => Some(self),
+            Cut::ToFragment if matches!(self.kind, Kind::Object(_)) => {
+                Some(Self { is_fragment: true, at: Step::ANYWHERE, ..self })
+            }
             Cut::ToFragment => Some(Self { is_fragment: true, ..self }),
             Cut::FromFragment | Cut::OnlyFragment if !self.is_fragment => None,
             Cut::OnlyFragment => Some(self),
@@ -132,6 +143,8 @@ struct Node {
     /// Nothing that it holds is ever stored, called or used as an address.
     is_dead: bool,
     has_escaped_fact: bool,
+    /// It is a cell for all of an object, whose numbers are no evidence of a call to one.
+    is_lump: bool,
     is_queued: bool,
 }
 
@@ -142,6 +155,8 @@ pub struct Solver<'a> {
     first_nodes: Vec<NodeId>,
     nodes: Vec<Node>,
     queue: VecDeque<NodeId>,
+    work: usize,
+    patience: usize,
     /// Work that is put off so that no chain of pointers is followed by recursion.
     deliveries: Vec<(Use, Fact)>,
     objects: Vec<Object>,
@@ -162,6 +177,8 @@ pub struct Solver<'a> {
     system_registers: NodeId,
     thread_pointer: NodeId,
     contexts: NodeId,
+    /// A context switch can come across its address, as it does that of a task's entry.
+    pub is_on_a_stack: Vec<bool>,
     is_task: Vec<bool>,
     /// Where in which vtables the pointers that have escaped point.
     escaped_vtables: Vec<(ObjectId, Step)>,
@@ -181,6 +198,8 @@ impl<'a> Solver<'a> {
             first_nodes: Vec::new(),
             nodes: Vec::new(),
             queue: VecDeque::new(),
+            work: 0,
+            patience: PATIENCE.0 + PATIENCE.1 * walked.iter().map(|it| it.variable_count as usize).sum::<usize>(),
             deliveries: Vec::new(),
             objects: memory::objects(whole, walked),
             allocations: HashMap::new(),
@@ -199,6 +218,7 @@ impl<'a> Solver<'a> {
             system_registers: 0,
             thread_pointer: 0,
             contexts: 0,
+            is_on_a_stack: vec![false; walked.len()],
             is_task: vec![false; walked.len()],
             is_vtable,
             escaped_vtables: Vec::new(),
@@ -221,13 +241,32 @@ impl<'a> Solver<'a> {
             node.is_queued = false;
             let (fresh, use_count) = (node.delivered as usize..node.facts.len(), node.uses.len());
             node.delivered = fresh.end as u32;
-            for fact in fresh {
+            for index in fresh {
+                let node = &self.nodes[id as usize];
+                let (fact, later) = (node.facts[index], &node.facts[index + 1..]);
+                if later.iter().any(|later| later.covers(fact)) {
+                    continue;
+                }
+                if self.simplified(fact, node.has_escaped_fact) != fact {
+                    self.add(id, fact);
+                    continue;
+                }
+                self.work += use_count;
                 for usage in 0..use_count {
-                    let node = &self.nodes[id as usize];
-                    let ((usage, step), fact) = (node.uses[usage], node.facts[fact]);
+                    let (usage, step) = self.nodes[id as usize].uses[usage];
                     self.deliver(usage, self.moved(fact, step));
                 }
             }
+        }
+    }
+
+    /// The fact, or the one that stands for it because its object has escaped.
+    fn simplified(&self, fact: Fact, is_beside_escaped: bool) -> Fact {
+        match fact.kind {
+            Kind::Object(object) if self.is_as_good_as_escaped(object, is_beside_escaped) => {
+                Fact { is_fragment: fact.is_fragment, ..Fact::ESCAPED }
+            }
+            _ => fact,
         }
     }
 
@@ -257,7 +296,10 @@ impl<'a> Solver<'a> {
             }
             (Use::Store { from, width }, Kind::Object(object)) => self.store(from, object, fact.at, width),
             (Use::Store { from, .. }, Kind::Escaped) => self.attach(from, Use::Escape, Step::default()),
-            (Use::StartTask, Kind::Function(function)) => self.start_task(function),
+            (Use::StartTask, Kind::Function(function)) => {
+                self.is_on_a_stack[function as usize] = true;
+                self.start_task(function);
+            }
             (Use::StartTask, Kind::Group(group)) => {
                 self.groups[group as usize]
                     .functions
@@ -293,14 +335,15 @@ impl<'a> Solver<'a> {
         if node.is_dead {
             return;
         }
-        if let Kind::Object(object) = fact.kind
-            && self.is_as_good_as_escaped(object, node.has_escaped_fact)
-        {
-            fact = Fact { is_fragment: fact.is_fragment, ..Fact::ESCAPED };
+        fact = self.simplified(fact, node.has_escaped_fact);
+        if node.is_lump && fact.kind == Kind::Object(self.unnamed_memory()) {
+            fact.at = Step::ANYWHERE;
         }
-        if fact.is_fragment && fact.kind == Kind::VirtualFunction {
+        let is_idle = fact.kind == Kind::VirtualFunction || fact.kind == Kind::Object(self.unnamed_memory());
+        if fact.is_fragment && is_idle || fact == Fact::ESCAPED && node.has_escaped_fact && !self.has_vtables {
             return;
         }
+        let most_facts = if self.work < self.patience { MOST_FACTS } else { MOST_FACTS_IN_HASTE };
         let (mut places, mut all) = (0, fact.at);
         for known in node.facts.iter().filter(|known| known.kind == fact.kind && known.is_fragment == fact.is_fragment)
         {
@@ -312,8 +355,9 @@ impl<'a> Solver<'a> {
         match fact.kind {
             Kind::Escaped | Kind::VirtualFunction if places > 1 => fact.at = Step::ANYWHERE,
             Kind::Escaped | Kind::VirtualFunction => {}
+            _ if places > MOST_PLACES + 1 || places > 0 && self.work >= self.patience => fact.at = Step::ANYWHERE,
             _ if places >= MOST_PLACES || places > 0 && all.stride == fact.at.stride => fact.at = all,
-            _ if places == 0 && node.facts.len() >= MOST_FACTS => {
+            _ if places == 0 && node.facts.len() >= most_facts => {
                 self.deliveries.push((Use::Escape, Fact { is_fragment: false, ..fact }));
                 return self.add(id, Fact { is_fragment: fact.is_fragment, ..Fact::ESCAPED });
             }
@@ -323,7 +367,8 @@ impl<'a> Solver<'a> {
         node.facts.push(fact);
         node.has_escaped_fact |= fact.kind == Kind::Escaped && !fact.is_fragment;
         if !std::mem::replace(&mut node.is_queued, true) {
-            self.queue.push_back(id);
+            // What is going to escape should do so before it has spread.
+            if fact.kind == Kind::Escaped { self.queue.push_front(id) } else { self.queue.push_back(id) }
         }
     }
 
