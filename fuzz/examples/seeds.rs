@@ -31,6 +31,8 @@ fn save(target: &str, bytes: &[u8]) -> Result<()> {
 
 fn main() -> Result<()> {
     let scratch = tempfile::tempdir()?;
+    save("stack_hints", b"calls a = b \"c\" # why\nrecursion * = 3\nframe a = 1K\ntask b = 0x80\npriority c = 1")?;
+    save("stack_code", &[0x10, 0xb5, 0x98, 0x47, 0x10, 0xbd, 0x41, 0x11, 0xfd, 0x7b, 0xbf, 0xa9])?;
     from_back_end(scratch.path())?;
     // Thumb, with data at offset 4: `tbb [pc, r0]`, its table, `wfi` and `bx lr`.
     save("code", &[4, 0, 2, 1, 0xdf, 0xe8, 0x00, 0xf0, 1, 2, 0x30, 0xbf, 0x70, 0x47])?;

@@ -7,6 +7,8 @@
 //! ([`Flow`], [`Effect`], [`RegisterSet`]), and [`riscv`] and [`thumb`] have its operands. Encoding starts from those
 //! operands, and succeeds only if the result decodes to the same instruction.
 //!
+//! [`aarch64`] only says what an instruction does, in the same terms.
+//!
 //! [`mapping`] reads the symbols that tell code from data.
 //!
 //! # Sections
