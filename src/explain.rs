@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Subcommand;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use tsugi_base::{Diagnostic, Diagnostics, Error, Result, diagnostics, units};
+use tsugi_base::{Diagnostic, Diagnostics, Error, Result, diagnostics};
 use tsugi_report::lint::{self, Level, Selection};
 use tsugi_report::read::{self, Grouping};
 
@@ -57,10 +57,10 @@ pub enum Command {
     Diff {
         old: PathBuf,
         new: PathBuf,
-        /// Exit with status 1 if any total grows by more than this, such as 512 or 4K
+        /// Exit with status 1 if any memory grows by more than this, such as 512 or 4K, or if the new link failed
         #[arg(long, value_name = "BYTES", value_parser = byte_count)]
         max_growth: Option<u64>,
-        /// Exit with status 1 if anything differs
+        /// Exit with status 1 if anything differs, or if either link failed
         #[arg(long)]
         exit_code: bool,
         /// How many lines of each list to show
@@ -109,15 +109,14 @@ pub fn run(command: Command, diagnostics: &Diagnostics) -> Result<()> {
             read::size(&report, by, region.as_deref(), top).map(|text| diagnostics::print(&text))
         }
         Command::Diff { old, new, max_growth, exit_code, top } => {
-            let read::Difference { text, growth } = read::diff(&old, &new, top)?;
+            let read::Difference { text, growth, has_failed } = read::diff(&old, &new, top)?;
             diagnostics::print(if text.is_empty() { "No difference\n" } else { &text });
-            let excess = growth.iter().filter(|(_, growth)| max_growth.is_some_and(|limit| *growth > limit));
-            diagnostics.report_all(excess.map(|(name, growth)| {
-                Diagnostic::error(format!(
-                    "{name} has grown by {}, more than --max-growth allows",
-                    units::bytes(*growth)
-                ))
-            }));
+            if has_failed && (exit_code || max_growth.is_some()) {
+                diagnostics.report(Diagnostic::error(format!("{} is the report of a link that failed", new.display())));
+            }
+            let excess = growth.iter().filter(|growth| max_growth.is_some_and(|limit| growth.bytes > limit));
+            diagnostics
+                .report_all(excess.map(|growth| Diagnostic::error(format!("{growth}, more than --max-growth allows"))));
             if exit_code && !text.is_empty() { Err(Error::default()) } else { diagnostics.check() }
         }
     }

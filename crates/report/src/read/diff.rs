@@ -10,14 +10,16 @@ use tsugi_base::{Result, bail, units};
 
 use super::elf_file::{self, Contents};
 use super::facts::Facts;
+use super::growth::{self, Growth};
 use super::{load, total};
 use crate::record::{Address, Report, Section, Symbol, last_part};
 
 pub struct Difference {
     /// Empty if nothing differs.
     pub text: String,
-    /// By how much each total has grown, for those that have.
-    pub growth: Vec<(String, u64)>,
+    pub growth: Vec<Growth>,
+    /// The new report is of a link that wrote no output.
+    pub has_failed: bool,
 }
 
 /// Takes two reports or two ELF files. Each list has at most `top` lines.
@@ -32,15 +34,9 @@ pub fn diff(old: &Path, new: &Path, top: usize) -> Result<Difference> {
         (None, None) => Vec::new(),
         _ => bail!("a report cannot be compared with an ELF file; give two of one kind"),
     };
-    let [old_totals, new_totals] = [&old, &new].map(|report| report.totals().into_iter().collect());
-    let totals = paired(old_totals, new_totals).map(|(name, old, new)| (name, old.unwrap_or(0), new.unwrap_or(0)));
-    let totals: Vec<_> = totals.filter(|(_, old, new)| old != new).collect();
     let (resized, moved) = symbols(&old, &new);
     let lists = [
-        (
-            "Totals",
-            totals.iter().map(|(name, old, new)| format!("{} {name}: {old} -> {new}", change(*old, *new))).collect(),
-        ),
+        ("Totals", totals(&old, &new)),
         ("Sections", sections(&old, &new)),
         ("Contents", contents),
         ("Files", files(&old, &new)),
@@ -53,9 +49,31 @@ pub fn diff(old: &Path, new: &Path, top: usize) -> Result<Difference> {
         let rest = if lines.len() > top { format!("  and {} more\n", lines.len() - top) } else { String::new() };
         format!("{title}\n{shown}{rest}")
     };
-    let paragraphs: Vec<String> = lists.iter().filter(|(_, lines)| !lines.is_empty()).map(paragraph).collect();
-    let growth = totals.into_iter().filter(|(_, old, new)| new > old).map(|(name, old, new)| (name, new - old));
-    Ok(Difference { text: paragraphs.join("\n"), growth: growth.collect() })
+    let failures = [("old", &old), ("new", &new)].into_iter().filter(|(_, report)| report.failed);
+    let failures = failures.map(|(age, _)| format!("The {age} link failed, and wrote no output.\n"));
+    let paragraphs: Vec<String> =
+        failures.chain(lists.iter().filter(|(_, lines)| !lines.is_empty()).map(paragraph)).collect();
+    Ok(Difference { text: paragraphs.join("\n"), growth: growth::between(&old, &new), has_failed: new.failed })
+}
+
+/// A region's use includes its gaps, so what occupies it has a line too where that changes by another amount.
+fn totals(old: &Report, new: &Report) -> Vec<String> {
+    let measured = |report: &Report| {
+        let occupied = report.region_occupancy();
+        let totals = report.totals().into_iter().enumerate();
+        totals.map(|(index, (name, used))| (name, [used, occupied.get(index).copied().unwrap_or(used)])).collect()
+    };
+    let mut lines = Vec::new();
+    for (name, before, after) in paired(measured(old), measured(new)) {
+        let [[old_use, old_bytes], [new_use, new_bytes]] = [before, after].map(Option::unwrap_or_default);
+        if old_use != new_use {
+            lines.push(format!("{} {name}: {old_use} -> {new_use}", change(old_use, new_use)));
+        }
+        if new_bytes.wrapping_sub(old_bytes) != new_use.wrapping_sub(old_use) {
+            lines.push(format!("{} {name} without its gaps: {old_bytes} -> {new_bytes}", change(old_bytes, new_bytes)));
+        }
+    }
+    lines
 }
 
 /// Every key of either map, with its value in each.

@@ -6,7 +6,7 @@ use std::iter::successors;
 use hashbrown::HashMap;
 use tsugi_base::units;
 
-use super::facts::{Facts, Part, Subject};
+use super::facts::{Facts, Part, Subject, room_of};
 use crate::record::{Dropped, Kind, Root};
 
 /// Longer lists lose their middle or their end.
@@ -142,11 +142,26 @@ impl<'f> Explainer<'f> {
             linked("", facts.stand_in(user), if is_collected { ", which is dropped too" } else { "" })
         };
         topics.push((if keeper.is_some() { "other users" } else { "used by" }, some_of(&users, MAX_LIST, user)));
-        if facts.retained[index] > input.size {
-            topics.push(("if unused", vec![words(format!("{} would go", units::bytes(facts.retained[index])))]));
-        }
+        topics.push(("if unused", self.savings(index)));
         topics.push(("pulled in", self.pulls(input.file)));
         topics
+    }
+
+    /// A line for each region, or none if only the input itself would go.
+    fn savings(&self, index: usize) -> Vec<Phrase> {
+        let (report, retained) = (self.facts.report, &self.facts.retained[index]);
+        if retained.iter().eq(room_of(report, &report.inputs[index]).iter()) {
+            return Vec::new();
+        }
+        let line = |(region, size): (Option<usize>, u64)| {
+            let source = match region {
+                Some(region) => format!(" from `{}`", report.regions[region].name),
+                None if report.regions.is_empty() => String::new(),
+                None => " from outside the regions".to_owned(),
+            };
+            words(format!("{} would go{source}", units::bytes(size)))
+        };
+        retained.iter().map(line).collect()
     }
 
     fn neighbour(&self, index: usize) -> Option<Phrase> {

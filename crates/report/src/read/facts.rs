@@ -8,9 +8,9 @@ use indexmap::IndexMap;
 use rayon::prelude::*;
 use tsugi_base::demangle::demangle;
 
-use super::graph::{self, Chain};
+use super::graph::{self, Chain, Shares};
 use super::short_names::shorten;
-use crate::record::{Address, Report, last_part};
+use crate::record::{Address, Input, Report, last_part};
 
 /// Something that has an explanation. Each holds an index.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -37,7 +37,8 @@ pub struct Facts<'r> {
     pub names: Vec<Cow<'r, str>>,
     pub chains: Vec<Option<Chain>>,
     pub users: Vec<Vec<usize>>,
-    pub retained: Vec<u64>,
+    /// For each input: what would go if it were unused.
+    pub retained: Vec<Shares>,
     /// The largest first.
     pub parts: Vec<Part>,
     /// For each input: the one before it in its output section.
@@ -61,7 +62,7 @@ impl<'r> Facts<'r> {
             report,
             names: report.symbols.par_iter().map(|symbol| readable(&symbol.name)).collect(),
             chains: graph::shortest_chains(&report.inputs),
-            retained: graph::retained_sizes(&report.inputs, &users),
+            retained: graph::retained_sizes(&report.inputs, &users, |input| room_of(report, input)),
             users,
             parts: Vec::new(),
             neighbours: neighbours(report),
@@ -151,6 +152,19 @@ impl<'r> Facts<'r> {
             },
         }
     }
+}
+
+/// Initialised data takes room where it runs and where it is stored.
+pub fn room_of(report: &Report, input: &Input) -> Shares {
+    let mut shares = Shares::default();
+    if let Some(section) = input.section.map(|section| &report.sections[section]) {
+        section.homes().for_each(|(region, _)| shares.add(Some(region), input.size));
+        if section.homes().next().is_none() {
+            // `.tbss` takes no room itself, but sizes the block that a script reserves beside it.
+            shares.add(section.region, input.size);
+        }
+    }
+    shares
 }
 
 fn neighbours(report: &Report) -> Vec<Option<usize>> {

@@ -42,13 +42,37 @@ pub fn users(inputs: &[Input]) -> Vec<Vec<usize>> {
     users
 }
 
-/// For each input: its size, plus that of all that is reached only through it.
-pub fn retained_sizes(inputs: &[Input], users: &[Vec<usize>]) -> Vec<u64> {
+/// Bytes by the index of their region; `None` stands for all that is in no region.
+#[derive(Clone, Default)]
+pub struct Shares(Vec<(Option<usize>, u64)>);
+
+impl Shares {
+    pub fn add(&mut self, region: Option<usize>, size: u64) {
+        match self.0.binary_search_by_key(&region, |&(region, _)| region) {
+            Ok(at) => self.0[at].1 = self.0[at].1.saturating_add(size),
+            Err(at) if size != 0 => self.0.insert(at, (region, size)),
+            Err(_) => {}
+        }
+    }
+
+    pub fn of(&self, region: Option<usize>) -> u64 {
+        self.0.binary_search_by_key(&region, |&(region, _)| region).map_or(0, |at| self.0[at].1)
+    }
+
+    /// In the order of the regions, and without those that have no share.
+    pub fn iter(&self) -> impl Iterator<Item = (Option<usize>, u64)> {
+        self.0.iter().copied()
+    }
+}
+
+/// For each input: the room that `own` gives for it, plus that of all that is reached only through it.
+pub fn retained_sizes(inputs: &[Input], users: &[Vec<usize>], own: impl Fn(&Input) -> Shares) -> Vec<Shares> {
     let search = Search::new(inputs);
-    let mut sizes: Vec<u64> = inputs.iter().map(|input| input.section.map_or(0, |_| input.size)).collect();
+    let mut sizes: Vec<Shares> = inputs.iter().map(own).collect();
     for (number, &owner) in search.dominators(inputs, users).iter().enumerate().rev().filter(|it| *it.1 != TOP) {
         let (input, owner) = (search.inputs[number], search.inputs[owner]);
-        sizes[owner] = sizes[owner].saturating_add(sizes[input]);
+        let [owned, owner] = sizes.get_disjoint_mut([input, owner]).expect("nothing is its own immediate dominator");
+        owned.iter().for_each(|(region, size)| owner.add(region, size));
     }
     sizes
 }
@@ -139,7 +163,7 @@ mod tests {
     use super::*;
     use crate::record::Root;
 
-    fn live_size(inputs: &[Input], without: Option<usize>) -> u64 {
+    fn live_size(inputs: &[Input], region: Option<usize>, without: Option<usize>) -> u64 {
         let mut pending: Vec<usize> = (0..inputs.len()).filter(|&at| inputs[at].root.is_some()).collect();
         let mut is_live = vec![false; inputs.len()];
         while let Some(at) = pending.pop() {
@@ -147,7 +171,11 @@ mod tests {
                 pending.extend(inputs[at].targets());
             }
         }
-        inputs.iter().zip(is_live).map(|(input, is_live)| input.size * u64::from(is_live)).sum()
+        inputs
+            .iter()
+            .zip(is_live)
+            .map(|(input, is_live)| input.size * u64::from(is_live && input.section == region))
+            .sum()
     }
 
     #[test]
@@ -157,15 +185,19 @@ mod tests {
             let count = random.u32(1..30);
             let input = |index: u32| Input {
                 size: 1 << index,
-                section: Some(0),
+                section: Some(random.usize(..3)),
                 root: (index == 0 || random.u8(..20) == 0).then_some(Root::Keep),
                 references: (0..random.u8(..4)).map(|_| random.u32(..count)).collect(),
                 ..Input::default()
             };
             let inputs: Vec<Input> = (0..count).map(input).collect();
-            let (retained, chains) = (retained_sizes(&inputs, &users(&inputs)), shortest_chains(&inputs));
+            let own = |input: &Input| Shares(vec![(input.section, input.size)]);
+            let (retained, chains) = (retained_sizes(&inputs, &users(&inputs), own), shortest_chains(&inputs));
             for index in (0..inputs.len()).filter(|&index| chains[index].is_some()) {
-                assert_eq!(retained[index], live_size(&inputs, None) - live_size(&inputs, Some(index)), "seed {seed}");
+                for region in (0..3).map(Some) {
+                    let freed = live_size(&inputs, region, None) - live_size(&inputs, region, Some(index));
+                    assert_eq!(retained[index].of(region), freed, "seed {seed}");
+                }
             }
         }
     }

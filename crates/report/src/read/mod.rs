@@ -5,6 +5,7 @@ mod elf_file;
 pub(crate) mod explanation;
 pub(crate) mod facts;
 mod graph;
+mod growth;
 mod overflow;
 mod printable;
 pub(crate) mod short_names;
@@ -18,6 +19,7 @@ use tsugi_base::{Error, Result, files, text};
 
 use crate::record::{Report, Section};
 pub use diff::{Difference, diff};
+pub use growth::Growth;
 pub use overflow::overflow_notes;
 pub use size::{Grouping, size};
 pub use why::why;

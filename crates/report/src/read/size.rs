@@ -9,7 +9,7 @@ use tsugi_base::{Diagnostic, Result};
 use super::facts::{Facts, Part, Subject};
 use super::short_names::shorten;
 use super::{load, total};
-use crate::record::{File, Input, Report};
+use crate::record::{File, Input, Report, Section};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Grouping {
@@ -26,7 +26,9 @@ type Rows = Vec<Vec<String>>;
 /// The second table lists at most `top` rows, of what lies in `region` if one is named.
 pub fn size(path: &Path, grouping: Grouping, region: Option<&str>, top: usize) -> Result<String> {
     let report = &load(path, Report::from_json)?.into_printable();
-    let is_shown = &sections_in(report, region)?;
+    let region = region.map(|name| region_named(report, name)).transpose()?;
+    let is_in_region = |section: &Section| region.is_none_or(|region| section.homes().any(|(home, _)| home == region));
+    let is_shown: &[bool] = &report.sections.iter().map(is_in_region).collect::<Vec<_>>();
     let mut rows = match grouping {
         Grouping::Section => by_section(report, is_shown),
         Grouping::Archive => by_file(report, is_shown, |file| match &file.archive {
@@ -34,7 +36,7 @@ pub fn size(path: &Path, grouping: Grouping, region: Option<&str>, top: usize) -
             None => file.to_string(),
         }),
         Grouping::Object => by_file(report, is_shown, File::to_string),
-        Grouping::Symbol | Grouping::IfUnused => by_symbol(report, is_shown, grouping),
+        Grouping::Symbol | Grouping::IfUnused => by_symbol(report, is_shown, region, grouping),
     };
     let hidden = (rows.len() - 1).saturating_sub(top);
     rows.truncate(rows.len() - hidden);
@@ -43,16 +45,12 @@ pub fn size(path: &Path, grouping: Grouping, region: Option<&str>, top: usize) -
     Ok(format!("{failure}{}\n{}{rest}", table(&totals(report)), table(&rows)))
 }
 
-fn sections_in(report: &Report, region: Option<&str>) -> Result<Vec<bool>> {
+fn region_named(report: &Report, name: &str) -> Result<usize> {
     let names: Vec<&str> = report.regions.iter().map(|region| &*region.name).collect();
-    if let Some(unknown) = region.filter(|name| !names.contains(name)) {
+    names.iter().position(|&known| known == name).ok_or_else(|| {
         let known = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
-        return Err(Diagnostic::error(format!("there is no region `{unknown}`"))
-            .note(format!("regions: {known}"))
-            .into());
-    }
-    let sections = report.sections.iter();
-    Ok(sections.map(|section| region.is_none_or(|name| section.homes().any(|(at, _)| names[at] == name))).collect())
+        Diagnostic::error(format!("there is no region `{name}`")).note(format!("regions: {known}")).into()
+    })
 }
 
 fn heading(names: &[&str]) -> Vec<String> {
@@ -125,26 +123,40 @@ fn by_file(report: &Report, is_shown: &[bool], name_of: impl Fn(&File) -> String
     [heading(&[&["size"], &titles[..], &["file"]].concat())].into_iter().chain(groups.into_iter().map(row)).collect()
 }
 
-fn by_symbol(report: &Report, is_shown: &[bool], grouping: Grouping) -> Rows {
+/// "If unused" counts the bytes in one region: `region`, or else the one where the row's section runs.
+fn by_symbol(report: &Report, is_shown: &[bool], region: Option<usize>, grouping: Grouping) -> Rows {
     let facts = Facts::new(report);
+    let own_region = |section: &Section| section.homes().next().map(|(home, _)| home).or(section.region);
+    let counted = |part: &Part| region.or_else(|| own_region(&report.sections[part.section]));
     // A symbol that shares its input section cannot go by itself.
-    let if_unused = |part: &Part| (part.size == report.inputs[part.input].size).then(|| facts.retained[part.input]);
-    let mut parts = facts.parts.clone();
-    if grouping == Grouping::IfUnused {
+    let retained = |part: &Part| (part.size == report.inputs[part.input].size).then(|| &facts.retained[part.input]);
+    let if_unused = |part: &Part| retained(part).map(|shares| shares.of(counted(part)));
+    let parts: Vec<Part> = if grouping == Grouping::IfUnused {
         let whole = |(index, input): (usize, &Input)| {
             Some(Part { subject: facts.stand_in(index), input: index, section: input.section?, size: input.size })
         };
-        parts = report.inputs.iter().enumerate().filter_map(whole).filter(|it| facts.retained[it.input] != 0).collect();
+        // Code in flash may be all that keeps a buffer in RAM, so it is listed for that region too.
+        let inputs = report.inputs.iter().enumerate().filter_map(whole);
+        let mut parts: Vec<Part> = inputs.filter(|part| if_unused(part) != Some(0)).collect();
         parts.sort_by_key(|part| Reverse(if_unused(part)));
-    }
-    let rows = parts.iter().filter(|part| is_shown[part.section]).map(|part| {
+        parts
+    } else {
+        facts.parts.iter().copied().filter(|part| is_shown[part.section]).collect()
+    };
+    let row = |part: &Part| {
         let input = &report.inputs[part.input];
-        let name = match part.subject {
+        let mut name = match part.subject {
             Subject::Symbol(symbol) => format!("{} in {}", shorten(&facts.names[symbol]), report.files[input.file]),
             _ => format!("({} of {})", input.name, report.files[input.file]),
         };
+        let shares = retained(part).filter(|_| region.is_none()).into_iter().flat_map(|shares| shares.iter());
+        for (other, size) in shares.filter(|&(other, _)| other != counted(part)) {
+            let place =
+                other.map_or("outside the regions".into(), |other| format!("in {}", report.regions[other].name));
+            name += &format!("; also {size} {place}");
+        }
         let gain = if_unused(part).map_or("-".into(), |size| size.to_string());
         vec![part.size.to_string(), gain, report.sections[part.section].name.clone(), name]
-    });
-    [heading(&["size", "if unused", "section", "symbol"])].into_iter().chain(rows).collect()
+    };
+    [heading(&["size", "if unused", "section", "symbol"])].into_iter().chain(parts.iter().map(row)).collect()
 }
