@@ -113,6 +113,10 @@ pub fn piece(image: &Image, piece: &Range<u64>, starts: &[u64]) -> Vec<Operation
     operations
 }
 
+/// `ldr.w pc, [pc, #-0]` is Thumb-2's long veneer. The decoder takes only what it can encode again, and so no minus zero.
+const LOAD_PC_MINUS_ZERO: [u8; 4] = [0x5f, 0xf8, 0x00, 0xf0];
+const LOAD_PC_PLUS_ZERO: [u8; 4] = [0xdf, 0xf8, 0x00, 0xf0];
+
 fn run(cpu: Cpu, bytes: &[u8], start: u64, operations: &mut Vec<Operation>) {
     let set = match cpu {
         Cpu::Thumb => InstructionSet::Thumb,
@@ -123,7 +127,11 @@ fn run(cpu: Cpu, bytes: &[u8], start: u64, operations: &mut Vec<Operation>) {
         }
     };
     for (address, instruction) in set.decode(bytes, start) {
-        let mut operation = of_instruction(&instruction, address);
+        let is_veneer = cpu == Cpu::Thumb
+            && !instruction.is_in_it_block()
+            && bytes[(address - start) as usize..].starts_with(&LOAD_PC_MINUS_ZERO);
+        let equivalent = is_veneer.then(|| set.decode(&LOAD_PC_PLUS_ZERO, address).next()).flatten();
+        let mut operation = of_instruction(&equivalent.map_or(instruction, |(_, other)| other), address);
         if let Some(previous) = operations.last().filter(|previous| previous.end() == address) {
             join_far_call(previous, &mut operation, cpu);
         }
