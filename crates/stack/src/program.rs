@@ -61,6 +61,8 @@ pub enum SymbolKind {
     Object,
     /// `STT_NOTYPE`.
     Label,
+    /// It has no name, and spans an input section that holds constants although its output section is writable.
+    Constants,
 }
 
 /// A relocation, or a word that the linker made itself, such as a GOT entry or a script's `LONG(symbol)`.

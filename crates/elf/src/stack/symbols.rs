@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use object::elf;
 use rayon::prelude::*;
 use tsugi_base::Id;
-use tsugi_layout::{FileId, SectionId, Traits};
+use tsugi_layout::{FileId, OutputId, SectionId, Traits};
 use tsugi_machine_code::mapping::Mapping;
 use tsugi_stack::{Symbol, SymbolKind};
 
@@ -55,7 +55,24 @@ pub fn divide<'a>(writer: &Writer<'_>, names: &'a [Name]) -> (Vec<Symbol<'a>>, V
         };
         symbols.push(Symbol { name: text, address, size, kind, is_global });
     }
+    symbols.extend(constants_among_variables(writer));
     (symbols, mappings)
+}
+
+/// A jump table that is copied to RAM is still a jump table. Other sections may lack `SHF_WRITE` by oversight, or be
+/// in RAM so that they can be patched, as vector tables are.
+fn constants_among_variables(writer: &Writer<'_>) -> Vec<Symbol<'static>> {
+    let (inputs, layout) = (writer.inputs, writer.layout);
+    let span = |id: SectionId| {
+        let section = &inputs.sections[id];
+        let is_constant = layout.state.premises.reached.contains_key(&id) || section.name.starts_with(b".rodata");
+        let address = layout.state.address_of(id)? & inputs.target.last_address();
+        let span = Symbol { name: b"", address, size: section.size, kind: SymbolKind::Constants, is_global: false };
+        (is_constant && !section.has(elf::SHF_WRITE) && section.size != 0).then_some(span)
+    };
+    let holds_variables =
+        |&id: &OutputId| layout.state.outputs[id].traits & (Traits::LOADED | Traits::READ_ONLY) == Traits::LOADED;
+    layout.present_outputs().filter(holds_variables).flat_map(|id| layout.inputs_of(id)).filter_map(span).collect()
 }
 
 fn in_section(writer: &Writer<'_>, text: Cow<'static, [u8]>, definition: Definition, size: u64) -> Option<Name> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use tsugi_machine_code::mapping::Mapping;
 
 use super::abi::Abi;
-use crate::program::{Program, Reference, Section, Symbol};
+use crate::program::{Program, Reference, Section, Symbol, SymbolKind};
 
 pub struct Image<'a> {
     pub abi: Abi,
@@ -13,6 +13,7 @@ pub struct Image<'a> {
     pub sections: Vec<&'a Section<'a>>,
     /// The input sections and the gaps between them, which together cover the sections.
     pub pieces: Vec<Range<u64>>,
+    constants: Vec<Range<u64>>,
     /// At one address, the best name comes first.
     pub symbols: Vec<&'a Symbol<'a>>,
     pub mappings: Vec<(u64, Mapping<'a>)>,
@@ -52,7 +53,11 @@ impl<'a> Image<'a> {
         targets.sort_unstable();
         targets.dedup();
         let (abi, entry) = (Abi::of(program.cpu), program.entry.map(|entry| entry & !1));
-        let mut image = Self { abi, entry, sections, pieces: Vec::new(), symbols, mappings, references, targets };
+        let spans = program.symbols.iter().filter(|symbol| symbol.kind == SymbolKind::Constants);
+        let mut constants: Vec<_> = spans.map(|it| it.address..it.address.saturating_add(it.size)).collect();
+        constants.sort_by_key(|range| range.start);
+        let mut image =
+            Self { abi, entry, sections, pieces: Vec::new(), constants, symbols, mappings, references, targets };
         let ranges = cuts.windows(2).map(|pair| pair[0]..pair[1]);
         image.pieces = ranges.filter(|range| image.section_at(range.start).is_some()).collect();
         image
@@ -88,7 +93,13 @@ impl<'a> Image<'a> {
         Some(if is_signed { top as i64 >> unused } else { (top >> unused) as i64 })
     }
 
+    /// The answer holds for the whole piece.
     pub fn is_constant(&self, address: u64) -> bool {
+        let index = self.constants.partition_point(|range| range.end <= address);
+        self.is_in_constant_section(address) || self.constants.get(index).is_some_and(|range| range.contains(&address))
+    }
+
+    pub fn is_in_constant_section(&self, address: u64) -> bool {
         const WRITTEN_ONLY_BY_LOADERS: [&[u8]; 7] =
             [b".preinit_array", b".init_array", b".fini_array", b".ctors", b".dtors", b".data.rel.ro", b".got"];
         self.section_at(address).is_some_and(|section| {

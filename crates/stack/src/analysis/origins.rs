@@ -86,7 +86,7 @@ impl Origins {
             _ if is_paired && range.is_empty() => return Origin::Inert,
             _ if is_paired => (range, false),
             _ if is_load_image => return Origin::Inert,
-            (_, [_, Some(section)]) if image.is_constant(address) && section.address < address => {
+            (_, [_, Some(section)]) if image.is_in_constant_section(address) && section.address < address => {
                 (section.address..end_of(section), false)
             }
             (_, [_, Some(section)]) => (address..end_of(section), section.bytes.is_empty()),
@@ -135,6 +135,6 @@ pub fn of_address(image: &Image, code: &Code, address: u64) -> Origin {
 
 fn of_piece(image: &Image, piece: usize) -> Origin {
     let range = &image.pieces[piece];
-    let is_inert = image.is_constant(range.start) && image.references_in(range).is_empty();
+    let is_inert = image.is_in_constant_section(range.start) && image.references_in(range).is_empty();
     if is_inert { Origin::Inert } else { Origin::Piece(piece as u32) }
 }
