@@ -6,7 +6,7 @@ use hashbrown::HashMap;
 
 use super::flows::Walked;
 use super::origins::Origin;
-use super::walk::Whole;
+use super::whole::Whole;
 use crate::graph::{DataId, Datum};
 use crate::program::SymbolKind;
 

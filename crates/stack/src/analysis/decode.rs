@@ -144,7 +144,7 @@ fn widest(isa: riscv::Isa) -> riscv::Isa {
     use riscv::Extensions;
     let all = riscv::Isa::general(isa.xlen).extensions;
     let extensions =
-        if isa.extensions.contains(Extensions::ZCD) { all } else { all - Extensions::ZCD | Extensions::ZCMP };
+        if isa.extensions.contains(Extensions::ZCD) { all } else { (all - Extensions::ZCD) | Extensions::ZCMP };
     riscv::Isa { extensions, ..isa }
 }
 

@@ -13,6 +13,7 @@ mod roles;
 mod roots;
 mod targets;
 mod walk;
+mod whole;
 
 use rayon::prelude::*;
 
@@ -24,7 +25,7 @@ use self::image::Image;
 use self::origins::Origins;
 use self::roles::Role;
 use self::targets::IndirectCalls;
-use self::walk::Whole;
+use self::whole::Whole;
 use crate::graph::{Call, Callee, Cause, CauseKind, Function, FunctionId, Graph};
 use crate::library;
 use crate::program::{Program, SymbolKind};

@@ -4,7 +4,7 @@ use super::flows::{Switch, Target, Walked};
 use super::image::end_of;
 use super::origins::Origin;
 use super::roles::Role;
-use super::walk::Whole;
+use super::whole::Whole;
 use crate::graph::{ExceptionFrames, FunctionId, Graph, Root, RootKind};
 use crate::program::{Cpu, ReferenceKind};
 

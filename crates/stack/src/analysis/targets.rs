@@ -5,7 +5,7 @@ use hashbrown::HashMap;
 use super::debug::{Debug, Types};
 use super::flows::{Target, Walked};
 use super::points_to::Solver;
-use super::walk::Whole;
+use super::whole::Whole;
 use crate::graph::{FunctionId, TargetSetId};
 
 pub struct IndirectCalls {

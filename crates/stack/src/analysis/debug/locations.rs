@@ -109,13 +109,10 @@ impl<'a> Debug<'a> {
             let is_local = matches!(entry.tag(), gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter);
             match entry.attr_value(gimli::DW_AT_location).filter(|_| is_local) {
                 // One register for a whole scope holds only within that scope.
-                Some(AttributeValue::Exprloc(expression)) => {
-                    if entry.depth() == depth + 1
-                        || !matches!(self.location(id, expression), Some(Location::Register(_)))
-                    {
-                        add(0..u64::MAX, expression);
-                    }
-                }
+                Some(AttributeValue::Exprloc(expression))
+                    if entry.depth() > depth + 1
+                        && matches!(self.location(id, expression), Some(Location::Register(_))) => {}
+                Some(AttributeValue::Exprloc(expression)) => add(0..u64::MAX, expression),
                 Some(value) => {
                     let Ok(Some(mut list)) = self.dwarf.attr_locations(unit, value) else { continue };
                     while let Ok(Some(part)) = list.next() {

@@ -14,7 +14,7 @@ use super::{Debug, EntryId};
 use crate::analysis::flows::{Flow, Root, Target, Term, Variable, Walked};
 use crate::analysis::image::positions;
 use crate::analysis::origins::Origin;
-use crate::analysis::walk::Whole;
+use crate::analysis::whole::Whole;
 use crate::program::SymbolKind;
 
 /// How many loads and copies are followed back from a call.

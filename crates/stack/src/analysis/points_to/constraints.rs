@@ -38,9 +38,9 @@ impl Solver<'_> {
             walked[function].flows.iter().filter(move |flow| !is_private(flow))
         };
         self.find_live_nodes((0..walked.len()).flat_map(|function| flows(function).map(move |flow| (function, flow))));
-        for function in 0..walked.len() {
+        for (function, found) in walked.iter().enumerate() {
             flows(function).for_each(|flow| self.add_flow(function, flow));
-            (0..walked[function].calls.len()).for_each(|call| self.add_call(function, call));
+            (0..found.calls.len()).for_each(|call| self.add_call(function, call));
         }
         self.add_thread_data();
     }

@@ -7,7 +7,7 @@ use super::{Fact, Group, Kind, NodeId, Solver, Step, Use};
 use crate::analysis::flows::Walked;
 use crate::analysis::image::end_of;
 use crate::analysis::origins::Origin;
-use crate::analysis::walk::Whole;
+use crate::analysis::whole::Whole;
 use crate::program::{Cpu, ReferenceKind};
 
 /// An object with more cells of unknown index than this takes any further one to be anywhere.

@@ -16,8 +16,8 @@ use hashbrown::HashMap;
 use self::memory::{Object, ObjectId};
 use super::flows::{Cut, StackArguments, Walked};
 use super::origins::Origin;
-use super::walk::Whole;
 use super::walk::value::common_stride;
+use super::whole::Whole;
 use crate::program::ReferenceKind;
 
 /// Any more facts for one variable escape.

@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use crate::analysis::origins::Origin;
-use crate::analysis::walk::Whole;
+use crate::analysis::whole::Whole;
 use crate::program::SymbolKind;
 
 /// For each piece, whether it is one.
