@@ -6,7 +6,7 @@ use bstr::{BString, ByteSlice};
 use clap::{CommandFactory, Parser, Subcommand};
 use tsugi_base::{Diagnostics, Result};
 
-use crate::{compile, explain, manuals, setup};
+use crate::{compile, explain, manuals, setup, stack};
 
 #[derive(Parser)]
 #[command(name = "tsugi", bin_name = "tsugi", about, disable_help_subcommand = true)]
@@ -21,6 +21,7 @@ enum Command {
     },
     #[command(flatten)]
     Explain(explain::Command),
+    Stack(stack::Arguments),
     Compile(compile::Arguments),
     /// Writes the manual pages, and completions for Bash, Zsh and fish
     Manuals {
@@ -50,6 +51,7 @@ pub fn run(arguments: &[BString], diagnostics: &Diagnostics) -> Result<()> {
     match Command::parse_from(std::iter::once(std::ffi::OsStr::new("tsugi").into()).chain(arguments)) {
         Command::Setup { folder, force } => setup::run(&folder, force),
         Command::Explain(command) => explain::run(command, diagnostics),
+        Command::Stack(arguments) => stack::run(arguments),
         Command::Compile(arguments) => compile::run(arguments, diagnostics),
         Command::Manuals { folder } => manuals::write(Command::command(), &folder),
     }

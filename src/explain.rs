@@ -38,6 +38,12 @@ pub enum Command {
         /// A symbol, a section, a file, or an address that starts with 0x
         #[arg(value_name = "NAME_OR_ADDRESS")]
         query: String,
+        /// Tell instead whether this function can touch REGION, and by which chain of calls and data
+        #[arg(long, value_name = "REGION")]
+        reaches: Option<String>,
+        /// With --reaches: use these hints in the place of the link's
+        #[arg(long, value_name = "FILE", requires = "reaches")]
+        stack_hints: Option<PathBuf>,
     },
     /// Tells how full each region is, and with what
     Size {
@@ -60,6 +66,9 @@ pub enum Command {
         /// Exit with status 1 if any memory grows by more than this, such as 512 or 4K, or if the new link failed
         #[arg(long, value_name = "BYTES", value_parser = byte_count)]
         max_growth: Option<u64>,
+        /// Exit with status 1 if any stack grows by more than this or loses its bound, or if that cannot be told
+        #[arg(long, value_name = "BYTES", value_parser = byte_count)]
+        max_stack_growth: Option<u64>,
         /// Exit with status 1 if anything differs, or if either link failed
         #[arg(long)]
         exit_code: bool,
@@ -77,6 +86,14 @@ fn grouping_parser() -> impl TypedValueParser<Value = Grouping> {
         "symbol" => Grouping::Symbol,
         _ => Grouping::IfUnused,
     })
+}
+
+/// What `--max-stack-growth` objects to.
+fn stack_excess(changes: std::result::Result<Vec<read::StackChange>, String>, limit: u64) -> Vec<String> {
+    match changes {
+        Ok(changes) => changes.iter().filter_map(|change| change.excess(limit)).collect(),
+        Err(reason) => vec![format!("--max-stack-growth cannot compare the stacks: {reason}")],
+    }
 }
 
 fn byte_count(text: &str) -> std::result::Result<u64, &'static str> {
@@ -104,19 +121,24 @@ pub fn run(command: Command, diagnostics: &Diagnostics) -> Result<()> {
             }
             lint::check(&scripts, &folders, &selection, diagnostics)
         }
-        Command::Why { report, query } => read::why(&report, &query).map(|text| diagnostics::print(&text)),
+        Command::Why { report, query, reaches: Some(region), stack_hints } => {
+            read::why_reaches(&report, &query, &region, stack_hints.as_deref()).map(|text| diagnostics::print(&text))
+        }
+        Command::Why { report, query, .. } => read::why(&report, &query).map(|text| diagnostics::print(&text)),
         Command::Size { report, by, region, top } => {
             read::size(&report, by, region.as_deref(), top).map(|text| diagnostics::print(&text))
         }
-        Command::Diff { old, new, max_growth, exit_code, top } => {
-            let read::Difference { text, growth, has_failed } = read::diff(&old, &new, top)?;
+        Command::Diff { old, new, max_growth, max_stack_growth, exit_code, top } => {
+            let read::Difference { text, growth, stacks, has_failed } = read::diff(&old, &new, top)?;
             diagnostics::print(if text.is_empty() { "No difference\n" } else { &text });
-            if has_failed && (exit_code || max_growth.is_some()) {
+            if has_failed && (exit_code || max_growth.is_some() || max_stack_growth.is_some()) {
                 diagnostics.report(Diagnostic::error(format!("{} is the report of a link that failed", new.display())));
             }
             let excess = growth.iter().filter(|growth| max_growth.is_some_and(|limit| growth.bytes > limit));
             diagnostics
                 .report_all(excess.map(|growth| Diagnostic::error(format!("{growth}, more than --max-growth allows"))));
+            let excess = max_stack_growth.map(|limit| stack_excess(stacks, limit)).unwrap_or_default();
+            diagnostics.report_all(excess.into_iter().map(Diagnostic::error));
             if exit_code && !text.is_empty() { Err(Error::default()) } else { diagnostics.check() }
         }
     }

@@ -8,6 +8,7 @@ mod internal_error;
 mod manuals;
 mod reproduce;
 mod setup;
+mod stack;
 
 use std::path::{Path, PathBuf};
 

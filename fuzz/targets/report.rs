@@ -1,11 +1,11 @@
-//! `why`, `size` and `diff` on a report, and `diff` on an ELF file.
+//! `why`, `size`, `stack` and `diff` on a report, and `diff` on an ELF file.
 
 #![no_main]
 
 use std::path::Path;
 
 use tsugi_fuzz::{enter, expect_message};
-use tsugi_report::read::{self, Grouping};
+use tsugi_report::read::{self, Grouping, StackFormat};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| enter(|| {
     let path = Path::new("report");
@@ -23,6 +23,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| enter(|| {
     for _ in 0..4 {
         expect_message(|_| read::why(path, name()));
     }
+    let (function, region) = (name(), name());
+    expect_message(|_| read::stack(path, &[], None, StackFormat::Text));
+    expect_message(|_| read::stack(path, &[function.into()], None, StackFormat::Json));
+    expect_message(|_| read::why_reaches(path, function, region, None));
     let region = Some(name()).filter(|name| name.len() == 3);
     expect_message(|_| read::size(path, groupings[random.usize(..groupings.len())], region, 5));
 }));

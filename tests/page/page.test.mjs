@@ -118,6 +118,7 @@ test("regions are drawn to scale, with load images", () =>
     await page.click(".block.image");
     await explains(page, ".data: 1,024 bytes at 0x20000000");
     assert.equal(await page.isVisible("#failed"), false);
+    assert.equal(await page.isVisible("#stacks-heading"), false);
   }));
 
 test("search, links and the Back button lead to what `tsugi why` says", () =>
@@ -189,5 +190,34 @@ test("100,000 symbols, in one chain of calls that all use one helper", () => {
     assert.equal(await page.innerText("#count"), "100,001 found; the first 100:");
     await page.click("#treemap");
     await page.waitForFunction(() => !document.querySelector("#why h2")?.textContent?.startsWith("f99999"));
+  });
+});
+
+test("stacks are drawn to one scale, and open into their frames and causes", () => {
+  /** @type {(name: string, frame: number, callee?: string) => string} */
+  const routine = (name, frame, callee) =>
+    `.section .text.${frame}, "ax"\n.globl "${name}"\n.thumb_func\n"${name}": push {r4, lr}\nsub sp, #${frame - 8}\n` +
+    `${callee ? `bl "${callee}"\n` : ""}add sp, #${frame - 8}\npop {r4, pc}\n.size "${name}", . - "${name}"\n`;
+  assemble("stack.o", [
+    ".syntax unified\n.cpu cortex-m3\n",
+    '.section .text.vectors, "a"\nvectors: .long 0x20001000, start, fault\n',
+    routine("start", 96, MARKUP),
+    routine(MARKUP, 288),
+    routine("fault", 16, "fault"),
+  ]);
+  assert.equal(link("stack", "4K", "stack.o", "-e", "start", "--no-gc-sections"), 0);
+  return visit("stack", async (page) => {
+    const bounds = await page.locator(".stack summary > strong").allTextContents();
+    assert.deepEqual(bounds, ["384 bytes", "unbounded", "unbounded"]);
+    // The scale is that of the nested total, 384 + 36 + 16 bytes, with room for it to run on.
+    assert.deepEqual(await placeOf(page, '.stack:first-child .block[title$="288 bytes"]'), [0.2, 0.575]);
+    await page.click('.stack:first-child .block[title$="288 bytes"]');
+    await explains(page, MARKUP);
+    await page.click(".stack:first-child summary code");
+    await page.waitForSelector(".path");
+    assert.deepEqual(await page.locator(".path code").allTextContents(), ["start", MARKUP]);
+    await page.click('.stack summary code:text-is("fault")');
+    await page.waitForSelector('.path code:text-is("recursion fault = DEPTH")');
+    assert.equal(await page.locator("img").count(), 0);
   });
 });

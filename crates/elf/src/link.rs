@@ -48,7 +48,9 @@ fn phases(loaded: Loaded, goal: &Goal, job: Job<'_>) -> Result<()> {
     let image = placed.image(&tables.got, job.options);
     let writer = Writer::new(&image, &placed.file, &placed.draft, &tables);
     let written = job.timer.pass("write", || write::output(&writer, goal, job.diagnostics));
-    let written = explain::link(written, &writer, &placed.draft, trial.as_ref(), goal, job)?;
+    let analyse = || job.timer.pass("analyse for report", || stack::record(&writer, goal, hints.as_ref()));
+    let stack = (!job.options.reports.is_empty()).then(analyse).transpose()?;
+    let written = explain::link(written, &writer, &placed.draft, trial.as_ref(), stack, goal, job)?;
     writer.cpu.write_side_files(&image)?;
     job.timer.pass("commit", || written.commit());
     tsugi_sys::process::abandon(placed);

@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use crate::graph_record::StackRecord;
 use crate::record::{FORMAT, Input, Report, VERSION};
 
 /// How many records one task writes.
@@ -35,7 +36,12 @@ impl Report {
         append(&mut head, self);
         head.pop();
         let (inputs, symbols) = rayon::join(|| list("inputs", &self.inputs), || list("symbols", &self.symbols));
-        [head].into_iter().chain(inputs).chain(symbols).chain([b"}\n".into()]).collect()
+        let stack = self.stack.as_ref().map(|stack| {
+            let mut text = Vec::from(",\n\"stack\":");
+            append(&mut text, stack);
+            text
+        });
+        [head].into_iter().chain(inputs).chain(symbols).chain(stack).chain([b"}\n".into()]).collect()
     }
 
     /// Every index in the result is in range.
@@ -72,6 +78,21 @@ impl Report {
             && self.files.iter().all(|file| below(file.pulled_by, self.files.len()))
             && self.inputs.iter().all(is_sound)
             && self.symbols.iter().all(|symbol| below(symbol.input, self.inputs.len()))
+    }
+}
+
+impl StackRecord {
+    /// Takes a whole report. Every index in the result is in range.
+    pub(crate) fn from_json(json: &[u8]) -> Result<Option<Self>, String> {
+        #[derive(Deserialize)]
+        struct Field {
+            stack: Option<StackRecord>,
+        }
+        let damaged = |problem: &str| format!("its call graph is damaged, or from a newer tsugi: {problem}");
+        match serde_json::from_slice::<Field>(json).map_err(|error| damaged(&error.to_string()))?.stack {
+            Some(Self::Analysed(analysis)) if !analysis.is_consistent() => Err(damaged("an index is out of range")),
+            stack => Ok(stack),
+        }
     }
 }
 

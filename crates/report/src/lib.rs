@@ -3,6 +3,7 @@
 //! Nothing here changes a layout or an output.
 
 mod destinations;
+mod graph_record;
 mod json;
 pub mod lint;
 mod outline;

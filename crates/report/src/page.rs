@@ -10,17 +10,20 @@ use hashbrown::DefaultHashBuilder;
 use indexmap::IndexSet;
 use serde::Serialize;
 
+use crate::graph_record::{Analysis, StackRecord};
 use crate::json::append;
 use crate::read::explanation::{Explainer, Phrase};
 use crate::read::facts::{Facts, Subject};
 use crate::read::short_names::shorten;
 use crate::record::{Address, Region, Report, Section};
+use crate::stack::answers::{Answer, Answerer, Nesting, assumptions};
 
 /// Each after those that it imports.
-const MODULES: [&str; 7] = [
+const MODULES: [&str; 8] = [
     include_str!("page/data.js"),
     include_str!("page/dom.js"),
     include_str!("page/regions.js"),
+    include_str!("page/stack.js"),
     include_str!("page/treemap.js"),
     include_str!("page/search.js"),
     include_str!("page/why.js"),
@@ -39,6 +42,27 @@ struct Data<'d> {
     paragraphs: Vec<&'d (&'static str, Vec<usize>)>,
     phrases: Vec<(&'d str, Option<usize>, &'d str)>,
     spellings: Vec<(usize, &'d str, Cow<'d, str>)>,
+    stack: Option<Stacks>,
+}
+
+#[derive(Serialize)]
+struct Stacks {
+    roots: Vec<Answer>,
+    /// How many more roots there are.
+    omitted: usize,
+    nested: Option<Nesting>,
+    assumptions: Vec<String>,
+}
+
+/// More than a Cortex-M has handlers.
+const MAX_STACKS: usize = 600;
+
+fn stacks(analysis: &Analysis) -> Stacks {
+    let (all, mut answerer) = (&analysis.graph.roots, Answerer::new(&analysis.graph));
+    let nested = answerer.nesting().ok().flatten();
+    let roots = all.iter().take(MAX_STACKS).map_while(|root| answerer.answer(root.function, Some(root)).ok());
+    let roots: Vec<Answer> = roots.collect();
+    Stacks { omitted: all.len() - roots.len(), roots, nested, assumptions: assumptions(analysis) }
 }
 
 /// Its kind, name, size, address, owner and paragraphs.
@@ -131,6 +155,10 @@ fn data(report: &Report) -> Vec<u8> {
         spellings: mangled
             .map(|(index, (symbol, name))| (first_symbol + index, &*symbol.name, shorten(name)))
             .collect(),
+        stack: match &report.stack {
+            Some(StackRecord::Analysed(analysis)) => Some(stacks(analysis)),
+            _ => None,
+        },
     };
     let mut json = Vec::new();
     append(&mut json, &data);

@@ -8,6 +8,8 @@ use std::num::NonZeroU64;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::graph_record::StackRecord;
+
 pub const FORMAT: &str = "tsugi-report";
 pub const VERSION: u64 = 1;
 
@@ -31,6 +33,9 @@ pub struct Report {
     pub inputs: Vec<Input>,
     #[serde(skip_serializing)]
     pub symbols: Vec<Symbol>,
+    /// It is read apart, and only by the commands that need it.
+    #[serde(skip)]
+    pub stack: Option<StackRecord>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -148,6 +148,7 @@ fn firmware_loses_no_file() {
     );
     bench.write("input.ld", "INPUT(behind.o)");
     bench.write("default.ld", "SECTIONS { }");
+    bench.write("stack.hints", "frame _start = 8");
     bench.write("outer.rsp", "@inner.rsp");
     bench.write("inner.rsp", "-T link.ld");
     bench.write("old.ld", "SECTIONS { .text 0x1000 : { *(.text) } .gnu.sgstubs 0x2000 : { *(.gnu.sgstubs*) } }");
@@ -162,10 +163,10 @@ fn firmware_loses_no_file() {
         start: "",
         arguments: "@outer.rsp a.o -L. -lone -u used thin.a input.ld --dT default.ld -R symbols.o -plugin plugin.so
             --symbol-ordering-file order.txt --retain-symbols-file retained.txt --cmse-implib --in-implib gateways.o
-            -b binary blob.bin",
+            --stack-hints stack.hints -b binary blob.bin",
         inputs: "a.o libone.a thin.a used.o unused.o link.ld lib/sections.ld first.o listed.o grouped.o lib/libdeep.a
             ruled.o input.ld behind.o default.ld symbols.o outer.rsp inner.rsp order.txt retained.txt gateways.o
-            plugin.so blob.bin",
+            plugin.so blob.bin stack.hints",
         outputs: &["--output=", "-Map=", "--report=", "--dependency-file=", "--out-implib=", "--reproduce="],
         failures: ELF_FAILURES,
     };

@@ -213,6 +213,8 @@ pub struct StackFacts<'c> {
     pub cpu: tsugi_stack::Cpu,
     /// For the types of [`Cpu::as_applied`]. `None` for one that takes no address.
     pub taking: Box<dyn Fn(RelocationType) -> Option<Taking> + Sync + 'c>,
+    /// The type of a tail call that becomes a no-operation if its symbol is missing, and a return of the same size.
+    pub absent_tail_call: Option<(RelocationType, &'static [u8])>,
 }
 
 /// How a relocation takes an address.

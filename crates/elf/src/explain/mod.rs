@@ -6,6 +6,7 @@ mod map;
 pub mod report;
 
 use tsugi_base::Result;
+use tsugi_report::stack::StackRecord;
 
 use self::report::Reasons;
 use crate::job::Job;
@@ -21,6 +22,7 @@ pub fn link<'w>(
     writer: &Writer<'_>,
     draft: &Draft,
     trial: Option<&Trial>,
+    stack: Option<StackRecord>,
     goal: &Goal,
     job: Job<'_>,
 ) -> Result<Written<'w>> {
@@ -29,6 +31,6 @@ pub fn link<'w>(
     timer.pass("listings", || listings::write(writer, &draft.live, &goal.requests, &goal.output))?;
     let written = written.and_then(|written| diagnostics.check_before_output(options.fatal_warnings).map(|()| written));
     let reasons = Reasons { draft, matcher: &goal.matcher };
-    timer.pass("report", || report::write(writer, &reasons, &goal.output, written.is_err(), diagnostics))?;
+    timer.pass("report", || report::write(writer, &reasons, &goal.output, written.is_err(), stack, diagnostics))?;
     written
 }

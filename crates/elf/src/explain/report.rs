@@ -10,6 +10,7 @@ use tsugi_base::{Diagnostics, Id, IdVec, Result};
 use tsugi_layout::{FileId, InputSection, Matcher, SectionId};
 use tsugi_machine_code::mapping;
 use tsugi_report::record::{Address, Dropped, File, Input, Report, Root, Symbol};
+use tsugi_report::stack::StackRecord;
 use tsugi_report::{Outline, read};
 
 use crate::addresses::Edit;
@@ -31,12 +32,13 @@ pub fn write(
     reasons: &Reasons<'_>,
     output: &Path,
     failed: bool,
+    stack: Option<StackRecord>,
     diagnostics: &Diagnostics,
 ) -> Result<()> {
     if image.options.reports.is_empty() && !image.layout.has_misfit() {
         return Ok(());
     }
-    let report = Report { output: output.display().to_string(), failed, ..build(image, reasons) };
+    let report = Report { output: output.display().to_string(), failed, stack, ..build(image, reasons) };
     diagnostics.revise(|diagnostic| {
         if let Kind::RegionOverflow(region) = &diagnostic.kind {
             diagnostic.notes.extend(read::overflow_notes(&report, region));

@@ -1,8 +1,8 @@
 //! The analysed code of one layout: finds a function by the user's name for it, and puts what is known into words.
 
-use tsugi_base::demangle::demangle;
 use tsugi_base::{Diagnostic, units};
-use tsugi_stack::{Callee, FunctionId, Graph, Link, Obstacle, Reached, Solution, SourceLine, settling_hint};
+use tsugi_report::stack::wording;
+use tsugi_stack::{FunctionId, Graph, Obstacle, Solution, settling_hint};
 
 use crate::image::Image;
 use crate::inputs::FunctionNames;
@@ -63,22 +63,13 @@ impl<'c> Code<'c> {
     }
 
     pub fn name(&self, function: FunctionId) -> String {
-        demangle(self.graph.function(function).name.as_bytes())
-    }
-
-    fn at(&self, source: Option<SourceLine>) -> String {
-        source.map(|source| format!(" at {}", self.graph.source_text(source))).unwrap_or_default()
+        wording::name(self.graph, function)
     }
 
     /// Adds each cause with its source line, and the hint that would settle it.
     pub fn explain(&self, mut message: Diagnostic, obstacles: &[Obstacle]) -> Diagnostic {
-        for obstacle @ Obstacle { function, cause, cycle } in obstacles.iter().take(LISTED) {
-            let at = Some(self.at(cause.source)).filter(|at| !at.is_empty());
-            let at = at.unwrap_or_else(|| format!(" at {:#x}", cause.address));
-            let mut text = format!("`{}` {}{at}", self.name(*function), cause.kind.description());
-            if cycle.len() > 1 {
-                text += &format!(": {}", Vec::from_iter(cycle.iter().map(|&step| self.name(step))).join(" -> "));
-            }
+        for obstacle in obstacles.iter().take(LISTED) {
+            let text = wording::cause(self.graph, obstacle);
             let hint = settling_hint(self.graph, obstacle);
             message = message.note(text).note(format!("this line in the file of --stack-hints settles it: {hint}"));
         }
@@ -104,26 +95,5 @@ impl<'c> Code<'c> {
             times => format!("{} ({times} x {})", self.name(step.function), step.bytes),
         });
         steps.collect::<Vec<_>>().join(" -> ")
-    }
-
-    /// A sentence for each link of a chain.
-    pub fn chain_steps(&self, chain: &[Link]) -> Vec<String> {
-        let step = |pair: &[Link]| {
-            let [from, to] = [pair[0], pair[1]].map(|link| demangle(link.to.name(self.graph).as_bytes()));
-            match (pair[0].to, pair[1].call) {
-                (Reached::Function(caller), Some(call)) => {
-                    let call = self.graph.function(caller).calls[call];
-                    match call.callee {
-                        Callee::Direct(_) => format!("`{from}` calls `{to}`{}", self.at(call.source)),
-                        Callee::Indirect(_) => {
-                            format!("`{from}` may call `{to}` through a pointer{}", self.at(call.source))
-                        }
-                    }
-                }
-                (Reached::Function(_), None) => format!("`{from}` uses `{to}`"),
-                (Reached::Data(_), _) => format!("`{from}` points to `{to}`"),
-            }
-        };
-        chain.windows(2).map(step).collect()
     }
 }

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use tsugi_base::demangle::demangle;
 use tsugi_base::diagnostics::Severity;
 use tsugi_base::{Diagnostic, Diagnostics, units};
 use tsugi_layout::Premises;
 use tsugi_script::{Place, Question};
+use tsugi_report::stack::wording;
 use tsugi_stack::{FunctionId, Reach};
 
 use super::code::Code;
@@ -88,11 +88,7 @@ fn reaches(code: &Code<'_>, function: FunctionId, region: &str) -> Result<Verdic
     let bounds = &layout.state.regions[declared];
     let reach = Reach::of(code.graph, function);
     if let Some(chain) = reach.chain_into(&(bounds.origin..bounds.origin.saturating_add(bounds.length))) {
-        let end = chain.last().map(|link| {
-            let (name, address) = (demangle(link.to.name(code.graph).as_bytes()), link.to.addresses(code.graph).start);
-            format!("`{name}` is in `{region}`, at {address:#x}")
-        });
-        return Ok(Verdict { value: 1, grounds: Ok(code.chain_steps(&chain).into_iter().chain(end).collect()) });
+        return Ok(Verdict { value: 1, grounds: Ok(wording::chain(code.graph, &chain, region)) });
     }
     let name = code.name(function);
     Ok(match &reach.obstacles()[..] {

@@ -9,6 +9,7 @@ mod write;
 
 use tsugi_base::{Result, bail};
 use tsugi_layout::{FileImage, OrphanHandling};
+use tsugi_report::stack::{StackRecord, Unanalysed};
 
 use crate::addresses::{Addresses, Edits, Placement};
 use crate::explain::{listings, report};
@@ -42,7 +43,8 @@ pub fn link(mut draft: Draft, tables: &Tables, goal: &Goal, job: Job<'_>) -> Res
     let written = write::object(&writer, &arrangement, output, diagnostics);
     listings::write(&image, live, requests, output)?;
     let failed = written.is_err() || diagnostics.check_before_output(options.fatal_warnings).is_err();
-    report::write(&image, &report::Reasons { draft: &draft, matcher }, output, failed, diagnostics)?;
+    let stack = Some(StackRecord::Unanalysed(Unanalysed::Relocatable));
+    report::write(&image, &report::Reasons { draft: &draft, matcher }, output, failed, stack, diagnostics)?;
     let written = Written::new(written?, &writer, output)?;
     diagnostics.check_before_output(options.fatal_warnings)?;
     written.commit();

@@ -6,15 +6,19 @@ use tsugi_layout::{OutputId, SectionId, Traits};
 use tsugi_report::stack::{MAX_ANALYSED_BYTES, Unanalysed};
 use tsugi_stack::Section;
 
+use crate::cpu::StackFacts;
+use crate::format::store_bytes;
 use crate::write::Writer;
 
 pub struct Rendered {
     /// No bytes where the file holds none.
     pub in_memory: Vec<(OutputId, Vec<u8>)>,
+    /// Every relocation has been applied.
+    pub is_complete: bool,
 }
 
 impl Rendered {
-    pub fn new(writer: &Writer<'_>) -> Result<Self, Unanalysed> {
+    pub fn new(writer: &Writer<'_>, facts: &StackFacts<'_>) -> Result<Self, Unanalysed> {
         let outputs = in_memory(writer)?;
         let stored_size = |id| if has(writer, id, Traits::LOADED) { writer.layout.state.outputs[id].size } else { 0 };
         if outputs.iter().map(|&id| stored_size(id)).fold(0, u64::saturating_add) > MAX_ANALYSED_BYTES {
@@ -22,8 +26,9 @@ impl Rendered {
         }
         let mut in_memory: Vec<_> = outputs.into_iter().map(|id| (id, vec![0; stored_size(id) as usize])).collect();
         let stored = in_memory.iter_mut().filter(|(_, bytes)| !bytes.is_empty());
-        writer.render(stored.map(|(id, bytes)| (*id, &mut bytes[..])).collect());
-        Ok(Self { in_memory })
+        let is_complete = writer.render(stored.map(|(id, bytes)| (*id, &mut bytes[..])).collect());
+        in_memory.iter_mut().for_each(|(id, bytes)| end_absent_tail_calls(writer, *id, bytes, facts));
+        Ok(Self { in_memory, is_complete })
     }
 
     pub fn sections<'a>(&'a self, writer: &Writer<'a>) -> Vec<Section<'a>> {
@@ -47,6 +52,21 @@ impl Rendered {
         };
         let inputs = self.in_memory.iter().flat_map(|&(id, _)| writer.layout.inputs_of(id));
         inputs.filter_map(range).filter(|range| !range.is_empty()).collect()
+    }
+}
+
+/// A tail call of an undefined weak function is guarded by a test of its address, and is never made. As a no-operation
+/// it would seem to run on into other code, with its frame gone, so the analysis is shown a return.
+fn end_absent_tail_calls(writer: &Writer<'_>, output: OutputId, bytes: &mut [u8], facts: &StackFacts<'_>) {
+    let Some((kind, replacement)) = facts.absent_tail_call else { return };
+    for id in writer.layout.inputs_of(output) {
+        let (file, start) = (writer.inputs.sections[id].file, writer.layout.state.positions[id].offset);
+        for jump in writer.inputs.relocations(id).iter().filter(|relocation| relocation.kind == kind) {
+            if writer.addresses.target(file, jump.symbol, 0).is_missing() {
+                // A place outside its section is a fault of the link.
+                _ = store_bytes(bytes, start.wrapping_add(jump.offset) as usize, replacement);
+            }
+        }
     }
 }
 

@@ -68,10 +68,12 @@ impl<'w> Writer<'w> {
         encode::FileHeader { kind, os_abi: self.inputs.os_abi(), entry, flags: self.cpu.header_flags() }
     }
 
-    /// Gives sections their final bytes in memory, and keeps silent about faults. Each slice is zeroed, and as large as
-    /// its section.
-    pub fn render(&self, outputs: Vec<(OutputId, &mut [u8])>) {
-        sections::write(self, outputs, &|_| (), &Diagnostics::default());
+    /// Gives sections their final bytes in memory, and says whether that went without a fault, which it does not report.
+    /// Each slice is zeroed, and as large as its section.
+    pub fn render(&self, outputs: Vec<(OutputId, &mut [u8])>) -> bool {
+        let faults = Diagnostics::default();
+        sections::write(self, outputs, &|_| (), &faults);
+        faults.check().is_ok()
     }
 
     /// A symbol, or else a number, or else the start of `.text`.

@@ -18,6 +18,19 @@
  * @property {[topic: string, phrases: number[]][]} paragraphs
  * @property {[before: string, item: number | null, after: string][]} phrases
  * @property {[item: number, mangled: string, short: string][]} spellings For the symbols that have others.
+ * @property {Stacks | null} stack
+ */
+
+/**
+ * These are as in `tsugi stack --format json`.
+ * @typedef {{name: string, demangled?: string, address: string}} StackFunction
+ * @typedef {{message: string, hint: string}} StackCause
+ * @typedef {StackFunction & {frame: number, times: number, indirect: boolean, source?: string}} StackFrame
+ * @typedef {StackFunction & {kind: "entry" | "handler" | "task", bytes: number, exception_bytes: number,
+ *   limit?: number, path: StackFrame[], causes: StackCause[]}} StackRoot
+ * @typedef {StackFunction & {bytes: number, times: number, priority?: number}} StackLevel
+ * @typedef {{bytes: number, levels: StackLevel[], causes: StackCause[]}} Nesting
+ * @typedef {{roots: StackRoot[], omitted: number, nested: Nesting | null, assumptions: string[]}} Stacks
  */
 
 /**

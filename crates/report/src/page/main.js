@@ -4,6 +4,7 @@ import { data, items } from "./data.js";
 import { find, markChosenLinks } from "./dom.js";
 import { startRegions } from "./regions.js";
 import { startSearch } from "./search.js";
+import { startStacks } from "./stack.js";
 import { markTile, startTreemap } from "./treemap.js";
 import { explain } from "./why.js";
 
@@ -19,6 +20,7 @@ find("output", HTMLElement).textContent = data.output;
 find("linker", HTMLElement).textContent = `linked by ${data.linker}`;
 find("failed", HTMLElement).hidden = !data.failed;
 startRegions();
+startStacks();
 startTreemap();
 startSearch();
 addEventListener("hashchange", showChoice);

@@ -11,6 +11,7 @@ use tsugi_base::{Result, bail, units};
 use super::elf_file::{self, Contents};
 use super::facts::Facts;
 use super::growth::{self, Growth};
+use super::stack::changes::{self, StackChange};
 use super::{load, total};
 use crate::record::{Address, Report, Section, Symbol, last_part};
 
@@ -18,17 +19,37 @@ pub struct Difference {
     /// Empty if nothing differs.
     pub text: String,
     pub growth: Vec<Growth>,
+    /// Or else why they cannot be compared.
+    pub stacks: std::result::Result<Vec<StackChange>, String>,
     /// The new report is of a link that wrote no output.
     pub has_failed: bool,
 }
 
+/// One of the two files.
+struct Side {
+    report: Report,
+    /// Of an ELF file.
+    contents: Option<Contents>,
+    analysis: changes::Analysed,
+}
+
+impl Side {
+    fn parse(bytes: &[u8]) -> std::result::Result<Self, String> {
+        if bytes.starts_with(&object::elf::ELFMAG) {
+            let (report, contents) = elf_file::read(bytes)?;
+            let analysis = Err("only a report has one".into());
+            return Ok(Self { report: report.into_printable(), contents: Some(contents), analysis });
+        }
+        let report = Report::from_json(bytes)?.into_printable();
+        Ok(Self { analysis: changes::analysed(&report, bytes), report, contents: None })
+    }
+}
+
 /// Takes two reports or two ELF files. Each list has at most `top` lines.
 pub fn diff(old: &Path, new: &Path, top: usize) -> Result<Difference> {
-    let parse = |bytes: &[u8]| match bytes.starts_with(&object::elf::ELFMAG) {
-        true => elf_file::read(bytes).map(|(report, contents)| (report.into_printable(), Some(contents))),
-        false => Report::from_json(bytes).map(|report| (report.into_printable(), None)),
-    };
-    let ((old, old_contents), (new, new_contents)) = (load(old, parse)?, load(new, parse)?);
+    let (old, new) = (load(old, Side::parse)?, load(new, Side::parse)?);
+    let stacks = changes::between(&old.analysis, &new.analysis);
+    let ((old, old_contents), (new, new_contents)) = ((old.report, old.contents), (new.report, new.contents));
     let contents = match (old_contents, new_contents) {
         (Some(old_contents), Some(new_contents)) => contents((&old, &old_contents), (&new, &new_contents)),
         (None, None) => Vec::new(),
@@ -37,6 +58,7 @@ pub fn diff(old: &Path, new: &Path, top: usize) -> Result<Difference> {
     let (resized, moved) = symbols(&old, &new);
     let lists = [
         ("Totals", totals(&old, &new)),
+        ("Stacks", stacks.iter().flatten().map(StackChange::line).collect()),
         ("Sections", sections(&old, &new)),
         ("Contents", contents),
         ("Files", files(&old, &new)),
@@ -53,7 +75,7 @@ pub fn diff(old: &Path, new: &Path, top: usize) -> Result<Difference> {
     let failures = failures.map(|(age, _)| format!("The {age} link failed, and wrote no output.\n"));
     let paragraphs: Vec<String> =
         failures.chain(lists.iter().filter(|(_, lines)| !lines.is_empty()).map(paragraph)).collect();
-    Ok(Difference { text: paragraphs.join("\n"), growth: growth::between(&old, &new), has_failed: new.failed })
+    Ok(Difference { text: paragraphs.join("\n"), growth: growth::between(&old, &new), stacks, has_failed: new.failed })
 }
 
 /// A region's use includes its gaps, so what occupies it has a line too where that changes by another amount.

@@ -10,6 +10,7 @@ mod overflow;
 mod printable;
 pub(crate) mod short_names;
 mod size;
+mod stack;
 mod why;
 
 use std::path::Path;
@@ -22,6 +23,8 @@ pub use diff::{Difference, diff};
 pub use growth::Growth;
 pub use overflow::overflow_notes;
 pub use size::{Grouping, size};
+pub use stack::changes::StackChange;
+pub use stack::{StackFormat, stack, why_reaches};
 pub use why::why;
 
 fn load<T>(path: &Path, parse: impl FnOnce(&[u8]) -> std::result::Result<T, String>) -> Result<T> {

@@ -19,6 +19,9 @@ use self::components::{Calls, Edge, Node};
 pub use self::nesting::{Level, Nested};
 use crate::graph::{Cause, CauseKind, FunctionId, Graph};
 
+/// Many kinds of round can share one long stretch. Once a path has this many steps, a whole round is one step.
+const DETAILED_STEPS: usize = 10_000;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Bound {
     /// If there are obstacles, the bound of the rest. Exception frames are not included.
@@ -257,7 +260,12 @@ impl<'a> Solution<'a> {
                 Some(&recursion) => {
                     let recursion = &self.recursions[recursion];
                     for &(start, times) in &recursion.rounds {
-                        self.follow(&mut path, &self.rounds, start, times);
+                        if path.len() < DETAILED_STEPS {
+                            self.follow(&mut path, &self.rounds, start, times);
+                        } else {
+                            let whole_round = self.rounds[start].map(|way| Way { first: None, ..way });
+                            self.step(&mut path, start, whole_round, times);
+                        }
                     }
                     self.follow(&mut path, &self.last_stretches, recursion.last, 1)
                 }
@@ -273,8 +281,9 @@ impl<'a> Solution<'a> {
             let expected = ways[node]?;
             node = self.step(path, node, Some(expected), times)?;
             // A node of another recursion has such ways too, but is left by its way in general.
-            let rest = expected.bytes - expected.first?.depth.min(expected.bytes);
-            if self.recursion_of.contains_key(&node) || ways[node].is_none_or(|way| way.bytes != rest) {
+            let depth = expected.first?.depth;
+            let is_another = |way: Way| way.bytes.saturating_add(depth) != expected.bytes;
+            if self.recursion_of.contains_key(&node) || ways[node].is_none_or(is_another) {
                 return Some(node);
             }
         }

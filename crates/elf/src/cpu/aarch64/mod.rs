@@ -109,7 +109,9 @@ impl Cpu for AArch64 {
     }
 
     fn stack_facts(&self, _: &Inputs) -> Option<StackFacts<'_>> {
-        Some(StackFacts { cpu: tsugi_stack::Cpu::AArch64, taking: Box::new(references::taking) })
+        const RET: &[u8] = &0xd65f_03c0_u32.to_le_bytes();
+        let absent_tail_call = Some((elf::R_AARCH64_JUMP26, RET));
+        Some(StackFacts { cpu: tsugi_stack::Cpu::AArch64, taking: Box::new(references::taking), absent_tail_call })
     }
 }
 

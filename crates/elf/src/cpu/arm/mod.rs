@@ -203,7 +203,7 @@ impl Cpu for Arm {
 
     fn stack_facts(&self, _: &Inputs) -> Option<StackFacts<'_>> {
         let taking = Box::new(|kind| references::taking(self.real_type(kind)));
-        self.core.is_thumb_only.then_some(StackFacts { cpu: tsugi_stack::Cpu::Thumb, taking })
+        self.core.is_thumb_only.then_some(StackFacts { cpu: tsugi_stack::Cpu::Thumb, taking, absent_tail_call: None })
     }
 
     fn header_flags(&self) -> u32 {

@@ -140,7 +140,7 @@ impl Cpu for RiscV {
         let is_64 = inputs.target.is_64;
         let general = Isa::general(if is_64 { Xlen::Rv64 } else { Xlen::Rv32 });
         let cpu = tsugi_stack::Cpu::RiscV(Isa::parse(&self.attributes.architecture).unwrap_or(general));
-        Some(StackFacts { cpu, taking: Box::new(move |kind| references::taking(kind, is_64)) })
+        Some(StackFacts { cpu, taking: Box::new(move |kind| references::taking(kind, is_64)), absent_tail_call: None })
     }
 
     fn header_flags(&self) -> u32 {
