@@ -11,8 +11,11 @@ use tsugi_layout::{RuleId, SectionId};
 use crate::image::Image;
 use crate::inputs::{Place, SymbolId};
 
-/// Parts of the names of the routines that set memory up, such as `__aeabi_memcpy4`.
-const MEMORY_ROUTINES: [&str; 4] = ["memcpy", "memmove", "memset", "memclr"];
+/// What sets memory up, and what a compiler calls unasked, such as `__riscv_save_0`. Start-up code calls the rest of the
+/// program only when it is done.
+fn is_helper(name: &[u8]) -> bool {
+    name.starts_with(b"__") || matches!(name, b"memcpy" | b"memmove" | b"memset")
+}
 
 pub fn early_calls(image: &Image<'_>, entry: Option<SymbolId>) -> Vec<Diagnostic> {
     let (inputs, layout) = (image.inputs, image.layout);
@@ -38,7 +41,7 @@ pub fn early_calls(image: &Image<'_>, entry: Option<SymbolId>) -> Vec<Diagnostic
     let mut early = BTreeSet::new();
     for id in layout.present_outputs().flat_map(|output| layout.inputs_of(output)).filter(starts_up) {
         early.extend(moved_by(id).map(|rule| (rule, inputs.sections[id].name, id)));
-        for key in keys(id).filter(|&key| MEMORY_ROUTINES.iter().any(|part| inputs.name_of(key).contains_str(part))) {
+        for key in keys(id).filter(|&key| is_helper(inputs.name_of(key))) {
             let Place::Section(callee) = inputs.definition_of(key).place else { continue };
             early.extend(moved_by(callee).map(|rule| (rule, inputs.name_of(key), id)));
         }
@@ -48,7 +51,7 @@ pub fn early_calls(image: &Image<'_>, entry: Option<SymbolId>) -> Vec<Diagnostic
         let message = format!("`{}` moves to `{output}`, but the start-up code in {file} needs it", moved.as_bstr());
         let warning = Diagnostic::warning(message).at(layout.program.rules[rule].syntax.as_ref()?.place.clone(), "");
         let warning = warning.note(format!("the program crashes if it runs before `{output}` is copied"));
-        Some(warning.note("copy that section first, with a loop that calls nothing"))
+        Some(warning.note("copy that section first, in code that calls nothing, not even a helper of the compiler"))
     };
     early.into_iter().filter_map(warn).collect()
 }
