@@ -18,6 +18,8 @@ pub struct Site {
     is_escaped: bool,
     uses_the_pool: bool,
     calls_data: bool,
+    /// Pointers to the program's own data arrive, so a number that arrives with them is no evidence.
+    calls_own_data: bool,
     /// It may call a plain number: a certain one, or one that it loads from unnamed memory.
     calls_a_number: bool,
     calls_unnamed_memory: bool,
@@ -76,6 +78,7 @@ impl<'a> Solver<'a> {
                     is_escaped: false,
                     uses_the_pool: false,
                     calls_data: false,
+                    calls_own_data: false,
                     calls_a_number: false,
                     calls_unnamed_memory: false,
                 });
@@ -117,6 +120,7 @@ impl<'a> Solver<'a> {
                 site.calls_a_number |=
                     (object == unnamed || object == outside) && is_code_address && fact.at.offset != 0;
                 site.calls_data = true;
+                site.calls_own_data |= object != unnamed && object != outside;
                 site.calls_unnamed_memory |= object == unnamed || object == outside;
                 false
             }
@@ -298,7 +302,8 @@ impl<'a> Solver<'a> {
             targets.virtuals.sort_unstable();
             targets.virtuals.dedup();
             let has_no_other = targets.followed.is_empty() && !site.is_escaped;
-            targets.is_foreign = site.calls_a_number && !site.is_escaped || site.calls_unnamed_memory && has_no_other;
+            targets.is_foreign = site.calls_a_number && !site.is_escaped && !site.calls_own_data
+                || site.calls_unnamed_memory && has_no_other;
             (site.caller, site.call, targets)
         })
     }
