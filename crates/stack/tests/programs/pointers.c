@@ -101,3 +101,7 @@ int avoids_other_column(void) { return columns[one].cheap(1); }
 int avoids_other_variable(void) { elsewhere = deep; slots[one] = shallow; return slots[one](1); }
 int avoids_other_argument(void) { elsewhere = deep; return apply(shallow) + apply(other); }
 int avoids_other_member(void) { static volatile struct { action cheap, dear; } both = {shallow, deep}; return both.cheap(1); }
+
+/* Armv6-M's division pushes its arguments and its zero handler's address into the same slot. */
+APART long long divide(long long a, long long b) { return a / b; }
+int avoids_numbers_in_division(void) { return divide(0x1234500012345LL, 0x54321) == zero || divide(one, 0x7654321) != 0; }
