@@ -210,6 +210,7 @@ impl<'p, 's> Evaluator<'p, 's> {
             Term::Question(question) => {
                 Value { offset: self.state.answer(question, &expression.place), base: self.plain() }
             }
+            Term::Checksum(_) => return Err(Failure::Error(crate::program::unsupported(&expression.place))),
         })
     }
 

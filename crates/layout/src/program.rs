@@ -5,7 +5,7 @@ use hashbrown::HashMap;
 use tsugi_base::diagnostics::Provenance;
 use tsugi_base::{Diagnostic, Diagnostics, Id, IdVec, Result};
 use tsugi_script::{
-    Assert, Assignment, Command, Expression, InputRule, Item, Name, Oddity, OutputSection, ProgramHeader, Region,
+    Assert, Assignment, Command, Expression, InputRule, Item, Name, Oddity, OutputSection, Place, ProgramHeader, Region,
 };
 
 use crate::{AssignmentId, Dialect, OutputId, RegionId, RuleId, Site, Switch, error_at, made_up_place};
@@ -125,6 +125,8 @@ pub struct Program {
     pub bans: Vec<CrossReferenceBan>,
     /// The spellings that only one of GNU ld and lld accepts.
     pub oddities: Vec<Oddity>,
+    /// The words about the image that only Tsugi accepts.
+    pub extensions: Vec<Place>,
     pub dialect: Dialect,
     /// The statements that have another dialect.
     pub(crate) exceptions: HashMap<Site, Dialect>,
@@ -148,6 +150,7 @@ impl Default for Program {
             program_headers: Vec::new(),
             bans: Vec::new(),
             oddities: Vec::new(),
+            extensions: Vec::new(),
             dialect: Dialect::GNU,
             exceptions: HashMap::new(),
             has_sane_expressions: false,
@@ -157,6 +160,10 @@ impl Default for Program {
             redeclarations: Vec::new(),
         }
     }
+}
+
+pub(crate) fn unsupported(place: &Place) -> tsugi_base::Error {
+    error_at(place, format!("`{}` is not supported", place.on_one_line()))
 }
 
 impl Program {
@@ -191,6 +198,10 @@ impl Program {
             Command::Insert { before, anchor, sections } => {
                 self.statements.push(Statement::Insert { before, anchor, sections })
             }
+            Command::Region(ref region) if let Some(fill) = &region.fill => return Err(unsupported(&fill.place)),
+            Command::Region(ref region) if let [first, ..] = &region.reserved[..] => {
+                return Err(unsupported(&first.place));
+            }
             Command::Region(region) => self.add_region(region),
             Command::RegionAlias { alias, region } => {
                 let Some(&id) = self.region_ids.get(&region.text).filter(|&&id| id != RegionId::unbounded()) else {
@@ -205,6 +216,7 @@ impl Program {
                 self.bans.push(CrossReferenceBan { sections, only_to_first });
             }
             Command::Oddity(oddity) => self.oddities.push(oddity),
+            Command::Extension(place) => self.extensions.push(place),
             Command::SaneExpressions => self.has_sane_expressions = true,
             other => return Ok(Some(other)),
         }
@@ -237,8 +249,15 @@ impl Program {
                 format!("section `{}` has both ALIGN and ALIGN_WITH_INPUT", name.text),
             ));
         }
+        if let Some(region) = syntax.trailer.further_regions.first() {
+            return Err(error_at(&region.place, "a section in several regions is not supported"));
+        }
+        if let Some(packing) = &syntax.trailer.packing {
+            return Err(unsupported(&packing.place));
+        }
         let id = OutputId::new(self.outputs.len());
-        let steps = std::mem::take(&mut syntax.items).into_iter().map(|item| self.step(item, id)).collect();
+        let steps =
+            std::mem::take(&mut syntax.items).into_iter().map(|item| self.step(item, id)).collect::<Result<_>>()?;
         let load_region = syntax.trailer.load_region.as_ref().map(|name| self.used_region(name));
         let region = match &syntax.trailer.region {
             Some(name) => self.used_region(name),
@@ -255,14 +274,15 @@ impl Program {
         self.outputs.push(output)
     }
 
-    fn step(&mut self, item: Item, output: OutputId) -> Step {
-        match item {
+    fn step(&mut self, item: Item, output: OutputId) -> Result<Step> {
+        Ok(match item {
             Item::Assignment(assignment) => Step::Assign(self.assignments.push(assignment)),
             Item::Assert(assert) => Step::Assert(assert),
             Item::Inputs(rule) => Step::Inputs(self.rules.push(Rule { syntax: Some(rule), output })),
             Item::Data { size, value } => Step::Data { size, value },
             Item::Fill(fill) => Step::Fill(fill),
-        }
+            Item::InitTable(place) => return Err(unsupported(&place)),
+        })
     }
 
     fn region_named(&mut self, name: &str) -> RegionId {
@@ -330,7 +350,9 @@ impl Program {
             _ => None,
         });
         let attributes = self.outputs.iter().flat_map(Output::attributes);
-        regions.flat_map(|region| [&region.origin, &region.length]).chain(attributes).chain(outside).chain(inside)
+        let regions =
+            regions.flat_map(|region| [&region.origin, &region.length].into_iter().chain(region.properties()));
+        regions.chain(attributes).chain(outside).chain(inside)
     }
 
     /// The expressions whose values become bytes of the output, such as that of `LONG(handler)`.

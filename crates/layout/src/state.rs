@@ -10,7 +10,9 @@ use tsugi_base::IdVec;
 use tsugi_script::{Place, Question};
 
 use crate::data_segment::DataSegment;
-use crate::{AssignmentId, InputSection, OutputId, Program, RegionId, RuleId, ScriptSymbol, SectionId, Traits};
+use crate::{
+    AssignmentId, InputSection, OutputId, Program, RegionId, Reserved, RuleId, ScriptSymbol, SectionId, Traits,
+};
 
 /// What expressions can ask about the target and the command line.
 #[derive(Clone, Default)]
@@ -48,6 +50,10 @@ pub struct State {
     pub outputs: IdVec<OutputId, Placed>,
     pub positions: IdVec<SectionId, Position>,
     pub regions: IdVec<RegionId, RegionUse>,
+    /// The regions that have a `FILL`.
+    pub fills: BTreeMap<RegionId, u8>,
+    /// In the order of their starts. They may overlap.
+    pub reserved: Vec<Reserved>,
     /// What each assignment last gave. `None` for a `PROVIDE` that nothing needs.
     pub assigned: IdVec<AssignmentId, Option<u64>>,
     /// The value of `SIZEOF_HEADERS`.

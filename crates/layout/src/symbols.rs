@@ -243,6 +243,10 @@ impl<'p> Evaluator<'p, '_> {
             self.state.regions[id].origin = origin;
             let length = self.try_address(&syntax.length, 0, required_from)?.unwrap_or(u64::MAX);
             self.state.regions[id] = RegionUse::new(origin, length);
+            // Reading a symbol makes it wanted.
+            for property in syntax.properties() {
+                self.try_address(property, 0, required_from)?;
+            }
         }
         Ok(())
     }
@@ -278,7 +282,9 @@ impl Layout {
             evaluator.update_regions(Stage::Final)?;
             evaluator.update_symbols()?;
             if known == (self.state.symbols.len(), self.state.wanted.len()) {
-                return self.evaluator(objects, Stage::Trial).update_regions(Stage::Trial);
+                let mut evaluator = self.evaluator(objects, Stage::Trial);
+                evaluator.update_regions(Stage::Trial)?;
+                return evaluator.update_region_properties();
             }
         }
     }

@@ -42,6 +42,7 @@ impl<'i> Parser<'i> {
         let mut commands = Vec::new();
         self.rest_of_file(Self::command, &mut commands)?;
         commands.extend(self.scanner.oddities.into_iter().map(Command::Oddity));
+        commands.extend(self.scanner.extensions.into_iter().map(Command::Extension));
         Ok(commands)
     }
 
@@ -86,6 +87,7 @@ impl<'i> Parser<'i> {
         self.include_depth -= 1;
         let inner = std::mem::replace(&mut self.scanner, outer);
         self.scanner.oddities.extend(inner.oddities);
+        self.scanner.extensions.extend(inner.extensions);
         Ok(())
     }
 
@@ -170,7 +172,9 @@ impl<'i> Parser<'i> {
         scanner.expect(":")?;
         let origin = scanner.region_bound(["ORIGIN", "org", "o"])?;
         let length = scanner.region_bound(["LENGTH", "len", "l"])?;
-        commands.push(Command::Region(Region { name, attributes, origin, length }));
+        let mut region = Region { name, attributes, origin, length, fill: None, reserved: Vec::new() };
+        scanner.region_properties(&mut region)?;
+        commands.push(Command::Region(region));
         Ok(())
     }
 

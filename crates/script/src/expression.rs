@@ -199,6 +199,9 @@ impl Scanner {
         if word.text == "SIZEOF_HEADERS" || word.text == "sizeof_headers" {
             return Ok(Term::SizeOfHeaders);
         }
+        if let Some(checksum) = self.checksum(&word.text, start)? {
+            return Ok(checksum);
+        }
         match function(&word.text) {
             Some(arguments) if self.eat("(") => self.closed(arguments),
             _ => Ok(self.question(&word.text)?.map_or_else(|| reference(word).term, |it| Term::Question(it.into()))),

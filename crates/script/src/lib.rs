@@ -1,11 +1,12 @@
 //! Linker scripts: text in, syntax tree with spans out.
 //!
-//! This crate knows no ELF and evaluates nothing. It accepts what GNU ld or lld accepts. Nesting is bounded here, so
-//! code that walks a tree may recurse.
+//! This crate knows no ELF and evaluates nothing. It accepts what GNU ld or lld accepts, and Tsugi's own words. Nesting
+//! is bounded here, so code that walks a tree may recurse.
 
 mod commands;
 mod expression;
 pub mod glob;
+mod image;
 mod scanner;
 mod sections;
 mod syntax;

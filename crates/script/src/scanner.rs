@@ -38,11 +38,13 @@ pub(crate) struct Scanner {
     /// How many expressions are open.
     pub depth: usize,
     pub oddities: Vec<Oddity>,
+    pub extensions: Vec<Place>,
 }
 
 impl Scanner {
     pub fn new(source: Arc<Source>) -> Self {
-        let mut scanner = Self { source, position: 0, previous_end: 0, depth: 0, oddities: Vec::new() };
+        let mut scanner =
+            Self { source, position: 0, previous_end: 0, depth: 0, oddities: Vec::new(), extensions: Vec::new() };
         scanner.advance(0);
         scanner
     }
@@ -81,6 +83,17 @@ impl Scanner {
             (self.position, self.previous_end) = saved;
         }
         parsed
+    }
+
+    /// Whether `parse` finds what it looks for. Nothing of what it reads or notes stays.
+    pub fn looks_ahead(&mut self, parse: impl FnOnce(&mut Self) -> bool) -> bool {
+        let (position, previous_end, depth) = (self.position, self.previous_end, self.depth);
+        let (oddities, extensions) = (self.oddities.len(), self.extensions.len());
+        let found = parse(self);
+        (self.position, self.previous_end, self.depth) = (position, previous_end, depth);
+        self.oddities.truncate(oddities);
+        self.extensions.truncate(extensions);
+        found
     }
 
     pub fn sees(&self, punctuation: &str) -> bool {

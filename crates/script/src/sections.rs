@@ -111,6 +111,13 @@ impl Parser<'_> {
         };
         self.block(member, &mut sections)?;
         let trailer = self.scanner.trailer()?;
+        let trailers = sections.iter().map(|section| &section.trailer).chain([&trailer]);
+        if let Some(packing) = trailers.flat_map(|trailer| &trailer.packing).next() {
+            return Err(error_at(packing.place.clone(), "an OVERLAY cannot be packed: start-up code does not load it"));
+        }
+        if let Some(region) = trailer.further_regions.first() {
+            return Err(error_at(region.place.clone(), "an OVERLAY lies in one region"));
+        }
         if let Some(region) = &trailer.load_region {
             let remedy = "give an OVERLAY its load address with `AT(...)`";
             self.scanner.oddities.push(Oddity { place: region.place.clone(), refused_by: Linker::Lld, remedy });
@@ -150,6 +157,8 @@ impl Parser<'_> {
             Item::Data { size, value: scanner.closed(Scanner::expression)? }
         } else if let Some(fill) = scanner.keyword_argument("FILL")? {
             Item::Fill(fill)
+        } else if let Some(item) = scanner.image_item()? {
+            item
         } else {
             Item::Inputs(scanner.input_rule()?)
         });
@@ -165,12 +174,7 @@ impl Scanner {
     }
 
     pub(crate) fn sees_section_type(&mut self) -> bool {
-        let mut kind = None;
-        self.attempt(|scanner| {
-            kind = scanner.section_kind();
-            None::<()>
-        });
-        kind.is_some()
+        self.looks_ahead(|scanner| scanner.section_kind().is_some())
     }
 
     /// Reads `(NOLOAD)` and its like, if one is next. An address may start with a parenthesis too.
@@ -200,17 +204,34 @@ impl Scanner {
 
     fn trailer(&mut self) -> Result<Trailer> {
         let mut trailer = Trailer::default();
+        let start = self.position;
         if self.eat(">") {
             trailer.region = Some(self.name(Word::Label, "a region name")?);
+            while self.eat("|") {
+                trailer.further_regions.push(self.name(Word::Label, "a region name")?);
+            }
+            if !trailer.further_regions.is_empty() {
+                self.note_extension(start);
+            }
         }
+        trailer.packing = self.packing()?;
         if self.attempt(|scanner| (scanner.eat_keyword("AT") && scanner.eat(">")).then_some(())).is_some() {
-            trailer.load_region = Some(self.name(Word::Label, "a region name")?);
+            let region = trailer.load_region.insert(self.name(Word::Label, "a region name")?);
+            if self.sees("|") {
+                return Err(error_at(region.place.clone(), "`AT>` takes one region; only `>` takes several"));
+            }
+        }
+        if trailer.packing.is_none() {
+            trailer.packing = self.packing()?;
         }
         while self.eat(":") {
             trailer.program_headers.push(self.name(Word::Label, "a segment name")?);
         }
         if self.eat("=") {
             trailer.fill = Some(self.expression()?);
+        }
+        if trailer.packing.is_none() {
+            trailer.packing = self.packing()?;
         }
         self.eat(",");
         Ok(trailer)

@@ -57,6 +57,8 @@ pub enum Command {
     SaneExpressions,
     Version(Vec<VersionNode>),
     Oddity(Oddity),
+    /// Words about the image that neither GNU ld nor lld understands.
+    Extension(Place),
 }
 
 /// A spelling that only one of GNU ld 2.40 and lld 22 understands.
@@ -114,6 +116,17 @@ pub struct Region {
     pub attributes: Vec<AttributeRun>,
     pub origin: Expression,
     pub length: Expression,
+    /// The value of the bytes that no section gives one.
+    pub fill: Option<Expression>,
+    pub reserved: Vec<Reservation>,
+}
+
+/// `RESERVE(start, length)`
+#[derive(Clone, Debug)]
+pub struct Reservation {
+    pub start: Expression,
+    pub length: Expression,
+    pub place: Place,
 }
 
 /// Letters up to the next space or `!`, in lower case.
@@ -125,6 +138,11 @@ pub struct AttributeRun {
 }
 
 impl Region {
+    /// The expressions of `FILL` and `RESERVE`.
+    pub fn properties(&self) -> impl Iterator<Item = &Expression> {
+        self.fill.iter().chain(self.reserved.iter().flat_map(|reserved| [&reserved.start, &reserved.length]))
+    }
+
     /// The attributes that admit a section, and those that keep one out. To lld, a second `!` undoes the first.
     pub fn attribute_letters(&self, reader: Linker) -> [String; 2] {
         let (mut letters, mut is_negated) = ([String::new(), String::new()], false);
@@ -184,9 +202,30 @@ impl OutputSection {
 #[derive(Clone, Debug, Default)]
 pub struct Trailer {
     pub region: Option<Name>,
+    /// `B` and `C` of `> A | B | C`.
+    pub further_regions: Vec<Name>,
     pub load_region: Option<Name>,
+    pub packing: Option<Packing>,
     pub program_headers: Vec<Name>,
     pub fill: Option<Expression>,
+}
+
+/// `PACK(method)`
+#[derive(Clone, Debug)]
+pub struct Packing {
+    pub method: PackingMethod,
+    pub place: Place,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PackingMethod {
+    /// Whichever of the others is smallest.
+    Auto,
+    /// `none`
+    Copy,
+    Zeros,
+    /// `lz`
+    Compressed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -220,8 +259,13 @@ pub enum Item {
     Assignment(Assignment),
     Assert(Assert),
     Inputs(InputRule),
-    Data { size: u8, value: Expression },
+    /// `LONG(...)` and its like. `SHA256(...)` has size 32, and the checksum as its value.
+    Data {
+        size: u8,
+        value: Expression,
+    },
     Fill(Expression),
+    InitTable(Place),
 }
 
 /// An input section description, such as `KEEP(*crt0.o(.text .text.*))`.
@@ -300,6 +344,24 @@ pub enum Term {
     Conditional(Box<[Expression; 3]>),
     Assert(Box<Assert>),
     Question(Box<Question>),
+    Checksum(Box<Checksum>),
+}
+
+/// A checksum over the image's final bytes.
+#[derive(Clone, Debug)]
+pub struct Checksum {
+    pub method: ChecksumMethod,
+    /// Load addresses in pairs: the start of a range, and the address behind it.
+    pub bounds: Vec<Expression>,
+}
+
+#[derive(Clone, Debug)]
+pub enum ChecksumMethod {
+    Crc32,
+    /// `CRC(name, ...)`
+    Crc(Name),
+    Sum32,
+    Sha256,
 }
 
 /// What a script asks about a function's machine code.
@@ -384,6 +446,7 @@ impl Expression {
             Term::Binary(_, operands) => operands.iter().for_each(|operand| operand.walk(visit)),
             Term::Conditional(operands) => operands.iter().for_each(|operand| operand.walk(visit)),
             Term::Assert(assert) => assert.condition.walk(visit),
+            Term::Checksum(checksum) => checksum.bounds.iter().for_each(|bound| bound.walk(visit)),
             _ => {}
         }
     }

@@ -121,3 +121,56 @@ fn version_nodes_keep_scope_and_language() {
     assert_eq!(facts, [(false, true, false), (true, true, true), (false, false, false)]);
     assert_eq!(nodes[0].parents[0].text, "V1");
 }
+
+/// What only Tsugi understands, as it is written.
+fn extensions(text: &str) -> Vec<String> {
+    let spelling = |command| if let Command::Extension(place) = command { Some(place.on_one_line()) } else { None };
+    parsed(text).into_iter().filter_map(spelling).collect()
+}
+
+#[test]
+fn words_about_the_image_are_read_and_noted() {
+    let text = "MEMORY { F : o = 0, l = 4K, FILL = 0xff, RESERVE(16, 1K) RESERVE(a, b) R : o = 8K, l = 1K }
+        SECTIONS {
+          .a : { INIT_TABLE LONG(-SUM32(0, 28)) SHA256(ADDR(.a), .) SHORT(CRC(CRC-16/ARC, a, b, c, d)) } > F
+          .b : { x = CRC32(a, b); } > R | S | T AT> F PACK(auto) :data
+          .c : { } > R AT> F =0 PACK(lz)
+          /DISCARD/ : { }
+        }";
+    let expected = "FILL = 0xff; RESERVE(16, 1K); RESERVE(a, b); INIT_TABLE; SUM32(0, 28); SHA256(ADDR(.a), .); \
+        CRC(CRC-16/ARC, a, b, c, d); CRC32(a, b); > R | S | T; PACK(auto); PACK(lz)";
+    assert_eq!(extensions(text).join("; "), expected);
+    let Command::Section(section) = &parsed(text)[3] else { panic!() };
+    let Trailer { further_regions, packing, program_headers, .. } = &section.trailer;
+    assert_eq!((further_regions.len(), program_headers.len()), (2, 1));
+    assert_eq!(packing.as_ref().unwrap().method, PackingMethod::Auto);
+}
+
+#[test]
+fn words_about_the_image_still_serve_as_names() {
+    for text in [
+        "MEMORY { A : o = 0, l = 1 FILL : o = 1, l = 1, RESERVE (rx) : o = 2, l = 1 RESERVE : o = 3, l = FILL }",
+        "SECTIONS { .a : { } PACK : { } PACK (NOLOAD) : { } PACK (auto) : { } PACK(auto) : AT(1) { } }",
+        "SECTIONS { .a : { } > A PACK (auto) + 4 : { } PACK (auto) (NOLOAD) : { } PACK(0x100) : ALIGN(4) { } }",
+        r#"SECTIONS { .a : { INIT_TABLE = .; INIT_TABLE(.text) INIT_TABLE.o "INIT_TABLE" KEEP(INIT_TABLE) } }"#,
+        "SECTIONS { .a : { SHA256 = .; SHA256 SHA256(.text, .data) SHA256(*) SHA256(one two) SHA256(COMMON, a) } }",
+        "SECTIONS { CRC32 = CRC + SUM32 + SHA256; .a CRC32 (NOLOAD) : { LONG(CRC32) } }",
+    ] {
+        assert_eq!(extensions(text), [""; 0], "{text}");
+    }
+}
+
+#[test]
+fn mistakes_in_words_about_the_image_are_named() {
+    for (text, message) in [
+        ("a = CRC32(1, 2, 3);", "a start and an end"),
+        ("a = SHA256(1, 2);", "32 bytes"),
+        ("MEMORY { A : o = 0, l = 1, FILL = 0, FILL = 1 }", "two FILLs"),
+        ("SECTIONS { .a : { } > A PACK(zip) }", "`zip` is not a way to pack"),
+        ("SECTIONS { .a : { } > A AT> B | C }", "`AT>` takes one region"),
+        ("SECTIONS { OVERLAY : { .a { } } > A | B }", "one region"),
+        ("SECTIONS { OVERLAY : { .a { } PACK(auto) } }", "cannot be packed"),
+    ] {
+        assert!(refusal(text).0.contains(message), "{text}: {}", refusal(text).0);
+    }
+}

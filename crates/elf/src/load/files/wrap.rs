@@ -13,7 +13,10 @@ fn expressions_of(command: &mut Command) -> Vec<&mut Expression> {
     match command {
         Command::Assignment(assignment) => vec![&mut assignment.value],
         Command::Assert(assert) => vec![&mut assert.condition],
-        Command::Region(region) => vec![&mut region.origin, &mut region.length],
+        Command::Region(region) => {
+            let reserved = region.reserved.iter_mut().flat_map(|reserved| [&mut reserved.start, &mut reserved.length]);
+            [&mut region.origin, &mut region.length].into_iter().chain(&mut region.fill).chain(reserved).collect()
+        }
         Command::ProgramHeader(ProgramHeader { load_address, flags, .. }) => {
             load_address.iter_mut().chain(flags).collect()
         }
@@ -33,7 +36,7 @@ fn expressions_in(section: &mut OutputSection) -> impl Iterator<Item = &mut Expr
         Item::Assignment(assignment) => Some(&mut assignment.value),
         Item::Assert(assert) => Some(&mut assert.condition),
         Item::Data { value, .. } | Item::Fill(value) => Some(value),
-        Item::Inputs(_) => None,
+        Item::Inputs(_) | Item::InitTable(_) => None,
     });
     [address, load_address, alignment, input_alignment, &mut trailer.fill].into_iter().flatten().chain(inner)
 }
@@ -51,6 +54,7 @@ fn rename(expression: &mut Expression, wrapped: &[String]) {
         Term::Binary(_, operands) => operands.iter_mut().for_each(|operand| rename(operand, wrapped)),
         Term::Conditional(operands) => operands.iter_mut().for_each(|operand| rename(operand, wrapped)),
         Term::Assert(assert) => rename(&mut assert.condition, wrapped),
+        Term::Checksum(checksum) => checksum.bounds.iter_mut().for_each(|bound| rename(bound, wrapped)),
         _ => {}
     }
 }

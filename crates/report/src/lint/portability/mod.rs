@@ -32,7 +32,8 @@ pub struct Trials<'t> {
 
 pub fn differences(layout: &Layout, link: Option<&Link<'_>>) -> Findings {
     let mut findings: Findings = layout.program.oddities.iter().map(odd_syntax).collect();
-    findings.extend(layout.program.analysed_functions().into_iter().map(|(_, place)| {
+    let questions = layout.program.analysed_functions().into_iter().map(|(_, place)| place);
+    findings.extend(questions.chain(&layout.program.extensions).map(|place| {
         Diagnostic::warning(format!("this script needs Tsugi: GNU ld and lld do not know `{}`", place.on_one_line()))
             .at(place.clone(), "")
             .note("to share the script with them, keep such lines in a file that only Tsugi's link includes")
