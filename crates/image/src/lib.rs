@@ -1,0 +1,17 @@
+//! Bytes by load address: what fills the gaps between them, checksums over them, and the forms in which they are flashed.
+//!
+//! It knows no linker and no object format. Every checksum and every form reads one [`Memory`], so they cannot
+//! disagree about a byte.
+
+mod catalogue;
+mod checksum;
+mod forms;
+mod gaps;
+mod memory;
+mod records;
+pub mod uf2;
+
+pub use checksum::Algorithm;
+pub use forms::{Form, MAX_SIZE, Refusal};
+pub use gaps::{Fill, Plan, overlap, uncovered};
+pub use memory::Memory;
