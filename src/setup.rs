@@ -1,4 +1,4 @@
-//! `tsugi setup`: a folder with the names under which compilers look for a linker.
+//! `tsugi setup`: a folder with the names under which compilers look for a linker, and the code that reads `INIT_TABLE`.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
@@ -7,6 +7,9 @@ use tsugi_base::{Diagnostic, Error, Result, diagnostics};
 
 /// SDKs add `-fuse-ld=bfd` or `gold` themselves, and GCC passes over a `-B` folder that lacks that name in silence.
 const NAMES: [&str; 6] = ["ld", "ld.tsugi", "ld.lld", "wasm-ld", "ld.bfd", "ld.gold"];
+
+const INIT_FILE: &str = "tsugi_init.c";
+const INIT_SOURCE: &str = include_str!("tsugi_init.c");
 
 pub fn run(folder: &Path, force: bool) -> Result<()> {
     let failed = |error| Error::new(format!("cannot set up {}: {error}", folder.display()));
@@ -19,8 +22,24 @@ pub fn run(folder: &Path, force: bool) -> Result<()> {
     }
     fs::create_dir_all(&folder).map_err(failed)?;
     links.iter().try_for_each(|link| replace(link, &program)).map_err(failed)?;
-    diagnostics::print(&advice(&folder, &links));
+    let source = write_init_file(&folder.join(INIT_FILE), force).map_err(failed)?;
+    diagnostics::print(&(advice(&folder, &links) + &source));
     Ok(())
+}
+
+/// Returns what to say of it. A copy that differs may hold someone's changes, and one that is the same keeps its date.
+fn write_init_file(path: &Path, force: bool) -> io::Result<String> {
+    let is_same = path.is_file() && fs::read(path).is_ok_and(|bytes| bytes == INIT_SOURCE.as_bytes());
+    if !is_same && path.symlink_metadata().is_ok() {
+        if !force {
+            return Ok(format!("{} differs from this version's, and stays; --force replaces it.\n", path.display()));
+        }
+        fs::remove_file(path)?;
+    }
+    if !is_same {
+        fs::write(path, INIT_SOURCE)?;
+    }
+    Ok(format!("For a script with INIT_TABLE, compile and link {}.\n", path.display()))
 }
 
 fn may_replace(link: &Path, program: &Path) -> bool {

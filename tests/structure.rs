@@ -25,6 +25,7 @@ const ELF_STACK: &[&str] = &[
     "synthesise",
     "place",
     "write",
+    "banks",
     "stack",
     "prove",
     "explain",

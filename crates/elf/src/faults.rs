@@ -10,7 +10,7 @@ use tsugi_base::{Diagnostic, Diagnostics};
 
 use crate::format::{Problem, Symbol, SymbolPlace};
 use crate::image::{Fault, Image};
-use crate::inputs::{DETAILED, Inputs, Place, SymbolId, SymbolKey, describe_place};
+use crate::inputs::{DETAILED, INIT_TABLE, Inputs, Place, SymbolId, SymbolKey, describe_place};
 use crate::options::Unresolved;
 use crate::resolve::why_not_imported;
 
@@ -76,7 +76,9 @@ fn undefined(image: &Image<'_>, id: SymbolId, references: &[&Fault], is_detailed
         .passed_over
         .get(&id)
         .map(|archive| format!("{} defines it, but is searched before it is needed; {remedy}", archive.as_bstr()));
-    let hint = order.or_else(|| why_not_imported(&inputs.symbols, id));
+    let is_table = inputs.symbols.names.text(id) == INIT_TABLE.as_bytes();
+    let table = is_table.then(|| "write INIT_TABLE in the script, in a section that stays in flash".to_owned());
+    let hint = table.or(order).or_else(|| why_not_imported(&inputs.symbols, id));
     hint.or_else(|| near_spelling(inputs, id)).into_iter().fold(message, Diagnostic::note)
 }
 
@@ -164,13 +166,16 @@ pub fn check_cross_references(image: &Image<'_>, diagnostics: &Diagnostics) {
         let targets = &outputs[..if ban.only_to_first { outputs.len().min(1) } else { outputs.len() }];
         for (from, name) in outputs.iter().zip(&ban.sections).filter_map(|(from, name)| Some(((*from)?, name))) {
             for (section, relocation) in layout
-                .inputs_of(from)
+                .parts_of(from)
+                .flat_map(|part| layout.inputs_of(part))
                 .flat_map(|id| inputs.relocations(id).iter().map(move |relocation| (id, relocation)))
             {
                 let file = inputs.sections[section].file;
                 let Place::Section(target) = inputs.definition(file, relocation.symbol).place else { continue };
-                if let Some(to) =
-                    layout.state.positions[target].output.filter(|&to| to != from && targets.contains(&Some(to)))
+                if let Some(to) = layout.state.positions[target]
+                    .output
+                    .map(|to| layout.whole_of(to))
+                    .filter(|&to| to != from && targets.contains(&Some(to)))
                 {
                     let (symbol, to) = (
                         demangle(inputs.name_of(inputs.key(file, relocation.symbol))),

@@ -7,6 +7,7 @@
 //! - Input is checked where it is first read, so later passes may index by what they find in our own tables.
 
 mod addresses;
+mod banks;
 mod cpu;
 mod explain;
 mod faults;

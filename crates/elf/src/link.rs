@@ -9,7 +9,7 @@ use crate::load::{self, Goal, Loaded, Requests};
 use crate::options::Options;
 use crate::place::Trial;
 use crate::write::{self, Writer};
-use crate::{explain, ledger, prove, relocatable, resolve, rewrite, select, stack, synthesise};
+use crate::{banks, explain, ledger, prove, relocatable, resolve, rewrite, select, stack, synthesise};
 
 pub fn link(options: &Options, diagnostics: &Diagnostics) -> Result<()> {
     let job = Job { options, diagnostics, timer: &Timer::start() };
@@ -36,13 +36,20 @@ fn phases(loaded: Loaded, goal: &Goal, job: Job<'_>) -> Result<()> {
     let as_loaded = job.options.lints.runs(PORTABILITY).then(|| layout.clone());
     let mut draft = select::sections(resolved, layout, goal, job)?;
     rewrite::code(&mut draft, job);
+    banks::prepare(&mut draft, goal, job)?;
     let tables = synthesise::tables(&mut draft, goal, job)?;
     if job.options.sections.is_relocatable {
         prove::refuse_for_object(&draft.layout.program, job.options)?;
         return job.timer.pass("join objects", || relocatable::link(draft, &tables, goal, job));
     }
     let trial = as_loaded.map(|layout| Trial::new(&draft, layout));
-    let placed = prove::lay_out(draft, &tables, hints.as_ref(), goal, job)?;
+    let placed = match draft.layout.program.first_use_of_banks() {
+        Some(place) if hints.is_some() || !job.options.limits.with_functions_of(&draft.layout.program).is_empty() => {
+            tsugi_base::bail!("`{}` cannot be combined with questions about the code", place.on_one_line())
+        }
+        Some(_) => banks::lay_out(draft, &tables, goal, job)?,
+        None => prove::lay_out(draft, &tables, hints.as_ref(), goal, job)?,
+    };
     let trial = trial.map(|trial| trial.on_premises_of(&placed));
 
     let image = placed.image(&tables.got, job.options);

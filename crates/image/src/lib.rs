@@ -8,6 +8,7 @@ mod checksum;
 mod forms;
 mod gaps;
 mod memory;
+mod packing;
 mod records;
 pub mod uf2;
 
@@ -15,3 +16,4 @@ pub use checksum::Algorithm;
 pub use forms::{Form, MAX_SIZE, Refusal};
 pub use gaps::{Fill, Plan, overlap, uncovered};
 pub use memory::Memory;
+pub use packing::Packing;

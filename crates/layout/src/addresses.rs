@@ -83,7 +83,8 @@ impl Layout {
             let output = output.map(|((id, _), _)| &program.outputs[id].syntax.name);
             moving = assignment.map(|((id, _), _)| &program.assignments[id].target).or(output).cloned();
             if moving.is_none() {
-                return state.backward_move.map_or(Ok(()), |moved| Err(program.backward_move(moved)));
+                let moved = state.backward_move.filter(|_| !state.banks.is_used);
+                return moved.map_or(Ok(()), |moved| Err(program.backward_move(moved)));
             }
         }
         moving.map_or(Ok(()), |name| {
@@ -112,7 +113,11 @@ impl Layout {
         let script = Evaluator::new(&self.program, state, objects, stage);
         let mut walk =
             Walk { script, members: &self.members, sections, is_full: false, previous: None, tls_zeros_end: None };
-        self.program.statements.iter().try_for_each(|statement| walk.statement(statement))
+        self.program.statements.iter().try_for_each(|statement| walk.statement(statement))?;
+        if self.state.banks.is_used {
+            self.state.unload_empty_images();
+        }
+        Ok(())
     }
 }
 
@@ -142,11 +147,16 @@ impl<'w> Walk<'w, '_> {
         if presence == Presence::Disabled || (presence == Presence::Unused && dialect.has(Switch::EmptySections)) {
             return Ok(());
         }
-        let dot_before = self.script.dot;
+        let (dot_before, banked) = (self.script.dot, self.script.state.outputs[id].banked);
+        // A packed image is placed with its section.
+        if banked.image_of.is_some() {
+            return Ok(());
+        }
         if let Some(address) = &output.syntax.address {
             let region = self.script.state.outputs[id].region.filter(|&region| region != RegionId::unbounded());
             let region = region.filter(|_| dialect.has(Switch::RegionCounter));
             let dot = region.map_or(dot_before, |region| self.script.state.regions[region].cursor);
+            let dot = dot.max(banked.floor().unwrap_or(0));
             self.script.dot = self.script.try_address(address, dot, Stage::Addresses)?.unwrap_or(dot);
         }
         if !self.script.state.outputs[id].exists() {
@@ -185,7 +195,10 @@ impl<'w> Walk<'w, '_> {
         }
         if syntax.address.is_none() {
             let region = self.choose_region(id);
-            return Ok((self.script.state.regions[region].cursor, self.script.state.outputs[id].alignment_log2));
+            let cursor = self.script.state.regions[region].cursor;
+            return Ok(self
+                .start_of_part(id, cursor)?
+                .unwrap_or((cursor, self.script.state.outputs[id].alignment_log2)));
         }
         // An explicit address is not rounded up for the inputs' sake, only by ALIGN.
         let attribute = syntax.alignment.as_ref().filter(|_| !dialect.has(Switch::ExactAddress));
@@ -207,6 +220,9 @@ impl<'w> Walk<'w, '_> {
     fn contents(&mut self, id: OutputId) -> Result<()> {
         let output = &self.script.program.outputs[id];
         let input_alignment = self.script.alignment_log2(output.syntax.input_alignment.as_ref())?;
+        if self.script.state.banks.is_used {
+            self.note_alignments(id, input_alignment)?;
+        }
         let placed = &mut self.script.state.outputs[id];
         let start = placed.address;
         // The last section of an overlay moves the location counter, even if it is empty.
@@ -249,9 +265,12 @@ impl<'w> Walk<'w, '_> {
     fn pad(&mut self, id: OutputId, assignment: AssignmentId) -> Result<()> {
         let (output, syntax) = (&self.script.program.outputs[id], &self.script.program.assignments[assignment]);
         let (old, new) = (self.script.dot, self.script.new_dot(assignment)?);
+        if self.script.state.banks.is_used {
+            self.note_move(assignment, old, new)?;
+        }
         if new < old {
-            // Where walks are repeated, only the last one counts.
-            if self.script.program.dialect.has(Switch::ForwardReferences) {
+            // Where walks are repeated, only the last one counts; and another plan may make room.
+            if self.script.program.dialect.has(Switch::ForwardReferences) || self.script.state.banks.is_used {
                 self.script.state.backward_move.get_or_insert((id, assignment, old, new));
                 return Ok(());
             }
@@ -369,7 +388,7 @@ impl<'w> Walk<'w, '_> {
 }
 
 impl Program {
-    fn backward_move(&self, (id, assignment, old, new): BackwardMove) -> Error {
+    pub(crate) fn backward_move(&self, (id, assignment, old, new): BackwardMove) -> Error {
         Diagnostic::error(format!("the location counter moves backwards in section `{}`", self.outputs[id].name))
             .at(self.assignments[assignment].value.place.clone(), format!("from {old:#x} to {new:#x}"))
             .into()

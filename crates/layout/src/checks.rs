@@ -24,6 +24,7 @@ impl Layout {
                 diagnostics.report(self.misfit(region, output, is_load_image));
             }
         }
+        self.check_banks(diagnostics);
         let unplaced = self.members.iter().flatten().filter(|&&member| self.state.positions[member].rule.is_none());
         let mut unplaced: Vec<SectionId> = unplaced.copied().collect();
         unplaced.sort_unstable();
@@ -43,6 +44,7 @@ impl Layout {
         let trailer = &output.syntax.trailer;
         let written = if is_load_image { &trailer.load_region } else { &trailer.region };
         let place = written.as_ref().unwrap_or(&output.syntax.name).place.clone();
+        let placed = placed.banked.image.filter(|_| is_load_image).map_or(placed, |image| &self.state.outputs[image]);
         let start = if is_load_image { placed.load_address } else { placed.address };
         let limit = used.origin.wrapping_add(used.length);
         if !used.admits_end(start) && (start < used.origin || output.syntax.address.is_some()) {

@@ -266,8 +266,10 @@ impl<'p, 's> Evaluator<'p, 's> {
         let placed = &self.state.outputs[id];
         match property {
             SectionProperty::Address if placed.has_address => Ok(Value { offset: 0, base: Base::Output(id) }),
-            SectionProperty::LoadAddress if placed.has_load_address => Ok(Value::absolute(placed.load_address)),
-            SectionProperty::Size if placed.exists() => Ok(Value::number(placed.size)),
+            SectionProperty::LoadAddress if placed.has_load_address => {
+                Ok(Value::absolute(placed.stated_load_address()))
+            }
+            SectionProperty::Size if placed.exists() => Ok(Value::number(self.state.span_of(id))),
             SectionProperty::Alignment if placed.exists() => Ok(Value::number(placed.alignment())),
             SectionProperty::Size | SectionProperty::Alignment => Ok(Value::number(0)),
             _ => Err(Failure::Unknown(whole)),

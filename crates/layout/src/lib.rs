@@ -6,13 +6,15 @@
 //! A [`Layout`] goes through these steps, in this order:
 //!
 //! 1. [`Layout::assign_while_loading`] and [`Layout::settle_constants`] find what the script defines and needs.
-//! 2. [`Layout::gather`] gives each input section its output section, and places the orphans.
+//! 2. [`Layout::gather`] gives each input section its output section, and places the orphans. [`Layout::divide`] then
+//!    makes a section of each part that a [`Plan`] names.
 //! 3. [`Layout::remove_empty_sections`].
 //! 4. [`Layout::assign_addresses`] and [`Layout::update_symbols`], as often as sizes change.
 //! 5. [`Layout::finish`] gives symbols their last values; the `check_` methods judge the result.
 
 mod addresses;
 mod analysed;
+mod banks;
 mod checks;
 mod data_segment;
 mod data_segment_start;
@@ -30,6 +32,7 @@ mod objects;
 mod orphans;
 mod overlay;
 mod pieces;
+mod plan;
 mod prearrange;
 mod program;
 mod ranks;
@@ -42,6 +45,7 @@ mod statement_list;
 mod symbols;
 mod value;
 
+pub use banks::{Contents, Drift, Planner};
 pub use checks::Described;
 pub use dialect::{DIFFERENCES, Dialect, Difference, Site, Switch};
 pub use file_offsets::{FileImage, MAX_FILE_SIZE};
@@ -53,6 +57,7 @@ pub use matching::{Match, Matcher, excludes, selects};
 pub use objects::{ObjectSymbol, Objects};
 pub use orphans::OrphanHandling;
 pub use pieces::{Content, Piece, Stretch};
+pub use plan::{Banked, Banks, Plan};
 pub use program::{Output, Program, Statement, Step};
 pub use regions::Reserved;
 pub use segments::{Segment, SegmentOptions, StackHeader};

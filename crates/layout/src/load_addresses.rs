@@ -10,13 +10,16 @@ use crate::{OutputId, Placed, RegionId, Switch, Traits, align_up};
 impl Walk<'_, '_> {
     /// `padding` is how far alignment moved the run address.
     pub fn load_address(&mut self, id: OutputId, padding: u64, alignment_log2: u8) -> Result<()> {
+        let behind_previous_part = if self.script.state.banks.is_used { self.prepare_image(id) } else { None };
         let script = &mut self.script;
         let output = &script.program.outputs[id];
         let (address, size) = (script.state.outputs[id].address, script.state.outputs[id].size);
         let region = script.state.outputs[id].region.unwrap_or(RegionId::unbounded());
         let precedent = script.state.regions[region].precedent.map(|precedent| &script.state.outputs[precedent]);
         let precedent_address = precedent.map(|precedent| precedent.address);
-        let load_address = if let Some(explicit) = &output.syntax.load_address {
+        let load_address = if let Some(behind) = behind_previous_part {
+            behind
+        } else if let Some(explicit) = &output.syntax.load_address {
             let dot = if script.dialect.has(Switch::DotInLoadAddress) { address } else { 0 };
             script.try_address(explicit, dot, Stage::Addresses)?.unwrap_or(0)
         } else if let Some(load_region) = output.load_region {
@@ -61,6 +64,7 @@ impl Walk<'_, '_> {
         };
         let placed = &mut script.state.outputs[id];
         (placed.load_address, placed.has_load_address) = (load_address, true);
+        placed.banked.nominal_load_address = None;
         self.previous = Some((id, load_address.wrapping_sub(address)));
         let is_telling =
             size != 0 || precedent_address.map_or(load_address != address, |earlier| script.dot >= earlier);
@@ -75,6 +79,7 @@ impl Walk<'_, '_> {
     pub fn advance_regions(&mut self, id: OutputId, start: u64) {
         let script = &mut self.script;
         let (dialect, state) = (script.dialect, &mut *script.state);
+        let packed_end = state.place_image(id);
         let (output, placed) = (&script.program.outputs[id], &state.outputs[id]);
         let Some(region) = placed.region.filter(|_| placed.traits.intersects(Traits::ALLOCATED | Traits::LOADED))
         else {
@@ -103,7 +108,9 @@ impl Walk<'_, '_> {
         };
         advance(region, end, false);
         if let Some(load_region) = output.load_region.filter(|&load_region| load_region != region) {
-            if placed.traits.contains(Traits::LOADED) || output.syntax.aligns_with_input {
+            if let Some(end) = packed_end {
+                advance(load_region, end, true);
+            } else if placed.traits.contains(Traits::LOADED) || output.syntax.aligns_with_input {
                 advance(load_region, placed.load_address.wrapping_add(placed.extent()), true);
             } else if dialect.has(Switch::LoadedZeros) {
                 advance(load_region, placed.load_address.wrapping_add(placed.size), true);

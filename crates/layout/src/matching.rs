@@ -54,7 +54,7 @@ pub struct Matcher {
     pub(crate) patterns: IdVec<PatternId, Pattern>,
     filters: Vec<FileFilter>,
     trie: Vec<Node>,
-    /// The pattern that stands for each `REACHABLE_FROM` rule. No name matches it.
+    /// The pattern that stands for each `REACHABLE_FROM` rule, and for `INIT_TABLE`. No name matches it.
     by_reach: HashMap<RuleId, PatternId>,
 }
 
@@ -71,7 +71,7 @@ impl Matcher {
         let mut filter_indexes = HashMap::new();
         for (rule, syntax) in program.rules.entries().filter_map(|(id, rule)| Some((id, rule.syntax.as_ref()?))) {
             let (required_flags, forbidden_flags) = flag_masks(syntax)?;
-            if syntax.reachable_from.is_some() {
+            if syntax.reachable_from.is_some() || program.init_table == Some(rule) {
                 let (name, takes, keeps) = (Glob::new(""), true, false);
                 let pattern =
                     Pattern { rule, index: 0, name, filter: 0, takes, keeps, required_flags, forbidden_flags };
@@ -127,7 +127,7 @@ impl Matcher {
         self.rule_of(found).is_some_and(|rule| program.outputs[program.rules[rule].output].discards())
     }
 
-    /// Gives a section to a `REACHABLE_FROM` rule, whatever else matches it.
+    /// Gives a section to a `REACHABLE_FROM` rule or to `INIT_TABLE`, whatever else matches it.
     pub fn reassign(&self, found: &mut Match, rule: RuleId) {
         found.pattern = Some(self.by_reach[&rule]);
     }

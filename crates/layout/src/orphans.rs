@@ -121,7 +121,7 @@ impl Placer<'_, '_> {
         let rule = match program.outputs[output].steps.last() {
             Some(&Step::Inputs(rule)) if program.rules[rule].syntax.is_none() => rule,
             _ => {
-                let rule = program.rules.push(Rule { syntax: None, output });
+                let rule = program.rules.push(Rule { syntax: None, output, copy_of: None });
                 program.outputs[output].steps.push(Step::Inputs(rule));
                 self.layout.grow();
                 rule

@@ -22,7 +22,11 @@ impl Layout {
         self.inherit_flags(&order);
         self.choose_regions(&order);
         for (id, leader) in self.segment_leaders() {
-            let follows = id != leader && self.program.follows(Switch::SegmentDistance, id);
+            // Planning gives each image and each part a place of its own.
+            let is_planned = self.program.outputs[id].load_region.is_some() || self.whole_of(id) != id;
+            let follows = id != leader
+                && !(self.state.banks.is_used && is_planned)
+                && self.program.follows(Switch::SegmentDistance, id);
             self.state.outputs[id].segment_leader = follows.then_some(leader);
         }
     }

@@ -33,6 +33,8 @@ pub struct Rule {
     /// Absent for the rule that collects an output section's orphans.
     pub syntax: Option<InputRule>,
     pub output: OutputId,
+    /// The script's own rule, if this one goes on with it in a later part of the section.
+    pub copy_of: Option<RuleId>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,6 +52,9 @@ pub struct Output {
     pub steps: Vec<Step>,
     pub region: Option<RegionId>,
     pub load_region: Option<RegionId>,
+    /// The regions of `> A | B`, and the names that the script has for them. Empty if it names just one.
+    pub spread: Vec<RegionId>,
+    pub spread_names: Vec<Name>,
     /// No script mentions it.
     pub is_orphan: bool,
     /// The section that an orphan was placed by.
@@ -68,6 +73,8 @@ impl Output {
             steps: Vec::new(),
             region,
             load_region,
+            spread: Vec::new(),
+            spread_names: Vec::new(),
             is_orphan: false,
             anchor,
             overlay,
@@ -86,6 +93,10 @@ impl Output {
 
     pub fn discards(&self) -> bool {
         self.name == "/DISCARD/"
+    }
+
+    pub fn is_overlay(&self) -> bool {
+        self.overlay != OverlayRole::None
     }
 
     /// The expressions around the colon.
@@ -127,6 +138,8 @@ pub struct Program {
     pub oddities: Vec<Oddity>,
     /// The words about the image that only Tsugi accepts.
     pub extensions: Vec<Place>,
+    /// The rule that stands for `INIT_TABLE`. It takes only the linker's table.
+    pub init_table: Option<RuleId>,
     pub dialect: Dialect,
     /// The statements that have another dialect.
     pub(crate) exceptions: HashMap<Site, Dialect>,
@@ -151,6 +164,7 @@ impl Default for Program {
             bans: Vec::new(),
             oddities: Vec::new(),
             extensions: Vec::new(),
+            init_table: None,
             dialect: Dialect::GNU,
             exceptions: HashMap::new(),
             has_sane_expressions: false,
@@ -199,9 +213,6 @@ impl Program {
                 self.statements.push(Statement::Insert { before, anchor, sections })
             }
             Command::Region(ref region) if let Some(fill) = &region.fill => return Err(unsupported(&fill.place)),
-            Command::Region(ref region) if let [first, ..] = &region.reserved[..] => {
-                return Err(unsupported(&first.place));
-            }
             Command::Region(region) => self.add_region(region),
             Command::RegionAlias { alias, region } => {
                 let Some(&id) = self.region_ids.get(&region.text).filter(|&&id| id != RegionId::unbounded()) else {
@@ -249,11 +260,9 @@ impl Program {
                 format!("section `{}` has both ALIGN and ALIGN_WITH_INPUT", name.text),
             ));
         }
-        if let Some(region) = syntax.trailer.further_regions.first() {
-            return Err(error_at(&region.place, "a section in several regions is not supported"));
-        }
-        if let Some(packing) = &syntax.trailer.packing {
-            return Err(unsupported(&packing.place));
+        if let (Some(address), [second, ..]) = (&syntax.address, &syntax.trailer.further_regions[..]) {
+            let error = Diagnostic::error(format!("section `{}` has both an address and several regions", name.text));
+            return Err(error.at(address.place.clone(), "").at(second.place.clone(), "").into());
         }
         let id = OutputId::new(self.outputs.len());
         let steps =
@@ -263,10 +272,48 @@ impl Program {
             Some(name) => self.used_region(name),
             None => load_region.filter(|_| syntax.address.is_none()).unwrap_or(RegionId::unbounded()),
         };
-        let name = syntax.name.text.as_str().into();
-        self.add_output(Output { steps, region: Some(region), load_region, ..Output::new(name, syntax) });
+        let (name, trailer) = (syntax.name.text.as_str().into(), &syntax.trailer);
+        let first = trailer.region.iter().filter(|_| !trailer.further_regions.is_empty());
+        let spread_names: Vec<Name> = first.chain(&trailer.further_regions).cloned().collect();
+        let (spread, region) = (self.distinct_regions(&spread_names)?, Some(region));
+        self.add_output(Output { steps, region, load_region, spread, spread_names, ..Output::new(name, syntax) });
         self.statements.push(Statement::Output(id));
         Ok(id)
+    }
+
+    fn distinct_regions(&mut self, names: &[Name]) -> Result<Vec<RegionId>> {
+        let mut regions = Vec::new();
+        for name in names {
+            let region = self.used_region(name);
+            if regions.contains(&region) {
+                return Err(error_at(&name.place, format!("region `{}` is named twice", self.regions[region].name)));
+            }
+            regions.push(region);
+        }
+        Ok(regions)
+    }
+
+    fn add_init_table(&mut self, place: Place, output: OutputId) -> Result<RuleId> {
+        if let Some(earlier) = self.init_table_place() {
+            let error = Diagnostic::error("there is more than one INIT_TABLE").at(place, "");
+            return Err(error.at(earlier.clone(), "this one lists everything").into());
+        }
+        let rule = self.rules.push(Rule { syntax: Some(InputRule::without_patterns(place)), output, copy_of: None });
+        Ok(*self.init_table.insert(rule))
+    }
+
+    pub fn init_table_place(&self) -> Option<&Place> {
+        Some(&self.rules[self.init_table?].syntax.as_ref()?.place)
+    }
+
+    /// A `RESERVE`, `> A | B`, `PACK` or `INIT_TABLE`. Most scripts have none.
+    pub fn first_use_of_banks(&self) -> Option<&Place> {
+        let regions = self.regions.iter().flat_map(|region| &region.syntax);
+        let reserved = regions.flat_map(|region| &region.reserved).map(|reserved| &reserved.place);
+        let trailers = self.outputs.iter().map(|output| &output.syntax.trailer);
+        let spread = trailers.clone().flat_map(|trailer| &trailer.further_regions).map(|name| &name.place);
+        let packed = trailers.flat_map(|trailer| &trailer.packing).map(|packing| &packing.place);
+        reserved.chain(spread).chain(packed).chain(self.init_table_place()).next()
     }
 
     pub(crate) fn add_output(&mut self, output: Output) -> OutputId {
@@ -278,10 +325,10 @@ impl Program {
         Ok(match item {
             Item::Assignment(assignment) => Step::Assign(self.assignments.push(assignment)),
             Item::Assert(assert) => Step::Assert(assert),
-            Item::Inputs(rule) => Step::Inputs(self.rules.push(Rule { syntax: Some(rule), output })),
+            Item::Inputs(rule) => Step::Inputs(self.rules.push(Rule { syntax: Some(rule), output, copy_of: None })),
             Item::Data { size, value } => Step::Data { size, value },
             Item::Fill(fill) => Step::Fill(fill),
-            Item::InitTable(place) => return Err(unsupported(&place)),
+            Item::InitTable(place) => Step::Inputs(self.add_init_table(place, output)?),
         })
     }
 

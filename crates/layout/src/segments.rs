@@ -123,6 +123,9 @@ impl Layout {
         } else {
             self.declared_segments(objects)?
         };
+        if self.state.banks.is_used {
+            segments = self.separate_banks(segments);
+        }
         if let Some(extra) =
             self.processor_segment(options).filter(|extra| segments.iter().all(|segment| segment.kind != extra.kind))
         {
@@ -213,18 +216,27 @@ impl Layout {
             let (has_writable, has_code) = joined.map_or((false, false), |(writable, code, _)| (writable, code));
             current = Some((has_writable || is_writable, has_code || is_code, next));
         }
+        let may_load_headers = options.is_paged && !self.has_reserve_where_headers_go(sections, options);
         if self.program.dialect.has(Switch::HeadersSize) {
             segments = self.split_by_access(&segments);
-            let is_loaded = options.is_paged && self.load_headers_as_lld(&mut segments, options);
+            let is_loaded = may_load_headers && self.load_headers_as_lld(&mut segments, options);
             // An interpreter cannot do without the headers.
             if is_loaded || self.loaded_named(".interp").is_none() {
                 return segments;
             }
         }
-        if options.is_paged && !segments.is_empty() {
+        if may_load_headers && !segments.is_empty() {
             self.load_headers(&mut segments, options);
         }
         segments
+    }
+
+    /// Loaded headers start a page, or one more below code, and their segment reaches from there to the first section.
+    fn has_reserve_where_headers_go(&self, sections: &[OutputId], options: &SegmentOptions) -> bool {
+        let page_size = self.state.settings.max_page_size.max(options.lld_page_size);
+        let below = self.state.headers_size + if options.separates_code { page_size } else { 0 };
+        let start = sections.first().map_or(0, |&first| self.state.outputs[first].load_address);
+        self.reserved_in(&(start.saturating_sub(below) / page_size * page_size..start)).is_some()
     }
 
     /// The headers are loaded if the script uses `SIZEOF_HEADERS` or has left room for them in the first page, or if

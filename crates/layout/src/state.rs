@@ -10,6 +10,7 @@ use tsugi_base::IdVec;
 use tsugi_script::{Place, Question};
 
 use crate::data_segment::DataSegment;
+use crate::plan::{Banked, Banks};
 use crate::{
     AssignmentId, InputSection, OutputId, Program, RegionId, Reserved, RuleId, ScriptSymbol, SectionId, Traits,
 };
@@ -60,6 +61,7 @@ pub struct State {
     pub headers_size: u64,
     pub uses_headers_size: bool,
     pub premises: Premises,
+    pub banks: Banks,
     /// The questions that expressions have evaluated, each with the places that did.
     pub asked: BTreeMap<Question, Vec<Place>>,
     pub(crate) symbols: HashMap<String, ScriptSymbol>,
@@ -138,6 +140,7 @@ pub struct Placed {
     pub(crate) kind: Option<elf::SectionType>,
     /// The region that it was placed in, which may have been chosen by attributes.
     pub region: Option<RegionId>,
+    pub banked: Banked,
     pub(crate) has_inputs: bool,
     /// The flag that the gABI gives a section of its name.
     pub(crate) customary_flag: Option<elf::SectionFlags>,
@@ -189,6 +192,27 @@ impl Placed {
 
     pub fn alignment(&self) -> u64 {
         1 << self.alignment_log2
+    }
+
+    /// What its header can claim. A part starts wherever its first input may.
+    pub fn start_alignment(&self) -> u64 {
+        let of_address = self.banked.start.map_or(u32::MAX, |_| self.address.trailing_zeros());
+        1 << of_address.min(self.alignment_log2.into())
+    }
+
+    /// Whether the image has values for it, as they are or packed.
+    pub fn has_values(&self) -> bool {
+        self.traits.contains(Traits::LOADED) || self.banked.image.is_some()
+    }
+
+    /// Whether those are stored at another address.
+    pub fn is_copied(&self) -> bool {
+        self.has_values() && self.stated_load_address() != self.address
+    }
+
+    /// What `LOADADDR` gives.
+    pub fn stated_load_address(&self) -> u64 {
+        self.banked.nominal_load_address.unwrap_or(self.load_address)
     }
 
     pub fn end(&self) -> u64 {

@@ -159,6 +159,9 @@ impl<'p> Evaluator<'p, '_> {
     fn update_symbols_in(&mut self, id: OutputId) -> Result<()> {
         let dialect = self.enter(id);
         let (output, placed) = (&self.program.outputs[id], &self.state.outputs[id]);
+        if placed.banked.image_of.is_some() {
+            return Ok(());
+        }
         if placed.presence == Presence::Disabled {
             let assignments = output.steps.iter().filter_map(|step| {
                 if let Step::Assign(id) = step { Some(&self.program.assignments[*id]) } else { None }

@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use tsugi_base::IdVec;
 use tsugi_layout::{AssignmentId, Layout, OutputId, RegionId, Statement, Traits};
-use tsugi_script::{Expression, Term, Unary};
 
 pub fn declared_region(layout: &Layout, region: Option<RegionId>) -> Option<RegionId> {
     region.filter(|&id| layout.program.regions[id].syntax.is_some())
@@ -21,13 +20,6 @@ pub fn region_at(layout: &Layout, address: u64, likely: Option<RegionId>) -> Opt
     let holds = |&id: &RegionId| bounds(layout, id).is_some_and(|range| range.contains(&address));
     let smallest = || layout.program.regions.ids().filter(holds).min_by_key(|&id| layout.state.regions[id].length);
     likely.filter(holds).or_else(smallest)
-}
-
-pub fn reads_dot(expression: &Expression) -> bool {
-    let mut reads = false;
-    expression
-        .walk(&mut |part| reads |= matches!(part.term, Term::Dot | Term::Unary(Unary::AlignDot | Unary::Next, _)));
-    reads
 }
 
 /// The next free address of a section's region when its turn came, and what had put it there.

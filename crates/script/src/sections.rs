@@ -244,16 +244,8 @@ impl Scanner {
             if keeps {
                 self.expect(")")?;
             }
-            return Ok(InputRule {
-                place: self.since(start),
-                file: FilePattern::Name(Glob::new("*")),
-                sorts_files: false,
-                excluded_files: Vec::new(),
-                flags: Vec::new(),
-                sections: Vec::new(),
-                keeps,
-                reachable_from: Some(function),
-            });
+            let rule = InputRule::without_patterns(self.since(start));
+            return Ok(InputRule { keeps, reachable_from: Some(function), ..rule });
         }
         let mut flags = Vec::new();
         if self.eat_call("INPUT_SECTION_FLAGS") {

@@ -283,6 +283,22 @@ pub struct InputRule {
     pub reachable_from: Option<String>,
 }
 
+impl InputRule {
+    /// One that takes only what the linker gives it.
+    pub fn without_patterns(place: Place) -> Self {
+        Self {
+            place,
+            file: FilePattern::Name(Glob::new("*")),
+            sorts_files: false,
+            excluded_files: Vec::new(),
+            flags: Vec::new(),
+            sections: Vec::new(),
+            keeps: false,
+            reachable_from: None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum FilePattern {
     Name(Glob),
@@ -449,6 +465,18 @@ impl Expression {
             Term::Checksum(checksum) => checksum.bounds.iter().for_each(|bound| bound.walk(visit)),
             _ => {}
         }
+    }
+
+    pub fn reads_dot(&self) -> bool {
+        let mut reads = false;
+        self.walk(&mut |part| reads |= matches!(part.term, Term::Dot | Term::Unary(Unary::AlignDot | Unary::Next, _)));
+        reads
+    }
+
+    pub fn has_checksum(&self) -> bool {
+        let mut found = false;
+        self.walk(&mut |part| found |= matches!(part.term, Term::Checksum(_)));
+        found
     }
 
     pub fn number(value: u64, place: Place) -> Self {

@@ -134,6 +134,11 @@ pub trait Cpu: Sync {
         image.inputs.relocations(section).iter().collect()
     }
 
+    /// The address that the stack pointer starts with, if that is plain to see. `start` has the entry point.
+    fn initial_stack(&self, _image: &Image<'_>, _start: SectionId) -> Option<u64> {
+        None
+    }
+
     /// `None` if the stack analysis cannot read the CPU's code.
     fn stack_facts(&self, _inputs: &Inputs) -> Option<StackFacts<'_>> {
         None

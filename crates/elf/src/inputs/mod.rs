@@ -10,6 +10,7 @@ mod names;
 mod shared;
 mod source_lines;
 mod sources;
+mod start_up;
 mod symbols;
 mod values;
 
@@ -27,6 +28,7 @@ pub use self::names::{Known, Names, without_default_version};
 pub use self::shared::{Import, Reach, split_version};
 pub use self::source_lines::{DETAILED, describe_place};
 pub use self::sources::{Claim, Sources};
+pub use self::start_up::{INIT_FUNCTION, INIT_TABLE, Initialiser, Routine};
 pub use self::symbols::{Common, File, Files, Resolution, State, SymbolId, Symbols};
 pub use self::values::{Entry, OwnSymbol, Status, SymbolKey, Value};
 use crate::format::{Applied, Encoder, Relocation, Relocations, SectionHeader, Symbol, SymbolPlace};
@@ -75,6 +77,8 @@ pub struct Inputs {
     pub has_large_sections: bool,
     /// The names of code that rewriting has added.
     pub own_symbols: Vec<OwnSymbol>,
+    /// What `INIT_TABLE` lists, once the layout is final.
+    pub initialisers: Vec<Initialiser>,
 }
 
 impl Inputs {
@@ -102,6 +106,15 @@ impl Inputs {
             Some(id) => self.definitions[id],
             None => self.definition_in(file, &self.files[file].object.symbol(index)),
         }
+    }
+
+    /// The section in which an object, or the linker, defines a global.
+    pub fn section_of(&self, symbol: SymbolId) -> Option<SectionId> {
+        if let Place::Section(id) = self.definitions[symbol].place { Some(id) } else { None }
+    }
+
+    pub fn section_defining(&self, name: &str) -> Option<SectionId> {
+        self.section_of(self.symbols.find(name)?)
     }
 
     /// The symbol table entry behind a global's definition, which may be a library's, or behind its first reference.

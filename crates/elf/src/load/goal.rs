@@ -8,6 +8,7 @@ use tsugi_layout::{Layout, Matcher, Settings};
 
 use super::files::{Item, Opened, OpenedArchive};
 use super::requests::Requests;
+use crate::inputs::Routine;
 use crate::options::{Format, Options, OutputKind};
 use crate::quirks::lld;
 use crate::target::Target;
@@ -58,6 +59,8 @@ impl Goal {
         program.dialect = lld::applied(options.dialect, &program);
         let entry = options.entry.clone().or(requests.entry.clone()).or(lld::entry(&program, options));
         let is_name = |entry: &&String| Value(entry.as_str().into()).number().is_err();
+        // Which of these the table names is known only after the layout.
+        let routines = Routine::ALL.iter().filter(|_| program.init_table.is_some());
         let roots = options
             .undefined
             .iter()
@@ -65,6 +68,7 @@ impl Goal {
             .chain(&requests.externs)
             .chain(entry.iter().filter(is_name))
             .cloned()
+            .chain(routines.map(|routine| routine.symbol().to_owned()))
             .collect();
         let matcher = Matcher::new(&program)?;
         let is_dynamic =

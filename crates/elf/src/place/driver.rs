@@ -5,15 +5,15 @@ use hashbrown::HashMap;
 use object::elf;
 use tsugi_base::{Diagnostic, Diagnostics, Id, Result};
 use tsugi_layout::{
-    Described, FileImage, GatherOptions, Layout, Matcher, ObjectSymbol, Objects, OutputId, SectionId, Segment,
-    SegmentOptions, Traits,
+    Described, FileImage, GatherOptions, InputSection, Layout, Matcher, ObjectSymbol, Objects, OutputId, SectionId,
+    Segment, SegmentOptions, Traits,
 };
 use tsugi_script::Sort;
 
 use super::ordering;
 use crate::addresses::{FILE_HEADER, MAX_ROUNDS, Placement, ScriptView, adopt_script_symbols};
 use crate::cpu::Cpu;
-use crate::inputs::{Inputs, Live};
+use crate::inputs::{Body, Inputs, Live, made_section};
 use crate::options::{Options, Paging};
 use crate::quirks::has_default_script;
 use crate::rewrite::merge;
@@ -121,6 +121,18 @@ impl Placement<'_> {
     pub fn merge(&mut self) {
         let is_exact = !(self.inputs.linkage.is_dynamic && has_default_script(&self.layout.program));
         merge::merge(self.inputs, &self.layout.state, self.edits, is_exact);
+    }
+
+    /// It comes after merging, so that no input's size depends on the part that it is in.
+    pub fn divide(&mut self) {
+        self.layout.divide();
+        for (part, size) in self.layout.parts_to_pack() {
+            let name = [&self.layout.program.outputs[part].name[..], b".packed"].concat().leak();
+            let section =
+                InputSection { size, ..made_section(Id::new(0), name, elf::SHT_PROGBITS, elf::SHF_ALLOC.0, 1) };
+            let image = self.inputs.add_section(section, Body::default(), None);
+            self.layout.pack(part, section.name.into(), image, size);
+        }
     }
 
     pub fn settle(&mut self, cpu: &mut dyn Cpu, frames: &mut Frames, notes: &Notes) -> Result<FileImage> {

@@ -36,6 +36,7 @@ pub fn lay_out(mut draft: Draft, notes: &Notes, matcher: &Matcher, job: Job<'_>)
     let mut placement = Placement { inputs, edits: &mut edits, layout, options, diagnostics };
     timer.pass("place sections", || placement.gather(live, matcher))?;
     timer.pass("merge strings", || placement.merge());
+    placement.divide();
     let file = timer.pass("assign addresses", || placement.settle(&mut **cpu, frames, notes))?;
     let finals = timer.pass("value symbols", || placement.addresses().all_globals());
     Ok(Placed { draft, edits, file, finals })

@@ -52,6 +52,7 @@ impl Inputs {
             tables,
             has_large_sections,
             own_symbols: Vec::new(),
+            initialisers: Vec::new(),
         };
         inputs.redirect_lost_debug_sections();
         inputs.define_symbols(&commons);

@@ -1,5 +1,5 @@
-//! Every place where the program takes an address: relocations, the GOT, and a script's `LONG` and `QUAD`. An indirect
-//! call can only reach what is listed here, so a place that is missed can make a bound too low.
+//! Every place where the program takes an address: relocations, the GOT, `INIT_TABLE`, and a script's `LONG` and `QUAD`.
+//! An indirect call can only reach what is listed here, so a place that is missed can make a bound too low.
 
 use object::elf;
 use rayon::prelude::*;
@@ -12,7 +12,7 @@ use super::sections::Rendered;
 use crate::addresses::Edit;
 use crate::cpu::StackFacts;
 use crate::format::{Relocation, load};
-use crate::inputs::{Place, Status, SymbolKey};
+use crate::inputs::{INIT_TABLE, Initialiser, Place, Status, SymbolKey};
 use crate::target::Slot;
 use crate::write::Writer;
 
@@ -24,7 +24,7 @@ pub fn all(writer: &Writer<'_>, rendered: &Rendered, facts: &StackFacts<'_>) -> 
         relocations.filter_map(move |relocation| of_relocation(writer, section, &relocation, facts))
     };
     let mut references: Vec<_> = sections.into_par_iter().with_min_len(64).flat_map_iter(of_section).collect();
-    references.extend(of_got(writer));
+    references.extend(of_got(writer).chain(of_init_table(writer)));
     references.extend(stored().flat_map(|(id, bytes)| of_script_data(writer, *id, bytes)));
     let last_address = writer.inputs.target.last_address();
     for Reference { place, target, anchor, .. } in &mut references {
@@ -82,6 +82,16 @@ fn of_got<'w>(writer: &'w Writer<'_>) -> impl Iterator<Item = Reference> + 'w {
     writer.got.entries().filter_map(|(entry, _)| match entry {
         (Some(key), Slot::Address) => pointer(writer, writer.got.slot_address(entry, writer)?, key, 0),
         _ => None,
+    })
+}
+
+/// Its other addresses are only for giving variables their first values, which the analysis knows already.
+fn of_init_table<'w>(writer: &'w Writer<'_>) -> impl Iterator<Item = Reference> + 'w {
+    let inputs = writer.inputs;
+    (0..).zip(&inputs.initialisers).filter_map(move |(index, entry)| {
+        let table = writer.layout.state.address_of(inputs.section_defining(INIT_TABLE)?)?;
+        let place = table.wrapping_add(index * Initialiser::WORDS * inputs.target.word_size());
+        pointer(writer, place, SymbolKey::Global(inputs.symbols.find(entry.routine.symbol())?), 0)
     })
 }
 

@@ -20,7 +20,7 @@ pub struct Rendered {
 impl Rendered {
     pub fn new(writer: &Writer<'_>, facts: &StackFacts<'_>) -> Result<Self, Unanalysed> {
         let outputs = in_memory(writer)?;
-        let stored_size = |id| if has(writer, id, Traits::LOADED) { writer.layout.state.outputs[id].size } else { 0 };
+        let stored_size = |id| if has_values(writer, id) { writer.layout.state.outputs[id].size } else { 0 };
         if outputs.iter().map(|&id| stored_size(id)).fold(0, u64::saturating_add) > MAX_ANALYSED_BYTES {
             return Err(Unanalysed::TooLarge);
         }
@@ -36,7 +36,7 @@ impl Rendered {
         let describe = |(id, bytes): &'a (OutputId, Vec<u8>)| Section {
             name: &layout.program.outputs[*id].name,
             address: addresses(writer, *id).start,
-            load_address: layout.state.outputs[*id].load_address & last_address,
+            load_address: layout.state.outputs[*id].stated_load_address() & last_address,
             size: layout.state.outputs[*id].size,
             bytes,
             is_writable: !has(writer, *id, Traits::READ_ONLY),
@@ -74,6 +74,10 @@ fn has(writer: &Writer<'_>, id: OutputId, traits: Traits) -> bool {
     writer.layout.state.outputs[id].traits.contains(traits)
 }
 
+fn has_values(writer: &Writer<'_>, id: OutputId) -> bool {
+    writer.layout.state.outputs[id].has_values()
+}
+
 fn addresses(writer: &Writer<'_>, id: OutputId) -> Range<u64> {
     let placed = &writer.layout.state.outputs[id];
     let start = placed.address & writer.inputs.target.last_address();
@@ -87,7 +91,7 @@ fn in_memory(writer: &Writer<'_>) -> Result<Vec<OutputId>, Unanalysed> {
         has(writer, id, Traits::ALLOCATED) && !is_template_only && !addresses(writer, id).is_empty()
     };
     let (mut loaded, mut reserved): (Vec<_>, Vec<_>) =
-        writer.layout.present_outputs().filter(is_in_memory).partition(|&id| has(writer, id, Traits::LOADED));
+        writer.layout.present_outputs().filter(is_in_memory).partition(|&id| has_values(writer, id));
     loaded.sort_by_key(|&id| addresses(writer, id).start);
     if loaded.windows(2).any(|pair| addresses(writer, pair[1]).start < addresses(writer, pair[0]).end) {
         return Err(Unanalysed::Overlays);

@@ -70,8 +70,9 @@ fn constants_among_variables(writer: &Writer<'_>) -> Vec<Symbol<'static>> {
         let span = Symbol { name: b"", address, size: section.size, kind: SymbolKind::Constants, is_global: false };
         (is_constant && !section.has(elf::SHF_WRITE) && section.size != 0).then_some(span)
     };
-    let holds_variables =
-        |&id: &OutputId| layout.state.outputs[id].traits & (Traits::LOADED | Traits::READ_ONLY) == Traits::LOADED;
+    let holds_variables = |&id: &OutputId| {
+        layout.state.outputs[id].has_values() && !layout.state.outputs[id].traits.contains(Traits::READ_ONLY)
+    };
     layout.present_outputs().filter(holds_variables).flat_map(|id| layout.inputs_of(id)).filter_map(span).collect()
 }
 

@@ -112,7 +112,7 @@ fn output_header(writer: &Writer<'_>, id: OutputId, indexes: &SectionIndexes) ->
         address: placed.address,
         offset: writer.file.offsets[id],
         size: placed.size,
-        alignment: placed.alignment(),
+        alignment: placed.start_alignment(),
         ..SectionHeader::default()
     };
     let flag_if = |holds: bool, flag: elf::SectionFlags| if holds { flag.0 } else { 0 };

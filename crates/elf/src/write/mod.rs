@@ -72,8 +72,12 @@ impl<'w> Writer<'w> {
     /// Each slice is zeroed, and as large as its section.
     pub fn render(&self, outputs: Vec<(OutputId, &mut [u8])>) -> bool {
         let faults = Diagnostics::default();
-        sections::write(self, outputs, &|_| (), &faults);
+        self.render_reporting(outputs, &faults);
         faults.check().is_ok()
+    }
+
+    pub fn render_reporting(&self, outputs: Vec<(OutputId, &mut [u8])>, diagnostics: &Diagnostics) {
+        sections::write(self, outputs, &|_| (), diagnostics);
     }
 
     /// A symbol, or else a number, or else the start of `.text`.

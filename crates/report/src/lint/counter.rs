@@ -5,7 +5,7 @@ use tsugi_layout::{AssignmentId, Layout, OutputId, RegionId, Statement, Step, Sw
 use tsugi_script::{Binary, Expression, Term, Unary};
 
 use super::{Findings, Link};
-use crate::placement::{bounds, declared_region, reads_dot, starts};
+use crate::placement::{bounds, declared_region, starts};
 
 /// A section that a region places, with what stands between it and the section before.
 struct Arrival {
@@ -26,7 +26,7 @@ fn arrivals(layout: &Layout, is_linked: bool) -> Vec<Arrival> {
             Statement::Assign(id) if layout.program.assignments[id].moves_dot() => {
                 (last_move, is_move_read) = (Some(id), false);
             }
-            Statement::Assign(id) => is_move_read |= reads_dot(&layout.program.assignments[id].value),
+            Statement::Assign(id) => is_move_read |= layout.program.assignments[id].value.reads_dot(),
             Statement::Output(output) => {
                 let placed = &layout.state.outputs[output];
                 if is_linked && !placed.is_present() {
@@ -63,7 +63,7 @@ pub fn ignored_move(layout: &Layout, link: Option<&Link<'_>>) -> Findings {
         let id = arrival.last_move.filter(|_| output.syntax.address.is_none())?;
         let value = &layout.program.assignments[id].value;
         let (name, region) = (&output.name, &layout.program.regions[arrival.region].name);
-        let is_relative = reads_dot(value);
+        let is_relative = value.reads_dot();
         // A move may be there only to give a symbol its value.
         if if is_relative { arrival.previous_region != Some(arrival.region) } else { arrival.is_move_read } {
             return None;
@@ -131,7 +131,7 @@ pub fn align_as_address(layout: &Layout, link: Option<&Link<'_>>) -> Findings {
             (message, format!("{address:#x}"))
         } else {
             let is_astray = match arrival.last_move {
-                Some(id) => !arrival.is_first_in_region && !reads_dot(&layout.program.assignments[id].value),
+                Some(id) => !arrival.is_first_in_region && !layout.program.assignments[id].value.reads_dot(),
                 None => arrival.previous_region.is_some_and(|previous| previous != arrival.region),
             };
             let message = format!("`{name}` follows `.`, not the next free address in `{region}`");

@@ -10,7 +10,8 @@ use tsugi_script::{FilePattern, InputRule, SectionPattern};
 use super::{Findings, Link};
 
 fn written_rules(layout: &Layout) -> impl Iterator<Item = (RuleId, &InputRule)> {
-    layout.program.rules.entries().filter_map(|(id, rule)| Some((id, rule.syntax.as_ref()?)))
+    let rules = layout.program.rules.entries().filter(|(_, rule)| rule.copy_of.is_none());
+    rules.filter_map(|(id, rule)| Some((id, rule.syntax.as_ref()?)))
 }
 
 fn takes_every_file(rule: &InputRule) -> bool {

@@ -201,6 +201,10 @@ impl Cpu for Arm {
             .collect()
     }
 
+    fn initial_stack(&self, image: &Image<'_>, start: SectionId) -> Option<u64> {
+        references::initial_stack(image, start)
+    }
+
     fn stack_facts(&self, _: &Inputs) -> Option<StackFacts<'_>> {
         let taking = Box::new(|kind| references::taking(self.real_type(kind)));
         self.core.is_thumb_only.then_some(StackFacts { cpu: tsugi_stack::Cpu::Thumb, taking, absent_tail_call: None })

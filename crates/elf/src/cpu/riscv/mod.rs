@@ -136,6 +136,10 @@ impl Cpu for RiscV {
         emitted::as_applied(image, section, self.relaxed(section))
     }
 
+    fn initial_stack(&self, image: &Image<'_>, start: SectionId) -> Option<u64> {
+        references::initial_stack(image, start)
+    }
+
     fn stack_facts(&self, inputs: &Inputs) -> Option<StackFacts<'_>> {
         let is_64 = inputs.target.is_64;
         let general = Isa::general(if is_64 { Xlen::Rv64 } else { Xlen::Rv32 });

@@ -10,12 +10,15 @@ use hashbrown::{HashMap, HashSet};
 use object::elf::{self, RelocationType};
 use rayon::prelude::*;
 use tsugi_base::{Id, IdVec, Result, bail};
-use tsugi_layout::{ObjectSymbol, Objects, OutputId, SectionId, State, Traits, align_up};
+use tsugi_layout::{Drift, ObjectSymbol, Objects, OutputId, SectionId, State, Traits, align_up};
 
 use super::{COMPRESSED, GLOBAL_POINTER};
 use crate::addresses::{Cuts, Edit, Edits, MAX_ROUNDS, Placement, ScriptView};
 use crate::format::{Relocation, bits, fits_signed, load32};
 use crate::inputs::{Definition, Place, State as Strength, SymbolId, Symbols};
+
+/// The most bytes that one rewrite deletes.
+const MOST_SAVED: u64 = 6;
 
 /// What became of a relocation's instruction.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -225,6 +228,7 @@ struct Walk<'w> {
     /// The first section of the thread-local template.
     template: Option<OutputId>,
     largest_alignment: u64,
+    drift: Option<Drift>,
     /// How far the data segment may yet move.
     page_slack: u64,
     is_64: bool,
@@ -263,6 +267,10 @@ fn walk(
     });
     let Placement { inputs, edits, layout, .. } = placement;
     let outputs = &layout.state.outputs;
+    let removable = |relaxed: &Relaxed| {
+        MOST_SAVED * relaxed.candidates.len() as u64 + relaxed.paddings.iter().map(|padding| padding.2).sum::<u64>()
+    };
+    let drift = layout.drift(|output| layout.inputs_of(output).filter_map(|id| sections.get(&id)).map(removable).sum());
     let mut walk = Walk {
         symbols: &inputs.symbols,
         definitions: &inputs.definitions,
@@ -272,6 +280,7 @@ fn walk(
         global_pointer,
         template: layout.present_outputs().find(|&id| outputs[id].traits.contains(Traits::THREAD_LOCAL)),
         largest_alignment: layout.present_outputs().map(|id| outputs[id].alignment()).max().unwrap_or(1),
+        drift,
         page_slack: layout.state.settings.max_page_size << u8::from(layout.state.settings.has_relro),
         is_64: inputs.target.is_64,
         is_fixed: !inputs.linkage.is_position_independent,
@@ -358,7 +367,10 @@ impl Walk<'_> {
         let target = symbol.wrapping_add_signed(candidate.addend);
         // Between two places in one output section, only that section's alignment can add padding.
         let margin = |other: Option<OutputId>| {
-            home.filter(|_| home == other).map_or(self.largest_alignment, |home| state.outputs[home].alignment())
+            let padding =
+                home.filter(|_| home == other).map_or(self.largest_alignment, |home| state.outputs[home].alignment());
+            let drift = self.drift.as_ref().and_then(|drift| Some(drift.between(home?, other?)));
+            padding.wrapping_add(drift.unwrap_or(0))
         };
         let away_from_zero = |distance: i64, margin: u64| {
             if distance < 0 { distance.wrapping_sub(margin as i64) } else { distance.wrapping_add(margin as i64) }
