@@ -19,7 +19,7 @@ use crate::resolve::open_all as open_dependencies;
 pub fn add_files(opened: Result<Opened>, requests: &mut Requests, output: &Path, options: &Options) -> Result<Opened> {
     let opened = opened.and_then(|opened| add_members(&opened, requests).map(|()| opened));
     match &opened {
-        Ok(opened) => add_program(opened, output),
+        Ok(opened) => add_program(opened, output, options),
         Err(_) => add_program_after_failure(requests, output, options),
     }
     add_side_outputs(requests, output, options);
@@ -72,8 +72,13 @@ fn add_members(opened: &Opened, requests: &mut Requests) -> Result<()> {
     Ok(())
 }
 
-fn add_program(opened: &Opened, output: &Path) {
+fn add_program_in_each_form(output: &Path, options: &Options) {
     ledger::add_program(output);
+    options.also.files().for_each(|(path, _)| ledger::add_output(path, "--also", Role::Program));
+}
+
+fn add_program(opened: &Opened, output: &Path, options: &Options) {
+    add_program_in_each_form(output, options);
     // The libraries that shared libraries need are looked for later.
     if !opened.items.iter().any(|item| matches!(item, Item::Shared(_))) {
         ledger::know_inputs(Knowledge::Exact);
@@ -86,7 +91,7 @@ fn add_program_after_failure(requests: &Requests, output: &Path, options: &Optio
     if !options.has_input_files() && requests.linked.is_empty() && !findings.scripts_name_inputs {
         return;
     }
-    ledger::add_program(output);
+    add_program_in_each_form(output, options);
     // `a.out` may be the work of another link.
     let is_output_known = options.output.is_some() || requests.output.is_some() || !findings.scripts_may_name_output;
     if is_output_known && !findings.is_incomplete {

@@ -25,6 +25,7 @@ mod quirks;
 mod relocatable;
 mod resolve;
 mod rewrite;
+mod seal;
 mod select;
 mod stack;
 mod synthesise;

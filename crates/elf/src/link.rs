@@ -9,7 +9,7 @@ use crate::load::{self, Goal, Loaded, Requests};
 use crate::options::Options;
 use crate::place::Trial;
 use crate::write::{self, Writer};
-use crate::{banks, explain, ledger, prove, relocatable, resolve, rewrite, select, stack, synthesise};
+use crate::{banks, explain, ledger, prove, relocatable, resolve, rewrite, seal, select, stack, synthesise};
 
 pub fn link(options: &Options, diagnostics: &Diagnostics) -> Result<()> {
     let job = Job { options, diagnostics, timer: &Timer::start() };
@@ -43,7 +43,7 @@ fn phases(loaded: Loaded, goal: &Goal, job: Job<'_>) -> Result<()> {
         return job.timer.pass("join objects", || relocatable::link(draft, &tables, goal, job));
     }
     let trial = as_loaded.map(|layout| Trial::new(&draft, layout));
-    let placed = match draft.layout.program.first_use_of_banks() {
+    let mut placed = match draft.layout.program.first_use_of_banks() {
         Some(place) if hints.is_some() || !job.options.limits.with_functions_of(&draft.layout.program).is_empty() => {
             tsugi_base::bail!("`{}` cannot be combined with questions about the code", place.on_one_line())
         }
@@ -51,6 +51,7 @@ fn phases(loaded: Loaded, goal: &Goal, job: Job<'_>) -> Result<()> {
         None => prove::lay_out(draft, &tables, hints.as_ref(), goal, job)?,
     };
     let trial = trial.map(|trial| trial.on_premises_of(&placed));
+    seal::image(&mut placed, &tables, job);
 
     let image = placed.image(&tables.got, job.options);
     let writer = Writer::new(&image, &placed.file, &placed.draft, &tables);

@@ -48,19 +48,37 @@ impl Form {
         }
     }
 
-    /// The file's contents.
-    pub fn encode(self, memory: &Memory<'_>, entry: u64) -> Result<Vec<u8>, Refusal> {
-        self.check(&Vec::from_iter(memory.ranges()), entry)?;
-        Ok(match self {
-            Self::Binary => {
-                let span = memory.span();
-                let mut bytes = vec![0; (span.end - span.start) as usize];
-                memory.read(span.start, &mut bytes);
-                bytes
-            }
-            Self::IntelHex => records::intel_hex(memory, entry as u32),
-            Self::SRecords => records::s_records(memory, entry as u32),
-            Self::Uf2 { family } => uf2::blocks(memory, family),
-        })
+    /// The image has passed [`Form::check`].
+    pub fn encode<'m>(self, memory: &'m Memory<'m>, entry: u32) -> Encoded<'m> {
+        match self {
+            Self::Binary => Encoded::Span(memory),
+            Self::IntelHex => Encoded::Bytes(records::intel_hex(memory, entry)),
+            Self::SRecords => Encoded::Bytes(records::s_records(memory, entry)),
+            Self::Uf2 { family } => Encoded::Bytes(uf2::blocks(memory, family)),
+        }
+    }
+}
+
+/// A file's contents.
+pub enum Encoded<'m> {
+    /// Its gaps may be huge, so it goes straight to the file, and they are never touched.
+    Span(&'m Memory<'m>),
+    Bytes(Vec<u8>),
+}
+
+impl Encoded<'_> {
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::Span(memory) => memory.span().end - memory.span().start,
+            Self::Bytes(bytes) => bytes.len() as u64,
+        }
+    }
+
+    /// `file` has that size, and holds zeros.
+    pub fn write(&self, file: &mut [u8]) {
+        match self {
+            Self::Span(memory) => memory.read(memory.span().start, file),
+            Self::Bytes(bytes) => file.copy_from_slice(bytes),
+        }
     }
 }

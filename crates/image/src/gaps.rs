@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use crate::ranges::{Ranges, overlap};
+
 /// Addresses that all hold one value.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fill {
@@ -28,64 +30,27 @@ pub struct Plan {
 impl Plan {
     /// In order: the gaps that checksums cover, and those between stored bytes, less the holes.
     pub fn filled_gaps(&self) -> Vec<Fill> {
-        let stored = united(self.stored.iter().cloned());
-        let stated = united(self.backgrounds.iter().map(|background| background.range.clone()));
+        let [stored, holes, covered] =
+            [&self.stored, &self.holes, &self.covered].map(|ranges| Ranges::from_iter(ranges.iter().cloned()));
+        let stated: Ranges = self.backgrounds.iter().map(|background| background.range.clone()).collect();
         // A gap that leaves the memory with a value, as from flash to RAM, is not within the image.
-        let between = stored.windows(2).map(|pair| pair[0].end..pair[1].start);
-        let between = between.filter(|gap| outside(gap.clone(), &stated).is_empty());
-        let holes = united(self.holes.iter().cloned());
-        let inner = between.flat_map(|gap| outside(gap, &holes));
-        let covered = united(self.covered.iter().cloned()).into_iter().flat_map(|range| outside(range, &stored));
-        united(inner.chain(covered)).into_iter().flat_map(|gap| values_in(gap, &self.backgrounds)).collect()
+        let between = stored.gaps_in(stored.span()).into_iter().filter(|gap| stated.gaps_in(gap.clone()).is_empty());
+        let inner = between.flat_map(|gap| holes.gaps_in(gap));
+        let gaps: Ranges = inner.chain(covered.into_vec().into_iter().flat_map(|it| stored.gaps_in(it))).collect();
+        gaps.into_vec().into_iter().flat_map(|gap| values_in(gap, &self.backgrounds)).collect()
     }
 }
 
 /// The parts of `range` that have a value, in order.
 pub(crate) fn values_in(range: Range<u64>, backgrounds: &[Fill]) -> Vec<Fill> {
     let (mut fills, mut rest) = (Vec::new(), vec![range]);
-    for Fill { range, byte } in backgrounds {
+    for Fill { range, byte } in backgrounds.iter().filter(|background| !background.range.is_empty()) {
         fills.extend(rest.iter().filter_map(|part| Some(Fill { range: overlap(part, range)?, byte: *byte })));
-        rest = rest.into_iter().flat_map(|part| outside(part, std::slice::from_ref(range))).collect();
+        let around = |part: Range<u64>| [part.start..part.end.min(range.start), part.start.max(range.end)..part.end];
+        rest = rest.into_iter().flat_map(around).filter(|part| !part.is_empty()).collect();
     }
     fills.sort_by_key(|fill| fill.range.start);
     fills
-}
-
-/// The addresses that two ranges share, if there are any.
-pub fn overlap(one: &Range<u64>, other: &Range<u64>) -> Option<Range<u64>> {
-    Some(one.start.max(other.start)..one.end.min(other.end)).filter(|shared| !shared.is_empty())
-}
-
-/// The parts of `range` that none of `others` holds, in order.
-pub fn uncovered(range: Range<u64>, others: impl IntoIterator<Item = Range<u64>>) -> Vec<Range<u64>> {
-    outside(range, &united(others.into_iter()))
-}
-
-/// The same addresses as ranges that are in order, and neither touch nor are empty.
-fn united(ranges: impl Iterator<Item = Range<u64>>) -> Vec<Range<u64>> {
-    let mut ranges: Vec<_> = ranges.filter(|range| !range.is_empty()).collect();
-    ranges.sort_by_key(|range| range.start);
-    ranges.dedup_by(|next, last| {
-        let touches = next.start <= last.end;
-        if touches {
-            last.end = last.end.max(next.end);
-        }
-        touches
-    });
-    ranges
-}
-
-/// `others` are in order, and do not overlap.
-fn outside(range: Range<u64>, others: &[Range<u64>]) -> Vec<Range<u64>> {
-    let first = others.partition_point(|other| other.end <= range.start);
-    let (mut parts, mut start) = (Vec::new(), range.start);
-    for other in others[first..].iter().take_while(|other| other.start < range.end) {
-        parts.push(start..other.start);
-        start = other.end;
-    }
-    parts.push(start..range.end);
-    parts.retain(|part| !part.is_empty());
-    parts
 }
 
 #[cfg(test)]

@@ -9,11 +9,13 @@ mod forms;
 mod gaps;
 mod memory;
 mod packing;
+mod ranges;
 mod records;
 pub mod uf2;
 
 pub use checksum::Algorithm;
-pub use forms::{Form, MAX_SIZE, Refusal};
-pub use gaps::{Fill, Plan, overlap, uncovered};
+pub use forms::{Encoded, Form, MAX_SIZE, Refusal};
+pub use gaps::{Fill, Plan};
 pub use memory::Memory;
 pub use packing::Packing;
+pub use ranges::{Ranges, overlap};

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use crate::gaps::{Fill, overlap, values_in};
+use crate::gaps::{Fill, values_in};
+use crate::ranges::overlap;
 
 #[derive(Clone, Copy)]
 enum Contents<'m> {

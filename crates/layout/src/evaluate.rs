@@ -104,7 +104,8 @@ impl<'p, 's> Evaluator<'p, 's> {
     fn note_assertion(&mut self, assert: &Assert, value: Option<Value>) {
         if self.stage == Stage::Final && value.is_some_and(|value| self.operand(value) == 0) {
             let place = assert.condition.place.clone();
-            self.failed_assertions.push(Diagnostic::error(assert.message.trim()).at(place, "this does not hold"));
+            let failure = Diagnostic::error(assert.message.trim()).at(place, "this does not hold");
+            self.failed_assertions.extend(self.state.checksums.judge(&assert.condition, failure));
         }
     }
 
@@ -210,7 +211,7 @@ impl<'p, 's> Evaluator<'p, 's> {
             Term::Question(question) => {
                 Value { offset: self.state.answer(question, &expression.place), base: self.plain() }
             }
-            Term::Checksum(_) => return Err(Failure::Error(crate::program::unsupported(&expression.place))),
+            Term::Checksum(checksum) => return self.checksum(&checksum.bounds, &expression.place),
         })
     }
 

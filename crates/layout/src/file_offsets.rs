@@ -2,6 +2,7 @@
 
 use object::elf;
 use tsugi_base::{Diagnostic, Diagnostics, IdVec, Result, units};
+use tsugi_image::Fill;
 
 use crate::{Layout, OutputId, Placed, Segment, SegmentOptions, Traits, align_up};
 
@@ -11,8 +12,16 @@ pub const MAX_FILE_SIZE: u64 = 64 << 30;
 pub struct FileImage {
     pub segments: Vec<Segment>,
     pub offsets: IdVec<OutputId, u64>,
+    pub gaps: Vec<GapInFile>,
     /// Where the last section ends.
     pub end: u64,
+}
+
+/// A filled gap, or a part of one, in an ELF file.
+pub struct GapInFile {
+    pub fill: Fill,
+    pub address: u64,
+    pub offset: u64,
 }
 
 struct Placer<'p> {
@@ -48,6 +57,7 @@ impl Layout {
         Ok(FileImage {
             segments,
             offsets: placer.offsets.iter().map(|offset| offset.unwrap_or(0)).collect(),
+            gaps: Vec::new(),
             end: placer.cursor,
         })
     }
@@ -89,7 +99,7 @@ impl Placer<'_> {
         }
         let has_headers = segment.has_file_header || segment.has_program_headers;
         let mut offset = self.cursor;
-        if !segment.sections.is_empty() {
+        if !segment.sections.is_empty() || segment.gap_size != 0 {
             offset = offset.saturating_add(segment.address.wrapping_sub(offset) % segment.alignment);
         }
         segment.offset = offset;
@@ -134,6 +144,11 @@ impl Placer<'_> {
                 segment.file_size = segment.memory_size;
                 self.advance_to(segment.offset.saturating_add(segment.file_size), id)?;
             }
+        }
+        if segment.gap_size != 0 {
+            segment.file_size = segment.file_size.saturating_add(segment.gap_size);
+            segment.memory_size = segment.file_size;
+            self.cursor = self.cursor.max(segment.offset.saturating_add(segment.file_size)).min(MAX_FILE_SIZE);
         }
         if segment.file_size == 0 {
             // Nothing is read from there, but tools expect an offset inside the file.

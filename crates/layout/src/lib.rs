@@ -11,11 +11,14 @@
 //! 3. [`Layout::remove_empty_sections`].
 //! 4. [`Layout::assign_addresses`] and [`Layout::update_symbols`], as often as sizes change.
 //! 5. [`Layout::finish`] gives symbols their last values; the `check_` methods judge the result.
+//! 6. With checksums or a region's `FILL`: [`Layout::fill_gaps`] and [`Layout::set_checksums`].
 
 mod addresses;
 mod analysed;
 mod banks;
 mod checks;
+mod checksum_table;
+mod checksums;
 mod data_segment;
 mod data_segment_start;
 mod dialect;
@@ -26,6 +29,7 @@ mod ids;
 mod inputs;
 mod lld_segments;
 mod load_addresses;
+mod load_map;
 mod matched;
 mod matching;
 mod objects;
@@ -47,11 +51,14 @@ mod value;
 
 pub use banks::{Contents, Drift, Planner};
 pub use checks::Described;
+pub use checksum_table::{Checksum, Checksums};
+pub use checksums::{Holder, MAX_CHECKSUM_DEPTH};
 pub use dialect::{DIFFERENCES, Dialect, Difference, Site, Switch};
-pub use file_offsets::{FileImage, MAX_FILE_SIZE};
+pub use file_offsets::{FileImage, GapInFile, MAX_FILE_SIZE};
 pub use gather::GatherOptions;
 pub use ids::{AssignmentId, OutputId, RegionId, RuleId};
 pub use inputs::{FileId, InputFile, InputSection, SectionId, Traits};
+pub use load_map::{LoadMap, Stored};
 pub use matched::Inputs;
 pub use matching::{Match, Matcher, excludes, selects};
 pub use objects::{ObjectSymbol, Objects};
@@ -59,9 +66,8 @@ pub use orphans::OrphanHandling;
 pub use pieces::{Content, Piece, Stretch};
 pub use plan::{Banked, Banks, Plan};
 pub use program::{Output, Program, Statement, Step};
-pub use regions::Reserved;
 pub use segments::{Segment, SegmentOptions, StackHeader};
-pub use state::{Layout, Placed, Position, Premises, RegionUse, Settings, State};
+pub use state::{Layout, Placed, Position, Premises, RegionUse, Reserved, Settings, State};
 pub use value::ScriptSymbol;
 
 use std::sync::Arc;

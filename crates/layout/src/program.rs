@@ -176,10 +176,6 @@ impl Default for Program {
     }
 }
 
-pub(crate) fn unsupported(place: &Place) -> tsugi_base::Error {
-    error_at(place, format!("`{}` is not supported", place.on_one_line()))
-}
-
 impl Program {
     #[inline]
     pub fn dialect_at(&self, site: Site) -> Dialect {
@@ -212,7 +208,6 @@ impl Program {
             Command::Insert { before, anchor, sections } => {
                 self.statements.push(Statement::Insert { before, anchor, sections })
             }
-            Command::Region(ref region) if let Some(fill) = &region.fill => return Err(unsupported(&fill.place)),
             Command::Region(region) => self.add_region(region),
             Command::RegionAlias { alias, region } => {
                 let Some(&id) = self.region_ids.get(&region.text).filter(|&&id| id != RegionId::unbounded()) else {

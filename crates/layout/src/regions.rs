@@ -3,20 +3,11 @@
 use std::ops::Range;
 
 use tsugi_base::{Diagnostic, Result};
-use tsugi_script::{Expression, Place, Reservation};
+use tsugi_script::{Expression, Reservation};
 
 use crate::evaluate::Evaluator;
 use crate::value::Stage;
-use crate::{RegionId, error_at};
-
-/// Addresses that stay free.
-#[derive(Clone)]
-pub struct Reserved {
-    pub region: RegionId,
-    /// Within the region, and not empty.
-    pub range: Range<u64>,
-    pub place: Place,
-}
+use crate::{RegionId, Reserved, error_at};
 
 impl<'p> Evaluator<'p, '_> {
     /// Runs once the bounds of all regions are known.

@@ -43,8 +43,10 @@ pub struct Segment {
     pub has_program_headers: bool,
     pub(crate) given_flags: Option<u32>,
     pub(crate) given_load_address: Option<u64>,
-    /// For a segment that holds only the headers.
+    /// For a segment without sections.
     pub(crate) given_address: Option<u64>,
+    /// How many bytes of a region's fill follow its sections.
+    pub(crate) gap_size: u64,
     pub flags: u32,
     pub offset: u64,
     pub address: u64,
@@ -62,6 +64,11 @@ impl Segment {
     /// One that loads nothing but the headers.
     pub(crate) fn for_headers(address: u64) -> Self {
         Self { given_address: Some(address), given_load_address: Some(address), ..Self::new(elf::PT_LOAD, Vec::new()) }
+    }
+
+    /// One that loads nothing but a region's fill.
+    pub(crate) fn for_gap(gap: std::ops::Range<u64>) -> Self {
+        Self { given_flags: Some(elf::PF_R.0), gap_size: gap.end - gap.start, ..Self::for_headers(gap.start) }
     }
 
     fn stack(is_executable: bool) -> Self {
@@ -240,14 +247,14 @@ impl Layout {
     }
 
     /// The headers are loaded if the script uses `SIZEOF_HEADERS` or has left room for them in the first page, or if
-    /// an interpreter will read them.
+    /// an interpreter will read them. With a `FILL`, such room has a value already.
     fn load_headers(&self, segments: &mut Vec<Segment>, options: &SegmentOptions) {
         let first = &self.state.outputs[segments[0].sections[0]];
         let (page_size, size) = (self.state.settings.max_page_size, self.state.headers_size);
         let start = first.load_address & options.last_address;
         let is_asked_for = self.state.uses_headers_size
             || self.loaded_named(".interp").is_some()
-            || start % page_size >= size % page_size;
+            || (start % page_size >= size % page_size && self.state.fills.is_empty());
         let Some(mut page) =
             start.checked_sub(size).filter(|_| is_asked_for).map(|below| below / page_size * page_size)
         else {

@@ -1,18 +1,20 @@
 //! Everything that the passes over a script compute.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use bstr::BStr;
 use hashbrown::{HashMap, HashSet};
 use object::elf;
 use tsugi_base::IdVec;
+use tsugi_image::Fill;
 use tsugi_script::{Place, Question};
 
 use crate::data_segment::DataSegment;
 use crate::plan::{Banked, Banks};
 use crate::{
-    AssignmentId, InputSection, OutputId, Program, RegionId, Reserved, RuleId, ScriptSymbol, SectionId, Traits,
+    AssignmentId, Checksums, InputSection, OutputId, Program, RegionId, RuleId, ScriptSymbol, SectionId, Traits,
 };
 
 /// What expressions can ask about the target and the command line.
@@ -53,6 +55,9 @@ pub struct State {
     pub regions: IdVec<RegionId, RegionUse>,
     /// The regions that have a `FILL`.
     pub fills: BTreeMap<RegionId, u8>,
+    /// The gaps that the image writes, in order.
+    pub filled_gaps: Vec<Fill>,
+    pub checksums: Checksums,
     /// In the order of their starts. They may overlap.
     pub reserved: Vec<Reserved>,
     /// What each assignment last gave. `None` for a `PROVIDE` that nothing needs.
@@ -95,6 +100,15 @@ impl Premises {
     pub fn value_of(&self, question: &Question) -> u64 {
         self.answers.get(question).copied().unwrap_or(self.guess)
     }
+}
+
+/// Addresses that stay free.
+#[derive(Clone)]
+pub struct Reserved {
+    pub region: RegionId,
+    /// Within the region, and not empty.
+    pub range: Range<u64>,
+    pub place: Place,
 }
 
 /// An assignment in a section that moves `.` from one address to a lower one.

@@ -120,7 +120,9 @@ impl<'p> Evaluator<'p, '_> {
         let outer = std::mem::replace(&mut self.dialect, dialect);
         let value = self.try_value(&self.program.assignments[id].value, required_from);
         self.dialect = outer;
-        let section = self.section.filter(|_| !dialect.has(Switch::AbsoluteNumbers));
+        // A checksum is the same number wherever it is assigned.
+        let is_checksum = || self.state.checksums.behind(&self.program.assignments[id].target.text).is_some();
+        let section = self.section.filter(|_| !dialect.has(Switch::AbsoluteNumbers) && !is_checksum());
         let base = section.map_or(Base::Absolute, Base::Output);
         Ok(value?.map(|value| if value.base == Base::Number { Value { base, ..value } } else { value }))
     }
@@ -142,7 +144,7 @@ impl<'p> Evaluator<'p, '_> {
     }
 
     /// One walk that leaves sections where they are.
-    fn update_symbols(&mut self) -> Result<()> {
+    pub fn update_symbols(&mut self) -> Result<()> {
         self.state.walk += 1;
         for statement in &self.program.statements {
             match statement {
@@ -190,6 +192,9 @@ impl<'p> Evaluator<'p, '_> {
                 Step::Assign(id) => self.assign_symbol(*id).map(|_| None)?,
                 Step::Assert(assert) => self.check(assert).map(|()| None)?,
                 Step::Inputs(_) => None,
+                Step::Data { size: 32, value } => {
+                    self.try_address(value, self.dot, Stage::Final)?.map(|_| self.state.checksums.digest(value))
+                }
                 Step::Data { size, value } => self
                     .try_address(value, self.dot, Stage::Final)?
                     .map(|value| value.to_le_bytes()[..usize::from(*size)].into()),
@@ -368,6 +373,9 @@ impl Layout {
 
     /// Gives symbols their final values. Failed assertions are reported and do not stop it.
     pub fn finish(&mut self, objects: &mut dyn Objects, diagnostics: &Diagnostics) -> Result<()> {
+        if !self.state.checksums.is_empty() {
+            return self.finish_with_checksums(objects).map(|failures| diagnostics.report_all(failures));
+        }
         let mut evaluator = self.evaluator(objects, Stage::Final);
         let outcome = evaluator.update_symbols();
         diagnostics.report_all(evaluator.failed_assertions);

@@ -75,6 +75,7 @@ impl Report {
                 && input.targets().all(|target| target < self.inputs.len())
         };
         self.sections.iter().all(|section| below(section.region.max(section.load_region), self.regions.len()))
+            && self.reserved.iter().all(|reserved| reserved.region < self.regions.len())
             && self.files.iter().all(|file| below(file.pulled_by, self.files.len()))
             && self.inputs.iter().all(is_sound)
             && self.symbols.iter().all(|symbol| below(symbol.input, self.inputs.len()))

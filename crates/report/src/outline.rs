@@ -1,12 +1,14 @@
 //! The part of a report that comes from the layout alone: regions, output sections, rules, and their reasons.
 
+use std::ops::Range;
+
 use hashbrown::HashMap;
 use tsugi_base::IdVec;
 use tsugi_base::diagnostics::Place;
 use tsugi_layout::{AssignmentId, Layout, OutputId, RegionId, RuleId, Traits};
 
 use crate::placement::{Cause, Start, declared_region, region_at, starts};
-use crate::record::{Address, Kind, Line, Region, Report, Section};
+use crate::record::{Address, Checksum, FilledGap, Kind, Line, Region, Report, Reserved, Section, Span};
 
 /// A report without files, inputs and symbols, and the indexes that those need.
 pub struct Outline<'l> {
@@ -39,7 +41,38 @@ impl<'l> Outline<'l> {
             let section = outline.section(id, starts[id], &regions);
             outline.sections[id] = Some(push(&mut outline.report.sections, section));
         }
+        outline.describe_image(&regions);
         outline
+    }
+
+    fn describe_image(&mut self, regions: &IdVec<RegionId, Option<usize>>) {
+        let layout = self.layout;
+        let span =
+            |range: &Range<u64>| Span { address: Address(range.start), size: range.end.saturating_sub(range.start) };
+        let reserved = layout.state.reserved.iter().filter_map(|it| {
+            Some(Reserved { span: span(&it.range), region: regions[it.region]?, statement: self.line(&it.place) })
+        });
+        self.report.reserved = reserved.collect();
+        let gaps = layout.state.filled_gaps.iter();
+        self.report.filled_gaps = gaps.map(|gap| FilledGap { span: span(&gap.range), byte: gap.byte }).collect();
+
+        let describe = |checksum: &tsugi_layout::Checksum| Checksum {
+            statement: self.line(&checksum.place),
+            ranges: checksum.ranges.iter().map(span).collect(),
+            value: checksum.spelled_value(),
+            stored_at: Vec::new(),
+            symbols: Vec::new(),
+        };
+        let mut checksums: Vec<_> = layout.state.checksums.all.iter().map(describe).collect();
+        for holder in layout.checksum_holders(u64::MAX) {
+            holder.sources.iter().for_each(|&source| checksums[source].stored_at.push(Address(holder.range.start)));
+        }
+        for (name, sources) in layout.state.checksums.derived_symbols() {
+            sources.iter().for_each(|&source| checksums[source].symbols.push(name.to_owned()));
+        }
+        checksums.iter_mut().for_each(|checksum| checksum.symbols.sort());
+        checksums.retain(|checksum| !checksum.ranges.is_empty());
+        self.report.checksums = checksums;
     }
 
     fn line(&mut self, place: &Place) -> Line {

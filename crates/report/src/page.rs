@@ -15,7 +15,7 @@ use crate::json::append;
 use crate::read::explanation::{Explainer, Phrase};
 use crate::read::facts::{Facts, Subject};
 use crate::read::short_names::shorten;
-use crate::record::{Address, Region, Report, Section};
+use crate::record::{Address, FilledGap, Region, Report, Reserved, Section};
 use crate::stack::answers::{Answer, Answerer, Nesting, assumptions};
 
 /// Each after those that it imports.
@@ -37,6 +37,8 @@ struct Data<'d> {
     failed: bool,
     regions: Vec<(&'d Region, u64)>,
     sections: &'d [Section],
+    reserved: &'d [Reserved],
+    filled_gaps: &'d [FilledGap],
     items: Vec<Item<'d>>,
     parts: Vec<(usize, usize, u64)>,
     paragraphs: Vec<&'d (&'static str, Vec<usize>)>,
@@ -148,6 +150,8 @@ fn data(report: &Report) -> Vec<u8> {
         failed: report.failed,
         regions: report.regions.iter().zip(report.region_use()).collect(),
         sections,
+        reserved: &report.reserved,
+        filled_gaps: &report.filled_gaps,
         items,
         parts: facts.parts.iter().map(|part| (id(part.subject), part.section, part.size)).collect(),
         paragraphs: paragraphs.iter().collect(),

@@ -28,6 +28,12 @@ pub struct Report {
     pub sections: Vec<Section>,
     pub rules: Vec<Line>,
     pub files: Vec<File>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reserved: Vec<Reserved>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub filled_gaps: Vec<FilledGap>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checksums: Vec<Checksum>,
     // The long lists are written apart from the rest, in parallel.
     #[serde(skip_serializing)]
     pub inputs: Vec<Input>,
@@ -58,6 +64,39 @@ pub struct Region {
     pub origin: Address,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub length: Option<u64>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Span {
+    pub address: Address,
+    pub size: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Reserved {
+    #[serde(flatten)]
+    pub span: Span,
+    pub region: usize,
+    pub statement: Line,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct FilledGap {
+    #[serde(flatten)]
+    pub span: Span,
+    pub byte: u8,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Checksum {
+    pub statement: Line,
+    pub ranges: Vec<Span>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub value: Option<String>,
+    /// The load addresses of the data commands that are computed from it.
+    pub stored_at: Vec<Address>,
+    /// The symbols that are.
+    pub symbols: Vec<String>,
 }
 
 /// A piece of a script.

@@ -46,8 +46,9 @@ impl Link {
 
     fn check_that_each_option_and_failure_works(&self) {
         for output in self.outputs {
-            let (status, said) = self.run("", &format!("{output}new.json"));
-            assert!(status == Some(0) && self.remove("new.json"), "{said}");
+            let name = format!("new.{}", extension(output).unwrap_or("any"));
+            let (status, said) = self.run("", &format!("{output}{name}"));
+            assert!(status == Some(0) && self.remove(&name), "{said}");
             self.remove("out");
         }
         for (failure, message) in self.failures {
@@ -58,13 +59,16 @@ impl Link {
     }
 
     fn check_outputs_against_each_other(&self) {
-        self.bench.run("ln -s shared.json link.json");
         for (index, first) in self.outputs.iter().enumerate() {
             for second in &self.outputs[index + 1..] {
-                for name in ["shared.json", "./shared.json", "link.json"] {
-                    let (status, said) = self.run("", &format!("{first}shared.json {second}{name}"));
+                let shared = format!("shared.{}", extension(first).or(extension(second)).unwrap_or("any"));
+                let link = format!("link.{}", extension(second).unwrap_or("any"));
+                self.bench.run(&format!("ln -sf {shared} {link}"));
+                let names = [shared.clone(), format!("./{shared}"), link];
+                for name in names.iter().filter(|name| extension(second).is_none_or(|end| name.ends_with(end))) {
+                    let (status, said) = self.run("", &format!("{first}{shared} {second}{name}"));
                     assert!(status == Some(1) && said.contains("would both write"), "{said}");
-                    assert!(!self.remove("shared.json") && !self.remove("out"), "{said}");
+                    assert!(!self.remove(&shared) && !self.remove("out"), "{said}");
                 }
             }
         }
@@ -76,8 +80,8 @@ impl Link {
         for (stage, (failure, message)) in stages.enumerate() {
             for (row, (input, contents)) in inputs.iter().enumerate() {
                 for (column, output) in self.outputs.iter().enumerate() {
-                    // The ways to name a file take turns. A report's name must end in `.json`.
-                    let name = self.other_name(input, stage + row + column, output.starts_with("--report"));
+                    // The ways to name a file take turns.
+                    let name = self.other_name(input, stage + row + column, extension(output));
                     let (status, said) = self.run(failure, &format!("{output}{name}"));
                     assert!(status == Some(1) && (stage > 0 || said.contains(message)), "{said}");
                     assert!(self.read(&name).as_ref() == Some(contents), "{name}, for {input}, is lost: {said}");
@@ -90,17 +94,23 @@ impl Link {
         }
     }
 
-    fn other_name(&self, input: &str, turn: usize, needs_link: bool) -> String {
-        self.remove("alias.json");
-        let (file, alias) = (self.bench.path(input), self.bench.path("alias.json"));
-        match turn % if needs_link { 2 } else { 4 } {
+    fn other_name(&self, input: &str, turn: usize, extension: Option<&str>) -> String {
+        let name = format!("alias.{}", extension.unwrap_or("any"));
+        self.remove(&name);
+        let (file, alias) = (self.bench.path(input), self.bench.path(&name));
+        match turn % if extension.is_some() { 2 } else { 4 } {
             0 => std::os::unix::fs::symlink(file, alias).unwrap(),
             1 => fs::hard_link(file, alias).unwrap(),
             2 => return input.into(),
             _ => return format!("./{input}"),
         }
-        "alias.json".into()
+        name
     }
+}
+
+/// How the name must end, if the option minds.
+fn extension(option: &str) -> Option<&'static str> {
+    [("--report=", "json"), ("--also=", "hex")].into_iter().find(|known| known.0 == option).map(|known| known.1)
 }
 
 const ELF_FAILURES: &[(&str, &str)] = &[
@@ -115,6 +125,7 @@ const ELF_FAILURES: &[(&str, &str)] = &[
     ("assert.ld", "on purpose"),
     ("--fatal-warnings -e absent", "--fatal-warnings"),
     ("--report=nowhere/out.json", "cannot write nowhere/out.json"),
+    ("--also=nowhere/out.srec", "cannot write nowhere/out.srec"),
 ];
 
 /// Has `a.o`, the inputs of the failures, and an object `NAME.o` that defines each name.
@@ -167,7 +178,7 @@ fn firmware_loses_no_file() {
         inputs: "a.o libone.a thin.a used.o unused.o link.ld lib/sections.ld first.o listed.o grouped.o lib/libdeep.a
             ruled.o input.ld behind.o default.ld symbols.o outer.rsp inner.rsp order.txt retained.txt gateways.o
             plugin.so blob.bin stack.hints",
-        outputs: &["--output=", "-Map=", "--report=", "--dependency-file=", "--out-implib=", "--reproduce="],
+        outputs: &["--output=", "--also=", "-Map=", "--report=", "--dependency-file=", "--out-implib=", "--reproduce="],
         failures: ELF_FAILURES,
     };
     link.check();

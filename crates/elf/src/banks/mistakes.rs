@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use bstr::ByteSlice;
 use tsugi_base::{Diagnostic, Diagnostics, Result};
-use tsugi_layout::{OutputId, SectionId, Step, Traits};
+use tsugi_layout::{OutputId, SectionId, Traits};
 use tsugi_script::{PackingMethod, Place, SectionKind, Term};
 
 use super::references::References;
@@ -46,10 +46,6 @@ pub fn in_script(draft: &Draft, first_use: &Place, options: &Options) -> Result<
         }
         if output.syntax.kind == SectionKind::NoLoad {
             return refuse(&packing.place, "on a NOLOAD section, which has no values");
-        }
-        let has_checksum = |step: &Step| matches!(step, Step::Data { value, .. } if value.has_checksum());
-        if packing.method != PackingMethod::Copy && output.steps.iter().any(has_checksum) {
-            return refuse(&packing.place, "on a section with a checksum: its size would depend on that");
         }
     }
     Ok(())

@@ -1,6 +1,7 @@
 //! `-Map` and `--cref`, in the columns that map viewers expect from GNU ld.
 
 use std::fmt::Write;
+use std::ops::Range;
 use std::path::Path;
 
 use bstr::ByteSlice;
@@ -65,6 +66,7 @@ pub fn text(image: &Image<'_>, live: &Live, requests: &Requests, output: &Path) 
         }
     }
     add_line!(map.text, "OUTPUT({} {})", output.display(), inputs.target.format);
+    map.image();
     map.text
 }
 
@@ -130,6 +132,25 @@ impl Map<'_> {
         }
     }
 
+    /// It comes last, where viewers of GNU ld's maps have stopped reading.
+    fn image(&mut self) {
+        let state = &self.image.layout.state;
+        if state.reserved.is_empty() && state.filled_gaps.is_empty() && state.checksums.is_empty() {
+            return;
+        }
+        self.text += "\nReserved ranges, filled gaps and checksums, by load address\n\n";
+        let mut line = |name, range: &Range<u64>, rest: &str| {
+            self.section_line(name, range.start, range.end.saturating_sub(range.start), rest)
+        };
+        state.reserved.iter().for_each(|reserved| line("RESERVE", &reserved.range, ""));
+        state.filled_gaps.iter().for_each(|gap| line("FILL", &gap.range, &format!(" {:02x}", gap.byte)));
+        for checksum in state.checksums.in_use() {
+            let value = checksum.spelled_value().map(|value| format!(" = {value}")).unwrap_or_default();
+            line("checksum", &checksum.ranges[0], &format!(" {}{value}", checksum.place.on_one_line()));
+            checksum.ranges[1..].iter().for_each(|range| line("", range, ""));
+        }
+    }
+
     fn assignment(&mut self, id: AssignmentId) {
         let layout = self.image.layout;
         let assignment = &layout.program.assignments[id];
@@ -179,6 +200,10 @@ impl Map<'_> {
             Content::Gap(fill) => {
                 let pattern: String = fill.unwrap_or_default().iter().map(|byte| format!("{byte:02x}")).collect();
                 self.section_line(" *fill*", address, piece.size, &format!(" {pattern}"));
+            }
+            Content::Data(digest) if digest.len() == 32 => {
+                let digits: String = digest.iter().map(|byte| format!("{byte:02x}")).collect();
+                self.section_line("", address, piece.size, &format!(" SHA256 {digits}"));
             }
             Content::Data(bytes) => {
                 let name = ["BYTE", "SHORT", "LONG", "QUAD"][bytes.len().max(1).ilog2() as usize];

@@ -73,7 +73,9 @@ impl Goal {
         let matcher = Matcher::new(&program)?;
         let is_dynamic =
             options.dynamic.kind != OutputKind::Executable || items.iter().any(|item| matches!(item, Item::Shared(_)));
-        let layout = Layout::new(program, settings(target, is_dynamic, options));
+        let mut layout = Layout::new(program, settings(target, is_dynamic, options));
+        layout.find_checksums()?;
+        options.also.check()?;
         Ok((Self { target, format, output, requests, matcher, entry, roots }, Loaded { items, archives, layout }))
     }
 }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use tsugi_base::{Diagnostic, Result, bail};
+use tsugi_image::Form;
 use tsugi_script::{Name, VersionNode};
 
 use crate::cpu::targets;
@@ -62,9 +63,9 @@ impl Requests {
             );
         }
         let format = match requested.map(String::as_str) {
-            Some("binary") => Format::Binary,
-            Some("ihex") => Format::IntelHex,
-            Some("srec") => Format::SRecords,
+            Some("binary") => Format::Raw(Form::Binary),
+            Some("ihex") => Format::Raw(Form::IntelHex),
+            Some("srec") => Format::Raw(Form::SRecords),
             Some(other) if other != target.format => {
                 let message = format!(
                     "the output format `{other}` is not supported for {}; it takes {}, binary, ihex or srec",

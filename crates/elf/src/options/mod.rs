@@ -1,5 +1,6 @@
 //! What the command line asks for.
 
+mod also;
 mod dynamic;
 mod guards;
 mod keywords;
@@ -17,6 +18,7 @@ use tsugi_layout::{Dialect, OrphanHandling, Switch};
 use tsugi_script::Sort;
 use tsugi_script::glob::Glob;
 
+use self::also::Also;
 use self::dynamic::DynamicOptions;
 pub use self::dynamic::{HashStyle, OutputKind, Symbolic};
 use self::guards::Guards;
@@ -53,9 +55,7 @@ pub struct Mode {
 pub enum Format {
     #[default]
     Elf,
-    Binary,
-    IntelHex,
-    SRecords,
+    Raw(tsugi_image::Form),
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -200,6 +200,7 @@ pub struct Options {
 
     pub output: Option<PathBuf>,
     pub format: Option<String>,
+    pub also: Also,
     pub asks_for_little_endian: bool,
     pub strip: Strip,
     pub discard: Option<Discard>,

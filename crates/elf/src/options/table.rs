@@ -240,6 +240,12 @@ const OUTPUT: &[Spec<Options>] = &[
     Spec::value("oformat", "FORMAT", "binary, ihex, srec, or the target's ELF format", |o, v| {
         set(&mut o.format, Some(v.string()?))
     }),
+    Spec::value("also", "FILE", "Write the image as FILE.bin, .hex, .srec or .uf2 too; may repeat", |o, v| {
+        o.also.add(v)
+    }),
+    Spec::value("uf2-family", "NAME", "The chip that a .uf2 file is for, such as RP2040, or its number", |o, v| {
+        o.also.set_family(&v.string()?)
+    }),
     Spec::flag("EL", "Take the third format of OUTPUT_FORMAT; the output is always little-endian", |o| {
         o.asks_for_little_endian = true
     }),

@@ -7,7 +7,7 @@ mod trial;
 use tsugi_base::Result;
 use tsugi_layout::{FileImage, Matcher};
 
-pub use self::driver::gather_options;
+pub use self::driver::{gather_options, segment_options};
 pub use self::trial::Trial;
 use crate::addresses::{Addresses, Edits, Placement};
 use crate::image::{Got, Image};
@@ -17,7 +17,7 @@ use crate::options::Options;
 use crate::select::Draft;
 use crate::synthesise::Notes;
 
-/// A layout that has settled. Nothing changes after this.
+/// A layout that has settled. Nothing moves after this.
 pub struct Placed {
     pub draft: Draft,
     pub edits: Edits,
@@ -43,6 +43,12 @@ pub fn lay_out(mut draft: Draft, notes: &Notes, matcher: &Matcher, job: Job<'_>)
 }
 
 impl Placed {
+    /// For when the script's symbols have new values, and nothing has moved.
+    pub fn value_symbols_again(&mut self) {
+        let Draft { inputs, layout, .. } = &self.draft;
+        self.finals = Addresses { inputs, edits: &self.edits, state: &layout.state, finals: &[] }.all_globals();
+    }
+
     pub fn image<'i>(&'i self, got: &'i Got, options: &'i Options) -> Image<'i> {
         let Draft { inputs, layout, .. } = &self.draft;
         Image::new(

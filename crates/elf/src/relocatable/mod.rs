@@ -7,7 +7,7 @@ mod relocations;
 mod symbols;
 mod write;
 
-use tsugi_base::{Result, bail};
+use tsugi_base::{Diagnostic, Result, bail};
 use tsugi_layout::{FileImage, OrphanHandling};
 use tsugi_report::stack::{StackRecord, Unanalysed};
 
@@ -26,12 +26,16 @@ pub fn link(mut draft: Draft, tables: &Tables, goal: &Goal, job: Job<'_>) -> Res
     let (Job { options, diagnostics, .. }, Goal { matcher, requests, output, .. }) = (job, goal);
     let Draft { inputs, layout, live, kept, cpu, .. } = &mut draft;
     check_request(inputs, goal.format, kept, options)?;
+    if let Some(checksum) = layout.state.checksums.all.first() {
+        let error = Diagnostic::error("a checksum needs the final bytes, and under -r there are none");
+        return Err(error.at(checksum.place.clone(), "compute it in the last link").into());
+    }
     let mut edits = Edits::default();
     let placement = Placement { inputs, edits: &mut edits, layout, options, diagnostics };
     let arrangement = place::arrange(placement, live, matcher, requests, &**cpu)?;
     let Draft { inputs, layout, live, .. } = &draft;
     let offsets = layout.program.outputs.iter().map(|_| 0).collect();
-    let file = FileImage { segments: Vec::new(), offsets, end: 0 };
+    let file = FileImage { gaps: Vec::new(), segments: Vec::new(), offsets, end: 0 };
     let image = Image::new(
         Addresses { inputs, edits: &edits, state: &layout.state, finals: &[] },
         layout,
@@ -61,6 +65,7 @@ fn check_request(inputs: &Inputs, format: Format, kept: &[SymbolId], options: &O
         (options.sections.folding != Folding::Nothing, "--icf"),
         (options.orphans != OrphanHandling::Place, "--orphan-handling"),
         (format != Format::Elf, "a raw output format"),
+        (!options.also.is_empty(), "--also"),
     ];
     if let Some((_, option)) = conflicts.iter().find(|conflict| conflict.0) {
         bail!("-r cannot be combined with {option}");

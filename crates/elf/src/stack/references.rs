@@ -96,11 +96,14 @@ fn of_init_table<'w>(writer: &'w Writer<'_>) -> impl Iterator<Item = Reference> 
 }
 
 /// A word that is a symbol's address is a pointer to it. One that is computed in another way may still lead to any of
-/// the symbols that it names. `ADDR` and `LOADADDR` name no function, and count as plain numbers.
+/// the symbols that it names. `ADDR` and `LOADADDR` name no function, and count as plain numbers, as checksums do.
 fn of_script_data(writer: &Writer<'_>, output: OutputId, bytes: &[u8]) -> Vec<Reference> {
     let (placed, mut references) = (&writer.layout.state.outputs[output], Vec::new());
     for (index, step) in writer.layout.program.outputs[output].steps.iter().enumerate() {
         let (Step::Data { size, value }, offset) = (step, placed.step_offset(index)) else { continue };
+        if value.has_checksum() {
+            continue;
+        }
         let Ok(word) = load(bytes, offset as usize, usize::from(*size)) else { continue };
         let mut named = Vec::new();
         value.walk(&mut |part| {

@@ -5,11 +5,12 @@ use std::sync::{Mutex, PoisonError};
 
 use object::elf;
 use tsugi_base::tree_hash::tree_hash;
-use tsugi_layout::OutputId;
+use tsugi_layout::{OutputId, SectionId, Traits};
 
 use super::Writer;
+use crate::image::Image;
 use crate::options::{BuildId, Strength};
-use crate::synthesise::GNU_NOTE_HEADER;
+use crate::synthesise::{GNU_NOTE_HEADER, Notes};
 
 type Hash = [u8; 32];
 
@@ -19,6 +20,16 @@ fn hash(bytes: &[u8], strength: Strength) -> Hash {
         Strength::Quick => tree_hash(bytes, |piece| twox_hash::XxHash3_128::oneshot(piece).to_le_bytes(), blake3),
         Strength::Cryptographic => tree_hash(bytes, blake3, blake3),
     }
+}
+
+/// The note and the length of a hash that a checksum covers, and that therefore cannot wait for the finished file.
+pub fn sealed_build_id(image: &Image<'_>, notes: &Notes) -> Option<(SectionId, usize)> {
+    let Some(BuildId::Hash(length, _)) = image.options.build_id else { return None };
+    let (note, state) = (notes.build_id?, &image.layout.state);
+    let is_stored = state.outputs[state.positions[note].output?].traits.contains(Traits::ALLOCATED | Traits::LOADED);
+    let start = state.load_address_of(note)?.wrapping_add(GNU_NOTE_HEADER as u64) & image.inputs.target.last_address();
+    let field = start..start.saturating_add(length as u64);
+    (is_stored && state.checksums.in_use().any(|checksum| checksum.covers(&field))).then_some((note, length))
 }
 
 pub struct Hasher {
@@ -33,6 +44,9 @@ impl Hasher {
     /// `None` if the file has no id to compute. `offset_of` says where an output section is in the file.
     pub fn new(writer: &Writer<'_>, offset_of: impl Fn(OutputId) -> Option<u64>) -> Option<Self> {
         let Some(BuildId::Hash(length, strength)) = writer.options.build_id else { return None };
+        if sealed_build_id(writer, writer.notes).is_some() {
+            return None;
+        }
         let position = writer.layout.state.positions[writer.notes.build_id?];
         let output = position.output.filter(|&id| writer.layout.state.outputs[id].section_type() != elf::SHT_NOBITS)?;
         let start = (offset_of(output)? + position.offset) as usize + GNU_NOTE_HEADER;

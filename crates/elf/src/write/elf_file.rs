@@ -5,13 +5,13 @@ use std::path::Path;
 use object::elf;
 use rayon::prelude::*;
 use tsugi_base::{Diagnostics, Result};
-use tsugi_layout::{Dialect, OutputId, Traits};
+use tsugi_layout::{Dialect, GapInFile, OutputId, Traits};
 use tsugi_sys::OutputFile;
 
 use super::build_id::Hasher;
 use super::symbol_table::SymbolTable;
 use super::{Writer, emitted_relocations, sections, signature};
-use crate::format::{Encoder, Relocation, SectionHeader, SectionTable};
+use crate::format::{Encoder, Relocation, SectionHeader, SectionTable, plain};
 use crate::image::{SectionIndexes, section_indexes};
 use crate::inputs::{EXECUTE_ONLY, LARGE};
 use crate::options::Strip;
@@ -28,6 +28,12 @@ pub fn write(writer: &Writer<'_>, entry: u64, path: &Path, diagnostics: &Diagnos
             table.add(&layout.program.outputs[id].name, header);
         }
     }
+    let add_gap = |gap: &GapInFile| {
+        let header = plain(elf::SHT_PROGBITS, gap.fill.range.end - gap.fill.range.start);
+        let (address, offset, flags) = (gap.address, gap.offset, elf::SHF_ALLOC.0);
+        (table.add(b".fill", SectionHeader { address, offset, flags, alignment: 1, ..header }), gap.fill.byte)
+    };
+    let gaps: Vec<_> = writer.file.gaps.iter().map(add_gap).collect();
     let own_comment = signature::append(&mut table, writer);
     let symbols = (writer.options.strip != Strip::All || writer.options.emits_relocations)
         .then(|| SymbolTable::plan(writer, &indexes));
@@ -42,6 +48,7 @@ pub fn write(writer: &Writer<'_>, entry: u64, path: &Path, diagnostics: &Diagnos
     let ((bytes, pages), hasher) = (file.bytes_and_pages(), Hasher::new(writer, |id| Some(writer.file.offsets[id])));
     // The layout's own checks say more of an overlap.
     let mut slices = outline.slices(bytes).map_err(|overlap| diagnostics.check().err().unwrap_or(overlap))?;
+    gaps.into_iter().for_each(|(index, byte)| slices.take(index).fill(byte));
     for (index, list) in relocations {
         let mut encoder = Encoder::new(slices.take(index), target.variant);
         list.iter().for_each(|relocation| encoder.relocation(relocation));

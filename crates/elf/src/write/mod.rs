@@ -17,7 +17,8 @@ use tsugi_base::{Diagnostic, Diagnostics, Result};
 use tsugi_layout::{FileImage, OutputId, Switch};
 use tsugi_sys::OutputFile;
 
-pub use self::build_id::Hasher;
+pub use self::build_id::{Hasher, sealed_build_id};
+use self::raw_image::{Finished, RawFiles};
 use crate::cpu::Cpu;
 use crate::faults;
 use crate::format::encode;
@@ -27,10 +28,10 @@ use crate::options::Format;
 use crate::select::{Draft, Frames};
 use crate::synthesise::{Dynamic, Notes, Tables};
 
-/// An output that is complete and not yet visible.
-pub struct Written<'w>(OutputFile, &'w Path);
+/// The program in each of its forms, complete and not yet visible.
+pub struct Written<'w>(Finished<'w>);
 
-pub fn output<'w>(writer: &Writer<'_>, goal: &'w Goal, diagnostics: &Diagnostics) -> Result<Written<'w>> {
+pub fn output<'w>(writer: &Writer<'w>, goal: &'w Goal, diagnostics: &Diagnostics) -> Result<Written<'w>> {
     let (format, entry, path) = (goal.format, goal.entry.as_ref(), &goal.output);
     check_required(writer, diagnostics);
     faults::check_cross_references(writer, diagnostics);
@@ -39,23 +40,31 @@ pub fn output<'w>(writer: &Writer<'_>, goal: &'w Goal, diagnostics: &Diagnostics
         diagnostics.check()?;
     }
     let entry = writer.entry(entry, diagnostics);
-    let file = match format {
-        Format::Elf => return Written::new(elf_file::write(writer, entry, path, diagnostics)?, writer, path),
-        _ => raw_image::write(writer, format, entry, path, diagnostics)?,
-    };
-    Ok(Written(file, path))
+    let mut forms: Vec<_> = writer.image.options.also.files().collect();
+    if let Format::Raw(form) = format {
+        forms.push((path, form));
+        return Ok(Written(RawFiles::new(writer, forms, entry, diagnostics)?.render(path, diagnostics)?));
+    }
+    let mut file = elf_file::write(writer, entry, path, diagnostics)?;
+    let mut others = Vec::new();
+    if !forms.is_empty() && diagnostics.check().is_ok() {
+        others = RawFiles::new(writer, forms, entry, diagnostics)?.copy_from(file.bytes())?;
+    }
+    let mut written = Written::new(file, writer, path)?;
+    written.0.append(&mut others);
+    Ok(written)
 }
 
 impl<'w> Written<'w> {
     /// Takes a finished ELF file.
     pub fn new(file: OutputFile, writer: &Writer<'_>, path: &'w Path) -> Result<Self> {
-        let Some(method) = writer.options.sections.compression else { return Ok(Self(file, path)) };
-        Ok(Self(compressed::copy(file, method, writer.inputs.target, path)?, path))
+        let Some(method) = writer.options.sections.compression else { return Ok(Self(vec![(file, path)])) };
+        Ok(Self(vec![(compressed::copy(file, method, writer.inputs.target, path)?, path)]))
     }
 
     /// It appears at the end of the command, if nothing else has failed by then.
     pub fn commit(self) {
-        ledger::hand_in(self.1, self.0.finish(), When::OnSuccess);
+        self.0.into_iter().for_each(|(file, path)| ledger::hand_in(path, file.finish(), When::OnSuccess));
     }
 }
 

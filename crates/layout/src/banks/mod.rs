@@ -172,7 +172,7 @@ impl Layout {
         })
     }
 
-    fn bounds_of(&self, region: RegionId) -> Range<u64> {
+    pub(crate) fn bounds_of(&self, region: RegionId) -> Range<u64> {
         let used = &self.state.regions[region];
         used.origin..used.origin.saturating_add(used.length).min(NOWHERE - 1).max(used.origin)
     }

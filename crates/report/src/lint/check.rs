@@ -55,6 +55,7 @@ pub fn check(scripts: &[PathBuf], folders: &[PathBuf], selection: &Selection, di
     }
     Matcher::new(&program)?;
     let mut layout = Layout::new(program, Settings::default());
+    layout.find_checksums()?;
     // Objects or the command line may supply what a region's bounds need. Such a region stays unbounded here.
     let _ = layout.settle_constants(&mut NoObjects, diagnostics);
     super::run(selection, &layout, None, diagnostics);

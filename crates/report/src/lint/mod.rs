@@ -3,6 +3,7 @@
 //! In a link, a lint speaks only if the mistake had an effect on that link. Without objects, it goes by the text alone.
 
 mod check;
+mod checksums;
 mod counter;
 mod images;
 mod load_alignment;
@@ -22,6 +23,8 @@ pub use start_up::{HiddenHandler, may_be_handler};
 
 /// The one lint that is about the choice of linker, not about mistakes.
 pub const PORTABILITY: &str = "portability";
+
+pub const BINARY_SPANS_RESERVED: &str = "binary-spans-reserved";
 
 pub type NameTest = fn(&[u8]) -> bool;
 
@@ -84,7 +87,7 @@ enum Finder {
     /// Needs no objects, but uses them if they are there.
     Script(fn(&Layout, Option<&Link<'_>>) -> Findings),
     Link(fn(&Layout, &Link<'_>) -> Findings),
-    /// A warning that GNU ld gives too. The pass that meets it reports it.
+    /// The pass that meets it reports it.
     Pass,
 }
 
@@ -122,6 +125,8 @@ const LINTS: &[Lint] = &[
     on("loaded-in-ram", Finder::Link(images::loaded_in_ram)),
     on("stored-zeros", Finder::Link(images::stored_zeros)),
     on("noload-drops-data", Finder::Link(images::noload_drops_data)),
+    on("outside-checksum", Finder::Link(checksums::outside)),
+    off(BINARY_SPANS_RESERVED, Finder::Pass),
     on("orphan-outside-bounds", Finder::Link(start_up::orphan_outside_bounds)),
     on("unallocated-code", Finder::Link(start_up::unallocated_code)),
     on("collected-table", Finder::Link(start_up::collected_table)),

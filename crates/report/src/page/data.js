@@ -13,6 +13,8 @@
  * @property {boolean} failed
  * @property {[region: Region, used: number][]} regions
  * @property {Section[]} sections
+ * @property {{address: string, size: number}[]} reserved
+ * @property {{address: string, size: number, byte: number}[]} filled_gaps
  * @property {Row[]} items
  * @property {[item: number, section: number, size: number][]} parts The largest first.
  * @property {[topic: string, phrases: number[]][]} paragraphs

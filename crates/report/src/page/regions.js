@@ -54,6 +54,26 @@ function allSpans() {
   return spans;
 }
 
+/**
+ * The reserved ranges and the filled gaps that start in a bar.
+ * @type {(span: Span, scale: number) => HTMLElement[]}
+ */
+function betweenSections(span, scale) {
+  const all = [
+    ...data.reserved.map((range) => ({ ...range, style: "reserved", what: "reserved" })),
+    ...data.filled_gaps.map((gap) => ({ ...gap, style: "filled", what: `filled with 0x${gap.byte.toString(16)}` })),
+  ];
+  return all.flatMap(({ address, size, style, what }) => {
+    const start = BigInt(address);
+    const offset = Number(start - span.origin);
+    if (offset < 0 || offset >= scale) return [];
+    const mark = make("div", `between ${style}`, what);
+    mark.title = `${what}: ${exactSize(size)}, ${hex(start)} to ${hex(start + BigInt(size))}`;
+    Object.assign(mark.style, { left: `${(100 * offset) / scale}%`, width: `${(100 * size) / scale}%` });
+    return [mark];
+  });
+}
+
 /** @type {(span: Span, scale: number) => HTMLElement} */
 function bar(span, scale) {
   /** @type {(bytes: number | bigint) => string} */
@@ -72,7 +92,7 @@ function bar(span, scale) {
     Object.assign(block.style, place, { backgroundColor: colour(section, 76) });
     return block;
   });
-  const whole = fill(make("div", "bar"), blocks);
+  const whole = fill(make("div", "bar"), [...betweenSections(span, scale), ...blocks]);
   whole.style.height = `${laneEnds.length * LANE_HEIGHT}px`;
   if (span.length !== undefined && span.used > span.length) {
     whole.appendChild(make("div", "excess")).style.width = share(span.used - span.length);

@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 use tsugi_base::units;
 
 use super::facts::{Facts, Part, Subject, room_of};
-use crate::record::{Dropped, Kind, Root};
+use crate::record::{Address, Dropped, Kind, Root, Span};
 
 /// Longer lists lose their middle or their end.
 const MAX_CHAIN: usize = 16;
@@ -70,12 +70,17 @@ impl<'f> Explainer<'f> {
             Subject::Section(index) => {
                 let statement = self.facts.report.sections[index].statement.iter().map(|line| words(line.to_string()));
                 let [address, image] = self.addresses(index);
-                vec![("statement", statement.collect()), address, image, self.largest(subject)]
+                let section = &self.facts.report.sections[index];
+                let checksums = self.checksums(index, Span { address: section.address, size: section.size });
+                vec![("statement", statement.collect()), address, image, checksums, self.largest(subject)]
             }
             Subject::Archive(index) => vec![("pulled in", self.first_members(index)), self.largest(subject)],
             Subject::File(index) => vec![("pulled in", self.pulls(index)), self.largest(subject)],
             Subject::Input(index) => self.input(index),
-            Subject::Symbol(index) => vec![self.definition(index)],
+            Subject::Symbol(index) => {
+                let report = self.facts.report;
+                vec![self.definition(index), checksum_topic(&report.checksums_behind(&report.symbols[index].name))]
+            }
         };
         let paragraphs = paragraphs.into_iter().filter(|(_, lines)| !lines.is_empty());
         paragraphs.map(|(topic, lines)| Paragraph { topic, lines }).collect()
@@ -108,6 +113,13 @@ impl<'f> Explainer<'f> {
         [("section", vec![linked("", Subject::Section(index), start)]), ("stored", image.collect())]
     }
 
+    /// `span` is a part of a section, by its run addresses.
+    fn checksums(&self, index: usize, span: Span) -> Topic {
+        let (report, section) = (self.facts.report, &self.facts.report.sections[index]);
+        let address = Address(section.load_address.0.wrapping_add(span.address.0.wrapping_sub(section.address.0)));
+        checksum_topic(&if section.stored { report.checksums_at(Span { address, ..span }) } else { Vec::new() })
+    }
+
     fn largest(&self, holder: Subject) -> Topic {
         let parts = self.contents.get(&holder).map_or(&[][..], Vec::as_slice);
         ("holds", some_of(parts, MAX_LIST, |part| linked("", part.subject, format!(", {}", units::bytes(part.size)))))
@@ -130,6 +142,8 @@ impl<'f> Explainer<'f> {
         let mut topics: Vec<Topic> = fate.map(|(topic, text)| (topic, vec![words(text)])).into_iter().collect();
         topics.push(("follows", self.neighbour(index).into_iter().collect()));
         topics.extend(input.section.into_iter().flat_map(|section| self.addresses(section)));
+        let place = input.section.zip(input.address);
+        topics.extend(place.map(|(section, address)| self.checksums(section, Span { address, size: input.size })));
         let is_gone = matches!(input.dropped, Some(Dropped::Collected | Dropped::Discarded | Dropped::Duplicate));
         let keeper = facts.keepers(index).next().filter(|_| !is_gone);
         topics.extend((!is_gone).then(|| self.chain(index)));
@@ -219,6 +233,10 @@ impl<'f> Explainer<'f> {
 }
 
 type Topic = (&'static str, Vec<Phrase>);
+
+fn checksum_topic(lines: &[String]) -> Topic {
+    ("checksums", some_of(lines, MAX_LIST, |line| words(line.clone())))
+}
 
 /// Why an input stays that no root reaches.
 pub fn unreached(facts: &Facts<'_>) -> &'static str {

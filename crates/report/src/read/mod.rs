@@ -6,6 +6,7 @@ pub(crate) mod explanation;
 pub(crate) mod facts;
 mod graph;
 mod growth;
+mod image;
 mod overflow;
 mod printable;
 pub(crate) mod short_names;

@@ -27,6 +27,11 @@ impl Report {
             [&mut section.name, &mut section.address_reason].into_iter().chain(&mut section.load_reason).for_each(mend);
             section.statement.iter_mut().for_each(mend_line);
         }
+        self.reserved.iter_mut().for_each(|reserved| mend_line(&mut reserved.statement));
+        for checksum in &mut self.checksums {
+            mend_line(&mut checksum.statement);
+            checksum.value.iter_mut().chain(&mut checksum.symbols).for_each(mend);
+        }
         for file in &mut self.files {
             [&mut file.name].into_iter().chain(&mut file.archive).chain(&mut file.pulled_for).for_each(mend);
         }

@@ -38,11 +38,28 @@ pub fn size(path: &Path, grouping: Grouping, region: Option<&str>, top: usize) -
         Grouping::Object => by_file(report, is_shown, File::to_string),
         Grouping::Symbol | Grouping::IfUnused => by_symbol(report, is_shown, region, grouping),
     };
-    let hidden = (rows.len() - 1).saturating_sub(top);
-    rows.truncate(rows.len() - hidden);
-    let rest = if hidden == 0 { String::new() } else { format!("and {hidden} more; --top shows them\n") };
+    let rest = rest_after(rows.len() - 1, top);
+    rows.truncate(top.saturating_add(1));
     let failure = if report.failed { "The link failed, and wrote no output.\n\n" } else { "" };
-    Ok(format!("{failure}{}\n{}{rest}", table(&totals(report)), table(&rows)))
+    let image =
+        if grouping == Grouping::Section && region.is_none() { image_table(report, top) } else { String::new() };
+    Ok(format!("{failure}{}\n{}{rest}{image}", table(&totals(report)), table(&rows)))
+}
+
+/// Nothing, unless the script has reserved ranges, filled gaps or checksums.
+fn image_table(report: &Report, top: usize) -> String {
+    let mut rows = report.image_rows();
+    if rows.is_empty() {
+        return String::new();
+    }
+    let rest = rest_after(rows.len(), top);
+    rows.truncate(top);
+    rows.insert(0, heading(&["size", "address", "image"]));
+    format!("\n{}{rest}", table(&rows))
+}
+
+fn rest_after(count: usize, top: usize) -> String {
+    if count <= top { String::new() } else { format!("and {} more; --top shows them\n", count - top) }
 }
 
 fn region_named(report: &Report, name: &str) -> Result<usize> {

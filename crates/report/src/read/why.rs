@@ -23,7 +23,8 @@ pub fn why(path: &Path, query: &str) -> Result<String> {
         None => named(facts, query).into_iter().map(|subject| (String::new(), subject)).collect::<Vec<_>>(),
     };
     if found.is_empty() {
-        return Err(not_found(facts, query).into());
+        let between = Address::parse(query).and_then(|address| report.between_sections(address));
+        return between.ok_or_else(|| not_found(facts, query).into());
     }
     let explainer = Explainer::new(facts);
     let answers =

@@ -192,7 +192,9 @@ fn anchor_of(
     let anchor = match (global, definition.place) {
         // What the linker defines by itself has no address yet.
         (Some(global), _) if let Some(symbol) = addresses.script_symbol(global) => {
-            symbol.assignment.map(|_| Anchor::Script(global))?
+            // Nor has a checksum its value.
+            let name = &placement.layout.program.assignments[symbol.assignment?].target.text;
+            placement.layout.state.checksums.behind(name).is_none().then_some(Anchor::Script(global))?
         }
         (Some(global), Place::Undefined)
             if is_address && inputs.symbols.resolutions[global].state == Strength::WeakUndefined =>

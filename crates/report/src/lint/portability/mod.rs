@@ -38,6 +38,8 @@ pub fn differences(layout: &Layout, link: Option<&Link<'_>>) -> Findings {
             .at(place.clone(), "")
             .note("to share the script with them, keep such lines in a file that only Tsugi's link includes")
     }));
+    // Neither linker has a layout for a script with words about the image.
+    let link = link.filter(|_| layout.program.extensions.is_empty());
     if let Some((link, trials)) = link.and_then(|link| Some((link, link.trials?))) {
         findings.extend(default_entry(layout, link).filter(|_| !trials.has_entry));
         findings.extend(compare(link, trials));
