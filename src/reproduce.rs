@@ -13,8 +13,8 @@ use tsugi_sys::reading;
 use crate::flavor::Flavor;
 
 /// The options that name a file to write. The repeated link writes it in its own folder.
-const OUTPUTS: [&str; 8] =
-    ["o", "output", "Map", "dependency-file", "report", "out-implib", "why-extract", "lto-obj-path"];
+const OUTPUTS: [&str; 9] =
+    ["o", "output", "also", "Map", "dependency-file", "report", "out-implib", "why-extract", "lto-obj-path"];
 const FILES: &str = "files";
 
 /// The value of an option that is spelled in full, with one dash or two, and how many arguments it takes up.

@@ -17,6 +17,9 @@ pub struct FileImage {
     pub end: u64,
 }
 
+/// The name of each section that holds a filled gap. Scripts often have a `.fill` of their own.
+pub const GAP_SECTION: &str = ".tsugi.fill";
+
 /// A filled gap, or a part of one, in an ELF file.
 pub struct GapInFile {
     pub fill: Fill,

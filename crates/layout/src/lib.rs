@@ -54,7 +54,7 @@ pub use checks::Described;
 pub use checksum_table::{Checksum, Checksums};
 pub use checksums::{Holder, MAX_CHECKSUM_DEPTH};
 pub use dialect::{DIFFERENCES, Dialect, Difference, Site, Switch};
-pub use file_offsets::{FileImage, GapInFile, MAX_FILE_SIZE};
+pub use file_offsets::{FileImage, GAP_SECTION, GapInFile, MAX_FILE_SIZE};
 pub use gather::GatherOptions;
 pub use ids::{AssignmentId, OutputId, RegionId, RuleId};
 pub use inputs::{FileId, InputFile, InputSection, SectionId, Traits};

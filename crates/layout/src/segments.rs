@@ -223,7 +223,11 @@ impl Layout {
             let (has_writable, has_code) = joined.map_or((false, false), |(writable, code, _)| (writable, code));
             current = Some((has_writable || is_writable, has_code || is_code, next));
         }
-        let may_load_headers = options.is_paged && !self.has_reserve_where_headers_go(sections, options);
+        // With a `FILL`, room before the first section has a value already.
+        let are_asked_for = self.state.uses_headers_size || self.loaded_named(".interp").is_some();
+        let may_load_headers = options.is_paged
+            && (are_asked_for || self.state.fills.is_empty())
+            && !self.has_reserve_where_headers_go(sections, options);
         if self.program.dialect.has(Switch::HeadersSize) {
             segments = self.split_by_access(&segments);
             let is_loaded = may_load_headers && self.load_headers_as_lld(&mut segments, options);
@@ -247,14 +251,14 @@ impl Layout {
     }
 
     /// The headers are loaded if the script uses `SIZEOF_HEADERS` or has left room for them in the first page, or if
-    /// an interpreter will read them. With a `FILL`, such room has a value already.
+    /// an interpreter will read them.
     fn load_headers(&self, segments: &mut Vec<Segment>, options: &SegmentOptions) {
         let first = &self.state.outputs[segments[0].sections[0]];
         let (page_size, size) = (self.state.settings.max_page_size, self.state.headers_size);
         let start = first.load_address & options.last_address;
         let is_asked_for = self.state.uses_headers_size
             || self.loaded_named(".interp").is_some()
-            || (start % page_size >= size % page_size && self.state.fills.is_empty());
+            || start % page_size >= size % page_size;
         let Some(mut page) =
             start.checked_sub(size).filter(|_| is_asked_for).map(|below| below / page_size * page_size)
         else {

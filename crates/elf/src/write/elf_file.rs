@@ -5,7 +5,7 @@ use std::path::Path;
 use object::elf;
 use rayon::prelude::*;
 use tsugi_base::{Diagnostics, Result};
-use tsugi_layout::{Dialect, GapInFile, OutputId, Traits};
+use tsugi_layout::{Dialect, GAP_SECTION, GapInFile, OutputId, Traits};
 use tsugi_sys::OutputFile;
 
 use super::build_id::Hasher;
@@ -31,7 +31,10 @@ pub fn write(writer: &Writer<'_>, entry: u64, path: &Path, diagnostics: &Diagnos
     let add_gap = |gap: &GapInFile| {
         let header = plain(elf::SHT_PROGBITS, gap.fill.range.end - gap.fill.range.start);
         let (address, offset, flags) = (gap.address, gap.offset, elf::SHF_ALLOC.0);
-        (table.add(b".fill", SectionHeader { address, offset, flags, alignment: 1, ..header }), gap.fill.byte)
+        (
+            table.add(GAP_SECTION.as_bytes(), SectionHeader { address, offset, flags, alignment: 1, ..header }),
+            gap.fill.byte,
+        )
     };
     let gaps: Vec<_> = writer.file.gaps.iter().map(add_gap).collect();
     let own_comment = signature::append(&mut table, writer);

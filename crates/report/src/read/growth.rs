@@ -10,6 +10,7 @@ use std::fmt;
 use std::ops::Range;
 
 use tsugi_base::units;
+use tsugi_layout::GAP_SECTION;
 
 use crate::record::{Address, Kind, Region, Report, Section};
 
@@ -138,9 +139,14 @@ fn by_region(old: &Report, new: &Report) -> Vec<Growth> {
     new.regions.iter().zip(Footprint::of_regions(new)).filter_map(of_region).collect()
 }
 
+/// An ELF file has its filled gaps as sections, which would hide the growth of those that take their place.
+fn used(report: &Report) -> impl Iterator<Item = &Section> + Clone {
+    report.sections.iter().filter(|section| section.name != GAP_SECTION)
+}
+
 fn by_address(old: &Report, new: &Report) -> Vec<Growth> {
-    let [before, after] = [old, new].map(|report| Footprint::of_sections(report.sections.iter()));
-    let both = Footprint::of_sections(old.sections.iter().chain(&new.sections));
+    let [before, after] = [old, new].map(|report| Footprint::of_sections(used(report)));
+    let both = Footprint::of_sections(used(old).chain(used(new)));
     // What starts at one address in both links, and in one of them behind a gap, is pinned or the first in a region.
     let behind_gaps = before.occupied.iter().chain(&after.occupied).map(|range| range.start);
     let shared = &starts(old) & &starts(new);
@@ -160,7 +166,7 @@ fn by_address(old: &Report, new: &Report) -> Vec<Growth> {
 
 /// The addresses at which a section or a load image starts.
 fn starts(report: &Report) -> BTreeSet<u64> {
-    let sections = report.sections.iter().filter(|section| section.size != 0);
+    let sections = used(report).filter(|section| section.size != 0);
     let starts = sections.flat_map(|it| [it.in_memory.then_some(it.address.0), it.stored.then_some(it.load_address.0)]);
     starts.flatten().collect()
 }
