@@ -121,6 +121,14 @@ test("regions are drawn to scale, with load images", () =>
     assert.equal(await page.isVisible("#stacks-heading"), false);
   }));
 
+test("reserved ranges and filled gaps are drawn", () => {
+  assert.equal(link("holes", "8K, FILL = 0xff, RESERVE(0x8000800, 2K)", "a.o", "<b>lib.a", "-o", "holes"), 0);
+  return visit("holes", async (page) => {
+    assert.deepEqual(await placeOf(page, ".reserved"), [0.25, 0.25]);
+    assert.deepEqual(await placeOf(page, '.filled[title^="filled with 0xff"]'), [0.125, 0.125]);
+  });
+});
+
 test("search, links and the Back button lead to what `tsugi why` says", () =>
   visit("small", async (page) => {
     for (const name of ["counter", "unused", ".text", "<b>lib.a", "font"])

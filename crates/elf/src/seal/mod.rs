@@ -35,15 +35,17 @@ fn seal(placed: &mut Placed, tables: &Tables, options: &Options) -> Result<Vec<D
     let map = layout.load_map(&placed.file, inputs.target.last_address());
     layout.check_coverage(&map)?;
     layout.fill_gaps(&map);
+    let gaps = layout.state.filled_gaps.iter().map(|gap| gap.range.clone());
+    let size = map.ranges().chain(gaps).map(|range| range.end - range.start).fold(0, u64::saturating_add);
+    if size > MAX_SIZE {
+        let (size, limit) = (units::size(size), units::size(MAX_SIZE));
+        bail!("the image would hold {size}; with FILL or a checksum the limit is {limit}");
+    }
     if !layout.state.filled_gaps.is_empty() {
         placed.file = layout.file_with_gaps(&placed.file, &segment_options(inputs, layout, &tables.notes, options))?;
     }
     if layout.state.checksums.is_empty() {
         return Ok(Vec::new());
-    }
-    let size = map.ranges().map(|range| range.end - range.start).fold(0, u64::saturating_add);
-    if size > MAX_SIZE {
-        bail!("the image holds {}; with checksums the limit is {}", units::size(size), units::size(MAX_SIZE));
     }
     let mut holders = layout.checksum_holders(inputs.target.last_address());
     let image = placed.image(&tables.got, options);

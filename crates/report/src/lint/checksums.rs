@@ -20,11 +20,11 @@ pub fn outside(layout: &Layout, link: &Link<'_>) -> Findings {
     let Some(main) = code.max_by_key(|it| placed(it.output).size).map(|it| &it.range) else { return Vec::new() };
     let covers_main = |checksum: &&Checksum| checksum.covers(&(main.end - 1..main.end));
     let Some(whole) = checksums.in_use().find(covers_main) else { return Vec::new() };
-    let region = region_at(layout, main.start, None);
+    let Some(region) = region_at(layout, main.start, None) else { return Vec::new() };
 
     let is_left_out = |&&Stored { output: id, ref range }: &&Stored| {
         (layout.program.outputs[id].is_orphan || placed(id).is_copied() || placed(id).banked.image_of.is_some())
-            && region_at(layout, range.start, None) == region
+            && region_at(layout, range.start, None) == Some(region)
             && !checksums.in_use().any(|checksum| checksum.covers(range))
     };
     let finding = |&Stored { output: id, ref range }: &Stored| {
