@@ -5,7 +5,7 @@
 //! guesses, and what is found becomes the next guesses. Only a round whose guesses hold is kept, with its messages.
 //!
 //! It ends because nothing may go back and forth for ever. After a few rounds a size may only grow, and the bytes are
-//! padded to it; the methods of packing change only a few times; and no plan is tried twice.
+//! padded to it; the methods of packing stay, and routines are only added; and no plan is tried twice.
 
 mod mistakes;
 mod packing;
@@ -214,8 +214,9 @@ impl<'r> Rounds<'r> {
         let sizes_of =
             |(&id, &packing)| (id, self.candidates.images(id, packing).iter().map(|it| it.len() as u64).collect());
         let sizes = Sizes { entries: entries.len(), images: methods.iter().map(sizes_of).collect() };
-        let routines: BTreeSet<Routine> = entries.iter().map(|entry| entry.routine).collect();
         let guesses = &mut self.guesses;
+        let kept = guesses.routines.iter().copied().filter(|_| self.method_changes >= FREE_CHANGES);
+        let routines: BTreeSet<Routine> = entries.iter().map(|entry| entry.routine).chain(kept).collect();
         if (&methods, &routines) != (&guesses.methods, &guesses.routines) {
             // A plan names the input sections, and other ones are linked now.
             (*guesses, self.planner) =

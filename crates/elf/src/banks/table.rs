@@ -58,8 +58,11 @@ pub fn entries(
     let sections: Vec<OutputId> = layout.present_outputs().filter(has_memory).collect();
     let is_overlaid = |id: OutputId| {
         let meets = |other: OutputId| tsugi_image::overlap(&addresses(placed(id)), &addresses(placed(other))).is_some();
+        // Sections that have no addresses of their own meet only in a layout that does not fit.
+        let has_address = |id: OutputId| layout.program.outputs[id].syntax.address.is_some();
+        let shares = |other: OutputId| other != id && (has_address(id) || has_address(other)) && meets(other);
         layout.program.outputs[id].is_overlay()
-            || sections.iter().any(|&other| other != id && placed(other).has_values() && meets(other))
+            || sections.iter().any(|&other| placed(other).has_values() && shares(other))
     };
     let (mut filled, mut cleared) = (Vec::new(), Vec::new());
     for &output in sections.iter().filter(|&&id| !is_overlaid(id)) {

@@ -93,7 +93,8 @@ pub struct Outliner<'o> {
 impl Outliner<'_> {
     pub fn outline(&self, id: OutputId) -> Outline {
         let (output, placed) = (&self.layout.program.outputs[id], &self.layout.state.outputs[id]);
-        let stated = 1 << placed.banked.stated_alignment_log2;
+        // Assembly code often states no alignment, and counts on that of the code before it.
+        let of_code = if placed.traits.contains(Traits::CODE) { placed.alignment().clamp(2, 4) } else { 1 };
         let region = placed.region.unwrap_or(RegionId::unbounded());
         let is_seated = region == RegionId::unbounded()
             || output.syntax.address.as_ref().is_some_and(|address| !address.reads_dot());
@@ -101,7 +102,7 @@ impl Outliner<'_> {
             regions: vec![region.index()],
             seat: is_seated.then_some(placed.address),
             alignment: placed.alignment(),
-            restart: stated,
+            restart: of_code.max(1 << placed.banked.stated_alignment_log2),
             groups: Vec::new(),
         };
         let mut outline = Outline { id, claim, batches: Vec::new(), image: self.image(id, region) };
