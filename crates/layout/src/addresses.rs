@@ -195,10 +195,11 @@ impl<'w> Walk<'w, '_> {
         }
         if syntax.address.is_none() {
             let region = self.choose_region(id);
-            let cursor = self.script.state.regions[region].cursor;
-            return Ok(self
-                .start_of_part(id, cursor)?
-                .unwrap_or((cursor, self.script.state.outputs[id].alignment_log2)));
+            let (cursor, placed) = (self.script.state.regions[region].cursor, &self.script.state.outputs[id]);
+            return Ok(match placed.banked.start {
+                Some(planned) => (cursor.max(planned.floor), planned.alignment.trailing_zeros() as u8),
+                None => (cursor, placed.alignment_log2),
+            });
         }
         // An explicit address is not rounded up for the inputs' sake, only by ALIGN.
         let attribute = syntax.alignment.as_ref().filter(|_| !dialect.has(Switch::ExactAddress));

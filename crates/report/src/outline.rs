@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use hashbrown::HashMap;
-use tsugi_base::IdVec;
 use tsugi_base::diagnostics::Place;
+use tsugi_base::{IdVec, units};
 use tsugi_layout::{AssignmentId, Layout, OutputId, RegionId, RuleId, Traits};
 
 use crate::placement::{Cause, Start, declared_region, region_at, starts};
-use crate::record::{Address, Checksum, FilledGap, Kind, Line, Region, Report, Reserved, Section, Span};
+use crate::record::{Address, Checksum, FilledGap, Kind, Line, PartOf, Region, Report, Reserved, Section, Span};
 
 /// A report without files, inputs and symbols, and the indexes that those need.
 pub struct Outline<'l> {
@@ -33,6 +33,10 @@ impl<'l> Outline<'l> {
             );
         }
         for rule in layout.program.rules.iter() {
+            if let Some(original) = rule.copy_of {
+                outline.rules.push(outline.rules[original]);
+                continue;
+            }
             let line = rule.syntax.as_ref().map(|syntax| outline.line(&syntax.place));
             outline.rules.push(line.map(|line| push(&mut outline.report.rules, line)));
         }
@@ -98,17 +102,21 @@ impl<'l> Outline<'l> {
         let is_copied = stored && placed.load_address != placed.address;
         let load_region =
             declared_region(layout, output.load_region).or_else(|| region_at(layout, placed.load_address, None));
-        let load_reason = is_copied.then(|| match (&output.syntax.load_address, output.load_region) {
-            (Some(written), _) => format!("given as {}", self.line(&written.place)),
-            (_, Some(region)) => format!("the next free address of region `{}`", layout.program.regions[region].name),
-            _ => "it keeps the distance between the addresses of the section before it".to_owned(),
-        });
+        let load_reason = match placed.banked.image {
+            Some(image) => {
+                let (name, size) = (&layout.program.outputs[image].name, layout.state.outputs[image].size);
+                Some(format!("packed into {} of `{name}`", units::bytes(size)))
+            }
+            None => is_copied.then(|| self.load_reason(id)),
+        };
+        let parts: Vec<OutputId> = layout.parts_of(layout.whole_of(id)).collect();
+        let part = parts.iter().position(|&part| part == id).filter(|_| parts.len() > 1);
         Section {
             name: output.name.to_string(),
             address: Address(placed.address),
-            load_address: Address(placed.load_address),
+            load_address: Address(if placed.has_values() { placed.stated_load_address() } else { placed.load_address }),
             size: placed.size,
-            alignment: placed.alignment(),
+            alignment: placed.start_alignment(),
             in_memory: placed.traits.occupies_memory(),
             stored,
             region: region.and_then(|id| regions[id]),
@@ -116,12 +124,35 @@ impl<'l> Outline<'l> {
             statement: (!output.is_orphan).then(|| self.line(&output.syntax.name.place)),
             address_reason: self.address_reason(id, start),
             load_reason,
+            part: part.map(|index| PartOf { number: index + 1, count: parts.len() }),
+            at_start_up: None,
         }
+    }
+
+    fn load_reason(&mut self, id: OutputId) -> String {
+        let layout = self.layout;
+        let (output, placed) = (&layout.program.outputs[id], &layout.state.outputs[id]);
+        match (&output.syntax.load_address, output.load_region) {
+            (Some(written), _) => format!("given as {}", self.line(&written.place)),
+            _ if let Some(floor) = placed.banked.load_floor() => self.behind_reserved(floor),
+            (_, Some(region)) => format!("the next free address of region `{}`", layout.program.regions[region].name),
+            _ if layout.whole_of(id) != id => "behind the image of the part before it".to_owned(),
+            _ => "it keeps the distance between the addresses of the section before it".to_owned(),
+        }
+    }
+
+    fn behind_reserved(&mut self, end: u64) -> String {
+        let reserved = self.layout.state.reserved.iter().find(|reserved| reserved.range.end == end);
+        reserved.map_or("the end of a reserved range".into(), |it| format!("the end of {}", self.line(&it.place)))
     }
 
     fn address_reason(&mut self, id: OutputId, start: Start) -> String {
         let program = &self.layout.program;
         let (output, placed) = (&program.outputs[id], &self.layout.state.outputs[id]);
+        if let Some(owner) = placed.banked.image_of {
+            let address = self.layout.state.outputs[owner].address;
+            return format!("{}; it is unpacked to `{}` at {address:#x}", self.load_reason(owner), program.outputs[owner].name);
+        }
         if let Some(written) = &output.syntax.address {
             return format!("given as {}", self.line(&written.place));
         }
@@ -130,10 +161,11 @@ impl<'l> Outline<'l> {
             (Cause::Origin, None) => "the start of the address space".to_owned(),
             (Cause::Section(before), _) => format!("the end of `{}`", program.outputs[before].name),
             (Cause::LoadImage(before), _) => format!("the end of the load image of `{}`", program.outputs[before].name),
+            (Cause::Reserved, _) => self.behind_reserved(start.free),
             (Cause::Move(assignment), _) => format!("set by {}", self.assignment(assignment)),
         };
         if start.free != placed.address {
-            reason += &format!(" ({:#x}), rounded up to a multiple of {}", start.free, placed.alignment());
+            reason += &format!(" ({:#x}), rounded up to a multiple of {}", start.free, placed.start_alignment());
         }
         if let Some(anchor) = output.anchor {
             reason +=

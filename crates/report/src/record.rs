@@ -125,6 +125,18 @@ pub struct Section {
     pub address_reason: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub load_reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub part: Option<PartOf>,
+    /// What `INIT_TABLE` has done to it, in words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at_start_up: Option<String>,
+}
+
+/// Which of the output sections that one statement has become, from 1.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct PartOf {
+    pub number: usize,
+    pub count: usize,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -245,6 +257,12 @@ impl<'de> Deserialize<'de> for Address {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = String::deserialize(deserializer)?;
         Self::parse(&text).ok_or_else(|| serde::de::Error::custom(format!("`{text}` is not an address")))
+    }
+}
+
+impl fmt::Display for PartOf {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "part {} of {}", self.number, self.count)
     }
 }
 

@@ -13,7 +13,7 @@ use tsugi_script::Linker;
 
 use crate::format::SymbolPlace;
 use crate::image::Image;
-use crate::inputs::{Live, Place, SymbolId};
+use crate::inputs::{INIT_TABLE, Initialiser, Live, Place, Routine, SymbolId};
 use crate::load::Requests;
 
 struct Map<'m> {
@@ -194,6 +194,12 @@ impl Map<'_> {
         }
     }
 
+    fn initialiser(&mut self, Initialiser { routine, to, from, output }: &Initialiser) {
+        let source = if *routine == Routine::Clear { String::new() } else { format!(" from {}", self.address(*from)) };
+        let (name, size) = (&self.image.layout.program.outputs[*output].name, to.end - to.start);
+        self.value_line("", &format!("{}: {size:#x} at {}{source} ({name})", routine.verb(), self.address(to.start)));
+    }
+
     fn piece(&mut self, piece: &Piece<'_>, address: u64) {
         let inputs = self.image.inputs;
         match piece.content {
@@ -220,6 +226,9 @@ impl Map<'_> {
                 );
                 for (address, symbol) in self.symbols.remove(&id).unwrap_or_default() {
                     self.value_line(&self.address(address), &name_of(self.image, symbol));
+                }
+                if !inputs.initialisers.is_empty() && inputs.section_defining(INIT_TABLE) == Some(id) {
+                    inputs.initialisers.iter().for_each(|entry| self.initialiser(entry));
                 }
             }
         }

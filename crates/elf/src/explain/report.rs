@@ -7,6 +7,7 @@ use object::elf;
 use rayon::prelude::*;
 use tsugi_base::diagnostics::Kind;
 use tsugi_base::{Diagnostics, Id, IdVec, Result};
+use tsugi_image::{Packing, overlap};
 use tsugi_layout::{FileId, InputSection, Matcher, SectionId};
 use tsugi_machine_code::mapping;
 use tsugi_report::record::{Address, Dropped, File, Input, Report, Root, Symbol};
@@ -15,7 +16,7 @@ use tsugi_report::{Outline, read};
 
 use crate::addresses::Edit;
 use crate::image::Image;
-use crate::inputs::{Place, Reach, SymbolId, Value};
+use crate::inputs::{Place, Reach, Routine, SymbolId, Value};
 use crate::select::{Draft, Graph};
 
 /// What a link knows about why sections stay.
@@ -51,6 +52,7 @@ pub fn write(
 fn build(image: &Image<'_>, reasons: &Reasons<'_>) -> Report {
     let inputs = image.inputs;
     let mut outline = Outline::new(image.layout);
+    describe_start_up(image, &mut outline);
     let is_listed = |&id: &SectionId| match image.layout.state.positions[id].output {
         Some(output) if outline.sections[output].is_some() => true,
         _ => inputs.sections[id].has(elf::SHF_ALLOC) || may_lack_flags(&inputs.sections[id]),
@@ -72,6 +74,36 @@ fn build(image: &Image<'_>, reasons: &Reasons<'_>) -> Report {
     });
     let gc_sections = image.options.collects_garbage;
     Report { gc_sections, files: files.collect(), inputs: described, symbols, ..outline.report }
+}
+
+/// Says of each section that start-up code might serve what `INIT_TABLE` does to it.
+fn describe_start_up(image: &Image<'_>, outline: &mut Outline<'_>) {
+    let layout = image.layout;
+    for id in layout.present_outputs().filter(|_| layout.program.init_table.is_some()) {
+        let (Some(index), placed) = (outline.sections[id], &layout.state.outputs[id]) else { continue };
+        let own = placed.address..placed.end();
+        let shared = image.inputs.initialisers.iter().filter_map(|it| Some((it.routine, overlap(&it.to, &own)?)));
+        let (routines, ranges): (Vec<Routine>, Vec<_>) = shared.unzip();
+        let size: u64 = ranges.iter().map(|range| range.end - range.start).sum();
+        let action = match routines.first() {
+            None if own.is_empty() || (placed.has_values() && !placed.is_copied()) => continue,
+            None => "leaves it alone".into(),
+            Some(Routine::Copy) => "copies it".into(),
+            Some(Routine::Unpack(Packing::Zeros)) => "unpacks it from runs of zeros".into(),
+            Some(Routine::Unpack(Packing::Lz)) => "decompresses it".into(),
+            Some(Routine::Clear) if size == placed.size => "clears it".into(),
+            Some(Routine::Clear) => {
+                let ranges: Vec<_> = ranges.iter().map(|it| format!("{:#x} to {:#x}", it.start, it.end)).collect();
+                format!("clears only {}", ranges.join(", "))
+            }
+        };
+        outline.report.sections[index].at_start_up = Some(format!("INIT_TABLE {action}"));
+    }
+}
+
+/// The sections of the routines that these entries of `INIT_TABLE` call.
+fn sections_of<'i>(image: &'i Image<'_>, routines: impl Iterator<Item = Routine> + 'i) -> impl Iterator<Item = SectionId> {
+    routines.filter_map(|routine| image.inputs.section_defining(routine.symbol()))
 }
 
 /// Assembly code that gives a section no flags makes one of these, and its author will wonder where it went.
@@ -104,6 +136,9 @@ fn roots(image: &Image<'_>, reasons: &Reasons<'_>, graph: &Graph<'_>) -> IdVec<S
             roots[id] = Some(root);
         }
     }
+    // These are kept until the layout is known, and then only by the table.
+    let routines = Routine::ALL.into_iter().filter(|_| image.layout.program.init_table.is_some());
+    sections_of(image, routines).for_each(|id| roots[id] = roots[id].filter(|&root| root != Root::Required));
     roots
 }
 
@@ -137,6 +172,10 @@ fn describe_inputs(
         graph.for_each_successor(id, &mut |target| {
             targets.extend(indexes[target].filter(|index| target != id && targets.last() != Some(index)));
         });
+        if !inputs.initialisers.is_empty() && position.rule == layout.program.init_table {
+            let routines = inputs.initialisers.iter().map(|entry| entry.routine);
+            targets.extend(sections_of(image, routines).filter_map(|routine| indexes[routine]));
+        }
         Input {
             name: section.name.to_str_lossy(),
             file: inputs.source_of(id).index(),

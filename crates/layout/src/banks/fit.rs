@@ -25,6 +25,12 @@ pub struct Claim {
     pub groups: Vec<Group>,
 }
 
+impl Claim {
+    pub fn restart_for(&self, is_first_shape: bool) -> u64 {
+        if is_first_shape { self.restart.max(self.alignment) } else { self.restart }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Group {
     /// It applies in each region that has anything of the section.
@@ -40,6 +46,8 @@ pub type Share = Vec<Vec<usize>>;
 pub struct Fitting {
     /// For each claim, the share of each of its regions.
     pub shares: Vec<Vec<Share>>,
+    /// The regions in which that does not fit.
+    pub overfull: Vec<usize>,
     /// The search was given up before it had tried everything.
     pub gave_up: bool,
 }
@@ -86,7 +94,8 @@ pub fn fit(spaces: &[Space], claims: &[Claim]) -> Fitting {
         let last = claims[item.claim].regions.last().copied();
         solver.set(item, solver.home(item).or(last));
     }
-    Fitting { shares: solver.shares(), gave_up }
+    let overfull = (0..spaces.len()).filter(|&region| !solver.fits(region, Order::Any)).collect();
+    Fitting { shares: solver.shares(), overfull, gave_up }
 }
 
 impl Solver<'_> {
@@ -132,15 +141,21 @@ impl Solver<'_> {
                 }
                 None => align(cursor, claim.alignment),
             };
+            let mut is_first = true;
             for (group, members) in claim.groups.iter().zip(&mut share) {
-                cursor = align(cursor, group.alignment);
+                if is_first {
+                    cursor = align(cursor, group.alignment);
+                } else if group.alignment > 1 {
+                    cursor = space.place(cursor, &Shape::bytes(0, group.alignment), claim.restart).end;
+                }
                 if order == Order::Any && group.may_reorder && members.len() > 1 {
                     let shapes: Vec<&Shape> = members.iter().map(|&member| &group.shapes[member]).collect();
                     let tight = space.tight_order(cursor, &shapes, claim.restart, &mut self.work);
                     *members = tight.into_iter().map(|position| members[position]).collect();
                 }
                 for &member in &*members {
-                    cursor = space.place(cursor, &group.shapes[member], claim.restart).end;
+                    let restart = claim.restart_for(std::mem::take(&mut is_first));
+                    cursor = space.place(cursor, &group.shapes[member], restart).end;
                     self.work += group.shapes[member].0.len() as u64;
                 }
             }

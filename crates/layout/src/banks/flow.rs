@@ -3,7 +3,7 @@
 use tsugi_base::Id;
 
 use super::fit::Share;
-use super::outline::Outline;
+use super::outline::{Image, Outline};
 use super::room::{Shape, Space, align};
 use crate::RegionId;
 use crate::plan::{Entry, Part, Plan, Start};
@@ -12,8 +12,8 @@ pub struct Flow<'f> {
     spaces: &'f [Space],
     cursors: Vec<u64>,
     pub plan: Plan,
-    /// The regions in which something did not fit.
-    pub overfull: Vec<usize>,
+    /// The regions in which something is pinned into a hole.
+    pub blocked: Vec<usize>,
 }
 
 /// One section on its way through one region.
@@ -21,8 +21,8 @@ struct Pouring<'p> {
     outline: &'p Outline,
     region: usize,
     parts: &'p mut Vec<Part>,
-    /// The last of `parts` is in this region, and may take more.
-    is_open: bool,
+    /// The alignment of its start in this region. `None` once it has a part there.
+    opening: Option<u64>,
     /// What goes into the next part that takes anything.
     waiting: Vec<Entry>,
 }
@@ -30,108 +30,82 @@ struct Pouring<'p> {
 impl<'f> Flow<'f> {
     pub fn new(spaces: &'f [Space]) -> Self {
         let cursors = spaces.iter().map(|space| space.bounds.start).collect();
-        Self { spaces, cursors, plan: Plan::default(), overfull: Vec::new() }
+        Self { spaces, cursors, plan: Plan::default(), blocked: Vec::new() }
     }
 
     pub fn add(&mut self, outline: &Outline, shares: &[Share]) {
-        let mut parts = Vec::new();
-        for (&region, share) in outline.claim.regions.iter().zip(shares).filter(|(_, share)| !share.is_empty()) {
-            let is_first = parts.is_empty();
-            self.pour(
-                Pouring { outline, region, parts: &mut parts, is_open: false, waiting: Vec::new() },
-                share,
-                is_first,
-            );
+        let (claim, mut parts) = (&outline.claim, Vec::new());
+        for (&region, share) in claim.regions.iter().zip(shares).filter(|(_, share)| !share.is_empty()) {
+            self.cursors[region] = claim.seat.unwrap_or(self.cursors[region]);
+            let opening = Some(if claim.seat.is_some() { 1 } else { claim.alignment });
+            self.pour(Pouring { outline, region, parts: &mut parts, opening, waiting: Vec::new() }, share);
         }
         if let Some((image, sizes)) = outline.image.as_ref().and_then(|image| Some((image, image.packed.as_ref()?))) {
-            for (index, part) in parts.iter_mut().enumerate() {
-                let shape = Shape::bytes(sizes.get(index).copied().unwrap_or(0), image.alignment);
-                let cursor = self.cursors[image.region];
-                let taken = self.spaces[image.region].place(cursor, &shape, 1);
-                part.start.load_floor = if taken.start == cursor { 0 } else { taken.start };
-                self.advance(image.region, taken.end);
+            for (part, &size) in parts.iter_mut().zip(sizes).filter(|&(_, &size)| size != 0) {
+                part.start.load_floor = self.store(image, size);
             }
         }
         let is_as_written = match &parts[..] {
             [] => true,
-            [only] => {
-                (only.start.floor, only.start.load_floor) == (0, 0) && shares.iter().flatten().all(|it| it.is_sorted())
+            [Part { start: Start { floor: 0, load_floor: 0, .. }, .. }] => {
+                shares.len() == 1 && shares[0].iter().all(|members| members.is_sorted())
             }
             _ => false,
         };
-        if !is_as_written || (shares.len() > 1 && !parts.is_empty()) {
+        if !is_as_written {
             self.plan.0.insert(outline.id, parts);
         }
     }
 
-    fn advance(&mut self, region: usize, end: u64) {
-        self.cursors[region] = end;
-        if end > self.spaces[region].bounds.end {
-            self.overfull.push(region);
-        }
+    /// Starts an image. Returns the end of the hole that it goes behind, or zero.
+    fn store(&mut self, image: &Image, size: u64) -> u64 {
+        let cursor = self.cursors[image.region];
+        let taken = self.spaces[image.region].place(cursor, &Shape::bytes(size, image.alignment), 1);
+        self.cursors[image.region] = taken.end;
+        if taken.start == cursor { 0 } else { taken.start }
     }
 
-    fn pour(&mut self, mut pouring: Pouring<'_>, share: &Share, is_first: bool) {
-        let (Outline { claim, batches, .. }, region) = (pouring.outline, pouring.region);
-        // The padding that has been asked for since the last shape.
-        let mut padding = Shape::default();
-        self.cursors[region] = claim.seat.unwrap_or(self.cursors[region]);
+    fn pour(&mut self, mut pouring: Pouring<'_>, share: &Share) {
+        let (Outline { claim, batches, .. }, is_first) = (pouring.outline, pouring.parts.is_empty());
         for ((group, batch), members) in claim.groups.iter().zip(batches).zip(share) {
             pouring.waiting.extend(batch.once.iter().filter(|_| is_first).chain(&batch.everywhere));
-            padding.0.extend(Shape::bytes(0, group.alignment).0.into_iter().filter(|_| group.alignment > 1));
-            for &member in members {
-                padding.0.extend(&group.shapes[member].0);
-                self.put(&mut pouring, &std::mem::take(&mut padding), &batch.units[member]);
+            match &mut pouring.opening {
+                Some(opening) if group.alignment.is_power_of_two() => *opening = group.alignment.max(*opening),
+                _ if group.alignment > 1 => self.put(&mut pouring, &Shape::bytes(0, group.alignment), &[]),
+                _ => {}
             }
+            members.iter().for_each(|&member| self.put(&mut pouring, &group.shapes[member], &batch.units[member]));
         }
-        self.put(&mut pouring, &padding, &[]);
+        pouring.parts.last_mut().expect("a share has a shape").entries.append(&mut pouring.waiting);
     }
 
     fn put(&mut self, pouring: &mut Pouring<'_>, shape: &Shape, entries: &[Entry]) {
-        let (Outline { claim, image, .. }, region) = (pouring.outline, pouring.region);
-        let (space, cursor) = (&self.spaces[region], self.cursors[region]);
-        let image = image.as_ref().filter(|image| image.packed.is_none());
-        let is_seated = claim.seat.is_some() && pouring.parts.is_empty();
-        let alignment = match pouring.parts.is_empty() {
-            _ if is_seated => 1,
-            true => claim.alignment.max(claim.restart),
-            false => claim.restart,
-        };
-        // The first part of a section in one region starts where the undivided section would.
-        let keeps_start = pouring.parts.is_empty() && claim.regions.len() == 1;
-        let alignment = if keeps_start { alignment } else { alignment.max(shape.alignment()) };
+        let (Outline { claim, image, .. }, region, opening) = (pouring.outline, pouring.region, pouring.opening.take());
+        let (space, cursor) = (&self.spaces[region], align(self.cursors[region], opening.unwrap_or(1)));
+        let (restart, is_seated) = (claim.restart_for(opening.is_some()), claim.seat.is_some() && opening.is_some());
+        let taken = if is_seated { cursor..shape.end_from(cursor) } else { space.place(cursor, shape, restart) };
+        self.blocked.extend(space.hole_in(&taken).map(|_| region));
+        self.cursors[region] = taken.end;
 
-        let continued = cursor..shape.end_from(cursor);
-        let stored = |start: u64, size: u64| start..start.saturating_add(size);
-        let is_clear = space.hole_in(&continued).is_none()
-            && image.is_none_or(|image| {
-                let range = stored(self.cursors[image.region], continued.end - cursor);
-                self.spaces[image.region].hole_in(&range).is_none()
-            });
-        let (mut size, mut end) = (continued.end - cursor, continued.end);
-        if !pouring.is_open || !(is_clear || entries.is_empty()) {
-            let aligned = Shape([&Shape::bytes(0, alignment).0[..], &shape.0].concat());
-            let taken = if is_seated { continued } else { space.place(cursor, &aligned, 1) };
-            if space.hole_in(&taken).is_some() {
-                self.overfull.push(region);
-            }
-            (size, end) = (taken.end - align(taken.start, alignment).min(taken.end), taken.end);
-            let mut start =
-                Start { floor: if taken.start == cursor { 0 } else { taken.start }, load_floor: 0, alignment };
-            if let Some(image) = image.filter(|_| size != 0) {
-                let cursor = self.cursors[image.region];
-                let taken = self.spaces[image.region].place(cursor, &Shape::bytes(size, image.alignment), 1);
-                start.load_floor = if taken.start == cursor { 0 } else { taken.start };
-                self.cursors[image.region] = align(taken.start, image.alignment);
-            }
+        let image = image.as_ref().filter(|image| image.packed.is_none());
+        let continued = image.map(|image| {
+            let start = self.cursors[image.region];
+            (image.region, start..start.saturating_add(taken.end - taken.start))
+        });
+        let has_jumped = taken.start != cursor;
+        let image_meets_hole = continued.as_ref().is_some_and(|(store, it)| self.spaces[*store].hole_in(it).is_some());
+        if opening.is_some() || has_jumped || image_meets_hole {
+            let (floor, alignment) = if has_jumped { (taken.start, restart) } else { (0, opening.unwrap_or(1)) };
+            let alignment = if is_seated { claim.alignment } else { alignment.max(shape.alignment()) };
+            // Where the script has placed a section, the padding before its first input is a part of it.
+            let size = taken.end.saturating_sub(if is_seated { cursor } else { align(taken.start, alignment) });
+            let load_floor = image.filter(|_| size != 0).map_or(0, |image| self.store(image, size));
+            let start = Start { floor, load_floor, alignment };
             pouring.parts.push(Part { region: RegionId::new(region), start, entries: Vec::new() });
-            pouring.is_open = true;
+        } else if let Some((store, stored)) = continued {
+            self.cursors[store] = stored.end;
         }
-        let part = pouring.parts.last_mut().expect("a part is open");
+        let part = pouring.parts.last_mut().expect("the first shape in a region opens a part");
         part.entries.extend(pouring.waiting.drain(..).chain(entries.iter().copied()));
-        self.advance(region, end);
-        if let Some(image) = image {
-            self.advance(image.region, stored(self.cursors[image.region], size).end);
-        }
     }
 }

@@ -42,7 +42,8 @@ pub struct Planner {
 
 struct Attempt {
     plan: Plan,
-    fits: bool,
+    /// The addresses of the regions that no plan can help.
+    hopeless: Vec<Range<u64>>,
 }
 
 impl Planner {
@@ -55,13 +56,14 @@ impl Planner {
         let uses = Uses::new(&layout.program, Users::Layout, contents.uses);
         let outliner = Outliner { layout, contents, uses: &uses };
         let outlines: Vec<Outline> = layout.wholes().map(|id| outliner.outline(id)).collect();
-        let overruns = layout.overruns();
+        let mut overruns = layout.overruns();
         for doublings in 0..u32::BITS {
-            let Attempt { plan, fits } = self.attempt(layout, &outlines);
+            let Attempt { plan, hopeless } = self.attempt(layout, &outlines);
             if !self.tried.contains(&plan) {
                 return Some(plan);
             }
-            if !fits || overruns.is_empty() {
+            overruns.retain(|edge, _| !hopeless.iter().any(|bounds| bounds.start < *edge && *edge <= bounds.end));
+            if overruns.is_empty() {
                 break;
             }
             for (&edge, &bytes) in &overruns {
@@ -92,8 +94,9 @@ impl Planner {
         self.gave_up = fitting.gave_up;
         let mut flow = Flow::new(&spaces);
         outlines.iter().zip(indexes).for_each(|(outline, index)| flow.add(outline, &fitting.shares[index]));
-        let fits = !flow.overfull.iter().any(|&region| layout.is_planned(RegionId::new(region)));
-        Attempt { plan: flow.plan, fits }
+        let hopeless = fitting.overfull.into_iter().chain(flow.blocked).map(RegionId::new);
+        let hopeless = hopeless.filter(|&region| layout.is_planned(region)).map(|region| layout.bounds_of(region));
+        Attempt { plan: flow.plan, hopeless: hopeless.collect() }
     }
 
     /// What a message about a full region adds.

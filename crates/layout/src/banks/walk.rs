@@ -12,13 +12,6 @@ use crate::{AssignmentId, OutputId, State, Traits, align_up};
 pub const COPIED_WORD: u64 = 4;
 
 impl Walk<'_, '_> {
-    /// Where a part without an address starts before it is aligned, and its alignment.
-    pub(crate) fn start_of_part(&mut self, id: OutputId, cursor: u64) -> Result<Option<(u64, u8)>> {
-        let Some(start) = self.script.state.outputs[id].banked.start else { return Ok(None) };
-        let stated = self.script.alignment_log2(self.script.program.outputs[id].syntax.alignment.as_ref())?;
-        Ok(Some((cursor.max(start.floor), stated.unwrap_or(0).max(start.alignment.trailing_zeros() as u8))))
-    }
-
     pub(crate) fn note_alignments(&mut self, id: OutputId, input_alignment_log2: Option<u8>) -> Result<()> {
         let stated = self.script.alignment_log2(self.script.program.outputs[id].syntax.alignment.as_ref())?;
         let banked = &mut self.script.state.outputs[id].banked;

@@ -29,7 +29,7 @@ fn arrivals(layout: &Layout, is_linked: bool) -> Vec<Arrival> {
             Statement::Assign(id) => is_move_read |= layout.program.assignments[id].value.reads_dot(),
             Statement::Output(output) => {
                 let placed = &layout.state.outputs[output];
-                if is_linked && !placed.is_present() {
+                if is_linked && (!placed.is_present() || placed.banked.image_of.is_some()) {
                     continue;
                 }
                 let region = if is_linked { placed.region } else { layout.program.outputs[output].region };

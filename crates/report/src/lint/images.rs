@@ -24,6 +24,14 @@ pub(super) fn copied(layout: &Layout) -> impl Iterator<Item = Section<'_>> {
     stored(layout).filter(|(_, _, placed)| placed.load_address != placed.address)
 }
 
+/// The sections that are packed, each with its image.
+fn packed(layout: &Layout) -> impl Iterator<Item = (OutputId, &Output, &Placed, &Placed)> {
+    stored(layout).filter_map(|(_, _, image)| {
+        let id = image.banked.image_of?;
+        Some((id, &layout.program.outputs[id], &layout.state.outputs[id], image))
+    })
+}
+
 pub fn overflow(layout: &Layout, _: &Link<'_>) -> Findings {
     let finding = |(_, output, placed): Section<'_>| {
         let (start, last) = (placed.load_address, placed.load_address.saturating_add(placed.size - 1));
@@ -42,7 +50,8 @@ pub fn overflow(layout: &Layout, _: &Link<'_>) -> Findings {
         let fix = format!("free {over} in `{region}` or, if the device has the room, write `LENGTH = {length:#x}`");
         Some(warning.note(fix).note(format!("`AT> {region}` counts the image against the region; `AT(...)` does not")))
     };
-    copied(layout).filter_map(finding).collect()
+    let images = packed(layout).map(|(id, output, _, image)| (id, output, image));
+    copied(layout).chain(images).filter_map(finding).collect()
 }
 
 pub fn loaded_in_ram(layout: &Layout, _: &Link<'_>) -> Findings {
@@ -55,9 +64,10 @@ pub fn loaded_in_ram(layout: &Layout, _: &Link<'_>) -> Findings {
     // The image belongs where copied sections are stored, or else where code runs that cannot be written to.
     let code = stored(layout).find(|(_, _, placed)| placed.traits.contains(Traits::CODE));
     let in_rom = code.filter(|(_, _, placed)| region_of(placed).and_then(is_writable) == Some(false));
-    let Some((_, _, sample)) = copied(layout).next().or(in_rom) else { return Vec::new() };
-    let Some(flash) = region_at(layout, sample.load_address, None) else { return Vec::new() };
-    let rams: hashbrown::HashSet<_> = copied(layout).filter_map(|(_, _, placed)| region_of(placed)).collect();
+    let filled = || copied(layout).chain(packed(layout).map(|(id, output, placed, _)| (id, output, placed)));
+    let Some((_, _, sample)) = filled().next().or(in_rom) else { return Vec::new() };
+    let Some(flash) = region_at(layout, sample.stated_load_address(), None) else { return Vec::new() };
+    let rams: hashbrown::HashSet<_> = filled().filter_map(|(_, _, placed)| region_of(placed)).collect();
     let stray_region = |placed: &Placed| {
         let region = region_of(placed).filter(|&region| region != flash && placed.load_address == placed.address)?;
         let holds_variables = !placed.traits.contains(Traits::READ_ONLY) && is_writable(region) == Some(true);
@@ -67,7 +77,7 @@ pub fn loaded_in_ram(layout: &Layout, _: &Link<'_>) -> Findings {
     strays.sort_by_key(|&(region, (_, output, _))| (region, output.is_orphan));
     let finding = |group: &[(RegionId, Section<'_>)]| {
         let (region, (_, output, placed)) = group[0];
-        let span = units::size(placed.address.abs_diff(sample.load_address));
+        let span = units::size(placed.address.abs_diff(sample.stated_load_address()));
         let [ram, flash] = [region, flash].map(|id| &layout.program.regions[id].name);
         let name = and_more(format!("`{}`", output.name), group.len() - 1);
         Diagnostic::warning(format!("{name} is stored in `{ram}`, {span} away from the image in `{flash}`"))

@@ -76,6 +76,9 @@ pub fn orphan_outside_bounds(layout: &Layout, link: &Link<'_>) -> Findings {
         let is_loaded = orphan.traits.contains(Traits::LOADED);
         let consequence = if is_loaded != host.traits.contains(Traits::LOADED) || name.contains_str("noinit") {
             return None;
+        } else if layout.program.init_table.is_some() && !is_table(name) {
+            // The table lists it by itself.
+            return None;
         } else if is_loaded && host.load_address != host.address {
             "copies"
         } else if !is_loaded && starts_from_rom && outputs[neighbour].name.contains_str("bss") {

@@ -69,10 +69,10 @@ impl<'f> Explainer<'f> {
         let paragraphs = match subject {
             Subject::Section(index) => {
                 let statement = self.facts.report.sections[index].statement.iter().map(|line| words(line.to_string()));
-                let [address, image] = self.addresses(index);
+                let [address, image, start_up] = self.addresses(index);
                 let section = &self.facts.report.sections[index];
                 let checksums = self.checksums(index, Span { address: section.address, size: section.size });
-                vec![("statement", statement.collect()), address, image, checksums, self.largest(subject)]
+                vec![("statement", statement.collect()), address, image, start_up, checksums, self.largest(subject)]
             }
             Subject::Archive(index) => vec![("pulled in", self.first_members(index)), self.largest(subject)],
             Subject::File(index) => vec![("pulled in", self.pulls(index)), self.largest(subject)],
@@ -106,11 +106,13 @@ impl<'f> Explainer<'f> {
         (topic, vec![phrase])
     }
 
-    fn addresses(&self, index: usize) -> [Topic; 2] {
+    fn addresses(&self, index: usize) -> [Topic; 3] {
         let section = &self.facts.report.sections[index];
-        let start = format!(" starts at {}: {}", section.address, section.address_reason);
+        let part = section.part.map(|part| format!(", {part},")).unwrap_or_default();
+        let start = format!("{part} starts at {}: {}", section.address, section.address_reason);
         let image = section.load_reason.iter().map(|reason| words(format!("from {}: {reason}", section.load_address)));
-        [("section", vec![linked("", Subject::Section(index), start)]), ("stored", image.collect())]
+        let start_up = section.at_start_up.iter().map(|text| words(text.clone())).collect();
+        [("section", vec![linked("", Subject::Section(index), start)]), ("stored", image.collect()), ("start-up", start_up)]
     }
 
     /// `span` is a part of a section, by its run addresses.

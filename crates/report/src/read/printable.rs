@@ -25,6 +25,7 @@ impl Report {
         self.inputs.iter_mut().for_each(|input| mend(&mut input.name));
         for section in &mut self.sections {
             [&mut section.name, &mut section.address_reason].into_iter().chain(&mut section.load_reason).for_each(mend);
+            section.at_start_up.iter_mut().for_each(mend);
             section.statement.iter_mut().for_each(mend_line);
         }
         self.reserved.iter_mut().for_each(|reserved| mend_line(&mut reserved.statement));

@@ -107,9 +107,14 @@ fn by_section(report: &Report, is_shown: &[bool]) -> Rows {
     for ((section, padding), _) in report.sections.iter().zip(report.padding()).zip(is_shown).filter(|it| *it.1) {
         let homes: Vec<&str> = section.homes().map(|(region, _)| &*report.regions[region].name).collect();
         let homes = if homes.is_empty() { "-".into() } else { homes.join("+") };
-        let stored = if section.stored { section.load_address.to_string() } else { "-".into() };
+        let stored = match (section.stored, &section.load_reason) {
+            (true, _) => section.load_address.to_string(),
+            (false, Some(_)) => "packed".into(),
+            (false, None) => "-".into(),
+        };
         let address = if section.in_memory { section.address.to_string() } else { "-".into() };
-        rows.push(vec![section.size.to_string(), padding.to_string(), address, stored, homes, section.name.clone()]);
+        let name = section.part.map_or(section.name.clone(), |part| format!("{}, {part}", section.name));
+        rows.push(vec![section.size.to_string(), padding.to_string(), address, stored, homes, name]);
     }
     rows
 }
