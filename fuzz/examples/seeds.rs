@@ -32,6 +32,7 @@ fn save(target: &str, bytes: &[u8]) -> Result<()> {
 fn main() -> Result<()> {
     let scratch = tempfile::tempdir()?;
     save("stack_hints", b"calls a = b \"c\" # why\nrecursion * = 3\nframe a = 1K\ntask b = 0x80\npriority c = 1")?;
+    save("packing", b"\x37\x01\x34abc\x03\x3f\0d\0\x82\x1a\x01")?;
     save("stack_code", &[0x10, 0xb5, 0x98, 0x47, 0x10, 0xbd, 0x41, 0x11, 0xfd, 0x7b, 0xbf, 0xa9])?;
     from_back_end(scratch.path())?;
     // Thumb, with data at offset 4: `tbb [pc, r0]`, its table, `wfi` and `bx lr`.

@@ -42,7 +42,8 @@ impl Puzzle {
             random.shuffle(&mut banks);
             banks.truncate(random.usize(if index == 0 { 2 } else { 1 }..=count));
             let length = if banks.len() == 1 { 1 } else { random.usize(2..=5 - index) };
-            let variable = |_| Variable { size: random.u64(1..48), alignment: [1, 1, 2, 4, 4, 8, 16][random.usize(..7)] };
+            let variable =
+                |_| Variable { size: random.u64(1..48), alignment: [1, 1, 2, 4, 4, 8, 16][random.usize(..7)] };
             Section { variables: (0..length).map(variable).collect(), banks }
         };
         let mut sections: Vec<Section> = (0..random.usize(1..=3)).map(|index| section(random, index)).collect();
@@ -100,7 +101,8 @@ impl Puzzle {
         let mut text = String::from("MEMORY {\n  FLASH : ORIGIN = 0, LENGTH = 4K\n");
         for (index, Bank { bounds, hole }) in self.banks.iter().enumerate() {
             let hole = hole.as_ref().map(|hole| format!(", RESERVE({:#x}, 8)", hole.start)).unwrap_or_default();
-            writeln!(text, "  R{index} : ORIGIN = {:#x}, LENGTH = {}{hole}", bounds.start, bounds.end - bounds.start).unwrap();
+            writeln!(text, "  R{index} : ORIGIN = {:#x}, LENGTH = {}{hole}", bounds.start, bounds.end - bounds.start)
+                .unwrap();
         }
         text += "}\nSECTIONS {\n  .text : { *(.text*) INIT_TABLE } > FLASH\n";
         for (index, section) in self.sections.iter().enumerate() {
@@ -132,7 +134,9 @@ fn a_link_fits_exactly_if_it_can() {
         for (section, Section { banks, variables }) in puzzle.sections.iter().enumerate() {
             for (index, variable) in variables.iter().enumerate() {
                 let place = linked.symbols[&format!("v{section}_{index}")].clone();
-                let holds = |&bank: &usize| puzzle.banks[bank].bounds.start <= place.start && place.end <= puzzle.banks[bank].bounds.end;
+                let holds = |&bank: &usize| {
+                    puzzle.banks[bank].bounds.start <= place.start && place.end <= puzzle.banks[bank].bounds.end
+                };
                 assert!(banks.iter().any(holds) && place.start.is_multiple_of(variable.alignment), "{context}");
                 assert!(!taken.iter().any(|other| meet(other, &place)), "{context}");
                 taken.push(place);

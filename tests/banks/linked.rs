@@ -34,7 +34,8 @@ pub fn link(arch: Arch, folder: &Path, assembly: &str, script: &str, options: &[
     fs::write(folder.join("link.ld"), script).unwrap();
     process::shell("$CC -c a.s", arch, folder).unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_tsugi"));
-    let output = command.args(["-T", "link.ld", "a.o", "tsugi_init.o"]).args(options).current_dir(folder).output().unwrap();
+    let output =
+        command.args(["-T", "link.ld", "a.o", "tsugi_init.o"]).args(options).current_dir(folder).output().unwrap();
     let said = String::from_utf8_lossy(&output.stderr).into_owned();
     assert!(matches!(output.status.code(), Some(0 | 1)), "{said}\n{script}");
     if output.status.success() { Ok(read(&fs::read(folder.join("a.out")).unwrap())) } else { Err(said) }

@@ -62,7 +62,8 @@ fn code(random: &mut Rng, arch: Arch) -> String {
     let (count, is_arm) = (random.usize(2..30), arch.name == "arm");
     let call = if is_arm { "bl" } else { "call" };
     let mut text = String::from(if is_arm { ".syntax unified\n.thumb\n" } else { "" });
-    writeln!(text, ".section .start, \"ax\"\n.globl _start\n.type _start, %function\n_start: {call} tsugi_init_memory").unwrap();
+    writeln!(text, ".section .start, \"ax\"\n.globl _start\n.type _start, %function\n_start: {call} tsugi_init_memory")
+        .unwrap();
     for index in 0..count {
         let section = if random.u8(..6) == 0 { "fast" } else { "text" };
         writeln!(text, ".section .{section}.{index}, \"ax\"\n.type f{index}, %function\nf{index}:").unwrap();
@@ -80,7 +81,8 @@ fn script(random: &mut Rng, holes: &mut Vec<Range<u64>>) -> String {
         write!(text, "  {name} : ORIGIN = {origin:#x}, LENGTH = {length:#x}").unwrap();
         let (count, reach) = if name == "FLASH" { (random.u8(..5), 0x1400) } else { (random.u8(..3), 0x500) };
         for _ in 0..count {
-            let (start, size) = (origin + random.u64(..reach), random.u64(1..if name == "FLASH" { 0x700 } else { 0x80 }));
+            let (start, size) =
+                (origin + random.u64(..reach), random.u64(1..if name == "FLASH" { 0x700 } else { 0x80 }));
             write!(text, ", RESERVE({start:#x}, {size:#x})").unwrap();
             holes.push(start..start + size);
         }
@@ -136,7 +138,8 @@ impl Program {
 /// All of memory once start-up code has run.
 fn started(linked: &Linked) -> HashMap<u64, u8> {
     let bytes_at = |start: u64| (start..).map_while(|address| linked.image.get(&address).copied());
-    let word_at = |address: u64| bytes_at(address).take(4).enumerate().map(|(at, byte)| u64::from(byte) << (8 * at)).sum::<u64>();
+    let word_at =
+        |address: u64| bytes_at(address).take(4).enumerate().map(|(at, byte)| u64::from(byte) << (8 * at)).sum::<u64>();
     let mut memory = linked.image.clone();
     for entry in (linked.symbols["__tsugi_init_table"].start..).step_by(16).take_while(|&entry| word_at(entry) != 0) {
         let [routine, to, from, size] = [0, 4, 8, 12].map(|offset| word_at(entry + offset));

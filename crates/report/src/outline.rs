@@ -151,7 +151,11 @@ impl<'l> Outline<'l> {
         let (output, placed) = (&program.outputs[id], &self.layout.state.outputs[id]);
         if let Some(owner) = placed.banked.image_of {
             let address = self.layout.state.outputs[owner].address;
-            return format!("{}; it is unpacked to `{}` at {address:#x}", self.load_reason(owner), program.outputs[owner].name);
+            return format!(
+                "{}; it is unpacked to `{}` at {address:#x}",
+                self.load_reason(owner),
+                program.outputs[owner].name
+            );
         }
         if let Some(written) = &output.syntax.address {
             return format!("given as {}", self.line(&written.place));

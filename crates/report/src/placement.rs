@@ -53,7 +53,8 @@ pub fn starts(layout: &Layout) -> IdVec<OutputId, Start> {
             Statement::Output(id) if layout.state.outputs[id].exists() => {
                 let placed = &layout.state.outputs[id];
                 let region = placed.region.unwrap_or(RegionId::unbounded());
-                starts[id] = placed.banked.floor().map_or(cursors[region], |free| Start { free, cause: Cause::Reserved });
+                starts[id] =
+                    placed.banked.floor().map_or(cursors[region], |free| Start { free, cause: Cause::Reserved });
                 if !placed.is_present() || !placed.traits.occupies_memory() {
                     continue;
                 }

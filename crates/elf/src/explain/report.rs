@@ -102,7 +102,10 @@ fn describe_start_up(image: &Image<'_>, outline: &mut Outline<'_>) {
 }
 
 /// The sections of the routines that these entries of `INIT_TABLE` call.
-fn sections_of<'i>(image: &'i Image<'_>, routines: impl Iterator<Item = Routine> + 'i) -> impl Iterator<Item = SectionId> {
+fn sections_of<'i>(
+    image: &'i Image<'_>,
+    routines: impl Iterator<Item = Routine> + 'i,
+) -> impl Iterator<Item = SectionId> {
     routines.filter_map(|routine| image.inputs.section_defining(routine.symbol()))
 }
 

@@ -97,7 +97,8 @@ impl Outliner<'_> {
         let of_code = if placed.traits.contains(Traits::CODE) { placed.alignment().clamp(2, 4) } else { 1 };
         let region = placed.region.unwrap_or(RegionId::unbounded());
         let is_seated = region == RegionId::unbounded()
-            || output.syntax.address.as_ref().is_some_and(|address| !address.reads_dot());
+            || output.syntax.address.as_ref().is_some_and(|address| !address.reads_dot())
+            || self.lays_out_from_origin(id, region);
         let claim = Claim {
             regions: vec![region.index()],
             seat: is_seated.then_some(placed.address),
@@ -117,6 +118,17 @@ impl Outliner<'_> {
             outline.add(&[&self.atoms(id)], Group::default());
         }
         outline
+    }
+
+    /// A section that opens its region and moves `.` by offsets means addresses, as for a vector table and a header.
+    fn lays_out_from_origin(&self, id: OutputId, region: RegionId) -> bool {
+        let (state, placed) = (&self.layout.state, &self.layout.state.outputs[id]);
+        let is_offset =
+            |step: &Step| matches!(step, Step::Assign(id) if state.banks.moves.get(id).is_some_and(|it| it.is_offset));
+        placed.has_values()
+            && placed.address == state.regions[region].origin
+            && self.layout.holes_of(region).all(|hole| !hole.contains(&placed.address))
+            && self.layout.whole_steps(id).iter().any(is_offset)
     }
 
     fn image(&self, id: OutputId, region: RegionId) -> Option<Image> {
@@ -273,7 +285,7 @@ impl Outliner<'_> {
     fn spread(&self, outline: &mut Outline) {
         let (id, steps) = (outline.id, self.layout.whole_steps(outline.id));
         outline.claim.regions = self.layout.program.outputs[id].spread.iter().map(|region| region.index()).collect();
-        outline.claim.alignment = outline.claim.restart;
+        (outline.claim.seat, outline.claim.alignment) = (None, outline.claim.restart);
         for (index, step) in steps.iter().enumerate() {
             let mut atoms = Vec::new();
             self.add_atoms(id, index, &mut atoms);

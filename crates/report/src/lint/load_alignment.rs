@@ -16,7 +16,8 @@ const COPY_WORD: u64 = 4;
 pub fn misaligned(layout: &Layout, link: &Link<'_>) -> Findings {
     // The images behind the first are usually misaligned because it is.
     let is_in_table = |output: &Output| layout.program.init_table.is_some() && !output.is_overlay();
-    let first = copied(layout).find(|(_, output, placed)| !is_in_table(output) && is_misaligned(layout, output, placed));
+    let first =
+        copied(layout).find(|(_, output, placed)| !is_in_table(output) && is_misaligned(layout, output, placed));
     let Some((id, output, placed)) = first else { return Vec::new() };
     let (name, address) = (&output.name, placed.load_address);
     let place = output.syntax.load_address.as_ref().map_or(&output.syntax.name.place, |written| &written.place);

@@ -112,7 +112,11 @@ impl<'f> Explainer<'f> {
         let start = format!("{part} starts at {}: {}", section.address, section.address_reason);
         let image = section.load_reason.iter().map(|reason| words(format!("from {}: {reason}", section.load_address)));
         let start_up = section.at_start_up.iter().map(|text| words(text.clone())).collect();
-        [("section", vec![linked("", Subject::Section(index), start)]), ("stored", image.collect()), ("start-up", start_up)]
+        [
+            ("section", vec![linked("", Subject::Section(index), start)]),
+            ("stored", image.collect()),
+            ("start-up", start_up),
+        ]
     }
 
     /// `span` is a part of a section, by its run addresses.

@@ -2,7 +2,7 @@
 void tsugi_init_memory(void);
 int main(void);
 
-static void leave(int works) {
+void leave(int works) {
     volatile unsigned long block[2];
     block[0] = works ? 0x20026 : 0x20023;
     block[1] = 0;
@@ -21,7 +21,7 @@ static void leave(int works) {
     for (;;) {}
 }
 
-__attribute__((used)) void reset(void) {
+__attribute__((weak)) void reset(void) {
 #if defined __thumb__
     // An unaligned word then faults, as it always does on a Cortex-M0.
     *(volatile unsigned *)0xe000ed14 |= 8;
