@@ -8,6 +8,7 @@ mod code;
 mod limits;
 mod questions;
 mod reachable;
+mod sections;
 mod start_up;
 
 use tsugi_base::{Diagnostic, Diagnostics, Error, Result};
@@ -16,15 +17,16 @@ use tsugi_report::stack::HintsFile;
 
 use self::code::Code;
 use self::questions::Answers;
+use self::start_up::StartUp;
 use crate::addresses::{Edits, ScriptView};
 use crate::job::Job;
 use crate::load::Goal;
 use crate::options::Options;
 use crate::place::{self, Placed};
 use crate::select::Draft;
-use crate::stack;
 use crate::synthesise::Tables;
 use crate::write::Writer;
+use crate::{rewrite, stack};
 
 /// Two or three are usual.
 const MAX_ROUNDS: usize = 16;
@@ -36,14 +38,21 @@ const SECOND_GUESS: u64 = 256;
 struct Findings {
     premises: Premises,
     answers: Answers,
+    start_up: StartUp,
     messages: Vec<Diagnostic>,
 }
 
-pub fn lay_out(draft: Draft, tables: &Tables, hints: Option<&HintsFile>, goal: &Goal, job: Job<'_>) -> Result<Placed> {
+pub fn lay_out(
+    mut draft: Draft,
+    tables: &Tables,
+    hints: Option<&HintsFile>,
+    goal: &Goal,
+    job: Job<'_>,
+) -> Result<Placed> {
     if hints.is_none() && job.options.limits.with_functions_of(&draft.layout.program).is_empty() {
         return place::lay_out(draft, &tables.notes, &goal.matcher, job);
     }
-    let (mut premises, mut changing) = (Premises::default(), None);
+    let (mut premises, mut changing, mut has_copies) = (Premises::default(), None, false);
     for round in 0..MAX_ROUNDS {
         let said = Diagnostics::default();
         let placed = assuming(&draft, &premises)
@@ -58,7 +67,11 @@ pub fn lay_out(draft: Draft, tables: &Tables, hints: Option<&HintsFile>, goal: &
         });
         let (found, placed) = outcome.inspect_err(|_| Answers::default().pass_on(&said, job.diagnostics))?;
         changing = found.answers.first_unlike(&premises);
-        if changing.is_none() && found.premises.reached == premises.reached {
+        let has_all_moved = found.premises.reached == premises.reached;
+        if has_all_moved && !has_copies && !found.start_up.moved.is_empty() {
+            rewrite::make_second_copies(&mut draft, &found.start_up.moved, &found.start_up.callers);
+            has_copies = true;
+        } else if has_all_moved && changing.is_none() {
             found.answers.pass_on(&said, job.diagnostics);
             job.diagnostics.report_all(found.messages);
             return Ok(placed);
@@ -120,7 +133,8 @@ fn examine(
     let (mut premises, answers) = (image.layout.state.premises.clone(), Answers::find(&code));
     premises.answers.extend(answers.values());
     messages.extend(reachable::extend(&mut premises.reached, &code, draft));
-    messages.extend(start_up::early_calls(&image, draft.entry));
+    let start_up = StartUp::find(&code, draft);
+    messages.extend(start_up.complaints(&code));
     messages.extend(limits::check(&code));
-    Ok(Findings { premises, answers, messages })
+    Ok(Findings { premises, answers, start_up, messages })
 }

@@ -5,15 +5,15 @@
 //! whichever section happens to hold the one copy of a merged string.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 
 use bstr::ByteSlice;
 use object::elf;
 use tsugi_base::Diagnostic;
-use tsugi_layout::{OutputId, RuleId, SectionId, Traits};
+use tsugi_layout::{OutputId, RuleId, SectionId};
 use tsugi_stack::{Reach, Reached};
 
 use super::code::Code;
+use super::sections::SectionMap;
 use crate::image::Image;
 use crate::inputs::{Place, Role};
 use crate::select::Draft;
@@ -33,7 +33,7 @@ pub fn extend(taken: &mut BTreeMap<SectionId, RuleId>, code: &Code<'_>, draft: &
             say(code.explain(Diagnostic::warning(format!("`{name}` may need more than this rule takes")), obstacles));
         }
         // Of two such rules, the first wins.
-        for id in map.needed(&reach, code).into_iter().filter(|&id| decided.insert(id)) {
+        for id in needed(&map, &reach, code).into_iter().filter(|&id| decided.insert(id)) {
             if image.layout.state.positions[id].output == Some(output) {
                 continue;
             }
@@ -72,53 +72,31 @@ fn is_plain_constant(name: &[u8]) -> bool {
     name == b".rodata" || name.starts_with(b".rodata.cst") || name.starts_with(b".rodata.str")
 }
 
-/// The loaded sections of the draft, by address. Veneers are not among them: they follow their callers.
-struct SectionMap(Vec<(Range<u64>, SectionId)>);
-
-impl SectionMap {
-    fn new(image: &Image<'_>, draft: &Draft) -> Self {
-        let state = &image.layout.state;
-        let extent = |id: SectionId| {
-            state.positions[id].output.filter(|&output| state.outputs[output].traits.contains(Traits::LOADED))?;
-            let start = state.address_of(id)? & image.inputs.target.last_address();
-            Some((start..start.saturating_add(image.inputs.sections[id].size), id))
-        };
-        let mut extents = Vec::from_iter(draft.inputs.sections.ids().filter_map(extent).filter(|it| !it.0.is_empty()));
-        extents.sort_by_key(|(addresses, _)| addresses.start);
-        Self(extents)
+/// The code and the constants. Variables are passed through, since they may point to constants.
+fn needed(map: &SectionMap, reach: &Reach<'_>, code: &Code<'_>) -> BTreeSet<SectionId> {
+    let (inputs, state) = (code.image.inputs, &code.image.layout.state);
+    let (mut needed, mut reached) = (BTreeSet::new(), BTreeSet::new());
+    for item in reach.all() {
+        reached.extend(map.within(item.addresses(code.graph)));
+        if let Reached::Function(_) = item {
+            needed.extend(map.within(item.addresses(code.graph)));
+        }
     }
-
-    fn within(&self, addresses: Range<u64>) -> impl Iterator<Item = SectionId> {
-        let first = self.0.partition_point(|(extent, _)| extent.end <= addresses.start);
-        self.0[first..].iter().take_while(move |(extent, _)| extent.start < addresses.end).map(|&(_, id)| id)
-    }
-
-    /// The code and the constants. Variables are passed through, since they may point to constants.
-    fn needed(&self, reach: &Reach<'_>, code: &Code<'_>) -> BTreeSet<SectionId> {
-        let (inputs, state) = (code.image.inputs, &code.image.layout.state);
-        let (mut needed, mut reached) = (BTreeSet::new(), BTreeSet::new());
-        for item in reach.all() {
-            reached.extend(self.within(item.addresses(code.graph)));
-            if let Reached::Function(_) = item {
-                needed.extend(self.within(item.addresses(code.graph)));
+    for &user in &reached {
+        for relocation in inputs.relocations(user).iter() {
+            if let Place::Section(id) = inputs.definition(inputs.sections[user].file, relocation.symbol).place
+                && (reached.contains(&id) || inputs.bodies[id].role == Role::Mergeable)
+            {
+                needed.insert(id);
             }
         }
-        for &user in &reached {
-            for relocation in inputs.relocations(user).iter() {
-                if let Place::Section(id) = inputs.definition(inputs.sections[user].file, relocation.symbol).place
-                    && (reached.contains(&id) || inputs.bodies[id].role == Role::Mergeable)
-                {
-                    needed.insert(id);
-                }
-            }
-        }
-        needed.retain(|&id| {
-            let section = &inputs.sections[id];
-            matches!(inputs.bodies[id].role, Role::Plain | Role::Mergeable)
-                && section.has(elf::SHF_ALLOC)
-                && !(section.has(elf::SHF_WRITE) || section.has(elf::SHF_TLS) || section.has(elf::SHF_LINK_ORDER))
-                && state.positions[id].output.is_some()
-        });
-        needed
     }
+    needed.retain(|&id| {
+        let section = &inputs.sections[id];
+        matches!(inputs.bodies[id].role, Role::Plain | Role::Mergeable)
+            && section.has(elf::SHF_ALLOC)
+            && !(section.has(elf::SHF_WRITE) || section.has(elf::SHF_TLS) || section.has(elf::SHF_LINK_ORDER))
+            && state.positions[id].output.is_some()
+    });
+    needed
 }

@@ -1,57 +1,155 @@
-//! Code that `REACHABLE_FROM` has moved is not there until start-up code has copied it, and that copying is often done
-//! with the very `memcpy` that has moved.
+//! What `REACHABLE_FROM` has moved is not there until start-up code has copied it, and that copying is often done with
+//! the very `memcpy` that has moved. So start-up code gets second copies of the code that it calls.
+//!
+//! A constant gets none: its address could be kept, and be used later from RAM.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use bstr::ByteSlice;
 use object::elf;
 use tsugi_base::Diagnostic;
 use tsugi_layout::{RuleId, SectionId};
+use tsugi_stack::{Callee, FunctionId};
 
-use crate::image::Image;
-use crate::inputs::{Place, SymbolId};
+use super::code::Code;
+use super::sections::SectionMap;
+use crate::inputs::Place;
+use crate::select::Draft;
 
-/// What sets memory up, and what a compiler calls unasked, such as `__riscv_save_0`. Start-up code calls the rest of the
-/// program only when it is done.
-fn is_helper(name: &[u8]) -> bool {
-    name.starts_with(b"__") || matches!(name, b"memcpy" | b"memmove" | b"memset")
+/// The code that may run before the sections with moved contents are copied.
+#[derive(Default)]
+pub struct StartUp {
+    /// Its sections that have moved, and could have a second copy.
+    pub moved: BTreeSet<SectionId>,
+    /// Its sections that have not moved, and call one of those.
+    pub callers: BTreeSet<SectionId>,
+    /// Each moved section that it needs, with the first section that does.
+    needs: BTreeMap<SectionId, SectionId>,
+    /// Otherwise it is not known where start-up ends, and all that the entry point calls is taken for it.
+    ends_at_main: bool,
 }
 
-pub fn early_calls(image: &Image<'_>, entry: Option<SymbolId>) -> Vec<Diagnostic> {
-    let (inputs, layout) = (image.inputs, image.layout);
-    let output_of = |rule: RuleId| layout.program.rules[rule].output;
-    let is_copied = |&rule: &RuleId| {
-        let placed = &layout.state.outputs[output_of(rule)];
-        placed.load_address != placed.address
-    };
-    let moved_by = |id: SectionId| layout.state.premises.reached.get(&id).copied().filter(is_copied);
-    let rules = layout.state.premises.reached.values().copied().filter(is_copied);
-    let images = BTreeSet::from_iter(rules.map(|rule| layout.state.outputs[output_of(rule)].load_address));
-    if images.is_empty() {
-        return Vec::new();
+struct Search<'s> {
+    code: &'s Code<'s>,
+    draft: &'s Draft,
+    map: SectionMap,
+    /// The functions that the rules name. Whoever calls one knows that it is in RAM.
+    routines: Vec<FunctionId>,
+}
+
+impl StartUp {
+    pub fn find(code: &Code<'_>, draft: &Draft) -> Self {
+        let (image, graph) = (code.image, code.graph);
+        let Some(entry) = graph.roots.first().filter(|_| !image.layout.state.premises.reached.is_empty()) else {
+            return Self::default();
+        };
+        let routines = draft.layout.program.rules_by_reach().filter_map(|(_, name, _)| code.function(name).ok());
+        let search = Search { code, draft, map: SectionMap::new(image, draft), routines: routines.collect() };
+        let section_of = |function| search.map.at(graph.function(function).address);
+        let Some(entry) = section_of(entry.function) else { return Self::default() };
+        let main = code.function("main").ok().and_then(section_of).filter(|&main| main != entry);
+
+        let (whole, all) = search.walk(entry, None);
+        let (before_main, early) = search.walk(entry, main);
+        let copies = |sections: &BTreeSet<SectionId>| sections.iter().any(|&id| search.reads_a_load_address(id));
+        if main.is_some() && (copies(&early) || !copies(&all)) { before_main } else { whole }
     }
-    let keys =
-        |id: SectionId| inputs.relocations(id).iter().map(move |it| inputs.key(inputs.sections[id].file, it.symbol));
-    let starts_up = |&id: &SectionId| {
-        let mut values = keys(id).map(|key| image.addresses.of_key(key, 0));
-        inputs.sections[id].has(elf::SHF_EXECINSTR)
-            && (entry.is_some_and(|entry| inputs.definitions[entry].place == Place::Section(id))
-                || values.any(|value| value.is_scripted && images.contains(&value.address)))
-    };
-    let mut early = BTreeSet::new();
-    for id in layout.present_outputs().flat_map(|output| layout.inputs_of(output)).filter(starts_up) {
-        early.extend(moved_by(id).map(|rule| (rule, inputs.sections[id].name, id)));
-        for key in keys(id).filter(|&key| is_helper(inputs.name_of(key))) {
-            let Place::Section(callee) = inputs.definition_of(key).place else { continue };
-            early.extend(moved_by(callee).map(|rule| (rule, inputs.name_of(key), id)));
+
+    /// About what it still needs once it has its copies.
+    pub fn complaints(&self, code: &Code<'_>) -> Vec<Diagnostic> {
+        let (inputs, layout) = (code.image.inputs, code.image.layout);
+        let complain = |(&moved, &user): (&SectionId, &SectionId)| {
+            let rule = &layout.program.rules[layout.state.premises.reached[&moved]];
+            let (output, file) = (&layout.program.outputs[rule.output].name, inputs.origins[inputs.source_of(user)]);
+            let [name, user] = [moved, user].map(|id| inputs.sections[id].name.as_bstr());
+            let text = format!("`{name}` moves to `{output}`, but `{user}` in {file} needs it");
+            let message = match self.ends_at_main {
+                true => Diagnostic::error(format!("{text} before `main`")),
+                false => Diagnostic::warning(text),
+            };
+            let remedy = match inputs.sections[moved].has(elf::SHF_EXECINSTR) {
+                true => "compile start-up code with -ffunction-sections and without -mlong-calls, and it gets a copy",
+                false => "give the routine a constant of its own, and compile with -fdata-sections",
+            };
+            let message = message
+                .at(rule.syntax.as_ref()?.place.clone(), "")
+                .note(format!("it is not there until `{output}` is copied"))
+                .note(remedy);
+            Some(message.note(format!("if it is used only after that, put it into `{output}` by a plain rule")))
+        };
+        self.needs.iter().filter_map(complain).collect()
+    }
+}
+
+impl Search<'_> {
+    fn is_copied(&self, id: SectionId) -> bool {
+        let state = &self.code.image.layout.state;
+        state.positions[id].output.is_some_and(|it| state.outputs[it].load_address != state.outputs[it].address)
+    }
+
+    fn has_moved(&self, id: SectionId) -> bool {
+        self.code.image.layout.state.premises.reached.contains_key(&id) && self.is_copied(id)
+    }
+
+    fn reads_a_load_address(&self, id: SectionId) -> bool {
+        let (image, layout) = (self.code.image, self.code.image.layout);
+        let load_address = |rule: RuleId| layout.state.outputs[layout.program.rules[rule].output].load_address;
+        image.inputs.relocations(id).iter().any(|relocation| {
+            let value = image.addresses.of_key(image.inputs.key(image.inputs.sections[id].file, relocation.symbol), 0);
+            value.is_scripted && layout.program.rules_by_reach().any(|(rule, ..)| load_address(rule) == value.address)
+        })
+    }
+
+    /// Also returns all the sections that it has come to.
+    fn walk(&self, entry: SectionId, main: Option<SectionId>) -> (StartUp, BTreeSet<SectionId>) {
+        let graph = self.code.graph;
+        let mut found = StartUp { ends_at_main: main.is_some(), ..StartUp::default() };
+        let homes = Vec::from_iter(self.routines.iter().filter_map(|&it| self.map.at(graph.function(it).address)));
+        let (mut seen, mut pending) = (BTreeSet::from([entry]), vec![entry]);
+        while let Some(user) = pending.pop() {
+            for used in self.used_by(user).into_iter().filter(|&used| used != user && Some(used) != main) {
+                let is_code = self.draft.inputs.sections[used].has(elf::SHF_EXECINSTR);
+                if self.has_moved(used) {
+                    found.needs.entry(used).or_insert(user);
+                    if !is_code || homes.contains(&used) {
+                        continue;
+                    }
+                    found.moved.insert(used);
+                    found.callers.extend((!self.has_moved(user)).then_some(user));
+                } else if !is_code || self.is_copied(used) {
+                    continue;
+                }
+                pending.extend(seen.insert(used).then_some(used));
+            }
         }
+        (found, seen)
     }
-    let warn = |(rule, moved, user): (RuleId, &[u8], SectionId)| {
-        let (output, file) = (&layout.program.outputs[output_of(rule)].name, inputs.origins[inputs.source_of(user)]);
-        let message = format!("`{}` moves to `{output}`, but the start-up code in {file} needs it", moved.as_bstr());
-        let warning = Diagnostic::warning(message).at(layout.program.rules[rule].syntax.as_ref()?.place.clone(), "");
-        let warning = warning.note(format!("the program crashes if it runs before `{output}` is copied"));
-        Some(warning.note("copy that section first, in code that calls nothing, not even a helper of the compiler"))
-    };
-    early.into_iter().filter_map(warn).collect()
+
+    /// The code that a section calls, but for the routines, and the data whose addresses it takes.
+    fn used_by(&self, id: SectionId) -> BTreeSet<SectionId> {
+        let (image, graph, inputs) = (self.code.image, self.code.graph, &self.draft.inputs);
+        let is_routine = |address| self.routines.iter().any(|&it| graph.function(it).address == address);
+        let mut used = BTreeSet::new();
+        for relocation in inputs.relocations_with_addends(id) {
+            let (file, facts) = (inputs.sections[id].file, &inputs.target.cpu.relocations);
+            let Place::Section(home) = inputs.definition(file, relocation.symbol).place else { continue };
+            let addend = relocation.addend.wrapping_add((facts.lead)(relocation.kind));
+            let target = image.addresses.target(file, relocation.symbol, addend).address.wrapping_add_signed(addend);
+            let calls = (facts.use_of)(relocation.kind, inputs.target.is_64).is_branch()
+                && !is_routine(target & inputs.target.last_address());
+            used.extend((calls || !inputs.sections[home].has(elf::SHF_EXECINSTR)).then_some(home));
+        }
+        // Only the analysis tells a long call from an address that is passed on.
+        let start = image.layout.state.address_of(id).unwrap_or(0) & inputs.target.last_address();
+        let own = graph.functions[graph.functions.partition_point(|function| function.address < start)..].iter();
+        let own = own.take_while(|function| function.address - start < image.inputs.sections[id].size);
+        for call in own.flat_map(|function| &function.calls) {
+            if let Callee::Direct(callee) = call.callee
+                && !self.routines.contains(&callee)
+            {
+                used.extend(self.map.at(graph.function(callee).address));
+            }
+        }
+        used
+    }
 }

@@ -7,9 +7,11 @@ pub mod merge;
 mod no_operations;
 mod replacement;
 mod retarget;
+mod second_copies;
 mod shrunk;
 mod suffixes;
 
+pub use self::second_copies::make_second_copies;
 use crate::job::Job;
 use crate::select::Draft;
 
