@@ -42,6 +42,9 @@ pub struct Graph {
     pub recursion_limits: Vec<RecursionLimit>,
     /// On Cortex-M.
     pub exception_frames: Option<ExceptionFrames>,
+    /// The roots may lack handlers that the program installs while it runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unknown_handlers: Option<UnknownHandlers>,
     /// The paths that [`SourceLine`]s name.
     pub files: Vec<String>,
 }
@@ -115,6 +118,14 @@ pub enum CauseKind {
     UnknownCode,
     /// A call or jump to where the program has no code, as into a ROM, or to an address that cannot be followed.
     UnknownTarget,
+    /// Only of [`Graph::unknown_handlers`].
+    UnknownHandlers,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UnknownHandlers {
+    pub function: FunctionId,
+    pub cause: Cause,
 }
 
 impl CauseKind {
@@ -126,6 +137,7 @@ impl CauseKind {
             Self::ChangedStackPointer => "changes the stack pointer",
             Self::UnknownCode => "has code that cannot be decoded",
             Self::UnknownTarget => "calls or jumps to an unknown address",
+            Self::UnknownHandlers => "uses a vector table whose handlers cannot be followed",
         }
     }
 }
@@ -149,6 +161,9 @@ pub struct Root {
     /// On Cortex-M, the exceptions that it handles: 2 is NMI, 3 HardFault, and 16 the first interrupt.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exceptions: Vec<u32>,
+    /// The image's vector table does not have it. `exceptions` are then all that it may be installed for, if known.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_installed: bool,
     /// From a hint. Handlers of one priority do not interrupt each other.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub priority: Option<u64>,
@@ -159,7 +174,7 @@ pub struct Root {
 
 impl Root {
     pub fn new(function: FunctionId, kind: RootKind) -> Self {
-        Self { function, kind, exceptions: Vec::new(), priority: None, limit: None }
+        Self { function, kind, exceptions: Vec::new(), is_installed: false, priority: None, limit: None }
     }
 }
 
@@ -232,6 +247,7 @@ impl Graph {
         }) && self.target_sets.iter().all(|set| are_functions(set))
             && self.data.iter().all(|datum| are_data(&datum.data))
             && self.roots.iter().all(|root| are_functions(&[root.function]))
+            && self.unknown_handlers.is_none_or(|it| are_functions(&[it.function]) && is_line(it.cause.source))
             && self.recursion_limits.iter().all(|limit| are_functions(&limit.functions))
     }
 }

@@ -25,7 +25,7 @@ mod solver;
 pub use analysis::analyse;
 pub use graph::{
     Call, Callee, Cause, CauseKind, DataId, Datum, ExceptionFrames, Function, FunctionId, Graph, RecursionLimit, Root,
-    RootKind, SourceLine, TargetSetId,
+    RootKind, SourceLine, TargetSetId, UnknownHandlers,
 };
 pub use hints::{HintError, HintErrorKind, Hints, settling_hint};
 pub use program::{Cpu, Program, Reference, ReferenceKind, Section, Symbol, SymbolKind};

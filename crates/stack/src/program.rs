@@ -42,7 +42,8 @@ pub struct Section<'a> {
     /// Empty if the file holds none, as for `.bss`.
     pub bytes: &'a [u8],
     pub is_writable: bool,
-    pub is_executable: bool,
+    /// It is the first contents of each thread's data.
+    pub is_thread_local: bool,
 }
 
 #[derive(Clone, Debug)]

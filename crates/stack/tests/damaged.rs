@@ -24,7 +24,7 @@ fn random_code_gives_a_consistent_graph() {
                 size,
                 bytes: &bytes,
                 is_writable,
-                is_executable: true,
+                is_thread_local: seed % 5 == 0,
             }],
             input_sections: (0..3).map(|_| address()..address()).collect(),
             symbols: (0..12).map(|_| symbol(address())).collect(),

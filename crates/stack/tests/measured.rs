@@ -11,8 +11,8 @@ const SECTIONS: &str = "-ffunction-sections -fdata-sections";
 
 fn cases_in(file: &str) -> Vec<String> {
     let text = std::fs::read_to_string(format!("{PROGRAMS}/{file}")).unwrap();
-    let words = text.split([' ', '(']).filter(|word| word.starts_with("reaches_by_") || word.starts_with("avoids_"));
-    words.map(String::from).collect()
+    let is_case = |word: &&str| ["reaches_by_", "hides_in_", "avoids_"].iter().any(|kind| word.starts_with(kind));
+    text.split([' ', '(']).filter(is_case).map(String::from).collect()
 }
 
 /// Links each case of `cases.o` alone, so that no other case brings `deep` into a set. Returns the failures.
@@ -20,9 +20,10 @@ fn check_cases(bench: &Bench, file: &str, is_optimised: bool) -> Vec<String> {
     let check = |case: &String| {
         let graph = bench.link(&format!("cases.o -Wl,--gc-sections,--defsym=main={case}"));
         let (bound, measured) = (entry_bound(&graph), bench.measure().unwrap());
-        assert_eq!(measured >= DEEP, case.starts_with("reaches"), "{case}");
-        let is_narrow = !is_optimised || case.starts_with("reaches") || bound.bytes < DEEP;
-        let is_right = bound.is_bounded() && bound.bytes >= measured && is_narrow;
+        assert_eq!(measured < DEEP, case.starts_with("avoids"), "{case}");
+        let is_narrow = !is_optimised || !case.starts_with("avoids") || bound.bytes < DEEP;
+        let is_right =
+            if bound.is_bounded() { bound.bytes >= measured && is_narrow } else { case.starts_with("hides") };
         (!is_right).then(|| format!("{case} used {measured}: {}", describe(&graph, &bound)))
     };
     cases_in(file).iter().filter_map(check).collect()
@@ -58,6 +59,20 @@ fn pointers_are_followed_on_risc_v() {
 #[test]
 fn pointers_are_followed_on_aarch64() {
     check_compilers("pointers.c", "", &[(AARCH64, false, "-O2"), (AARCH64, true, "-Oz -g")]);
+}
+
+#[test]
+fn idioms_are_followed_on_thumb() {
+    check_compilers("idioms.c", "", &[(CORTEX_M0, true, "-O2 -g"), (CORTEX_M4F, true, "-Oz")]);
+}
+
+#[test]
+fn idioms_are_followed_on_other_cpus() {
+    check_compilers(
+        "idioms.c",
+        "",
+        &[(RV32, false, "-O0"), (RV32, true, "-O2"), (AARCH64, false, "-O2 -mno-outline-atomics")],
+    );
 }
 
 #[test]
@@ -212,6 +227,8 @@ fn random_programs_stay_within_their_bounds() {
         for line in std::fs::read_to_string(bench.folder().join("random.su")).unwrap().lines().filter(|_| !is_clang) {
             let [place, bytes, _] = line.split('\t').collect::<Vec<_>>()[..] else { panic!("{line}") };
             let frames = graph.functions_named(place.rsplit(':').next().unwrap()).map(|id| graph.function(id).frame);
+            // GCC still counts a call of `__riscv_save_0` that it has removed.
+            let frames = frames.filter(|&frame| !(compiler.contains("-msave-restore") && frame == 0 && bytes == "16"));
             failures.extend(
                 frames
                     .filter(|&it| it < bytes.parse().unwrap())

@@ -88,6 +88,18 @@ impl<'c> Code<'c> {
         })
     }
 
+    /// What `tsugi stack` gives: on Cortex-M, a handler's or a task's stack also holds an exception frame.
+    pub fn stack_bytes(&self, function: FunctionId) -> u64 {
+        let root = self.graph.roots.iter().find(|root| root.function == function);
+        self.solution.bytes_as(function, root.map(|root| root.kind))
+    }
+
+    /// About the part of `needed` that is not on the deepest path.
+    pub fn exception_note(&self, function: FunctionId, needed: u64) -> Option<String> {
+        let added = needed - self.solution.bytes(function);
+        (added != 0).then(|| format!("an exception frame and any saved context add {}", units::bytes(added)))
+    }
+
     /// Like `main (16) -> walk (8 x 24) -> put (8)`.
     pub fn deepest_path(&self, function: FunctionId) -> String {
         let steps = self.solution.bound(function).path.into_iter().map(|step| match step.times {

@@ -8,7 +8,7 @@ use super::code::Code;
 pub fn check(code: &Code<'_>) -> Vec<Diagnostic> {
     let of_options = code.image.options.limits.0.iter().filter_map(|limit| {
         let error = match code.function(&limit.function) {
-            Ok(function) => excess(code, function, code.solution.bytes(function), limit.bytes)?,
+            Ok(function) => excess(code, function, code.stack_bytes(function), limit.bytes)?,
             Err(error) => error,
         };
         Some(error.note(format!("the limit is from --max-stack={}={}", limit.function, limit.bytes)))
@@ -27,9 +27,6 @@ fn excess(code: &Code<'_>, function: FunctionId, needed: u64, limit: u64) -> Opt
         let (name, [needs, limit, over]) = (code.name(function), [needed, limit, over].map(units::bytes));
         let error = Diagnostic::error(format!("the stack of `{name}` needs {needs}: {over} over its limit of {limit}"))
             .note(format!("deepest path: {}", code.deepest_path(function)));
-        Some(match needed - code.solution.bytes(function) {
-            0 => error,
-            frames => error.note(format!("an exception and a switch of context add {}", units::bytes(frames))),
-        })
+        Some(code.exception_note(function, needed).into_iter().fold(error, Diagnostic::note))
     })
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use tsugi_base::diagnostics::Severity;
 use tsugi_base::{Diagnostic, Diagnostics, units};
 use tsugi_layout::Premises;
-use tsugi_script::{Place, Question};
 use tsugi_report::stack::wording;
+use tsugi_script::{Place, Question};
 use tsugi_stack::{FunctionId, Reach};
 
 use super::code::Code;
@@ -76,9 +76,10 @@ fn encloses(outer: &Place, inner: &Place) -> bool {
 }
 
 fn stack_depth(code: &Code<'_>, function: FunctionId) -> Verdict {
-    let value = code.solution.bytes(function);
+    let value = code.stack_bytes(function);
     let path = || format!("`{}` needs {}: {}", code.name(function), units::bytes(value), code.deepest_path(function));
-    Verdict { value, grounds: code.unbounded(function).map_or_else(|| Ok(vec![path()]), Err) }
+    let notes = || std::iter::once(path()).chain(code.exception_note(function, value)).collect();
+    Verdict { value, grounds: code.unbounded(function).map_or_else(|| Ok(notes()), Err) }
 }
 
 fn reaches(code: &Code<'_>, function: FunctionId, region: &str) -> Result<Verdict, Diagnostic> {

@@ -40,7 +40,7 @@ impl Rendered {
             size: layout.state.outputs[*id].size,
             bytes,
             is_writable: !has(writer, *id, Traits::READ_ONLY),
-            is_executable: has(writer, *id, Traits::CODE),
+            is_thread_local: has(writer, *id, Traits::THREAD_LOCAL),
         };
         self.in_memory.iter().map(describe).collect()
     }

@@ -61,6 +61,9 @@ pub struct Answer {
     pub exception_bytes: u64,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub exceptions: Vec<u32>,
+    /// It is a handler that the program installs while it runs.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub installed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limit: Option<u64>,
     pub path: Vec<Frame>,
@@ -140,7 +143,7 @@ impl<'g> Answerer<'g> {
     pub fn answer(&mut self, function: FunctionId, root: Option<&Root>) -> Result<Answer, TooMany> {
         self.visits_left = self.visits_left.checked_sub(self.visits_per_answer).ok_or(TooMany)?;
         let bound = self.solution.bound(function);
-        let bytes = self.bytes(function, root.map(|root| root.kind));
+        let bytes = self.solution.bytes_as(function, root.map(|root| root.kind));
         Ok(Answer {
             function: self.named(function)?,
             kind: root.map(|root| root.kind),
@@ -148,24 +151,17 @@ impl<'g> Answerer<'g> {
             bounded: bound.is_bounded(),
             exception_bytes: bytes - bound.bytes,
             exceptions: root.map(|root| root.exceptions.clone()).unwrap_or_default(),
+            installed: root.is_some_and(|root| root.is_installed),
             limit: root.and_then(|root| root.limit),
             path: bound.path.iter().map(|step| self.frame(step)).collect::<Result<_, _>>()?,
             causes: self.causes(&bound.obstacles)?,
         })
     }
 
-    fn bytes(&self, function: FunctionId, kind: Option<RootKind>) -> u64 {
-        let hardware = self.graph.exception_frames.map_or(0, |frames| frames.hardware);
-        match kind {
-            Some(RootKind::Handler) => self.solution.bytes(function).saturating_add(hardware),
-            Some(RootKind::Task) => self.solution.task_bytes(function),
-            Some(RootKind::Entry) | None => self.solution.bytes(function),
-        }
-    }
-
     /// `None` but on a Cortex-M with handlers.
     pub fn nesting(&mut self) -> Result<Option<Nesting>, TooMany> {
-        let Some(nested) = self.solution.nested().filter(|nested| !nested.levels.is_empty()) else { return Ok(None) };
+        let nested = self.solution.nested().filter(|it| !it.levels.is_empty() || self.graph.unknown_handlers.is_some());
+        let Some(nested) = nested else { return Ok(None) };
         let entries = self.graph.roots.iter().filter(|root| root.kind == RootKind::Entry);
         let entries = entries.map(|root| (root.function, self.solution.bytes(root.function)));
         let base = entries.max_by_key(|&(_, bytes)| bytes);
@@ -226,7 +222,7 @@ pub fn assumptions(Analysis { graph, hints }: &Analysis) -> Vec<String> {
     }
     all.push(match graph.exception_frames {
         Some(_) => {
-            "the vector table is that of the image, and handlers nest unless hints give them one priority".into()
+            "handlers nest unless hints give them one priority, and none is installed but in the image's vector table or one that VTOR points to".into()
         }
         None => "no interrupt is counted: add the bounds of the handlers that run on the same stack".into(),
     });

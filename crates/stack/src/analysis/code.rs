@@ -26,6 +26,8 @@ pub struct Routine {
     pub operations: Range<usize>,
     pub role: Role,
     pub may_return: bool,
+    /// Compilers have conventions of their own for local functions, and so has Rust.
+    pub keeps_to_the_abi: bool,
     /// A run of instructions that was moved out of its callers, and still works on their registers and frames.
     pub is_outlined: bool,
 }
@@ -87,7 +89,15 @@ impl Code {
             let is_outlined = symbols.iter().any(|symbol| symbol.name.starts_with(b"OUTLINED_FUNCTION_"))
                 || breaks_the_convention(image, &self.operations[operations.clone()]);
             let role = roles.next().map_or(Role::Ordinary, |(role, _)| role);
-            Routine { extent, operations, role, may_return: false, is_outlined: is_outlined && role == Role::Ordinary }
+            let keeps_to_the_abi = !is_outlined && symbols.iter().any(|it| it.is_global && !roles::is_of_rust(it.name));
+            Routine {
+                extent,
+                operations,
+                role,
+                keeps_to_the_abi,
+                may_return: false,
+                is_outlined: is_outlined && role == Role::Ordinary,
+            }
         };
         starts.iter().enumerate().map(routine).collect()
     }

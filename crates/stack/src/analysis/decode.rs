@@ -5,7 +5,7 @@ use std::ops::Range;
 use tsugi_machine_code::aarch64::{self, Detail};
 use tsugi_machine_code::mapping::Mapping;
 use tsugi_machine_code::{
-    Condition, Effect, Flow, Instruction, InstructionSet, Register, RegisterSet, Source, riscv, thumb,
+    Condition, Effect, Flow, Instruction, InstructionSet, Operator, Register, RegisterSet, Source, riscv, thumb,
 };
 
 use super::image::{Image, positions};
@@ -25,8 +25,11 @@ pub struct Operation {
     pub is_system: bool,
     /// It belongs to Armv8-M's security extension.
     pub is_of_secure_code: bool,
-    /// Its result is no part of any address that went in, as with a division.
+    /// Its result is no part of any address that went in, as with a count of bits.
     pub makes_a_number: bool,
+    /// It divides. Multiplying the result again aligns an address.
+    pub is_division: bool,
+    pub has_reference: bool,
     pub reads: Registers,
     pub writes: Registers,
 }
@@ -46,6 +49,10 @@ impl Registers {
             has_floats: !(set & RegisterSet::FLOATS).is_empty(),
             has_flags: !(set & RegisterSet::CONDITION_FLAGS).is_empty(),
         }
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.integers |= other.integers;
     }
 
     pub fn contains(self, register: Register) -> bool {
@@ -96,7 +103,7 @@ pub fn piece(image: &Image, piece: &Range<u64>, starts: &[u64]) -> Vec<Operation
     marks.extend(mappings.iter().map(|&(address, mapping)| (address, Some(mapping))));
     marks.sort_by_key(|&(address, _)| address);
 
-    let mut operations = Vec::with_capacity((piece.end - piece.start).min(1 << 16) as usize / 3);
+    let mut operations = Vec::with_capacity((piece.end - piece.start).min(1 << 16) as usize / 2);
     let (mut cpu, mut last_code) = (image.abi.cpu, native);
     for (index, &(start, mark)) in marks.iter().enumerate() {
         let mapping = mark.unwrap_or(last_code);
@@ -109,6 +116,11 @@ pub fn piece(image: &Image, piece: &Range<u64>, starts: &[u64]) -> Vec<Operation
         if std::mem::discriminant(&mapping) == std::mem::discriminant(&native) {
             run(cpu, &bytes[..bytes.len().min((end - start) as usize)], start, &mut operations);
         }
+    }
+    let mut places = image.references[image.references_in(piece)].iter().map(|reference| reference.place).peekable();
+    for operation in &mut operations {
+        while places.next_if(|&place| place < operation.address).is_some() {}
+        operation.has_reference = places.peek() == Some(&operation.address);
     }
     operations
 }
@@ -159,16 +171,31 @@ fn join_far_call(previous: &Operation, operation: &mut Operation, cpu: Cpu) {
     };
 }
 
+/// Clang aligns a frame with `bfc`.
+fn cleared_bits(instruction: &Instruction) -> Option<Effect> {
+    use thumb::Operand::{Immediate, Register};
+    let Instruction::Thumb(it) = instruction else { return None };
+    let (thumb::Op::Bfc, [Register(to), Immediate(lowest), Immediate(width), _]) = (it.op(), it.operands) else {
+        return None;
+    };
+    let mask = Source::Constant(((1 << width) - 1) << lowest);
+    Some(Effect::Compute { to, operator: Operator::AndNot, left: Source::Register(to), right: mask })
+}
+
 fn of_instruction(instruction: &Instruction, address: u64) -> Operation {
-    let effect = instruction.effect(address);
-    let (is_it, makes_a_number) = match instruction {
+    let effect = cleared_bits(instruction).unwrap_or_else(|| instruction.effect(address));
+    let (is_it, is_division, makes_a_number) = match instruction {
         Instruction::Thumb(it) => {
             use thumb::Op::*;
-            (it.op() == It, matches!(it.op(), Udiv | Sdiv | Umull | Smull | Clz | Rbit))
+            (it.op() == It, matches!(it.op(), Udiv | Sdiv), matches!(it.op(), Umull | Smull | Clz | Rbit))
         }
         Instruction::RiscV(it) => {
             use riscv::Op::*;
-            (false, matches!(it.op(), Div | Divu | Rem | Remu | Mulh | Mulhu | Slt | Sltu | Slti | Sltiu))
+            (
+                false,
+                matches!(it.op(), Div | Divu),
+                matches!(it.op(), Rem | Remu | Mulh | Mulhu | Slt | Sltu | Slti | Sltiu),
+            )
         }
     };
     let is_other = effect == Effect::Other;
@@ -184,6 +211,8 @@ fn of_instruction(instruction: &Instruction, address: u64) -> Operation {
         is_system: is_other && instruction.is_system(),
         is_of_secure_code: matches!(instruction, Instruction::Thumb(it) if matches!(it.op(), thumb::Op::Sg | thumb::Op::Bxns | thumb::Op::Blxns)),
         makes_a_number,
+        is_division,
+        has_reference: false,
         reads: Registers::of(instruction.reads()),
         writes: Registers::of(instruction.writes()),
     }
@@ -203,6 +232,8 @@ fn of_aarch64(word: u32, address: u64) -> Operation {
         is_system: summary.is_system,
         is_of_secure_code: false,
         makes_a_number: false,
+        is_division: false,
+        has_reference: false,
         reads: Registers::of(summary.reads),
         writes: Registers::of(summary.writes),
     }

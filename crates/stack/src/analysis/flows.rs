@@ -53,6 +53,8 @@ pub enum Cut {
     FromFragment,
     /// Something has been added, which leaves no pointer to a function.
     ToData,
+    /// Two indexes have been added, which leaves no pointer at all.
+    ToNumber,
 }
 
 impl Term {
@@ -150,6 +152,8 @@ pub struct Walked {
     pub returns_from_exception: bool,
     /// Bytes that it stores below Cortex-M's process stack pointer.
     pub saved_context: u64,
+    /// Where it reads or writes the address of Cortex-M's vector table.
+    pub vtor_use: Option<u64>,
     /// Other functions whose instructions it runs as its own.
     pub borrowed: Vec<u32>,
     /// Addresses that it uses with no reference.

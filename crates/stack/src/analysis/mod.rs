@@ -12,6 +12,7 @@ mod points_to;
 mod roles;
 mod roots;
 mod targets;
+mod vector_table;
 mod walk;
 mod whole;
 
@@ -23,12 +24,13 @@ use self::debug::Debug;
 use self::flows::{Target, Walked};
 use self::image::Image;
 use self::origins::Origins;
+use self::points_to::Solver;
 use self::roles::Role;
 use self::targets::IndirectCalls;
 use self::whole::Whole;
-use crate::graph::{Call, Callee, Cause, CauseKind, Function, FunctionId, Graph};
+use crate::graph::{Call, Callee, Cause, CauseKind, Function, FunctionId, Graph, UnknownHandlers};
 use crate::library;
-use crate::program::{Program, SymbolKind};
+use crate::program::{Cpu, Program, SymbolKind};
 
 /// What newlib's semihosting start-up code pushes at the most: a word for each word of a command line of 255 bytes,
 /// a null pointer, and padding.
@@ -43,7 +45,15 @@ pub fn analyse(program: &Program) -> Graph {
         || code.functions.par_iter().map(|function| walk::function(whole, function)).collect::<Vec<_>>(),
         || Debug::read(&program.debug_sections),
     );
-    let indirect = IndirectCalls::find(whole, &walked, &debug);
+    let tables = vector_table::addresses(whole);
+    let vtor_use = walked.iter().enumerate().find_map(|(function, it)| Some((function, it.vtor_use?)));
+    let can_install = vtor_use.is_some() || tables.iter().any(|&table| !image.is_constant(table));
+    let has_pointer_calls =
+        walked.iter().flat_map(|it| &it.calls).any(|it| matches!(it.target, Target::Pointer { .. }));
+    let mut solver = (has_pointer_calls || can_install).then(|| Solver::solve(whole, &walked));
+    let indirect = IndirectCalls::find(whole, &walked, solver.as_ref(), &debug);
+    let installed = solver.as_mut().filter(|_| image.abi.cpu == Cpu::Thumb).map(|it| it.installed_handlers(&tables));
+    let installed = installed.unwrap_or_default();
 
     let mut data = Data::new(whole);
     let functions = walked.iter().enumerate().map(|(index, walked)| Function {
@@ -52,7 +62,14 @@ pub fn analyse(program: &Program) -> Graph {
     });
     let mut graph = Graph { functions: functions.collect(), target_sets: indirect.sets, ..Graph::default() };
     graph.data = data.finish();
-    graph.roots = roots::find(whole, &walked, &graph);
+    graph.roots = roots::find(whole, &walked, &graph, &tables, &installed.vectors);
+    if installed.is_incomplete {
+        let entry = graph.roots.first().map(|root| (root.function.index(), graph.function(root.function).address));
+        graph.unknown_handlers = vtor_use.or(entry).map(|(function, address)| UnknownHandlers {
+            function: FunctionId(function as u32),
+            cause: cause(address, CauseKind::UnknownHandlers),
+        });
+    }
     graph.exception_frames = roots::exception_frames(whole, &walked);
     for (function, address) in roots::stack_changes(whole, &walked, &graph.roots) {
         graph.functions[function].causes.push(cause(address, CauseKind::ChangedStackPointer));

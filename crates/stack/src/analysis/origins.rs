@@ -8,7 +8,9 @@ use std::ops::Range;
 
 use super::code::Code;
 use super::image::{Image, end_of};
-use crate::program::{Reference, Section};
+use crate::program::{Cpu, Reference, Section, SymbolKind};
+
+const LARGEST_STRUCTURE: u64 = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Origin {
@@ -19,6 +21,8 @@ pub enum Origin {
     Span(u32),
     /// Nothing that holds a pointer or can be made to, such as a string.
     Inert,
+    /// A small constant with plain numbers that could be the addresses of a ROM's functions.
+    Numbers,
     /// Memory that no section describes, such as a heap.
     Outside,
     /// Anything that has escaped.
@@ -45,12 +49,14 @@ impl Origins {
         let referrer = |place| code.function_around(place).ok_or_else(|| image.piece_at(place));
         for group in image.references.chunk_by(|a, b| referrer(a.place) == referrer(b.place)) {
             let mut marks: Vec<_> = group.iter().filter_map(|it| Some((it.anchor, it.script_symbol?))).collect();
+            marks.retain(|&(address, _)| !is_inside_a_function(image, code, address));
             marks.sort_unstable();
             marks.dedup();
             let mut known = hashbrown::HashMap::new();
             for reference in group {
                 let origin = match reference.script_symbol {
                     None => of_plain(image, code, reference),
+                    Some(_) if is_inside_a_function(image, code, reference.anchor) => Origin::Outside,
                     Some(symbol) => {
                         *known.entry(symbol).or_insert_with(|| origins.of_mark(image, code, reference.anchor, &marks))
                     }
@@ -98,6 +104,13 @@ impl Origins {
     }
 }
 
+/// No table starts there. Where code starts at address 0, a symbol that gives a size seems to.
+fn is_inside_a_function(image: &Image, code: &Code, address: u64) -> bool {
+    code.function_around(address).map(|index| code.functions[index].extent.start).is_some_and(|start| {
+        start != address & !1 && image.symbols_at(start).iter().any(|it| it.size > address - start)
+    })
+}
+
 /// Whether these symbols are those of the loop that gives a section its first contents, which are known already.
 fn is_filled_at_start_up(section: &Section, marks: &[(u64, u32)]) -> bool {
     let count_at = |address| marks.iter().filter(|&&(mark, _)| mark == address).count();
@@ -135,6 +148,21 @@ pub fn of_address(image: &Image, code: &Code, address: u64) -> Origin {
 
 fn of_piece(image: &Image, piece: usize) -> Origin {
     let range = &image.pieces[piece];
-    let is_inert = image.is_in_constant_section(range.start) && image.references_in(range).is_empty();
-    if is_inert { Origin::Inert } else { Origin::Piece(piece as u32) }
+    match image.is_in_constant_section(range.start) && image.references_in(range).is_empty() {
+        true if may_hold_foreign_addresses(image, range) => Origin::Numbers,
+        true => Origin::Inert,
+        false => Origin::Piece(piece as u32),
+    }
+}
+
+fn may_hold_foreign_addresses(image: &Image, piece: &Range<u64>) -> bool {
+    let (size, abi) = (piece.end - piece.start, &image.abi);
+    let is_address = |word: i64| {
+        let is_text = word.to_le_bytes().iter().all(|&byte| byte == 0 || (b' '..=b'~').contains(&byte));
+        abi.address(word) >= 0x1000 && (word & 1 == 1) == (abi.cpu == Cpu::Thumb) && !is_text
+    };
+    size <= LARGEST_STRUCTURE
+        && size.is_multiple_of(abi.word.into())
+        && image.symbols_at(piece.start).iter().any(|symbol| symbol.kind == SymbolKind::Object)
+        && piece.clone().step_by(abi.word.into()).filter_map(|place| image.read(place, abi.word, false)).any(is_address)
 }

@@ -13,6 +13,8 @@ pub enum Role {
         argument: u8,
     },
     Frees,
+    /// Cortex-M has no register for it, so the library keeps it in a variable.
+    ReadsThreadPointer,
     /// Like `printf`, `sscanf` or `strcpy`: the bytes that it moves are text, and it calls no variadic argument.
     HandlesText,
     /// Its first argument comes out at a landing pad.
@@ -42,6 +44,7 @@ pub fn of(name: &[u8]) -> Role {
         b"_realloc_r" => Role::Reallocates { argument: 1 },
         b"free" | b"_free_r" | b"vPortFree" | b"_ZdlPv" | b"_ZdlPvj" | b"_ZdlPvm" | b"_ZdaPv" | b"_ZdaPvj"
         | b"_ZdaPvm" => Role::Frees,
+        b"__aeabi_read_tp" => Role::ReadsThreadPointer,
         b"setjmp" | b"_setjmp" | b"sigsetjmp" | b"__sigsetjmp" => Role::ReturnsTwice,
         b"longjmp" | b"_longjmp" | b"__restore_core_regs" => Role::Unwinds,
         b"__gnu_thumb1_case_uqi" => switches(1, false),
@@ -70,4 +73,8 @@ fn handles_text(name: &[u8]) -> bool {
     };
     let is_known = |word| is_formatter(word) || PLAIN.contains(&word);
     if is_reserved { name.split('_').any(is_known) } else { is_known(name) }
+}
+
+pub fn is_of_rust(name: &[u8]) -> bool {
+    name.starts_with(b"_R") || name.starts_with(b"_ZN") && name.ends_with(b"E")
 }

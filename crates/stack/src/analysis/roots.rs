@@ -1,80 +1,38 @@
 //! The functions that stacks start with, and which writes to a stack pointer they make harmless.
 
 use super::flows::{Switch, Target, Walked};
-use super::image::end_of;
 use super::origins::Origin;
 use super::roles::Role;
+use super::vector_table::{self, Vector};
 use super::whole::Whole;
 use crate::graph::{ExceptionFrames, FunctionId, Graph, Root, RootKind};
 use crate::program::{Cpu, ReferenceKind};
 
-const MOST_EXCEPTIONS: u32 = 16 + 496;
 /// In Cortex-M's `CONTROL`.
 const USES_PROCESS_STACK: i64 = 2;
 
-fn function_in(whole: Whole, place: u64) -> Option<u32> {
-    let reference = whole.image.references[whole.image.reference_at(place)?];
-    let function = whole.code.function_at(reference.target & !1).filter(|_| reference.kind == ReferenceKind::Pointer);
-    function.map(|index| index as u32)
-}
-
-/// A vector table has the first stack pointer, the reset handler, and then more handlers.
-fn vector_tables(whole: Whole) -> Vec<u64> {
-    let image = whole.image;
-    let entry = image.entry.and_then(|entry| whole.code.function_at(entry)).map(|index| index as u32);
-    let is_table = |&start: &u64| {
-        let stack = image.read(start, 4, false).filter(|top| top % 4 == 0 && *top != 0);
-        let is_named =
-            image.section_at(start).is_some_and(|it| it.address == start) || !image.symbols_at(start).is_empty();
-        stack.is_some()
-            && is_named
-            && start % 32 == 0
-            && function_in(whole, start).is_none()
-            && whole.code.function_around(start).is_none()
-    };
-    let to_entry = image
-        .references
-        .iter()
-        .filter(|it| image.entry == Some(it.target & !1) && function_in(whole, it.place) == entry);
-    let mut tables: Vec<_> = to_entry.filter_map(|reference| reference.place.checked_sub(4)).filter(is_table).collect();
-    if tables.is_empty() {
-        let starts = image.sections.iter().map(|section| section.address).filter(is_table);
-        tables.extend(starts.filter(|&start| function_in(whole, start + 4).is_some()).take(1));
+fn add_vector(roots: &mut Vec<Root>, Vector { exception, handler }: Vector, is_installed: bool) {
+    let (function, kind) = (FunctionId(handler), if exception == 1 { RootKind::Entry } else { RootKind::Handler });
+    match roots.iter_mut().find(|root| root.function == function) {
+        // A handler that is the reset handler starts the program afresh.
+        Some(root) if root.kind == RootKind::Entry => {}
+        Some(root) => root.exceptions.extend((!root.exceptions.contains(&exception)).then_some(exception)),
+        None => roots.push(Root {
+            exceptions: (exception > 1).then_some(exception).into_iter().collect(),
+            is_installed,
+            ..Root::new(function, kind)
+        }),
     }
-    tables
 }
 
-/// Each exception's number, with its handler.
-fn vectors(whole: Whole, table: u64) -> impl Iterator<Item = (u32, u32)> {
-    let image = whole.image;
-    let end = image.section_at(table).map_or(table, end_of);
-    let places = (1..MOST_EXCEPTIONS).map(move |number| (number, table + 4 * u64::from(number)));
-    let is_in_table = move |&(number, place): &(u32, u64)| {
-        let is_entry = function_in(whole, place).is_some() || number < 16 || image.read(place, 4, false) == Some(0);
-        let is_other_data =
-            image.targets.binary_search(&place).is_ok() && !image.symbols_at(place).iter().all(|it| it.size == 0);
-        place < end && is_entry && !is_other_data && whole.code.operation_at(place).is_none()
-    };
-    places.take_while(is_in_table).filter_map(move |(number, place)| Some((number, function_in(whole, place)?)))
-}
-
-pub fn find(whole: Whole, walked: &[Walked], graph: &Graph) -> Vec<Root> {
+/// `tables` are the image's vector tables.
+pub fn find(whole: Whole, walked: &[Walked], graph: &Graph, tables: &[u64], installed: &[Vector]) -> Vec<Root> {
     let Whole { image, code, origins } = whole;
     let entry = image.entry.and_then(|entry| code.function_at(entry));
     let mut roots: Vec<_> =
         entry.map(|index| Root::new(FunctionId(index as u32), RootKind::Entry)).into_iter().collect();
-    let tables = if image.abi.cpu == Cpu::Thumb { vector_tables(whole) } else { Vec::new() };
-    for (number, handler) in tables.into_iter().flat_map(|table| vectors(whole, table)) {
-        let (function, kind) = (FunctionId(handler), if number == 1 { RootKind::Entry } else { RootKind::Handler });
-        match roots.iter_mut().find(|root| root.function == function) {
-            // A handler that is the reset handler starts the program afresh.
-            Some(root) if root.kind == RootKind::Entry => {}
-            Some(root) => root.exceptions.extend((!root.exceptions.contains(&number)).then_some(number)),
-            None => roots.push(Root {
-                exceptions: (number > 1).then_some(number).into_iter().collect(),
-                ..Root::new(function, kind)
-            }),
-        }
+    for vector in tables.iter().flat_map(|&table| vector_table::vectors(whole, table)) {
+        add_vector(&mut roots, vector, false);
     }
     roots.sort_by_key(|root| root.kind != RootKind::Entry);
 
@@ -88,6 +46,12 @@ pub fn find(whole: Whole, walked: &[Walked], graph: &Graph) -> Vec<Root> {
         }
     }
     walked.iter().flat_map(|it| &it.taken).for_each(|&function| is_passed_on[function as usize] = true);
+    // A copy of the image's table seems to put each of its handlers into every place.
+    let mut is_only_copied = vec![false; count];
+    roots.iter().for_each(|root| is_only_copied[root.function.index()] = !is_passed_on[root.function.index()]);
+    for &vector in installed.iter().filter(|it| it.exception > 1 && !is_only_copied[it.handler as usize]) {
+        add_vector(&mut roots, vector, true);
+    }
     graph.target_sets.iter().flatten().for_each(|function| is_in_data[function.index()] = false);
     let mut is_settled = vec![false; count];
     roots.iter().for_each(|root| is_settled[root.function.index()] = true);

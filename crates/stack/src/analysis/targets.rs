@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 
 use super::debug::{Debug, Types};
-use super::flows::{Target, Walked};
+use super::flows::Walked;
 use super::points_to::Solver;
 use super::whole::Whole;
 use crate::graph::{FunctionId, TargetSetId};
@@ -16,13 +16,9 @@ pub struct IndirectCalls {
 }
 
 impl IndirectCalls {
-    pub fn find(whole: Whole, walked: &[Walked], debug: &Debug) -> Self {
+    pub fn find(whole: Whole, walked: &[Walked], solver: Option<&Solver>, debug: &Debug) -> Self {
         let mut found = Self { sets: vec![Vec::new()], calls: HashMap::new() };
-        let mut calls = walked.iter().flat_map(|walked| &walked.calls);
-        if !calls.any(|call| matches!(call.target, Target::Pointer { .. })) {
-            return found;
-        }
-        let solver = Solver::solve(whole, walked);
+        let Some(solver) = solver else { return found };
         // Whoever calls the reset handler starts a new stack.
         let is_entry = |function: usize| whole.image.entry == Some(whole.code.functions[function].extent.start);
         let escaped: Vec<_> =

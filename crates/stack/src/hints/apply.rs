@@ -21,6 +21,13 @@ pub fn all(hints: &[Hint], graph: &mut Graph) -> Vec<HintError> {
             errors.extend(editor.set_targets(&hint.subjects, targets).err());
         }
     }
+    let installed = hints.iter().filter_map(|hint| match &hint.statement {
+        Statement::Installed(handlers) => Some(&handlers[..]),
+        _ => None,
+    });
+    if let lists @ [_, ..] = &Vec::from_iter(installed)[..] {
+        errors.extend(editor.set_installed(&lists.concat()).err());
+    }
     recursive.extend(cycles_of(editor.graph).concat());
     errors.extend(hints.iter().filter_map(|hint| editor.describe_functions(hint, &recursive).err()));
     library::limit_known_recursions(editor.graph);
@@ -86,8 +93,25 @@ impl Editor<'_> {
         Ok(())
     }
 
+    fn set_installed(&mut self, names: &[Word]) -> Result<(), HintError> {
+        let handlers = names.iter().map(|name| self.functions(name)).collect::<Result<Vec<_>, _>>()?.concat();
+        let roots = &mut self.graph.roots;
+        for root in roots.iter_mut().filter(|root| root.is_installed && !handlers.contains(&root.function)) {
+            *root = Root::new(root.function, RootKind::Task);
+        }
+        roots.retain(|root| root.kind != RootKind::Task || !handlers.contains(&root.function));
+        for handler in handlers {
+            if roots.iter().all(|root| root.function != handler) {
+                roots.push(Root { is_installed: true, ..Root::new(handler, RootKind::Handler) });
+            }
+        }
+        roots.sort_by_key(|root| root.kind as u8);
+        self.graph.unknown_handlers = None;
+        Ok(())
+    }
+
     fn describe_functions(&mut self, hint: &Hint, recursive: &HashSet<FunctionId>) -> Result<(), HintError> {
-        if matches!(hint.statement, Statement::Calls(_)) {
+        if matches!(hint.statement, Statement::Calls(_) | Statement::Installed(_)) {
             return Ok(());
         }
         let mut all = Vec::new();
@@ -145,7 +169,7 @@ impl Editor<'_> {
             Statement::Priority(priority) => {
                 roots.iter_mut().filter(|root| root.function == id).for_each(|root| root.priority = Some(priority));
             }
-            Statement::Calls(_) | Statement::Recursion(_) => {}
+            Statement::Calls(_) | Statement::Recursion(_) | Statement::Installed(_) => {}
         }
         Ok(())
     }

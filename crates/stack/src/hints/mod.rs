@@ -8,6 +8,7 @@
 //! frame parse = 256                   # the most that `parse` itself has on the stack
 //! task worker = 2K                    # it has a stack of its own; the size may be left out
 //! priority UART_IRQHandler = 3        # handlers of one priority do not interrupt each other
+//! installed = on_dma on_timer         # all the handlers that are installed at run time; may be none
 //! ```
 //!
 //! A function is named by its symbol or its demangled name, in quotes if that has spaces. `*` matches any text.
@@ -39,6 +40,7 @@ enum Statement {
     Frame(u64),
     Task(Option<u64>),
     Priority(u64),
+    Installed(Vec<Word>),
 }
 
 #[derive(Clone, Debug)]
@@ -66,6 +68,7 @@ pub fn settling_hint(graph: &Graph, obstacle: &Obstacle) -> String {
     match obstacle.cause.kind {
         CauseKind::Recursion => format!("recursion {name} = DEPTH"),
         CauseKind::UnknownTarget => format!("calls {name} = TARGETS"),
+        CauseKind::UnknownHandlers => "installed = HANDLERS".into(),
         CauseKind::VariableFrame | CauseKind::ChangedStackPointer | CauseKind::UnknownCode => {
             format!("frame {name} = BYTES")
         }
@@ -111,7 +114,10 @@ impl fmt::Display for HintError {
             UnclosedQuote => write!(out, "this quote is not closed"),
             StrayEquals => write!(out, "a hint has one `=`, after its functions"),
             UnknownKeyword(word) => {
-                write!(out, "unknown hint `{word}`: expected `calls`, `recursion`, `frame`, `task` or `priority`")
+                write!(
+                    out,
+                    "unknown hint `{word}`: expected `calls`, `recursion`, `frame`, `task`, `priority` or `installed`"
+                )
             }
             Form(form) => write!(out, "expected `{form}`"),
             NoFunction => write!(out, "this hint names no function"),

@@ -78,6 +78,11 @@ fn hint(tokens: &[Token]) -> Result<Option<Hint>, HintError> {
         "frame" => Statement::Frame(one_number("frame FUNCTION = BYTES")?),
         "task" => Statement::Task(values.as_ref().map(|_| one_number("task FUNCTION = BYTES")).transpose()?),
         "priority" => Statement::Priority(one_number("priority HANDLER... = NUMBER")?),
+        "installed" => {
+            let handlers = values.clone().filter(|_| subjects.is_empty());
+            let statement = Statement::Installed(handlers.ok_or(misshapen("installed = HANDLER..."))?);
+            return Ok(Some(Hint { subjects, statement }));
+        }
         _ => return Err(HintErrorKind::UnknownKeyword(keyword.text).at(&keyword.span)),
     };
     if subjects.is_empty() {

@@ -17,7 +17,7 @@ use hashbrown::{HashMap, HashSet};
 
 use self::components::{Calls, Edge, Node};
 pub use self::nesting::{Level, Nested};
-use crate::graph::{Cause, CauseKind, FunctionId, Graph};
+use crate::graph::{Cause, CauseKind, FunctionId, Graph, RootKind};
 
 /// Many kinds of round can share one long stretch. Once a path has this many steps, a whole round is one step.
 const DETAILED_STEPS: usize = 10_000;
@@ -245,6 +245,16 @@ impl<'a> Solution<'a> {
     pub fn task_bytes(&self, function: FunctionId) -> u64 {
         let frames = self.graph.exception_frames;
         self.bytes(function).saturating_add(frames.map_or(0, |it| it.hardware.saturating_add(it.context_switch)))
+    }
+
+    /// With what an exception adds to a root of that kind.
+    pub fn bytes_as(&self, function: FunctionId, kind: Option<RootKind>) -> u64 {
+        let hardware = self.graph.exception_frames.map_or(0, |frames| frames.hardware);
+        match kind {
+            Some(RootKind::Handler) => self.bytes(function).saturating_add(hardware),
+            Some(RootKind::Task) => self.task_bytes(function),
+            Some(RootKind::Entry) | None => self.bytes(function),
+        }
     }
 
     pub fn bound(&self, function: FunctionId) -> Bound {

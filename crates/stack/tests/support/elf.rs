@@ -69,7 +69,7 @@ pub fn program<'a>(bytes: &'a [u8], map: &str) -> Program<'a> {
             program.debug_sections.push((name, bytes));
         } else if sh_flags.contains(SHF_ALLOC) && name != ".tbss" {
             let load_address = map.load_addresses.iter().find(|it| it.0 == name).map_or(address, |it| it.1);
-            let (is_writable, is_executable) = (sh_flags.contains(SHF_WRITE), sh_flags.contains(SHF_EXECINSTR));
+            let (is_writable, is_thread_local) = (sh_flags.contains(SHF_WRITE), sh_flags.contains(SHF_TLS));
             let (size, name_bytes) = (section.size(), name.as_bytes());
             program.sections.push(Section {
                 name: name_bytes,
@@ -78,7 +78,7 @@ pub fn program<'a>(bytes: &'a [u8], map: &str) -> Program<'a> {
                 size,
                 bytes,
                 is_writable,
-                is_executable,
+                is_thread_local,
             });
             program.input_sections.extend(map.input_sections.iter().filter(|it| it.0 == name).map(|it| it.1.clone()));
             program.references.extend(references(&file, &section, &map));

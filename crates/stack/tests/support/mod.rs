@@ -109,11 +109,11 @@ impl Bench {
         graph_in(self.folder())
     }
 
-    /// The most stack that a run used. `None` if it does not end in a second of CPU time.
+    /// The most stack that a run used. `None` if it crashes, or does not end in a second of CPU time.
     pub fn measure(&self) -> Option<u64> {
-        const KILLED: i32 = 128 + 9;
-        let output = attempt(self.folder(), &format!("ulimit -t 1; {} out; exit $?", self.board.qemu));
-        (output.status.code() != Some(KILLED)).then(|| {
+        const BY_SIGNAL: i32 = 128;
+        let output = attempt(self.folder(), &format!("ulimit -t 1; ulimit -c 0; {} out; exit $?", self.board.qemu));
+        (output.status.code() < Some(BY_SIGNAL)).then(|| {
             assert!(output.status.success(), "{:?}: {}", self.board, output.status);
             u32::from_le_bytes(output.stdout.try_into().unwrap()).into()
         })

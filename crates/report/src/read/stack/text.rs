@@ -48,6 +48,8 @@ fn role(answer: &Answer) -> String {
         (None, _) => String::new(),
         (Some(RootKind::Entry), _) => ", the entry point".into(),
         (Some(RootKind::Task), _) => ", a task".into(),
+        (Some(RootKind::Handler), &[number]) if answer.installed => format!(", installed for {}", exception(number)),
+        (Some(RootKind::Handler), _) if answer.installed => ", an installed handler".into(),
         (Some(RootKind::Handler), []) => ", a handler".into(),
         (Some(RootKind::Handler), &[number]) => format!(", the handler of {}", exception(number)),
         (Some(RootKind::Handler), numbers) => format!(", the handler of {} exceptions", numbers.len()),

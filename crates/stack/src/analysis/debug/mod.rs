@@ -147,4 +147,5 @@ fn each_source(graph: &mut Graph, mut visit: impl FnMut(u64, &mut Option<SourceL
         function.calls.iter_mut().for_each(|call| visit(call.address, &mut call.source));
         function.causes.iter_mut().for_each(|cause| visit(cause.address, &mut cause.source));
     }
+    graph.unknown_handlers.iter_mut().for_each(|unknown| visit(unknown.cause.address, &mut unknown.cause.source));
 }

@@ -65,9 +65,9 @@ impl<'a, 'd> Types<'a, 'd> {
         let functions = &self.directory().functions;
         let symbols = self.whole.image.symbols_at(start).iter().filter(|symbol| symbol.kind == SymbolKind::Function);
         let [(_, entry)] = functions[positions(functions, &(start..start + 1), |it| it.0)] else { return None };
-        // Libraries give a function a second name with a prefix, as in `vfprintf` and `__d_vfprintf`.
+        // Libraries give a function a second name with a prefix, as in `vfprintf` and `__d_vfprintf`, or `putc` and `fputc`.
         let shortest = symbols.clone().map(|symbol| symbol.name).min_by_key(|name| name.len())?;
-        let is_same = |name: &[u8]| name == shortest || name.starts_with(b"_") && name.ends_with(shortest);
+        let is_same = |name: &[u8]| matches!(name.strip_suffix(shortest), Some([] | [b'_', ..] | b"f"));
         (start != 0 && symbols.clone().all(|symbol| is_same(symbol.name))).then_some(entry)
     }
 

@@ -22,7 +22,6 @@ pub struct Site {
     calls_own_data: bool,
     /// It may call a plain number: a certain one, or one that it loads from unnamed memory.
     calls_a_number: bool,
-    calls_unnamed_memory: bool,
 }
 
 #[derive(Debug, Default)]
@@ -80,7 +79,6 @@ impl<'a> Solver<'a> {
                     calls_data: false,
                     calls_own_data: false,
                     calls_a_number: false,
-                    calls_unnamed_memory: false,
                 });
                 self.use_term(caller, value, Use::Call { site: self.sites.len() as u32 - 1 });
             }
@@ -110,6 +108,10 @@ impl<'a> Solver<'a> {
                 site.is_escaped = true;
                 true
             }
+            Kind::Foreign => {
+                site.calls_a_number = true;
+                false
+            }
             Kind::VirtualFunction => {
                 site.virtual_offsets.push(fact.at);
                 true
@@ -121,7 +123,6 @@ impl<'a> Solver<'a> {
                     (object == unnamed || object == outside) && is_code_address && fact.at.offset != 0;
                 site.calls_data = true;
                 site.calls_own_data |= object != unnamed && object != outside;
-                site.calls_unnamed_memory |= object == unnamed || object == outside;
                 false
             }
         };
@@ -301,9 +302,9 @@ impl<'a> Solver<'a> {
             targets.followed.sort_unstable();
             targets.virtuals.sort_unstable();
             targets.virtuals.dedup();
-            let has_no_other = targets.followed.is_empty() && !site.is_escaped;
-            targets.is_foreign = site.calls_a_number && !site.is_escaped && !site.calls_own_data
-                || site.calls_unnamed_memory && has_no_other;
+            let is_clean = !site.is_escaped && !site.calls_own_data;
+            let has_no_function = targets.followed.is_empty() && !site.is_escaped;
+            targets.is_foreign = site.calls_a_number && is_clean || site.calls_data && has_no_function;
             (site.caller, site.call, targets)
         })
     }

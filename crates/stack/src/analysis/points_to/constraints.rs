@@ -18,9 +18,11 @@ impl Solver<'_> {
             self.first_nodes.push(count);
             count += walked.variable_count;
         }
+        self.nodes.reserve(count as usize + count as usize / 4);
         self.nodes.resize_with(count as usize, || Node { is_dead: true, ..Node::default() });
         (self.system_registers, self.thread_pointer) = (self.new_node(), self.new_node());
-        self.contexts = self.new_node();
+        (self.contexts, self.vtor) = (self.new_node(), self.new_node());
+        self.add_first_vector_table();
         [self.contexts, self.system_registers]
             .into_iter()
             .for_each(|it| self.attach(it, Use::StartTask, Step::default()));
@@ -47,7 +49,7 @@ impl Solver<'_> {
 
     /// Most values are never used as addresses. Following them would cost time, and fill variables so that they escape.
     fn find_live_nodes<'f>(&mut self, flows: impl Iterator<Item = (usize, &'f Flow)>) {
-        const ALWAYS: NodeId = NodeId::MAX;
+        let always = self.nodes.len() as NodeId;
         let mut needs = Vec::new();
         let mut need = |user: NodeId, function: usize, term: &Term| {
             if let Root::Variable(variable) = term.root {
@@ -60,9 +62,9 @@ impl Solver<'_> {
                     need(self.node(function, *to), function, from)
                 }
                 Flow::Store { address, value, .. } => {
-                    [address, value].into_iter().for_each(|it| need(ALWAYS, function, it))
+                    [address, value].into_iter().for_each(|it| need(always, function, it))
                 }
-                Flow::Escape(value) | Flow::SetRegister { from: value, .. } => need(ALWAYS, function, value),
+                Flow::Escape(value) | Flow::SetRegister { from: value, .. } => need(always, function, value),
             }
         }
         let mut results = Vec::new();
@@ -71,10 +73,10 @@ impl Solver<'_> {
         {
             let callee = if let Target::Function(callee) = call.target { Some(callee as usize) } else { None };
             if let Target::Pointer { value, .. } = &call.target {
-                need(ALWAYS, caller, value);
+                need(always, caller, value);
             }
             for (position, argument) in &call.arguments {
-                need(callee.map_or(ALWAYS, |callee| self.node(callee, (*position).into())), caller, argument);
+                need(callee.map_or(always, |callee| self.node(callee, (*position).into())), caller, argument);
                 let is_preserved = callee.is_some_and(|callee| self.walked[callee].preserved >> position & 1 == 1);
                 if let Some(&(_, result)) = call.results.get(usize::from(*position)).filter(|_| is_preserved) {
                     need(self.node(caller, result), caller, argument);
@@ -86,14 +88,18 @@ impl Solver<'_> {
         }
         needs.extend(results);
         for function in self.taken_functions() {
-            needs.extend([0, 1].map(|position| (ALWAYS, self.result_node(function as usize, position))));
+            needs.extend([0, 1].map(|position| (always, self.result_node(function as usize, position))));
         }
-        needs.sort_unstable();
-        let mut pending = vec![ALWAYS];
+        // The needs of each user are chained, from the last.
+        let (mut last, mut earlier) = (vec![None; self.nodes.len() + 1], Vec::with_capacity(needs.len()));
+        for (&(user, _), index) in needs.iter().zip(0_u32..) {
+            earlier.push(last[user as usize].replace(index));
+        }
+        let mut pending = vec![always];
         while let Some(user) = pending.pop() {
-            let needed =
-                needs[needs.partition_point(|&(other, _)| other < user)..].iter().take_while(|it| it.0 == user);
-            pending.extend(needed.map(|it| it.1).filter(|&it| std::mem::take(&mut self.nodes[it as usize].is_dead)));
+            let chain = std::iter::successors(last[user as usize], |&index| earlier[index as usize]);
+            let needed = chain.map(|index| needs[index as usize].1);
+            pending.extend(needed.filter(|&it| std::mem::take(&mut self.nodes[it as usize].is_dead)));
         }
     }
 
@@ -139,7 +145,7 @@ impl Solver<'_> {
             (_, Cut::Unchanged) => usage,
             (_, Cut::ToData) if self.has_relative_functions => usage,
             (Use::Copy { to }, cut) => Use::Cut { to, cut },
-            (_, Cut::ToData) => usage,
+            (Use::Call { .. }, _) | (_, Cut::ToData) => usage,
             _ => return,
         };
         let at = Step { offset: term.offset, stride: term.stride };

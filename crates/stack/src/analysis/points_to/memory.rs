@@ -98,12 +98,17 @@ impl Solver<'_> {
         Some(self.whole.origins.spans.get(span)?.range.clone())
     }
 
+    pub(super) fn is_constant_span(&self, object: ObjectId) -> bool {
+        self.range_of_span(object).is_some_and(|range| self.whole.image.is_constant(range.start))
+    }
+
     pub(super) fn use_origin(&mut self, origin: Origin, at: Step, usage: Use) {
         let Whole { image, origins, .. } = self.whole;
         let (object, range) = match origin {
             Origin::Function(function) => return self.deliveries.push((usage, Fact::of(Kind::Function(function)))),
             Origin::Unknown => return self.deliveries.push((usage, Fact::ESCAPED)),
             Origin::Outside => return self.deliveries.push((usage, Fact::in_object(self.outside_memory(), at))),
+            Origin::Numbers => return self.deliveries.push((usage, Fact::of(Kind::Foreign))),
             Origin::Label | Origin::Inert => return,
             Origin::Piece(piece) => (piece, &image.pieces[piece as usize]),
             Origin::Span(index) => {
@@ -153,6 +158,14 @@ impl Solver<'_> {
     }
 
     pub(super) fn load(&mut self, to: NodeId, object: ObjectId, at: Step, width: u8) {
+        if self.is_vtor(object, at) {
+            // A boot loader may have left its own table there.
+            self.add(to, Fact::in_object(object, Step::ANYWHERE));
+            return self.attach(self.vtor, Use::Copy { to }, Step::default());
+        }
+        if object == self.unnamed_memory() && at.stride == 0 && width > 1 {
+            self.add(to, Fact::of(Kind::Foreign));
+        }
         for part in self.parts(object, at) {
             let found = &self.objects[part as usize];
             if found.has_escaped && !found.is_constant {
@@ -165,6 +178,9 @@ impl Solver<'_> {
     }
 
     pub(super) fn store(&mut self, from: NodeId, object: ObjectId, at: Step, width: u8) {
+        if self.is_vtor(object, at) {
+            return self.attach(from, Use::Copy { to: self.vtor }, Step::default());
+        }
         for part in self.parts(object, at) {
             let usage = match &self.objects[part as usize] {
                 found if found.is_constant => continue,
@@ -312,7 +328,7 @@ impl Solver<'_> {
         let image = self.whole.image;
         let register = if image.abi.cpu == Cpu::AArch64 { self.system_registers } else { self.thread_pointer };
         self.add(register, Fact::in_object(self.outside_memory(), Step::default()));
-        for section in image.sections.iter().filter(|section| section.name == b".tdata") {
+        for section in image.sections.iter().filter(|section| section.is_thread_local) {
             let pieces = image.pieces_in(&(section.address..end_of(section)));
             pieces.for_each(|piece| self.add(register, Fact::in_object(piece as ObjectId, Step::ANYWHERE)));
         }

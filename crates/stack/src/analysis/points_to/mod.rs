@@ -6,6 +6,7 @@
 
 mod calls;
 mod constraints;
+mod handlers;
 mod memory;
 mod vtables;
 
@@ -26,6 +27,8 @@ const MOST_FACTS: usize = 48;
 const MOST_FACTS_IN_HASTE: usize = 6;
 /// How many facts may be delivered before that: for any program, and for each variable.
 const PATIENCE: (usize, usize) = (300_000, 2);
+/// Facts beside an escaped one seldom change a result, so delivering them uses up patience sooner.
+const COST_BESIDE_ESCAPED: usize = 8;
 /// More places than this in one object become one place with a stride.
 const MOST_PLACES: usize = 4;
 
@@ -41,6 +44,8 @@ enum Kind {
     Object(ObjectId),
     /// What an escaped vtable has at the offset.
     VirtualFunction,
+    /// A number that was read from a fixed address outside the program, as from a ROM's table of functions.
+    Foreign,
 }
 
 /// The addresses `offset + n * stride` in something, for any integer `n`.
@@ -105,8 +110,14 @@ impl Fact {
         (self.kind, self.is_fragment) == (other.kind, other.is_fragment) && self.at.covers(other.at)
     }
 
+    fn is_code(self) -> bool {
+        matches!(self.kind, Kind::Function(_) | Kind::Group(_))
+    }
+
     fn cut(self, cut: Cut) -> Option<Self> {
         match cut {
+            Cut::ToNumber => None,
+            _ if self.kind == Kind::Foreign => Some(self),
             Cut::ToData if matches!(self.kind, Kind::Function(_) | Kind::Group(_) | Kind::VirtualFunction) => None,
             Cut::Unchanged | Cut::ToData => Some(self),
             Cut::ToFragment if matches!(self.kind, Kind::Object(_)) => {
@@ -125,6 +136,7 @@ impl Fact {
 enum Use {
     Copy { to: NodeId },
     Cut { to: NodeId, cut: Cut },
+    CutUnlessCode { to: NodeId, cut: Cut },
     Load { to: NodeId, width: u8 },
     Store { from: NodeId, width: u8 },
     Call { site: u32 },
@@ -146,6 +158,10 @@ struct Node {
     /// It is a cell for all of an object, whose numbers are no evidence of a call to one.
     is_lump: bool,
     is_queued: bool,
+    /// It has several facts about one object.
+    has_places: bool,
+    /// It holds more than functions and plain numbers.
+    has_data: bool,
 }
 
 pub struct Solver<'a> {
@@ -156,6 +172,7 @@ pub struct Solver<'a> {
     nodes: Vec<Node>,
     queue: VecDeque<NodeId>,
     work: usize,
+    follows_arithmetic_on_code: bool,
     patience: usize,
     /// Work that is put off so that no chain of pointers is followed by recursion.
     deliveries: Vec<(Use, Fact)>,
@@ -177,6 +194,7 @@ pub struct Solver<'a> {
     system_registers: NodeId,
     thread_pointer: NodeId,
     contexts: NodeId,
+    vtor: NodeId,
     /// A context switch can come across its address, as it does that of a task's entry.
     pub is_on_a_stack: Vec<bool>,
     is_task: Vec<bool>,
@@ -199,6 +217,7 @@ impl<'a> Solver<'a> {
             nodes: Vec::new(),
             queue: VecDeque::new(),
             work: 0,
+            follows_arithmetic_on_code: false,
             patience: PATIENCE.0 + PATIENCE.1 * walked.iter().map(|it| it.variable_count as usize).sum::<usize>(),
             deliveries: Vec::new(),
             objects: memory::objects(whole, walked),
@@ -218,6 +237,7 @@ impl<'a> Solver<'a> {
             system_registers: 0,
             thread_pointer: 0,
             contexts: 0,
+            vtor: 0,
             is_on_a_stack: vec![false; walked.len()],
             is_task: vec![false; walked.len()],
             is_vtable,
@@ -226,9 +246,34 @@ impl<'a> Solver<'a> {
         solver.find_most_stack_arguments();
         solver.add_constraints();
         solver.settle();
+        solver.follow_arithmetic_on_code();
+        solver.settle();
         solver.start_uncalled_functions();
         solver.settle();
         solver
+    }
+
+    /// A sum, or a byte, is seldom a function's address: it only seems so where data and functions have been mixed up.
+    /// Once it is known which variables hold nothing else, arithmetic on those is followed too.
+    fn follow_arithmetic_on_code(&mut self) {
+        self.follows_arithmetic_on_code = true;
+        for (node, id) in self.nodes.iter().zip(0..).filter(|(node, _)| !node.has_data) {
+            for &(usage, _) in node.uses.iter().filter(|(usage, _)| matches!(usage, Use::Cut { .. })) {
+                let usage = self.as_for(id, usage);
+                let functions = node.facts.iter().filter(|fact| fact.is_code());
+                self.deliveries.extend(functions.map(|&fact| (usage, fact)));
+            }
+        }
+    }
+
+    /// What a use does with the facts of this node.
+    fn as_for(&self, id: NodeId, usage: Use) -> Use {
+        match usage {
+            Use::Cut { to, cut } if self.follows_arithmetic_on_code && !self.nodes[id as usize].has_data => {
+                Use::CutUnlessCode { to, cut }
+            }
+            _ => usage,
+        }
     }
 
     fn settle(&mut self) {
@@ -244,17 +289,17 @@ impl<'a> Solver<'a> {
             for index in fresh {
                 let node = &self.nodes[id as usize];
                 let (fact, later) = (node.facts[index], &node.facts[index + 1..]);
-                if later.iter().any(|later| later.covers(fact)) {
+                if node.has_places && later.iter().any(|later| later.covers(fact)) {
                     continue;
                 }
                 if self.simplified(fact, node.has_escaped_fact) != fact {
                     self.add(id, fact);
                     continue;
                 }
-                self.work += use_count;
+                self.work += use_count * if node.has_escaped_fact { COST_BESIDE_ESCAPED } else { 1 };
                 for usage in 0..use_count {
                     let (usage, step) = self.nodes[id as usize].uses[usage];
-                    self.deliver(usage, self.moved(fact, step));
+                    self.deliver(self.as_for(id, usage), self.moved(fact, step));
                 }
             }
         }
@@ -284,10 +329,14 @@ impl<'a> Solver<'a> {
     fn deliver(&mut self, usage: Use, fact: Fact) {
         match (usage, fact.kind) {
             (Use::Copy { to }, _) => self.add(to, fact),
-            (Use::Cut { to, cut }, _) => fact.cut(cut).into_iter().for_each(|fact| self.add(to, fact)),
+            (Use::CutUnlessCode { to, cut }, _) if fact.is_code() => self.add(to, fact.cut(cut).unwrap_or(fact)),
+            (Use::Cut { to, cut } | Use::CutUnlessCode { to, cut }, _) => {
+                fact.cut(cut).into_iter().for_each(|fact| self.add(to, fact));
+            }
+            (Use::Call { site }, _) if !fact.is_fragment || fact.is_code() => self.call(site, fact),
             _ if fact.is_fragment => {}
-            (Use::Call { site }, _) => self.call(site, fact),
             (Use::Load { to, width }, Kind::Object(object)) => self.load(to, object, fact.at, width),
+            (Use::Load { to, .. }, Kind::Foreign) => self.add(to, fact),
             (Use::Load { to, width }, Kind::Escaped) => {
                 self.add(to, Fact::ESCAPED);
                 if self.has_vtables && width == self.whole.image.abi.word {
@@ -326,7 +375,7 @@ impl<'a> Solver<'a> {
         }
         node.uses.push((usage, step));
         for index in 0..node.delivered as usize {
-            self.deliveries.push((usage, self.moved(self.nodes[id as usize].facts[index], step)));
+            self.deliveries.push((self.as_for(id, usage), self.moved(self.nodes[id as usize].facts[index], step)));
         }
     }
 
@@ -339,7 +388,12 @@ impl<'a> Solver<'a> {
         if node.is_lump && fact.kind == Kind::Object(self.unnamed_memory()) {
             fact.at = Step::ANYWHERE;
         }
-        let is_idle = fact.kind == Kind::VirtualFunction || fact.kind == Kind::Object(self.unnamed_memory());
+        let is_number = fact.kind == Kind::Object(self.unnamed_memory()) || fact.kind == Kind::Foreign;
+        let is_idle = fact.kind == Kind::VirtualFunction || is_number;
+        // In an array, it is more likely a peripheral's data.
+        if fact.kind == Kind::Foreign && (node.is_lump || node.has_escaped_fact) {
+            return;
+        }
         if fact.is_fragment && is_idle || fact == Fact::ESCAPED && node.has_escaped_fact && !self.has_vtables {
             return;
         }
@@ -354,9 +408,12 @@ impl<'a> Solver<'a> {
         }
         match fact.kind {
             Kind::Escaped | Kind::VirtualFunction if places > 1 => fact.at = Step::ANYWHERE,
-            Kind::Escaped | Kind::VirtualFunction => {}
+            Kind::Escaped | Kind::VirtualFunction | Kind::Foreign => {}
             _ if places > MOST_PLACES + 1 || places > 0 && self.work >= self.patience => fact.at = Step::ANYWHERE,
             _ if places >= MOST_PLACES || places > 0 && all.stride == fact.at.stride => fact.at = all,
+            // There are few of these, and their functions are meant only for the code that walks them.
+            Kind::Object(object)
+                if places == 0 && self.is_constant_span(object) && node.facts.len() < 2 * MOST_FACTS => {}
             _ if places == 0 && node.facts.len() >= most_facts => {
                 self.deliveries.push((Use::Escape, Fact { is_fragment: false, ..fact }));
                 return self.add(id, Fact { is_fragment: fact.is_fragment, ..Fact::ESCAPED });
@@ -365,6 +422,8 @@ impl<'a> Solver<'a> {
         }
         let node = &mut self.nodes[id as usize];
         node.facts.push(fact);
+        node.has_places |= places > 0;
+        node.has_data |= !fact.is_code() && !is_number;
         node.has_escaped_fact |= fact.kind == Kind::Escaped && !fact.is_fragment;
         if !std::mem::replace(&mut node.is_queued, true) {
             // What is going to escape should do so before it has spread.
@@ -388,7 +447,7 @@ impl<'a> Solver<'a> {
             }
             Kind::Object(object) => self.escape_object(object, fact.at),
             // An entry of a vtable is loaded only to be called.
-            Kind::Escaped | Kind::VirtualFunction => {}
+            Kind::Escaped | Kind::VirtualFunction | Kind::Foreign => {}
         }
     }
 }

@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use crate::analysis::origins::Origin;
+use crate::analysis::roles;
 use crate::analysis::whole::Whole;
 use crate::program::SymbolKind;
 
@@ -29,7 +30,7 @@ fn is_of_rust(whole: Whole, piece: &Range<u64>) -> bool {
     let is_rust_function = |index: usize| {
         let Origin::Function(function) = origins.all[index] else { return false };
         let symbols = image.symbols_at(code.functions[function as usize].extent.start);
-        symbols.iter().any(|it| it.name.starts_with(b"_R") || it.name.starts_with(b"_ZN") && it.name.ends_with(b"E"))
+        symbols.iter().any(|it| roles::is_of_rust(it.name))
     };
     let numbers = piece.start.saturating_add(word)..piece.start.saturating_add(3 * word);
     let methods = numbers.end..piece.end;

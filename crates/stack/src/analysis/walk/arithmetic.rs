@@ -8,6 +8,9 @@ use super::{Purpose, Walker};
 use crate::analysis::flows::{Cut, Flow, Term};
 use crate::analysis::origins::Origin;
 
+/// Like a shift to the right, a division can be undone.
+const QUOTIENT: Form = Form::ShiftedRight(0);
+
 impl Walker<'_> {
     /// `purpose` names the variable that is made if the result may come from either operand.
     pub(super) fn compute(&mut self, operator: Operator, left: Value, right: Value, purpose: Purpose) -> Value {
@@ -17,6 +20,8 @@ impl Walker<'_> {
         match (operator, left.as_number(), right.as_number()) {
             (Operator::Add, ..) => self.add(left, right, purpose),
             (Operator::Subtract, ..) => self.subtract(left, right),
+            (Operator::Multiply, None, None) if left.form == QUOTIENT => left.blurred(Form::Masked),
+            (Operator::Multiply, None, None) if right.form == QUOTIENT => right.blurred(Form::Masked),
             (Operator::Multiply, Some(factor), _) => self.scale(right, factor),
             (Operator::Multiply, _, Some(factor)) => self.scale(left, factor),
             (Operator::Multiply, ..) => Value::ANY_NUMBER,
@@ -25,6 +30,7 @@ impl Walker<'_> {
             (Operator::AndNot, _, Some(mask)) => self.mask(left, !mask),
             (Operator::Or, _, Some(bits)) => self.set_bits(left, bits),
             (Operator::Or, Some(bits), _) => self.set_bits(right, bits),
+            (Operator::Shift(Shift::Left), _, Some(32..64)) => Value { offset: 0, ..self.scale(left, 1 << 24) },
             (Operator::Shift(Shift::Left), _, Some(amount @ 0..32)) => match left.form {
                 Form::ShiftedRight(before) if i64::from(before) == amount => {
                     self.mask(Value { form: Form::Whole, ..left }, -1 << amount)
@@ -70,6 +76,10 @@ impl Walker<'_> {
         self.combine(values, Some(Cut::ToWhole), purpose)
     }
 
+    pub(super) fn quotient(&mut self, values: impl IntoIterator<Item = Value>) -> Value {
+        self.combine(values, None, Purpose::Temporary(1)).blurred(QUOTIENT)
+    }
+
     fn combine(&mut self, values: impl IntoIterator<Item = Value>, cut: Option<Cut>, purpose: Purpose) -> Value {
         let mut carriers = values.into_iter().filter(|value| value.base != Base::Number && value.carried().is_some());
         let Some(first) = carriers.next() else { return Value::ANY_NUMBER };
@@ -113,10 +123,17 @@ impl Walker<'_> {
         let is_offset_for = |value: Value, pointer: Value| {
             pointer.is_anchored() && !value.is_anchored() && value.form != Form::Difference
         };
+        let is_upper_part = |value: Value, lower: Value| {
+            let is_part = matches!(lower.base, Base::Variable(_)) && (lower.offset == 0 || lower.form == Form::Masked);
+            value.form == Form::Scaled && value.stride.is_multiple_of(256) && is_part
+        };
         match (left.as_index(), right.as_index()) {
             _ if right.as_number().is_some() => self.indexed(left, right),
             _ if left.as_number().is_some() => self.indexed(right, left),
-            (Some(left), Some(right)) => self.indexed(left, right),
+            // Compilers add where the bits cannot meet, as when they load a pointer that is not aligned.
+            _ if is_upper_part(left, right) || is_upper_part(right, left) => self.assemble([left, right], purpose),
+            _ if left.form == Form::Masked && right.form == Form::Masked => self.assemble([left, right], purpose),
+            (Some(first), Some(second)) => self.made_of([left, right], self.indexed(first, second), purpose),
             (None, Some(index)) => self.indexed(left, index),
             (Some(index), None) => self.indexed(right, index),
             _ if is_offset_for(right, left) => self.indexed(left, Value::ANY_NUMBER),
@@ -127,6 +144,19 @@ impl Walker<'_> {
                 if sum.form == Form::Masked { Value { form: Form::Whole, ..sum } } else { sum }
             }
         }
+    }
+
+    /// A number that can only be an address if a part is surely that of a function.
+    fn made_of(&mut self, parts: [Value; 2], number: Value, purpose: Purpose) -> Value {
+        if !parts.iter().all(|part| matches!(part.base, Base::Variable(_))) {
+            return number;
+        }
+        let variable = self.variable(purpose);
+        self.tables.remove(&variable);
+        for from in parts.map(Value::as_pointer) {
+            self.note(Flow::Copy { to: variable, from: Term { cut: Cut::ToNumber, ..from } });
+        }
+        Value { base: Base::Variable(variable), form: Form::Scaled, ..number }
     }
 
     /// The sum of a table's entry and the address from which such entries count.
@@ -147,6 +177,7 @@ impl Walker<'_> {
     fn subtract(&mut self, left: Value, right: Value) -> Value {
         match right.as_index() {
             Some(index) => self.indexed(left, Value { offset: index.offset.wrapping_neg(), ..index }),
+            None if left.as_number() == Some(0) && matches!(right.base, Base::Variable(_)) => right.blurred(Form::Bits),
             None if left.base == Base::Number => Value::ANY_NUMBER,
             None if left.base == right.base && left.as_constant().or(left.as_slot()).is_some() && right.is_exact() => {
                 Value::number(self.abi.wrap(left.offset.wrapping_sub(right.offset)))

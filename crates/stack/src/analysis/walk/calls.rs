@@ -14,6 +14,9 @@ use crate::program::Cpu;
 /// A longer copy is followed as one lump, and not word by word.
 const LONGEST_EXACT_COPY: i64 = 256;
 
+/// How many registers can hold the result of a function in C.
+const ABI_RESULTS: usize = 2;
+
 impl Walker<'_> {
     /// These two return whether the next instruction can follow.
     pub(super) fn call_value(
@@ -113,8 +116,10 @@ impl Walker<'_> {
                     Some((position, self.get(state, it).carried().filter(|&it| !self.is_text(it))?))
                 }));
             }
+            let first = self.variable(Purpose::CallResults);
+            site.results.reserve_exact(if self.is_recording { self.abi.results } else { 0 });
             for (&register, position) in self.abi.arguments[..self.abi.results].iter().zip(0..) {
-                let variable = self.variable(Purpose::Result(register));
+                let variable = first + Variable::from(position);
                 state.registers[register.index()] = Value::variable(variable);
                 site.results.extend(self.is_recording.then_some((position, variable)));
             }
@@ -142,6 +147,7 @@ impl Walker<'_> {
                 }
                 state.registers[result_register.index()] = Value::variable(result);
             }
+            Role::ReadsThreadPointer => state.registers[result_register.index()] = Value::new(Base::ThreadPointer, 0),
             Role::Throws => {
                 self.escape(first);
                 return false;
@@ -202,10 +208,15 @@ impl Walker<'_> {
         if !self.is_recording {
             return;
         }
+        let saved = self.argument_slots.iter().fold(0_u32, |bits, &(_, position)| bits | 1 << position);
+        let is_saved = |position: usize| saved >> position & 1 == 1;
+        let results = if self.function.keeps_to_the_abi { ABI_RESULTS } else { self.abi.results };
         for (position, &register) in self.abi.arguments[..self.abi.results].iter().enumerate() {
             match self.get(state, register) {
                 value if value == Value::variable(position as Variable) => self.found.preserved |= 1 << position,
                 value if value.base == Base::Stack => {}
+                // A compiler keeps a value there only if the function leaves the register as it was.
+                _ if position >= results && self.written.contains(register) && !is_saved(position) => {}
                 value => self.copy((self.abi.arguments.len() + position) as Variable, value),
             }
         }

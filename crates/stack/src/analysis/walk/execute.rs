@@ -16,6 +16,10 @@ impl Walker<'_> {
     /// Returns whether the next instruction can follow.
     pub(super) fn execute(&mut self, index: usize, state: &mut State) -> bool {
         let operation = &self.code.operations[index];
+        self.is_exposed_by_borrowed_code |= self.from.is_some() && self.exposes_the_frame(operation);
+        if !matches!(operation.flow, Control::Return | Control::ComputedJump) {
+            self.just_stored = None;
+        }
         let goes_on = match operation.flow {
             Control::Next => {
                 self.apply(operation, state);
@@ -131,6 +135,7 @@ impl Walker<'_> {
     fn switch(&mut self, switch: Switch, to: Value) {
         if self.is_recording {
             self.found.switches.push((self.address, switch));
+            self.process_stacks.extend((switch == Switch::Process).then(|| to.as_pointer().root));
         }
         if to.carried().is_some()
             && self.function.role != Role::Unwinds
@@ -152,8 +157,8 @@ impl Walker<'_> {
     }
 
     /// The address that this instruction's reference gives it, whole or in part.
-    pub(super) fn referenced(&self) -> Option<Value> {
-        let index = self.image.reference_at(self.address)?;
+    pub(super) fn referenced(&self, operation: &Operation) -> Option<Value> {
+        let index = operation.has_reference.then(|| self.image.reference_at(operation.address))??;
         let reference = self.image.references[index];
         let offset = self.abi.wrap(reference.target as i64);
         (reference.kind == ReferenceKind::Instruction)
@@ -199,7 +204,7 @@ impl Walker<'_> {
                     (self.source(state, left, Detail::None), self.source(state, right, operation.detail));
                 (to, self.compute(operator, left, right, Purpose::Result(to)))
             }
-            Effect::SetUpperHalf { to, value } => (to, self.insert(self.get(state, to), value, 16)),
+            Effect::SetUpperHalf { to, value } => (to, self.insert(operation, self.get(state, to), value, 16)),
             Effect::Memory(access) => return self.access(operation, &access, state),
             Effect::SetStack { register, from } => {
                 let value = self.get(state, from);
@@ -249,7 +254,7 @@ impl Walker<'_> {
 
     /// Says what a constant is the address of.
     fn with_reference(&mut self, operation: &Operation, value: Value) -> Value {
-        let Some(referenced) = self.referenced() else {
+        let Some(referenced) = self.referenced(operation) else {
             if let Effect::Move { from: Source::Address(address), .. }
             | Effect::Compute { left: Source::Address(address), .. } = operation.effect
                 && self.is_recording
@@ -268,11 +273,11 @@ impl Walker<'_> {
         }
     }
 
-    fn insert(&self, into: Value, half: u16, shift: u8) -> Value {
+    fn insert(&self, operation: &Operation, into: Value, half: u16, shift: u8) -> Value {
         let offset = self.abi.wrap(into.offset & !(0xffff << shift) | i64::from(half) << shift);
         match into.as_constant() {
             Some(_) => Value { offset, ..into },
-            None => self.referenced().unwrap_or(into).blurred(Form::Whole),
+            None => self.referenced(operation).unwrap_or(into).blurred(Form::Whole),
         }
     }
 
@@ -285,7 +290,7 @@ impl Walker<'_> {
         let inputs: Vec<_> =
             operation.reads.integers().map(|register| self.get(state, register)).chain(floats).collect();
         let result = match (operation.detail, &inputs[..]) {
-            (Detail::Inserts { value, shift }, &[into]) => self.insert(into, value, shift),
+            (Detail::Inserts { value, shift }, &[into]) => self.insert(operation, into, value, shift),
             // `mrs` of a stack pointer.
             _ if operation.is_system && self.abi.cpu == Cpu::Thumb && operation.reads.contains(thumb::SP) => {
                 Value::new(Base::ProcessStack, 0)
@@ -295,6 +300,7 @@ impl Walker<'_> {
                 inputs.iter().for_each(|&input| self.set_special(Root::SystemRegisters, input));
                 Value::new(Base::SystemRegisters, 0)
             }
+            _ if operation.is_division => self.quotient(inputs),
             _ if operation.makes_a_number => Value::ANY_NUMBER,
             _ => self.assemble(inputs, Purpose::Temporary(1)),
         };

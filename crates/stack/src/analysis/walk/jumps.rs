@@ -7,7 +7,7 @@ use tsugi_machine_code::{Effect, Flow as Control, Register, Source};
 use super::value::{Base, State, Value};
 use super::{Place, Walker};
 use crate::analysis::decode::Operation;
-use crate::analysis::flows::{Switch, Target};
+use crate::analysis::flows::{Flow, Root, Switch, Target, Term, Walked};
 use crate::analysis::image::positions;
 use crate::analysis::origins::Origin;
 use crate::graph::CauseKind;
@@ -108,6 +108,21 @@ impl Walker<'_> {
     /// Whether it is a context switch, whose return address comes from another stack.
     fn switches_stacks(&self) -> bool {
         self.found.switches.iter().any(|&(_, switch)| !matches!(switch, Switch::Control(_)))
+    }
+
+    /// A context switch keeps the code for the return from its exception on the task's stack, and jumps to that.
+    pub(super) fn drop_returns_to_tasks(&self, found: &mut Walked) {
+        let is_from_task = |variable| {
+            found.flows.iter().any(|flow| {
+                matches!(flow, Flow::Load { to, address, .. } if *to == variable && self.process_stacks.contains(&address.root))
+            })
+        };
+        found.calls.retain(|call| match call.target {
+            Target::Pointer { value: Term { root: Root::Variable(variable), .. }, .. } => {
+                !call.is_tail || self.process_stacks.is_empty() || !is_from_task(variable)
+            }
+            _ => true,
+        });
     }
 
     pub(super) fn jump_to_value(&mut self, target: Value, register: Option<Register>, state: &State) {

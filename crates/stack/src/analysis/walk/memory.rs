@@ -9,16 +9,17 @@ use super::{Purpose, Walker};
 use crate::analysis::decode::Operation;
 use crate::analysis::flows::{Cut, FLOATS, Flow, LoadSite, StackArguments, Term, Variable, Walked};
 use crate::analysis::origins::Origin;
+use crate::analysis::vector_table::VTOR;
 use crate::program::{Cpu, ReferenceKind};
 
-/// Cortex-M's system control space. The vector table's address is stored there for the core, not for the program.
+/// Cortex-M's system control space. But for `VTOR`, no address that is stored there comes back to the program.
 const SYSTEM_CONTROL: std::ops::Range<u64> = 0xe000_e000..0xe000_f000;
 
 impl Walker<'_> {
     /// Returns what goes to Thumb's `pc`, if anything does.
     pub(super) fn access(&mut self, operation: &Operation, access: &MemoryAccess, state: &mut State) -> Option<Value> {
         let base = self.source(state, access.base, Detail::None);
-        let start = self.start_of(access, base, operation.detail, state);
+        let start = self.start_of(operation, access, base, state);
         let mut jump = None;
         for (register, distance) in access.slots() {
             let address = self.moved(start, distance.into());
@@ -63,12 +64,12 @@ impl Walker<'_> {
         jump
     }
 
-    fn start_of(&mut self, access: &MemoryAccess, base: Value, detail: Detail, state: &State) -> Value {
+    fn start_of(&mut self, operation: &Operation, access: &MemoryAccess, base: Value, state: &State) -> Value {
         if let Some(index) = access.index {
-            let index = self.source(state, index, detail);
+            let index = self.source(state, index, operation.detail);
             return self.add(base, index, Purpose::Temporary(2));
         }
-        match (self.abi.cpu != Cpu::Thumb).then(|| self.referenced()).flatten() {
+        match (self.abi.cpu != Cpu::Thumb).then(|| self.referenced(operation)).flatten() {
             Some(referenced) if matches!(base.base, Base::Saved(_)) || base.as_constant().is_some() => {
                 self.moved(referenced, -i64::from(access.offset))
             }
@@ -76,9 +77,16 @@ impl Walker<'_> {
         }
     }
 
+    fn is_vtor(&self, address: Value) -> bool {
+        self.abi.cpu == Cpu::Thumb && address.as_number().is_some_and(|it| self.abi.address(it) == VTOR)
+    }
+
     fn touch(&mut self, address: Value) {
         if !self.is_recording {
             return;
+        }
+        if self.is_vtor(address) {
+            self.found.vtor_use = Some(self.address);
         }
         match address.base {
             Base::Number if address.carried().is_some() || address.is_exact() => {
@@ -105,6 +113,7 @@ impl Walker<'_> {
             // What others can reach is followed as memory. They leave saved registers alone.
             let is_private = !self.is_exposed || matches!(value.base, Base::Saved(_) | Base::Return);
             state.overwrite(offset, width, word, (width == word && is_private).then_some(value));
+            self.just_stored = (width == word).then_some((offset, value));
             if self.is_recording {
                 self.found.frame = self.found.frame.max(offset.min(0).unsigned_abs());
                 let words = (0..width).step_by(word.into()).map(|distance| offset.saturating_add(distance.into()));
@@ -113,13 +122,22 @@ impl Walker<'_> {
                 self.argument_slots.extend(arguments.find(|&it| value == Value::variable(it)).map(|it| (offset, it)));
             }
         }
-        let is_for_the_core = address.as_number().is_some_and(|it| SYSTEM_CONTROL.contains(&self.abi.address(it)));
+        let is_for_the_core = address.as_number().is_some_and(|it| SYSTEM_CONTROL.contains(&self.abi.address(it)))
+            && !self.is_vtor(address);
+        // Vendors' start-up code gives the vector table's address as a number.
+        let table = value.as_number().filter(|_| self.is_vtor(address));
+        let value = match table.and_then(|table| self.image.piece_at(self.abi.address(table))) {
+            Some(piece) => Value { base: Base::Address(Origin::Piece(piece as u32)), ..value },
+            None => value,
+        };
+        let may_be_put_together = value.form == Form::Masked;
         if let Some(value) =
             value.carried().filter(|_| !is_for_the_core && (width == word || value.base != Base::Number))
         {
             let cut = match (width, value.cut) {
                 (4.., cut) => cut,
                 (_, Cut::ToFragment) => Cut::ToWhole,
+                _ if may_be_put_together => Cut::ToWhole,
                 _ => Cut::FromFragment,
             };
             self.note(Flow::Store { address: address.as_pointer(), value: Term { cut, ..value }, width });
@@ -136,6 +154,12 @@ impl Walker<'_> {
     ) -> Value {
         let (width, is_word) = (access.width, access.width == self.abi.word);
         if let Some(offset) = address.as_slot() {
+            // Armv6-M jumps far by way of the stack, when it has no register to spare.
+            if let Some((_, value)) =
+                self.just_stored.filter(|&(stored, _)| stored == offset && is_word && to == thumb::PC)
+            {
+                return value;
+            }
             // Clang also pushes a register only to make room for a variable.
             let is_current = |value: &Value| {
                 !self.is_exposed || !matches!(value.base, Base::Saved(saved) if saved != to && saved != self.abi.link)

@@ -19,8 +19,8 @@ use self::jumps::Table;
 use self::value::{Base, Form, State, Value};
 use super::abi::Abi;
 use super::code::{Code, Routine};
-use super::decode::Operation;
-use super::flows::{Cut, FLOATS, Flow, Root, StackArguments, Term, Variable, Walked};
+use super::decode::{Operation, Registers};
+use super::flows::{Cut, FLOATS, Flow, Root, StackArguments, Target, Term, Variable, Walked};
 use super::image::Image;
 use super::origins::Origins;
 use super::roles::Role;
@@ -42,6 +42,8 @@ struct Place {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Purpose {
     Result(Register),
+    /// One after the other, for each register that can hold a result.
+    CallResults,
     Temporary(u8),
     JoinedRegister(u8),
     JoinedSlot(i64),
@@ -53,8 +55,9 @@ struct Walker<'a> {
     origins: &'a Origins,
     abi: &'a Abi,
     function: &'a Routine,
-    /// The operations that something jumps to.
-    leaders: HashSet<usize>,
+    /// For each of the function's own operations, whether something jumps to it; and the same for borrowed ones.
+    is_leader: Vec<bool>,
+    borrowed_leaders: HashSet<usize>,
     blocks: HashMap<Place, State>,
     pending: BTreeSet<Place>,
     /// The edges that come from no block.
@@ -66,6 +69,7 @@ struct Walker<'a> {
     /// The deepest state in which it calls or jumps through a pointer, for code that nothing is seen to reach.
     at_unseen_edges: Option<State>,
     variables: HashMap<(u64, Purpose), Variable>,
+    variable_count: Variable,
     tables: HashMap<Variable, Table>,
     /// Where calls to the function's own inside return.
     local_returns: BTreeSet<u64>,
@@ -74,7 +78,14 @@ struct Walker<'a> {
     from: Option<u64>,
     fuel: usize,
     is_recording: bool,
+    /// By its own instructions.
+    written: Registers,
     is_exposed: bool,
+    is_exposed_by_borrowed_code: bool,
+    /// What it makes Cortex-M's process stack pointer of.
+    process_stacks: Vec<Root>,
+    /// The word that the instruction before has put into the frame, by its offset.
+    just_stored: Option<(i64, Value)>,
     /// Where in its frame it stores which argument registers untouched.
     argument_slots: HashSet<(i64, Variable)>,
     found: Walked,
@@ -82,22 +93,13 @@ struct Walker<'a> {
 
 pub fn function(whole: Whole, function: &Routine) -> Walked {
     let mut walker = Walker::new(whole, function);
-    let start = walker.entry_state();
-    match whole.code.operation_at(function.extent.start) {
-        Some(operation) => walker.add_entrance(operation, start.clone()),
-        None => return Walked { causes: vec![(function.extent.start, CauseKind::UnknownCode)], ..walker.finish() },
+    walker.walk();
+    // An outlined run can hold the one instruction that takes a variable's address.
+    if walker.is_exposed_by_borrowed_code && !walker.is_exposed {
+        walker = Walker { is_exposed: true, ..Walker::new(whole, function) };
+        walker.walk();
     }
-    loop {
-        walker.settle();
-        walker.record();
-        if walker.pending.is_empty() && !walker.enter_unreached(&start) {
-            return walker.finish();
-        }
-        if walker.fuel == 0 {
-            walker.found.causes.push((function.extent.start, CauseKind::UnknownCode));
-            return walker.finish();
-        }
-    }
+    walker.finish()
 }
 
 impl<'a> Walker<'a> {
@@ -108,32 +110,60 @@ impl<'a> Walker<'a> {
             origins,
             abi: &image.abi,
             function,
-            leaders: HashSet::new(),
+            is_leader: vec![false; function.operations.len()],
+            borrowed_leaders: HashSet::new(),
             blocks: HashMap::new(),
             pending: BTreeSet::new(),
             entrances: Vec::new(),
             doubtful: Vec::new(),
             is_reached: vec![false; function.operations.len()],
             at_unseen_edges: None,
-            variables: HashMap::new(),
+            variables: HashMap::with_capacity(function.operations.len()),
+            variable_count: FLOATS + 1,
             tables: HashMap::new(),
             local_returns: BTreeSet::new(),
             address: function.extent.start,
             from: None,
             fuel: (function.operations.len() + 1000) * MOST_RUNS,
             is_recording: false,
+            written: Registers::default(),
             is_exposed: false,
+            is_exposed_by_borrowed_code: false,
+            process_stacks: Vec::new(),
+            just_stored: None,
             argument_slots: HashSet::new(),
             found: Walked::default(),
         };
-        walker.leaders.insert(function.operations.start);
+        walker.add_leader(function.operations.start);
         for operation in code.operations_of(function) {
+            walker.written.add(operation.writes);
             walker.is_exposed |= walker.exposes_the_frame(operation);
-            if let Control::Jump { target } = operation.flow {
-                walker.leaders.extend(walker.operation_at(target));
+            if let Control::Jump { target } = operation.flow
+                && let Some(leader) = walker.operation_at(target)
+            {
+                walker.add_leader(leader);
             }
         }
         walker
+    }
+
+    fn walk(&mut self) {
+        let (start, undecoded) = (self.entry_state(), (self.function.extent.start, CauseKind::UnknownCode));
+        match self.code.operation_at(self.function.extent.start) {
+            Some(operation) => self.add_entrance(operation, start.clone()),
+            None => return self.found.causes.push(undecoded),
+        }
+        loop {
+            self.settle();
+            self.record();
+            let is_complete = self.pending.is_empty() && !self.enter_unreached(&start);
+            if self.fuel == 0 {
+                return self.found.causes.push(undecoded);
+            }
+            if is_complete {
+                return;
+            }
+        }
     }
 
     fn operation_at(&self, address: u64) -> Option<usize> {
@@ -142,6 +172,18 @@ impl<'a> Walker<'a> {
         }
         let own = self.code.operations_of(self.function).binary_search_by_key(&address, |operation| operation.address);
         Some(self.function.operations.start + own.ok()?)
+    }
+
+    fn add_leader(&mut self, operation: usize) {
+        match self.is_leader.get_mut(operation.wrapping_sub(self.function.operations.start)) {
+            Some(is_leader) => *is_leader = true,
+            None => drop(self.borrowed_leaders.insert(operation)),
+        }
+    }
+
+    fn starts_a_block(&self, operation: usize) -> bool {
+        let own = self.is_leader.get(operation.wrapping_sub(self.function.operations.start));
+        own.copied().unwrap_or_else(|| self.borrowed_leaders.contains(&operation))
     }
 
     fn exposes_the_frame(&self, operation: &Operation) -> bool {
@@ -199,7 +241,7 @@ impl<'a> Walker<'a> {
 
     fn record(&mut self) {
         self.is_recording = true;
-        self.found = Walked::default();
+        self.found = Walked { flows: Vec::with_capacity(self.function.operations.len()), ..Walked::default() };
         let entrances = std::mem::take(&mut self.entrances);
         entrances.iter().for_each(|(place, state)| self.enter(*place, state));
         self.entrances = entrances;
@@ -212,7 +254,11 @@ impl<'a> Walker<'a> {
     fn enter_unreached(&mut self, start: &State) -> bool {
         let (mut has_entered, mut has_recorded_edges) = (false, false);
         for (own, operation) in self.code.operations_of(self.function).iter().enumerate() {
-            if self.is_reached[own] || operation.is_padding() || self.follows_a_dead_end(own) {
+            if self.is_reached[own]
+                || operation.is_padding()
+                || self.follows_a_dead_end(own)
+                || self.only_rejoins(operation)
+            {
                 continue;
             }
             if !std::mem::replace(&mut has_recorded_edges, true) && self.at_unseen_edges.is_none() {
@@ -245,16 +291,26 @@ impl<'a> Walker<'a> {
             .is_some_and(|it| it.flow == Control::Return && !it.is_conditional())
     }
 
+    /// Whether it is a jump to code that is walked already, as a compiler leaves behind when it shortens a path.
+    fn only_rejoins(&self, operation: &Operation) -> bool {
+        let Control::Jump { target } = operation.flow else { return false };
+        let own = self.operation_at(target).and_then(|it| it.checked_sub(self.function.operations.start));
+        !operation.is_conditional() && own.is_some_and(|own| self.is_reached.get(own) == Some(&true))
+    }
+
     fn finish(mut self) -> Walked {
         let mut found = std::mem::take(&mut self.found);
-        found.variable_count = FLOATS + 1 + self.variables.len() as Variable;
+        found.variable_count = self.variable_count;
         found.is_exposed = self.is_exposed;
         found.causes.sort_unstable();
         found.causes.dedup_by_key(|&mut (address, _)| address);
         if matches!(self.function.role, Role::Switches { .. } | Role::Unwinds) {
             found.causes.clear();
             found.switches.clear();
+            // Their last jump leads back into a caller.
+            found.calls.retain(|call| !call.is_tail || matches!(call.target, Target::Function(_)));
         }
+        self.drop_returns_to_tasks(&mut found);
         for list in [&mut found.stored_slots, &mut found.exposed_slots] {
             list.sort_unstable();
             list.dedup();
@@ -270,7 +326,7 @@ impl<'a> Walker<'a> {
     }
 
     fn run_block(&mut self, place: Place) {
-        self.from = place.from;
+        (self.from, self.just_stored) = (place.from, None);
         self.run(place.operation, self.blocks[&place].clone(), None);
     }
 
@@ -305,7 +361,7 @@ impl<'a> Walker<'a> {
                 return self.run_off_the_end(operation, state);
             }
             index += 1;
-            if leaves_it_block || self.leaders.contains(&index) {
+            if leaves_it_block || self.starts_a_block(index) {
                 let place = Place { operation: index, from: self.from };
                 return if self.may_not_return(operation, &state) {
                     self.doubt(place, &state)
@@ -342,7 +398,7 @@ impl<'a> Walker<'a> {
     }
 
     fn enter(&mut self, place: Place, state: &State) {
-        self.leaders.insert(place.operation);
+        self.add_leader(place.operation);
         let Some(mut there) = self
             .blocks
             .get_mut(&place)
@@ -371,9 +427,13 @@ impl<'a> Walker<'a> {
                 has_changed |= self.join_value(old, new, address, Purpose::JoinedRegister(number as u8));
             }
         }
-        let count = into.slots.len();
+        let (count, mut theirs) = (into.slots.len(), &from.slots[..]);
+        if into.slots == from.slots {
+            return has_changed;
+        }
         into.slots.retain_mut(|(offset, old)| {
-            let new = from.slot(*offset);
+            theirs = &theirs[theirs.iter().take_while(|(other, _)| other < offset).count()..];
+            let new = theirs.first().filter(|(other, _)| other == offset).map(|&(_, value)| value);
             if let Some(new) = new.filter(|new| old != new) {
                 has_changed |= self.join_value(old, new, address, Purpose::JoinedSlot(*offset));
             }
@@ -400,8 +460,11 @@ impl<'a> Walker<'a> {
     }
 
     fn variable_at(&mut self, address: u64, purpose: Purpose) -> Variable {
-        let next = FLOATS + 1 + self.variables.len() as Variable;
-        *self.variables.entry((address, purpose)).or_insert(next)
+        *self.variables.entry((address, purpose)).or_insert_with(|| {
+            let first = self.variable_count;
+            self.variable_count += if purpose == Purpose::CallResults { self.abi.results as Variable } else { 1 };
+            first
+        })
     }
 
     fn variable(&mut self, purpose: Purpose) -> Variable {

@@ -102,8 +102,10 @@ impl Value {
 
     /// Whether it is surely a pointer, so that what is added to it is not.
     pub fn is_anchored(self) -> bool {
-        let is_pointer =
-            matches!(self.base, Base::Stack | Base::Address(Origin::Piece(_) | Origin::Inert | Origin::Label));
+        let is_pointer = matches!(
+            self.base,
+            Base::Stack | Base::Address(Origin::Piece(_) | Origin::Inert | Origin::Numbers | Origin::Label)
+        );
         is_pointer && matches!(self.form, Form::Whole | Form::Aligned)
     }
 
