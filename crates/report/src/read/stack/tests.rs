@@ -47,7 +47,14 @@ fn random_graph(random: &mut fastrand::Rng, stray: u32) -> Graph {
         graph.files.push("\u{1b}[2J\n.c".into());
         let kind = [RootKind::Entry, RootKind::Handler, RootKind::Task][random.usize(..3)];
         let (exceptions, priority) = (vec![random.u32(..20)], random.bool().then(|| number(random)));
-        graph.roots.push(Root { function: FunctionId(index(random)), kind, exceptions, priority, limit: priority });
+        graph.roots.push(Root {
+            function: FunctionId(index(random)),
+            kind,
+            exceptions,
+            is_installed: random.bool(),
+            priority,
+            limit: priority,
+        });
         if random.bool() {
             let (functions, depth) = (functions(random), number(random));
             graph.recursion_limits.push(RecursionLimit { functions, depth, is_built_in: random.bool() });
@@ -76,7 +83,7 @@ fn any_graph_is_refused_or_answered() {
             refused += 1;
             continue;
         };
-        let listing = list(analysis, &[]).ok().expect("a small graph is within the limits");
+        let listing = list(analysis, &[]).expect("a small graph is within the limits");
         let answers = [text::listing(&listing), reaches::answer(&analysis.graph, "f0", &region).ok().unwrap()];
         assert!(!answers.concat().contains('\u{1b}'));
         serde_json::from_str::<serde_json::Value>(&json(&listing, &analysis.graph)).unwrap();
