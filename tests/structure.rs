@@ -28,6 +28,7 @@ const ELF_STACK: &[&str] = &[
     "banks",
     "stack",
     "prove",
+    "what_if",
     "seal",
     "explain",
     "relocatable",

@@ -103,6 +103,8 @@ pub struct Diagnostic {
     pub lint: Option<&'static str>,
     pub message: String,
     pub labels: Vec<(Place, String)>,
+    /// The lines of a note that has several, which comes first. In any other text, a line end is part of a name.
+    pub listing: Vec<String>,
     pub notes: Vec<String>,
 }
 
@@ -114,6 +116,7 @@ impl Diagnostic {
             lint: None,
             message: message.into(),
             labels: Vec::new(),
+            listing: Vec::new(),
             notes: Vec::new(),
         }
     }
@@ -152,7 +155,12 @@ impl Diagnostic {
                 .path(printable::line(&place.source.name))
                 .annotation(annotation.label((!label.is_empty()).then(|| printable::line(label))))
         });
-        let notes = self.notes.iter().map(|note| Level::NOTE.no_name().message(printable::line(note)));
+        let lines: Vec<_> = self.listing.iter().map(|line| printable::line(line)).collect();
+        let notes = (!lines.is_empty())
+            .then(|| lines.join("\n").into())
+            .into_iter()
+            .chain(self.notes.iter().map(|note| printable::line(note)));
+        let notes = notes.map(|note| Level::NOTE.no_name().message(note));
         let title = level.primary_title(printable::line(&self.message));
         let title = self.lint.into_iter().fold(title, |title, lint| title.id(lint));
         let text = renderer.render(&[Group::with_title(title).elements(snippets).elements(notes)]);
@@ -168,12 +176,13 @@ impl Diagnostic {
             });
             json!({ "file": place.source.name, "start": start, "end": end, "label": label })
         };
+        let listing = (!self.listing.is_empty()).then(|| self.listing.join("\n"));
         let object = json!({
             "severity": if self.severity == Severity::Error { "error" } else { "warning" },
             "lint": self.lint,
             "message": self.message,
             "places": self.labels.iter().map(label).collect::<Vec<_>>(),
-            "notes": self.notes,
+            "notes": listing.iter().chain(&self.notes).collect::<Vec<_>>(),
         });
         // JSON itself asks only for the codes below a space to be escaped.
         let escape = |letter| match printable::is_control(letter) {

@@ -1,15 +1,16 @@
 //! `.eh_frame` and `.debug_frame`: the length of each function, and the steps between its changes to the frame.
 
 use hashbrown::HashMap;
+use tsugi_base::leb128;
 
 use crate::cfi::{Cie, Flavour, Instruction, pointer_size};
 use crate::code::{Address, Meaning};
-use crate::editor::Editor;
+use crate::editor::{Editor, in_units};
 use crate::edits::Carried;
 use crate::error::{Problem, Result};
 use crate::exceptions::Table;
-use crate::field::{Cursor, Field, fits};
-use crate::object::{Place, Width};
+use crate::field::{Cursor, Field, fits, uleb128_size};
+use crate::object::{FrameRow, Place, Width};
 
 /// Adds the exception tables of rewritten functions to `tables`.
 pub fn follow(editor: &mut Editor<'_, '_>, section: usize, flavour: Flavour, tables: &mut Vec<Table>) -> Result<()> {
@@ -108,13 +109,32 @@ fn follow_instructions<'o>(
                 rest.skip((width != Width::Bits6).into())?;
                 let step = rest.field(width)?;
                 let to = editor.reach(&step, at, cie.code_alignment, Meaning::AfterInstruction)?;
-                let distance = editor.span(&step, at, to, cie.code_alignment)?;
+                let rows = editor.object.sections[to.section].frame_rows;
+                let row = rows.get(rows.partition_point(|row| row.new.end < to.new));
+                let row = row.filter(|row| row.new.end == to.new && row.new.start >= at.new);
+                let stop = Address { new: row.map_or(to.new, |row| row.new.start), ..to };
+                let distance = editor.span(&step, at, stop, cie.code_alignment)?;
                 store_advance(editor, place, &step, distance)?;
+                if let Some(row) = row {
+                    let behind = step.range().end;
+                    let bytes = row_bytes(row, in_units(row.new.end - row.new.start, cie.code_alignment, place)?);
+                    editor.edits[place.section].replace(behind..behind, &bytes, Carried::Nothing);
+                }
                 at = to;
             }
         }
     }
     Ok(())
+}
+
+/// `length` is that of one instruction, in the CIE's units.
+fn row_bytes(row: &FrameRow, length: u64) -> Vec<u8> {
+    let set_size = |size: u32| {
+        let mut bytes = vec![gimli::DW_CFA_def_cfa_offset.0; 1 + uleb128_size(size.into()) as usize];
+        leb128::write_padded(&mut bytes[1..], u64::from(size));
+        bytes
+    };
+    [set_size(row.size), vec![gimli::DW_CFA_advance_loc.0 | length as u8], set_size(row.size_otherwise)].concat()
 }
 
 fn store_advance(editor: &mut Editor<'_, '_>, instruction: Place, step: &Field<'_>, distance: u64) -> Result<()> {

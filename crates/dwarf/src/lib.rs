@@ -47,7 +47,9 @@ mod lists;
 mod object;
 
 pub use error::{Error, Problem};
-pub use object::{CallSite, Machine, NewReference, Object, Operation, Place, Reference, Rewritten, Section, Width};
+pub use object::{
+    CallSite, FrameRow, Machine, NewReference, Object, Operation, Place, Reference, Rewritten, Section, Width,
+};
 
 use editor::Editor;
 use tsugi_base::offset_map::OffsetMap;

@@ -34,6 +34,19 @@ pub struct Section<'o> {
     pub references: &'o [Reference],
     /// Where the old bytes went, if this is rewritten code.
     pub moves: Option<&'o OffsetMap>,
+    /// In order.
+    pub frame_rows: &'o [FrameRow],
+}
+
+/// The last instruction of a replacement, which runs with a frame of another size. The frame must be found from the stack
+/// pointer, and its description must change at the replacement's end.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FrameRow {
+    /// In the new code. Relaxation must not change its length.
+    pub new: Range<u64>,
+    pub size: u32,
+    /// The size that the old description may go on from.
+    pub size_otherwise: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -30,6 +30,7 @@ mod select;
 mod stack;
 mod synthesise;
 mod target;
+mod what_if;
 mod write;
 
 use bstr::BString;

@@ -8,6 +8,7 @@ use crate::job::Job;
 use crate::load::{self, Goal, Loaded, Requests};
 use crate::options::Options;
 use crate::place::Trial;
+use crate::what_if::Alternative;
 use crate::write::{self, Writer};
 use crate::{banks, explain, ledger, prove, relocatable, resolve, rewrite, seal, select, stack, synthesise};
 
@@ -35,7 +36,8 @@ fn phases(loaded: Loaded, goal: &Goal, job: Job<'_>) -> Result<()> {
     let hints = stack::hints(job.options)?;
     let as_loaded = job.options.lints.runs(PORTABILITY).then(|| layout.clone());
     let mut draft = select::sections(resolved, layout, goal, job)?;
-    rewrite::code(&mut draft, job);
+    let alternative = Alternative::keep(&draft, goal, job);
+    rewrite::code(&mut draft, &goal.matcher, job);
     banks::prepare(&mut draft, goal, job)?;
     let tables = synthesise::tables(&mut draft, goal, job)?;
     if job.options.sections.is_relocatable {
@@ -50,6 +52,7 @@ fn phases(loaded: Loaded, goal: &Goal, job: Job<'_>) -> Result<()> {
         Some(_) => banks::lay_out(draft, &tables, goal, job)?,
         None => prove::lay_out(draft, &tables, hints.as_ref(), goal, job)?,
     };
+    alternative.into_iter().for_each(|alternative| alternative.compare(&mut placed, hints.as_ref(), goal, job));
     let trial = trial.map(|trial| trial.on_premises_of(&placed));
     seal::image(&mut placed, &tables, job);
 

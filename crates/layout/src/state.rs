@@ -282,6 +282,10 @@ impl RegionUse {
         Self { origin, length, cursor: origin, precedent: None, misfit: None }
     }
 
+    pub fn fits(&self) -> bool {
+        self.misfit.is_none()
+    }
+
     /// Whether a section may end at this address.
     pub(crate) fn admits_end(&self, end: u64) -> bool {
         end == self.origin.wrapping_add(self.length) || (end >= self.origin && end - self.origin <= self.length)

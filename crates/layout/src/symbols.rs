@@ -351,6 +351,17 @@ impl Layout {
         names
     }
 
+    /// Leaves a symbol for the linker to define, if the script only provides it and computes nothing from it.
+    pub fn withdraw_provided(&mut self, name: &str) -> bool {
+        let own = || self.program.assignments.entries().filter(|(_, each)| each.target.text == name);
+        if own().next().is_none() || own().any(|(_, each)| !each.is_provided) || self.names_in_use().contains(&name) {
+            return false;
+        }
+        let was_needed = own().filter(|&(id, _)| std::mem::take(&mut self.state.is_needed[id])).count() != 0;
+        self.state.undefine(name);
+        was_needed
+    }
+
     /// The names that the script defines, even those whose values are not known yet, in the order of the script.
     pub fn assigned_names(&self) -> impl Iterator<Item = &str> {
         self.program

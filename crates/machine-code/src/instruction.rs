@@ -1,7 +1,7 @@
 //! An instruction of either CPU.
 
 use crate::encoding::Encoding;
-use crate::meaning::{Condition, Effect, Flow};
+use crate::meaning::{Condition, Effect, Flow, Operator, Source};
 use crate::register::{Register, RegisterSet};
 use crate::{riscv, thumb};
 
@@ -29,6 +29,14 @@ impl InstructionSet {
         match self {
             Self::RiscV(_) => riscv::RA,
             Self::Thumb => thumb::LR,
+        }
+    }
+
+    /// The registers that a function must give back as it got them, apart from those that it has no use for.
+    pub fn preserved(self) -> RegisterSet {
+        match self {
+            Self::RiscV(_) => RegisterSet::integers(0x0ffc_0300) | RegisterSet::floats(0x0ffc_0300),
+            Self::Thumb => RegisterSet::integers(0x0ff0) | RegisterSet::floats(0xffff_0000),
         }
     }
 
@@ -112,6 +120,44 @@ impl Instruction {
     /// What it may change. Neither `pc` nor `zero` is ever among them.
     pub fn writes(&self) -> RegisterSet {
         for_either!(self, instruction => instruction.writes())
+    }
+
+    /// Of what it reads and writes, that which it only may leave as it is, and on which nothing else depends: the carry flag,
+    /// in a shift by a register.
+    pub fn passes_on(&self) -> RegisterSet {
+        use thumb::Op::{Asr, Lsl, Lsr, Ror};
+        match self {
+            Self::Thumb(shift @ thumb::Instruction { operands: [_, _, thumb::Operand::Register(_), _], .. })
+                if matches!(shift.op(), Lsl | Lsr | Asr | Ror) && shift.sets_flags && !shift.in_it_block =>
+            {
+                Register::CARRY.into()
+            }
+            _ => RegisterSet::EMPTY,
+        }
+    }
+
+    /// What it adds to the stack pointer. `None` unless that is a constant whenever the function goes on.
+    pub fn stack_change(&self, set: InstructionSet) -> Option<i64> {
+        let pointer = set.stack_pointer();
+        if !self.writes().contains(pointer) {
+            return Some(0);
+        }
+        let change = match self.effect(0) {
+            Effect::Compute { to, operator, left: Source::Register(left), right: Source::Constant(amount) }
+                if to == pointer && left == pointer =>
+            {
+                match operator {
+                    Operator::Add => amount,
+                    Operator::Subtract => -amount,
+                    _ => return None,
+                }
+            }
+            Effect::Memory(access) if access.slots().all(|(register, _)| register != pointer) => {
+                access.writeback?.into()
+            }
+            _ => return None,
+        };
+        (!self.is_in_it_block() || self.flow(0) == Flow::Return).then_some(change)
     }
 
     /// When it acts: a branch's condition, or that of its place in an IT block.

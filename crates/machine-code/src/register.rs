@@ -64,6 +64,11 @@ impl RegisterSet {
         Self(mask as u128)
     }
 
+    /// Bit `n` stands for floating-point register `n`.
+    pub const fn floats(mask: u32) -> Self {
+        Self((mask as u128) << 32)
+    }
+
     pub const fn contains(self, register: Register) -> bool {
         self.0 >> register.0 & 1 == 1
     }

@@ -34,6 +34,8 @@ pub struct Report {
     pub filled_gaps: Vec<FilledGap>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checksums: Vec<Checksum>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shrinking: Option<Shrinking>,
     // The long lists are written apart from the rest, in parallel.
     #[serde(skip_serializing)]
     pub inputs: Vec<Input>,
@@ -97,6 +99,35 @@ pub struct Checksum {
     pub stored_at: Vec<Address>,
     /// The symbols that are.
     pub symbols: Vec<String>,
+}
+
+/// What `--shrink` has done.
+#[derive(Serialize, Deserialize)]
+pub struct Shrinking {
+    pub savings: Vec<Saving>,
+    pub left_alone: Vec<LeftAlone>,
+    /// In the order of their addresses.
+    pub pieces: Vec<SharedPiece>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Saving {
+    pub technique: String,
+    pub bytes: i64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct LeftAlone {
+    pub reason: String,
+    /// In the order of their addresses.
+    pub functions: Vec<Span>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SharedPiece {
+    pub address: Address,
+    /// The jumps and calls that lead to it, in order.
+    pub owners: Vec<Address>,
 }
 
 /// A piece of a script.

@@ -7,22 +7,25 @@ use std::ops::Range;
 use tsugi_base::offset_map::OffsetMap;
 use tsugi_machine_code::{InstructionSet, Place, Reason, Register};
 
-/// New code runs the same instructions as the old, in the same order, but for these differences:
+/// New code does the operations of the old, but for these differences:
 ///
-/// - The run of an [`Owner`] is replaced by one direct jump or call to its [`SharedPiece`].
-/// - A direct branch, jump or call has another length, with the same condition, link register and target. So RISC-V's
-///   `auipc` and `jalr` may become `jal`, `c.jal` or `c.j`; as in relaxation, a tail call then leaves `t1` unwritten.
+/// - Some instructions of a basic block are replaced by one direct jump or call to a [`SharedPiece`]. They may have
+///   changed places with others that do not depend on them.
+/// - A RISC-V function may move its stack pointer in two steps.
+/// - A direct branch, jump or call has another length, or goes by way of another jump. So RISC-V's `auipc` and `jalr` may
+///   become `jal`, `c.jal` or `c.j`; as in relaxation, a tail call then leaves `t1` unwritten.
+/// - A literal is loaded from another place.
 /// - Distances and padding follow, as after any [`Code::edit`](tsugi_machine_code::Code::edit).
 ///
-/// It holds only as a whole: if one section cannot take its new code, short jumps in others may not reach.
+/// It holds only as a whole: if one section cannot take its new code or its place, short jumps in others may not reach.
 #[derive(Clone, Debug, Default)]
 pub struct Shrunk {
     /// Those that change.
     pub sections: Vec<NewSection>,
-    /// Those with the same host lie behind it in this order.
-    pub pieces: Vec<SharedPiece>,
-    /// In bytes, less what the pieces take. What relaxation would have saved anyway is estimated, and not counted.
-    pub savings: BTreeMap<Technique, u64>,
+    pub added: Vec<Added>,
+    pub sequences: Vec<Sequence>,
+    /// In bytes, less what the technique adds. Relaxation is taken to make each call four bytes, which is not counted.
+    pub savings: BTreeMap<Technique, i64>,
     pub left_alone: Vec<LeftAlone>,
 }
 
@@ -30,10 +33,59 @@ pub struct Shrunk {
 pub struct NewSection {
     pub section: u32,
     pub bytes: Vec<u8>,
+    pub alignment: u64,
     /// In order.
     pub relocations: Vec<NewRelocation>,
-    /// The run of each owner is one splice.
     pub map: OffsetMap,
+    pub frame_rows: Vec<FrameRow>,
+}
+
+/// The last instruction of a replacement, which runs while the frame has a size that the old code never had.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FrameRow {
+    pub new: Range<u64>,
+    pub size: u32,
+    pub size_otherwise: u32,
+}
+
+/// A new section, of shared code or of literals.
+#[derive(Clone, Debug)]
+pub struct Added {
+    /// The section whose relocations it takes.
+    pub donor: u32,
+    pub alignment: u64,
+    pub bytes: Vec<u8>,
+    pub relocations: Vec<NewRelocation>,
+    pub piece: Option<SharedPiece>,
+}
+
+/// Code without branches or calls, which is entered at any instruction, and which relaxation does not shorten. It moves the
+/// stack pointer only by constants.
+#[derive(Clone, Debug)]
+pub struct SharedPiece {
+    pub set: InstructionSet,
+    /// What it is called with: `ra`, `t0` or `lr`. `None` if it is jumped to, and is the end of its owners.
+    pub link: Option<Register>,
+    /// Where its last instruction jumps to, unless that returns. One that is called has then left the frame alone.
+    pub exit: Option<Label>,
+    pub technique: Technique,
+    /// The places in the old code that lead to it.
+    pub owners: Vec<Place>,
+}
+
+/// Sections that must lie directly behind one that stays where it is, in this order.
+#[derive(Clone, Debug)]
+pub struct Sequence {
+    pub leader: u32,
+    pub followers: Vec<Unit>,
+    /// The sections from which short jumps may lead past the one before. So may they from all that is added.
+    pub attached: Vec<u32>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Unit {
+    Section(u32),
+    Added(usize),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,8 +100,17 @@ pub enum Origin {
     Old(usize),
     /// The same target, for an instruction of another form.
     Retyped(usize, Form),
-    /// Leads to the start of one of [`Shrunk::pieces`].
-    Piece(usize, Form),
+    New(Label, Form),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Label {
+    /// In the old code.
+    Code(Place),
+    Added {
+        index: usize,
+        offset: u64,
+    },
 }
 
 /// Named as the relocation types. Relaxation changes none of them.
@@ -60,67 +121,24 @@ pub enum Form {
     RiscVCompressedBranch,
     RiscVCompressedJump,
     ThumbCall,
+    ThumbJump8,
     ThumbJump11,
     ThumbJump19,
     ThumbJump24,
-}
-
-/// One copy of a run of instructions, in a section of its own.
-///
-/// But for the last, its instructions are the run's own bytes. None of those has a relocation, depends on its address,
-/// branches or calls, and IT blocks are whole. The stack pointer changes only by constants.
-#[derive(Clone, Debug)]
-pub struct SharedPiece {
-    /// The section that it lies directly behind.
-    pub host: u32,
-    pub set: InstructionSet,
-    pub alignment: u64,
-    pub bytes: Vec<u8>,
-    pub linkage: Linkage,
-    /// Its only relocation, if the run ends in a direct call or a jump to another function.
-    pub exit: Option<Exit>,
-    pub owners: Vec<Owner>,
-}
-
-/// How a piece is entered and left.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Linkage {
-    /// Called with `link`, which is `ra`, `t0` or `lr`. A jump through it follows the run.
-    ///
-    /// The run neither reads nor writes `link`, and after it nothing reads the old value. For `t0` that includes direct
-    /// callers, which may know that the function left it alone. Code reached through a pointer follows the ABI.
-    Returns { link: Register },
-    /// Called with `ra` or `lr`. The run ends in a call, which has become a jump, so the callee returns to the owner.
-    /// Before that, the run does not touch the link register, move the stack pointer or save a register of the caller's.
-    EndsInCall,
-    /// Jumped to. The run ends in a return, or in a jump to another function.
-    Tail,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Exit {
-    /// Of the piece's last instruction.
-    pub offset: u64,
-    pub form: Form,
-    /// In the old code.
-    pub target: Place,
-}
-
-/// A place where a piece's run stood.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Owner {
-    pub section: u32,
-    /// Only its first instruction may be a label.
-    pub old: Range<u64>,
+    ThumbLiteral8,
+    ThumbLiteral12,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Technique {
     Outlining,
     SharedTails,
+    SharedFrames,
     /// Pieces that are nothing but a jump, which two-byte calls can reach.
     Springboards,
+    ShortCalls,
     ShortBranches,
+    SharedLiterals,
 }
 
 /// A function that keeps its instructions.
@@ -151,6 +169,9 @@ impl fmt::Display for Technique {
         formatter.write_str(match self {
             Self::Outlining => "outlining",
             Self::SharedTails => "shared tails",
+            Self::SharedFrames => "shared prologues and epilogues",
+            Self::ShortCalls => "short calls",
+            Self::SharedLiterals => "shared literals",
             Self::Springboards => "springboards",
             Self::ShortBranches => "short branches",
         })
@@ -161,9 +182,9 @@ impl fmt::Display for Why {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(match self {
             Self::NotUnderstood(reason) => return reason.fmt(formatter),
-            Self::Exempted => "named by --no-shrink",
+            Self::Exempted => "--no-shrink",
             Self::Assembly => "an object that no compiler has signed, such as assembly",
-            Self::PinnedByScript => "a section under KEEP or SORT, or under no rule",
+            Self::PinnedByScript => "a rule with KEEP, SORT or REACHABLE_FROM, or no rule",
             Self::LandingPads => "an exception table",
             Self::ReturnsTwice => "a call of setjmp or its like",
             Self::SystemInstruction => "a system instruction, as in interrupt handlers and context switches",

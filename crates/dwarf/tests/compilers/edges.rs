@@ -143,7 +143,13 @@ fn call_sites_lie_at_the_labels_that_gcc_gives_them() {
     for compiler in [THUMB, RISCV] {
         let elf = Workshop::new().object(&format!("{compiler} -O2 -Wa,--keep-locals \"$PROGRAMS/handlers.cc\""));
         let sections: Vec<_> = (elf.sections.iter())
-            .map(|it| Section { name: it.name.as_bytes(), bytes: &it.bytes, references: &it.references, moves: None })
+            .map(|it| Section {
+                name: it.name.as_bytes(),
+                bytes: &it.bytes,
+                references: &it.references,
+                moves: None,
+                frame_rows: &[],
+            })
             .collect();
         let sites = tsugi_dwarf::call_sites(&Object { machine: elf.machine, sections: &sections }).unwrap();
         let labels = |prefix: &str| -> BTreeSet<Place> {

@@ -84,7 +84,7 @@ impl Elf {
             .map(|(section, moves)| {
                 let name = section.name.as_bytes();
                 let bytes = if tsugi_dwarf::reads(name) { &section.bytes[..] } else { &[] };
-                Section { name, bytes, references: &section.references, moves: Some(moves) }
+                Section { name, bytes, references: &section.references, moves: Some(moves), frame_rows: &[] }
             })
             .collect();
         tsugi_dwarf::follow(&Object { machine: self.machine, sections: &sections }).map(then)

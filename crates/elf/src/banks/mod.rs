@@ -120,7 +120,9 @@ impl<'r> Rounds<'r> {
             draft,
             routines: Routines::new(inputs, &references),
             references,
-            attached: inputs.tables.iter().flat_map(|table| &table.added).map(|&(_, added)| added).collect(),
+            attached: (inputs.tables.iter().flat_map(|table| &table.added).map(|&(_, added)| added))
+                .chain(inputs.shrinkage.iter().flat_map(|shrinkage| &shrinkage.attached).copied())
+                .collect(),
             guesses: Guesses::default(),
             candidates: Candidates::default(),
             planner: Planner::default(),

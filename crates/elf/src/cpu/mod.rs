@@ -129,6 +129,10 @@ pub trait Cpu: Sync {
         Vec::new()
     }
 
+    fn global_pointer(&self, _options: &Options) -> Option<GlobalPointer> {
+        None
+    }
+
     /// A section's relocations as relaxation left them, for `--emit-relocs`.
     fn as_applied(&self, image: &Image<'_>, section: SectionId) -> Vec<Relocation> {
         image.inputs.relocations(section).iter().collect()
@@ -209,8 +213,20 @@ pub struct CodeFacts {
     pub has_thumb2: bool,
     pub kind_of: fn(&Relocation) -> RelocationKind,
     pub type_of: fn(BranchForm) -> RelocationType,
+    /// Whether a type gives the same bits wherever it stands, and whether it is on an instruction that relaxation may delete.
+    pub is_absolute: fn(RelocationType) -> bool,
+    pub is_upper_part: fn(RelocationType) -> bool,
     /// A jump of medium reach that changes no register, and the type that aims it.
     pub jump: Option<(&'static [u8], RelocationType)>,
+}
+
+/// A register that start-up code loads with a symbol, and from which relaxation takes the addresses near that.
+pub struct GlobalPointer {
+    pub symbol: &'static str,
+    /// In either direction.
+    pub reach: u64,
+    /// The types on the instructions that relaxation then deletes.
+    pub upper_types: &'static [RelocationType],
 }
 
 /// What the stack analysis needs to know about the code of a link.

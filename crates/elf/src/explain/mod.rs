@@ -4,6 +4,7 @@ mod lints;
 pub mod listings;
 mod map;
 pub mod report;
+mod shrinking;
 
 use tsugi_base::Result;
 use tsugi_report::stack::StackRecord;

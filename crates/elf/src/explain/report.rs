@@ -41,8 +41,8 @@ pub fn write(
     }
     let report = Report { output: output.display().to_string(), failed, stack, ..build(image, reasons) };
     diagnostics.revise(|diagnostic| {
-        if let Kind::RegionOverflow(region) = &diagnostic.kind {
-            diagnostic.notes.extend(read::overflow_notes(&report, region));
+        if let Kind::RegionOverflow(region) = diagnostic.kind.clone() {
+            read::explain_overflow(&report, &region, diagnostic);
         }
         true
     });
@@ -66,6 +66,14 @@ fn build(image: &Image<'_>, reasons: &Reasons<'_>) -> Report {
         || files.flat_map_iter(|file| defined_in(image, file, &indexes)).collect(),
     );
     symbols.extend(inputs.symbols.resolutions.ids().filter_map(|id| defined_elsewhere(image, &mut outline, id)));
+    symbols.extend(inputs.own_symbols.iter().filter(|own| own.kind == elf::STT_FUNC).map(|own| Symbol {
+        name: own.name.to_str_lossy().into_owned().into(),
+        address: image.addresses.of_offset(own.section, own.offset & !1).map(Address),
+        size: own.size,
+        local: true,
+        input: indexes[own.section].map(|index| index as usize),
+        ..Symbol::default()
+    }));
     let files = inputs.files.iter().map(|file| File {
         name: file.object.origin.name.to_str_lossy(),
         archive: file.object.origin.archive.map(ByteSlice::to_str_lossy),
@@ -73,7 +81,14 @@ fn build(image: &Image<'_>, reasons: &Reasons<'_>) -> Report {
         pulled_by: file.pulled_by.and_then(|(_, user)| Some(user?.index())),
     });
     let gc_sections = image.options.collects_garbage;
-    Report { gc_sections, files: files.collect(), inputs: described, symbols, ..outline.report }
+    Report {
+        shrinking: super::shrinking::describe(image),
+        gc_sections,
+        files: files.collect(),
+        inputs: described,
+        symbols,
+        ..outline.report
+    }
 }
 
 /// Says of each section that start-up code might serve what `INIT_TABLE` does to it.

@@ -8,6 +8,7 @@ mod file_table;
 mod functions;
 mod names;
 mod shared;
+mod shrinkage;
 mod source_lines;
 mod sources;
 mod start_up;
@@ -26,6 +27,7 @@ pub use self::file_table::FileTable;
 pub use self::functions::{FunctionNames, asked_about};
 pub use self::names::{Known, Names, without_default_version};
 pub use self::shared::{Import, Reach, split_version};
+pub use self::shrinkage::{LeftAlone, Sequence, Shrinkage};
 pub use self::source_lines::{DETAILED, describe_place};
 pub use self::sources::{Claim, Sources};
 pub use self::start_up::{INIT_FUNCTION, INIT_TABLE, Initialiser, Routine};
@@ -79,6 +81,7 @@ pub struct Inputs {
     pub own_symbols: Vec<OwnSymbol>,
     /// What `INIT_TABLE` lists, once the layout is final.
     pub initialisers: Vec<Initialiser>,
+    pub shrinkage: Option<Shrinkage>,
 }
 
 impl Inputs {

@@ -1,4 +1,4 @@
-//! The options that keep sections apart, fold them, reorder them or compress them.
+//! The options that keep sections apart, fold them, shrink them, reorder them or compress them.
 
 use std::path::PathBuf;
 
@@ -33,6 +33,9 @@ pub struct SectionOptions {
     pub folding: Folding,
     pub prints_folds: bool,
     pub kept_unique: Vec<String>,
+    pub shrinks: bool,
+    /// Patterns for the functions and files that shrinking leaves alone.
+    pub unshrunk: Vec<String>,
     /// The symbols whose sections go first.
     pub order: Vec<String>,
     pub allows_unordered: bool,
@@ -70,6 +73,12 @@ pub const SPECS: &[Spec<Options>] = &[
     }),
     Spec::flag("print-icf-sections", "List the sections that are folded", |o| o.sections.prints_folds = true),
     Spec::flag("no-print-icf-sections", "Do not list them (the default)", |o| o.sections.prints_folds = false),
+    Spec::flag("shrink", "RISC-V and Thumb: rewrite the code of the whole program to be smaller", |o| {
+        o.sections.shrinks = true
+    }),
+    Spec::value("no-shrink", "PATTERN", "Leave the functions, objects or archives that match as they are", |o, v| {
+        add(&mut o.sections.unshrunk, v.string()?)
+    }),
     Spec::value("symbol-ordering-file", "FILE", "Put these symbols' sections first, in this order", |o, v| {
         o.sections.order = o.sections.read_names(v.path())?.iter().map(|name| name.to_str_lossy().into()).collect();
         Ok(())

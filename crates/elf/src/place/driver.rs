@@ -13,7 +13,7 @@ use tsugi_script::Sort;
 use super::ordering;
 use crate::addresses::{FILE_HEADER, MAX_ROUNDS, Placement, ScriptView, adopt_script_symbols};
 use crate::cpu::Cpu;
-use crate::inputs::{Body, Inputs, Live, made_section};
+use crate::inputs::{Body, Inputs, Live, Sequence, made_section};
 use crate::options::{Options, Paging};
 use crate::quirks::has_default_script;
 use crate::rewrite::merge;
@@ -42,7 +42,17 @@ pub fn section_order(inputs: &Inputs, live: &Live) -> Vec<SectionId> {
         }
         order.extend(std::iter::from_fn(|| made.next_if(|&id| inputs.sections[id].file == file)));
     }
-    order
+    match &inputs.shrinkage {
+        Some(shrinkage) => rearranged(order, &shrinkage.sequences),
+        None => order,
+    }
+}
+
+fn rearranged(order: Vec<SectionId>, sequences: &[Sequence]) -> Vec<SectionId> {
+    let moved = sequences.iter().flat_map(|sequence| &sequence.sections).map(|&id| (id, &[][..]));
+    let in_place: HashMap<SectionId, &[SectionId]> =
+        moved.chain(sequences.iter().map(|it| (it.place, &it.sections[..]))).collect();
+    order.iter().flat_map(|id| in_place.get(id).copied().unwrap_or(std::slice::from_ref(id))).copied().collect()
 }
 
 pub fn gather_options(options: &Options) -> GatherOptions<'_> {

@@ -53,8 +53,13 @@ fn follow_in(inputs: &Inputs, file: FileId, code: &Replacements) -> std::result:
             bytes: inputs.bodies[*id].data,
             references,
             moves: None,
+            frame_rows: &[],
         },
-        None => tsugi_dwarf::Section { moves: id.and_then(|id| Some(&code.get(&id)?.map)), ..Default::default() },
+        None => {
+            id.and_then(|id| code.get(&id)).map_or_else(Default::default, |Replacement { map, frame_rows, .. }| {
+                tsugi_dwarf::Section { moves: Some(map), frame_rows, ..Default::default() }
+            })
+        }
     });
     let machine = inputs.target.for_dwarf();
     let sections: Vec<_> = sections.collect();
@@ -112,7 +117,7 @@ impl Description {
         };
         let relocations = new.references.iter().map(relocation).collect::<std::result::Result<_, String>>()?;
         let bytes = if let Cow::Owned(bytes) = new.bytes { Some(bytes) } else { None };
-        Ok(Replacement { section: self.id, bytes, relocations, map: new.moves })
+        Ok(Replacement { bytes, relocations, map: new.moves, ..Replacement::of(self.id) })
     }
 }
 

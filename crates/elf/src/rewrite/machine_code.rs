@@ -39,6 +39,11 @@ pub fn describe(draft: &Draft) -> Vec<CodeSection> {
     files.flat_map_iter(|file| describe_file(draft, file, &ways_in)).collect()
 }
 
+/// Among what [`describe`] gives.
+pub fn find(all: &[CodeSection], id: SectionId) -> Option<&CodeSection> {
+    all.binary_search_by_key(&id, |code| code.id).ok().map(|position| &all[position])
+}
+
 fn place(section: SectionId, offset: u64) -> tsugi_machine_code::Place {
     tsugi_machine_code::Place { section: section.index() as u32, offset }
 }
@@ -166,11 +171,7 @@ impl CodeSection {
                 referent: Referent::Symbol { index: old.symbol, addend: old.addend, adjustment: 0 },
             }
         };
-        Replacement {
-            section: self.id,
-            bytes: Some(bytes),
-            relocations: relocations.into_iter().map(relocation).collect(),
-            map,
-        }
+        let relocations = relocations.into_iter().map(relocation).collect();
+        Replacement { bytes: Some(bytes), relocations, map, ..Replacement::of(self.id) }
     }
 }

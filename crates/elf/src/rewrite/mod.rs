@@ -1,23 +1,30 @@
 //! New contents for sections: merged strings, edited unwind tables, and rewritten code with all that describes it.
 
+mod checked;
 mod descriptions;
 mod eh_frame;
 mod machine_code;
 pub mod merge;
 mod no_operations;
+
 mod replacement;
 mod retarget;
 mod second_copies;
-mod shrunk;
+mod shrink;
 mod suffixes;
 
+use tsugi_layout::Matcher;
+
 pub use self::second_copies::make_second_copies;
+pub use self::shrink::{can_shrink, shrink};
 use crate::job::Job;
 use crate::select::Draft;
 
 /// Rewrites the code, if anything asks for that.
-pub fn code(draft: &mut Draft, job: Job<'_>) {
-    if let Some(seed) = no_operations::requested_seed() {
+pub fn code(draft: &mut Draft, matcher: &Matcher, job: Job<'_>) {
+    if job.options.sections.shrinks {
+        shrink(draft, matcher, job);
+    } else if let Some(seed) = no_operations::requested_seed() {
         job.timer.pass("rewrite code", || no_operations::insert(draft, seed));
     }
 }

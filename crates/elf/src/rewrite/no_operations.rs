@@ -3,11 +3,12 @@
 
 use object::elf;
 use rayon::prelude::*;
-use tsugi_base::offset_map::OffsetMap;
+
 use tsugi_base::{Id, diagnostics};
 use tsugi_machine_code::mapping::Mapping;
 use tsugi_machine_code::{Code, InstructionSet};
 
+use super::checked::Original;
 use super::machine_code::{self, CodeSection};
 use super::replacement::{self, NewRelocation, Referent, Refusal, Replacement};
 use crate::cpu::CodeFacts;
@@ -44,10 +45,23 @@ pub fn insert(draft: &mut Draft, seed: u64) {
             Err(refusal) => refusals.push(Refusal { section: code.id, reason: refusal.to_string() }),
         }
     }
-    let offered = replacements.len();
-    let refused = replacement::replace(draft, replacements);
-    let mut text = format!("rewrote {} sections\n", offered - refused.len());
-    for Refusal { section, reason } in refusals.into_iter().chain(refused) {
+    // Folded sections have descriptions in several files, so one refusal may change what another file needs.
+    let descriptions = loop {
+        let moves = replacements.iter().map(|new| Replacement { map: new.map.clone(), ..Replacement::of(new.section) });
+        match replacement::descriptions_after(&draft.inputs, moves.collect()) {
+            Ok(descriptions) => break descriptions,
+            Err(more) => {
+                replacements.retain(|new| more.iter().all(|refusal| refusal.section != new.section));
+                refusals.extend(more);
+            }
+        }
+    };
+    let mut text = format!("rewrote {} sections\n", replacements.len());
+    let original = Original::read(draft, &sections);
+    let moves = replacements.iter().map(|new| (new.section.index() as u32, new.map.clone())).collect();
+    replacement::apply(draft, replacements.into_iter().chain(descriptions).collect());
+    original.compare(draft, moves);
+    for Refusal { section, reason } in refusals {
         text += &format!("left {} alone: {reason}\n", draft.inputs.describe(section, 0));
     }
     diagnostics::print(&text);
@@ -80,5 +94,5 @@ fn add_springboard(inputs: &mut Inputs, facts: &CodeFacts, caller: &mut Replacem
         OwnSymbol::mapping(mapping, section, 0),
     ]);
     let relocations = vec![NewRelocation { offset: 0, kind: jump_type, referent: callee }];
-    Some(Replacement { section, bytes: Some(jump.to_vec()), relocations, map: OffsetMap::default() })
+    Some(Replacement { bytes: Some(jump.to_vec()), relocations, ..Replacement::of(section) })
 }

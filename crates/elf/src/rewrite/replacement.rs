@@ -7,6 +7,7 @@
 use hashbrown::HashMap;
 use object::elf::{self, RelocationType};
 use tsugi_base::offset_map::OffsetMap;
+use tsugi_dwarf::FrameRow;
 use tsugi_layout::{InputSection, SectionId};
 
 use super::{descriptions, retarget};
@@ -34,6 +35,14 @@ pub struct Replacement {
     pub bytes: Option<Vec<u8>>,
     pub relocations: Vec<NewRelocation>,
     pub map: OffsetMap,
+    pub frame_rows: Vec<FrameRow>,
+}
+
+impl Replacement {
+    /// With the old bytes, and no relocations.
+    pub fn of(section: SectionId) -> Self {
+        Self { section, bytes: None, relocations: Vec::new(), map: OffsetMap::default(), frame_rows: Vec::new() }
+    }
 }
 
 pub type Replacements = HashMap<SectionId, Replacement>;
@@ -53,22 +62,16 @@ pub fn add_section(inputs: &mut Inputs, host: SectionId) -> SectionId {
     id
 }
 
-/// Makes all the replacements that everything else can follow, and returns the others.
-pub fn replace(draft: &mut Draft, replacements: Vec<Replacement>) -> Vec<Refusal> {
-    let mut replacements: Replacements = replacements.into_iter().map(|each| (each.section, each)).collect();
-    let mut refusals = retarget::ambiguous_targets(&draft.inputs, &replacements);
-    let mut withdrawn = 0;
-    // Folded sections have descriptions in several files, so one refusal may change what another file needs.
-    let descriptions = loop {
-        refusals[withdrawn..].iter().for_each(|refusal| drop(replacements.remove(&refusal.section)));
-        withdrawn = refusals.len();
-        match descriptions::follow(&draft.inputs, &replacements) {
-            Ok(descriptions) => break descriptions,
-            Err(more) => refusals.extend(more),
-        }
-    };
-    replacements.extend(descriptions.into_iter().map(|each| (each.section, each)));
-    retarget::apply(&mut draft.inputs, replacements);
+/// The replacements of all that describes some code, or else the code that something cannot follow. Only its maps and
+/// its rows are read.
+pub fn descriptions_after(inputs: &Inputs, code: Vec<Replacement>) -> Result<Vec<Replacement>, Vec<Refusal>> {
+    let code: Replacements = code.into_iter().map(|each| (each.section, each)).collect();
+    let refusals = retarget::ambiguous_targets(inputs, &code);
+    if refusals.is_empty() { descriptions::follow(inputs, &code) } else { Err(refusals) }
+}
+
+/// The replacements must include those of the descriptions.
+pub fn apply(draft: &mut Draft, replacements: Vec<Replacement>) {
+    retarget::apply(&mut draft.inputs, replacements.into_iter().map(|each| (each.section, each)).collect());
     draft.frames = Frames::parse(&draft.inputs);
-    refusals
 }

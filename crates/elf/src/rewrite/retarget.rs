@@ -6,6 +6,8 @@ use rayon::prelude::*;
 use tsugi_base::Id;
 use tsugi_layout::{FileId, SectionId};
 
+use tsugi_machine_code::mapping::Mapping;
+
 use super::replacement::{NewRelocation, Referent, Refusal, Replacement, Replacements};
 use crate::format::{Addends, Encoder, Relocation, Symbol, SymbolPlace, Variant};
 use crate::inputs::{Definition, Inputs, Place};
@@ -13,7 +15,7 @@ use crate::target::Use;
 
 /// `function - (label + 4)` in Arm's position-independent code has the label's distance in its addend, which therefore
 /// names no byte. Against a section's symbol, that cannot be told apart from the offset of the target.
-fn has_folded_distance(inputs: &Inputs, section: SectionId, relocation: &Relocation) -> bool {
+pub fn has_folded_distance(inputs: &Inputs, section: SectionId, relocation: &Relocation) -> bool {
     let used = (inputs.target.cpu.relocations.use_of)(relocation.kind, inputs.target.is_64);
     used == Use::Relative && !inputs.target.has_explicit_addends() && inputs.sections[section].has(elf::SHF_EXECINSTR)
 }
@@ -106,6 +108,13 @@ impl FileEdit<'_> {
     fn move_symbol(&self, symbol: Symbol) -> Symbol {
         let definition = self.inputs.definition_in(self.file, &symbol);
         let Some(replacement) = replacement_of(&definition, self.replacements) else { return symbol };
+        // A mapping symbol of a pool that is gone would be taken for one of the next section's.
+        let length = |bytes: &Vec<u8>| bytes.len() as u64;
+        if Some(replacement.map.start(definition.value)) == replacement.bytes.as_ref().map(length)
+            && Mapping::parse(self.inputs.files[self.file].object.symbol_name(&symbol)).is_some()
+        {
+            return Symbol::default();
+        }
         let extent = replacement.map.range(definition.value..definition.value.saturating_add(symbol.size));
         Symbol {
             value: moved(&definition, self.replacements) | u64::from(definition.is_thumb),
@@ -169,8 +178,12 @@ impl FileEdit<'_> {
         {
             return relocation;
         }
+        // A table of Thumb labels has the low bit in its addends.
+        let low_bit = target
+            & u64::from(self.inputs.target.cpu.has_thumb_bit && self.inputs.sections[*section].has(elf::SHF_EXECINSTR));
         Relocation {
-            addend: map.start(target).wrapping_sub(moved(&definition, self.replacements)) as i64 - lead,
+            addend: (map.start(target - low_bit) + low_bit).wrapping_sub(moved(&definition, self.replacements)) as i64
+                - lead,
             ..relocation
         }
     }

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use object::elf;
-use tsugi_base::offset_map::OffsetMap;
+
 use tsugi_layout::SectionId;
 
 use super::replacement::{self, NewRelocation, Referent, Replacement};
@@ -27,7 +27,7 @@ pub fn make_second_copies(draft: &mut Draft, originals: &BTreeSet<SectionId>, ca
         let relocations = inputs.relocations_with_addends(model);
         let relocations = relocations.iter().map(|it| redirect(inputs, model, it, &copies)).collect();
         let bytes = (section != model).then(|| inputs.bodies[model].data.to_vec());
-        (section, Replacement { section, bytes, relocations, map: OffsetMap::default() })
+        (section, Replacement { bytes, relocations, ..Replacement::of(section) })
     };
     let of_copies = copies.iter().map(|(&original, &copy)| redirected(original, copy));
     let replacements = callers.iter().map(|&id| redirected(id, id)).chain(of_copies).collect();

@@ -53,6 +53,7 @@ impl Inputs {
             has_large_sections,
             own_symbols: Vec::new(),
             initialisers: Vec::new(),
+            shrinkage: None,
         };
         inputs.redirect_lost_debug_sections();
         inputs.define_symbols(&commons);

@@ -17,7 +17,8 @@ pub(super) fn find(code: &mut Code) {
 }
 
 impl Function {
-    pub(crate) fn table_of(&self, dispatch: u64) -> Option<&JumpTable> {
+    /// The table through which an instruction jumps.
+    pub fn table_of(&self, dispatch: u64) -> Option<&JumpTable> {
         // Those that lie in the function come first, in order.
         let start = |table: &JumpTable| match table.entries {
             Entries::Distances { ref range, .. } => range.start,

@@ -160,17 +160,24 @@ impl Code<'_> {
         rest.take_while(move |(_, relocation)| relocation.offset < range.end)
     }
 
+    /// Whether a jump table has entries of four bytes, which must be aligned.
+    pub fn has_word_tables(&self) -> bool {
+        let mut tables = self.functions.iter().flat_map(|function| &function.tables);
+        tables.any(|table| matches!(table.entries, Entries::Distances { width: 4, .. } | Entries::Addresses { .. }))
+    }
+
     pub fn set_at(&self, offset: u64) -> InstructionSet {
         let later = self.sets.partition_point(|&(start, _)| start <= offset);
         self.sets[..later].last().map_or(self.section.set, |&(_, set)| set)
     }
 
     /// The instruction that ends at an offset.
-    pub(crate) fn instruction_before(&self, offset: u64) -> Option<&Placed> {
+    pub fn instruction_before(&self, offset: u64) -> Option<&Placed> {
         self.instructions_in(0..offset).last().filter(|placed| placed.end() == offset)
     }
 
-    pub(super) fn indexes_in(&self, range: Range<u64>) -> Range<usize> {
+    /// Among `instructions`, of those that start in a range.
+    pub fn indexes_in(&self, range: Range<u64>) -> Range<usize> {
         let first_from = |offset| self.instructions.partition_point(|placed| placed.offset < offset);
         first_from(range.start)..first_from(range.end.max(range.start))
     }
@@ -184,7 +191,7 @@ impl Code<'_> {
         (index < self.functions.len()).then_some(index)
     }
 
-    pub(super) fn pool_at(&self, offset: u64) -> Option<Range<u64>> {
+    pub(crate) fn pool_at(&self, offset: u64) -> Option<Range<u64>> {
         let pools = &self.function_at(offset)?.pools;
         pools.get(pools.partition_point(|pool| pool.end <= offset)).filter(|pool| pool.start <= offset).cloned()
     }

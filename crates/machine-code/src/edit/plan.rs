@@ -7,7 +7,7 @@ use super::request::{Edit, Piece, Refusal};
 use super::widen::Reach;
 use crate::code::{Code, Entries, Function, JumpTable, Placed};
 use crate::instruction::{Instruction, InstructionSet};
-use crate::meaning::Flow;
+use crate::meaning::{Effect, Flow};
 use crate::section::RelocationKind;
 use crate::thumb::ItState;
 
@@ -59,7 +59,9 @@ pub(super) fn chunks<'a>(code: &'a Code, edits: &[Edit]) -> Result<Vec<Chunk<'a>
             return Err(Refusal::Misplaced { at: edit.old.start });
         }
         edited_until = edit.old.end;
-        check_place(code, edit)?;
+        if !cuts_last_pool(code, edit) {
+            check_place(code, edit)?;
+        }
         chunks.push(Chunk { old: edit.old.clone(), contents: Contents::Instructions(slots(code, edit)?) });
     }
     let is_edited = |offset| {
@@ -109,7 +111,16 @@ pub(super) fn chunks<'a>(code: &'a Code, edits: &[Edit]) -> Result<Vec<Chunk<'a>
         _ => None,
     });
     let aligned_later: BTreeSet<u64> = aligned_later.collect();
-    aligned.retain(|(offset, _)| !aligned_later.contains(offset));
+    let cut = edits.last().filter(|edit| cuts_last_pool(code, edit)).map_or(u64::MAX, |edit| edit.old.start);
+    let aims_into_cut = |slot: &&Slot| slot.target.is_some_and(|target| target >= cut);
+    for Chunk { old, contents } in &chunks {
+        if let Contents::Instructions(slots) = contents
+            && let Some(target) = slots.iter().find(aims_into_cut).and_then(|slot| slot.target)
+        {
+            return Err(Refusal::OutOfReach { at: old.start, target });
+        }
+    }
+    aligned.retain(|&(offset, _)| offset < cut && !aligned_later.contains(&offset));
     chunks.extend(aligned.into_iter().filter_map(|(offset, modulus)| padding(code, offset, modulus)));
     // An insertion stays ahead of padding at the same place.
     chunks.sort_by_key(|chunk| (chunk.old.start, chunk.old.end));
@@ -138,6 +149,16 @@ fn understood<'a>(code: &'a Code, at: u64) -> Result<(&'a Function, &'a Placed),
         Some(opaque) => Err(Refusal::Opaque(opaque)),
         None => Ok((function, code.instruction_at(at).ok_or(Refusal::Misplaced { at })?)),
     }
+}
+
+fn cuts_last_pool(code: &Code, edit: &Edit) -> bool {
+    let pool = edit.old.end.checked_sub(1).and_then(|last| code.pool_at(last));
+    let is_filler =
+        |placed: &Placed| !placed.is_label && (placed.is_padding || placed.instruction.effect(0) == Effect::Nothing);
+    edit.new.is_empty()
+        && edit.old.end == code.section.bytes.len() as u64
+        && pool.is_some_and(|pool| pool.start >= edit.old.start)
+        && code.instructions_in(edit.old.clone()).iter().all(is_filler)
 }
 
 /// Whether all that the edit does is to put pieces in front of one instruction.

@@ -12,6 +12,8 @@ use crate::instruction::Instruction;
 /// goes to the first piece. If the range is empty, the pieces stand ahead of any label there, so only control that
 /// falls through meets them.
 ///
+/// An edit may also delete the pool at the end of the section, with the padding before it, once nothing is aimed there.
+///
 /// That the pieces do what the program needs is the caller's concern.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Edit {

@@ -7,6 +7,7 @@ use hashbrown::HashMap;
 use tsugi_base::units;
 
 use super::facts::{Facts, Part, Subject, room_of};
+use super::shrinking::Owners;
 use crate::record::{Address, Dropped, Kind, Root, Span};
 
 /// Longer lists lose their middle or their end.
@@ -44,6 +45,7 @@ pub struct Explainer<'f> {
     pub facts: &'f Facts<'f>,
     /// The parts of each section, archive and file.
     contents: HashMap<Subject, Vec<&'f Part>>,
+    owners: Owners<'f>,
 }
 
 impl<'f> Explainer<'f> {
@@ -56,7 +58,7 @@ impl<'f> Explainer<'f> {
                 contents.entry(holder).or_default().push(part);
             }
         }
-        Self { facts, contents }
+        Self { facts, contents, owners: Owners::new(facts.report) }
     }
 
     /// The bytes that inputs give to a section, an archive or a file.
@@ -79,7 +81,17 @@ impl<'f> Explainer<'f> {
             Subject::Input(index) => self.input(index),
             Subject::Symbol(index) => {
                 let report = self.facts.report;
-                vec![self.definition(index), checksum_topic(&report.checksums_behind(&report.symbols[index].name))]
+                let spared = report
+                    .shrinking
+                    .as_ref()
+                    .zip(report.symbols[index].address.filter(|_| report.symbols[index].size != 0));
+                let reason = spared.and_then(|(shrinking, address)| shrinking.reason_to_leave(address));
+                let spared = ("not shrunk", Vec::from_iter(reason.map(|reason| words(format!("because of {reason}")))));
+                vec![
+                    self.definition(index),
+                    spared,
+                    checksum_topic(&report.checksums_behind(&report.symbols[index].name)),
+                ]
             }
         };
         let paragraphs = paragraphs.into_iter().filter(|(_, lines)| !lines.is_empty());
@@ -146,6 +158,11 @@ impl<'f> Explainer<'f> {
             None | Some(Dropped::Imported) => None,
         };
         let mut topics: Vec<Topic> = fate.map(|(topic, text)| (topic, vec![words(text)])).into_iter().collect();
+        let owners = input.address.filter(|_| input.size != 0).map_or(Vec::new(), |address| self.owners.of(address));
+        let owner = |&(symbol, count): &(usize, usize)| {
+            linked("", Subject::Symbol(symbol), if count == 1 { String::new() } else { format!(", in {count} places") })
+        };
+        topics.push(("shared by", some_of(&owners, MAX_CHAIN, owner)));
         topics.push(("follows", self.neighbour(index).into_iter().collect()));
         topics.extend(input.section.into_iter().flat_map(|section| self.addresses(section)));
         let place = input.section.zip(input.address);

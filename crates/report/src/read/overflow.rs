@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use tsugi_base::units;
+use tsugi_base::{Diagnostic, units};
 
 use super::explanation::{root_reason, unreached};
 use super::facts::{Facts, Part, Subject};
@@ -11,22 +11,27 @@ use crate::record::Report;
 
 const MAX_PARTS: usize = 5;
 
-/// The notes for the region of this name.
-pub fn overflow_notes(report: &Report, region: &str) -> Vec<String> {
+/// Adds to the message about the region of this name.
+pub fn explain_overflow(report: &Report, region: &str, message: &mut Diagnostic) {
     let facts = &Facts::new(report);
     let is_inside = |section: usize| report.sections[section].homes().any(|(at, _)| report.regions[at].name == region);
     let parts: Vec<&Part> = facts.parts.iter().filter(|part| is_inside(part.section)).collect();
-    let describe =
-        |part: &&Part| (part.size, format!("{}\n{:15}{}", facts.label(part.subject), "", cause(facts, part.input)));
-    let mut largest: Vec<(u64, String)> = parts.iter().take(MAX_PARTS).map(describe).collect();
+    let describe = |part: &&Part| (part.size, facts.label(part.subject), Some(cause(facts, part.input)));
+    let mut largest: Vec<_> = parts.iter().take(MAX_PARTS).map(describe).collect();
     for (index, size) in report.padding().into_iter().enumerate().filter(|&(at, size)| size != 0 && is_inside(at)) {
-        largest
-            .push((size, format!("room that the script reserves or pads in {}", facts.label(Subject::Section(index)))));
+        largest.push((
+            size,
+            format!("room that the script reserves or pads in {}", facts.label(Subject::Section(index))),
+            None,
+        ));
     }
-    largest.sort_by_key(|&(size, _)| Reverse(size));
-    let rows: String =
-        largest.iter().take(MAX_PARTS).map(|(size, why)| format!("\n{:>11}  {why}", units::size(*size))).collect();
-    let mut notes: Vec<String> = (!rows.is_empty()).then(|| format!("the largest parts:{rows}")).into_iter().collect();
+    largest.sort_by_key(|&(size, ..)| Reverse(size));
+    let Diagnostic { listing, notes, .. } = message;
+    listing.extend((!largest.is_empty()).then(|| "the largest parts:".to_owned()));
+    for (size, name, cause) in largest.into_iter().take(MAX_PARTS) {
+        listing.push(format!("{:>11}  {name}", units::size(size)));
+        listing.extend(cause.map(|cause| format!("{:15}{cause}", "")));
+    }
 
     let mut archives: Vec<(u64, usize)> = (0..facts.archives.len()).map(|archive| (0, archive)).collect();
     for part in &parts {
@@ -42,7 +47,6 @@ pub fn overflow_notes(report: &Report, region: &str) -> Vec<String> {
     if !report.gc_sections && unused != 0 && facts.chains.iter().flatten().any(|chain| chain.length != 0) {
         notes.push(format!("--gc-sections would remove {} that nothing uses", units::size(unused)));
     }
-    notes
 }
 
 /// The chain of references, as far as the user's own code: that is where they can cut it.

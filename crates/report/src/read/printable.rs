@@ -33,6 +33,10 @@ impl Report {
             mend_line(&mut checksum.statement);
             checksum.value.iter_mut().chain(&mut checksum.symbols).for_each(mend);
         }
+        for shrinking in self.shrinking.iter_mut() {
+            shrinking.savings.iter_mut().for_each(|saving| mend(&mut saving.technique));
+            shrinking.left_alone.iter_mut().for_each(|functions| mend(&mut functions.reason));
+        }
         for file in &mut self.files {
             [&mut file.name].into_iter().chain(&mut file.archive).chain(&mut file.pulled_for).for_each(mend);
         }

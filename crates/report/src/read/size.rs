@@ -41,8 +41,11 @@ pub fn size(path: &Path, grouping: Grouping, region: Option<&str>, top: usize) -
     let rest = rest_after(rows.len() - 1, top);
     rows.truncate(top.saturating_add(1));
     let failure = if report.failed { "The link failed, and wrote no output.\n\n" } else { "" };
-    let image =
-        if grouping == Grouping::Section && region.is_none() { image_table(report, top) } else { String::new() };
+    let image = if grouping == Grouping::Section && region.is_none() {
+        image_table(report, top) + &shrinking_tables(report)
+    } else {
+        String::new()
+    };
     Ok(format!("{failure}{}\n{}{rest}{image}", table(&totals(report)), table(&rows)))
 }
 
@@ -56,6 +59,14 @@ fn image_table(report: &Report, top: usize) -> String {
     rows.truncate(top);
     rows.insert(0, heading(&["size", "address", "image"]));
     format!("\n{}{rest}", table(&rows))
+}
+
+fn shrinking_tables(report: &Report) -> String {
+    let Some(shrinking) = &report.shrinking else { return String::new() };
+    let saved = (heading(&["saved", "by --shrink"]), shrinking.saving_rows());
+    let left = (heading(&["size", "functions", "left alone because of"]), shrinking.left_alone_rows());
+    let filled = [saved, left].into_iter().filter(|(_, rows)| !rows.is_empty());
+    filled.map(|(heading, rows)| format!("\n{}", table(&[vec![heading], rows].concat()))).collect()
 }
 
 fn rest_after(count: usize, top: usize) -> String {

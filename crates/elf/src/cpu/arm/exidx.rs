@@ -80,7 +80,9 @@ pub fn edit(placement: &mut Placement<'_>) -> HashMap<SectionId, SectionId> {
         return closing;
     }
     let is_placed = |id: SectionId| layout.state.positions[id].output.is_some();
-    let mut code: Vec<_> = inputs.sections.ids().filter(|&id| is_code(inputs, id) && is_placed(id)).collect();
+    // No exception passes through what rewriting adds, so that needs no entry to part it from the code before.
+    let own = inputs.tables.iter().flat_map(|table| table.sections());
+    let mut code: Vec<_> = own.filter(|&id| is_code(inputs, id) && is_placed(id)).collect();
     code.sort_by_cached_key(|&id| layout.state.address_of(id));
     // The second word of the entry in force, and the last index section with its code.
     let (mut in_force, mut last) = (None, None);

@@ -16,7 +16,18 @@ pub fn facts(core: &Core) -> CodeFacts {
         BranchForm::ThumbJump19 => elf::R_ARM_THM_JUMP19,
         _ => elf::R_ARM_THM_JUMP24,
     };
-    CodeFacts { set: InstructionSet::Thumb, has_thumb2: core.has_thumb2, kind_of, type_of, jump }
+    let is_absolute = |kind| {
+        matches!(kind, elf::R_ARM_ABS32 | elf::R_ARM_TLS_LE32 | elf::R_ARM_THM_MOVW_ABS_NC | elf::R_ARM_THM_MOVT_ABS)
+    };
+    CodeFacts {
+        set: InstructionSet::Thumb,
+        has_thumb2: core.has_thumb2,
+        kind_of,
+        type_of,
+        is_absolute,
+        is_upper_part: |_| false,
+        jump,
+    }
 }
 
 fn kind_of(relocation: &Relocation) -> RelocationKind {

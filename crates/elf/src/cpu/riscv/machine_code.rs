@@ -21,6 +21,8 @@ pub fn facts(architecture: &str, object: &Object) -> CodeFacts {
         has_thumb2: false,
         kind_of,
         type_of,
+        is_absolute: |kind| matches!(kind, elf::R_RISCV_HI20 | elf::R_RISCV_LO12_I | elf::R_RISCV_LO12_S),
+        is_upper_part: |kind| kind == elf::R_RISCV_HI20,
         jump: Some((&[0x6f, 0, 0, 0], elf::R_RISCV_JAL)),
     }
 }

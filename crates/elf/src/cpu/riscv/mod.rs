@@ -16,6 +16,7 @@ mod relax;
 mod relocate;
 
 use hashbrown::HashMap;
+use object::elf;
 use tsugi_base::{Diagnostic, Diagnostics, Result};
 use tsugi_layout::{Layout, SectionId};
 use tsugi_machine_code::riscv::{Isa, Xlen};
@@ -23,7 +24,7 @@ use tsugi_machine_code::riscv::{Isa, Xlen};
 use self::relax::Relaxed;
 use super::attributes::{has_code, libraries_with_code};
 use super::scanner::Scanner;
-use super::{CodeFacts, Cpu, Joining, StackFacts};
+use super::{CodeFacts, Cpu, GlobalPointer, Joining, StackFacts};
 use crate::addresses::Placement;
 use crate::format::{Object, Relocation};
 use crate::image::{Image, Relocator};
@@ -116,9 +117,16 @@ impl Cpu for RiscV {
         joins::keep_alignments(inputs, layout, if self.flags & COMPRESSED != 0 { 2 } else { 4 })
     }
 
+    fn global_pointer(&self, options: &Options) -> Option<GlobalPointer> {
+        let is_used = !options.skips_relaxation && !options.skips_gp_relaxation && !self.attributes.repurposes_gp;
+        let upper_types = &[elf::R_RISCV_HI20, elf::R_RISCV_PCREL_HI20];
+        is_used.then_some(GlobalPointer { symbol: GLOBAL_POINTER, reach: 0x800, upper_types })
+    }
+
     fn relax(&mut self, placement: &mut Placement<'_>) -> Result<bool> {
+        let uses_gp = self.global_pointer(placement.options).is_some();
         let relaxed = self.relaxed.get_or_insert_with(|| relax::find_candidates(placement));
-        let uses_gp = !placement.options.skips_gp_relaxation && !self.attributes.repurposes_gp;
+
         relax::run(relaxed, uses_gp, placement).map(|()| true)
     }
 

@@ -227,6 +227,7 @@ struct Walk<'w> {
     sections: &'w mut HashMap<SectionId, Relaxed>,
     trims_padding: bool,
     global_pointer: Option<Anchor>,
+    global_pointer_users: Option<&'w HashSet<SectionId>>,
     /// The first section of the thread-local template.
     template: Option<OutputId>,
     largest_alignment: u64,
@@ -280,6 +281,7 @@ fn walk(
         sections,
         trims_padding,
         global_pointer,
+        global_pointer_users: inputs.shrinkage.as_ref().and_then(|shrinkage| shrinkage.global_pointer_users.as_ref()),
         template: layout.present_outputs().find(|&id| outputs[id].traits.contains(Traits::THREAD_LOCAL)),
         largest_alignment: layout.present_outputs().map(|id| outputs[id].alignment()).max().unwrap_or(1),
         drift,
@@ -341,7 +343,9 @@ impl Walk<'_> {
             (std::mem::take(&mut relaxed.candidates), std::mem::take(&mut relaxed.rewrites));
         let has_compressed = relaxed.has_compressed;
         let global_pointer =
-            self.global_pointer.and_then(|anchor| self.locate(anchor, state)).filter(|&(address, _)| address != 0);
+            self.global_pointer.filter(|_| self.global_pointer_users.is_none_or(|users| users.contains(&id)));
+        let global_pointer =
+            global_pointer.and_then(|anchor| self.locate(anchor, state)).filter(|&(address, _)| address != 0);
         let mut removed = Vec::new();
         candidates.retain(|candidate| {
             let Some((rewrite, cut)) = self.decide(id, candidate, has_compressed, global_pointer, state) else {

@@ -1,0 +1,65 @@
+//! What `tsugi size` and `tsugi why` say about `--shrink`.
+
+use std::cmp::Reverse;
+
+use crate::record::{Address, Report, Shrinking, Span};
+
+impl Shrinking {
+    /// Each with the bytes, the most first, and a last one for their sum.
+    pub(super) fn saving_rows(&self) -> Vec<Vec<String>> {
+        let mut savings: Vec<_> = self.savings.iter().filter(|saving| saving.bytes != 0).collect();
+        savings.sort_by_key(|saving| Reverse(saving.bytes));
+        let total = savings.iter().fold(0i64, |total, saving| total.saturating_add(saving.bytes));
+        let rows = savings.iter().map(|saving| (saving.bytes, &*saving.technique)).chain([(total, "in all")]);
+        rows.map(|(bytes, name)| vec![bytes.to_string(), name.to_owned()]).collect()
+    }
+
+    /// Each with the bytes and the number of functions, the most first.
+    pub(super) fn left_alone_rows(&self) -> Vec<Vec<String>> {
+        let sized = self.left_alone.iter().map(|it| (super::total(it.functions.iter().map(|span| span.size)), it));
+        let mut sized: Vec<_> = sized.collect();
+        sized.sort_by_key(|&(size, _)| Reverse(size));
+        sized
+            .into_iter()
+            .map(|(size, it)| vec![size.to_string(), it.functions.len().to_string(), it.reason.clone()])
+            .collect()
+    }
+
+    pub(super) fn reason_to_leave(&self, address: Address) -> Option<&str> {
+        let holds = |functions: &[Span]| {
+            let last = functions[..functions.partition_point(|span| span.address <= address)].last();
+            last.is_some_and(|span| address.is_within(span.address, span.size))
+        };
+        self.left_alone.iter().find(|it| holds(&it.functions)).map(|it| &*it.reason)
+    }
+}
+
+/// Finds the functions that shared pieces work for.
+pub(super) struct Owners<'r> {
+    report: &'r Report,
+    /// The symbols with a size, by their addresses.
+    symbols: Vec<(Address, usize)>,
+}
+
+impl<'r> Owners<'r> {
+    pub fn new(report: &'r Report) -> Self {
+        let sized =
+            report.symbols.iter().enumerate().filter(|(_, symbol)| report.shrinking.is_some() && symbol.size != 0);
+        let mut symbols: Vec<_> = sized.filter_map(|(index, symbol)| Some((symbol.address?, index))).collect();
+        symbols.sort_unstable_by_key(|&(address, index)| (address, Reverse(index)));
+        Self { report, symbols }
+    }
+
+    /// The symbols of the functions that lead to the piece at an address, each with the number of places that do.
+    pub fn of(&self, piece: Address) -> Vec<(usize, usize)> {
+        let pieces = self.report.shrinking.as_ref().map_or(&[][..], |shrinking| &shrinking.pieces);
+        let found = pieces.binary_search_by_key(&piece, |it| it.address).ok();
+        let holder = |&address: &Address| {
+            let &(start, symbol) = self.symbols[..self.symbols.partition_point(|it| it.0 <= address)].last()?;
+            address.is_within(start, self.report.symbols[symbol].size).then_some(symbol)
+        };
+        let holders: Vec<usize> =
+            found.into_iter().flat_map(|index| &pieces[index].owners).filter_map(holder).collect();
+        holders.chunk_by(|one, other| one == other).map(|same| (same[0], same.len())).collect()
+    }
+}
