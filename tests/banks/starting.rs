@@ -95,15 +95,17 @@ fn script(random: &mut Rng, holes: &mut Vec<Range<u64>>) -> String {
     let [fast, data, bss] = [(); 3].map(|()| pick(&banks));
     let (fast_packing, data_packing, alignment) = (pick(&packings), pick(&packings), pick(&["", "ALIGN(8)"]));
     let headers = pick(&["", "", "", "PHDRS { all PT_LOAD; }\n"]);
+    // Some scripts name the region twice.
+    let in_place = pick(&["", "AT> FLASH"]);
     let header = if headers.is_empty() { "" } else { ":all" };
     write!(
         text,
         "}}\n{headers}SECTIONS {{
-  .text : {{ *(.start) *(.text*) {among} first = .; *(.entry.*) last = .; *(.rodata*) INIT_TABLE }} > FLASH {header}
+  .text : {{ *(.start) *(.text*) {among} first = .; *(.entry.*) last = .; *(.rodata*) INIT_TABLE }} > FLASH {in_place} {header}
   .fast : {{ *(.fast.*) }} > {fast} AT> FLASH {fast_packing}
   .data : {alignment} {{ {before} *(.data*) {after} }} > {data} AT> FLASH {data_packing}
   .bss (NOLOAD) : {{ *(.bss*) {among} *(.noinit.*) }} > {bss}
-  .end : {{ image_end = .; LONG(first) LONG(last) }} > FLASH\n}}\n"
+  .end : {{ image_end = .; LONG(first) LONG(last) }} > FLASH {in_place}\n}}\n"
     )
     .unwrap();
     text
@@ -166,6 +168,9 @@ fn check(program: &Program, linked: &Linked) -> Result<(), String> {
         require(!linked.segments.iter().any(|segment| meet(segment, hole)), "a segment has a reserved byte")?;
         require(hole.clone().all(|address| !memory.contains_key(&address)), "a reserved byte is written")?;
     }
+    let start = linked.symbols["_start"].start & !1;
+    let is_front_free = !program.holes.iter().any(|hole| meet(hole, &(ORIGINS[0]..ORIGINS[0] + 8)));
+    require(start == ORIGINS[0] || !is_front_free, "the entry point has left the start of flash")?;
     let mut table_end = linked.symbols["first"].start;
     for (index, Object { kind, alignment, data }) in program.objects.iter().enumerate() {
         let bytes = data.iter().flat_map(|datum| match *datum {

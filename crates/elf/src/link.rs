@@ -45,13 +45,7 @@ fn phases(loaded: Loaded, goal: &Goal, job: Job<'_>) -> Result<()> {
         return job.timer.pass("join objects", || relocatable::link(draft, &tables, goal, job));
     }
     let trial = as_loaded.map(|layout| Trial::new(&draft, layout));
-    let mut placed = match draft.layout.program.first_use_of_banks() {
-        Some(place) if hints.is_some() || !job.options.limits.with_functions_of(&draft.layout.program).is_empty() => {
-            tsugi_base::bail!("`{}` cannot be combined with questions about the code", place.on_one_line())
-        }
-        Some(_) => banks::lay_out(draft, &tables, goal, job)?,
-        None => prove::lay_out(draft, &tables, hints.as_ref(), goal, job)?,
-    };
+    let mut placed = prove::lay_out(draft, &tables, hints.as_ref(), goal, job)?;
     alternative.into_iter().for_each(|alternative| alternative.compare(&mut placed, hints.as_ref(), goal, job));
     let trial = trial.map(|trial| trial.on_premises_of(&placed));
     seal::image(&mut placed, &tables, job);

@@ -152,6 +152,10 @@ impl<'w> Walk<'w, '_> {
         if banked.image_of.is_some() {
             return Ok(());
         }
+        if let Some((floor, region)) = banked.floor().zip(self.script.state.outputs[id].region) {
+            let cursor = &mut self.script.state.regions[region].cursor;
+            *cursor = floor.max(*cursor);
+        }
         if let Some(address) = &output.syntax.address {
             let region = self.script.state.outputs[id].region.filter(|&region| region != RegionId::unbounded());
             let region = region.filter(|_| dialect.has(Switch::RegionCounter));
@@ -196,10 +200,8 @@ impl<'w> Walk<'w, '_> {
         if syntax.address.is_none() {
             let region = self.choose_region(id);
             let (cursor, placed) = (self.script.state.regions[region].cursor, &self.script.state.outputs[id]);
-            return Ok(match placed.banked.start {
-                Some(planned) => (cursor.max(planned.floor), planned.alignment.trailing_zeros() as u8),
-                None => (cursor, placed.alignment_log2),
-            });
+            let planned = placed.banked.start.map(|start| start.alignment.trailing_zeros() as u8);
+            return Ok((cursor, planned.unwrap_or(placed.alignment_log2)));
         }
         // An explicit address is not rounded up for the inputs' sake, only by ALIGN.
         let attribute = syntax.alignment.as_ref().filter(|_| !dialect.has(Switch::ExactAddress));

@@ -34,7 +34,7 @@ impl Program {
     /// The `REACHABLE_FROM` rules and their functions, in the order of the script.
     pub fn rules_by_reach(&self) -> impl Iterator<Item = (RuleId, &str, &Place)> {
         self.rules.entries().filter_map(|(id, rule)| {
-            let syntax = rule.syntax.as_ref()?;
+            let syntax = rule.syntax.as_ref().filter(|_| rule.copy_of.is_none())?;
             Some((id, syntax.reachable_from.as_deref()?, &syntax.place))
         })
     }

@@ -28,7 +28,7 @@ impl Walk<'_, '_> {
                 cursor.wrapping_add(padding)
             } else if script.dialect.has(Switch::LoadAlignment) {
                 let start = if load_region == region { cursor.max(address) } else { cursor.wrapping_add(padding) };
-                align_up(start, script.state.outputs[id].alignment())
+                align_up(start, script.state.outputs[id].start_alignment())
             } else if load_region == region {
                 align_up(cursor, 1 << alignment_log2)
             } else {

@@ -65,6 +65,8 @@ impl Review<'_> {
         let uses = |name: &str| self.references.has_symbol(inputs, name);
         layout.check_bounds(&uses, self.diagnostics);
         self.check_packed();
+        let start = self.draft.entry.and_then(|entry| layout.state.positions[inputs.section_of(entry)?].output);
+        start.into_iter().for_each(|id| layout.check_origin_is_used(id, self.diagnostics));
         if let Some(place) = layout.program.init_table_place() {
             return self.check_table(place);
         }

@@ -15,7 +15,7 @@ use crate::image::Image;
 use crate::inputs::{Initialiser, Inputs, Routine};
 
 /// Words in a section's name which say that it keeps its contents over a reset.
-const KEPT: [&str; 4] = ["noinit", "no_init", "uninit", "persistent"];
+const KEPT: [&str; 5] = ["noinit", "no_init", "uninit", "persistent", "preserve"];
 /// Those which say that it needs none, unless the name also says `bss`.
 const SCRATCH: [&str; 2] = ["stack", "heap"];
 /// Where compilers put variables that start as zeros. The variable's own name may follow a dot.

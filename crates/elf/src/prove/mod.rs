@@ -22,11 +22,11 @@ use crate::addresses::{Edits, ScriptView};
 use crate::job::Job;
 use crate::load::Goal;
 use crate::options::Options;
-use crate::place::{self, Placed};
+use crate::place::Placed;
 use crate::select::Draft;
 use crate::synthesise::Tables;
 use crate::write::Writer;
-use crate::{rewrite, stack};
+use crate::{banks, rewrite, stack};
 
 /// Two or three are usual.
 const MAX_ROUNDS: usize = 16;
@@ -50,13 +50,13 @@ pub fn lay_out(
     job: Job<'_>,
 ) -> Result<Placed> {
     if hints.is_none() && job.options.limits.with_functions_of(&draft.layout.program).is_empty() {
-        return place::lay_out(draft, &tables.notes, &goal.matcher, job);
+        return banks::lay_out(draft, tables, goal, job);
     }
     let (mut premises, mut changing, mut has_copies) = (Premises::default(), None, false);
     for round in 0..MAX_ROUNDS {
         let said = Diagnostics::default();
         let placed = assuming(&draft, &premises)
-            .and_then(|draft| place::lay_out(draft, &tables.notes, &goal.matcher, Job { diagnostics: &said, ..job }));
+            .and_then(|draft| banks::lay_out(draft, tables, goal, Job { diagnostics: &said, ..job }));
         if placed.is_err() && round == 0 {
             premises.guess = SECOND_GUESS;
             continue;

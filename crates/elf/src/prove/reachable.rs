@@ -34,7 +34,7 @@ pub fn extend(taken: &mut BTreeMap<SectionId, RuleId>, code: &Code<'_>, draft: &
         }
         // Of two such rules, the first wins.
         for id in needed(&map, &reach, code).into_iter().filter(|&id| decided.insert(id)) {
-            if image.layout.state.positions[id].output == Some(output) {
+            if image.layout.state.positions[id].output.is_some_and(|part| image.layout.whole_of(part) == output) {
                 continue;
             }
             if let Some(reason) = reason_to_stay(id, output, image, draft) {
@@ -56,7 +56,7 @@ fn reason_to_stay(id: SectionId, output: OutputId, image: &Image<'_>, draft: &Dr
         .entry
         .is_some_and(|entry| inputs.definitions[image.addresses.model_of(entry)].place == Place::Section(id));
     let is_listed = inputs.matches[id].is_kept || !section.name.starts_with(b".");
-    if has_entry && target.load_address != target.address {
+    if has_entry && target.is_copied() {
         Some("it holds the entry point, which runs before anything is copied; compile with -ffunction-sections")
     } else if matches!(section.name, b".init" | b".fini") {
         Some("the sections of that name form one function")

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use tsugi_layout::{SectionId, Traits};
+use tsugi_layout::SectionId;
 
 use crate::image::Image;
 use crate::select::Draft;
@@ -14,7 +14,7 @@ impl SectionMap {
     pub fn new(image: &Image<'_>, draft: &Draft) -> Self {
         let state = &image.layout.state;
         let extent = |id: SectionId| {
-            state.positions[id].output.filter(|&output| state.outputs[output].traits.contains(Traits::LOADED))?;
+            state.positions[id].output.filter(|&output| state.outputs[output].has_values())?;
             let start = state.address_of(id)? & image.inputs.target.last_address();
             Some((start..start.saturating_add(image.inputs.sections[id].size), id))
         };

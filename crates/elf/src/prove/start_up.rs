@@ -13,7 +13,7 @@ use tsugi_stack::{Callee, FunctionId};
 
 use super::code::Code;
 use super::sections::SectionMap;
-use crate::inputs::Place;
+use crate::inputs::{INIT_TABLE, Place};
 use crate::select::Draft;
 
 /// The code that may run before the sections with moved contents are copied.
@@ -84,7 +84,7 @@ impl StartUp {
 impl Search<'_> {
     fn is_copied(&self, id: SectionId) -> bool {
         let state = &self.code.image.layout.state;
-        state.positions[id].output.is_some_and(|it| state.outputs[it].load_address != state.outputs[it].address)
+        state.positions[id].output.is_some_and(|it| state.outputs[it].is_copied())
     }
 
     fn has_moved(&self, id: SectionId) -> bool {
@@ -95,8 +95,10 @@ impl Search<'_> {
         let (image, layout) = (self.code.image, self.code.image.layout);
         let load_address = |rule: RuleId| layout.state.outputs[layout.program.rules[rule].output].load_address;
         image.inputs.relocations(id).iter().any(|relocation| {
-            let value = image.addresses.of_key(image.inputs.key(image.inputs.sections[id].file, relocation.symbol), 0);
-            value.is_scripted && layout.program.rules_by_reach().any(|(rule, ..)| load_address(rule) == value.address)
+            let key = image.inputs.key(image.inputs.sections[id].file, relocation.symbol);
+            let value = image.addresses.of_key(key, 0);
+            let mut images = layout.program.rules_by_reach().map(|(rule, ..)| load_address(rule));
+            image.inputs.name_of(key) == INIT_TABLE.as_bytes() || (value.is_scripted && images.any(|it| it == value.address))
         })
     }
 

@@ -56,9 +56,10 @@ impl Planner {
         let uses = Uses::new(&layout.program, Users::Layout, contents.uses);
         let outliner = Outliner { layout, contents, uses: &uses };
         let outlines: Vec<Outline> = layout.wholes().map(|id| outliner.outline(id)).collect();
+        let boot_region = contents.entry.and_then(|id| layout.state.outputs[layout.state.positions[id].output?].region);
         let mut overruns = layout.overruns();
         for doublings in 0..u32::BITS {
-            let Attempt { plan, hopeless } = self.attempt(layout, &outlines);
+            let Attempt { plan, hopeless } = self.attempt(layout, &outlines, boot_region);
             if !self.tried.contains(&plan) {
                 return Some(plan);
             }
@@ -74,11 +75,15 @@ impl Planner {
         None
     }
 
-    fn attempt(&mut self, layout: &Layout, outlines: &[Outline]) -> Attempt {
+    fn attempt(&mut self, layout: &Layout, outlines: &[Outline], boot_region: Option<RegionId>) -> Attempt {
         let with_margin = |edge: u64| edge.saturating_sub(self.margins.get(&edge).copied().unwrap_or(0));
         let space = |region: RegionId| {
             let bounds = layout.bounds_of(region);
-            let mut holes: Vec<_> = layout.holes_of(region).map(|hole| with_margin(hole.start)..hole.end).collect();
+            // No margin may drive what the CPU starts with from its place.
+            let boots = Some(region) == boot_region;
+            let front = if boots { end_of_first_shape(outlines, region.index(), bounds.start) } else { 0 };
+            let widened = |hole: Range<u64>| with_margin(hole.start).max(front.min(hole.start))..hole.end;
+            let mut holes: Vec<_> = layout.holes_of(region).map(widened).collect();
             holes.sort_by_key(|hole| hole.start);
             Space { bounds: bounds.start..with_margin(bounds.end), holes }
         };
@@ -132,6 +137,12 @@ impl Planner {
         }
         notes
     }
+}
+
+fn end_of_first_shape(outlines: &[Outline], region: usize, origin: u64) -> u64 {
+    let first = outlines.iter().map(|outline| &outline.claim).find(|claim| claim.regions[0] == region);
+    let end = first.and_then(|claim| Some(claim.groups.iter().flat_map(|group| &group.shapes).next()?.end_from(origin)));
+    end.unwrap_or(origin)
 }
 
 /// A load image follows the section's run addresses, which are not chosen yet. This is close to it.
