@@ -1,4 +1,4 @@
-# `make demo` links a firmware with tsugi and boots it. `make test` runs every check.
+# `make demo` links two firmwares with tsugi and boots them. `make test` runs every check.
 # Each first installs the Debian or Ubuntu packages that it lacks.
 
 DEMO_PACKAGES := gcc libc6-dev gcc-riscv64-unknown-elf qemu-system-riscv/qemu-system-misc
@@ -7,7 +7,7 @@ TEST_PACKAGES += gcc-arm-none-eabi libnewlib-arm-none-eabi libstdc++-arm-none-ea
 TEST_PACKAGES += gcc-aarch64-linux-gnu g++-aarch64-linux-gnu libc6-dev-arm64-cross picolibc-aarch64-linux-gnu
 TEST_PACKAGES += gcc-x86-64-linux-gnu g++
 TEST_PACKAGES += g++-riscv64-linux-gnu libc6-dev-riscv64-cross g++-arm-linux-gnueabihf libc6-dev-armhf-cross musl-tools elfutils
-TEST_PACKAGES += qemu-system-arm qemu-user gdb-multiarch shellcheck
+TEST_PACKAGES += qemu-system-arm qemu-user gdb-multiarch shellcheck python3
 TEST_PACKAGES += clang-22/clang lld-22/lld llvm-22/llvm nodejs wabt ldc
 TEST_PACKAGES += wasi-libc libclang-rt-22-dev-wasm32/ libc++-22-dev-wasm32/
 TEST_PACKAGES += csmith libcsmith-dev
@@ -28,6 +28,10 @@ demo:
 	@scripts/install-packages $(DEMO_PACKAGES)
 	cargo build --release --locked
 	$(MAKE) -C examples/firmware run TSUGI="$(TARGET_DIR)/release/tsugi"
+	$(MAKE) -C examples/image run BOARD=rv32 TSUGI="$(TARGET_DIR)/release/tsugi"
+	@if command -v arm-none-eabi-gcc >/dev/null && command -v qemu-system-arm >/dev/null; \
+	then $(MAKE) -C examples/image run BOARD=cortex-m TSUGI="$(TARGET_DIR)/release/tsugi"; \
+	else echo "With gcc-arm-none-eabi and qemu-system-arm installed, it boots on a Cortex-M too."; fi
 
 # WORKLOADS="hello firmware" builds only those.
 BENCH_DIR ?= $(TARGET_DIR)/bench

@@ -1,0 +1,6 @@
+/* QEMU's `mps2-an385` board, a Cortex-M3. */
+MEMORY {
+  FLASH (rx) : ORIGIN = 0x00000000, LENGTH = 64K, FILL = 0xff, RESERVE(0x00000800, 1K)
+  RAM1 (rwx) : ORIGIN = 0x20000000, LENGTH = 8K
+  RAM2 (rwx) : ORIGIN = 0x21000000, LENGTH = 8K
+}
