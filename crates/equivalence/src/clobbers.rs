@@ -5,7 +5,6 @@
 //!
 //! Any reader ends the check, so whatever has once been followed from a step need not be followed from there again.
 
-use rayon::prelude::*;
 use tsugi_machine_code::{Flow, InstructionSet, Register, RegisterSet};
 
 use crate::listing::Listing;
@@ -71,64 +70,69 @@ struct Flight {
     is_in_callee: bool,
 }
 
-struct Follower<'a> {
-    listings: &'a [Option<Listing<'a>>],
-    convention: Convention,
-    link: Register,
+/// Who calls whom in the old program.
+#[derive(Default)]
+pub struct Calls {
     /// For each section, the number of its first function.
     first_function: Vec<usize>,
     functions: Vec<Function>,
-    /// By section, step and [`Flight::is_in_callee`].
+}
+
+pub struct Follower<'a> {
+    listings: &'a [Option<Listing<'a>>],
+    convention: Convention,
+    link: Register,
+    first_function: Vec<usize>,
+    functions: Vec<Function>,
+    /// By section, step and [`Flight::is_in_callee`]. A section's list is made when it is first reached.
     followed: Vec<Vec<[RegisterSet; 2]>>,
     flights: Vec<Flight>,
 }
 
-pub fn check(listings: &[Option<Listing<'_>>], clobbers: Vec<Clobber>) -> Result<(), Mismatch> {
-    let Some(set) = clobbers.first().and_then(|first| Some(listings[first.section as usize].as_ref()?.code.set)) else {
-        return Ok(());
-    };
-    let mut follower = Follower::new(listings, set);
-    for Clobber { section, index, registers } in clobbers {
-        let site = Site { section, index };
-        follower.flights.push(Flight { site, registers, is_in_callee: false });
-        while let Some(flight) = follower.flights.pop() {
-            let reader = flight.site;
-            let read = follower.follow(flight);
-            if !read.is_empty() {
-                let place = |site: Site| follower.listing(site).place(follower.listing(site).steps[site.index].start);
-                return Err(Mismatch {
-                    at: place(site),
-                    fault: Fault::Clobber { registers: read, reader: place(reader) },
-                });
-            }
-        }
-    }
-    Ok(())
-}
-
-impl<'a> Follower<'a> {
-    fn new(listings: &'a [Option<Listing<'a>>], set: InstructionSet) -> Self {
+impl Calls {
+    pub fn of(listings: &[Option<Listing<'_>>]) -> Self {
         let (mut first_function, mut count) = (Vec::new(), 0);
         for listing in listings {
             first_function.push(count);
             count += listing.as_ref().map_or(0, |listing| listing.functions.len());
         }
-        let unfollowed =
-            |listing: &Option<Listing>| vec![Default::default(); listing.as_ref().map_or(0, |it| it.steps.len())];
-        let mut follower = Self {
-            listings,
-            convention: Convention::of(set),
-            link: set.link_register(),
-            first_function,
-            functions: vec![Function::default(); count],
-            followed: listings.par_iter().map(unfollowed).collect(),
-            flights: Vec::new(),
-        };
+        let calls = Self { first_function, functions: vec![Function::default(); count] };
+        let Some(mut follower) = Follower::new(listings, calls) else { return Self::default() };
         for listing in listings.iter().flatten() {
             (0..listing.steps.len()).for_each(|index| follower.note(Site { section: listing.number, index }));
         }
         follower.spread_to_users();
-        follower
+        Self { first_function: follower.first_function, functions: follower.functions }
+    }
+}
+
+impl<'a> Follower<'a> {
+    /// `None` if there is no code.
+    fn new(listings: &'a [Option<Listing<'a>>], Calls { first_function, functions }: Calls) -> Option<Self> {
+        let set = listings.iter().flatten().next()?.code.set;
+        let (convention, link, followed) = (Convention::of(set), set.link_register(), vec![Vec::new(); listings.len()]);
+        Some(Self { listings, convention, link, first_function, functions, followed, flights: Vec::new() })
+    }
+
+    pub fn check(listings: &'a [Option<Listing<'a>>], calls: Calls, clobbers: Vec<Clobber>) -> Result<(), Mismatch> {
+        let Some(mut follower) = Self::new(listings, calls) else { return Ok(()) };
+        for Clobber { section, index, registers } in clobbers {
+            let site = Site { section, index };
+            follower.flights.push(Flight { site, registers, is_in_callee: false });
+            while let Some(flight) = follower.flights.pop() {
+                let reader = flight.site;
+                let read = follower.follow(flight);
+                if !read.is_empty() {
+                    let place =
+                        |site: Site| follower.listing(site).place(follower.listing(site).steps[site.index].start);
+                    return Err(Mismatch {
+                        at: place(site),
+                        fault: Fault::Clobber { registers: read, reader: place(reader) },
+                    });
+                }
+            }
+        }
+        Ok(())
     }
 
     fn listing(&self, site: Site) -> &'a Listing<'a> {
@@ -163,7 +167,7 @@ impl<'a> Follower<'a> {
     fn note(&mut self, site: Site) {
         let (step, own) = (&self.listing(site).steps[site.index], self.function_of(site));
         self.functions[own].may_write |= step.writes;
-        let target = match (step.action, step.instruction.flow(0)) {
+        let target = match (step.action, step.flow) {
             (Action::Call { target, .. } | Action::Jump(target) | Action::Branch(target), _) => self.site_of(target),
             (Action::Switch(_) | Action::Nothing, _) => return,
             (_, Flow::Return) => return self.functions[own].may_return = true,
@@ -204,6 +208,11 @@ impl<'a> Follower<'a> {
 
     /// Takes the registers over one step. Gives those that it reads.
     fn follow(&mut self, Flight { site, registers, is_in_callee }: Flight) -> RegisterSet {
+        if registers.is_empty() {
+            return registers;
+        }
+        let count = self.listing(site).steps.len();
+        self.followed[site.section as usize].resize(count, Default::default());
         let followed = &mut self.followed[site.section as usize][site.index][usize::from(is_in_callee)];
         let registers = registers - *followed;
         if registers.is_empty() {
@@ -217,7 +226,7 @@ impl<'a> Follower<'a> {
         let mut onward = Vec::new();
         let mut behind = left;
         let mut returns = false;
-        match (step.action, step.instruction.flow(0)) {
+        match (step.action, step.flow) {
             (Action::Call { target, .. }, _) if let Some(entry) = self.site_of(target) => {
                 // Thumb-1 jumps far within a function by a call.
                 let function = self.function_of(entry);

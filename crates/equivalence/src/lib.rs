@@ -24,17 +24,30 @@ pub use program::{Code, Fault, Mismatch, Place, Relocation, Rewriting, Section, 
 
 use rayon::prelude::*;
 
+use clobbers::Follower;
 use listing::Listing;
 
-/// Of several mismatches, it gives the same one on every run.
-pub fn check(rewriting: &Rewriting<'_>) -> Result<(), Mismatch> {
-    references::check_unchanged_sections(rewriting)?;
-    let ways_in = references::ways_in(rewriting);
-    let listings: Vec<Option<Listing>> = (rewriting.old.par_iter().zip(ways_in).enumerate())
-        .map(|(number, (section, ways_in))| Listing::of(number as u32, section, ways_in))
-        .collect();
-    let rewritten = listings.par_iter().flatten().filter(|listing| rewriting.moves.contains_key(&listing.number));
-    let compared: Vec<_> = rewritten.map(|listing| lockstep::compare(rewriting, listing)).collect();
-    let clobbers: Vec<Vec<_>> = compared.into_iter().collect::<Result<_, _>>()?;
-    clobbers::check(&listings, clobbers.concat())
+/// The old program, decoded. That can be done while the new one is still being made.
+pub struct Original<'a> {
+    listings: Vec<Option<Listing<'a>>>,
+    calls: clobbers::Calls,
+}
+
+impl<'a> Original<'a> {
+    pub fn read(sections: &'a [Section<'a>]) -> Self {
+        let listings: Vec<Option<Listing>> = (sections.par_iter().zip(references::ways_in(sections)).enumerate())
+            .map(|(number, (section, ways_in))| Listing::of(number as u32, section, ways_in))
+            .collect();
+        Self { calls: clobbers::Calls::of(&listings), listings }
+    }
+
+    /// `rewriting` must have the same old sections. Of several mismatches, it gives the same one on every run.
+    pub fn check(self, rewriting: &Rewriting<'_>) -> Result<(), Mismatch> {
+        references::check_unchanged_sections(rewriting)?;
+        let rewritten =
+            self.listings.par_iter().flatten().filter(|listing| rewriting.moves.contains_key(&listing.number));
+        let compared: Vec<_> = rewritten.map(|listing| lockstep::compare(rewriting, listing)).collect();
+        let clobbers: Vec<Vec<_>> = compared.into_iter().collect::<Result<_, _>>()?;
+        Follower::check(&self.listings, self.calls, clobbers.concat())
+    }
 }

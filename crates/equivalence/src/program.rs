@@ -7,7 +7,7 @@ use tsugi_base::offset_map::OffsetMap;
 use tsugi_machine_code::mapping::Mapping;
 use tsugi_machine_code::{CaseHelper, InstructionSet, RegisterSet, RelocationKind};
 
-/// Sections have the same numbers in both lists. One that was added is empty in the old list.
+/// Sections have the same numbers in both lists. Those that were added come behind the end of the old list, or are empty in it.
 #[derive(Clone)]
 pub struct Rewriting<'a> {
     pub old: Vec<Section<'a>>,
@@ -85,7 +85,8 @@ impl Rewriting<'_> {
     }
 
     pub(crate) fn is_added(&self, section: u32) -> bool {
-        self.old[section as usize].bytes.is_empty() && !self.new[section as usize].bytes.is_empty()
+        self.old.get(section as usize).is_none_or(|old| old.bytes.is_empty())
+            && !self.new[section as usize].bytes.is_empty()
     }
 }
 

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 use tsugi_machine_code::RelocationKind;
 
-use crate::program::{Fault, Mismatch, Place, Relocation, Rewriting};
+use crate::program::{Fault, Mismatch, Place, Relocation, Rewriting, Section};
 
 /// Offsets in one section, in order.
 #[derive(Clone, Default)]
@@ -14,12 +14,11 @@ pub struct WaysIn {
     pub pointed_at: Vec<u64>,
 }
 
-pub fn ways_in(rewriting: &Rewriting<'_>) -> Vec<WaysIn> {
-    let mut all = vec![WaysIn::default(); rewriting.old.len()];
-    for (number, section) in (0..).zip(&rewriting.old) {
+pub fn ways_in(old: &[Section<'_>]) -> Vec<WaysIn> {
+    let mut all = vec![WaysIn::default(); old.len()];
+    for (number, section) in (0..).zip(old) {
         for relocation in &section.relocations {
-            let Some(to) = relocation.target.place().filter(|to| rewriting.old[to.section as usize].code.is_some())
-            else {
+            let Some(to) = relocation.target.place().filter(|to| old[to.section as usize].code.is_some()) else {
                 continue;
             };
             let ways = &mut all[to.section as usize];

@@ -19,6 +19,9 @@ pub struct Step {
     pub action: Action,
     pub reads: RegisterSet,
     pub writes: RegisterSet,
+    pub flow: Flow,
+    /// What it adds to the stack pointer, if that is a constant.
+    pub stack_change: Option<i64>,
     /// The register in which a far jump or call forms its address.
     pub scratch: Option<Register>,
 }
@@ -117,13 +120,20 @@ pub fn needs_markers(step: &Step) -> bool {
 impl Step {
     pub fn read(section: &Section, at: Place, set: InstructionSet, it_state: ItState) -> Option<Self> {
         let instruction = decode(section, at.offset, set, it_state)?;
+        let writes = instruction.writes();
         let mut step = Self {
+            flow: instruction.flow(0),
+            stack_change: if writes.contains(set.stack_pointer()) {
+                instruction.written_stack_change(set)
+            } else {
+                Some(0)
+            },
             start: at.offset,
             end: at.offset + instruction.length(),
             instruction,
             action: Action::Plain,
             reads: instruction.reads(),
-            writes: instruction.writes(),
+            writes,
             scratch: None,
         };
         let mut relocations = deciding(section, &step);
@@ -162,7 +172,7 @@ impl Step {
     fn does_nothing(&self, section: &Section) -> bool {
         // Assemblers fill half a word with `c.nop` also where there is no compressed code.
         let is_filler = self.instruction.is_unknown() && section.bytes_at(self.start, 2) == Some(&[1, 0]);
-        is_filler || (self.instruction.effect(self.start) == Effect::Nothing && !self.instruction.is_in_it_block())
+        is_filler || (self.instruction.does_nothing() && !self.instruction.is_in_it_block())
     }
 
     fn aimed_at(&self, target: Target) -> Action {
@@ -193,6 +203,7 @@ impl Step {
             Op::Jalr => Action::Call { target, link: low.rd },
             _ => return None,
         };
+        self.flow = second.flow(0);
         (self.instruction, self.scratch) = (second, Some(high.rd).filter(|&register| register != low.rd));
         self.end += second.length();
         self.writes |= second.writes();
@@ -218,7 +229,7 @@ impl Step {
                     self.reads |= instruction.reads() - self.writes;
                     self.writes |= instruction.writes();
                 }
-                (self.instruction, self.end) = (jump, self.end + 6);
+                (self.instruction, self.flow, self.end) = (jump, jump.flow(0), self.end + 6);
                 Some(table(pc.wrapping_add_signed(load.offset.into()), base, load.width))
             }
             _ => None,
@@ -231,12 +242,12 @@ impl Step {
 
     pub fn is_call(&self) -> bool {
         matches!(self.action, Action::Call { .. })
-            || (self.action == Action::Plain && matches!(self.instruction.flow(0), Flow::IndirectCall { .. }))
+            || (self.action == Action::Plain && matches!(self.flow, Flow::IndirectCall { .. }))
     }
 
     /// The register whose value it jumps to, without a condition, a link or a load.
     pub fn jumps_through(&self, set: InstructionSet) -> Option<Register> {
-        let register = match self.instruction.flow(0) {
+        let register = match self.flow {
             Flow::IndirectJump { register, offset: 0 } => register,
             Flow::Return if self.writes.is_empty() => set.link_register(),
             _ => return None,
@@ -247,7 +258,7 @@ impl Step {
     pub fn falls_through(&self) -> bool {
         match self.action {
             Action::Switch(_) | Action::Jump(_) => self.is_conditional(),
-            _ => self.instruction.falls_through(),
+            _ => self.flow == Flow::Next || self.instruction.falls_through(),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use object::elf::{R_ARM_ABS32, R_ARM_THM_JUMP24, R_ARM_THM_PC22, R_RISCV_JAL, RelocationType};
 use tsugi_base::offset_map::{OffsetMap, Splice};
-use tsugi_equivalence::{Code, Fault, Place, Relocation, Rewriting, Section, Target, check};
+use tsugi_equivalence::{Code, Fault, Mismatch, Original, Place, Relocation, Rewriting, Section, Target};
 use tsugi_machine_code::mapping::Mapping;
 use tsugi_machine_code::riscv::{self, Isa, Xlen};
 use tsugi_machine_code::{InstructionSet, Register, RelocationKind, thumb};
@@ -37,6 +37,10 @@ fn rewriting(
     let new = [function, piece].into_iter().chain(old[CALLEE..].iter().cloned()).collect();
     let moves = [(FUNCTION as u32, OffsetMap::new(splices.iter().cloned())), (PIECE as u32, OffsetMap::default())];
     Rewriting { old, new, moves: moves.into_iter().collect() }
+}
+
+fn check(rewriting: &Rewriting<'_>) -> Result<(), Mismatch> {
+    Original::read(&rewriting.old).check(rewriting)
 }
 
 fn fault(rewriting: &Rewriting<'_>) -> Fault {

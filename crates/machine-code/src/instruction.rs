@@ -138,10 +138,12 @@ impl Instruction {
 
     /// What it adds to the stack pointer. `None` unless that is a constant whenever the function goes on.
     pub fn stack_change(&self, set: InstructionSet) -> Option<i64> {
+        if self.writes().contains(set.stack_pointer()) { self.written_stack_change(set) } else { Some(0) }
+    }
+
+    /// The same for one that is known to write the stack pointer.
+    pub fn written_stack_change(&self, set: InstructionSet) -> Option<i64> {
         let pointer = set.stack_pointer();
-        if !self.writes().contains(pointer) {
-            return Some(0);
-        }
         let change = match self.effect(0) {
             Effect::Compute { to, operator, left: Source::Register(left), right: Source::Constant(amount) }
                 if to == pointer && left == pointer =>
@@ -171,6 +173,11 @@ impl Instruction {
 
     pub fn effect(&self, address: u64) -> Effect {
         for_either!(self, instruction => instruction.effect(address))
+    }
+
+    /// Whether its effect is [`Effect::Nothing`].
+    pub fn does_nothing(&self) -> bool {
+        for_either!(self, instruction => instruction.does_nothing())
     }
 
     /// Whether it deals with more than registers and plain memory: barriers, exclusive and atomic accesses, hints,

@@ -73,6 +73,11 @@ impl RegisterSet {
         self.0 >> register.0 & 1 == 1
     }
 
+    /// Each register has the bit of its [index](Register::index).
+    pub const fn bits(self) -> u128 {
+        self.0
+    }
+
     pub const fn is_empty(self) -> bool {
         self.0 == 0
     }

@@ -13,13 +13,13 @@ use crate::homes::{self, Host, Hosts, User};
 use crate::jumps::SHORT_REACH;
 use crate::mining::{self, Occurrence, Repeat};
 use crate::neighbourhood::Neighbourhood;
-use crate::nodes::{Aim, Fate, FrameUse, Key, Node, Role};
+use crate::nodes::{Aim, Fate, FrameUse, Key, Node, Role, move_stack};
 use crate::outcome::Technique;
 use crate::patterns::{End, Part, Pattern};
 use crate::stretch::{self, Members};
 
-/// A fourth finds next to nothing.
-const ROUNDS: usize = 3;
+/// A third finds next to nothing.
+const ROUNDS: usize = 2;
 const BYTE: i64 = Toll::PER_BYTE as i64;
 
 /// How a repeat would be shared.
@@ -48,8 +48,10 @@ pub fn choose(neighbourhood: &mut Neighbourhood<'_>, patterns: &mut Vec<Pattern>
         return;
     }
     for round in 0..ROUNDS {
-        neighbourhood.measure();
-        neighbourhood.measure_calls();
+        if round > 0 {
+            neighbourhood.measure();
+            neighbourhood.measure_calls();
+        }
         // In the first round, the code is still to become denser.
         let reach = if round == 0 { SHORT_REACH + SHORT_REACH / 16 } else { SHORT_REACH };
         let changed = vec![0; neighbourhood.stretches.len()];
@@ -199,7 +201,7 @@ impl Chooser<'_, '_> {
         let first = self.neighbourhood.stretches[model.stretch as usize].nodes.start;
         let nodes = || sequence.iter().map(|&place| &self.neighbourhood.nodes[first + members[place]]);
         let part = |node: &Node| match node.fate {
-            Fate::Substituted(instruction) => Part::New(instruction),
+            Fate::Substituted(by) => Part::New(move_stack(node.set, by.into())),
             _ => Part::Old(node.old.clone()),
         };
         let &Node { set, section: donor, .. } = nodes().next().expect("a repeat has members");

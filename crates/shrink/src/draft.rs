@@ -4,7 +4,7 @@ use tsugi_machine_code::{Edit, Edited, InstructionSet, Origin, Piece, Placed};
 
 use crate::literals;
 use crate::neighbourhood::{Member, Neighbourhood};
-use crate::nodes::{Fate, Node, Role, SplitFrame};
+use crate::nodes::{Fate, Node, Role, move_stack};
 use crate::placement::{Destination, Hop};
 use crate::pools::Load;
 
@@ -69,9 +69,9 @@ impl Draft {
                 index += 1;
                 match (node.fate, hop) {
                     (Fate::Gone, _) => {}
-                    (Fate::Substituted(instruction), _) => new.push(Piece::New(instruction)),
-                    (Fate::Anchor(Some(SplitFrame { then: Some(then), .. })), Some(call)) => {
-                        new.extend([call, Piece::New(then)])
+                    (Fate::Substituted(by), _) => new.push(Piece::New(move_stack(node.set, by.into()))),
+                    (Fate::Anchor(Some(split)), Some(jump)) => {
+                        new.extend([jump].into_iter().chain(split.behind_call(node.set).map(Piece::New)))
                     }
                     (_, Some(jump)) => new.push(jump),
                     (_, None) if group.len() == 1 && !has_load => {}

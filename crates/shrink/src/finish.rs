@@ -186,8 +186,10 @@ impl Finisher<'_> {
         let row = |(&(node, hop), &at): (&(usize, Hop), &Option<u64>)| {
             let Fate::Anchor(Some(split)) = neighbourhood.nodes[node].fate else { return None };
             let behind = at? + hop.in_force()?.0.instruction.length();
-            let new = split.then.map_or(at?..behind, |then| behind..behind + then.length());
-            Some(FrameRow { new, size: split.top, size_otherwise: split.whole })
+            let new = split
+                .behind_call(neighbourhood.nodes[node].set)
+                .map_or(at?..behind, |then| behind..behind + then.length());
+            Some(FrameRow { new, size: split.top.into(), size_otherwise: split.whole.into() })
         };
         Some(NewSection {
             section: self.number(member.section),

@@ -7,7 +7,7 @@
 use std::ops::BitOr;
 
 use tsugi_machine_code::{
-    Condition, Direction, Effect, Instruction, InstructionSet, MemoryAccess, Register, RegisterSet, Source,
+    Condition, Direction, Effect, Instruction, InstructionSet, MemoryAccess, Placed, Register, RegisterSet, Source,
 };
 
 /// Bits 0 to 31 are the integer registers, and the four flags follow.
@@ -27,14 +27,9 @@ pub struct Footprint {
 }
 
 fn bits(registers: RegisterSet) -> u128 {
-    let bit = |register: Register| match register {
-        _ if register.is_integer() => 1 << register.index(),
-        _ if RegisterSet::CONDITION_FLAGS.contains(register) => {
-            1 << (register.index() - Register::NEGATIVE.index() + FLAGS_SHIFT)
-        }
-        _ => OTHER_REGISTERS,
-    };
-    registers.iter().map(bit).fold(0, u128::bitor)
+    let (all, flags) = (registers.bits(), (registers & RegisterSet::CONDITION_FLAGS).bits());
+    let others = if all >> 32 == flags >> 32 { 0 } else { OTHER_REGISTERS };
+    u128::from(all as u32) | flags >> Register::NEGATIVE.index() << FLAGS_SHIFT | others
 }
 
 impl Footprint {
@@ -83,18 +78,13 @@ pub fn stack_access(instruction: &Instruction, set: InstructionSet) -> Option<Me
 
 impl Stack {
     /// `live` is what is needed after the instruction.
-    pub fn pass(
-        &mut self,
-        instruction: &Instruction,
-        set: InstructionSet,
-        live: RegisterSet,
-        restores: bool,
-    ) -> Footprint {
-        let (reads, writes) = (instruction.reads() - instruction.passes_on(), instruction.writes());
+    pub fn pass(&mut self, placed: &Placed, set: InstructionSet, live: RegisterSet, restores: bool) -> Footprint {
+        let instruction = &placed.instruction;
+        let (reads, writes) = (placed.reads - instruction.passes_on(), placed.writes);
         let unread = RegisterSet::CONDITION_FLAGS - live;
         let mut own = Footprint { writes: bits(writes), needs: bits(reads | (writes - unread)) };
-        let change = instruction.stack_change(set);
-        if let Some(access) = stack_access(instruction, set) {
+        let change = placed.stack_change(set);
+        if let Some(access) = reads.contains(set.stack_pointer()).then(|| stack_access(instruction, set)).flatten() {
             let start = self.offset + i64::from(access.offset);
             let slot = |word: i64| 1u128 << (word.rem_euclid(32) + if word < 0 { 96 } else { 64 });
             let slots = (start >> 2..=(start + i64::from(access.size()) - 1) >> 2).map(slot).fold(0, u128::bitor);

@@ -12,7 +12,7 @@ use tsugi_machine_code::{Direction, Instruction, InstructionSet, Register};
 use crate::footprint::stack_access;
 use crate::heat::Toll;
 use crate::neighbourhood::Neighbourhood;
-use crate::nodes::{Aim, Fate, FrameUse, Key, Node, Role, SplitFrame};
+use crate::nodes::{self, Aim, Fate, FrameUse, Key, Node, Role, SplitFrame};
 use crate::outcome::Technique;
 use crate::patterns::{End, Part, Pattern};
 use crate::stretch::{self, Members, Stretch};
@@ -67,9 +67,7 @@ impl Framer<'_, '_> {
     }
 
     fn move_stack(&self, by: i64) -> Instruction {
-        self.shortest(
-            riscv::Instruction::new(Op::Addi, self.isa.xlen).rd(riscv::SP).rs1(riscv::SP).immediate(by as i32),
-        )
+        nodes::move_stack(InstructionSet::RiscV(self.isa), by as i32)
     }
 
     /// Of the `number`th saved register, while the stack pointer is `top` below the frame's start.
@@ -213,7 +211,11 @@ impl Framer<'_, '_> {
             let pattern = self.add_pattern(parts, Some(riscv::T0), End::Back(riscv::T0));
             for site in waiting.drain(..) {
                 let (members, then) = (self.members(&site, Direction::Store), self.rest(&site, -1));
-                let split = then.map(|_| SplitFrame { top: self.top(count), whole: site.size, then });
+                let split = then.map(|_| SplitFrame {
+                    top: self.top(count) as u16,
+                    whole: site.size as u16,
+                    is_prologue: true,
+                });
                 let Neighbourhood { nodes, stretches, .. } = &mut *self.neighbourhood;
                 let stretch = &mut stretches[site.stretch];
                 let replaced =
@@ -247,9 +249,13 @@ impl Framer<'_, '_> {
         for site in sites {
             let aim = Aim::Pattern { pattern, skipped: entries[site.transfers.len()] };
             let (members, rest) = (self.members(&site, Direction::Load), self.rest(&site, 1));
-            let split = rest.map(|_| SplitFrame { top: self.top(site.transfers.len()), whole: site.size, then: None });
+            let split = rest.map(|_| SplitFrame {
+                top: self.top(site.transfers.len()) as u16,
+                whole: site.size as u16,
+                is_prologue: false,
+            });
             let mover = rest.map(|rest| Node {
-                fate: Fate::Substituted(rest),
+                fate: Fate::Substituted((site.size - self.top(site.transfers.len())) as i16),
                 kind: Some(self.neighbourhood.kind_of(set, Key::New(rest))),
                 size: rest.length(),
                 joins_next: true,

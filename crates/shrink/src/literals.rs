@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use tsugi_machine_code::{Effect, Entries, Flow, Instruction, InstructionSet, Placed, Register, Target, thumb};
+use tsugi_machine_code::{Entries, Flow, Instruction, InstructionSet, Placed, Register, Target, thumb};
 
 use crate::input::{Identity, Parting, Value};
 use crate::program::Analysed;
@@ -89,7 +89,7 @@ impl Pool {
             Some(Word { literal, section, relocation })
         };
         let words = range.clone().step_by(4).map(word).collect::<Option<_>>()?;
-        let is_filler = |it: &&Placed| it.is_padding || (it.instruction.effect(0) == Effect::Nothing && !it.is_label);
+        let is_filler = |it: &&Placed| it.is_padding || (it.instruction.does_nothing() && !it.is_label);
         let filler =
             code.instruction_before(range.start).filter(is_filler).filter(|it| !it.instruction.is_in_it_block());
         Some(Self { cut: filler.map_or(range.start, |filler| filler.offset)..range.end, start: range.start, words })

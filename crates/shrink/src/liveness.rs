@@ -171,9 +171,7 @@ impl Analysis<'_> {
             needed = link(set)
                 | self.analysed.destinations[index].map_or(RegisterSet::EMPTY, |to| needed | self.at_entry(to));
         }
-        let instruction = placed.instruction;
-        let passed_on = instruction.passes_on();
-        ((needed - (instruction.writes() - passed_on)) | (instruction.reads() - passed_on))
-            & (link(set) | unconventional(set))
+        let passed_on = placed.instruction.passes_on();
+        ((needed - (placed.writes - passed_on)) | (placed.reads - passed_on)) & (link(set) | unconventional(set))
     }
 }

@@ -30,6 +30,8 @@ struct Miner<'a> {
     stretches: &'a [Stretch],
     /// For each node, its kind's place among the kinds, the rarest first.
     ranks: Vec<u32>,
+    /// By rank, how many nodes there are.
+    counts: Vec<usize>,
 }
 
 /// An occurrence with one more node.
@@ -74,7 +76,7 @@ pub fn repeats<T: Send>(
         seed.iter()
             .for_each(|it| ranks[stretches[it.stretch as usize].nodes.start + it.members.ilog2() as usize] = rank);
     }
-    let miner = Miner { stretches, ranks };
+    let miner = Miner { stretches, ranks, counts: seeds.iter().map(Vec::len).collect() };
     let grown = seeds.into_par_iter().enumerate().with_max_len(16);
     grown.flat_map_iter(|(rank, seed)| miner.grow(seed, rank as u32).into_iter().filter_map(&judge)).collect()
 }
@@ -89,7 +91,7 @@ impl Miner<'_> {
                 continue;
             };
             extensions.clear();
-            repeat.iter().for_each(|&occurrence| self.extend(occurrence, &mut extensions));
+            repeat.iter().for_each(|&occurrence| self.extend(occurrence, rank, repeat.len(), &mut extensions));
             extensions.sort_unstable();
             let alike = || extensions.chunk_by(|one, other| (one.rank, one.relation) == (other.rank, other.relation));
             let grown = |group: &[Extension]| {
@@ -117,7 +119,13 @@ impl Miner<'_> {
         found
     }
 
-    fn extend(&self, Occurrence { stretch: number, members }: Occurrence, extensions: &mut Vec<Extension>) {
+    fn extend(
+        &self,
+        Occurrence { stretch: number, members }: Occurrence,
+        seed_rank: u32,
+        repeat_count: usize,
+        extensions: &mut Vec<Extension>,
+    ) {
         let stretch = &self.stretches[number as usize];
         let (order, first) = (stretch.order_of(members), extensions.len());
         let priced = if members & stretch.leaving == 0 {
@@ -128,7 +136,11 @@ impl Miner<'_> {
         for index in stretch::each(stretch.shareable & around(members)) {
             let (rank, own, grown) =
                 (self.ranks[stretch.nodes.start + index], stretch.orders[index], members | 1 << index);
-            if rank == u32::MAX || stretch.gathering_places(grown, order | own) == 0 {
+            // A rarer kind matters only if every occurrence has it, which the search from that kind then finds.
+            if rank == u32::MAX
+                || (rank < seed_rank && self.counts[rank as usize] < repeat_count)
+                || stretch.gathering_places(grown, order | own) == 0
+            {
                 continue;
             }
             let relation = ((own.earlier & members).count_ones() << 8 | (own.later & members).count_ones()) as u16;

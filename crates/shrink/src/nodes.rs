@@ -87,16 +87,30 @@ pub enum Fate {
     Gone,
     /// It has become the jump or call that its role says.
     Anchor(Option<SplitFrame>),
-    Substituted(Instruction),
+    /// It moves the stack pointer by this much instead.
+    Substituted(i16),
 }
 
 /// Shared code makes or takes down only the top of the frame, and the function does the rest.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct SplitFrame {
-    pub top: u32,
-    pub whole: u32,
-    /// In a prologue, what makes the rest behind the call.
-    pub then: Option<Instruction>,
+    pub top: u16,
+    pub whole: u16,
+    /// The rest is then made behind the call.
+    pub is_prologue: bool,
+}
+
+impl SplitFrame {
+    pub fn behind_call(self, set: InstructionSet) -> Option<Instruction> {
+        self.is_prologue.then(|| move_stack(set, i32::from(self.top) - i32::from(self.whole)))
+    }
+}
+
+/// RISC-V's shortest instruction for that.
+pub fn move_stack(set: InstructionSet, by: i32) -> Instruction {
+    let InstructionSet::RiscV(isa) = set else { unreachable!("only RISC-V frames are split") };
+    let full = riscv::Instruction::new(riscv::Op::Addi, isa.xlen).rd(riscv::SP).rs1(riscv::SP).immediate(by);
+    Instruction::RiscV(full.compressed(isa).unwrap_or(full))
 }
 
 bitflags::bitflags! {
@@ -164,8 +178,9 @@ impl<'a> Lister<'a> {
     pub fn add_function(&self, function: &Function, tolls: &[Toll], listed: &mut Listed<'a>) {
         let (code, set) = (&self.analysed().code, self.analysed().input.section.set);
         let instructions = code.instructions_in(function.range.clone());
-        let is_computed = instructions.iter().any(|placed| placed.instruction.stack_change(set).is_none());
-        let frame = Frame { is_computed, pointer: frame_pointer(instructions, set, is_computed) };
+        let changes: Vec<Option<i64>> = instructions.iter().map(|placed| placed.stack_change(set)).collect();
+        let is_computed = changes.contains(&None);
+        let frame = Frame { is_computed, pointer: frame_pointer(instructions, &changes, set) };
         for (block, &toll) in function.blocks.iter().zip(tolls) {
             self.add_block(function, block, frame, toll, listed);
         }
@@ -192,8 +207,8 @@ impl<'a> Lister<'a> {
                 stack.offset = 0;
             }
             for index in group.clone() {
-                let (instruction, is_restore) = (&code.instructions[index].instruction, restores.contains(&index));
-                node.footprint = node.footprint | stack.pass(instruction, node.set, self.live[index].after, is_restore);
+                let (placed, is_restore) = (&code.instructions[index], restores.contains(&index));
+                node.footprint = node.footprint | stack.pass(placed, node.set, self.live[index].after, is_restore);
             }
             if node.role != Role::Plain {
                 (node.footprint, node.reads) = (Footprint::BARRIER, node.reads | self.live[group.start].before);
@@ -207,8 +222,8 @@ impl<'a> Lister<'a> {
                 run.nodes.end += 1;
                 run.live_after = if frame.is_computed { RegisterSet::ALL } else { self.live[group.end - 1].after };
                 // In code that is built for debugging, a store ends a statement, and a breakpoint behind it must see it.
-                let stores = matches!(code.instructions[group.start].instruction.effect(0), Effect::Memory(access) if access.direction != Direction::Load);
-                is_open = node.role == Role::Plain && !(frame.pointer.is_some() && stores && node.frame.is_empty());
+                let stores = || matches!(code.instructions[group.start].instruction.effect(0), Effect::Memory(access) if access.direction != Direction::Load);
+                is_open = node.role == Role::Plain && !(frame.pointer.is_some() && stores() && node.frame.is_empty());
             }
             listed.keys.push(key.filter(|_| is_in_run && !(frame.is_computed && node.role == Role::Plain)));
             listed.nodes.push(node);
@@ -261,10 +276,10 @@ impl<'a> Lister<'a> {
             None if placed.is_relocated => {
                 self.value(placed).is_some_and(|value| value != Value::Bound) && !instruction.is_in_it_block()
             }
-            None => instruction.flow(0) == Flow::Return || instruction.effect(0) != Effect::Nothing,
+            None => instruction.flow(0) == Flow::Return || !instruction.does_nothing(),
         };
         let set = self.analysed().input.section.set;
-        is_free && !instruction.uses_own_address() && instruction.stack_change(set).is_some()
+        is_free && !instruction.uses_own_address() && placed.stack_change(set).is_some()
     }
 
     fn node(&self, function: &Function, group: Range<usize>, toll: Toll) -> (Node, Option<Key<'a>>) {
@@ -287,10 +302,12 @@ impl<'a> Lister<'a> {
             position: 0,
             size: last.end() - first.offset,
         };
-        for Placed { instruction, .. } in all {
-            node.reads |= instruction.reads() - node.writes;
-            node.writes |= instruction.writes();
-            node.frame |= frame_use(instruction, node.set);
+        for Placed { instruction, reads, writes, .. } in all {
+            node.reads |= *reads - node.writes;
+            node.writes |= *writes;
+            if node.reads.contains(node.set.stack_pointer()) || node.writes.contains(node.set.stack_pointer()) {
+                node.frame |= frame_use(instruction, node.set);
+            }
         }
         let is_straight = |placed: &Placed| placed.instruction.flow(0) == Flow::Next && self.is_movable(placed);
         let is_it_block = last.instruction.is_in_it_block();
@@ -350,14 +367,18 @@ fn frame_use(instruction: &Instruction, set: InstructionSet) -> FrameUse {
 }
 
 /// The register that a function sets from the stack pointer for its unwind tables to go by, as at `-O0`.
-fn frame_pointer(instructions: &[Placed], set: InstructionSet, is_computed: bool) -> Option<Register> {
+fn frame_pointer(instructions: &[Placed], changes: &[Option<i64>], set: InstructionSet) -> Option<Register> {
     let pointer = Register::integer(if set == InstructionSet::Thumb { 7 } else { 8 });
-    let mut depth = 0;
-    for Placed { instruction, .. } in instructions {
-        depth -= instruction.stack_change(set).unwrap_or(0).min(0);
-        let copies =
-            instruction.reads().contains(set.stack_pointer()) && !matches!(instruction.effect(0), Effect::Memory(_));
-        if copies && instruction.writes().contains(pointer) {
+    let (mut depth, is_computed) = (0, changes.contains(&None));
+    // It is set before the first call.
+    for (Placed { instruction, reads, writes, .. }, change) in instructions
+        .iter()
+        .zip(changes)
+        .take_while(|(placed, _)| is_computed || link_of(placed) != Some(set.link_register()))
+    {
+        depth -= change.unwrap_or(0).min(0);
+        let copies = || reads.contains(set.stack_pointer()) && !matches!(instruction.effect(0), Effect::Memory(_));
+        if writes.contains(pointer) && copies() {
             // On RISC-V it points to the frame's top, but for the arguments that a variadic function spills there.
             let is_at_top = |add: &riscv::Instruction| {
                 (depth - 64..=depth).contains(&add.immediate.into()) && saved_below(instructions, add.immediate)

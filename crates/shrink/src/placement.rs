@@ -1,6 +1,6 @@
 //! Gives each pattern its copies, and each jump or call the places to which it may go.
 
-use std::collections::BTreeMap;
+use rayon::prelude::*;
 
 use tsugi_machine_code::{InstructionSet, Register};
 
@@ -61,12 +61,13 @@ impl Hop {
 
 pub struct Placement {
     pub copies: Vec<Copy>,
-    /// By the index of the node.
-    pub hops: BTreeMap<usize, Hop>,
+    /// In order, each with the index of its node.
+    pub hops: Vec<(usize, Hop)>,
 }
 
 #[derive(Clone, Copy)]
 enum Jumper {
+    /// By the index of its hop.
     Node(usize),
     Exit(usize),
 }
@@ -91,21 +92,14 @@ struct Placer<'n, 'a> {
 }
 
 pub fn place(neighbourhood: &mut Neighbourhood<'_>, patterns: &[Pattern]) -> Placement {
-    // The first time is for better estimates.
-    let mut place_once = || {
-        neighbourhood.measure();
-        let placement = Placement { copies: Vec::new(), hops: BTreeMap::new() };
-        let mut placer = Placer { neighbourhood, patterns, placement, sites: Vec::new() };
-        placer.place_patterns();
-        placer.merge_copies();
-        placer.add_springboards();
-        placer.count_hosted();
-        placer.placement
-    };
-    place_once();
-    let placement = place_once();
-    neighbourhood.measure();
-    placement
+    let placement = Placement { copies: Vec::new(), hops: Vec::new() };
+    let mut placer = Placer { neighbourhood, patterns, placement, sites: Vec::new() };
+    placer.place_patterns();
+    placer.merge_copies();
+    placer.add_springboards();
+    placer.count_hosted();
+    placer.neighbourhood.measure();
+    placer.placement
 }
 
 impl Copy {
@@ -130,7 +124,7 @@ impl Placer<'_, '_> {
 
     fn hop(&mut self, jumper: Jumper) -> &mut Hop {
         match jumper {
-            Jumper::Node(node) => self.placement.hops.entry(node).or_default(),
+            Jumper::Node(hop) => &mut self.placement.hops[hop].1,
             Jumper::Exit(copy) => &mut self.placement.copies[copy].exit,
         }
     }
@@ -161,7 +155,9 @@ impl Placer<'_, '_> {
                 Role::Leap(aim) => (None, aim),
                 _ => continue,
             };
-            add(Site { jumper: Jumper::Node(index), position: node.position, node: index, link, aim }, &mut waiting);
+            let jumper = Jumper::Node(self.placement.hops.len());
+            self.placement.hops.push((index, Hop::default()));
+            add(Site { jumper, position: node.position, node: index, link, aim }, &mut waiting);
         }
         for (number, pattern) in patterns.iter().enumerate().rev() {
             let mut sites = std::mem::take(&mut waiting[number]);
@@ -279,22 +275,21 @@ impl Placer<'_, '_> {
 
     /// Lets far jumps and calls take two bytes to a jump nearby: the exit of a copy, or else one that is added for them.
     fn add_springboards(&mut self) {
-        let mut by_aim = BTreeMap::<_, Vec<Site>>::new();
-        for site in &self.sites {
-            if let Lengths { short: Some(_), long: Some(_) } = self.lengths(site) {
-                by_aim.entry((site.aim, site.link)).or_default().push(*site);
-            }
-        }
-        for mut sites in by_aim.into_values().filter(|sites| sites.len() > 1) {
-            sites.sort_by_key(|site| site.position);
+        let has_both_forms = |site: &Site| matches!(self.lengths(site), Lengths { short: Some(_), long: Some(_) });
+        let mut all: Vec<Site> = self.sites.iter().copied().filter(has_both_forms).collect();
+        all.par_sort_by_key(|site| (site.aim, site.link, site.position));
+        for sites in
+            all.chunk_by(|one, other| (one.aim, one.link) == (other.aim, other.link)).filter(|sites| sites.len() > 1)
+        {
             let exit_of =
                 |site: &Site| if let Jumper::Exit(copy) = site.jumper { Some((site.position, copy)) } else { None };
             let exits: Vec<(u64, usize)> = sites.iter().filter_map(exit_of).collect();
             let mut far = Vec::new();
-            for site in sites {
-                let Jumper::Node(node) = site.jumper else { continue };
-                let (toll, to) =
-                    (self.neighbourhood.nodes[node].toll.0, self.hop(site.jumper).long.expect("it has a long form").1);
+            for &site in sites.iter().filter(|site| matches!(site.jumper, Jumper::Node(_))) {
+                let (toll, to) = (
+                    self.neighbourhood.nodes[site.node].toll.0,
+                    self.hop(site.jumper).long.expect("it has a long form").1,
+                );
                 if self.position_of(to).abs_diff(site.position) <= SHORT_REACH || toll >= 2 * Toll::PER_BYTE {
                     continue;
                 }
@@ -359,9 +354,9 @@ impl Placer<'_, '_> {
             if let End::Jump(_) = copy.end { length(&copy.exit, copy.position) } else { copy.end.size(copy.set) }
         };
         let hosted: Vec<_> = copies.map(|copy| (copy.host, copy.body_size() + end_size(copy))).collect();
-        let hops = self.placement.hops.iter();
+        let hops = self.placement.hops.par_iter().with_min_len(512);
         let lengths: Vec<_> =
-            hops.map(|(&node, hop)| (node, length(hop, self.neighbourhood.nodes[node].position))).collect();
+            hops.map(|(node, hop)| (*node, length(hop, self.neighbourhood.nodes[*node].position))).collect();
         for (host, size) in hosted {
             let index = self.neighbourhood.member_index(host);
             self.neighbourhood.members[index].hosted_size += size;
@@ -369,7 +364,9 @@ impl Placer<'_, '_> {
         for (node, length) in lengths {
             let node = &mut self.neighbourhood.nodes[node];
             node.size = match node.fate {
-                Fate::Anchor(split) => length + split.and_then(|split| split.then).map_or(0, |then| then.length()),
+                Fate::Anchor(split) => {
+                    length + split.and_then(|split| split.behind_call(node.set)).map_or(0, |then| then.length())
+                }
                 _ => length.min(node.old.end - node.old.start),
             };
         }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use hashbrown::HashMap;
 use rayon::prelude::*;
-use tsugi_machine_code::{Code, Condition, Effect, Flow, Function, Placed, Register, RelocationKind, Target};
+use tsugi_machine_code::{Code, Condition, Flow, Function, Placed, Register, RelocationKind, Target};
 
 use crate::exemptions;
 use crate::input::Input;
@@ -131,8 +131,7 @@ impl Analysed<'_> {
     /// Whether its last instruction leads to the next section. A last call is one that does not return.
     pub fn runs_on(&self) -> bool {
         let end = self.code.instructions.last().map_or(0, Placed::end);
-        let last =
-            self.code.instructions.iter().rfind(|it| !it.is_padding && it.instruction.effect(0) != Effect::Nothing);
+        let last = self.code.instructions.iter().rfind(|it| !it.is_padding && !it.instruction.does_nothing());
         let goes_on =
             |last: &Placed| last.instruction.flow(0) == Flow::Next || last.instruction.condition() != Condition::Always;
         end == self.input.section.bytes.len() as u64 && last.is_none_or(goes_on)

@@ -44,7 +44,8 @@ pub fn settle<'a>(neighbourhood: &'a Neighbourhood<'a>, placement: Placement) ->
     let Placement { copies, hops } = placement;
     let draft = |member: &Member<'_>| {
         let mut own = branches::hops(neighbourhood, member);
-        own.extend(hops.range(member.nodes.clone()).map(|(&node, &hop)| (node, hop)));
+        let [first, end] = [member.nodes.start, member.nodes.end].map(|node| hops.partition_point(|hop| hop.0 < node));
+        own.extend(&hops[first..end]);
         Draft::new(neighbourhood, member, own)
     };
     let drafts = neighbourhood.members.par_iter().map(draft).collect();

@@ -8,7 +8,7 @@ use object::elf;
 use rayon::prelude::*;
 use tsugi_base::Id;
 use tsugi_base::offset_map::OffsetMap;
-use tsugi_equivalence::{Code, Fault, Mismatch, Rewriting, Section, Target};
+use tsugi_equivalence::{Code, Fault, Mismatch, Original, Rewriting, Section, Target};
 use tsugi_layout::SectionId;
 use tsugi_machine_code::{CaseHelper, RelocationKind};
 
@@ -26,14 +26,14 @@ type KindOf = fn(&Relocation) -> RelocationKind;
 pub type Moves = HashMap<u32, OffsetMap>;
 
 /// The program before its code is replaced.
-pub struct Original {
+pub struct Snapshot {
     sections: Vec<Section<'static>>,
     kind_of: KindOf,
 }
 
-impl Original {
+impl Snapshot {
     /// `code` is all the code.
-    pub fn read(draft: &Draft, code: &[CodeSection]) -> Self {
+    pub fn take(draft: &Draft, code: &[CodeSection]) -> Self {
         let kind_of = code.first().map_or((|_| RelocationKind::Data) as KindOf, |first| first.facts.kind_of);
         let mut sections = read(draft, kind_of);
         for CodeSection { id, section, .. } in code {
@@ -48,12 +48,14 @@ impl Original {
         Self { sections, kind_of }
     }
 
+    pub fn decode(&self) -> Original<'_> {
+        Original::read(&self.sections)
+    }
+
     /// A mismatch is an internal error.
-    pub fn compare(self, draft: &Draft, mut moves: Moves) {
-        let (mut old, new) = (self.sections, read(draft, self.kind_of));
-        moves.extend((old.len()..new.len()).map(|added| (added as u32, OffsetMap::default())));
-        old.resize(new.len(), Section::default());
-        if let Err(mismatch) = tsugi_equivalence::check(&Rewriting { old, new, moves }) {
+    pub fn compare(&self, decoded: Original<'_>, draft: &Draft, moves: Moves) {
+        let rewriting = Rewriting { old: self.sections.clone(), new: read(draft, self.kind_of), moves };
+        if let Err(mismatch) = decoded.check(&rewriting) {
             panic!("{}", describe(&draft.inputs, &mismatch));
         }
     }

@@ -8,7 +8,7 @@ use tsugi_base::{Id, diagnostics};
 use tsugi_machine_code::mapping::Mapping;
 use tsugi_machine_code::{Code, InstructionSet};
 
-use super::checked::Original;
+use super::checked::Snapshot;
 use super::machine_code::{self, CodeSection};
 use super::replacement::{self, NewRelocation, Referent, Refusal, Replacement};
 use crate::cpu::CodeFacts;
@@ -57,10 +57,10 @@ pub fn insert(draft: &mut Draft, seed: u64) {
         }
     };
     let mut text = format!("rewrote {} sections\n", replacements.len());
-    let original = Original::read(draft, &sections);
+    let original = Snapshot::take(draft, &sections);
     let moves = replacements.iter().map(|new| (new.section.index() as u32, new.map.clone())).collect();
     replacement::apply(draft, replacements.into_iter().chain(descriptions).collect());
-    original.compare(draft, moves);
+    original.compare(original.decode(), draft, moves);
     for Refusal { section, reason } in refusals {
         text += &format!("left {} alone: {reason}\n", draft.inputs.describe(section, 0));
     }

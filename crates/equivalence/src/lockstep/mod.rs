@@ -172,6 +172,12 @@ impl<'a> Lockstep<'a> {
                 }
                 continue;
             }
+            if self.is_copied(old, cursor, *it_state)
+                && let Some(index) = self.old.next(pair.index)
+            {
+                *it_state = old.it_state_after(*it_state);
+                return Ok(Some(Pair { index, cursor: cursor.at(cursor.place.offset + old.end - old.start) }));
+            }
             // The new code is decoded for the core that the old code was made for.
             let set = self.old.set_at(old.start);
             let new = Step::read(self.new_section(cursor.place), cursor.place, set, *it_state);
@@ -207,17 +213,32 @@ impl<'a> Lockstep<'a> {
         Err(Fault::LosesItsWay)
     }
 
+    /// Whether the new code has the very bytes of an old step that only computes. Most has, and need not be decoded.
+    fn is_copied(&self, old: &Step, cursor: Cursor, it_state: ItState) -> bool {
+        let (section, start, length) = (self.new_section(cursor.place), cursor.place.offset, old.end - old.start);
+        (old.action, old.flow, old.stack_change) == (Action::Plain, Flow::Next, Some(0))
+            && !(it_state.is_in_block() || old.instruction.is_in_it_block())
+            && cursor.way_back.is_none_or(|way| !old.writes.contains(way.link))
+            && section.bytes_at(start, length) == self.old.section.bytes_at(old.start, length)
+            && section.relocations_in(start, start + length).is_empty()
+            && self.old.section.relocations_in(old.start, old.end).is_empty()
+    }
+
     /// Step by step as long as that succeeds, which is quicker.
     fn compare(&mut self, pair: Pair, new: &Step, it_state: &mut ItState) -> Result<Option<Pair>, Fault> {
         let old = &self.old.steps[pair.index];
-        let set = self.old.set_at(old.start);
         // Only a stretch that starts here knows that no pointer leads to the new room on the stack.
-        let makes_room =
-            old.writes.contains(set.stack_pointer()) && old.instruction.stack_change(set).is_some_and(|by| by < 0);
-        if makes_room && stretch::is_straight(self.old.section, old, set) && self.old.next(pair.index).is_some() {
+        let makes_room = old.stack_change.is_some_and(|by| by < 0);
+        if makes_room && stretch::is_straight(self.old.section, old) && self.old.next(pair.index).is_some() {
             return self.compare_stretches(pair, it_state).map(Some);
         }
-        let is_straight = stretch::is_straight(self.old.section, old, set);
+        let is_straight = stretch::is_straight(self.old.section, old);
+        if is_straight
+            && old.action == Action::Plain
+            && (new.action != Action::Plain || old.writes.iter().next() != new.writes.iter().next())
+        {
+            return self.compare_stretches(pair, it_state).map(Some);
+        }
         match self.compare_steps(pair, new, it_state) {
             Err(fault) if is_straight => self.compare_stretches(pair, it_state).map(Some).map_err(|_| fault),
             outcome => outcome,
@@ -267,7 +288,7 @@ impl<'a> Lockstep<'a> {
                 behind = Cursor { place: way.to, way_back: None };
             }
             (Action::Plain, Action::Plain)
-                if let Flow::IndirectCall { register, offset: 0, link } = old.instruction.flow(0)
+                if let Flow::IndirectCall { register, offset: 0, link } = old.flow
                     && let Some(way) = way_back(link)
                     && new.jumps_through(set) == Some(register)
                     && !old.instruction.is_system() =>
@@ -318,7 +339,7 @@ impl<'a> Lockstep<'a> {
         }
         let Some(next) = self.old.next(index) else {
             // Sections such as `.init` run on into the next.
-            let runs_on = old.end == self.old.section.bytes.len() as u64 && old.instruction.flow(0) == Flow::Next;
+            let runs_on = old.end == self.old.section.bytes.len() as u64 && old.flow == Flow::Next;
             let end = Place { offset: self.new_section(behind.place).bytes.len() as u64, ..self.old.place(0) };
             return require(!runs_on || behind.place == end, Fault::LosesItsWay).map(|()| None);
         };
@@ -416,8 +437,8 @@ impl<'a> Lockstep<'a> {
         let bytes = |section: &'a Section, step: &Step| section.bytes_at(step.start, step.end - step.start);
         let helper = |section, step| step::deciding(section, step).next().map(|relocation| relocation.target);
         old.instruction.condition() == new.instruction.condition()
-            && match old.instruction.flow(0) {
-                Flow::TableBranch => new.instruction.flow(0) == Flow::TableBranch && index(old) == index(new),
+            && match old.flow {
+                Flow::TableBranch => new.flow == Flow::TableBranch && index(old) == index(new),
                 Flow::Call { .. } => {
                     helper(self.old.section, old).map(|it| self.rewriting.moved_target(it))
                         == helper(self.new_section(at), new)

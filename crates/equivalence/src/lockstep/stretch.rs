@@ -1,7 +1,7 @@
 //! Compares straight code whose instructions have changed places, up to the next label or change of flow.
 
 use tsugi_machine_code::thumb::ItState;
-use tsugi_machine_code::{Condition, Flow, InstructionSet, RegisterSet, RelocationKind};
+use tsugi_machine_code::{Condition, Flow, RegisterSet, RelocationKind};
 
 use super::{Cursor, Lockstep, MOST_DETOURS, Pair, WayBack, require};
 use crate::program::{Fault, Place, Section, Target};
@@ -12,8 +12,7 @@ use crate::symbolic::{Kind, Machine};
 const MOST_ADDED: usize = 8;
 
 /// Whether a step only computes, and does so at any address.
-pub fn is_straight(section: &Section<'_>, step: &Step, set: InstructionSet) -> bool {
-    let instruction = step.instruction;
+pub fn is_straight(section: &Section<'_>, step: &Step) -> bool {
     let is_free = match step.action {
         Action::Nothing => return true,
         Action::Plain => step::deciding(section, step).all(|it| it.kind == RelocationKind::Immediate),
@@ -22,7 +21,7 @@ pub fn is_straight(section: &Section<'_>, step: &Step, set: InstructionSet) -> b
         }
         _ => false,
     };
-    is_free && instruction.flow(0) == Flow::Next && !instruction.is_system() && instruction.stack_change(set).is_some()
+    is_free && step.flow == Flow::Next && step.stack_change.is_some() && !step.instruction.is_system()
 }
 
 fn target_parts(target: Target) -> [u64; 4] {
@@ -73,7 +72,7 @@ impl Lockstep<'_> {
         self.names.clear();
         let is_label =
             |index: usize| index != pair.index && listing.labels.binary_search(&listing.steps[index].start).is_ok();
-        while is_straight(listing.section, &listing.steps[index], set)
+        while is_straight(listing.section, &listing.steps[index])
             && !is_label(index)
             && let Some(next) = listing.next(index)
         {
@@ -85,13 +84,13 @@ impl Lockstep<'_> {
             (self.is_reached[index], index, count) = (true, next, count + 1);
         }
         let last = &listing.steps[index];
-        let ends_at_place = is_label(index) || is_straight(listing.section, last, set);
+        let ends_at_place = is_label(index) || is_straight(listing.section, last);
         let goal = ends_at_place.then(|| Cursor { place: listing.place(self.map.start(last.start)), way_back: None });
         let cursor = self.run_new(&mut new, pair.cursor, Stop { goal, last, most: count + MOST_ADDED }, it_state)?;
 
         let leaves = match last.action {
             Action::Jump(target) => self.local_index(target).is_none(),
-            _ => last.instruction.flow(0) == Flow::Return && last.instruction.condition() == Condition::Always,
+            _ => last.flow == Flow::Return && last.instruction.condition() == Condition::Always,
         };
         let restored =
             if leaves && !ends_at_place { set.preserved() | set.link_register() } else { RegisterSet::EMPTY };
@@ -117,7 +116,7 @@ impl Lockstep<'_> {
             let is_detour = step.scratch.is_none() && !step.is_conditional() && !it_state.is_in_block();
             cursor = match step.action {
                 Action::Nothing => cursor.at(step.end),
-                _ if is_straight(section, &step, set) => {
+                _ if is_straight(section, &step) => {
                     require(cursor.way_back.is_none_or(|way| !step.writes.contains(way.link)), Fault::WayBack)?;
                     let operation = self.operation(&step, cursor.place, false)?;
                     machine.run(&step.instruction, operation, &mut self.names);

@@ -47,7 +47,7 @@ fn check_instructions(code: &mut Code, function: usize, mut is_reached: bool) ->
         is_reached = is_reached && offset == end || placed.is_label;
         end = placed.end();
         let (bytes, flow) = (code.bytes(offset..end), instruction.flow(offset));
-        let does_nothing = instruction.effect(offset) == Effect::Nothing;
+        let does_nothing = instruction.does_nothing();
         let is_filler = does_nothing || bytes == [0, 0] || (bytes == [1, 0] && instruction.is_unknown());
         let is_semihosting = bytes == SEMIHOSTING_MARK;
         if !is_reached && is_filler {

@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Range;
 
 use crate::instruction::{Instruction, InstructionSet};
+use crate::register::RegisterSet;
 use crate::section::{Place, Relocation, Section};
 
 #[derive(Clone, Debug)]
@@ -40,6 +41,9 @@ pub struct Function {
 pub struct Placed {
     pub offset: u64,
     pub instruction: Instruction,
+    /// The instruction's, which analyses ask for often.
+    pub reads: RegisterSet,
+    pub writes: RegisterSet,
     /// The place in this section that it names, by its relocation if it has one. Of a pair that starts with `auipc`, the
     /// second has it, unless that only takes a relocated address.
     pub target: Option<u64>,
@@ -136,6 +140,11 @@ impl fmt::Display for Reason {
 impl Placed {
     pub fn end(&self) -> u64 {
         self.offset + self.instruction.length()
+    }
+
+    /// As [`Instruction::stack_change`].
+    pub fn stack_change(&self, set: InstructionSet) -> Option<i64> {
+        if self.writes.contains(set.stack_pointer()) { self.instruction.written_stack_change(set) } else { Some(0) }
     }
 }
 

@@ -100,6 +100,8 @@ fn decode(code: &mut Code, range: Range<u64>, set: InstructionSet) {
         code.instructions.push(Placed {
             offset,
             instruction,
+            reads: instruction.reads(),
+            writes: instruction.writes(),
             target: instruction.target(offset),
             is_relocated: false,
             is_label: false,

@@ -7,7 +7,7 @@ use super::request::{Edit, Piece, Refusal};
 use super::widen::Reach;
 use crate::code::{Code, Entries, Function, JumpTable, Placed};
 use crate::instruction::{Instruction, InstructionSet};
-use crate::meaning::{Effect, Flow};
+use crate::meaning::Flow;
 use crate::section::RelocationKind;
 use crate::thumb::ItState;
 
@@ -153,8 +153,7 @@ fn understood<'a>(code: &'a Code, at: u64) -> Result<(&'a Function, &'a Placed),
 
 fn cuts_last_pool(code: &Code, edit: &Edit) -> bool {
     let pool = edit.old.end.checked_sub(1).and_then(|last| code.pool_at(last));
-    let is_filler =
-        |placed: &Placed| !placed.is_label && (placed.is_padding || placed.instruction.effect(0) == Effect::Nothing);
+    let is_filler = |placed: &Placed| !placed.is_label && (placed.is_padding || placed.instruction.does_nothing());
     edit.new.is_empty()
         && edit.old.end == code.section.bytes.len() as u64
         && pool.is_some_and(|pool| pool.start >= edit.old.start)

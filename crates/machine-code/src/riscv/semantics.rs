@@ -78,6 +78,10 @@ impl Instruction {
         (moved.target(address) == Some(target) && moved.encode().is_some()).then_some(moved)
     }
 
+    pub fn does_nothing(&self) -> bool {
+        self.rd == ZERO && self.effect(0) == Effect::Nothing
+    }
+
     pub fn uses_own_address(&self) -> bool {
         self.op == Auipc
     }

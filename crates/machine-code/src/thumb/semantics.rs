@@ -99,6 +99,23 @@ impl Instruction {
         written.fold(NONE, |set, (operand, _)| set | operand.registers())
     }
 
+    /// Few do, and this is quicker to tell than what they do with it.
+    fn names_pc(&self) -> bool {
+        self.operands.iter().any(|operand| match *operand {
+            Operand::Register(register) | Operand::Shifted { register, .. } | Operand::Base { register, .. } => {
+                register == PC
+            }
+            Operand::Address { base, .. } => base == PC,
+            Operand::Indexed { base, index, .. } => base == PC || index == PC,
+            Operand::List(list) => list >> PC.number() != 0,
+            _ => false,
+        })
+    }
+
+    pub fn does_nothing(&self) -> bool {
+        matches!(self.op, Nop | Mov) && self.effect(0) == Effect::Nothing
+    }
+
     /// What it changes in part or only sometimes, beyond its operands.
     fn updates(&self) -> RegisterSet {
         match (self.op, self.operands) {
@@ -188,7 +205,7 @@ impl Instruction {
     }
 
     pub fn uses_own_address(&self) -> bool {
-        self.operands_read().contains(PC) && self.target(0).is_none()
+        self.names_pc() && self.operands_read().contains(PC) && self.target(0).is_none()
     }
 
     pub fn flow(&self, address: u64) -> Flow {
@@ -209,7 +226,7 @@ impl Instruction {
             (Bkpt, _) => Flow::Breakpoint,
             (Udf, _) => Flow::Trap,
             (Unknown, _) => Flow::Unknown,
-            _ if !self.operands_written().contains(PC) => Flow::Next,
+            _ if !self.names_pc() || !self.operands_written().contains(PC) => Flow::Next,
             (Pop, _) | (Ldr, [_, Operand::Address { base: SP, indexing: Indexing::After, .. }, ..]) => Flow::Return,
             _ => Flow::ComputedJump,
         }

@@ -14,7 +14,7 @@ use tsugi_base::{Diagnostic, Id};
 use tsugi_layout::{Matcher, SectionId};
 use tsugi_shrink::Why;
 
-use super::checked::Original;
+use super::checked::Snapshot;
 use super::{machine_code, replacement};
 use crate::inputs::Shrinkage;
 use crate::job::Job;
@@ -37,21 +37,24 @@ pub fn shrink(draft: &mut Draft, matcher: &Matcher, job: Job<'_>) {
     });
     permissions::add_values(&draft.inputs, &code, &near_pointer, &mut requests);
 
+    let original = timer.pass("read old code", || Snapshot::take(draft, &code));
+    // Parts of shrinking keep only one core busy.
+    let (mut shrunk, decoded) =
+        timer.pass("shrink code", || rayon::join(|| tsugi_shrink::shrink(&requests), || original.decode()));
     // The short jumps of one section count on the size of others, so all are shrunk again without one that is refused.
-    let (shrunk, descriptions) = loop {
-        let shrunk = timer.pass("shrink code", || tsugi_shrink::shrink(&requests));
+    let descriptions = loop {
         let follow = || replacement::descriptions_after(&draft.inputs, results::moves(&shrunk));
         let refused: HashSet<SectionId> = match timer.pass("follow code", follow) {
-            Ok(descriptions) => break (shrunk, descriptions),
+            Ok(descriptions) => break descriptions,
             Err(refusals) => refusals.into_iter().map(|refusal| refusal.section).collect(),
         };
         for request in requests.iter_mut().filter(|request| refused.contains(&id_of(request.number))) {
             request.exemption = Some(Why::Descriptions);
         }
+        shrunk = timer.pass("shrink code again", || tsugi_shrink::shrink(&requests));
     };
-    let original = timer.pass("read old code", || Original::read(draft, &code));
     let moves = timer.pass("replace code", || results::install(draft, &code, shrunk, descriptions, &mut shrinkage));
-    timer.pass("check code", || original.compare(draft, moves));
+    timer.pass("check code", || original.compare(decoded, draft, moves));
     draft.inputs.shrinkage = Some(shrinkage);
 }
 
