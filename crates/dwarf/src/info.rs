@@ -98,11 +98,17 @@ impl<'o> Walk<'_, '_, 'o> {
         let encoding = header.encoding();
         let mut entries = header.entries_raw(abbreviations, None).map_err(|it| Problem::Unreadable(it).at(start))?;
         let (mut bases, mut found) = (None, Vec::new());
+        // By the code of the abbreviation. Most entries describe types, and none of their attributes matters.
+        let mut is_idle = [false; 256];
         while !entries.is_empty() {
             let entry = place_of(entries.next_offset());
             let unreadable = |error| Problem::Unreadable(error).at(entry);
             let Some(abbreviation) = entries.read_abbreviation().map_err(unreadable)? else { continue };
-            let mut rest = abbreviation.attributes();
+            let (mut rest, known) = (abbreviation.attributes(), is_idle.get_mut(abbreviation.code() as usize));
+            if known.as_deref() == Some(&true) {
+                entries.skip_attributes(rest).map_err(unreadable)?;
+                continue;
+            }
             found.clear();
             while let Some(index) = rest.iter().position(|&specification| matters(specification, encoding)) {
                 entries.skip_attributes(&rest[..index]).map_err(unreadable)?;
@@ -122,6 +128,7 @@ impl<'o> Walk<'_, '_, 'o> {
                 rest = &rest[index + 1..];
             }
             entries.skip_attributes(rest).map_err(unreadable)?;
+            known.into_iter().for_each(|is_idle| *is_idle = found.is_empty());
             match &bases {
                 Some(bases) => self.entry(abbreviation.tag(), &found, bases)?,
                 None => {

@@ -73,6 +73,7 @@ impl<'a> Listing<'a> {
     fn add(&mut self, range: Range<u64>, set: Option<InstructionSet>) {
         let Some(set) = set else { return self.data.push(range) };
         self.sets.push((range.start, set));
+        self.steps.reserve((range.end - range.start) as usize * 2 / 5);
         let (mut offset, mut it_state) = (range.start, ItState::default());
         while let Some(step) =
             Step::read(self.section, self.place(offset), set, it_state).filter(|it| it.end <= range.end)

@@ -4,8 +4,8 @@ use object::elf;
 use tsugi_machine_code::riscv::{self, Op};
 use tsugi_machine_code::thumb::{self, ItState};
 use tsugi_machine_code::{
-    CaseHelper, Condition, Effect, Flow, Instruction, InstructionSet, Operator, Register, RegisterSet, RelocationKind,
-    Source,
+    CaseHelper, Condition, Decoded, Effect, Flow, Instruction, InstructionSet, Operator, Register, RegisterSet,
+    RelocationKind, Source,
 };
 
 use crate::program::{Place, Relocation, Section, Target};
@@ -78,14 +78,6 @@ impl Table {
     }
 }
 
-fn decode(section: &Section, offset: u64, set: InstructionSet, it_state: ItState) -> Option<Instruction> {
-    let bytes = section.bytes.get(usize::try_from(offset).ok()?..)?;
-    match set {
-        InstructionSet::RiscV(isa) => riscv::Instruction::decode(bytes, isa).map(Instruction::RiscV),
-        InstructionSet::Thumb => thumb::Instruction::decode(bytes, it_state).map(Instruction::Thumb),
-    }
-}
-
 /// The one type of relocation that can aim a branch. Any other would write over its other bits.
 fn branch_type(instruction: &Instruction) -> Option<u32> {
     let has_own_condition = instruction.condition() != Condition::Always && !instruction.is_in_it_block();
@@ -119,10 +111,10 @@ pub fn needs_markers(step: &Step) -> bool {
 
 impl Step {
     pub fn read(section: &Section, at: Place, set: InstructionSet, it_state: ItState) -> Option<Self> {
-        let instruction = decode(section, at.offset, set, it_state)?;
-        let writes = instruction.writes();
+        let bytes = section.bytes.get(usize::try_from(at.offset).ok()?..)?;
+        let Decoded { instruction, reads, writes, only_computes } = Decoded::at_start_of(bytes, set, it_state)?;
         let mut step = Self {
-            flow: instruction.flow(0),
+            flow: if only_computes { Flow::Next } else { instruction.flow(0) },
             stack_change: if writes.contains(set.stack_pointer()) {
                 instruction.written_stack_change(set)
             } else {
@@ -132,12 +124,15 @@ impl Step {
             end: at.offset + instruction.length(),
             instruction,
             action: Action::Plain,
-            reads: instruction.reads(),
+            reads,
             writes,
             scratch: None,
         };
         let mut relocations = deciding(section, &step);
         let relocation = relocations.next();
+        if only_computes && relocation.is_none() {
+            return Some(step);
+        }
         let here = |offset| Target::from(Place { offset, ..at });
         step.action = match (relocation, instruction.target(at.offset)) {
             (Some(first), _) if first.offset != at.offset || relocations.next().is_some() => Action::Unknown,
@@ -191,7 +186,8 @@ impl Step {
 
     /// `auipc`, and the `jalr` or `addi` that completes it.
     fn join_pair(&mut self, section: &Section, set: InstructionSet, target: impl Fn(u64) -> Target) -> Option<Action> {
-        let second = decode(section, self.end, set, ItState::default())?;
+        let second =
+            Decoded::at_start_of(section.bytes.get(self.end as usize..)?, set, ItState::default())?.instruction;
         let (Instruction::RiscV(high), Instruction::RiscV(low)) = (self.instruction, second) else { return None };
         let is_bare = deciding(section, &Self { start: self.end, end: self.end + 4, ..*self }).next().is_none();
         (high.op() == Op::Auipc && low.rs1 == high.rd && high.rd != riscv::ZERO && is_bare).then_some(())?;

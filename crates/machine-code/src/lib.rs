@@ -28,6 +28,7 @@
 
 pub mod aarch64;
 mod code;
+mod decoded;
 mod edit;
 mod encoding;
 mod instruction;
@@ -40,6 +41,7 @@ mod section;
 pub mod thumb;
 
 pub use code::{Block, Code, Entries, Function, JumpTable, Opaque, Placed, Reason};
+pub use decoded::Decoded;
 pub use edit::{BranchForm, Edit, Edited, MovedRelocation, Origin, Piece, Refusal};
 pub use encoding::Encoding;
 pub use instruction::{Decoder, Instruction, InstructionSet};

@@ -118,10 +118,11 @@ impl Chooser<'_, '_> {
     fn plan_with(&self, repeat: &[Occurrence], body: u64, link: Option<Register>, end: End) -> Option<Plan> {
         let (neighbourhood, model) = (&*self.neighbourhood, self.nodes(repeat[0]).next()?);
         let (mut size, jumps) = (body + end.size(model.set), if matches!(end, End::Back(_)) { 2 } else { 1 });
-        if (body + 2) * repeat.len() as u64 <= size {
+        let entry = neighbourhood.jump(model, link);
+        let at_most = body + if let End::Jump(_) = end { 4 } else { 0 };
+        if at_most.saturating_sub(entry.short.map_or(4, |_| 2)) * repeat.len() as u64 + 2 <= size {
             return None;
         }
-        let entry = neighbourhood.jump(model, link);
         if let End::Jump(_) = end {
             let onward = neighbourhood.jump(model, None);
             onward.long?;

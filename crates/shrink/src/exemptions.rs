@@ -21,10 +21,10 @@ pub fn of_functions(input: &Input<'_>, code: &Code<'_>) -> Vec<Option<Why>> {
 }
 
 fn of_instruction(code: &Code<'_>, function: &Function, placed: &Placed) -> Option<Why> {
-    if placed.is_padding {
+    if placed.is_padding || (placed.only_computes && !placed.is_relocated && !placed.instruction.is_system()) {
         return None;
     }
-    let flow = placed.instruction.flow(placed.offset);
+    let flow = placed.flow();
     // Compilers end impossible paths with a trap.
     if placed.instruction.is_system() && flow != Flow::Trap && !is_final_breakpoint(code, placed) {
         return Some(Why::SystemInstruction);
@@ -47,6 +47,6 @@ fn of_instruction(code: &Code<'_>, function: &Function, placed: &Placed) -> Opti
 /// GCC's trap on RISC-V is an `ebreak` behind which its path ends.
 fn is_final_breakpoint(code: &Code<'_>, placed: &Placed) -> bool {
     matches!(code.section.set, InstructionSet::RiscV(_))
-        && placed.instruction.flow(placed.offset) == Flow::Breakpoint
+        && placed.flow() == Flow::Breakpoint
         && code.instruction_at(placed.end()).is_none_or(|next| next.is_label)
 }

@@ -150,7 +150,7 @@ impl Analysis<'_> {
         let outside = block.successors.iter().filter(|next| !self.function.range.contains(next));
         let outside = outside.map(|&offset| Spot { section: self.section, offset });
         let elsewhere = self.analysed.destinations[last_index].filter(|to| to.section != self.section);
-        let leaves = match last.instruction.flow(last.offset) {
+        let leaves = match last.flow() {
             Flow::Call { .. } | Flow::IndirectCall { .. } => return RegisterSet::EMPTY,
             Flow::ExceptionReturn => return RegisterSet::ALL,
             Flow::Return => return self.at_return,

@@ -83,15 +83,22 @@ pub fn visits(code: &Code<'_>, function: &Function) -> Vec<Visits> {
     let instructions = |block: &Block| code.instructions_in(block.range.clone());
     let has_no_call =
         function.blocks.iter().map(|block| instructions(block).iter().all(|placed| link_of(placed).is_none()));
-    let is_inner = graph.on_cycles(&Vec::from_iter(has_no_call.chain([true])));
-    let is_cyclic = graph.on_cycles(&vec![true; is_inner.len()]);
+    let goes_back = graph.successors.iter().enumerate().any(|(from, all)| all.iter().any(|&to| to <= from));
+    let is_cyclic = if goes_back {
+        graph.on_cycles(&vec![true; graph.successors.len()])
+    } else {
+        vec![false; graph.successors.len()]
+    };
+    let has_loop = is_cyclic.contains(&true);
+    let is_inner =
+        if has_loop { graph.on_cycles(&Vec::from_iter(has_no_call.chain([true]))) } else { is_cyclic.clone() };
     let is_fatal = |node: usize| {
         let last = function
             .blocks
             .get(node)
             .filter(|_| graph.successors[node].is_empty())
             .and_then(|it| instructions(it).last());
-        last.is_some_and(|last| last.instruction.falls_through() || last.instruction.flow(0) == Flow::Trap)
+        last.is_some_and(|last| last.instruction.falls_through() || last.flow() == Flow::Trap)
     };
     let is_fatal: Vec<bool> = (0..is_inner.len()).map(is_fatal).collect();
     let odds = |from: usize, to: usize| match () {
@@ -102,7 +109,13 @@ pub fn visits(code: &Code<'_>, function: &Function) -> Vec<Visits> {
     let totals: Vec<f64> =
         (graph.successors.iter().enumerate()).map(|(from, all)| all.iter().map(|&to| odds(from, to)).sum()).collect();
     let mut counts = vec![0.0; is_inner.len()];
-    for _ in 0..if is_cyclic.contains(&true) { SWEEPS } else { 3 } {
+    for _ in 0..if has_loop {
+        SWEEPS
+    } else if goes_back {
+        3
+    } else {
+        1
+    } {
         for node in 0..counts.len() {
             let arriving = graph.predecessors[node].iter().map(|&from| counts[from] * odds(from, node) / totals[from]);
             counts[node] = arriving.sum::<f64>() + f64::from(node == 0);

@@ -81,7 +81,7 @@ impl<'a> Neighbourhood<'a> {
             let (live, pool) = (&facts.live[section], pool_of(section));
             let may_share = !plain.contains(&section);
             let lister = Lister { program, neighbours: sections.clone(), section, live, pool, may_share };
-            let (analysed, mut listed) = (&program.sections[section], Listed::default());
+            let (analysed, mut listed) = (&program.sections[section], Listed::with_capacity(live.len()));
             for (index, function) in analysed.code.functions.iter().enumerate() {
                 if analysed.exemptions[index].is_none() {
                     lister.add_function(function, &facts.tolls[&FunctionId { section, index }], &mut listed);
@@ -127,7 +127,11 @@ impl<'a> Neighbourhood<'a> {
                 hosted_size: 0,
             });
         }
-        this.stretches = runs.into_par_iter().map(|run| Stretch::new(run, &this.nodes)).collect();
+        this.stretches = runs
+            .into_par_iter()
+            .filter(|run| run.may_pay(&this.nodes))
+            .map(|run| Stretch::new(run, &this.nodes))
+            .collect();
         this.measure();
         if this.parting == Parting::BetweenBundles {
             this.divide();

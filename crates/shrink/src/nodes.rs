@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use tsugi_machine_code::{
     Block, Condition, Direction, Effect, Flow, Function, Instruction, InstructionSet, Placed, Register, RegisterSet,
-    RelocationKind, riscv,
+    RelocationKind, riscv, thumb,
 };
 
 use crate::footprint::{self, Footprint, Stack};
@@ -139,7 +139,29 @@ pub struct Run {
     pub can_split_frame: bool,
 }
 
+impl Listed<'_> {
+    pub fn with_capacity(count: usize) -> Self {
+        Self { nodes: Vec::with_capacity(count), keys: Vec::with_capacity(count), runs: Vec::new() }
+    }
+}
+
 impl Run {
+    /// Whether it is longer than a jump, and has a way to get to shared code.
+    pub fn may_pay(&self, all: &[Node]) -> bool {
+        let nodes = &all[self.nodes.clone()];
+        let (last, is_thumb) = (&nodes[nodes.len() - 1], nodes[0].set == InstructionSet::Thumb);
+        let size: u64 = nodes.iter().map(|node| node.size).sum();
+        match last.role {
+            Role::Plain if is_thumb => {
+                size > 4
+                    && (!self.live_after.contains(thumb::LR)
+                        || nodes.iter().any(|node| node.writes.contains(thumb::LR)))
+            }
+            Role::Call(..) | Role::Leap(_) => nodes.len() > 1,
+            _ => size > 2,
+        }
+    }
+
     pub fn shifted(self, by: usize) -> Self {
         Self { nodes: self.nodes.start + by..self.nodes.end + by, ..self }
     }
@@ -235,8 +257,7 @@ impl<'a> Lister<'a> {
         let (analysed, last) = (self.analysed(), block.end - 1);
         let (instructions, set) = (&analysed.code.instructions, analysed.input.section.set);
         let leaps = |to: Spot| to.section != self.section && link_of(&instructions[last]).is_none();
-        let leaves =
-            instructions[last].instruction.flow(0) == Flow::Return || analysed.destinations[last].is_some_and(leaps);
+        let leaves = instructions[last].flow() == Flow::Return || analysed.destinations[last].is_some_and(leaps);
         let is_conditional = instructions[last].instruction.condition() != Condition::Always;
         if !leaves || is_conditional || set == InstructionSet::Thumb || function.opaque.is_some() {
             return Vec::new();
@@ -268,7 +289,10 @@ impl<'a> Lister<'a> {
 
     /// Whether it does the same at any address. No-operations are there to take time or room.
     fn is_movable(&self, placed: &Placed) -> bool {
-        let instruction = placed.instruction;
+        let (instruction, set) = (placed.instruction, self.analysed().input.section.set);
+        if placed.only_computes && !placed.is_relocated {
+            return placed.stack_change(set).is_some();
+        }
         let is_free = match instruction.target(0) {
             Some(_) => {
                 self.pool.is_some_and(|pool| pool.word_loaded_by(placed).is_some()) && !instruction.is_in_it_block()
@@ -278,7 +302,6 @@ impl<'a> Lister<'a> {
             }
             None => instruction.flow(0) == Flow::Return || !instruction.does_nothing(),
         };
-        let set = self.analysed().input.section.set;
         is_free && !instruction.uses_own_address() && placed.stack_change(set).is_some()
     }
 
@@ -309,7 +332,7 @@ impl<'a> Lister<'a> {
                 node.frame |= frame_use(instruction, node.set);
             }
         }
-        let is_straight = |placed: &Placed| placed.instruction.flow(0) == Flow::Next && self.is_movable(placed);
+        let is_straight = |placed: &Placed| placed.flow() == Flow::Next && self.is_movable(placed);
         let is_it_block = last.instruction.is_in_it_block();
         let bytes = &code.section.bytes[first.offset as usize..last.end() as usize];
         if (all.len() == 1 || is_it_block) && !last.binds_next && all.iter().all(is_straight) {
@@ -324,7 +347,7 @@ impl<'a> Lister<'a> {
             node.size = if key.is_none() { 0 } else { node.size };
             return (node, key);
         }
-        if all.len() == 1 && last.instruction.flow(0) == Flow::Return && self.is_movable(last) {
+        if all.len() == 1 && last.flow() == Flow::Return && self.is_movable(last) {
             node.role = Role::Return;
             return (node, Some(Key::Bytes(bytes, None)));
         }

@@ -102,7 +102,7 @@ fn destination(code: &Code<'_>, section: usize, placed: &Placed, index_of: &Hash
     if placed.target.is_none() && !placed.is_relocated {
         return None;
     }
-    let (start, kind) = match placed.instruction.flow(placed.offset) {
+    let (start, kind) = match placed.flow() {
         Flow::Jump { .. } | Flow::Call { .. } => (placed.offset, RelocationKind::Relative),
         Flow::IndirectJump { .. } | Flow::IndirectCall { .. } => {
             (placed.offset.checked_sub(4)?, RelocationKind::CallPair)
@@ -132,8 +132,7 @@ impl Analysed<'_> {
     pub fn runs_on(&self) -> bool {
         let end = self.code.instructions.last().map_or(0, Placed::end);
         let last = self.code.instructions.iter().rfind(|it| !it.is_padding && !it.instruction.does_nothing());
-        let goes_on =
-            |last: &Placed| last.instruction.flow(0) == Flow::Next || last.instruction.condition() != Condition::Always;
+        let goes_on = |last: &Placed| last.flow() == Flow::Next || last.instruction.condition() != Condition::Always;
         end == self.input.section.bytes.len() as u64 && last.is_none_or(goes_on)
     }
 
@@ -144,7 +143,7 @@ impl Analysed<'_> {
 }
 
 pub fn link_of(placed: &Placed) -> Option<Register> {
-    match placed.instruction.flow(0) {
+    match placed.flow() {
         Flow::Call { link, .. } | Flow::IndirectCall { link, .. } => Some(link),
         _ => None,
     }

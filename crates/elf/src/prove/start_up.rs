@@ -98,7 +98,8 @@ impl Search<'_> {
             let key = image.inputs.key(image.inputs.sections[id].file, relocation.symbol);
             let value = image.addresses.of_key(key, 0);
             let mut images = layout.program.rules_by_reach().map(|(rule, ..)| load_address(rule));
-            image.inputs.name_of(key) == INIT_TABLE.as_bytes() || (value.is_scripted && images.any(|it| it == value.address))
+            image.inputs.name_of(key) == INIT_TABLE.as_bytes()
+                || (value.is_scripted && images.any(|it| it == value.address))
         })
     }
 

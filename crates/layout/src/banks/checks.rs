@@ -109,14 +109,23 @@ impl Layout {
     /// Warns if the region of this section starts with nothing, because its first input was too large to lie there.
     pub fn check_origin_is_used(&self, id: OutputId, diagnostics: &Diagnostics) {
         let Some(region) = self.state.outputs[id].region else { return };
-        let is_in_region = |&other: &OutputId| self.state.outputs[other].region == Some(region) && self.state.outputs[other].size != 0;
-        let (origin, Some(first)) = (self.state.regions[region].origin, self.present_outputs().find(is_in_region)) else { return };
+        let is_in_region =
+            |&other: &OutputId| self.state.outputs[other].region == Some(region) && self.state.outputs[other].size != 0;
+        let (origin, Some(first)) = (self.state.regions[region].origin, self.present_outputs().find(is_in_region))
+        else {
+            return;
+        };
         let (output, placed) = (&self.program.outputs[first], &self.state.outputs[first]);
         if placed.banked.floor().is_some() && self.reserved_in(&(origin..origin.saturating_add(1))).is_none() {
             let (name, address) = (&output.name, placed.address);
-            let message = format!("`{name}` starts at {address:#x}, and nothing lies at {origin:#x}, where its region starts");
-            let warning = Diagnostic::warning(message).at(output.syntax.name.place.clone(), "its first input does not fit before the reserved range");
-            diagnostics.report(warning.note("give what the CPU starts with a section of its own, and compile with -ffunction-sections"));
+            let message =
+                format!("`{name}` starts at {address:#x}, and nothing lies at {origin:#x}, where its region starts");
+            let warning = Diagnostic::warning(message)
+                .at(output.syntax.name.place.clone(), "its first input does not fit before the reserved range");
+            diagnostics.report(
+                warning
+                    .note("give what the CPU starts with a section of its own, and compile with -ffunction-sections"),
+            );
         }
     }
 

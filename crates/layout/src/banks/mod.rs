@@ -141,7 +141,8 @@ impl Planner {
 
 fn end_of_first_shape(outlines: &[Outline], region: usize, origin: u64) -> u64 {
     let first = outlines.iter().map(|outline| &outline.claim).find(|claim| claim.regions[0] == region);
-    let end = first.and_then(|claim| Some(claim.groups.iter().flat_map(|group| &group.shapes).next()?.end_from(origin)));
+    let end =
+        first.and_then(|claim| Some(claim.groups.iter().flat_map(|group| &group.shapes).next()?.end_from(origin)));
     end.unwrap_or(origin)
 }
 

@@ -46,7 +46,11 @@ fn check_instructions(code: &mut Code, function: usize, mut is_reached: bool) ->
         let (offset, instruction) = (placed.offset, placed.instruction);
         is_reached = is_reached && offset == end || placed.is_label;
         end = placed.end();
-        let (bytes, flow) = (code.bytes(offset..end), instruction.flow(offset));
+        if is_reached && placed.only_computes && code.functions[function].pools.is_empty() {
+            may_have_stopped = false;
+            continue;
+        }
+        let (bytes, flow) = (code.bytes(offset..end), placed.flow());
         let does_nothing = instruction.does_nothing();
         let is_filler = does_nothing || bytes == [0, 0] || (bytes == [1, 0] && instruction.is_unknown());
         let is_semihosting = bytes == SEMIHOSTING_MARK;
@@ -79,7 +83,7 @@ fn check_instructions(code: &mut Code, function: usize, mut is_reached: bool) ->
 
 fn blocks(code: &Code, function: &Function) -> Vec<Block> {
     let continues = |last: &Placed, next: &Placed| {
-        let goes_on = match last.instruction.flow(last.offset) {
+        let goes_on = match last.flow() {
             Flow::Call { .. } => far_jump(function, last).is_none() && function.table_of(last.offset).is_none(),
             flow => matches!(flow, Flow::Next | Flow::IndirectCall { .. } | Flow::SystemCall | Flow::Breakpoint),
         };
@@ -88,7 +92,7 @@ fn blocks(code: &Code, function: &Function) -> Vec<Block> {
     let runs = code.instructions_in(function.range.clone()).chunk_by(continues).filter(|run| !run[0].is_padding);
     let block = |run: &[Placed]| {
         let last = &run[run.len() - 1];
-        let (flow, table) = (last.instruction.flow(last.offset), function.table_of(last.offset));
+        let (flow, table) = (last.flow(), function.table_of(last.offset));
         let mut successors = table.map_or(Vec::new(), |table| table.targets.clone());
         successors.extend(match flow {
             Flow::Jump { .. } | Flow::IndirectJump { .. } => last.target,
@@ -111,7 +115,7 @@ fn blocks(code: &Code, function: &Function) -> Vec<Block> {
 
 /// Thumb-1 jumps far within a function by `bl`, and assembly has subroutines without symbols.
 fn far_jump(function: &Function, placed: &Placed) -> Option<u64> {
-    let is_call = matches!(placed.instruction.flow(placed.offset), Flow::Call { .. });
+    let is_call = matches!(placed.flow(), Flow::Call { .. });
     placed.target.filter(|&target| is_call && function.range.contains(&target) && target != function.range.start)
 }
 

@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Range;
 
 use crate::instruction::{Instruction, InstructionSet};
+use crate::meaning::Flow;
 use crate::register::RegisterSet;
 use crate::section::{Place, Relocation, Section};
 
@@ -41,9 +42,10 @@ pub struct Function {
 pub struct Placed {
     pub offset: u64,
     pub instruction: Instruction,
-    /// The instruction's, which analyses ask for often.
+    /// These three are as in [`Decoded`](crate::Decoded).
     pub reads: RegisterSet,
     pub writes: RegisterSet,
+    pub only_computes: bool,
     /// The place in this section that it names, by its relocation if it has one. Of a pair that starts with `auipc`, the
     /// second has it, unless that only takes a relocated address.
     pub target: Option<u64>,
@@ -140,6 +142,10 @@ impl fmt::Display for Reason {
 impl Placed {
     pub fn end(&self) -> u64 {
         self.offset + self.instruction.length()
+    }
+
+    pub fn flow(&self) -> Flow {
+        if self.only_computes { Flow::Next } else { self.instruction.flow(self.offset) }
     }
 
     /// As [`Instruction::stack_change`].

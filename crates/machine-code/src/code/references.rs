@@ -91,7 +91,7 @@ pub(super) fn follow(code: &mut Code) {
     for index in 0..code.instructions.len() {
         let placed = code.instructions[index];
         let Some(target) = placed.target else { continue };
-        match (placed.instruction.flow(placed.offset), placed.instruction.effect(placed.offset)) {
+        match (placed.flow(), placed.instruction.effect(placed.offset)) {
             (_, Effect::Memory(access)) => {
                 if code.pool_at(target).is_none_or(|pool| target + u64::from(access.size()) > pool.end) {
                     code.doubt(placed.offset, Reason::StrayReference);

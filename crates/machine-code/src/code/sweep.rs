@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::parts::{Code, Function, Placed, Reason};
+use crate::decoded::Decoded;
 use crate::instruction::{Instruction, InstructionSet};
 use crate::mapping::Mapping;
 use crate::section::Section;
@@ -93,16 +94,20 @@ fn decode(code: &mut Code, range: Range<u64>, set: InstructionSet) {
     code.sets.push((range.start, set));
     let bytes = &code.section.bytes[range.start as usize..range.end as usize];
     let (mut end, mut it_state) = (range.start, thumb::ItState::default());
-    for (offset, instruction) in set.decode(bytes, range.start) {
+    // Most instructions take two bytes, or else all take four.
+    code.instructions.reserve(bytes.len() * 2 / 5);
+    while let Some(decoded) = Decoded::at_start_of(&bytes[(end - range.start) as usize..], set, it_state) {
+        let (offset, Decoded { instruction, reads, writes, only_computes }) = (end, decoded);
         if let Instruction::Thumb(instruction) = &instruction {
             it_state = it_state.after(instruction);
         }
         code.instructions.push(Placed {
             offset,
             instruction,
-            reads: instruction.reads(),
-            writes: instruction.writes(),
-            target: instruction.target(offset),
+            reads,
+            writes,
+            only_computes,
+            target: if only_computes { None } else { instruction.target(offset) },
             is_relocated: false,
             is_label: false,
             binds_next: it_state.is_in_block(),
