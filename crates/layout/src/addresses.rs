@@ -224,7 +224,7 @@ impl<'w> Walk<'w, '_> {
         let output = &self.script.program.outputs[id];
         let input_alignment = self.script.alignment_log2(output.syntax.input_alignment.as_ref())?;
         if self.script.state.banks.is_used {
-            self.note_alignments(id, input_alignment)?;
+            self.note_start(id, input_alignment)?;
         }
         let placed = &mut self.script.state.outputs[id];
         let start = placed.address;

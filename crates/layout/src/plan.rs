@@ -75,6 +75,8 @@ pub struct Banked {
     pub image_of: Option<OutputId>,
     /// What `LOADADDR` gives, if it has no bytes there itself.
     pub(crate) nominal_load_address: Option<u64>,
+    /// The script gives it an address that is computed from other sections, and is just behind them.
+    pub(crate) is_appended: bool,
     /// What `ALIGN` and `SUBALIGN` gave.
     pub(crate) stated_alignment_log2: u8,
     pub(crate) input_alignment_log2: Option<u8>,

@@ -58,9 +58,8 @@ impl Routines {
         let of_routine = |routine: Routine| {
             let id = inputs.section_defining(routine.symbol())?;
             let section = &inputs.sections[id];
-            let has_followers = inputs.tables[section.file].added.iter().any(|&(host, _)| host == id);
             let is_alone = section.name.ends_with(routine.symbol().as_bytes());
-            Some((routine, Some(id).filter(|&id| is_alone && !has_followers && !references.has_section(id))))
+            Some((routine, Some(id).filter(|&id| is_alone && !references.has_section(id))))
         };
         Self(Routine::ALL.into_iter().filter_map(of_routine).collect())
     }
@@ -75,6 +74,7 @@ impl Routines {
         let idle = self.0.iter().filter(|(routine, _)| !needed.contains(routine)).filter_map(|(_, &section)| section);
         for id in idle {
             live[id] = false;
+            inputs.idle_routines.push(id);
             inputs.describers().filter(|&other| inputs.described_by(other) == Some(id)).for_each(|it| live[it] = false);
         }
     }

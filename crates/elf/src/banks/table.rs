@@ -4,6 +4,7 @@
 //! clearing goes by the names that compilers and scripts give, and covers only input sections. Room that the script
 //! reserves is never touched, because the stack that start-up code runs on is such room.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use bstr::ByteSlice;
@@ -56,16 +57,9 @@ pub fn entries(
     let in_place = start.and_then(|start| layout.state.positions[start].output).map(distance);
     let has_memory = |&id: &OutputId| placed(id).traits.contains(Traits::ALLOCATED) && placed(id).size != 0;
     let sections: Vec<OutputId> = layout.present_outputs().filter(has_memory).collect();
-    let is_overlaid = |id: OutputId| {
-        let meets = |other: OutputId| tsugi_image::overlap(&addresses(placed(id)), &addresses(placed(other))).is_some();
-        // Sections that have no addresses of their own meet only in a layout that does not fit.
-        let has_address = |id: OutputId| layout.program.outputs[id].syntax.address.is_some();
-        let shares = |other: OutputId| other != id && (has_address(id) || has_address(other)) && meets(other);
-        layout.program.outputs[id].is_overlay()
-            || sections.iter().any(|&other| placed(other).has_values() && shares(other))
-    };
+    let overlaid = overlaid(layout, &sections);
     let (mut filled, mut cleared) = (Vec::new(), Vec::new());
-    for &output in sections.iter().filter(|&&id| !is_overlaid(id)) {
+    for &output in sections.iter().filter(|id| !overlaid.contains(id)) {
         let own = placed(output);
         if own.is_copied() && (own.banked.image.is_some() || in_place != Some(distance(output))) {
             let (routine, from) = (routine_of(output), own.stated_load_address());
@@ -77,6 +71,24 @@ pub fn entries(
         }
     }
     [filled, cleared].concat()
+}
+
+/// The sections whose addresses are also those of another section's values. The program chooses which is there.
+fn overlaid(layout: &Layout, sections: &[OutputId]) -> BTreeSet<OutputId> {
+    let (outputs, placed) = (&layout.program.outputs, &layout.state.outputs);
+    let mut found: BTreeSet<OutputId> = sections.iter().copied().filter(|&id| outputs[id].is_overlay()).collect();
+    let mut by_address = sections.to_vec();
+    by_address.sort_by_key(|&id| placed[id].address);
+    for (index, &low) in by_address.iter().enumerate() {
+        let within = by_address[index + 1..].iter().take_while(|&&high| placed[high].address < placed[low].end());
+        // Sections that have no addresses of their own meet only in a layout that does not fit.
+        for &high in within.filter(|&&high| [low, high].iter().any(|&id| outputs[id].syntax.address.is_some())) {
+            found.extend(
+                placed[high].has_values().then_some(low).into_iter().chain(placed[low].has_values().then_some(high)),
+            );
+        }
+    }
+    found
 }
 
 /// Joins an entry to the one before it, if that is the same as doing both.

@@ -79,6 +79,8 @@ pub struct Inputs {
     pub has_large_sections: bool,
     /// The names of code that rewriting has added.
     pub own_symbols: Vec<OwnSymbol>,
+    /// The routines that `INIT_TABLE` can do without. They no longer live, but rewriting has put code behind them.
+    pub idle_routines: Vec<SectionId>,
     /// What `INIT_TABLE` lists, once the layout is final.
     pub initialisers: Vec<Initialiser>,
     pub shrinkage: Option<Shrinkage>,

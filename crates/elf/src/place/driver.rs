@@ -32,7 +32,7 @@ pub fn section_order(inputs: &Inputs, live: &Live) -> Vec<SectionId> {
     let mut made = made.into_iter().peekable();
     let mut order = Vec::with_capacity(inputs.sections.len());
     for (file, table) in inputs.tables.entries() {
-        let own = table.sections().filter(|&id| live[id]);
+        let own = table.sections().filter(|&id| live[id] || inputs.idle_routines.contains(&id));
         if table.added.is_empty() {
             order.extend(own);
         } else {
@@ -42,10 +42,11 @@ pub fn section_order(inputs: &Inputs, live: &Live) -> Vec<SectionId> {
         }
         order.extend(std::iter::from_fn(|| made.next_if(|&id| inputs.sections[id].file == file)));
     }
-    match &inputs.shrinkage {
-        Some(shrinkage) => rearranged(order, &shrinkage.sequences),
-        None => order,
+    if let Some(shrinkage) = &inputs.shrinkage {
+        order = rearranged(order, &shrinkage.sequences);
     }
+    inputs.idle_routines.iter().for_each(|idle| order.retain(|id| id != idle));
+    order
 }
 
 fn rearranged(order: Vec<SectionId>, sequences: &[Sequence]) -> Vec<SectionId> {

@@ -52,6 +52,7 @@ impl Inputs {
             tables,
             has_large_sections,
             own_symbols: Vec::new(),
+            idle_routines: Vec::new(),
             initialisers: Vec::new(),
             shrinkage: None,
         };

@@ -83,9 +83,7 @@ impl Planner {
             let boots = Some(region) == boot_region;
             let front = if boots { end_of_first_shape(outlines, region.index(), bounds.start) } else { 0 };
             let widened = |hole: Range<u64>| with_margin(hole.start).max(front.min(hole.start))..hole.end;
-            let mut holes: Vec<_> = layout.holes_of(region).map(widened).collect();
-            holes.sort_by_key(|hole| hole.start);
-            Space { bounds: bounds.start..with_margin(bounds.end), holes }
+            Space::new(bounds.start..with_margin(bounds.end), layout.holes_of(region).map(widened))
         };
         let spaces: Vec<Space> = layout.program.regions.ids().map(space).collect();
         let mut claims: Vec<Claim> = Vec::new();
@@ -117,7 +115,7 @@ impl Planner {
                 false => format!("no way to spread `{name}` over {regions} fits; an input section is never divided"),
             });
         }
-        let space = Space { bounds: layout.bounds_of(region), holes: layout.holes_of(region).collect() };
+        let space = Space::new(layout.bounds_of(region), layout.holes_of(region));
         if !space.holes.is_empty() {
             let reserved = space.bounds.end - space.bounds.start - space.capacity();
             notes.push(format!("{} of that is reserved, and no input section lies across it", units::size(reserved)));

@@ -97,7 +97,7 @@ impl Outliner<'_> {
         let of_code = if placed.traits.contains(Traits::CODE) { placed.alignment().clamp(2, 4) } else { 1 };
         let region = placed.region.unwrap_or(RegionId::unbounded());
         let is_seated = region == RegionId::unbounded()
-            || output.syntax.address.as_ref().is_some_and(|address| !address.reads_dot())
+            || output.syntax.address.as_ref().is_some_and(|address| !address.reads_dot() && !placed.banked.is_appended)
             || self.lays_out_from_origin(id, region);
         let claim = Claim {
             regions: vec![region.index()],

@@ -56,23 +56,32 @@ impl Shape {
 #[derive(Clone, Debug)]
 pub struct Space {
     pub bounds: Range<u64>,
-    /// In the order of their starts.
+    /// In order, and apart from each other.
     pub holes: Vec<Range<u64>>,
 }
 
 impl Space {
-    pub fn hole_in(&self, range: &Range<u64>) -> Option<&Range<u64>> {
-        self.holes.iter().find(|hole| hole.start < range.end && range.start < hole.end && !range.is_empty())
+    pub fn new(bounds: Range<u64>, holes: impl Iterator<Item = Range<u64>>) -> Self {
+        let mut holes: Vec<_> = holes.collect();
+        holes.sort_by_key(|hole| hole.start);
+        holes.dedup_by(|next, kept| {
+            let touches = next.start <= kept.end;
+            kept.end = if touches { kept.end.max(next.end) } else { kept.end };
+            touches
+        });
+        Self { bounds, holes }
     }
 
-    /// The bytes outside the holes, which may overlap.
+    pub fn hole_in(&self, range: &Range<u64>) -> Option<&Range<u64>> {
+        let next = self.holes.get(self.holes.partition_point(|hole| hole.end <= range.start));
+        next.filter(|hole| hole.start < range.end && !range.is_empty())
+    }
+
+    /// The bytes outside the holes.
     pub fn capacity(&self) -> u64 {
-        let (mut cursor, mut free) = (self.bounds.start, 0);
-        for hole in &self.holes {
-            free += hole.start.min(self.bounds.end).saturating_sub(cursor);
-            cursor = cursor.max(hole.end);
-        }
-        free + self.bounds.end.saturating_sub(cursor)
+        let within =
+            |range: &Range<u64>| range.end.min(self.bounds.end).saturating_sub(range.start.max(self.bounds.start));
+        within(&self.bounds) - self.holes.iter().map(within).sum::<u64>()
     }
 
     /// Where a shape goes, with the padding before it: at the cursor, or else at the end of a hole, behind which it is

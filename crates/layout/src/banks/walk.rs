@@ -1,7 +1,7 @@
 //! What the walk that assigns addresses does differently for parts and packed sections, and what it notes for planning.
 
 use tsugi_base::Result;
-use tsugi_script::{Binary, Term, Unary};
+use tsugi_script::{Binary, Expression, SectionProperty, Term, Unary};
 
 use crate::addresses::Walk;
 use crate::plan::{Block, Move};
@@ -12,9 +12,18 @@ use crate::{AssignmentId, OutputId, State, Traits, align_up};
 pub const COPIED_WORD: u64 = 4;
 
 impl Walk<'_, '_> {
-    pub(crate) fn note_alignments(&mut self, id: OutputId, input_alignment_log2: Option<u8>) -> Result<()> {
-        let stated = self.script.alignment_log2(self.script.program.outputs[id].syntax.alignment.as_ref())?;
-        let banked = &mut self.script.state.outputs[id].banked;
+    /// Runs once a section has its address.
+    pub(crate) fn note_start(&mut self, id: OutputId, input_alignment_log2: Option<u8>) -> Result<()> {
+        /// What an expression may add for the sake of alignment.
+        const SLACK: u64 = 64;
+        let syntax = &self.script.program.outputs[id].syntax;
+        let (stated, state) = (self.script.alignment_log2(syntax.alignment.as_ref())?, &mut *self.script.state);
+        let placed = &state.outputs[id];
+        let is_next = |region| placed.address.wrapping_sub(state.regions[region].cursor) < SLACK;
+        let is_appended =
+            placed.region.is_some_and(is_next) && syntax.address.as_ref().is_some_and(|it| state.moves_with_layout(it));
+        let banked = &mut state.outputs[id].banked;
+        banked.is_appended = is_appended;
         (banked.stated_alignment_log2, banked.input_alignment_log2) = (stated.unwrap_or(0), input_alignment_log2);
         Ok(())
     }
@@ -27,16 +36,11 @@ impl Walk<'_, '_> {
             _ => None,
         };
         let alignment = alignment.map(|it| script.try_address(it, old, Stage::Final)).transpose()?.flatten();
-        let (mut is_address, mut reads_layout) = (false, value.reads_dot());
-        value.walk(&mut |part| match &part.term {
-            Term::Origin(_) | Term::Unary(Unary::Absolute, _) => is_address = true,
-            Term::OfSection(..) => reads_layout = true,
-            Term::Symbol(name) => reads_layout |= script.state.script_symbol(name).is_none_or(|it| it.is_address()),
-            _ => {}
-        });
+        let mut is_address = false;
+        value.walk(&mut |part| is_address |= matches!(part.term, Term::Origin(_) | Term::Unary(Unary::Absolute, _)));
         let block = match alignment {
             Some(alignment) => Block::Bytes { size: 0, alignment: alignment.max(1) },
-            None if is_address && !reads_layout => Block::UpTo(new),
+            None if is_address && !script.state.moves_with_layout(value) => Block::UpTo(new),
             None => Block::Bytes { size: new.saturating_sub(old), alignment: 1 },
         };
         let is_offset = !value.reads_dot() && block != Block::UpTo(new);
@@ -68,6 +72,16 @@ impl Walk<'_, '_> {
 }
 
 impl State {
+    fn moves_with_layout(&self, expression: &Expression) -> bool {
+        let mut moves = expression.reads_dot();
+        expression.walk(&mut |part| match &part.term {
+            Term::OfSection(SectionProperty::Address | SectionProperty::LoadAddress, _) => moves = true,
+            Term::Symbol(name) => moves |= self.script_symbol(name).is_none_or(|symbol| symbol.is_address()),
+            _ => {}
+        });
+        moves
+    }
+
     /// Gives a packed section's image the load address of that section, and returns where it ends.
     pub(crate) fn place_image(&mut self, id: OutputId) -> Option<u64> {
         let (image, address) = (self.outputs[id].banked.image?, self.outputs[id].load_address);

@@ -13,7 +13,7 @@ use tsugi_shrink::{Identity, Input, Value, Why};
 
 use super::{groups, id_of};
 use crate::format::Relocation;
-use crate::inputs::{Inputs, Place, SymbolKey};
+use crate::inputs::{Inputs, Place, Routine, SymbolKey};
 use crate::job::Job;
 use crate::rewrite::machine_code::{self, CodeSection};
 use crate::select::Draft;
@@ -41,6 +41,8 @@ pub fn requests<'a>(draft: &Draft, code: &'a [CodeSection], matcher: &Matcher, j
     let mut named = exemptions.functions(inputs);
     let may_leave = groups::within_reach_of_rules(inputs, &draft.layout.program);
     let entry = draft.entry.map(|entry| inputs.definitions[entry].place);
+    let routines = Routine::ALL.iter().filter(|_| draft.layout.program.init_table.is_some());
+    let routines: Vec<SectionId> = routines.filter_map(|routine| inputs.section_defining(routine.symbol())).collect();
     let (mut requests, mut compiled) = (Vec::new(), HashMap::new());
     for (number, group) in (0..).zip(groups::of(draft, code, matcher, job.options)) {
         let (mut gap, mut has_reached_last_rule) = (0u64, false);
@@ -54,6 +56,7 @@ pub fn requests<'a>(draft: &Draft, code: &'a [CodeSection], matcher: &Matcher, j
             // Where the order is not known, no distance to another section is.
             let exemption = (exemptions.names_file(inputs, inputs.source_of(id)).then_some(Why::Exempted))
                 .or((!is_compiled).then_some(Why::Assembly))
+                .or(routines.contains(&id).then_some(Why::InitRoutine))
                 .or((!group.is_in_order || inputs.matches[id].is_kept).then_some(Why::PinnedByScript));
             let mut exempt_places = named.remove(&id).unwrap_or_default();
             exempt_places.extend(calls_that_return_twice(inputs, code).map(|offset| (offset, Why::ReturnsTwice)));
