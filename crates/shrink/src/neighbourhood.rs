@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use hashbrown::{HashMap, HashSet};
 use rayon::prelude::*;
+use tsugi_base::shares::shares_of;
 use tsugi_machine_code::{InstructionSet, Register, riscv};
 
 use crate::heat::Toll;
@@ -257,15 +258,13 @@ impl<'a> Neighbourhood<'a> {
 
     /// Estimates all positions anew.
     pub fn measure(&mut self) {
-        let mut end = 0;
+        let (mut end, own) = (0, shares_of(&mut self.nodes, self.members.iter().map(|member| member.nodes.len())));
+        let saving = |node: &Node| (node.old.end - node.old.start).wrapping_sub(node.size);
+        let savings: Vec<u64> =
+            own.par_iter().map(|nodes| nodes.iter().map(saving).fold(0, u64::wrapping_add)).collect();
         self.hosts.clear();
-        for member in &mut self.members {
+        for (member, saved) in self.members.iter_mut().zip(savings) {
             member.position = end + member.gap;
-            let mut saved = 0u64;
-            for node in &mut self.nodes[member.nodes.clone()] {
-                node.position = (member.position + node.old.start).wrapping_sub(saved);
-                saved = saved.wrapping_add(node.old.end - node.old.start).wrapping_sub(node.size);
-            }
             let length = self.facts.program.sections[member.section].input.section.bytes.len() as u64;
             end = (member.position + length).wrapping_sub(saved);
             if member.is_host {
@@ -273,6 +272,13 @@ impl<'a> Neighbourhood<'a> {
             }
             end += member.hosted_size;
         }
+        own.into_par_iter().zip(&self.members).for_each(|(nodes, member)| {
+            let mut start = member.position;
+            for node in nodes {
+                node.position = start.wrapping_add(node.old.start);
+                start = start.wrapping_sub(saving(node));
+            }
+        });
     }
 
     /// Estimates the length of each direct call from the positions.
@@ -291,8 +297,9 @@ impl<'a> Neighbourhood<'a> {
                 (node.old.end - node.old.start).min(4)
             })
         };
-        let lengths: Vec<Option<u64>> = self.nodes.par_iter().with_min_len(4096).map(length).collect();
-        self.nodes.iter_mut().zip(lengths).for_each(|(node, length)| node.size = length.unwrap_or(node.size));
+        let indexed = self.nodes.par_iter().enumerate().with_min_len(4096);
+        let lengths: Vec<(usize, u64)> = indexed.filter_map(|(index, node)| Some((index, length(node)?))).collect();
+        lengths.into_iter().for_each(|(index, length)| self.nodes[index].size = length);
     }
 
     pub fn position_of(&self, spot: Spot) -> u64 {

@@ -175,8 +175,8 @@ impl Placer<'_, '_> {
         let skipped = |site: &Site| if let Aim::Pattern { skipped, .. } = site.aim { skipped } else { 0 };
         let mut skips: Vec<usize> = sites.iter().map(skipped).collect();
         skips.sort_unstable();
-        // A copy is as long as the most demanding of its users needs.
-        let cost = pattern.size(skips[skips.len() / 8]) as i64;
+        // A copy is as long as the most demanding of its few users needs.
+        let cost = pattern.size(skips[skips.len() / 3]) as i64;
         let must_be_near = self.lengths(first).long.is_none();
         let bonus = |site: &Site| self.lengths(site).short.map_or(0, |_| if must_be_near { 4 * cost } else { 2 });
         let users = sites.iter().map(|site| User { position: site.position, bonus: bonus(site) });

@@ -7,6 +7,7 @@ use super::request::{Edited, MovedRelocation, Origin, Piece, Refusal};
 use crate::code::{Code, Entries, JumpTable, Placed};
 use crate::encoding::sign_extend;
 use crate::instruction::{Instruction, InstructionSet};
+use crate::meaning::Flow;
 use crate::riscv;
 use crate::section::RelocationKind;
 use crate::thumb::{self, Operand};
@@ -116,6 +117,16 @@ impl<'a> Round<'a> {
         let reach = slot.reach;
         let (address, end) = (self.position() + reach.main_offset(), self.position() + reach.length());
         let mut main = reach.main;
+        if let Piece::Old(offset) = slot.piece
+            && self.keeps_bits(slot, offset, address)
+        {
+            self.edited.bytes.extend(&self.code.section.bytes[offset as usize..][..main.length() as usize]);
+            let relocations = self.code.relocations_in(offset..offset + 1);
+            return self
+                .edited
+                .relocations
+                .extend(relocations.map(|(index, _)| MovedRelocation { offset: address, origin: Origin::Old(index) }));
+        }
         if let (Some(target), Instruction::RiscV(low), None) = (slot.target, main, main.target(0)) {
             return self.write_second_half(low, self.edited.map.start(target));
         }
@@ -154,6 +165,14 @@ impl<'a> Round<'a> {
             }
             Piece::New(_) | Piece::Aimed { .. } => {}
         }
+    }
+
+    /// Whether an old instruction is as far from its target as it was, which spares encoding it.
+    fn keeps_bits(&self, slot: &Slot, old_offset: u64, address: u64) -> bool {
+        let is_branch = || matches!(slot.reach.main.flow(0), Flow::Jump { .. });
+        let is_as_far =
+            |target: u64| self.edited.map.start(target).wrapping_sub(address) == target.wrapping_sub(old_offset);
+        !slot.is_widened && slot.target.is_none_or(|target| is_as_far(target) && is_branch())
     }
 
     /// Writes the `auipc` before it anew, too.
