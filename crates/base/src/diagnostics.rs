@@ -28,6 +28,9 @@ pub fn choose_format(name: &str) -> std::result::Result<(), String> {
     Ok(())
 }
 
+/// Starts a new line of a note. No name can hold it, while a line end in a name must not start one.
+pub const LINE_BREAK: &str = "\0";
+
 /// Where a text comes from.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Provenance {
@@ -103,8 +106,6 @@ pub struct Diagnostic {
     pub lint: Option<&'static str>,
     pub message: String,
     pub labels: Vec<(Place, String)>,
-    /// The lines of a note that has several, which comes first. In any other text, a line end is part of a name.
-    pub listing: Vec<String>,
     pub notes: Vec<String>,
 }
 
@@ -116,7 +117,7 @@ impl Diagnostic {
             lint: None,
             message: message.into(),
             labels: Vec::new(),
-            listing: Vec::new(),
+
             notes: Vec::new(),
         }
     }
@@ -155,12 +156,8 @@ impl Diagnostic {
                 .path(printable::line(&place.source.name))
                 .annotation(annotation.label((!label.is_empty()).then(|| printable::line(label))))
         });
-        let lines: Vec<_> = self.listing.iter().map(|line| printable::line(line)).collect();
-        let notes = (!lines.is_empty())
-            .then(|| lines.join("\n").into())
-            .into_iter()
-            .chain(self.notes.iter().map(|note| printable::line(note)));
-        let notes = notes.map(|note| Level::NOTE.no_name().message(note));
+        let lines_of = |note: &str| Vec::from_iter(note.split(LINE_BREAK).map(printable::line)).join("\n");
+        let notes = self.notes.iter().map(|note| Level::NOTE.no_name().message(lines_of(note)));
         let title = level.primary_title(printable::line(&self.message));
         let title = self.lint.into_iter().fold(title, |title, lint| title.id(lint));
         let text = renderer.render(&[Group::with_title(title).elements(snippets).elements(notes)]);
@@ -176,13 +173,12 @@ impl Diagnostic {
             });
             json!({ "file": place.source.name, "start": start, "end": end, "label": label })
         };
-        let listing = (!self.listing.is_empty()).then(|| self.listing.join("\n"));
         let object = json!({
             "severity": if self.severity == Severity::Error { "error" } else { "warning" },
             "lint": self.lint,
             "message": self.message,
             "places": self.labels.iter().map(label).collect::<Vec<_>>(),
-            "notes": listing.iter().chain(&self.notes).collect::<Vec<_>>(),
+            "notes": Vec::from_iter(self.notes.iter().map(|note| note.replace(LINE_BREAK, "\n"))),
         });
         // JSON itself asks only for the codes below a space to be escaped.
         let escape = |letter| match printable::is_control(letter) {

@@ -42,20 +42,28 @@ impl Jump {
 
 /// What [`direct`] has answered, since encoding takes long.
 #[derive(Default)]
-pub struct Known(Vec<((InstructionSet, bool, Option<Register>), Lengths)>);
+pub struct Known(Vec<(Question, Lengths)>);
+
+#[derive(Clone, Copy, PartialEq)]
+struct Question {
+    set: InstructionSet,
+    has_thumb2: bool,
+    link: Option<Register>,
+}
 
 impl Known {
     pub fn learn(&mut self, set: InstructionSet, has_thumb2: bool) {
-        if !self.0.iter().any(|(key, _)| (key.0, key.1) == (set, has_thumb2)) {
-            for link in [None, Some(set.link_register()), Some(riscv::T0)] {
-                self.0.push(((set, has_thumb2, link), direct(set, has_thumb2, link)));
+        for link in [None, Some(set.link_register()), Some(riscv::T0)] {
+            let question = Question { set, has_thumb2, link };
+            if self.0.iter().all(|known| known.0 != question) {
+                self.0.push((question, direct(set, has_thumb2, link)));
             }
         }
     }
 
     pub fn direct(&self, set: InstructionSet, has_thumb2: bool, link: Option<Register>) -> Lengths {
-        let known = self.0.iter().find(|(key, _)| *key == (set, has_thumb2, link));
-        known.map_or_else(|| direct(set, has_thumb2, link), |(_, lengths)| *lengths)
+        let known = self.0.iter().find(|known| known.0 == Question { set, has_thumb2, link });
+        known.map_or_else(|| direct(set, has_thumb2, link), |known| known.1)
     }
 }
 

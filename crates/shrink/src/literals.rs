@@ -66,7 +66,7 @@ impl Pool {
             destination_of(placed).is_some()
                 && function.range.contains(&placed.offset)
                 && (!is_bound || placed.instruction.is_in_it_block())
-                && target % 4 == 0
+                && target.is_multiple_of(4)
                 && target + SLACK <= placed.offset + reach
         };
         let mut users =

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use tsugi_base::diagnostics::LINE_BREAK;
 use tsugi_base::{Diagnostic, units};
 
 use super::explanation::{root_reason, unreached};
@@ -26,12 +27,13 @@ pub fn explain_overflow(report: &Report, region: &str, message: &mut Diagnostic)
         ));
     }
     largest.sort_by_key(|&(size, ..)| Reverse(size));
-    let Diagnostic { listing, notes, .. } = message;
-    listing.extend((!largest.is_empty()).then(|| "the largest parts:".to_owned()));
+    let (mut listing, notes) = (vec!["the largest parts:".to_owned()], &mut message.notes);
     for (size, name, cause) in largest.into_iter().take(MAX_PARTS) {
         listing.push(format!("{:>11}  {name}", units::size(size)));
         listing.extend(cause.map(|cause| format!("{:15}{cause}", "")));
     }
+
+    notes.extend((listing.len() > 1).then(|| listing.join(LINE_BREAK)));
 
     let mut archives: Vec<(u64, usize)> = (0..facts.archives.len()).map(|archive| (0, archive)).collect();
     for part in &parts {
