@@ -15,7 +15,7 @@ use tsugi_layout::{Drift, ObjectSymbol, Objects, OutputId, SectionId, State, Tra
 use super::{COMPRESSED, GLOBAL_POINTER};
 use crate::addresses::{Cuts, Edit, Edits, MAX_ROUNDS, Placement, ScriptView};
 use crate::format::{Relocation, bits, fits_signed, load32};
-use crate::inputs::{Definition, Place, State as Strength, SymbolId, Symbols};
+use crate::inputs::{Definition, Place, Shrinkage, State as Strength, SymbolId, Symbols};
 
 /// The most bytes that one rewrite deletes.
 const MOST_SAVED: u64 = 6;
@@ -63,6 +63,8 @@ pub struct Relaxed {
     /// The padding that remains of what was trimmed: its original offset and its size.
     pub kept_paddings: Vec<(u64, u64)>,
     original_size: u64,
+    /// What its address will be a multiple of, although that of the last walk is not.
+    alignment: u64,
     has_compressed: bool,
 }
 
@@ -108,14 +110,18 @@ pub fn find_candidates(placement: &Placement<'_>) -> HashMap<SectionId, Relaxed>
         inputs.bodies[id].has_relocations() && state.positions[id].output.is_some_and(is_loaded)
     };
     let sections = (0..inputs.sections.len()).into_par_iter().with_min_len(64).map(SectionId::new).filter(is_relaxable);
+    let has_banks = placement.layout.program.first_use_of_banks().is_some();
     let found = sections
-        .map(|id| (id, candidates_in(placement, id)))
+        .map(|id| (id, candidates_in(placement, id, has_banks)))
         .filter(|(_, relaxed)| !relaxed.candidates.is_empty() || !relaxed.paddings.is_empty());
     found.collect::<Vec<_>>().into_iter().collect()
 }
 
-fn candidates_in(placement: &Placement<'_>, id: SectionId) -> Relaxed {
-    let inputs = &*placement.inputs;
+fn candidates_in(placement: &Placement<'_>, id: SectionId, has_banks: bool) -> Relaxed {
+    let (inputs, layout) = (&*placement.inputs, &*placement.layout);
+    // A section that is spread over regions may start less aligned than its inputs, whose offsets change when it moves.
+    let has_own_alignment = |output: OutputId| layout.program.outputs[output].syntax.input_alignment.is_none();
+    let is_aligned_alone = has_banks && layout.state.positions[id].output.is_some_and(has_own_alignment);
     let (relocations, data, file) = (inputs.relocations(id), inputs.bodies[id].data, inputs.sections[id].file);
     let mut relaxed = Relaxed {
         rewrites: vec![Rewrite::Unchanged; relocations.count()],
@@ -123,6 +129,7 @@ fn candidates_in(placement: &Placement<'_>, id: SectionId) -> Relaxed {
         paddings: Vec::new(),
         kept_paddings: Vec::new(),
         original_size: inputs.sections[id].size,
+        alignment: if is_aligned_alone { 1 << inputs.sections[id].alignment_log2 } else { 1 },
         has_compressed: inputs.files[file].object.flags & COMPRESSED != 0,
     };
     let is_fixed = !inputs.linkage.is_position_independent;
@@ -219,15 +226,23 @@ fn anchor_of(
     Some((anchor, relocation.addend, reserve))
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Shorten,
+    TrimPadding,
+    /// The lower half of an address in one of `--shrink`'s pieces serves many functions, and any may have lost its `lui`.
+    CompletePieces,
+}
+
 /// One walk over the script.
 struct Walk<'w> {
     symbols: &'w Symbols,
     definitions: &'w IdVec<SymbolId, Definition>,
     edits: &'w mut Edits,
     sections: &'w mut HashMap<SectionId, Relaxed>,
-    trims_padding: bool,
+    stage: Stage,
+    shrinkage: Option<&'w Shrinkage>,
     global_pointer: Option<Anchor>,
-    global_pointer_users: Option<&'w HashSet<SectionId>>,
     /// The first section of the thread-local template.
     template: Option<OutputId>,
     largest_alignment: u64,
@@ -244,21 +259,25 @@ struct Walk<'w> {
 
 pub fn run(sections: &mut HashMap<SectionId, Relaxed>, uses_gp: bool, placement: &mut Placement<'_>) -> Result<()> {
     let mut rounds = 0;
-    while let Some(changed) = walk(sections, uses_gp, placement, false)? {
+    while let Some(changed) = walk(sections, uses_gp, placement, Stage::Shorten)? {
         rounds += 1;
         // Each round deletes something, so this ends; but a long chain of dependent calls could take very long.
         if rounds == MAX_ROUNDS {
             return Err(placement.unsettled(placement.layout.state.positions[changed].output));
         }
     }
-    walk(sections, uses_gp, placement, true).map(drop)
+    walk(sections, uses_gp, placement, Stage::TrimPadding)?;
+    if placement.inputs.shrinkage.is_some() {
+        walk(sections, uses_gp, placement, Stage::CompletePieces)?;
+    }
+    Ok(())
 }
 
 fn walk(
     sections: &mut HashMap<SectionId, Relaxed>,
     uses_gp: bool,
     placement: &mut Placement<'_>,
-    trims_padding: bool,
+    stage: Stage,
 ) -> Result<Option<SectionId>> {
     // In an output that moves, `gp` moves too, and the only addresses that `lui` may build are those that do not.
     let uses_gp = uses_gp && !placement.inputs.linkage.is_position_independent;
@@ -279,9 +298,9 @@ fn walk(
         definitions: &inputs.definitions,
         edits,
         sections,
-        trims_padding,
+        stage,
+        shrinkage: inputs.shrinkage.as_ref(),
         global_pointer,
-        global_pointer_users: inputs.shrinkage.as_ref().and_then(|shrinkage| shrinkage.global_pointer_users.as_ref()),
         template: layout.present_outputs().find(|&id| outputs[id].traits.contains(Traits::THREAD_LOCAL)),
         largest_alignment: layout.present_outputs().map(|id| outputs[id].alignment()).max().unwrap_or(1),
         drift,
@@ -310,7 +329,11 @@ impl Objects for Walk<'_> {
     }
 
     fn resize(&mut self, id: SectionId, state: &State) -> Option<u64> {
-        let removed = if self.trims_padding { self.trim_padding(id, state)? } else { self.shorten(id, state)? };
+        let removed = match self.stage {
+            Stage::TrimPadding => self.trim_padding(id, state)?,
+            Stage::CompletePieces if self.shrinkage.is_none_or(|it| !it.owners.contains_key(&id)) => return None,
+            Stage::Shorten | Stage::CompletePieces => self.shorten(id, state)?,
+        };
         if removed.is_empty() {
             return None;
         }
@@ -342,8 +365,8 @@ impl Walk<'_> {
         let (mut candidates, mut rewrites) =
             (std::mem::take(&mut relaxed.candidates), std::mem::take(&mut relaxed.rewrites));
         let has_compressed = relaxed.has_compressed;
-        let global_pointer =
-            self.global_pointer.filter(|_| self.global_pointer_users.is_none_or(|users| users.contains(&id)));
+        let users = self.shrinkage.and_then(|shrinkage| shrinkage.global_pointer_users.as_ref());
+        let global_pointer = self.global_pointer.filter(|_| users.is_none_or(|users| users.contains(&id)));
         let global_pointer =
             global_pointer.and_then(|anchor| self.locate(anchor, state)).filter(|&(address, _)| address != 0);
         let mut removed = Vec::new();
@@ -383,6 +406,11 @@ impl Walk<'_> {
         };
         let is_near_zero = fits_signed(target as i64, 12);
         match candidate.form {
+            // Addresses are final, so this needs no margin.
+            form if self.stage == Stage::CompletePieces => {
+                let is_near = global_pointer.is_some_and(|(at, _)| fits_signed(target.wrapping_sub(at) as i64, 12));
+                (form == Form::Low && (is_near || is_near_zero)).then_some((Rewrite::FromGlobalPointer, 0..0))
+            }
             Form::Call => {
                 let (place, own) = self.locate(Anchor::Section(id, candidate.offset), state)?;
                 let distance = away_from_zero(target.wrapping_sub(place) as i64, margin(own));
@@ -439,7 +467,7 @@ impl Walk<'_> {
         let relaxed = self.sections.get_mut(&id).filter(|relaxed| !relaxed.paddings.is_empty())?;
         // Deleting anything after this would undo the alignment.
         relaxed.candidates.clear();
-        let (start, mut removed, mut total) = (state.address_of(id)?, Vec::new(), 0);
+        let (start, mut removed, mut total) = (align_up(state.address_of(id)?, relaxed.alignment), Vec::new(), 0);
         for (index, offset, size) in std::mem::take(&mut relaxed.paddings) {
             let address = start.wrapping_add(self.edits.locate(id, offset).1).wrapping_sub(total);
             let needed = align_up(address, (size + 1).next_power_of_two()).wrapping_sub(address);

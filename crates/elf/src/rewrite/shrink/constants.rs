@@ -8,6 +8,7 @@ use object::elf;
 use rayon::prelude::*;
 use tsugi_base::Id;
 use tsugi_layout::{FileId, Matcher, Program, RuleId, SectionId, Step};
+use tsugi_script::{FilePattern, InputRule};
 
 use super::{groups, permissions};
 use crate::inputs::{Inputs, Sequence};
@@ -60,6 +61,7 @@ fn takes_any_constant(program: &Program, rule: RuleId) -> bool {
     let is_bracketed = |steps: &[Step]| {
         is_label(&steps[0]) && matches!(steps[1], Step::Inputs(own) if own == rule) && is_label(&steps[2])
     };
-    let mut patterns = program.rules[rule].syntax.iter().flat_map(|syntax| &syntax.sections);
+    let takes_any_file = |syntax: &&InputRule| matches!(&syntax.file, FilePattern::Name(name) if name.text() == "*");
+    let mut patterns = program.rules[rule].syntax.iter().filter(takes_any_file).flat_map(|syntax| &syntax.sections);
     patterns.any(|pattern| pattern.name.matches(b".rodata.\x01")) && !steps.windows(3).any(is_bracketed)
 }

@@ -10,7 +10,7 @@ use object::elf;
 use tsugi_base::Id;
 use tsugi_layout::SectionId;
 use tsugi_machine_code::{RelocationKind, Target};
-use tsugi_shrink::{Input, Why};
+use tsugi_shrink::{Input, Value, Why};
 
 use super::id_of;
 use crate::cpu::GlobalPointer;
@@ -34,8 +34,11 @@ pub fn choose(
     let Some(facts) = draft.cpu.global_pointer(options) else { return HashSet::new() };
     let Some(symbol) = draft.inputs.symbols.find(facts.symbol) else { return HashSet::new() };
     let inputs = &draft.inputs;
+    // The entry point may name a constant before it has loaded the pointer.
+    let entry = draft.entry.map(|entry| inputs.definitions[entry].place);
     let may_use = |request: &&Input<'_>| {
-        request.exemption.is_none() && request.exempt_places.iter().all(|it| it.1 != Why::Exempted)
+        let is_named = request.exempt_places.iter().any(|it| it.1 == Why::Exempted);
+        request.exemption.is_none() && !is_named && entry != Some(Place::Section(id_of(request.number)))
     };
     let users: HashSet<SectionId> = requests.iter().filter(may_use).map(|request| id_of(request.number)).collect();
     let mut uses = HashMap::<SectionId, u64>::new();
@@ -72,6 +75,14 @@ pub fn choose(
     inputs.define_own(symbol, Definition { place, value, kind: elf::STT_NOTYPE, is_thumb: false });
     shrinkage.global_pointer_users = Some(users);
     near
+}
+
+/// Shared code may use a pointer that has moved, so code that may not keeps its addresses to itself.
+pub fn keep_from_others(shrinkage: &Shrinkage, requests: &mut [Input<'_>]) {
+    let Some(users) = &shrinkage.global_pointer_users else { return };
+    for request in requests.iter_mut().filter(|request| !users.contains(&id_of(request.number))) {
+        request.values.fill(Value::Bound);
+    }
 }
 
 /// Those of some sections that fit in the pointer's reach and are used most.

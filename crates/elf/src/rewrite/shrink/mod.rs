@@ -36,6 +36,7 @@ pub fn shrink(draft: &mut Draft, matcher: &Matcher, job: Job<'_>) {
         global_pointer::choose(draft, &code, &requests, &mut shrinkage, options)
     });
     permissions::add_values(&draft.inputs, &code, &near_pointer, &mut requests);
+    global_pointer::keep_from_others(&shrinkage, &mut requests);
 
     let original = timer.pass("read old code", || Snapshot::take(draft, &code));
     // Parts of shrinking keep only one core busy.
