@@ -150,8 +150,17 @@ impl<'a> Follower<'a> {
         self.first_function[site.section as usize] + listing.function_at(listing.steps[site.index].start)
     }
 
+    /// Data that an instruction runs into is another, which the assembler does not know.
     fn next(&self, site: Site) -> Option<Site> {
-        self.listing(site).next(site.index).map(|index| Site { index, ..site })
+        let (listing, behind) = (self.listing(site), Site { index: site.index + 1, ..site });
+        let runs_through_data = || {
+            let step = &listing.steps[site.index];
+            behind.index < listing.steps.len()
+                && !step.is_call()
+                && step.action != Action::Nothing
+                && self.function_of(behind) == self.function_of(site)
+        };
+        (listing.next(site.index).is_some() || runs_through_data()).then_some(behind)
     }
 
     /// Where a call returns to. The last call of a function does not run on into the next.

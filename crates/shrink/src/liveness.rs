@@ -109,7 +109,10 @@ fn analyse(program: &Program<'_>, id: FunctionId, customs: &Customs, live: &mut 
     let (analysed, function) = (&program.sections[id.section], program.function(id));
     let at_return = customs.at_return.get(&id).copied().unwrap_or_default();
     let analysis = Analysis { analysed, section: id.section, function, customs, at_return };
-    let graph = Graph::of(function);
+    let mut graph = Graph::of(function);
+    if function.opaque.is_some() {
+        graph.add_hidden_ways(&analysed.code, function);
+    }
     let mut at_start = vec![RegisterSet::EMPTY; graph.successors.len()];
     let mut pending: Vec<usize> = (0..at_start.len()).collect();
     let mut is_pending = vec![true; at_start.len()];

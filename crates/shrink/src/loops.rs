@@ -45,6 +45,22 @@ impl Graph {
         Self { successors, predecessors }
     }
 
+    /// A function that is not understood may also run through data, which is an instruction that the assembler does not
+    /// know, and jump through a register to any block.
+    pub fn add_hidden_ways(&mut self, code: &Code<'_>, function: &Function) {
+        let (blocks, hub) = (&function.blocks, function.blocks.len());
+        let runs_into_data = |&index: &usize| {
+            let end = blocks[index].range.end;
+            code.instruction_before(end).is_some_and(|last| last.instruction.falls_through())
+                && function.pools.binary_search_by_key(&end, |pool| pool.start).is_ok()
+        };
+        let through_data = (0..hub.saturating_sub(1)).filter(runs_into_data).map(|index| (index, index + 1));
+        for (from, to) in through_data.chain((0..hub).map(|index| (hub, index))) {
+            self.successors[from].push(to);
+            self.predecessors[to].push(from);
+        }
+    }
+
     /// Which nodes lie on a cycle of included nodes, by Kosaraju's two searches.
     fn on_cycles(&self, is_included: &[bool]) -> Vec<bool> {
         let (mut unseen, mut finished) = (is_included.to_vec(), Vec::new());
