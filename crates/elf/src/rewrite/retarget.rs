@@ -99,7 +99,9 @@ fn moved(definition: &Definition, replacements: &Replacements) -> u64 {
 impl FileEdit<'_> {
     fn finish(mut self) -> NewTables {
         let (object, table) = (&self.inputs.files[self.file].object, &self.inputs.tables[self.file]);
-        self.symbols = (0..object.symbol_count()).map(|index| self.move_symbol(object.symbol(index))).collect();
+        // The labels of an earlier rewriting lie behind the object's own symbols.
+        let indexes = (0..).take_while(|&index| object.has_symbol(index));
+        self.symbols = indexes.map(|index| self.move_symbol(object.symbol(index))).collect();
         let sections = table.sections().chain(table.added.iter().map(|added| added.1));
         let relocations = sections.filter_map(|id| Some((id, self.relocations_of(id)?))).collect();
         NewTables { symbols: self.symbols, label_sections: self.label_sections, relocations }
