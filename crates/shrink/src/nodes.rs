@@ -190,6 +190,7 @@ struct Frame {
     /// A reader of such a frame must see every instruction that goes into it.
     is_computed: bool,
     pointer: Option<Register>,
+    is_built_for_debugging: bool,
 }
 
 impl<'a> Lister<'a> {
@@ -202,7 +203,9 @@ impl<'a> Lister<'a> {
         let instructions = code.instructions_in(function.range.clone());
         let changes: Vec<Option<i64>> = instructions.iter().map(|placed| placed.stack_change(set)).collect();
         let is_computed = changes.contains(&None);
-        let frame = Frame { is_computed, pointer: frame_pointer(instructions, &changes, set) };
+        let pointer = frame_pointer(instructions, &changes, set);
+        let is_built_for_debugging = pointer.is_some() || reloads_at_once(instructions, set);
+        let frame = Frame { is_computed, pointer, is_built_for_debugging };
         for (block, &toll) in function.blocks.iter().zip(tolls) {
             self.add_block(function, block, frame, toll, listed);
         }
@@ -245,7 +248,8 @@ impl<'a> Lister<'a> {
                 run.live_after = if frame.is_computed { RegisterSet::ALL } else { self.live[group.end - 1].after };
                 // In code that is built for debugging, a store ends a statement, and a breakpoint behind it must see it.
                 let stores = || matches!(code.instructions[group.start].instruction.effect(0), Effect::Memory(access) if access.direction != Direction::Load);
-                is_open = node.role == Role::Plain && !(frame.pointer.is_some() && stores() && node.frame.is_empty());
+                is_open =
+                    node.role == Role::Plain && !(frame.is_built_for_debugging && stores() && node.frame.is_empty());
             }
             listed.keys.push(key.filter(|_| is_in_run && !(frame.is_computed && node.role == Role::Plain)));
             listed.nodes.push(node);
@@ -387,6 +391,19 @@ fn frame_use(instruction: &Instruction, set: InstructionSet) -> FrameUse {
         used |= if access.direction == Direction::Load { FrameUse::RESTORES } else { FrameUse::SAVES };
     }
     used
+}
+
+/// Whether a row of stores to the stack is followed by a load of one of them, which an optimiser would have left out.
+fn reloads_at_once(instructions: &[Placed], set: InstructionSet) -> bool {
+    let access = |placed: &Placed, direction| {
+        let access =
+            placed.reads.contains(set.stack_pointer()).then(|| footprint::stack_access(&placed.instruction, set))?;
+        access.filter(|access| access.direction == direction && access.writeback.is_none()).map(|access| access.offset)
+    };
+    (1..instructions.len()).filter(|&index| !instructions[index].is_label).any(|index| {
+        let mut stored = instructions[..index].iter().rev().map_while(|placed| access(placed, Direction::Store));
+        access(&instructions[index], Direction::Load).is_some_and(|loaded| stored.any(|offset| offset == loaded))
+    })
 }
 
 /// The register that a function sets from the stack pointer for its unwind tables to go by, as at `-O0`.

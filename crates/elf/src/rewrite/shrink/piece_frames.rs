@@ -13,6 +13,7 @@ use tsugi_shrink::SharedPiece;
 
 const DW_CFA_ADVANCE_LOC: u8 = 0x40;
 const DW_CFA_SAME_VALUE: u8 = 0x08;
+const DW_CFA_REGISTER: u8 = 0x09;
 const DW_CFA_DEF_CFA: u8 = 0x0c;
 const DW_CFA_OFFSET_EXTENDED_SF: u8 = 0x11;
 const DW_CFA_DEF_CFA_OFFSET_SF: u8 = 0x13;
@@ -22,8 +23,16 @@ const DW_CFA_DEF_CFA_OFFSET_SF: u8 = 0x13;
 struct Row {
     /// How far the stack pointer is below the frame's start. An epilogue that is called takes it above.
     depth: i64,
-    /// How far below the frame's start each register is kept.
-    saved: BTreeMap<Register, i64>,
+    /// Where each of the caller's registers is kept, unless it is in itself.
+    saved: BTreeMap<Register, Home>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Home {
+    /// So far below the frame's start.
+    Stack(i64),
+    /// Thumb-1 pops `lr` and the high registers by way of low ones.
+    In(Register),
 }
 
 /// The little-endian section, in which the caller is to relocate some fields.
@@ -47,30 +56,32 @@ fn stack_access(instruction: &Instruction, set: InstructionSet) -> Option<Memory
     (access.base == Source::Register(set.stack_pointer()) && access.index.is_none()).then_some(access)
 }
 
-/// The integer registers that a caller expects back, each with its distance from the stack pointer before the
-/// instruction. Popping Thumb's `pc` counts as restoring `lr`.
+/// The integer registers that a caller expects back.
+fn preserved(set: InstructionSet) -> RegisterSet {
+    RegisterSet::integers(if set == InstructionSet::Thumb { 0x4ff0 } else { 0xffc_0302 })
+}
+
+/// The integer registers that are moved whole, each with its distance from the stack pointer before the instruction.
+/// Popping Thumb's `pc` counts as restoring `lr`.
 fn slots(instruction: &Instruction, set: InstructionSet, direction: Direction) -> Vec<(Register, i64)> {
-    let (preserved, width) = match set {
-        InstructionSet::Thumb => (RegisterSet::integers(0xcff0), 4),
-        InstructionSet::RiscV(isa) => (RegisterSet::integers(0xffc_0302), isa.xlen.bytes()),
-    };
+    let width = if let InstructionSet::RiscV(isa) = set { isa.xlen.bytes() } else { 4 };
     let access = stack_access(instruction, set).filter(|access| (access.direction, access.width) == (direction, width));
-    let slots = access.into_iter().flat_map(|access| access.slots()).filter(|slot| preserved.contains(slot.0));
+    let slots = access.into_iter().flat_map(|access| access.slots());
     let is_pc = |register| set == InstructionSet::Thumb && register == tsugi_machine_code::thumb::PC;
     slots.map(|(register, at)| (if is_pc(register) { set.link_register() } else { register }, at.into())).collect()
 }
 
 fn rows_from_entry(instructions: &[Instruction], set: InstructionSet) -> Vec<Row> {
-    let (mut row, mut written) = (Row::default(), RegisterSet::EMPTY);
+    let (mut row, mut intact) = (Row::default(), preserved(set));
     let step = |instruction: &Instruction| {
         let before = row.clone();
         for (register, at) in slots(instruction, set, Direction::Store) {
-            if !written.contains(register) {
-                row.saved.entry(register).or_insert(row.depth - at);
+            if intact.contains(register) {
+                row.saved.entry(register).or_insert(Home::Stack(row.depth - at));
             }
         }
         row.depth -= instruction.stack_change(set).unwrap_or(0);
-        written |= instruction.writes();
+        intact = intact - instruction.writes();
         before
     };
     instructions.iter().map(step).collect()
@@ -80,11 +91,18 @@ fn rows_to_return(instructions: &[Instruction], set: InstructionSet) -> Vec<Row>
     let mut row = Row::default();
     let step = |instruction: &Instruction| {
         row.depth += instruction.stack_change(set).unwrap_or(0);
-        for (register, at) in slots(instruction, set, Direction::Load) {
-            row.saved.entry(register).or_insert(row.depth - at);
+        let loads = slots(instruction, set, Direction::Load).into_iter();
+        let mut sources: Vec<_> = loads.map(|(to, at)| (to, Home::Stack(row.depth - at))).collect();
+        if let Effect::Move { to, from: Source::Register(from) } = instruction.effect(0) {
+            sources.push((to, Home::In(from)));
         }
-        for (register, at) in slots(instruction, set, Direction::Store) {
-            row.saved.retain(|&kept, &mut below| (kept, below) != (register, row.depth - at));
+        let stores = slots(instruction, set, Direction::Store);
+        for register in preserved(set).iter() {
+            let home = row.saved.remove(&register).unwrap_or(Home::In(register));
+            let loaded = sources.iter().find(|source| Home::In(source.0) == home).map(|source| source.1);
+            let stored = stores.iter().find(|store| Home::Stack(row.depth - store.1) == home);
+            let earlier = loaded.or(stored.map(|store| Home::In(store.0))).unwrap_or(home);
+            row.saved.extend((earlier != Home::In(register)).then_some((register, earlier)));
         }
         row.clone()
     };
@@ -139,9 +157,14 @@ fn write_changes(out: &mut Vec<u8>, last: &Row, row: &Row) {
         out.push(DW_CFA_DEF_CFA_OFFSET_SF);
         write_signed(out, -row.depth);
     }
-    for (register, &below) in row.saved.iter().filter(|&(register, below)| last.saved.get(register) != Some(below)) {
-        out.extend([DW_CFA_OFFSET_EXTENDED_SF, register.number()]);
-        write_signed(out, below);
+    for (register, &home) in row.saved.iter().filter(|&(register, home)| last.saved.get(register) != Some(home)) {
+        match home {
+            Home::Stack(below) => {
+                out.extend([DW_CFA_OFFSET_EXTENDED_SF, register.number()]);
+                write_signed(out, below);
+            }
+            Home::In(other) => out.extend([DW_CFA_REGISTER, register.number(), other.number()]),
+        }
     }
     for register in last.saved.keys().filter(|register| !row.saved.contains_key(register)) {
         out.extend([DW_CFA_SAME_VALUE, register.number()]);
