@@ -86,5 +86,12 @@ fn follow(heading: &str, recipe: &str) -> Result<(), Failed> {
     if !said.starts_with("Hello") {
         return Err(format!("`{check}` printed: {said}").into());
     }
+    if heading == "Cargo for firmware" {
+        shell(&recipe.replace("cargo build", "cargo rustc -- -Clink-arg=--shrink"))?;
+        shell("grep -q __shared_ target/*/debug/firmware")?;
+        if shell(check)? != said {
+            return Err("the firmware prints something else with --shrink".into());
+        }
+    }
     Ok(fs::remove_dir_all(&scratch)?)
 }
