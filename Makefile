@@ -17,12 +17,15 @@ BENCH_PACKAGES := python3 g++ clang-22 lld-22 llvm-22-dev libclang-22-dev libpol
 BENCH_PACKAGES += gcc-arm-none-eabi libnewlib-arm-none-eabi libstdc++-arm-none-eabi-newlib binutils-riscv64-unknown-elf
 BENCH_PACKAGES += qemu-system-arm qemu-system-x86 linux-source-6.1 flex bison bc libelf-dev libssl-dev
 
+SHRINK_PACKAGES := python3 gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf qemu-system-riscv/qemu-system-misc
+SHRINK_PACKAGES += gcc-arm-none-eabi picolibc-arm-none-eabi qemu-system-arm
+
 TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
 RUST_TARGET := thumbv7m-none-eabi
 # These cases count on the behaviour of wasm-ld 22 and Clang 22.
 SKIPPED = $(if $(wildcard /usr/lib/llvm-22/bin/wasm-ld),,--skip wasm/ --skip webassembly --skip clang --skip back-end/)
 
-.PHONY: bench demo dist test lint test-packages
+.PHONY: bench bench-shrink demo dist test lint test-packages
 
 demo:
 	@scripts/install-packages $(DEMO_PACKAGES)
@@ -35,13 +38,20 @@ demo:
 
 # WORKLOADS="hello firmware" builds only those.
 BENCH_DIR ?= $(TARGET_DIR)/bench
-bench:
+bench: bench-shrink
 	@scripts/install-packages $(BENCH_PACKAGES)
 	cargo build --release --locked
 	test -x "$(BENCH_DIR)/bin/wild" || cargo install --locked wild-linker --version 0.10.0 --root "$(BENCH_DIR)"
 	bench/make-workloads "$(BENCH_DIR)" $(WORKLOADS)
 	PATH="$(BENCH_DIR)/bin:$$PATH" bench/race.py "$(TARGET_DIR)/release/tsugi" "$(BENCH_DIR)" --chart "$(BENCH_DIR)/chart.svg"
 	bench/scaling.py "$(TARGET_DIR)/release/tsugi"
+
+# PROGRAMS="sensor zlib" builds only those.
+bench-shrink:
+	@scripts/install-packages $(SHRINK_PACKAGES)
+	cargo build --release --locked
+	bench/make-firmware "$(BENCH_DIR)/shrink" $(PROGRAMS)
+	bench/shrink.py "$(TARGET_DIR)/release/tsugi" "$(BENCH_DIR)/shrink" --chart "$(BENCH_DIR)/shrink.svg"
 
 # TSUGI=PATH packs a program that is built already.
 dist:
