@@ -42,8 +42,10 @@ fn attach(code: &mut Code, relocation: &Relocation) -> Option<()> {
         RelocationKind::CallPair => {
             (op(&placed.instruction)? == Op::Auipc).then_some(())?;
             placed.binds_next = true;
+            let upper = placed.writes;
             let jump = code.instructions.get_mut(index + 1).filter(|next| next.offset == offset + 4)?;
-            (op(&jump.instruction)? == Op::Jalr).then_some(())?;
+            let completes_it = jump.instruction.length() == 4 && !upper.is_empty() && jump.reads == upper;
+            (op(&jump.instruction)? == Op::Jalr && completes_it).then_some(())?;
             (jump.is_relocated, jump.target) = (true, here);
         }
         RelocationKind::PcHigh => (op(&placed.instruction)? == Op::Auipc).then_some(())?,
