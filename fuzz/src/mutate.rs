@@ -5,7 +5,7 @@ use fastrand::Rng;
 use crate::{Bundle, Kind};
 
 /// Each opens a pass, or a path through one, that few of the seeds take.
-const ELF_OPTIONS: &str = "--gc-sections -r -shared -pie --emit-relocs --icf=all --icf=safe --dialect=lld --lint=all \
+const ELF_OPTIONS: &str = "--gc-sections -r -shared -pie --emit-relocs --icf=all --icf=safe --shrink --dialect=lld --lint=all \
     --also=a.bin --also=a.hex --also=a.uf2 --uf2-family=0 \
     --report=a.json --report=a.html -Map=a.map --cref --oformat=binary --oformat=ihex --oformat=srec --eh-frame-hdr \
     --build-id --no-relax --sort-section=alignment --sort-common --compress-debug-sections=zlib -s -N -O2 \
