@@ -41,6 +41,14 @@ impl<'a> Original<'a> {
         Self { calls: clobbers::Calls::of(&listings), listings }
     }
 
+    /// Whether a section has a step that cannot be compared, such as a branch with a relocation for another kind.
+    pub fn has_unknown_step(&self, section: u32) -> bool {
+        self.listings[section as usize]
+            .iter()
+            .flat_map(|listing| &listing.steps)
+            .any(|step| step.action == step::Action::Unknown)
+    }
+
     /// `rewriting` must have the same old sections. Of several mismatches, it gives the same one on every run.
     pub fn check(self, rewriting: &Rewriting<'_>) -> Result<(), Mismatch> {
         references::check_unchanged_sections(rewriting)?;

@@ -12,6 +12,7 @@ mod strings;
 use hashbrown::HashSet;
 use tsugi_base::{Diagnostic, Id};
 use tsugi_layout::{Matcher, SectionId};
+use tsugi_machine_code::Reason;
 use tsugi_shrink::Why;
 
 use super::checked::Snapshot;
@@ -33,7 +34,7 @@ pub fn shrink(draft: &mut Draft, matcher: &Matcher, job: Job<'_>) {
     let near_pointer = timer.pass("shrink constants", || {
         shrinkage.savings.push(("unused strings".into(), strings::blank_unused(draft) as i64));
         shrinkage.sequences = constants::orders(draft, matcher);
-        global_pointer::choose(draft, &code, &requests, &mut shrinkage, options)
+        global_pointer::choose(draft, &code, &requests, &mut shrinkage, matcher, options)
     });
     permissions::add_values(&draft.inputs, &code, &near_pointer, &mut requests);
     global_pointer::keep_from_others(&shrinkage, &mut requests);
@@ -44,13 +45,19 @@ pub fn shrink(draft: &mut Draft, matcher: &Matcher, job: Job<'_>) {
         timer.pass("shrink code", || rayon::join(|| tsugi_shrink::shrink(&requests), || original.decode()));
     // The short jumps of one section count on the size of others, so all are shrunk again without one that is refused.
     let descriptions = loop {
-        let follow = || replacement::descriptions_after(&draft.inputs, results::moves(&shrunk));
-        let refused: HashSet<SectionId> = match timer.pass("follow code", follow) {
-            Ok(descriptions) => break descriptions,
-            Err(refusals) => refusals.into_iter().map(|refusal| refusal.section).collect(),
-        };
+        let changed = shrunk.sections.iter().map(|new| new.section);
+        let mut refused: HashSet<SectionId> =
+            changed.filter(|&number| decoded.has_unknown_step(number)).map(id_of).collect();
+        let why = if refused.is_empty() { Why::Descriptions } else { Why::NotUnderstood(Reason::StrayRelocation) };
+        if refused.is_empty() {
+            match timer.pass("follow code", || replacement::descriptions_after(&draft.inputs, results::moves(&shrunk)))
+            {
+                Ok(descriptions) => break descriptions,
+                Err(refusals) => refused.extend(refusals.into_iter().map(|refusal| refusal.section)),
+            }
+        }
         for request in requests.iter_mut().filter(|request| refused.contains(&id_of(request.number))) {
-            request.exemption = Some(Why::Descriptions);
+            request.exemption = Some(why);
         }
         shrunk = timer.pass("shrink code again", || tsugi_shrink::shrink(&requests));
     };
