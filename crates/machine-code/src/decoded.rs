@@ -9,7 +9,7 @@ use crate::meaning::Flow;
 use crate::register::RegisterSet;
 use crate::{riscv, thumb};
 
-const REMEMBERED_LOG2: u32 = 12;
+const REMEMBERED_LOG2: u32 = 13;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Decoded {

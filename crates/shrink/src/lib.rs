@@ -53,33 +53,36 @@ pub use outcome::{
 };
 
 use literals::Pool;
-use neighbourhood::{Facts, Neighbourhood};
+use neighbourhood::{Facts, Listing, Neighbourhood};
 use program::Program;
 
 /// How often a neighbourhood is tried without the sections that have failed, before none of it shares anything.
 const ATTEMPTS: usize = 6;
 
 /// The inputs of one group must stand together, in the order in which a plain link would lay them out.
-pub fn shrink(inputs: &[Input<'_>]) -> Shrunk {
+///
+/// Some of the work keeps only one core busy. `meanwhile` is run once, beside that.
+pub fn shrink(inputs: &[Input<'_>], meanwhile: impl FnOnce() + Send) -> Shrunk {
     let program = Program::analyse(inputs);
     let (live, tolls) = rayon::join(|| liveness::of_program(&program), || heat::tolls(&program));
     let pools = program.sections.par_iter().enumerate().map(|(section, it)| Pool::liftable(it, section)).collect();
     let facts = Facts { program: &program, live, tolls, pools };
     let mut shrunk = Shrunk { left_alone: program.left_alone(), ..Shrunk::default() };
-    for sections in program.neighbourhoods() {
-        shrink_neighbourhood(&facts, sections, &mut shrunk);
+    let mut neighbourhoods = program.neighbourhoods();
+    neighbourhoods.retain(|sections| program.sections[sections.clone()].iter().any(|it| it.exemptions.contains(&None)));
+    let list = |sections: &Range<usize>| Listing::new(&facts, sections.clone(), &HashSet::new());
+    let listings: Vec<Listing<'_>> = neighbourhoods.par_iter().map(list).collect();
+    let arrange = || listings.into_par_iter().map(|listing| Neighbourhood::new(&facts, listing)).collect::<Vec<_>>();
+    for (sections, first_try) in neighbourhoods.into_iter().zip(rayon::join(arrange, meanwhile).0) {
+        shrink_neighbourhood(first_try, sections, &mut shrunk);
     }
     shrunk
 }
 
-fn shrink_neighbourhood(facts: &Facts<'_>, sections: Range<usize>, shrunk: &mut Shrunk) {
-    let all = &facts.program.sections;
-    if all[sections.clone()].iter().flat_map(|section| &section.exemptions).all(Option::is_some) {
-        return;
-    }
-    let mut plain = HashSet::new();
+fn shrink_neighbourhood(mut neighbourhood: Neighbourhood<'_>, sections: Range<usize>, shrunk: &mut Shrunk) {
+    let (facts, mut plain) = (neighbourhood.facts, HashSet::new());
     for attempt in 1..=ATTEMPTS + 1 {
-        let (mut neighbourhood, mut patterns) = (Neighbourhood::new(facts, sections.clone(), &plain), Vec::new());
+        let mut patterns = Vec::new();
         frames::share(&mut neighbourhood, &mut patterns);
         choice::choose(&mut neighbourhood, &mut patterns);
         suffixes::share(&mut neighbourhood, &mut patterns);
@@ -89,8 +92,9 @@ fn shrink_neighbourhood(facts: &Facts<'_>, sections: Range<usize>, shrunk: &mut 
             Err(failed) if attempt < ATTEMPTS => plain.extend(failed),
             Err(_) => plain.extend(sections.clone()),
         }
+        neighbourhood = Neighbourhood::new(facts, Listing::new(facts, sections.clone(), &plain));
     }
-    for analysed in &all[sections] {
+    for analysed in &facts.program.sections[sections] {
         let functions = analysed.code.functions.iter().zip(&analysed.exemptions).filter(|(_, why)| why.is_none());
         let entry = |old| LeftAlone { section: analysed.input.number, old, why: Why::OutOfReach };
         shrunk.left_alone.extend(functions.map(|(function, _)| entry(function.range.clone())));

@@ -70,7 +70,15 @@ pub struct Neighbourhood<'a> {
     parting: Parting,
 }
 
-impl<'a> Neighbourhood<'a> {
+/// The nodes of a neighbourhood's sections, still in their old order.
+pub struct Listing<'a> {
+    sections: Range<usize>,
+    leader: usize,
+    pools: Vec<Option<&'a Pool>>,
+    lists: Vec<Listed<'a>>,
+}
+
+impl<'a> Listing<'a> {
     /// `plain` sections share no code.
     pub fn new(facts: &'a Facts<'a>, sections: Range<usize>, plain: &HashSet<usize>) -> Self {
         let program = facts.program;
@@ -79,8 +87,7 @@ impl<'a> Neighbourhood<'a> {
         let pool_of =
             |section: usize| facts.pools[section].as_ref().filter(|_| section >= leader && !plain.contains(&section));
         let list = |section: usize| {
-            let (live, pool) = (&facts.live[section], pool_of(section));
-            let may_share = !plain.contains(&section);
+            let (live, pool, may_share) = (&facts.live[section], pool_of(section), !plain.contains(&section));
             let lister = Lister { program, neighbours: sections.clone(), section, live, pool, may_share };
             let (analysed, mut listed) = (&program.sections[section], Listed::with_capacity(live.len()));
             for (index, function) in analysed.code.functions.iter().enumerate() {
@@ -90,16 +97,23 @@ impl<'a> Neighbourhood<'a> {
             }
             listed
         };
-        let mut lists: Vec<Listed<'a>> = sections.clone().into_par_iter().map(list).collect();
+        let lists = sections.clone().into_par_iter().with_max_len(16).map(list).collect();
+        Self { pools: sections.clone().map(pool_of).collect(), sections, leader, lists }
+    }
+}
+
+impl<'a> Neighbourhood<'a> {
+    pub fn new(facts: &'a Facts<'a>, Listing { sections, leader, pools, mut lists }: Listing<'a>) -> Self {
+        let program = facts.program;
         let mut this = Self {
             facts,
             members: Vec::new(),
             leader: leader - sections.start,
             first_section: sections.start,
             member_indexes: vec![0; sections.len()],
-            nodes: Vec::with_capacity(lists.iter().map(|listed| listed.nodes.len()).sum()),
+            nodes: Vec::new(),
             stretches: Vec::new(),
-            kinds: HashMap::new(),
+            kinds: HashMap::with_capacity(lists.iter().map(|listed| listed.nodes.len()).sum::<usize>() / 4),
             jumps: jumps::Known::default(),
             hosts: Vec::new(),
             parting: program.sections[sections.start].input.parting,
@@ -110,24 +124,31 @@ impl<'a> Neighbourhood<'a> {
             }
             nodes.iter_mut().zip(keys).for_each(|(node, key)| node.kind = key.map(|key| this.kind_of(node.set, key)));
         }
-        let mut runs = Vec::new();
+        let (mut nodes, mut runs, mut count) = (Vec::new(), Vec::new(), 0);
         for (index, section) in this.arrange(sections, &lists).into_iter().enumerate() {
-            let (analysed, first) = (&program.sections[section], this.nodes.len());
+            let (analysed, first) = (&program.sections[section], count);
             let listed = std::mem::take(&mut lists[section - this.first_section]);
-            this.nodes.extend(listed.nodes);
+            count += listed.nodes.len();
+            nodes.push(listed.nodes);
             runs.extend(listed.runs.into_iter().map(|run| run.shifted(first)));
             this.member_indexes[section - this.first_section] = index;
             this.members.push(Member {
                 section,
-                nodes: first..this.nodes.len(),
+                nodes: first..count,
                 is_host: index >= this.leader && analysed.stops() && analysed.input.exemption.is_none(),
                 gap: if (1..=this.leader).contains(&index) { analysed.input.gap } else { 0 },
                 starts_bundle: false,
-                pool: pool_of(section),
+                pool: pools[section - this.first_section],
                 position: 0,
                 hosted_size: 0,
             });
         }
+        let node_at = |index: usize| {
+            let member = this.members.partition_point(|member| member.nodes.end <= index);
+            nodes[member][index - this.members[member].nodes.start].clone()
+        };
+        this.nodes = (0..count).into_par_iter().with_min_len(1024).map(node_at).collect();
+        drop(nodes);
         this.stretches = runs
             .into_par_iter()
             .filter(|run| run.may_pay(&this.nodes))
@@ -212,8 +233,11 @@ impl<'a> Neighbourhood<'a> {
                     offers.push(token(callee.section, true));
                     gain = SAME_CALLEE;
                 }
-                *gains.entry(kind as usize).or_default() += gain;
-                offers.push(kind as usize);
+                // Thumb's calls of a piece are as long from anywhere.
+                if node.set != InstructionSet::Thumb || gain != SAME_INSTRUCTION {
+                    *gains.entry(kind as usize).or_default() += gain;
+                    offers.push(kind as usize);
+                }
             }
             offers.sort_unstable();
             offers.dedup();

@@ -40,9 +40,10 @@ pub fn shrink(draft: &mut Draft, matcher: &Matcher, job: Job<'_>) {
     global_pointer::keep_from_others(&shrinkage, &mut requests);
 
     let original = timer.pass("read old code", || Snapshot::take(draft, &code));
-    // Parts of shrinking keep only one core busy.
-    let (mut shrunk, decoded) =
-        timer.pass("shrink code", || rayon::join(|| tsugi_shrink::shrink(&requests), || original.decode()));
+    let mut decoded = None;
+    let decode = || decoded = Some(original.decode());
+    let mut shrunk = timer.pass("shrink code", || tsugi_shrink::shrink(&requests, decode));
+    let decoded = decoded.expect("shrinking has run it");
     // The short jumps of one section count on the size of others, so all are shrunk again without one that is refused.
     let descriptions = loop {
         let changed = shrunk.sections.iter().map(|new| new.section);
@@ -59,7 +60,7 @@ pub fn shrink(draft: &mut Draft, matcher: &Matcher, job: Job<'_>) {
         for request in requests.iter_mut().filter(|request| refused.contains(&id_of(request.number))) {
             request.exemption = Some(why);
         }
-        shrunk = timer.pass("shrink code again", || tsugi_shrink::shrink(&requests));
+        shrunk = timer.pass("shrink code again", || tsugi_shrink::shrink(&requests, || ()));
     };
     let moves = timer.pass("replace code", || results::install(draft, &code, shrunk, descriptions, &mut shrinkage));
     timer.pass("check code", || original.compare(decoded, draft, moves));
