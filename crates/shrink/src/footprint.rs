@@ -58,12 +58,13 @@ impl BitOr for Footprint {
 }
 
 /// What is known of the stack on the way through a basic block.
-#[derive(Default)]
 pub struct Stack {
     /// Of the stack pointer, from where it stood at the start of the stretch.
     pub offset: i64,
     /// Whether a pointer into the stack may have been made.
     is_exposed: bool,
+    /// The same for anywhere in the function. A device may then write there, and a variable be volatile.
+    is_ever_exposed: bool,
 }
 
 /// An unconditional access at a fixed distance from the stack pointer, which does not store that pointer.
@@ -76,7 +77,19 @@ pub fn stack_access(instruction: &Instruction, set: InstructionSet) -> Option<Me
         .then_some(access)
 }
 
+/// Whether an instruction may make a pointer into the stack.
+pub fn exposes_stack(placed: &Placed, set: InstructionSet) -> bool {
+    placed.reads.contains(set.stack_pointer())
+        && stack_access(&placed.instruction, set).is_none()
+        && (placed.stack_change(set).is_none_or(|change| change == 0)
+            || matches!(placed.instruction.effect(0), Effect::Memory(_)))
+}
+
 impl Stack {
+    pub fn new(is_ever_exposed: bool) -> Self {
+        Self { offset: 0, is_exposed: false, is_ever_exposed }
+    }
+
     /// `live` is what is needed after the instruction.
     pub fn pass(&mut self, placed: &Placed, set: InstructionSet, live: RegisterSet, restores: bool) -> Footprint {
         let instruction = &placed.instruction;
@@ -89,14 +102,15 @@ impl Stack {
             let slot = |word: i64| 1u128 << (word.rem_euclid(32) + if word < 0 { 96 } else { 64 });
             let slots = (start >> 2..=(start + i64::from(access.size()) - 1) >> 2).map(slot).fold(0, u128::bitor);
             own.needs |= if restores { ANY_STACK_STORE } else { slots };
+            if self.is_ever_exposed && !restores && access.direction == Direction::Load {
+                own.needs |= POINTER_ORDER;
+            }
             own.writes |= if access.direction == Direction::Load { 0 } else { slots | ANY_STACK_STORE };
         } else {
-            self.is_exposed |= reads.contains(set.stack_pointer()) && change.is_none_or(|change| change == 0);
+            self.is_exposed |= exposes_stack(placed, set);
             if let Effect::Memory(access) = instruction.effect(0)
                 && !matches!(access.base, Source::Address(_))
             {
-                let is_by_stack_pointer = reads.contains(set.stack_pointer());
-                self.is_exposed |= is_by_stack_pointer;
                 let slots = if self.is_exposed { OLD_SLOTS | FRESH_SLOTS } else { OLD_SLOTS };
                 own.needs |= slots | POINTER_ORDER;
                 own.writes |= POINTER_ORDER | if access.direction == Direction::Load { 0 } else { slots };

@@ -189,6 +189,7 @@ pub struct Lister<'a> {
 struct Frame {
     /// A reader of such a frame must see every instruction that goes into it.
     is_computed: bool,
+    is_exposed: bool,
     pointer: Option<Register>,
     is_built_for_debugging: bool,
 }
@@ -205,7 +206,8 @@ impl<'a> Lister<'a> {
         let is_computed = changes.contains(&None);
         let pointer = frame_pointer(instructions, &changes, set);
         let is_built_for_debugging = pointer.is_some() || reloads_at_once(instructions, set);
-        let frame = Frame { is_computed, pointer, is_built_for_debugging };
+        let is_exposed = instructions.iter().any(|placed| footprint::exposes_stack(placed, set));
+        let frame = Frame { is_computed, is_exposed, pointer, is_built_for_debugging };
         for (block, &toll) in function.blocks.iter().zip(tolls) {
             self.add_block(function, block, frame, toll, listed);
         }
@@ -215,7 +217,7 @@ impl<'a> Lister<'a> {
         let code = &self.analysed().code;
         let indexes = code.indexes_in(block.range.clone());
         let restores = self.restores(function, indexes.clone());
-        let (mut stack, mut next, mut is_open) = (Stack::default(), indexes.start, false);
+        let (mut stack, mut next, mut is_open) = (Stack::new(frame.is_exposed), indexes.start, false);
         while next < indexes.end && self.pool.is_none_or(|pool| code.instructions[next].offset < pool.cut.start) {
             let length = code.instructions[next..indexes.end].iter().take_while(|placed| placed.binds_next).count() + 1;
             let group = next..indexes.end.min(next + length);

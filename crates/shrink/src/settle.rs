@@ -5,7 +5,7 @@
 //! code closer together, what reaches here reaches in the image.
 
 use rayon::prelude::*;
-use tsugi_machine_code::{Instruction, InstructionSet};
+use tsugi_machine_code::{Flow, Instruction, InstructionSet, Placed};
 
 use crate::branches;
 use crate::draft::Draft;
@@ -85,8 +85,18 @@ impl Member<'_> {
     /// A section has been aligned for its literals, unless something may look at the low bits of its address.
     pub fn new_alignment(&self, neighbourhood: &Neighbourhood<'_>) -> u64 {
         let code = &neighbourhood.facts.program.sections[self.section].code;
+        // `adr` counts from a word too.
+        let is_lifted = |placed: &Placed| self.pool.is_some_and(|pool| pool.word_loaded_by(placed).is_some());
+        let counts_words = |placed: &Placed| {
+            placed.instruction.target(0).is_some() && placed.flow() == Flow::Next && !is_lifted(placed)
+        };
         let is_bare = || match &code.functions[..] {
-            [only] => only.pools.len() == 1 && code.section.pointers.is_empty() && !code.has_word_tables(),
+            [only] => {
+                only.pools.len() == 1
+                    && code.section.pointers.is_empty()
+                    && !code.has_word_tables()
+                    && !code.instructions.iter().any(counts_words)
+            }
             _ => false,
         };
         if self.pool.is_some() && code.section.alignment == 4 && is_bare() { 2 } else { code.section.alignment }
