@@ -12,7 +12,7 @@ from measure import Cost, medians
 
 SCRIPT = "SECTIONS { .text 0x10000 : { *(.text .text.*) } .data : { *(.data .data.*) } }"
 
-# Writes the inputs into a folder, and returns the script and the objects.
+# Writes the inputs into a folder, and returns the script and the other arguments.
 Generator = Callable[[Path, int], tuple[str, list[str]]]
 
 
@@ -57,10 +57,56 @@ def section_rules(folder: Path, count: int) -> tuple[str, list[str]]:
     return f"SECTIONS {{ .text 0x10000 : {{ {rules} }} }}", [assemble(folder, "a.o", functions(count))]
 
 
-def file_rules(folder: Path, count: int) -> tuple[str, list[str]]:
-    _, names = objects(folder, 1_000)
-    rules = "\n".join(f"*/{n}.o(.text .text.*)" for n in range(count))
-    return f"SECTIONS {{ .text 0x10000 : {{ {rules} }} }}", [f"./{name}" for name in names]
+def linted_orphans(folder: Path, count: int) -> tuple[str, list[str]]:
+    script, names = orphans(folder, count)
+    return script, ["--lint=all", *names]
+
+
+def script_symbols(folder: Path, count: int) -> tuple[str, list[str]]:
+    """As in the table of a ROM's functions."""
+    lines = [f"rom{n} = {4 * n};" for n in range(count)]
+    return "\n".join([SCRIPT, *lines]), [assemble(folder, "a.o", functions(1))]
+
+
+def text_script(rules: list[str]) -> str:
+    return "\n".join(["SECTIONS { .text 0x10000 : {", *rules, "} }"])
+
+
+def archive(folder: Path, members: list[str]) -> str:
+    (folder / "members").write_text("\n".join(members))
+    subprocess.run(["riscv64-unknown-elf-ar", "qcs", "liball.a", "@members"], cwd=folder, check=True)
+    return "liball.a"
+
+
+def file_patterns(folder: Path, count: int) -> tuple[str, list[str]]:
+    _, names = objects(folder, count)
+    return text_script([f"*/{name}(.text .text.*)" for name in names]), [f"./{name}" for name in names]
+
+
+def file_names(folder: Path, count: int) -> tuple[str, list[str]]:
+    _, names = objects(folder, count)
+    return text_script([f"{name}(.text .text.*)" for name in names]), names
+
+
+def excluded_files(folder: Path, count: int) -> tuple[str, list[str]]:
+    """As ESP-IDF writes them: one rule leaves out every other member, and each of those has a rule of its own."""
+    _, names = objects(folder, count)
+    patterns = [f"*liball.a:{name.removesuffix('o')}*" for name in names[::2]]
+    rules = [f"*(EXCLUDE_FILE({' '.join(patterns)}) .text)", *(f"{pattern}(.text .text.*)" for pattern in patterns)]
+    return text_script(rules), ["--whole-archive", archive(folder, names)]
+
+
+def version_patterns(folder: Path, count: int) -> tuple[str, list[str]]:
+    patterns = [f"v{n}_*;" if n % 2 else f"*v{n}_x;" for n in range(count)]
+    (folder / "versions").write_text("\n".join(["V1 { global:", *patterns, "local: *; };"]))
+    lines = [f".globl v{n}_x\nv{n}_x: .word 0" for n in range(count)]
+    return SCRIPT, ["-shared", "--version-script=versions", assemble(folder, "a.o", [".data", *lines])]
+
+
+def reversed_members(folder: Path, count: int) -> tuple[str, list[str]]:
+    """Each member needs the one before it."""
+    _, names = objects(folder, count)
+    return SCRIPT, [names[0], archive(folder, names[:0:-1])]
 
 
 def near_calls(folder: Path, count: int) -> tuple[str, list[str]]:
@@ -79,7 +125,13 @@ CASES: list[tuple[str, Generator, int]] = [
     ("orphan sections", orphans, 2_000),
     ("symbols", symbols, 50_000),
     ("rules by section name", section_rules, 2_000),
-    ("rules by file name", file_rules, 1_000),
+    ("orphan sections under `--lint=all`", linted_orphans, 2_000),
+    ("symbols of a script", script_symbols, 2_000),
+    ("files, each with a pattern", file_patterns, 2_000),
+    ("files, each with a rule that names it", file_names, 2_000),
+    ("archive members, half of them in `EXCLUDE_FILE`", excluded_files, 2_000),
+    ("symbols, each with a pattern in a version script", version_patterns, 2_000),
+    ("archive members, needed in reverse order", reversed_members, 2_000),
     ("relaxable calls in one section, to near targets", near_calls, 30_000),
     ("the same, to targets all over it", scattered_calls, 30_000),
 ]
