@@ -245,7 +245,7 @@ impl<'p, 's> Evaluator<'p, 's> {
     }
 
     fn is_first_given_as_option(&self, name: &str) -> bool {
-        let first = self.program.assignments.iter().find(|assignment| assignment.target.text == name);
+        let first = self.program.assignments_to(name).first().map(|&id| &self.program.assignments[id]);
         self.state.symbols.contains_key(name)
             && first.is_some_and(|first| first.target.place.source.provenance == Provenance::CommandLine)
     }

@@ -145,6 +145,7 @@ pub struct Program {
     pub(crate) exceptions: HashMap<Site, Dialect>,
     pub(crate) has_sane_expressions: bool,
     region_ids: HashMap<String, RegionId>,
+    assignments_by_target: HashMap<String, Vec<AssignmentId>>,
     pub(crate) outputs_by_name: HashMap<BString, Vec<OutputId>>,
     /// Regions in the order of their first use by a section, for the warning about undeclared ones.
     region_uses: Vec<(RegionId, Name)>,
@@ -169,6 +170,7 @@ impl Default for Program {
             exceptions: HashMap::new(),
             has_sane_expressions: false,
             region_ids: HashMap::from([("*default*".into(), RegionId::unbounded())]),
+            assignments_by_target: HashMap::new(),
             outputs_by_name: HashMap::new(),
             region_uses: Vec::new(),
             redeclarations: Vec::new(),
@@ -240,8 +242,19 @@ impl Program {
     }
 
     pub fn add_assignment(&mut self, assignment: Assignment) {
-        let id = self.assignments.push(assignment);
+        let id = self.number_assignment(assignment);
         self.statements.push(Statement::Assign(id));
+    }
+
+    fn number_assignment(&mut self, assignment: Assignment) -> AssignmentId {
+        let id = AssignmentId::new(self.assignments.len());
+        self.assignments_by_target.entry_ref(&assignment.target.text).or_default().push(id);
+        self.assignments.push(assignment)
+    }
+
+    /// In the order in which they were read.
+    pub(crate) fn assignments_to(&self, name: &str) -> &[AssignmentId] {
+        self.assignments_by_target.get(name).map_or(&[], Vec::as_slice)
     }
 
     pub(crate) fn add_section(&mut self, mut syntax: OutputSection) -> Result<OutputId> {
@@ -318,7 +331,7 @@ impl Program {
 
     fn step(&mut self, item: Item, output: OutputId) -> Result<Step> {
         Ok(match item {
-            Item::Assignment(assignment) => Step::Assign(self.assignments.push(assignment)),
+            Item::Assignment(assignment) => Step::Assign(self.number_assignment(assignment)),
             Item::Assert(assert) => Step::Assert(assert),
             Item::Inputs(rule) => Step::Inputs(self.rules.push(Rule { syntax: Some(rule), output, copy_of: None })),
             Item::Data { size, value } => Step::Data { size, value },

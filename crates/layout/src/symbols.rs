@@ -107,11 +107,9 @@ impl<'p> Evaluator<'p, '_> {
     /// An assignment whose value is not known yet has not defined its symbol, except to a linker that waits for it.
     fn is_assigned_above(&self, id: AssignmentId) -> bool {
         let (assignments, is_needed) = (&self.program.assignments, &self.state.is_needed);
-        let mut above = assignments.entries().take(id.index());
+        let own = || self.program.assignments_to(&assignments[id].target.text).iter();
         self.program.dialect.has(Switch::ForwardReferences)
-            && above.any(|(other, each)| {
-                (!each.is_provided || is_needed[other]) && each.target.text == assignments[id].target.text
-            })
+            && own().take_while(|&&other| other < id).any(|&other| !assignments[other].is_provided || is_needed[other])
     }
 
     /// Evaluates an assignment in its own dialect. Inside a section a number is an offset.
@@ -391,20 +389,5 @@ impl Layout {
         let outcome = evaluator.update_symbols();
         diagnostics.report_all(evaluator.failed_assertions);
         outcome
-    }
-
-    /// The section that a symbol table lists a script's symbol under; `None` if it is a constant.
-    pub fn section_of_symbol(&self, symbol: &ScriptSymbol) -> Option<OutputId> {
-        let own = symbol.output().filter(|&id| self.state.outputs[id].is_present());
-        own.or_else(|| self.section_near(self.state.value_of(symbol)).filter(|_| symbol.is_address()))
-    }
-
-    /// The allocated section that starts closest below an address, or else the first.
-    pub fn section_near(&self, address: u64) -> Option<OutputId> {
-        let allocated = self.present_outputs().filter(|&id| self.state.outputs[id].traits.contains(Traits::ALLOCATED));
-        allocated.min_by_key(|&id| {
-            let placed = &self.state.outputs[id];
-            (placed.traits.contains(Traits::THREAD_LOCAL), address.checked_sub(placed.address).unwrap_or(u64::MAX))
-        })
     }
 }

@@ -7,7 +7,7 @@ mod relocator;
 mod symbol_entries;
 mod tombstones;
 
-use tsugi_layout::{Layout, Placed, SectionId, Switch, Traits, align_up};
+use tsugi_layout::{Layout, NearestSections, Placed, SectionId, Switch, Traits, align_up};
 
 pub use self::got::Got;
 pub use self::relocator::{Encoding, Fault, Relocator, SLOT_WITH_ADDEND, Site, is_left_to_loader, plain_field};
@@ -24,6 +24,7 @@ pub struct Image<'i> {
     pub inputs: &'i Inputs,
     pub addresses: Addresses<'i>,
     pub layout: &'i Layout,
+    pub nearest_sections: NearestSections<'i>,
     pub got: &'i Got,
     pub tombstones: Tombstones<'i>,
     /// Where the thread-local template starts.
@@ -40,6 +41,7 @@ impl<'i> Image<'i> {
             inputs: addresses.inputs,
             addresses,
             layout,
+            nearest_sections: NearestSections::new(layout),
             got,
             tombstones: Tombstones::new(addresses.inputs, layout, options),
             tls_start,

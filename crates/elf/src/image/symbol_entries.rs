@@ -49,7 +49,7 @@ pub fn entry_of(
             let output = image.layout.state.positions[section].output?;
             entry.value = image.addresses.of_offset(section, definition.value)?;
             entry.section = match indexes[output] {
-                0 => image.layout.section_near(entry.value).map_or(ABSOLUTE, |near| indexes[near]),
+                0 => image.nearest_sections.of_address(entry.value).map_or(ABSOLUTE, |near| indexes[near]),
                 index => index,
             };
             entry.size = image.addresses.edited_size(definition, symbol.size);
@@ -70,7 +70,7 @@ pub fn global_entry(image: &Image<'_>, indexes: &SectionIndexes, id: SymbolId) -
     let (inputs, resolution, value) =
         (image.inputs, image.inputs.symbols.resolutions[id], image.addresses.of_global(id));
     if let Some(symbol) = image.addresses.script_symbol(id) {
-        let section = image.layout.section_of_symbol(symbol).map_or(ABSOLUTE, |output| indexes[output]);
+        let section = image.nearest_sections.of_symbol(symbol).map_or(ABSOLUTE, |output| indexes[output]);
         let entry = SymbolEntry {
             binding: elf::STB_GLOBAL,
             kind: value.kind,

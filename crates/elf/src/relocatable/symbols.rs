@@ -132,7 +132,7 @@ impl Planner<'_> {
         if let Some(scripted) = addresses.script_symbol(id) {
             let value = addresses.of_global(id);
             let home = scripted.output().filter(|&home| self.arrangement.indexes[home] != 0);
-            (entry.section, entry.value) = match home.or_else(|| layout.section_of_symbol(scripted)) {
+            (entry.section, entry.value) = match home.or_else(|| self.image.nearest_sections.of_symbol(scripted)) {
                 Some(home) => {
                     (self.arrangement.indexes[home], value.pointer().wrapping_sub(layout.state.outputs[home].address))
                 }
