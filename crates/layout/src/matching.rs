@@ -1,14 +1,15 @@
 //! Which rule takes an input section. The first in the script wins.
 //!
 //! Section patterns hang in a trie under their literal prefixes, so a name meets only the patterns that it might match.
-//! File patterns are settled once for each file.
+//! File patterns are settled once for each file, and a pattern for certain files is met only by their sections.
 
 use hashbrown::HashMap;
 use object::elf;
 use tsugi_base::{IdVec, Result, define_id};
 use tsugi_script::glob::Glob;
-use tsugi_script::{FilePattern, InputRule, Sort};
+use tsugi_script::{InputRule, Sort};
 
+use crate::file_patterns::{FileFilter, FileFilters};
 use crate::{InputFile, InputSection, Program, RuleId, Site, Switch, error_at};
 
 define_id!(
@@ -36,23 +37,18 @@ pub(crate) struct Pattern {
     forbidden_flags: u32,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct FileFilter {
-    file: FilePattern,
-    excluded: Vec<FilePattern>,
-    /// A member goes by the name `archive:member`.
-    joins_names: bool,
-}
-
 #[derive(Default)]
 struct Node {
     children: Vec<(u8, usize)>,
-    patterns: Vec<PatternId>,
+    /// Those whose filter is open.
+    open: Vec<PatternId>,
+    /// The others, sorted by their filter.
+    selective: Vec<(usize, PatternId)>,
 }
 
 pub struct Matcher {
     pub(crate) patterns: IdVec<PatternId, Pattern>,
-    filters: Vec<FileFilter>,
+    filters: FileFilters,
     trie: Vec<Node>,
     /// The pattern that stands for each `REACHABLE_FROM` rule, and for `INIT_TABLE`. No name matches it.
     by_reach: HashMap<RuleId, PatternId>,
@@ -61,21 +57,21 @@ pub struct Matcher {
 /// A matcher with the file patterns settled for one file.
 pub struct FileMatcher<'m> {
     matcher: &'m Matcher,
-    passes: Vec<bool>,
+    /// The filters that single the file out, in order.
+    singled_out_by: Vec<usize>,
 }
 
 impl Matcher {
     pub fn new(program: &Program) -> Result<Self> {
-        let (patterns, trie) = (IdVec::default(), vec![Node::default()]);
-        let mut matcher = Self { patterns, filters: Vec::new(), trie, by_reach: HashMap::new() };
-        let mut filter_indexes = HashMap::new();
+        let (mut patterns, mut trie, mut by_reach) = (IdVec::default(), vec![Node::default()], HashMap::new());
+        let (mut filters, mut filter_indexes) = (Vec::new(), HashMap::new());
         for (rule, syntax) in program.rules.entries().filter_map(|(id, rule)| Some((id, rule.syntax.as_ref()?))) {
             let (required_flags, forbidden_flags) = flag_masks(syntax)?;
             if syntax.reachable_from.is_some() || program.init_table == Some(rule) {
                 let (name, takes, keeps) = (Glob::new(""), true, false);
                 let pattern =
                     Pattern { rule, index: 0, name, filter: 0, takes, keeps, required_flags, forbidden_flags };
-                matcher.by_reach.insert(rule, matcher.patterns.push(pattern));
+                by_reach.insert(rule, patterns.push(pattern));
             }
             let dialect = program.dialect_at(Site::Rule(rule));
             let (joins_names, mut own) = (dialect.has(Switch::MemberNames), &[][..]);
@@ -94,32 +90,26 @@ impl Matcher {
                     let filter = *filter_indexes
                         .entry(FileFilter { file: syntax.file.clone(), excluded, joins_names })
                         .or_insert_with_key(|filter| {
-                            matcher.filters.push(filter.clone());
-                            matcher.filters.len() - 1
+                            filters.push(filter.clone());
+                            filters.len() - 1
                         });
                     let (name, keeps) = (section.name.clone(), syntax.keeps);
                     let pattern = Pattern { rule, index, name, filter, takes, keeps, required_flags, forbidden_flags };
-                    let (id, node) = (matcher.patterns.push(pattern), matcher.node_for(section.name.prefix()));
-                    matcher.trie[node].patterns.push(id);
+                    let (id, node) = (patterns.push(pattern), node_for(&mut trie, section.name.prefix()));
+                    if filters[filter].is_open() {
+                        node.open.push(id);
+                    } else {
+                        node.selective.push((filter, id));
+                    }
                 }
             }
         }
-        Ok(matcher)
-    }
-
-    fn node_for(&mut self, prefix: &[u8]) -> usize {
-        prefix.iter().fold(0, |node, &byte| {
-            self.trie[node].child(byte).unwrap_or_else(|| {
-                let child = self.trie.len();
-                self.trie.push(Node::default());
-                self.trie[node].children.push((byte, child));
-                child
-            })
-        })
+        trie.iter_mut().for_each(|node| node.selective.sort_unstable());
+        Ok(Self { patterns, filters: FileFilters::new(filters), trie, by_reach })
     }
 
     pub fn for_file(&self, file: InputFile<'_>) -> FileMatcher<'_> {
-        FileMatcher { matcher: self, passes: self.filters.iter().map(|filter| filter.admits(file)).collect() }
+        FileMatcher { matcher: self, singled_out_by: self.filters.singling_out(file) }
     }
 
     /// Whether the rule that takes a section belongs to `/DISCARD/`.
@@ -137,6 +127,18 @@ impl Matcher {
     }
 }
 
+fn node_for<'t>(trie: &'t mut Vec<Node>, prefix: &[u8]) -> &'t mut Node {
+    let node = prefix.iter().fold(0, |node, &byte| {
+        trie[node].child(byte).unwrap_or_else(|| {
+            let child = trie.len();
+            trie.push(Node::default());
+            trie[node].children.push((byte, child));
+            child
+        })
+    });
+    &mut trie[node]
+}
+
 impl Node {
     #[inline]
     fn child(&self, byte: u8) -> Option<usize> {
@@ -146,8 +148,8 @@ impl Node {
 
 impl FileMatcher<'_> {
     /// Equal for two files that no file pattern tells apart.
-    pub fn class(&self) -> &[bool] {
-        &self.passes
+    pub fn class(&self) -> &[usize] {
+        &self.singled_out_by
     }
 
     pub fn first(&self, section: &InputSection<'_>) -> Match {
@@ -173,58 +175,36 @@ impl FileMatcher<'_> {
     fn for_each_match(&self, section: &InputSection<'_>, mut visit: impl FnMut(PatternId, &Pattern)) {
         let mut node = &self.matcher.trie[0];
         let mut bytes = section.name.iter();
+        let mut offer = |id: PatternId| {
+            let pattern = &self.matcher.patterns[id];
+            let flags = section.flags & (pattern.required_flags | pattern.forbidden_flags);
+            if flags == pattern.required_flags && pattern.name.matches_after_prefix(section.name) {
+                visit(id, pattern);
+            }
+        };
         loop {
-            for &id in &node.patterns {
-                let pattern = &self.matcher.patterns[id];
-                let flags = section.flags & (pattern.required_flags | pattern.forbidden_flags);
-                if self.passes[pattern.filter]
-                    && flags == pattern.required_flags
-                    && pattern.name.matches_after_prefix(section.name)
-                {
-                    visit(id, pattern);
+            for &id in &node.open {
+                if self.singled_out_by.binary_search(&self.matcher.patterns[id].filter).is_err() {
+                    offer(id);
                 }
+            }
+            if !node.selective.is_empty() {
+                self.for_each_admitting(&node.selective, &mut offer);
             }
             let Some(child) = bytes.next().and_then(|&byte| node.child(byte)) else { return };
             node = &self.matcher.trie[child];
         }
     }
-}
 
-impl FileFilter {
-    fn admits(&self, file: InputFile<'_>) -> bool {
-        if !self.joins_names {
-            return selects(&self.file, file) && !excludes(&self.excluded, file);
+    /// Either list may be long, so the shorter is looked up in the other.
+    fn for_each_admitting(&self, selective: &[(usize, PatternId)], mut visit: impl FnMut(PatternId)) {
+        if selective.len() <= self.singled_out_by.len() {
+            let admitting = selective.iter().filter(|(filter, _)| self.singled_out_by.binary_search(filter).is_ok());
+            return admitting.for_each(|&(_, id)| visit(id));
         }
-        let matches = |pattern: &FilePattern| match (pattern, file.archive) {
-            (FilePattern::Name(name), Some(archive)) => {
-                name.text() == "*" || name.matches(&[archive, b":", file.name].concat())
-            }
-            _ => selects(pattern, file),
-        };
-        // `archive:` means all members only where it selects.
-        let is_effective = |pattern: &&FilePattern| !matches!(pattern, FilePattern::Member { member: None, .. });
-        matches(&self.file) && !self.excluded.iter().filter(is_effective).any(matches)
-    }
-}
-
-/// EXCLUDE_FILE also matches a member by its archive's name; a wildcard that selects files does not.
-pub fn excludes(patterns: &[FilePattern], file: InputFile<'_>) -> bool {
-    let names_archive = |pattern: &FilePattern| match (pattern, file.archive) {
-        (FilePattern::Name(name), Some(archive)) => name.matches(archive),
-        _ => false,
-    };
-    patterns.iter().any(|pattern| selects(pattern, file) || names_archive(pattern))
-}
-
-pub fn selects(pattern: &FilePattern, file: InputFile<'_>) -> bool {
-    match pattern {
-        FilePattern::Name(name) => name.matches(file.name),
-        FilePattern::Member { archive, member } => {
-            let archive_matches = match (archive, file.archive) {
-                (Some(pattern), Some(name)) => pattern.matches(name),
-                (pattern, name) => pattern.is_none() && name.is_none(),
-            };
-            archive_matches && member.as_ref().is_none_or(|member| member.matches(file.name))
+        for &own in &self.singled_out_by {
+            let from_own = &selective[selective.partition_point(|&(filter, _)| filter < own)..];
+            from_own.iter().take_while(|&&(filter, _)| filter == own).for_each(|&(_, id)| visit(id));
         }
     }
 }

@@ -9,6 +9,14 @@ pub struct Glob {
     suffix_length: usize,
 }
 
+/// Characters that follow each other in every name that a pattern matches. Never empty.
+#[derive(PartialEq, Eq, Hash)]
+pub(crate) struct Run {
+    pub bytes: Vec<u8>,
+    /// They start the name.
+    pub is_leading: bool,
+}
+
 impl Glob {
     pub fn new(text: &str) -> Self {
         let literal_length = match text.find(['*', '?', '[']) {
@@ -38,6 +46,28 @@ impl Glob {
     /// What every match starts with.
     pub fn prefix(&self) -> &[u8] {
         &self.text.as_bytes()[..self.literal_length]
+    }
+
+    /// What stands before, between and behind the wildcards.
+    pub(crate) fn runs(&self) -> Vec<Run> {
+        let (mut runs, mut run) = (Vec::new(), Run { bytes: self.prefix().into(), is_leading: true });
+        let mut pattern = &self.text.as_bytes()[self.literal_length..];
+        loop {
+            let plain;
+            (plain, pattern) = match pattern {
+                [b'*' | b'?', rest @ ..] => (None, rest),
+                [b'[', rest @ ..] if let Some((_, rest)) = match_class(rest, 0) => (None, rest),
+                [b'\\', byte, rest @ ..] | [byte, rest @ ..] => (Some(*byte), rest),
+                [] => break,
+            };
+            match plain {
+                Some(byte) => run.bytes.push(byte),
+                None => runs.push(std::mem::replace(&mut run, Run { bytes: Vec::new(), is_leading: false })),
+            }
+        }
+        runs.push(run);
+        runs.retain(|run| !run.bytes.is_empty());
+        runs
     }
 
     pub fn matches(&self, name: &[u8]) -> bool {

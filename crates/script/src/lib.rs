@@ -6,6 +6,7 @@
 mod commands;
 mod expression;
 pub mod glob;
+pub mod glob_index;
 mod image;
 mod scanner;
 mod sections;

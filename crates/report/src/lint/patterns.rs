@@ -3,7 +3,7 @@
 use bstr::ByteSlice;
 use hashbrown::{HashMap, HashSet};
 use tsugi_base::Diagnostic;
-use tsugi_layout::{InputFile, Layout, RuleId, SectionId, Switch, excludes, selects};
+use tsugi_layout::{Exclusions, FileIndex, InputFile, Layout, RuleId, SectionId, Switch, selects};
 use tsugi_script::glob::Glob;
 use tsugi_script::{FilePattern, InputRule, SectionPattern};
 
@@ -43,10 +43,11 @@ pub fn exclude_file_scope(layout: &Layout, link: Option<&Link<'_>>) -> Findings 
         let mut uncovered = bare().next()?;
         let mut message = format!("EXCLUDE_FILE covers only `{}`", covered.name.text());
         if let Some(link) = link {
+            let exclusions = Exclusions::new(&covered.excluded_files);
             let taker = |member: SectionId| {
                 let section = &link.sections[member];
-                let is_excluded = section.size != 0 && excludes(&covered.excluded_files, link.files[section.file]);
-                is_excluded.then(|| bare().find(|pattern| pattern.name.matches(section.name)))?
+                let taker = bare().find(|pattern| pattern.name.matches(section.name));
+                taker.filter(|_| section.size != 0 && exclusions.cover(link.files[section.file]))
             };
             let leaked = || layout.inputs_placed_by(id).filter(|&member| taker(member).is_some());
             uncovered = taker(leaked().next()?)?;
@@ -67,8 +68,9 @@ pub fn exclude_file_scope(layout: &Layout, link: Option<&Link<'_>>) -> Findings 
     let ignored = |(id, rule): (RuleId, &InputRule)| {
         let link =
             link.filter(|_| layout.program.dialect.has(Switch::LeadingExcludeFile) && !rule.excluded_files.is_empty())?;
+        let exclusions = Exclusions::new(&rule.excluded_files);
         let leaked = link.describe_all(layout.inputs_placed_by(id).filter(|&member| {
-            link.sections[member].size != 0 && excludes(&rule.excluded_files, link.files[link.sections[member].file])
+            link.sections[member].size != 0 && exclusions.cover(link.files[link.sections[member].file])
         }))?;
         let output = &layout.program.outputs[layout.program.rules[id].output].name;
         let warning = Diagnostic::warning(format!("EXCLUDE_FILE covers nothing, so {leaked} is in `{output}`"))
@@ -127,14 +129,14 @@ pub fn shadowed(layout: &Layout, link: Option<&Link<'_>>) -> Findings {
             if *winner == output.name || (taker.name == pattern.name && takes_every_file(rule)) {
                 return None;
             }
+            let exclusions = [&rule.excluded_files, &pattern.excluded_files].map(|files| Exclusions::new(files));
             let taken = match link {
                 Some(link) => link.describe_all(layout.inputs_placed_by(earlier).filter(|&member| {
                     let (section, file) = (&link.sections[member], link.files[link.sections[member].file]);
                     section.size != 0
                         && selects(&rule.file, file)
                         && pattern.name.matches(section.name)
-                        && !excludes(&rule.excluded_files, file)
-                        && !excludes(&pattern.excluded_files, file)
+                        && !exclusions.iter().any(|exclusions| exclusions.cover(file))
                 }))?,
                 None => format!("whatever matches `{}`", pattern.name.text()),
             };
@@ -164,9 +166,15 @@ fn unmatched<'l>(
     is_candidate: impl Fn(&FilePattern) -> bool,
 ) -> impl Iterator<Item = &'l InputRule> {
     let mut seen = HashSet::new();
-    written_rules(layout).map(|(_, rule)| rule).filter(move |rule| {
-        is_candidate(&rule.file) && seen.insert(&rule.file) && !link.files.iter().any(|&file| selects(&rule.file, file))
-    })
+    let rules = written_rules(layout).map(|(_, rule)| rule);
+    let rules: Vec<&InputRule> = rules.filter(|rule| is_candidate(&rule.file) && seen.insert(&rule.file)).collect();
+    let (index, mut is_matched) = (FileIndex::new(rules.iter().map(|rule| &rule.file)), vec![false; rules.len()]);
+    for &file in link.files.iter().take_while(|_| !rules.is_empty()) {
+        for &place in index.candidates(file).iter() {
+            is_matched[place] = is_matched[place] || selects(&rules[place].file, file);
+        }
+    }
+    rules.into_iter().zip(is_matched).filter_map(|(rule, is_matched)| (!is_matched).then_some(rule))
 }
 
 fn names_archive(pattern: &FilePattern) -> bool {

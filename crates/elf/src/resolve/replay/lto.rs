@@ -40,7 +40,7 @@ pub(super) struct Open<'s> {
     unit: Unit<'s>,
     compiler: Compiler,
     /// The file patterns that its files match, if they matter and are not those that any generated object matches.
-    class: Option<Vec<bool>>,
+    class: Option<Vec<usize>>,
     /// The names that each of its files defines, and that the link redirects.
     redirected: Vec<&'static [u8]>,
     pub files: Vec<ClaimedFile>,
