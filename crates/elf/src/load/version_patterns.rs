@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use hashbrown::HashMap;
 use tsugi_base::demangle::demangle;
 use tsugi_base::{Result, text};
+use tsugi_script::glob_index::GlobIndex;
 use tsugi_script::{VersionNode, VersionPattern};
 
 /// GNU's tools leave a longer name mangled, so that is how `nm -C` prints it.
@@ -18,6 +19,7 @@ pub struct Patterns<'p> {
     names: HashMap<(&'p [u8], bool), Listing>,
     /// The strongest first: a bare `*` yields to any other, `local:` to `global:`, and an earlier node to a later one.
     wildcards: Vec<(&'p VersionPattern, usize)>,
+    wildcard_index: GlobIndex,
     has_demangled: bool,
 }
 
@@ -38,7 +40,12 @@ fn rank_of_name(&(node, is_global): &Listing) -> (usize, bool) {
 
 impl<'p> Patterns<'p> {
     pub fn new(nodes: &'p [VersionNode]) -> Self {
-        let mut patterns = Self { names: HashMap::new(), wildcards: Vec::new(), has_demangled: false };
+        let mut patterns = Self {
+            names: HashMap::new(),
+            wildcards: Vec::new(),
+            wildcard_index: GlobIndex::default(),
+            has_demangled: false,
+        };
         for (number, node) in nodes.iter().enumerate() {
             for pattern in &node.patterns {
                 patterns.has_demangled |= pattern.is_demangled;
@@ -55,6 +62,7 @@ impl<'p> Patterns<'p> {
         patterns
             .wildcards
             .sort_by_key(|&(pattern, number)| (pattern.symbol.text() == "*", !pattern.is_global, !number));
+        patterns.wildcard_index = GlobIndex::new(patterns.wildcards.iter().map(|(pattern, _)| [&pattern.symbol]));
         patterns
     }
 
@@ -89,9 +97,10 @@ impl<'p> Patterns<'p> {
     }
 
     fn by_wildcard(&self, spellings: &Spellings<'_>) -> impl Iterator<Item = Listing> {
-        let found =
-            self.wildcards.iter().filter(|(pattern, _)| pattern.symbol.matches(spellings.text(pattern.is_demangled)));
-        found.map(|&(pattern, number)| (number, pattern.is_global))
+        let candidates = self.wildcard_index.candidates(&[spellings.name, spellings.demangled.as_bytes()]);
+        let candidates = (0..candidates.len()).map(move |place| self.wildcards[candidates[place]]);
+        let found = candidates.filter(|(pattern, _)| pattern.symbol.matches(spellings.text(pattern.is_demangled)));
+        found.map(|(pattern, number)| (number, pattern.is_global))
     }
 }
 
