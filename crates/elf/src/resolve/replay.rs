@@ -6,6 +6,7 @@ pub mod lto;
 mod order;
 mod redirected;
 mod verdicts;
+mod watch;
 
 use hashbrown::HashMap;
 use tsugi_base::shares::filled;

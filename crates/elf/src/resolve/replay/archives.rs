@@ -5,6 +5,7 @@ use tsugi_base::Id;
 use tsugi_layout::FileId;
 
 use super::order::Group;
+use super::watch::{Watch, is_dormant};
 use super::{Replay, lto};
 use crate::format::SymbolPlace;
 use crate::inputs::{Reach, State, SymbolId};
@@ -13,55 +14,78 @@ use crate::resolve::libraries::{MemberId, Prepared};
 impl Replay<'_> {
     pub(super) fn search_group(&mut self, first: usize, mut needs: usize) {
         let mentions = first..self.mentions.len();
+        let mut watch = Watch::default();
         while needs != self.needs {
             needs = self.needs;
-            mentions.clone().for_each(|mention| self.search(self.mentions[mention].archive));
+            mentions.clone().for_each(|mention| self.search(self.mentions[mention].archive, &mut watch));
         }
+        watch.finish(&mut self.indexes);
         self.groups.retain(|inner| inner.mentions.start < first);
         self.groups.push(Group { mentions, files_at_end: self.resolved.files.len() });
     }
 
     pub(super) fn search_at(&mut self, mention: usize) {
         let earlier = self.resolved.files.len();
-        self.search(self.mentions[mention].archive);
+        let mut watch = Watch::default();
+        self.search(self.mentions[mention].archive, &mut watch);
+        watch.finish(&mut self.indexes);
         if self.resolved.files.len() > earlier {
             self.mentions[mention].last_member = Some(FileId::new(self.resolved.files.len() - 1));
         }
     }
 
     /// Goes through the index, in its order, until a whole round brings no new need.
-    fn search(&mut self, archive: usize) {
+    fn search(&mut self, archive: usize, watch: &mut Watch) {
         let mut index = std::mem::take(&mut self.indexes[archive]);
         loop {
             let needs = self.needs;
-            index.retain(|&(id, member)| {
-                if self.is_linked[member] {
-                    return false;
+            if watch.begin_round(archive, &index, &self.resolved.symbols) {
+                let mut next = 0;
+                while let Some(place) = watch.take_due(archive, next) {
+                    self.consider(index[place], watch);
+                    next = place + 1;
                 }
-                let resolution = self.resolved.symbols.resolutions[id];
-                let is_needed = match resolution.state {
-                    _ if resolution.is_scripted => return false,
-                    State::Unseen | State::WeakUndefined if !resolution.reach.contains(Reach::REQUIRED) => return true,
-                    State::Unseen | State::WeakUndefined | State::Undefined => {
-                        !resolution.reach.contains(Reach::PROVIDED) || resolution.visibility != 0
+            } else {
+                index.retain(|&(id, member)| {
+                    let stays = !self.is_linked[member] && is_dormant(&self.resolved.symbols.resolutions[id]);
+                    if !stays {
+                        self.consider((id, member), watch);
                     }
-                    State::Common => self.defines_data(member, id),
-                    State::Weak => {
-                        self.outranked.push((id, member));
-                        false
-                    }
-                    State::Defined => false,
-                };
-                if is_needed {
-                    self.add_member(member, Some((id, resolution.file)));
-                }
-                false
-            });
+                    stays
+                });
+            }
             if needs == self.needs {
                 break;
             }
         }
         self.indexes[archive] = index;
+    }
+
+    /// Decides, once and for all, whether a name that is not dormant brings its member in.
+    fn consider(&mut self, (id, member): (SymbolId, MemberId), watch: &mut Watch) {
+        if self.is_linked[member] {
+            return;
+        }
+        let resolution = self.resolved.symbols.resolutions[id];
+        let is_needed = match resolution.state {
+            _ if resolution.is_scripted => false,
+            State::Unseen | State::WeakUndefined | State::Undefined => {
+                !resolution.reach.contains(Reach::PROVIDED) || resolution.visibility != 0
+            }
+            State::Common => self.defines_data(member, id),
+            State::Weak => {
+                self.outranked.push((id, member));
+                false
+            }
+            State::Defined => false,
+        };
+        if is_needed {
+            let earlier = self.resolved.files.len();
+            self.add_member(member, Some((id, resolution.file)));
+            for file in &self.resolved.files.as_slice()[earlier..] {
+                watch.wake(&file.globals, &self.resolved.symbols);
+            }
+        }
     }
 
     /// A common symbol gives way to a member that initialises it.
