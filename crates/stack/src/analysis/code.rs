@@ -16,7 +16,9 @@ pub struct Code {
     pub operations: Vec<Operation>,
     pub functions: Vec<Routine>,
     pub has_exceptions: bool,
+    /// Of the operations and of the functions, apart so that searches touch little memory.
     addresses: Vec<u64>,
+    starts: Vec<u64>,
 }
 
 #[derive(Debug)]
@@ -41,9 +43,15 @@ impl Code {
             let has_code = !starts.is_empty() || mappings.iter().any(|&(_, mapping)| mapping != Mapping::Data);
             if has_code { decode::piece(image, piece, starts) } else { Vec::new() }
         });
-        let operations = decoded.collect::<Vec<_>>().concat();
-        let addresses = operations.iter().map(|operation| operation.address).collect();
-        let mut code = Self { operations, functions: Vec::new(), has_exceptions: false, addresses };
+        let decoded: Vec<_> = decoded.collect();
+        let count = decoded.iter().map(Vec::len).sum();
+        let (mut operations, mut addresses) = (Vec::with_capacity(count), Vec::with_capacity(count));
+        for piece in decoded {
+            addresses.extend(piece.iter().map(|operation| operation.address));
+            operations.extend(piece);
+        }
+        let mut code =
+            Self { operations, functions: Vec::new(), has_exceptions: false, addresses, starts: starts.clone() };
         code.functions = code.routines(image, &starts);
         let more = code.unnamed_starts(image);
         if !more.is_empty() {
@@ -51,6 +59,7 @@ impl Code {
             starts.sort_unstable();
             starts.dedup();
             code.functions = code.routines(image, &starts);
+            code.starts = starts;
         }
         code.has_exceptions = code.functions.iter().any(|function| function.role == Role::Throws);
         code.find_returning();
@@ -61,12 +70,20 @@ impl Code {
         self.addresses.binary_search(&address).ok()
     }
 
+    /// Quicker than [`Self::operation_at`] where the address is in the function.
+    pub fn operation_near(&self, function: &Routine, address: u64) -> Option<usize> {
+        if !function.extent.contains(&address) {
+            return self.operation_at(address);
+        }
+        Some(function.operations.start + self.addresses[function.operations.clone()].binary_search(&address).ok()?)
+    }
+
     pub fn function_at(&self, address: u64) -> Option<usize> {
-        self.functions.binary_search_by_key(&address, |function| function.extent.start).ok()
+        self.starts.binary_search(&address).ok()
     }
 
     pub fn function_around(&self, address: u64) -> Option<usize> {
-        let index = self.functions.partition_point(|function| function.extent.start <= address).checked_sub(1)?;
+        let index = self.starts.partition_point(|&start| start <= address).checked_sub(1)?;
         self.functions[index].extent.contains(&address).then_some(index)
     }
 

@@ -50,8 +50,12 @@ pub fn analyse(program: &Program) -> Graph {
     let can_install = vtor_use.is_some() || tables.iter().any(|&table| !image.is_constant(table));
     let has_pointer_calls =
         walked.iter().flat_map(|it| &it.calls).any(|it| matches!(it.target, Target::Pointer { .. }));
-    let mut solver = (has_pointer_calls || can_install).then(|| Solver::solve(whole, &walked));
-    let indirect = IndirectCalls::find(whole, &walked, solver.as_ref(), &debug);
+    // The solver keeps only one thread busy.
+    let (mut solver, directory) = rayon::join(
+        || (has_pointer_calls || can_install).then(|| Solver::solve(whole, &walked)),
+        || has_pointer_calls.then(|| debug.directory()).unwrap_or_default(),
+    );
+    let indirect = IndirectCalls::find(whole, &walked, solver.as_ref(), &debug, &directory);
     let installed = solver.as_mut().filter(|_| image.abi.cpu == Cpu::Thumb).map(|it| it.installed_handlers(&tables));
     let installed = installed.unwrap_or_default();
 

@@ -2,7 +2,7 @@
 
 use hashbrown::HashMap;
 
-use super::debug::{Debug, Types};
+use super::debug::{Debug, Directory, Types};
 use super::flows::Walked;
 use super::points_to::Solver;
 use super::whole::Whole;
@@ -16,14 +16,20 @@ pub struct IndirectCalls {
 }
 
 impl IndirectCalls {
-    pub fn find(whole: Whole, walked: &[Walked], solver: Option<&Solver>, debug: &Debug) -> Self {
+    pub fn find(
+        whole: Whole,
+        walked: &[Walked],
+        solver: Option<&Solver>,
+        debug: &Debug,
+        directory: &Directory,
+    ) -> Self {
         let mut found = Self { sets: vec![Vec::new()], calls: HashMap::new() };
         let Some(solver) = solver else { return found };
         // Whoever calls the reset handler starts a new stack.
         let is_entry = |function: usize| whole.image.entry == Some(whole.code.functions[function].extent.start);
         let escaped: Vec<_> =
             (0..walked.len()).filter(|&it| solver.has_escaped[it] && !is_entry(it)).map(|it| it as u32).collect();
-        let mut types = Types::new(debug, whole, &solver.is_on_a_stack);
+        let mut types = Types::new(debug, directory, whole, &solver.is_on_a_stack);
         let (mut by_members, mut by_question) = (HashMap::new(), HashMap::new());
         by_members.insert(Vec::new(), TargetSetId(0));
         let typed = solver.targets().map(|(caller, call, targets)| {

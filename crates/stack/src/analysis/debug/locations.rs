@@ -30,7 +30,7 @@ pub struct Directory {
 }
 
 impl<'a> Debug<'a> {
-    pub(super) fn directory(&self) -> Directory {
+    pub fn directory(&self) -> Directory {
         let parts: Vec<_> = (0..self.units.len()).into_par_iter().filter_map(|unit| self.directory_of(unit)).collect();
         let mut all = Directory::default();
         for part in parts {

@@ -8,6 +8,7 @@ use gimli::{AttributeValue, DwTag, EndianSlice, LittleEndian, UnitOffset};
 use hashbrown::HashMap;
 use rayon::prelude::*;
 
+pub use self::locations::Directory;
 pub use self::types::Types;
 use crate::graph::{Graph, SourceLine};
 

@@ -24,7 +24,7 @@ pub struct Types<'a, 'd> {
     debug: &'a Debug<'d>,
     whole: Whole<'a>,
     is_on_a_stack: &'a [bool],
-    directory: OnceCell<Directory>,
+    directory: &'a Directory,
     in_vtables: OnceCell<HashSet<usize>>,
     /// Of functions, each with whether it may have been cast.
     signatures: HashMap<usize, Option<(bool, Signature)>>,
@@ -42,12 +42,12 @@ struct Scope {
 }
 
 impl<'a, 'd> Types<'a, 'd> {
-    pub fn new(debug: &'a Debug<'d>, whole: Whole<'a>, is_on_a_stack: &'a [bool]) -> Self {
+    pub fn new(debug: &'a Debug<'d>, directory: &'a Directory, whole: Whole<'a>, is_on_a_stack: &'a [bool]) -> Self {
         Self {
             debug,
             whole,
             is_on_a_stack,
-            directory: OnceCell::new(),
+            directory,
             in_vtables: OnceCell::new(),
             signatures: HashMap::new(),
             called: HashSet::new(),
@@ -55,14 +55,10 @@ impl<'a, 'd> Types<'a, 'd> {
         }
     }
 
-    fn directory(&self) -> &Directory {
-        self.directory.get_or_init(|| self.debug.directory())
-    }
-
     /// Functions that were folded into one can have had different types.
     fn entry_of(&self, function: usize) -> Option<EntryId> {
         let start = self.whole.code.functions[function].extent.start;
-        let functions = &self.directory().functions;
+        let functions = &self.directory.functions;
         let symbols = self.whole.image.symbols_at(start).iter().filter(|symbol| symbol.kind == SymbolKind::Function);
         let [(_, entry)] = functions[positions(functions, &(start..start + 1), |it| it.0)] else { return None };
         // Libraries give a function a second name with a prefix, as in `vfprintf` and `__d_vfprintf`, or `putc` and `fputc`.
@@ -194,7 +190,7 @@ impl<'a, 'd> Types<'a, 'd> {
                 return self.members(self.of_value(scope, address, depth + 1)?, address.offset, address.stride != 0);
             }
             Root::Origin(Origin::Piece(piece)) => {
-                let (place, variables) = (self.whole.image.abi.address(address.offset), &self.directory().variables);
+                let (place, variables) = (self.whole.image.abi.address(address.offset), &self.directory.variables);
                 let within = self.whole.image.pieces[piece as usize].clone();
                 let candidates = &variables[positions(variables, &within, |it| it.0)];
                 // An index can lead to any variable of the input section.

@@ -50,7 +50,7 @@ impl Solver<'_> {
     /// Most values are never used as addresses. Following them would cost time, and fill variables so that they escape.
     fn find_live_nodes<'f>(&mut self, flows: impl Iterator<Item = (usize, &'f Flow)>) {
         let always = self.nodes.len() as NodeId;
-        let mut needs = Vec::new();
+        let mut needs = Vec::with_capacity(2 * self.nodes.len());
         let mut need = |user: NodeId, function: usize, term: &Term| {
             if let Root::Variable(variable) = term.root {
                 needs.push((user, self.node(function, variable)));
@@ -95,12 +95,13 @@ impl Solver<'_> {
         for (&(user, _), index) in needs.iter().zip(0_u32..) {
             earlier.push(last[user as usize].replace(index));
         }
-        let mut pending = vec![always];
+        let (mut pending, mut is_dead) = (vec![always], vec![true; self.nodes.len()]);
         while let Some(user) = pending.pop() {
             let chain = std::iter::successors(last[user as usize], |&index| earlier[index as usize]);
             let needed = chain.map(|index| needs[index as usize].1);
-            pending.extend(needed.filter(|&it| std::mem::take(&mut self.nodes[it as usize].is_dead)));
+            pending.extend(needed.filter(|&it| std::mem::take(&mut is_dead[it as usize])));
         }
+        self.nodes.iter_mut().zip(is_dead).for_each(|(node, is_dead)| node.is_dead &= is_dead);
     }
 
     fn add_flow(&mut self, function: usize, flow: &Flow) {

@@ -170,7 +170,12 @@ impl Walker<'_> {
             Source::Register(register) => self.extended(self.get(state, register), detail),
             Source::Constant(value) => Value::number(self.abi.wrap(value)),
             Source::Address(address) => {
-                let origin = origins::of_address(self.image, self.code, address);
+                let (image, code) = (self.image, self.code);
+                let find = || origins::of_address(image, code, address);
+                let is_literal = address & !1 > self.function.extent.start
+                    && address < self.function.extent.end
+                    && self.operation_at(address & !1).is_none();
+                let origin = if is_literal { *self.literals.get_or_insert_with(find) } else { find() };
                 Value::new(Base::Address(origin), self.abi.wrap(address as i64))
             }
             Source::Shifted { register, shift, amount } => {

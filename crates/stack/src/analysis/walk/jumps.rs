@@ -30,8 +30,8 @@ pub struct Table {
 
 impl Walker<'_> {
     pub(super) fn jump(&mut self, address: u64, state: &State) {
-        let callee =
-            self.code.function_at(address).filter(|_| address != self.function.extent.start || self.from.is_some());
+        let is_own = self.function.extent.contains(&address) && self.from.is_none();
+        let callee = if is_own { None } else { self.code.function_at(address) };
         let link = self.get(state, self.abi.link);
         if let Some(index) = callee.filter(|&index| !self.code.functions[index].is_outlined)
             && (self.depth(state) == 0

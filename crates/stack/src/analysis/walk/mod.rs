@@ -22,7 +22,7 @@ use super::code::{Code, Routine};
 use super::decode::{Operation, Registers};
 use super::flows::{Cut, FLOATS, Flow, Root, StackArguments, Target, Term, Variable, Walked};
 use super::image::Image;
-use super::origins::Origins;
+use super::origins::{Origin, Origins};
 use super::roles::Role;
 use super::whole::Whole;
 use crate::graph::CauseKind;
@@ -82,6 +82,8 @@ struct Walker<'a> {
     written: Registers,
     is_exposed: bool,
     is_exposed_by_borrowed_code: bool,
+    /// Of the data among its instructions, once that is wanted.
+    literals: Option<Origin>,
     /// What it makes Cortex-M's process stack pointer of.
     process_stacks: Vec<Root>,
     /// The word that the instruction before has put into the frame, by its offset.
@@ -131,6 +133,7 @@ impl<'a> Walker<'a> {
             is_exposed_by_borrowed_code: false,
             process_stacks: Vec::new(),
             just_stored: None,
+            literals: None,
             argument_slots: HashSet::new(),
             found: Walked::default(),
         };
@@ -167,11 +170,7 @@ impl<'a> Walker<'a> {
     }
 
     fn operation_at(&self, address: u64) -> Option<usize> {
-        if !self.function.extent.contains(&address) {
-            return self.code.operation_at(address);
-        }
-        let own = self.code.operations_of(self.function).binary_search_by_key(&address, |operation| operation.address);
-        Some(self.function.operations.start + own.ok()?)
+        self.code.operation_near(self.function, address)
     }
 
     fn add_leader(&mut self, operation: usize) {
