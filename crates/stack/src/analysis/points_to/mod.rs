@@ -333,8 +333,11 @@ impl<'a> Solver<'a> {
             (Use::Cut { to, cut } | Use::CutUnlessCode { to, cut }, _) => {
                 fact.cut(cut).into_iter().for_each(|fact| self.add(to, fact));
             }
-            (Use::Call { site }, _) if !fact.is_fragment || fact.is_code() => self.call(site, fact),
+            // Shifts may have put it together again.
+            (Use::Call { site }, kind) if fact.is_code() || kind == Kind::Escaped => self.call(site, fact),
+            (Use::Escape, _) if fact.is_code() => self.escape(fact),
             _ if fact.is_fragment => {}
+            (Use::Call { site }, _) => self.call(site, fact),
             (Use::Load { to, width }, Kind::Object(object)) => self.load(to, object, fact.at, width),
             (Use::Load { to, .. }, Kind::Foreign) => self.add(to, fact),
             (Use::Load { to, width }, Kind::Escaped) => {
