@@ -50,7 +50,8 @@ type Offsets = HashMap<(FileId, u32), u64>;
 
 pub fn sections(image: &Image<'_>) -> Vec<(&'static str, Vec<u8>)> {
     let files = (0..image.inputs.files.len()).into_par_iter().map(FileId::new);
-    let parts: Vec<Part> = files.flat_map_iter(|file| parts_of(image.inputs, file)).collect();
+    let parts: Vec<Part> =
+        files.filter(|&file| !is_unused(image, file)).flat_map_iter(|file| parts_of(image.inputs, file)).collect();
     let (mut sizes, mut offsets) = ([0; NAMES.len()], Offsets::new());
     for part in &parts {
         offsets.insert((part.file, part.index), sizes[part.name] as u64);
@@ -68,6 +69,14 @@ pub fn sections(image: &Image<'_>) -> Vec<(&'static str, Vec<u8>)> {
         }
     });
     NAMES.into_iter().zip(joined).collect()
+}
+
+/// Whether all of its code has been collected, and all of its data. A file without code may describe that of others.
+fn is_unused(image: &Image<'_>, file: FileId) -> bool {
+    let (sections, positions) = (&image.inputs.sections, &image.layout.state.positions);
+    let filled = image.inputs.tables[file].ids.iter().flatten().copied().filter(|&id| sections[id].size != 0);
+    filled.clone().any(|id| sections[id].has(elf::SHF_EXECINSTR))
+        && !filled.filter(|&id| sections[id].has(elf::SHF_ALLOC)).any(|id| positions[id].output.is_some())
 }
 
 /// Nothing if what the file has cannot be used whole.

@@ -37,19 +37,8 @@ pub struct Routine {
 impl Code {
     pub fn new(image: &Image) -> Self {
         let mut starts = named_starts(image);
-        let decoded = image.pieces.par_iter().with_min_len(64).map(|piece| {
-            let starts = &starts[positions(&starts, piece, |&start| start)];
-            let mappings = &image.mappings[positions(&image.mappings, piece, |&(address, _)| address)];
-            let has_code = !starts.is_empty() || mappings.iter().any(|&(_, mapping)| mapping != Mapping::Data);
-            if has_code { decode::piece(image, piece, starts) } else { Vec::new() }
-        });
-        let decoded: Vec<_> = decoded.collect();
-        let count = decoded.iter().map(Vec::len).sum();
-        let (mut operations, mut addresses) = (Vec::with_capacity(count), Vec::with_capacity(count));
-        for piece in decoded {
-            addresses.extend(piece.iter().map(|operation| operation.address));
-            operations.extend(piece);
-        }
+        let operations = decode_all(image, &starts);
+        let addresses = operations.iter().map(|operation| operation.address).collect();
         let mut code =
             Self { operations, functions: Vec::new(), has_exceptions: false, addresses, starts: starts.clone() };
         code.functions = code.routines(image, &starts);
@@ -103,7 +92,7 @@ impl Code {
             let roles = symbols.iter().map(|symbol| (roles::of(symbol.name), symbol));
             let mut roles =
                 roles.filter(|(role, symbol)| *role != Role::Ordinary && (symbol.is_global || *role != Role::Frees));
-            let is_outlined = symbols.iter().any(|symbol| symbol.name.starts_with(b"OUTLINED_FUNCTION_"))
+            let is_outlined = symbols.iter().any(|symbol| roles::is_outlined(symbol.name))
                 || breaks_the_convention(image, &self.operations[operations.clone()]);
             let role = roles.next().map_or(Role::Ordinary, |(role, _)| role);
             let keeps_to_the_abi = !is_outlined && symbols.iter().any(|it| it.is_global && !roles::is_of_rust(it.name));
@@ -170,6 +159,25 @@ impl Code {
             returning.append(&mut entered_from[index]);
         }
     }
+}
+
+/// A batch at a time, so that the same memory holds each until it is appended.
+fn decode_all(image: &Image, starts: &[u64]) -> Vec<Operation> {
+    const BATCH: usize = 128;
+    const MOST_RESERVED: u64 = 1 << 22;
+    let starts_in = |piece: &Range<u64>| &starts[positions(starts, piece, |&start| start)];
+    let has_code = |piece: &&Range<u64>| {
+        let mappings = &image.mappings[positions(&image.mappings, piece, |&(address, _)| address)];
+        !starts_in(piece).is_empty() || mappings.iter().any(|&(_, mapping)| mapping != Mapping::Data)
+    };
+    let pieces = Vec::from_iter(image.pieces.iter().filter(has_code));
+    let bytes: u64 = pieces.iter().map(|piece| piece.end - piece.start).sum();
+    let mut operations = Vec::with_capacity((bytes / 2).min(MOST_RESERVED) as usize);
+    for batch in pieces.chunks(BATCH) {
+        let decoded = batch.par_iter().with_min_len(8).map(|piece| decode::piece(image, piece, starts_in(piece)));
+        decoded.collect::<Vec<_>>().into_iter().for_each(|piece| operations.extend(piece));
+    }
+    operations
 }
 
 fn named_starts(image: &Image) -> Vec<u64> {

@@ -78,3 +78,9 @@ fn handles_text(name: &[u8]) -> bool {
 pub fn is_of_rust(name: &[u8]) -> bool {
     name.starts_with(b"_R") || name.starts_with(b"_ZN") && name.ends_with(b"E")
 }
+
+/// By LLVM, or by `--shrink`.
+pub fn is_outlined(name: &[u8]) -> bool {
+    let prefixes = ["OUTLINED_FUNCTION_", "__shared_piece_", "__shared_tail_", "__shared_springboard_"];
+    prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
+}

@@ -178,16 +178,26 @@ impl Walker<'_> {
         let link = self.get(&state, self.abi.link);
         let returns_here = link.base == Base::Return && link.is_exact();
         match self.call(target, !returns_here, &mut state) {
-            true if returns_here => self.return_to(self.abi.code_address(link.offset), &state),
+            // As after any call, the compiler may know better.
+            true if returns_here => match self.return_place(self.abi.code_address(link.offset)) {
+                Some(place) if self.has_frame_pointer(&state) => self.enter(place, &state),
+                Some(place) => self.doubt(place, &state),
+                None => {}
+            },
             true => self.hand_back(&state),
             false => {}
         }
     }
 
-    pub(super) fn return_to(&mut self, address: u64, state: &State) {
+    fn return_place(&self, address: u64) -> Option<Place> {
         let from = self.from.filter(|_| !self.function.extent.contains(&address));
-        if let Some(operation) = self.operation_at(address).filter(|_| self.code.function_at(address).is_none()) {
-            self.enter(Place { operation, from }, state);
+        let operation = self.operation_at(address).filter(|_| self.code.function_at(address).is_none())?;
+        Some(Place { operation, from })
+    }
+
+    pub(super) fn return_to(&mut self, address: u64, state: &State) {
+        if let Some(place) = self.return_place(address) {
+            self.enter(place, state);
         }
     }
 

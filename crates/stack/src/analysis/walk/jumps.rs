@@ -54,17 +54,21 @@ impl Walker<'_> {
         }
     }
 
-    /// Whether the first thing that it does to the stack is to use what is there, like `__riscv_restore_4`.
+    /// Whether the first thing that it does to the stack is to take off what is there, like `__riscv_restore_4`.
     fn pops_more_than_it_pushes(&self, function: usize) -> bool {
         let operations = self.code.operations_of(&self.code.functions[function]);
-        let first = operations.iter().find(|operation| operation.reads.contains(self.abi.stack_pointer));
-        first.is_some_and(|operation| match operation.effect {
+        let mut start = operations.iter().take_while(|operation| !operation.is_call());
+        let Some(first) = start.find(|operation| operation.writes.contains(self.abi.stack_pointer)) else {
+            // It may run on into the rest of such a routine.
+            return operations.iter().all(|it| it.flow == Control::Next && it.reads.contains(self.abi.stack_pointer));
+        };
+        match first.effect {
             Effect::Memory(access) => access.offset >= 0,
             Effect::Compute { right: Source::Constant(step), operator, .. } => {
                 (operator == tsugi_machine_code::Operator::Add) == (step > 0)
             }
             _ => false,
-        })
+        }
     }
 
     /// Control comes to the start of another function, or to where there is no instruction.

@@ -187,11 +187,11 @@ impl<'a> Walker<'a> {
 
     fn exposes_the_frame(&self, operation: &Operation) -> bool {
         let stack_pointer = self.abi.stack_pointer;
+        let returns_twice =
+            |target| self.code.function_at(target).is_some_and(|it| self.code.functions[it].role == Role::ReturnsTwice);
         match (operation.flow, operation.effect) {
-            (Control::Call { target, .. }, _) => self
-                .code
-                .function_at(target)
-                .is_some_and(|callee| self.code.functions[callee].role == Role::ReturnsTwice),
+            (Control::Call { target, .. }, _) => returns_twice(target),
+            (Control::Jump { target }, _) => self.from.is_some() && returns_twice(target),
             _ if !operation.reads.contains(stack_pointer) => false,
             (_, Effect::Memory(access)) => access.base != Source::Register(stack_pointer) || access.index.is_some(),
             _ => !operation.writes.contains(stack_pointer),
@@ -374,10 +374,12 @@ impl<'a> Walker<'a> {
     /// The compiler may know that a call does not return, and put unrelated code after it. If the call did return
     /// with another depth than that code's, the function would need a frame pointer.
     fn may_not_return(&self, operation: &Operation, state: &State) -> bool {
-        let has_frame_pointer =
-            self.abi.frame_pointers.iter().any(|it| state.registers[it.index()].base == Base::Stack);
         operation.flow == Control::Breakpoint
-            || operation.is_call() && !operation.is_conditional() && !has_frame_pointer
+            || operation.is_call() && !operation.is_conditional() && !self.has_frame_pointer(state)
+    }
+
+    fn has_frame_pointer(&self, state: &State) -> bool {
+        self.abi.frame_pointers.iter().any(|it| state.registers[it.index()].base == Base::Stack)
     }
 
     fn doubt(&mut self, place: Place, state: &State) {
