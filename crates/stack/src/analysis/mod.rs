@@ -20,7 +20,7 @@ use rayon::prelude::*;
 
 use self::code::Code;
 use self::data::Data;
-use self::debug::Debug;
+use self::debug::{Debug, Directory};
 use self::flows::{Target, Walked};
 use self::image::Image;
 use self::origins::Origins;
@@ -53,7 +53,7 @@ pub fn analyse(program: &Program) -> Graph {
     // The solver keeps only one thread busy.
     let (mut solver, directory) = rayon::join(
         || (has_pointer_calls || can_install).then(|| Solver::solve(whole, &walked)),
-        || has_pointer_calls.then(|| debug.directory()).unwrap_or_default(),
+        || if has_pointer_calls { debug.directory() } else { Directory::default() },
     );
     let indirect = IndirectCalls::find(whole, &walked, solver.as_ref(), &debug, &directory);
     let installed = solver.as_mut().filter(|_| image.abi.cpu == Cpu::Thumb).map(|it| it.installed_handlers(&tables));

@@ -78,11 +78,21 @@ impl Walker<'_> {
 
     /// Goes on in another function's code, as part of this one.
     pub(super) fn borrow(&mut self, operation: usize, state: &State) {
+        let lender = self.code.function_around(self.code.operations[operation].address);
+        if self.from.is_none() && lender.is_some_and(|lender| self.code.functions[lender].is_outlined) {
+            self.lent.insert(self.address, state.registers.clone());
+        }
         if self.is_recording {
-            let lender = self.code.function_around(self.code.operations[operation].address);
             self.found.borrowed.extend(lender.map(|index| index as u32));
         }
         self.enter(Place { operation, from: self.from.or(Some(self.address)) }, state);
+    }
+
+    /// Where the value of a register was at [`Self::own_address`].
+    pub(super) fn own_register(&self, value: Value, register: Register) -> Option<Register> {
+        let Some(before) = self.from.and_then(|from| self.lent.get(&from)) else { return Some(register) };
+        let number = before.iter().rposition(|&held| held == value).filter(|_| value.is_exact())?;
+        Some(Register::integer(number as u8))
     }
 
     pub(super) fn pointer_target(&mut self, value: Value, register: Option<Register>) -> Target {
@@ -91,6 +101,7 @@ impl Walker<'_> {
         {
             self.cause(CauseKind::UnknownTarget);
         }
+        let register = register.and_then(|register| self.own_register(value, register));
         Target::Pointer { value: value.as_pointer(), register }
     }
 
@@ -101,7 +112,7 @@ impl Walker<'_> {
         let role = callee.map_or(Role::Ordinary, |callee| callee.role);
         self.note_unseen_edge(state);
         let mut site = CallSite {
-            address: self.address,
+            address: self.own_address(),
             depth: self.depth(state),
             is_tail,
             target,
@@ -141,7 +152,7 @@ impl Walker<'_> {
             Role::Fills | Role::Frees | Role::Switches { .. } => {}
             Role::Allocates | Role::Reallocates { .. } => {
                 let result = self.variable(Purpose::Result(result_register));
-                self.note(Flow::Copy { to: result, from: Term::of(Root::Allocation(self.address)) });
+                self.note(Flow::Copy { to: result, from: Term::of(Root::Allocation(self.own_address())) });
                 if let Role::Reallocates { argument } = role {
                     self.copy(result, [first, second][usize::from(argument)]);
                 }

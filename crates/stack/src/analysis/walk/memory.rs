@@ -29,8 +29,8 @@ impl Walker<'_> {
                 continue;
             }
             let site = match access.base {
-                Source::Register(base) => Some(LoadSite {
-                    address: self.address,
+                Source::Register(register) => self.own_register(base, register).map(|base| LoadSite {
+                    address: self.own_address(),
                     base,
                     offset: distance.into(),
                     is_indexed: access.index.is_some(),

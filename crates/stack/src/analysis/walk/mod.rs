@@ -6,6 +6,7 @@
 mod arithmetic;
 mod calls;
 mod execute;
+mod joins;
 mod jumps;
 mod memory;
 pub mod value;
@@ -16,7 +17,7 @@ use hashbrown::{HashMap, HashSet};
 use tsugi_machine_code::{Condition, Effect, Flow as Control, Register, Source, riscv};
 
 use self::jumps::Table;
-use self::value::{Base, Form, State, Value};
+use self::value::{Base, State, Value};
 use super::abi::Abi;
 use super::code::{Code, Routine};
 use super::decode::{Operation, Registers};
@@ -49,6 +50,14 @@ enum Purpose {
     JoinedSlot(i64),
 }
 
+impl Purpose {
+    fn allot(self, count: &mut Variable, abi: &Abi) -> Variable {
+        let first = *count;
+        *count += if self == Self::CallResults { abi.results as Variable } else { 1 };
+        first
+    }
+}
+
 struct Walker<'a> {
     image: &'a Image<'a>,
     code: &'a Code,
@@ -69,6 +78,7 @@ struct Walker<'a> {
     /// The deepest state in which it calls or jumps through a pointer, for code that nothing is seen to reach.
     at_unseen_edges: Option<State>,
     variables: HashMap<(u64, Purpose), Variable>,
+    borrowed_variables: HashMap<([u64; 2], Purpose), Variable>,
     variable_count: Variable,
     tables: HashMap<Variable, Table>,
     /// Where calls to the function's own inside return.
@@ -82,6 +92,8 @@ struct Walker<'a> {
     written: Registers,
     is_exposed: bool,
     is_exposed_by_borrowed_code: bool,
+    /// The registers at each of its own calls and jumps to outlined code.
+    lent: HashMap<u64, Vec<Value>>,
     /// Of the data among its instructions, once that is wanted.
     literals: Option<Origin>,
     /// What it makes Cortex-M's process stack pointer of.
@@ -121,6 +133,7 @@ impl<'a> Walker<'a> {
             is_reached: vec![false; function.operations.len()],
             at_unseen_edges: None,
             variables: HashMap::with_capacity(function.operations.len()),
+            borrowed_variables: HashMap::new(),
             variable_count: FLOATS + 1,
             tables: HashMap::new(),
             local_returns: BTreeSet::new(),
@@ -134,6 +147,7 @@ impl<'a> Walker<'a> {
             process_stacks: Vec::new(),
             just_stored: None,
             literals: None,
+            lent: HashMap::new(),
             argument_slots: HashSet::new(),
             found: Walked::default(),
         };
@@ -420,56 +434,15 @@ impl<'a> Walker<'a> {
         self.blocks.insert(place, there);
     }
 
-    /// Returns whether `into` changed.
-    fn join(&mut self, into: &mut State, from: &State, address: u64) -> bool {
-        let mut has_changed = false;
-        for (number, (old, &new)) in into.registers.iter_mut().zip(&from.registers).enumerate() {
-            if *old != new {
-                has_changed |= self.join_value(old, new, address, Purpose::JoinedRegister(number as u8));
-            }
-        }
-        let (count, mut theirs) = (into.slots.len(), &from.slots[..]);
-        if into.slots == from.slots {
-            return has_changed;
-        }
-        into.slots.retain_mut(|(offset, old)| {
-            theirs = &theirs[theirs.iter().take_while(|(other, _)| other < offset).count()..];
-            let new = theirs.first().filter(|(other, _)| other == offset).map(|&(_, value)| value);
-            if let Some(new) = new.filter(|new| old != new) {
-                has_changed |= self.join_value(old, new, address, Purpose::JoinedSlot(*offset));
-            }
-            new.is_some()
-        });
-        has_changed || into.slots.len() != count
-    }
-
-    fn join_value(&mut self, old: &mut Value, new: Value, address: u64, purpose: Purpose) -> bool {
-        let before = *old;
-        let is_variable =
-            |value: Value| matches!(value.base, Base::Variable(_)) && matches!(value.form, Form::Whole | Form::Merged);
-        // A variable stands for any number too.
-        if is_variable(before) && new.carried().is_none() {
-            return false;
-        }
-        *old = before.join(new).unwrap_or_else(|| {
-            let variable = self.variable_at(address, purpose);
-            let joined = Value::variable(variable);
-            self.copy(variable, new);
-            if before.base == joined.base { before } else { joined }
-        });
-        *old != before
-    }
-
     fn variable_at(&mut self, address: u64, purpose: Purpose) -> Variable {
-        *self.variables.entry((address, purpose)).or_insert_with(|| {
-            let first = self.variable_count;
-            self.variable_count += if purpose == Purpose::CallResults { self.abi.results as Variable } else { 1 };
-            first
-        })
+        *self.variables.entry((address, purpose)).or_insert_with(|| purpose.allot(&mut self.variable_count, self.abi))
     }
 
+    /// Each use of borrowed code has variables of its own.
     fn variable(&mut self, purpose: Purpose) -> Variable {
-        self.variable_at(self.address, purpose)
+        let Some(from) = self.from else { return self.variable_at(self.address, purpose) };
+        let known = self.borrowed_variables.entry(([from, self.address], purpose));
+        *known.or_insert_with(|| purpose.allot(&mut self.variable_count, self.abi))
     }
 
     fn note(&mut self, flow: Flow) {
@@ -500,8 +473,13 @@ impl<'a> Walker<'a> {
 
     fn cause(&mut self, kind: CauseKind) {
         if self.is_recording {
-            self.found.causes.push((self.address, kind));
+            self.found.causes.push((self.own_address(), kind));
         }
+    }
+
+    /// Outlined code has no lines and no variables in DWARF, so the instruction that led to it stands for it.
+    fn own_address(&self) -> u64 {
+        self.from.filter(|from| self.lent.contains_key(from)).unwrap_or(self.address)
     }
 
     fn stack_pointer(&self, state: &State) -> Value {
