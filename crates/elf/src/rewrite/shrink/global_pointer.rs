@@ -46,7 +46,11 @@ pub fn choose(
     for code in code.iter().filter(|code| users.contains(&code.id)) {
         for (relocation, neutral) in code.relocations.iter().zip(&code.section.relocations) {
             if let (true, Target::At(place)) = (facts.upper_types.contains(&relocation.kind), neutral.target) {
-                *uses.entry(id_of(place.section)).or_default() += 1;
+                // Relaxation keeps the `auipc` of merged constants, as GNU ld's does.
+                let home = id_of(place.section);
+                if neutral.kind != RelocationKind::PcHigh || !inputs.sections[home].has(elf::SHF_MERGE) {
+                    *uses.entry(home).or_default() += 1;
+                }
             }
         }
     }
