@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
-from measure import medians, run_once
+from measure import Cost, medians, run_once
 
 PROGRAMS = ["sensor", "littlefs", "zlib", "mbedtls", "lua", "lvgl"]
 QEMU_OPTIONS = (
@@ -37,8 +37,8 @@ class Image(NamedTuple):
 class Result(NamedTuple):
     plain: Image
     shrunk: Image
-    plain_ms: float
-    shrunk_ms: float
+    plain_link: Cost
+    shrunk_link: Cost
 
     def size_ratio(self) -> float:
         return self.shrunk.size / self.plain.size
@@ -64,7 +64,7 @@ def compare(tsugi: Path, board: Board, folder: Path, runs: int) -> Result:
     if images["shrunk"].printed != images["plain"].printed:
         raise SystemExit(f"{folder.name} prints something else with --shrink")
     costs = medians(commands, folder, output, runs)
-    return Result(images["plain"], images["shrunk"], costs["plain"].wall_ms, costs["shrunk"].wall_ms)
+    return Result(images["plain"], images["shrunk"], costs["plain"], costs["shrunk"])
 
 
 def row(cpu: str, program: str, result: Result) -> str:
@@ -74,7 +74,8 @@ def row(cpu: str, program: str, result: Result) -> str:
         f"{result.shrunk.size:,} / {result.plain.size:,}",
         f"{result.size_ratio():.3f}",
         f"{result.shrunk.instructions / result.plain.instructions:.3f}",
-        f"{result.shrunk_ms:.0f} / {result.plain_ms:.0f}",
+        f"{result.shrunk_link.wall_ms:.0f} / {result.plain_link.wall_ms:.0f}",
+        f"{result.shrunk_link.cpu_ms:.0f} / {result.plain_link.cpu_ms:.0f}",
     ]
     return f"| {' | '.join(cells)} |"
 
@@ -108,8 +109,8 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=11)
     parser.add_argument("--chart", type=Path, help="an SVG file to write")
     options = parser.parse_args()
-    print("| CPU | program | image, bytes | ratio | instructions | link, ms |")
-    print("| --- " * 6 + "|")
+    print("| core | program | image, bytes | ratio | instructions | link: wall, ms | link: CPU, ms |")
+    print("| --- " * 7 + "|")
     results: dict[str, dict[str, Result]] = {}
     for prefix, board in BOARDS.items():
         for program in PROGRAMS:
@@ -119,7 +120,7 @@ def main() -> None:
                 results.setdefault(board.cpu, {})[program] = result
                 print(row(board.cpu, program, result), flush=True)
         if board.cpu in results:
-            print(f"| {board.cpu} | geometric mean | | **{mean_ratio(results[board.cpu]):.3f}** | | |")
+            print(f"| {board.cpu} | geometric mean | | **{mean_ratio(results[board.cpu]):.3f}** | | | |")
     if not results:
         raise SystemExit(f"{options.programs} has no programs; make-firmware builds them")
     if options.chart:
