@@ -7,7 +7,7 @@ use crate::Bench;
 
 /// Make must find `out` up to date, then out of date once `$input` changes.
 const MAKE_FOLLOWS: &str = "
-    status() { MAKEFLAGS= make -rq out 2>/dev/null && echo 0 || echo $?; }
+    status() { MAKEFLAGS= make --no-print-directory -rq out 2>/dev/null && echo 0 || echo $?; }
     status; touch -d '1 hour' \"./$input\"; status; touch -d '1 hour ago' \"./$input\"";
 
 #[test]
