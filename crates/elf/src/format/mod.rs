@@ -1,5 +1,6 @@
 //! ELF as bytes: its records in either class, read in place and written field by field. Knows no CPU and no link.
 
+mod compact;
 mod decompression;
 pub mod encode;
 mod fields;
@@ -13,6 +14,7 @@ mod shared_library;
 mod small_object;
 mod variant;
 
+pub use self::compact::encode as encode_relocations;
 pub use self::decompression::decompress;
 pub use self::encode::{ABSOLUTE, COMMON, Encoder, LARGE_COMMON, Strings, SymbolEntry};
 pub use self::fields::{
@@ -21,7 +23,7 @@ pub use self::fields::{
 };
 pub use self::object_file::{Class, Object, map_file};
 pub use self::properties::Property;
-pub use self::records::{Relocation, Relocations, SectionHeader, SectionHeaders, Symbol, SymbolPlace};
+pub use self::records::{Relocation, RelocationTable, Relocations, SectionHeader, SectionHeaders, Symbol, SymbolPlace};
 pub use self::section_table::{Outline, SectionTable, carve, plain};
 pub use self::shared_library::{HIDDEN_VERSION, NO_VERSION, SharedLibrary};
 pub use self::small_object::{SmallObject, SmallSymbol};

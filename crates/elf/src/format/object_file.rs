@@ -3,14 +3,18 @@
 use std::fmt::Display;
 use std::path::Path;
 
+use bstr::ByteSlice;
 use object::read::elf::FileHeader;
 use object::{U32, elf};
 use tsugi_base::{Error, Result};
 use tsugi_layout::InputFile;
 use tsugi_lto::{Compiler, Ir};
 
-use super::records::{Relocations, SectionHeader, SectionHeaders, Symbol, Symbols, entries};
-use super::variant::{ENDIAN, Endian};
+use super::compact;
+use super::records::{
+    Relocation, RelocationTable, Relocations, SectionHeader, SectionHeaders, Symbol, Symbols, entries,
+};
+use super::variant::{ENDIAN, Endian, Variant};
 
 #[derive(Clone)]
 pub struct Object {
@@ -298,13 +302,38 @@ impl Object {
         text.strip_prefix(name).is_some_and(|rest| rest.first() == Some(&0))
     }
 
+    /// The contents of a section of relocations. Any CPU may have explicit addends; only some have them in place.
+    #[inline]
+    pub fn relocation_table(&self, header: &SectionHeader, variant: Variant) -> Result<RelocationTable> {
+        let (bytes, name) = (self.contents(header)?, || self.section_name(header).as_bstr());
+        let table = match header.kind {
+            elf::SHT_CREL => compact::expand(bytes, variant)
+                .map_err(|problem| self.damaged(format_args!("section `{}`: {problem}", name())))?,
+            kind => RelocationTable { bytes, has_addends: kind == elf::SHT_RELA },
+        };
+        if !table.has_addends && variant.has_explicit_addends() {
+            let (name, machine) = (name(), variant.description);
+            return Err(
+                self.error(format!("section `{name}`: this format of relocations is not supported for {machine}"))
+            );
+        }
+        Ok(table)
+    }
+
     /// A flag for each symbol that a relocation names.
     pub fn relocated_symbols(&self) -> Vec<bool> {
         let mut is_named = vec![false; self.symbol_count() as usize];
-        for header in self.sections().filter(|header| matches!(header.kind, elf::SHT_REL | elf::SHT_RELA)) {
-            let bytes = self.contents(&header).unwrap_or_default();
-            for relocation in Relocations::new(bytes, self.is_64, header.kind == elf::SHT_RELA).iter() {
-                is_named.get_mut(relocation.symbol as usize).into_iter().for_each(|flag| *flag = true);
+        let mut note = |relocation: Relocation| {
+            is_named.get_mut(relocation.symbol as usize).into_iter().for_each(|flag| *flag = true)
+        };
+        for header in self.sections() {
+            let bytes = || self.contents(&header).unwrap_or_default();
+            match header.kind {
+                elf::SHT_REL | elf::SHT_RELA => {
+                    Relocations::new(bytes(), self.is_64, header.kind == elf::SHT_RELA).iter().for_each(&mut note)
+                }
+                elf::SHT_CREL => compact::decode(bytes()).into_iter().flat_map(|table| table.0).for_each(&mut note),
+                _ => {}
             }
         }
         is_named

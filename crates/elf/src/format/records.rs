@@ -181,6 +181,13 @@ pub struct Relocation {
     pub addend: i64,
 }
 
+/// Entries of equal size, as `SHT_REL` or `SHT_RELA` stores them.
+#[derive(Clone, Copy)]
+pub struct RelocationTable {
+    pub bytes: &'static [u8],
+    pub has_addends: bool,
+}
+
 #[derive(Clone, Copy)]
 pub enum Relocations {
     Rel32(&'static [elf::Rel32<Endian>]),

@@ -1,5 +1,7 @@
 //! The contents of a section, and what gets more than a copy.
 
+use crate::format::RelocationTable;
+
 /// What the layout engine need not know about a section.
 #[derive(Clone, Copy, Default)]
 pub struct Body {
@@ -63,6 +65,10 @@ impl Body {
     /// Its contents went into one section that stands for all of its kind.
     pub fn is_merged_note(&self) -> bool {
         matches!(self.role, Role::Attributes | Role::Properties | Role::StackFrames)
+    }
+
+    pub fn set_relocations(&mut self, table: RelocationTable) {
+        (self.relocations, self.has_addends) = (table.bytes, table.has_addends);
     }
 
     pub fn has_relocations(&self) -> bool {

@@ -33,7 +33,9 @@ pub use self::sources::{Claim, Sources};
 pub use self::start_up::{INIT_FUNCTION, INIT_TABLE, Initialiser, Routine};
 pub use self::symbols::{Common, File, Files, Resolution, State, SymbolId, Symbols};
 pub use self::values::{Entry, OwnSymbol, Status, SymbolKey, Value};
-use crate::format::{Applied, Encoder, Relocation, Relocations, SectionHeader, Symbol, SymbolPlace};
+use crate::format::{
+    Addends, Applied, Encoder, Relocation, Relocations, SectionHeader, Symbol, SymbolPlace, encode_relocations,
+};
 use crate::target::{Linkage, Target};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -227,6 +229,20 @@ impl Inputs {
             ([body.data, bytes].concat().leak(), [body.relocations, &entry].concat().leak());
         body.has_addends = self.target.has_explicit_addends();
         self.sections[id].size = body.data.len() as u64;
+    }
+
+    /// For `-r`, on a CPU whose addends lie in place. An instruction has no room for just any addend, so if one input
+    /// has explicit addends, all get them, and so does the output.
+    pub fn unify_relocations(&mut self) {
+        let is_explicit = |body: &Body| body.has_addends && body.has_relocations();
+        if self.target.has_explicit_addends() || !self.bodies.iter().any(is_explicit) {
+            return;
+        }
+        self.target.variant.addends = Addends::Explicit;
+        for id in self.sections.ids() {
+            let table = encode_relocations(&self.relocations_with_addends(id), self.target.variant);
+            self.bodies[id].set_relocations(table);
+        }
     }
 
     /// The file to name for a section: for generated code, the one that it came from, if that is known.

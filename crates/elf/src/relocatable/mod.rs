@@ -30,6 +30,7 @@ pub fn link(mut draft: Draft, tables: &Tables, goal: &Goal, job: Job<'_>) -> Res
         let error = Diagnostic::error("a checksum needs the final bytes, and under -r there are none");
         return Err(error.at(checksum.place.clone(), "compute it in the last link").into());
     }
+    inputs.unify_relocations();
     let mut edits = Edits::default();
     let placement = Placement { inputs, edits: &mut edits, layout, options, diagnostics };
     let arrangement = place::arrange(placement, live, matcher, requests, &**cpu)?;

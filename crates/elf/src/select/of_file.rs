@@ -5,7 +5,9 @@ use object::elf;
 use tsugi_base::{Id, Result, units};
 use tsugi_layout::{FileId, InputSection, SectionId};
 
-use crate::format::{Class, Object, decompress};
+use crate::format::{
+    Addends, Class, Object, Relocation, RelocationTable, Relocations, Variant, decompress, encode_relocations,
+};
 use crate::inputs::{Body, File, FileTable, Files, LARGE, Role, made_section};
 use crate::options::{Options, Strip};
 use crate::target::Target;
@@ -137,22 +139,18 @@ pub fn describe_sections(
             table.unusual.extend(*id);
         }
     }
-    let expected = target.relocation_section().0;
     for header in table.relocation_sections.iter().map(|&index| object.section(index)) {
         let Some(id) = table.id(header.info) else { continue };
-        if header.kind != expected {
-            let name = object.section_name(&header).as_bstr();
-            return Err(object.error(format!(
-                "section `{name}`: this format of relocations is not supported for {}",
-                target.description
-            )));
-        }
         let position = id.index() - table.range.start;
         if bodies[position].has_relocations() {
             let name = sections[position].name.as_bstr();
             return Err(object.error(format!("section `{name}` has two tables of relocations, which is not supported")));
         }
-        bodies[position].relocations = object.contents(&header)?;
+        let mut relocations = object.relocation_table(&header, target.variant)?;
+        if header.kind == elf::SHT_CREL && relocations.has_addends && !target.has_explicit_addends() {
+            relocations = with_addends_in_place(relocations, bodies[position].data, target);
+        }
+        bodies[position].set_relocations(relocations);
     }
     table.partners.clear();
     for group in &object.groups {
@@ -161,4 +159,15 @@ pub fn describe_sections(
         table.partners.extend(ring.filter(|(from, to)| from != to));
     }
     Ok(())
+}
+
+/// In Clang's CREL for Arm, an addend lacks the bias of the program counter, which stays behind in the instruction.
+/// Taken alone, it would send each call one instruction past its function.
+fn with_addends_in_place(table: RelocationTable, data: &[u8], target: Target) -> RelocationTable {
+    let complete = |relocation: Relocation| {
+        let in_place = (target.cpu.relocations.addend_in_place)(relocation.kind, data, relocation.offset as usize);
+        Relocation { addend: relocation.addend.wrapping_add(in_place.unwrap_or(0)), ..relocation }
+    };
+    let relocations: Vec<_> = Relocations::new(table.bytes, target.is_64, true).iter().map(complete).collect();
+    encode_relocations(&relocations, Variant { addends: Addends::Explicit, ..target.variant })
 }

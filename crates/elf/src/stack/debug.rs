@@ -118,8 +118,11 @@ fn stripped(inputs: &Inputs, file: FileId, index: u32) -> Option<(&'static [u8],
         data = decompress(object, &mut header, data).ok()?;
     }
     let mut tables = table.relocation_sections.iter().map(|&index| object.section(index));
-    let entries = tables.find(|header| header.info == index).map_or(Ok(&[][..]), |header| object.contents(&header));
-    Some((data, Relocations::new(entries.ok()?, inputs.target.is_64, inputs.target.has_explicit_addends())))
+    let Some(header) = tables.find(|header| header.info == index) else {
+        return Some((data, Relocations::new(&[], inputs.target.is_64, true)));
+    };
+    let entries = object.relocation_table(&header, inputs.target.variant).ok()?;
+    Some((data, Relocations::new(entries.bytes, inputs.target.is_64, entries.has_addends)))
 }
 
 fn apply(image: &Image<'_>, offsets: &Offsets, part: &Part, relocation: &Relocation, out: &mut [u8]) -> Option<()> {

@@ -7,7 +7,6 @@ use hashbrown::HashMap;
 use object::elf;
 use tsugi_layout::{Layout, SectionId};
 
-use super::relocate::encoded_addend;
 use crate::addresses::{Cuts, Edit, Placement};
 use crate::format::{Relocation, load32};
 use crate::image::Relocator;
@@ -39,7 +38,7 @@ fn first_address(inputs: &Inputs, index: SectionId) -> Option<Relocation> {
 fn starts_without_entry(inputs: &Inputs, code: SectionId, index: Option<SectionId>) -> bool {
     let first_covered = index.and_then(|index| {
         let relocation = first_address(inputs, index)?;
-        let addend = encoded_addend(relocation.kind, inputs.bodies[index].data, 0).ok()?;
+        let addend = inputs.addend(index, &relocation).ok()?;
         Some(inputs.definition(inputs.sections[index].file, relocation.symbol).value.wrapping_add_signed(addend))
     });
     // The lowest bit only marks Thumb code.
@@ -68,8 +67,9 @@ pub fn close_joined(inputs: &mut Inputs, layout: &Layout) {
 fn append_closing_entry(inputs: &mut Inputs, index: SectionId, code: SectionId) {
     let Some(first) = first_address(inputs, index) else { return };
     let start = inputs.definition(inputs.sections[index].file, first.symbol).value;
-    let entry = [inputs.sections[code].size.wrapping_sub(start) as u32 & !INLINE, CANNOT_UNWIND];
-    inputs.append(index, entry.map(u32::to_le_bytes).as_flattened(), first);
+    let addend = inputs.sections[code].size.wrapping_sub(start) as i64;
+    let entry = [addend as u32 & !INLINE, CANNOT_UNWIND];
+    inputs.append(index, entry.map(u32::to_le_bytes).as_flattened(), Relocation { addend, ..first });
 }
 
 /// Returns the index sections that get a closing entry, each with the code whose end it marks.
