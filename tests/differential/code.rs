@@ -21,6 +21,7 @@ pub fn thread_local_access(plan: &Plan, symbol: &str) -> String {
     match plan.arch {
         Arch::ARM => format!(".long {symbol}(tpoff)"),
         Arch::AARCH64 => format!("add x0, x0, :tprel_lo12_nc:{symbol}"),
+        Arch::I386 => format!(".long {symbol}@ntpoff"),
         Arch::X86_64 => format!(".long {symbol}@tpoff"),
         _ => {
             format!("lui a0, %tprel_hi({symbol}); add a0, a0, tp, %tprel_add({symbol}); lb a0, %tprel_lo({symbol})(a0)")

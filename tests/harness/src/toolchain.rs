@@ -59,10 +59,18 @@ impl Arch {
         emulation: "elf_x86_64",
         board: None,
     };
-    pub const ELF: [Arch; 5] = [Arch::RISCV32, Arch::RISCV64, Arch::ARM, Arch::AARCH64, Arch::X86_64];
+    pub const I386: Arch = Arch {
+        name: "i386",
+        prefix: "i686-linux-gnu-",
+        clang_target: "i686-linux-gnu",
+        emulation: "elf_i386",
+        ..Arch::X86_64
+    };
+    pub const ELF: [Arch; 6] = [Arch::RISCV32, Arch::RISCV64, Arch::ARM, Arch::AARCH64, Arch::X86_64, Arch::I386];
 
     /// The Linux toolchains, with their own default flags.
-    const LINUX: [Arch; 4] = [
+    const LINUX: [Arch; 5] = [
+        Arch::linux("i386-linux", "i686-linux-gnu-", "elf_i386"),
         Arch::linux("x86_64-linux", "x86_64-linux-gnu-", "elf_x86_64"),
         Arch::linux("aarch64-linux", "aarch64-linux-gnu-", "aarch64linux"),
         Arch::linux("riscv64-linux", "riscv64-linux-gnu-", "elf64lriscv"),

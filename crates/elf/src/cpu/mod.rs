@@ -5,10 +5,12 @@
 mod aarch64;
 mod arm;
 mod attributes;
+mod i386;
 mod riscv;
 mod scanner;
 pub mod targets;
 mod veneers;
+mod x86;
 mod x86_64;
 
 use object::elf::RelocationType;
@@ -24,7 +26,7 @@ use crate::format::{Object, Relocation};
 use crate::image::{Image, Relocator};
 use crate::inputs::{Inputs, OwnSymbol, SymbolId, Value};
 use crate::options::Options;
-use crate::target::{Linkage, Slot, Target, Use};
+use crate::target::{Abi, Linkage, Slot, Target, Use};
 
 /// The GNU property with a bit for each protection that the code is fit for. The lowest is for marked branch targets.
 pub struct Features {
@@ -89,9 +91,9 @@ pub trait Cpu: Sync {
 
     fn scan(&self, scanner: &mut Scanner<'_>);
 
-    /// Whether the core can run the stubs of the PLT.
-    fn has_plt(&self) -> bool {
-        true
+    /// Fits the PLT to the core and to the kind of output. `None` if the core can run no stubs.
+    fn fit_plt(&self, usual: Abi, _inputs: &Inputs, _marks_branch_targets: bool) -> Option<Abi> {
+        Some(usual)
     }
 
     fn add_sections(&mut self, _inputs: &mut Inputs, _matcher: &Matcher, _program: &Program) -> Result<()> {
@@ -166,6 +168,7 @@ pub(crate) fn tls_slot(requested: Slot, value: impl FnOnce() -> Value, linkage: 
     match requested {
         _ if linkage.is_shared_library => Some(requested),
         Slot::Module => None,
+        Slot::NegatedTlsOffset => value().is_dynamic.then_some(requested),
         _ => value().is_dynamic.then_some(Slot::TlsOffset),
     }
 }
@@ -177,7 +180,7 @@ pub struct Family {
 }
 
 /// The one place outside its folder that names a CPU.
-pub const FAMILIES: [Family; 4] = [
+pub const FAMILIES: [Family; 5] = [
     Family {
         targets: arm::TARGETS,
         new: |inputs, options, diagnostics| Ok(Box::new(arm::Arm::new(inputs, options, diagnostics)?)),
@@ -191,6 +194,7 @@ pub const FAMILIES: [Family; 4] = [
         new: |inputs, options, diagnostics| Ok(Box::new(riscv::RiscV::new(inputs, options, diagnostics)?)),
     },
     Family { targets: x86_64::TARGETS, new: |_, _, _| Ok(Box::new(x86_64::X86_64)) },
+    Family { targets: i386::TARGETS, new: |_, _, _| Ok(Box::new(i386::I386)) },
 ];
 
 /// The CPU that can run all the objects.

@@ -2,7 +2,7 @@
 
 use hashbrown::HashSet;
 use tsugi_base::Id;
-use tsugi_layout::FileId;
+use tsugi_layout::{FileId, SectionId};
 
 use super::tls_slot;
 use crate::format::{Relocation, Relocations};
@@ -29,6 +29,7 @@ pub struct Scanner<'s> {
     pub data: &'static [u8],
     pub relocations: Relocations,
     pub file: FileId,
+    pub section: SectionId,
     /// For each global: it lies in a section of this module, and no script, IFUNC resolver or loader has a say.
     /// Empty in a static link without IFUNC globals.
     pub is_ordinary: &'s [bool],

@@ -18,6 +18,7 @@ pub fn machine_of(ir: Ir<'_>) -> Option<(elf::Machine, bool)> {
         "riscv32" => (elf::EM_RISCV, false),
         "riscv64" => (elf::EM_RISCV, true),
         "aarch64" | "arm64" => (elf::EM_AARCH64, true),
+        "i386" | "i486" | "i586" | "i686" => (elf::EM_386, false),
         "x86_64" => (elf::EM_X86_64, true),
         name if (name.starts_with("arm") || name.starts_with("thumb")) && !name.contains("eb") => (elf::EM_ARM, false),
         _ => return None,

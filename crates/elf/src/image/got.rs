@@ -71,16 +71,19 @@ impl Got {
 
     pub fn write(&self, image: &Image<'_>, out: &mut [u8]) {
         let word = image.inputs.target.word_size() as usize;
+        let (is_library, extras) = (image.inputs.linkage.is_shared_library, &image.inputs.target.cpu.dynamic.extras);
         for &(key, slot) in &self.slots {
             let value = key.map(|key| image.addresses.of_key(key, 0)).unwrap_or_default();
+            let in_block = if value.is_defined() { value.address.wrapping_sub(image.tls_start) } else { 0 };
             // An executable is module 1.
             let words = match slot {
                 _ if value.is_dynamic => [0, 0],
                 Slot::Address => [value.pointer(), 0],
                 // The loader adds the place of the library's block.
-                Slot::TlsOffset | Slot::TlsDescriptor if image.inputs.linkage.is_shared_library => {
-                    [value.address.wrapping_sub(image.tls_start), 0]
-                }
+                Slot::TlsDescriptor if is_library && extras.has_addend_in_second_word_of_descriptor => [0, in_block],
+                Slot::TlsOffset | Slot::TlsDescriptor if is_library => [in_block, 0],
+                Slot::NegatedTlsOffset if is_library => [in_block.wrapping_neg(), 0],
+                Slot::NegatedTlsOffset => [image.thread_offset(&value).wrapping_neg(), 0],
                 Slot::TlsOffset => [image.thread_offset(&value), 0],
                 Slot::TlsPair => [1, image.module_offset(&value)],
                 Slot::Module => [1, 0],

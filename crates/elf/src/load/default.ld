@@ -148,10 +148,10 @@ SECTIONS {
 ?arm ?!linux     *(.noinit .noinit.* .gnu.linkonce.n.*)
 ?arm ?!linux     . = ALIGN(4); PROVIDE(__noinit_end = .);
 ?arm ?!linux   }
-?x86   .lbss : { *(.dynlbss) *(.lbss .lbss.* .gnu.linkonce.lb.*) *(LARGE_COMMON) }
-?x86   /* Large data comes last, so that it does not push the rest out of the code's reach. */
-?x86   .lrodata ALIGN(CONSTANT(MAXPAGESIZE)) + . % CONSTANT(MAXPAGESIZE) : { *(.lrodata .lrodata.* .gnu.linkonce.lr.*) }
-?x86   .ldata ALIGN(CONSTANT(MAXPAGESIZE)) + . % CONSTANT(MAXPAGESIZE) : { *(.ldata .ldata.* .gnu.linkonce.l.*) }
+?x86-64   .lbss : { *(.dynlbss) *(.lbss .lbss.* .gnu.linkonce.lb.*) *(LARGE_COMMON) }
+?x86-64   /* Large data comes last, so that it does not push the rest out of the code's reach. */
+?x86-64   .lrodata ALIGN(CONSTANT(MAXPAGESIZE)) + . % CONSTANT(MAXPAGESIZE) : { *(.lrodata .lrodata.* .gnu.linkonce.lr.*) }
+?x86-64   .ldata ALIGN(CONSTANT(MAXPAGESIZE)) + . % CONSTANT(MAXPAGESIZE) : { *(.ldata .ldata.* .gnu.linkonce.l.*) }
   . = ALIGN(@WORD);
 ?!library ?riscv   __BSS_END__ = .;
 ?!library ?riscv   __global_pointer$ = MIN(__SDATA_BEGIN__ + 0x800, MAX(__DATA_BEGIN__ + 0x800, __BSS_END__ - 0x800));

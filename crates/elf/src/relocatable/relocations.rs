@@ -5,7 +5,7 @@ use tsugi_layout::SectionId;
 
 use super::place::Arrangement;
 use super::symbols::Symbols;
-use crate::format::{Applied, Problem, Relocation, load, store};
+use crate::format::{Applied, Problem, Relocation, either_sign, store};
 use crate::image::{Image, is_offset};
 use crate::inputs::{Place, Role};
 use crate::target::Target;
@@ -52,8 +52,11 @@ impl Rewriter<'_> {
                         Err(Problem::Other("-r cannot move its target within a mergeable section"))
                     }
                     Some(symbol) if size == 0 => Ok(Relocation { symbol, ..moved }),
-                    _ => store(out, at, load(out, at, size)?.wrapping_add(start), size)
-                        .map(|()| Relocation { symbol, ..moved }),
+                    _ => {
+                        let addend = inputs.addend(section, &relocation)?.wrapping_add_unsigned(start);
+                        let addend = if size < 4 { either_sign(addend, 8 * size as u32)? } else { addend };
+                        store(out, at, addend as u64, size).map(|()| Relocation { symbol, ..moved })
+                    }
                 }
             }
             (_, Some(symbol)) => Ok(Relocation { symbol, ..moved }),

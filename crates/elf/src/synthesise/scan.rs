@@ -61,6 +61,7 @@ pub fn needs(Draft { inputs, layout, live, cpu, .. }: &Draft, matcher: &Matcher,
                 data,
                 relocations,
                 file,
+                section: id,
                 is_ordinary: &is_ordinary,
                 has_rare_locals,
                 findings,
@@ -85,7 +86,6 @@ pub fn needs(Draft { inputs, layout, live, cpu, .. }: &Draft, matcher: &Matcher,
         all.has_got |= needs.has_got;
         (all.owner, all.preparer) = (all.owner.or(needs.owner), all.preparer.or(needs.preparer));
     }
-    all.demands.lacks_stubs = !cpu.has_plt();
     if inputs.linkage.is_dynamic {
         all.demands.destinations = Destinations::of(&layout.program, inputs);
     }

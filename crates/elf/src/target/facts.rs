@@ -94,4 +94,19 @@ pub struct DynamicFacts {
     pub marked_plt_tag: Option<elf::DynamicTag>,
     /// A script's symbol that the loader looks for in every program.
     pub loader_symbol: Option<&'static str>,
+    pub extras: LoaderExtras,
+}
+
+/// What few dynamic loaders do.
+pub struct LoaderExtras {
+    /// The type with which it fills in a distance, for libraries that are not position-independent code.
+    pub distance: Option<RelocationType>,
+    /// The type with which it fills a [`Slot::NegatedTlsOffset`](super::Slot).
+    pub negated_thread_offset: Option<RelocationType>,
+    pub has_addend_in_second_word_of_descriptor: bool,
+}
+
+impl LoaderExtras {
+    pub const NONE: Self =
+        Self { distance: None, negated_thread_offset: None, has_addend_in_second_word_of_descriptor: false };
 }

@@ -9,8 +9,8 @@ mod uses;
 
 use object::elf;
 
-pub use self::facts::{DynamicFacts, Facts, GotShape, RelocationFacts, ThreadLocalFacts, ThreadPointer};
-pub use self::plt::{Abi, Stub};
+pub use self::facts::{DynamicFacts, Facts, GotShape, LoaderExtras, RelocationFacts, ThreadLocalFacts, ThreadPointer};
+pub use self::plt::{Abi, Stub, StubShape};
 pub use self::quirks::{GotOwner, Quirks};
 pub use self::uses::{DataField, Operation, Slot, Use};
 use crate::format::{Relocation, Variant};

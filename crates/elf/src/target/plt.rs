@@ -5,6 +5,7 @@ use object::elf::RelocationType;
 use crate::format::Applied;
 
 /// How a CPU's programs talk to the dynamic loader.
+#[derive(Clone, Copy)]
 pub struct Abi {
     pub interpreter: &'static str,
     pub relative: RelocationType,
@@ -24,6 +25,14 @@ pub struct Abi {
     pub stub: fn(Stub) -> Applied<Vec<u8>>,
     /// Until its function is found, a slot leads this far into its own stub, or else to the header.
     pub lazy_offset: Option<u64>,
+    /// The stubs of IFUNC symbols, if they differ from the others.
+    pub indirect_stubs: Option<StubShape>,
+}
+
+#[derive(Clone, Copy)]
+pub struct StubShape {
+    pub size: u64,
+    pub stub: fn(Stub) -> Applied<Vec<u8>>,
 }
 
 #[derive(Clone, Copy)]
@@ -32,4 +41,6 @@ pub struct Stub {
     pub slot: u64,
     pub index: u32,
     pub header: u64,
+    /// Where the section of its slot starts.
+    pub slots: u64,
 }

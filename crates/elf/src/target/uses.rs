@@ -61,6 +61,8 @@ pub enum Slot {
     /// The arguments of `__tls_get_addr`: a module and an offset.
     TlsPair,
     TlsDescriptor,
+    /// The next with the opposite sign.
+    NegatedTlsOffset,
     /// An offset from the thread pointer.
     TlsOffset,
     /// The arguments of `__tls_get_addr` for the start of this module's block.

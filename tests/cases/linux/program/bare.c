@@ -1,7 +1,7 @@
 /* Runs its own resolvers, as the start-up code of a static program does. */
 typedef unsigned long word;
 
-#ifdef __arm__
+#if defined __arm__ || defined __i386__
 extern const struct { word *place, info; } start[] __asm__("__rel_iplt_start"), end[] __asm__("__rel_iplt_end");
 #define RESOLVER(entry) *entry->place
 #else
@@ -24,6 +24,8 @@ __attribute__((used)) static int run(void) {
 __asm__(".text; .globl _start; .type _start, %function; _start:"
 #if defined __x86_64__
         "call run; mov %eax, %edi; mov $60, %eax; syscall");
+#elif defined __i386__
+        "call run; mov %eax, %ebx; mov $1, %eax; int $0x80");
 #elif defined __aarch64__
         "bl run; mov x8, 93; svc 0");
 #elif defined __arm__

@@ -7,8 +7,8 @@ use super::{AArch64, plt};
 use crate::format::{Addends, Variant};
 use crate::image::{Encoding, plain_field};
 use crate::target::{
-    DynamicFacts, Facts, GotOwner, GotShape, Quirks, RelocationFacts, Slot, Target, ThreadLocalFacts, ThreadPointer,
-    Use,
+    DynamicFacts, Facts, GotOwner, GotShape, LoaderExtras, Quirks, RelocationFacts, Slot, Target, ThreadLocalFacts,
+    ThreadPointer, Use,
 };
 
 const VARIANT: Variant = Variant {
@@ -69,6 +69,7 @@ static FACTS: Facts = Facts {
         special_convention_tag: Some(elf::DT_AARCH64_VARIANT_PCS),
         marked_plt_tag: Some(elf::DT_AARCH64_BTI_PLT),
         loader_symbol: None,
+        extras: LoaderExtras::NONE,
     },
     quirks: Quirks {
         got_owner: GotOwner::Preparer,

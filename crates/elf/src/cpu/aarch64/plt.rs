@@ -28,6 +28,7 @@ pub fn abi(marks_branch_targets: bool) -> Abi {
         header: |address, slots| jump(&[SAVE], address, slots.wrapping_add(16), 8),
         stub: |stub| jump(&[], stub.address, stub.slot, 4),
         lazy_offset: None,
+        indirect_stubs: None,
     };
     if !marks_branch_targets {
         return plain;

@@ -9,8 +9,8 @@ use super::{Arm, plt};
 use crate::format::{Addends, Variant};
 use crate::image::plain_field;
 use crate::target::{
-    DynamicFacts, Facts, GotOwner, GotShape, Quirks, RelocationFacts, Slot, Target, ThreadLocalFacts, ThreadPointer,
-    Use,
+    DynamicFacts, Facts, GotOwner, GotShape, LoaderExtras, Quirks, RelocationFacts, Slot, Target, ThreadLocalFacts,
+    ThreadPointer, Use,
 };
 
 const VARIANT: Variant = Variant {
@@ -79,6 +79,7 @@ static FACTS: Facts = Facts {
         special_convention_tag: None,
         marked_plt_tag: None,
         loader_symbol: None,
+        extras: LoaderExtras::NONE,
     },
     quirks: Quirks {
         got_owner: GotOwner::FirstWithRelocations,

@@ -36,7 +36,7 @@ use crate::format::{Object, SymbolPlace};
 use crate::image::{Image, Relocator};
 use crate::inputs::{Body, Inputs, OwnSymbol, SymbolId};
 use crate::options::{Options, Target2};
-use crate::target::{Slot, Target, Use};
+use crate::target::{Abi, Slot, Target, Use};
 
 pub struct Arm {
     core: Core,
@@ -142,8 +142,8 @@ impl Cpu for Arm {
         Ok(())
     }
 
-    fn has_plt(&self) -> bool {
-        !self.core.is_thumb_only
+    fn fit_plt(&self, usual: Abi, _: &Inputs, _: bool) -> Option<Abi> {
+        (!self.core.is_thumb_only).then_some(usual)
     }
 
     fn add_sections(&mut self, inputs: &mut Inputs, matcher: &Matcher, program: &Program) -> Result<()> {

@@ -23,6 +23,7 @@ pub fn abi() -> Abi {
         header,
         stub,
         lazy_offset: None,
+        indirect_stubs: None,
     }
 }
 

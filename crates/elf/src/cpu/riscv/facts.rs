@@ -8,8 +8,8 @@ use super::{GLOBAL_POINTER, RiscV, plt};
 use crate::format::{Addends, Variant};
 use crate::image::{Encoding, plain_field};
 use crate::target::{
-    DynamicFacts, Facts, GotOwner, GotShape, Quirks, RelocationFacts, Slot, Target, ThreadLocalFacts, ThreadPointer,
-    Use,
+    DynamicFacts, Facts, GotOwner, GotShape, LoaderExtras, Quirks, RelocationFacts, Slot, Target, ThreadLocalFacts,
+    ThreadPointer, Use,
 };
 
 const NARROW: Variant = Variant {
@@ -90,6 +90,7 @@ static FACTS: Facts = Facts {
         marked_plt_tag: None,
         // The loader sets `gp` from this before it calls the program's resolvers.
         loader_symbol: Some(GLOBAL_POINTER),
+        extras: LoaderExtras::NONE,
     },
     quirks: Quirks {
         got_owner: GotOwner::FirstWithRelocations,

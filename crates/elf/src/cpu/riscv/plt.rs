@@ -25,6 +25,7 @@ pub fn abi(is_64: bool) -> Abi {
         header: header::<3>,
         stub: stub::<3>,
         lazy_offset: None,
+        indirect_stubs: None,
     };
     if is_64 {
         return wide;

@@ -4,11 +4,12 @@ use object::elf::{self, RelocationType};
 
 use super::thread_local::requested_slot;
 use super::{X86_64, plt};
+use crate::cpu::x86;
 use crate::format::{Addends, Variant};
 use crate::image::{Encoding, plain_field};
 use crate::target::{
-    DynamicFacts, Facts, GotOwner, GotShape, Quirks, RelocationFacts, Slot, Target, ThreadLocalFacts, ThreadPointer,
-    Use,
+    DynamicFacts, Facts, GotOwner, GotShape, LoaderExtras, Quirks, RelocationFacts, Slot, Target, ThreadLocalFacts,
+    ThreadPointer, Use,
 };
 
 const VARIANT: Variant = Variant {
@@ -32,7 +33,7 @@ pub const TARGETS: &[Target] = &[Target {
 static FACTS: Facts = Facts {
     architectures: &["i386", "x86"],
     triple: "x86_64-linux-gnu",
-    script_conditions: &["x86"],
+    script_conditions: &["x86", "x86-64"],
     separates_code: true,
     code_fill: None,
     needs_stack_header: true,
@@ -42,11 +43,7 @@ static FACTS: Facts = Facts {
     own_segment: None,
     relocations: RelocationFacts {
         use_of: |kind, _| use_of(kind),
-        branch_before: Some(|before| match before {
-            [.., 0xe8] => Some(Use::Call),
-            [.., 0xe9] | [.., 0x0f, 0x80..=0x8f] => Some(Use::Jump),
-            _ => None,
-        }),
+        branch_before: Some(x86::branch_before),
         // The assembler itself resolves a static function's `lea` of its own start.
         takes_own_address: |code| {
             (0i32..).zip(code.windows(6)).any(|(at, bytes)| bytes[0] == 0x8d && bytes[2..] == (-at - 6).to_le_bytes())
@@ -70,6 +67,7 @@ static FACTS: Facts = Facts {
         special_convention_tag: None,
         marked_plt_tag: None,
         loader_symbol: None,
+        extras: LoaderExtras::NONE,
     },
     quirks: Quirks {
         got_owner: GotOwner::FirstFile,

@@ -11,10 +11,8 @@ use object::elf::{self, RelocationType};
 use tsugi_layout::SectionId;
 
 use super::scanner::Scanner;
-use super::{Cpu, Features, Joining};
-use crate::format::{
-    Applied, Problem, Relocation, SymbolPlace, either_sign, fits_signed, signed, store, store_bytes, unsigned,
-};
+use super::{Cpu, Features, Joining, x86};
+use crate::format::{Applied, Problem, Relocation, either_sign, fits_signed, signed, store, store_bytes, unsigned};
 use crate::image::{Encoding, Image, Relocator, Site};
 use crate::inputs::{Inputs, LARGE, Place, Status, SymbolKey, Value};
 use crate::options::Options;
@@ -151,17 +149,6 @@ fn apply_got_load(site: &Site<'_>, data: &[u8], out: &mut [u8]) -> Applied {
     }
 }
 
-/// The symbol's size plus the addend.
-fn size(site: &Site<'_>) -> Applied<u64> {
-    let (inputs, key) = (site.image.inputs, site.key());
-    match key {
-        SymbolKey::Global(id) if site.value.is_dynamic && inputs.entry_of(id).place == SymbolPlace::Undefined => {
-            Err(Problem::Other("no input defines the symbol, and leaving its size to the loader is not supported"))
-        }
-        _ => Ok(inputs.size_of(key).wrapping_add_signed(site.addend)),
-    }
-}
-
 pub const TARGETS: &[Target] = facts::TARGETS;
 
 impl Cpu for X86_64 {
@@ -188,16 +175,11 @@ impl Cpu for X86_64 {
     }
 
     fn features(&self) -> Features {
-        Features { property: 0xc000_0002, names: &["IBT", "SHSTK"] }
+        x86::FEATURES
     }
 
     fn joining_of(&self, property: u32) -> Option<Joining> {
-        match property {
-            0xc000_0002..=0xc000_7fff => Some(Joining::Feature),
-            0xc000_0001 | 0xc000_8000..=0xc000_ffff => Some(Joining::Need),
-            0xc000_0000 | 0xc001_0000..=0xc001_7fff => Some(Joining::Use),
-            _ => None,
-        }
+        x86::joining_of(property)
     }
 
     fn relocate(&self, relocator: &mut Relocator<'_>, out: &mut [u8]) {
@@ -247,8 +229,8 @@ impl Cpu for X86_64 {
                 }
                 elf::R_X86_64_GOTPC32 => store(out, at, signed(to_base()?, 32)? as u64, 4),
                 elf::R_X86_64_GOTPC64 => store(out, at, to_base()? as u64, 8),
-                elf::R_X86_64_SIZE32 => store(out, at, unsigned(size(site)? as i64, 32)? as u64, 4),
-                elf::R_X86_64_SIZE64 => store(out, at, size(site)?, 8),
+                elf::R_X86_64_SIZE32 => store(out, at, unsigned(x86::size(site)? as i64, 32)? as u64, 4),
+                elf::R_X86_64_SIZE64 => store(out, at, x86::size(site)?, 8),
                 elf::R_X86_64_DTPOFF32 => store(out, at, signed(block_offset()?, 32)? as u64, 4),
                 elf::R_X86_64_DTPOFF64 => store(out, at, block_offset()? as u64, 8),
                 elf::R_X86_64_TPOFF32 => store(out, at, signed(site.thread_offset()?, 32)? as u64, 4),

@@ -4,13 +4,13 @@ use object::elf::{self, RelocationType};
 
 use super::NOPS;
 use crate::cpu::tls_slot;
+use crate::cpu::x86::UNKNOWN_SEQUENCE;
 use crate::format::{Applied, Problem, signed, store, store_bytes};
 use crate::image::Site;
 use crate::target::Slot;
 
 /// mov %fs:0, %rax
 const LOAD_THREAD_POINTER: [u8; 9] = [0x64, 0x48, 0x8b, 0x04, 0x25, 0, 0, 0, 0];
-const UNKNOWN_SEQUENCE: Problem = Problem::Other("the instructions around it are not the sequence that the ABI gives");
 
 pub fn requested_slot(kind: RelocationType) -> Option<Slot> {
     Some(match kind {

@@ -71,6 +71,12 @@ impl Demands {
         let fault = |reason| Fault { section, relocation: *relocation, problem: Problem::Other(reason) };
         // To the loader, a branch that no stub can serve is one more distance.
         let used = if used == Use::ShortJump { Use::Relative } else { used };
+        let loaded_distance = inputs.target.cpu.dynamic.extras.distance.filter(|_| linkage.is_position_independent);
+        let is_for_loader = match used {
+            Use::Pointer => moves || value.is_dynamic,
+            Use::Relative => dynamic.is_some() && Some(relocation.kind) == loaded_distance,
+            _ => false,
+        };
         let refusal = match (used, dynamic) {
             (Use::Pointer | Use::Absolute | Use::Relative | Use::Slot(Slot::Address), Some(_))
                 if value.kind == elf::STT_TLS =>
@@ -78,9 +84,10 @@ impl Demands {
                 NOT_PLAIN
             }
             (_, Some(id)) if used.accepts_stub() => return self.calls.push(id),
-            (Use::Pointer, _) if (moves || value.is_dynamic) && is_left_to_loader(inputs, section) => {
+            _ if is_for_loader && is_left_to_loader(inputs, section) => {
                 let is_uncertain = value.is_scripted || inputs.bodies[section].role == Role::EhFrame;
                 let action = match dynamic {
+                    Some(_) if used == Use::Relative => Action::Distance,
                     Some(_) => Action::Pointer,
                     None if inputs.definition_of(key).place == Place::Dropped && !value.is_scripted => return,
                     None if is_uncertain => Action::RelativeIfPlaced,
@@ -126,6 +133,9 @@ impl Demands {
                     {
                         return;
                     }
+                    NOT_FOR_PIE
+                } else if loaded_distance.is_some() && value.kind == elf::STT_FUNC {
+                    // Code that cannot name data by its distance needs a register for a stub, so that is no address.
                     NOT_FOR_PIE
                 } else if let Some(reason) = why_not_pinned(inputs, id, options) {
                     reason

@@ -16,10 +16,13 @@ pub enum Action {
     /// The same, unless the symbol turns out to be a constant or the place is cut out.
     RelativeIfPlaced,
     Pointer,
+    /// A symbol's distance from the place.
+    Distance,
     Address,
     Module,
     ModuleOffset,
     ThreadOffset,
+    NegatedThreadOffset,
     Descriptor,
     Copy,
     Call,
@@ -73,14 +76,17 @@ impl Fixup {
         let symbol = self.global().filter(|_| value.is_dynamic).map_or(0, |id| symbols.index(id));
         let own = value.pointer().wrapping_add_signed(self.addend);
         let in_block = if symbol == 0 && value.is_defined() { own.wrapping_sub(image.tls_start) } else { 0 };
+        let extras = &image.inputs.target.cpu.dynamic.extras;
         let (kind, addend) = match self.action {
             Action::RelativeIfPlaced if value.status != Status::Placed => return None,
             Action::Relative | Action::RelativeIfPlaced => (abi.relative, own),
             Action::Pointer => (abi.pointer, self.addend as u64),
+            Action::Distance => (extras.distance?, self.addend as u64),
             Action::Address => (abi.address_slot, 0),
             Action::Module => (abi.module, 0),
             Action::ModuleOffset => (abi.module_offset, 0),
             Action::ThreadOffset => (abi.thread_offset, in_block),
+            Action::NegatedThreadOffset => (extras.negated_thread_offset?, in_block.wrapping_neg()),
             Action::Descriptor => (abi.descriptor, in_block),
             Action::Copy => (abi.copy, 0),
             Action::Call => (abi.call_slot, 0),
@@ -108,6 +114,7 @@ pub fn for_got(inputs: &Inputs, got: &Got) -> Vec<Fixup> {
             Slot::TlsPair if value.is_dynamic => &[Action::Module, Action::ModuleOffset],
             Slot::TlsPair | Slot::Module => &[Action::Module],
             Slot::TlsOffset => &[Action::ThreadOffset],
+            Slot::NegatedTlsOffset => &[Action::NegatedThreadOffset],
             Slot::TlsDescriptor => &[Action::Descriptor],
         };
         let places = (offset..).step_by(inputs.target.word_size() as usize);

@@ -102,8 +102,10 @@ impl Dynamic {
     ) -> Result<Self> {
         let (Job { options, diagnostics, .. }, Goal { matcher, requests, .. }) = (job, goal);
         let (inputs, exports) = (&mut draft.inputs, std::mem::take(&mut draft.exports));
-        let (abi, linkage) =
-            ((inputs.target.cpu.dynamic.abi)(inputs.target.is_64, notes.marks_branch_targets), inputs.linkage);
+        let usual = (inputs.target.cpu.dynamic.abi)(inputs.target.is_64, notes.marks_branch_targets);
+        let fitted = draft.cpu.fit_plt(usual, inputs, notes.marks_branch_targets);
+        let (abi, linkage) = (fitted.unwrap_or(usual), inputs.linkage);
+        demands.lacks_stubs = fitted.is_none();
         if let (Some(section), None) = (demands.changed_text, options.dynamic.allows_text_relocations) {
             let message = format!("the loader has to change the read-only section {}", inputs.describe(section, 0));
             diagnostics

@@ -11,7 +11,7 @@ use super::{Maker, distinct};
 use crate::image::{Got, Image};
 use crate::inputs::{Body, Inputs, Made, SymbolKey, Table};
 use crate::synthesise::notes::Notes;
-use crate::target::{Abi, Stub};
+use crate::target::{Abi, Stub, StubShape};
 
 /// In `st_other`: the function keeps registers that lazy binding would not.
 pub const SPECIAL_CONVENTION: u8 = 0x80;
@@ -21,6 +21,7 @@ struct Run {
     symbols: Vec<SymbolKey>,
     stubs: SectionId,
     first_stub: u64,
+    shape: StubShape,
     slots: SectionId,
     first_slot: u64,
 }
@@ -53,16 +54,18 @@ impl Plt {
             let is_lazy = table == Table::Calls;
             let (name, first_stub, action) =
                 if is_lazy { (".plt", abi.header_size, Action::Call) } else { (".iplt", 0, Action::Resolve) };
+            let shape = abi.indirect_stubs.filter(|_| !is_lazy);
+            let shape = shape.unwrap_or(StubShape { size: abi.stub_size, stub: abi.stub });
             let (count, first_slot) = (symbols.len() as u64, maker.inputs.sections[slots].size);
             let stubs =
-                maker.table(name, elf::SHT_PROGBITS, elf::SHF_EXECINSTR.0, first_stub + count * abi.stub_size, table);
+                maker.table(name, elf::SHT_PROGBITS, elf::SHF_EXECINSTR.0, first_stub + count * shape.size, table);
             maker.inputs.sections[slots].size += count * word;
             for (index, &key) in (0..).zip(&symbols) {
                 let is_pinned = matches!(key, SymbolKey::Global(id) if demands.pinned.binary_search(&id).is_ok());
-                maker.inputs.stubs.insert(key, (stubs, first_stub + index * abi.stub_size, is_pinned || !is_lazy));
+                maker.inputs.stubs.insert(key, (stubs, first_stub + index * shape.size, is_pinned || !is_lazy));
                 fixups.push(Fixup::at(slots, first_slot + index * word, action, key));
             }
-            Run { symbols, stubs, first_stub, slots, first_slot }
+            Run { symbols, stubs, first_stub, shape, slots, first_slot }
         };
         let lazy = got.for_plt.filter(|_| !calls.is_empty()).map(|slots| add_run(maker, calls, slots, Table::Calls));
         let indirect = (!indirect.is_empty()).then(|| {
@@ -104,11 +107,11 @@ impl Plt {
         if !start.is_empty() {
             start.copy_from_slice(&(abi.header)(header, slots).map_err(out_of_reach)?);
         }
-        for (index, out) in (0..).zip(stubs.chunks_exact_mut(abi.stub_size as usize)) {
-            let address = header.wrapping_add(run.first_stub + index * abi.stub_size);
+        for (index, out) in (0..).zip(stubs.chunks_exact_mut(run.shape.size as usize)) {
+            let address = header.wrapping_add(run.first_stub + index * run.shape.size);
             let slot = slots.wrapping_add(run.first_slot + index * image.inputs.target.word_size());
             out.copy_from_slice(
-                &(abi.stub)(Stub { address, slot, index: index as u32, header }).map_err(out_of_reach)?,
+                &(run.shape.stub)(Stub { address, slot, index: index as u32, header, slots }).map_err(out_of_reach)?,
             );
         }
         Ok(())

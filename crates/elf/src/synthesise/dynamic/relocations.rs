@@ -149,7 +149,10 @@ impl Fixups {
     }
 
     pub fn uses_thread_offsets(&self) -> bool {
-        self.general.iter().flat_map(|part| &part.fixups).any(|fixup| fixup.action == Action::ThreadOffset)
+        self.general
+            .iter()
+            .flat_map(|part| &part.fixups)
+            .any(|fixup| matches!(fixup.action, Action::ThreadOffset | Action::NegatedThreadOffset))
     }
 
     pub(super) fn add_tags(&self, inputs: &Inputs, tags: &mut Tags) {

@@ -1,0 +1,40 @@
+//! What i386 and x86-64 have in common.
+
+use super::{Features, Joining};
+use crate::format::{Applied, Problem, SymbolPlace};
+use crate::image::Site;
+use crate::inputs::SymbolKey;
+use crate::target::Use;
+
+pub const FEATURES: Features = Features { property: 0xc000_0002, names: &["IBT", "SHSTK"] };
+
+pub const UNKNOWN_SEQUENCE: Problem =
+    Problem::Other("the instructions around it are not the sequence that the ABI gives");
+
+pub fn joining_of(property: u32) -> Option<Joining> {
+    match property {
+        0xc000_0002..=0xc000_7fff => Some(Joining::Feature),
+        0xc000_0001 | 0xc000_8000..=0xc000_ffff => Some(Joining::Need),
+        0xc000_0000 | 0xc001_0000..=0xc001_7fff => Some(Joining::Use),
+        _ => None,
+    }
+}
+
+pub fn branch_before(before: &[u8]) -> Option<Use> {
+    match before {
+        [.., 0xe8] => Some(Use::Call),
+        [.., 0xe9] | [.., 0x0f, 0x80..=0x8f] => Some(Use::Jump),
+        _ => None,
+    }
+}
+
+/// The symbol's size plus the addend.
+pub fn size(site: &Site<'_>) -> Applied<u64> {
+    let (inputs, key) = (site.image.inputs, site.key());
+    match key {
+        SymbolKey::Global(id) if site.value.is_dynamic && inputs.entry_of(id).place == SymbolPlace::Undefined => {
+            Err(Problem::Other("no input defines the symbol, and leaving its size to the loader is not supported"))
+        }
+        _ => Ok(inputs.size_of(key).wrapping_add_signed(site.addend)),
+    }
+}
