@@ -48,7 +48,14 @@ pub fn report(mut faults: Vec<Fault>, image: &Image<'_>, diagnostics: &Diagnosti
         (Problem::Undefined, key @ SymbolKey::Global(id)) => undefined(image, id, &references[&key], count < DETAILED),
         (_, key) => failed_relocation(image, fault, key, count < DETAILED),
     });
-    diagnostics.report_all(messages.collect::<Vec<_>>());
+    let guards = &image.options.guards;
+    let finish = |(message, fault): (Diagnostic, &&Fault)| match fault.problem {
+        Problem::Undefined => {
+            guards.tell_script("undefined-symbol", inputs.name_of(key_of(fault)), guards.judge(message))
+        }
+        _ => guards.judge(message),
+    };
+    diagnostics.report_all(messages.collect::<Vec<_>>().into_iter().zip(&firsts).map(finish).collect::<Vec<_>>());
 }
 
 /// Warns of a relocation that is applied all the same, as GNU ld applies it in silence.
@@ -171,11 +178,15 @@ pub fn check_cross_references(image: &Image<'_>, diagnostics: &Diagnostics) {
                 .flat_map(|id| inputs.relocations(id).iter().map(move |relocation| (id, relocation)))
             {
                 let file = inputs.sections[section].file;
-                let Place::Section(target) = inputs.definition(file, relocation.symbol).place else { continue };
-                if let Some(to) = layout.state.positions[target]
-                    .output
-                    .map(|to| layout.whole_of(to))
-                    .filter(|&to| to != from && targets.contains(&Some(to)))
+                let scripted =
+                    inputs.files[file].global(relocation.symbol).and_then(|id| image.addresses.script_symbol(id));
+                let home = match (scripted, inputs.definition(file, relocation.symbol).place) {
+                    (Some(symbol), _) => symbol.output(),
+                    (None, Place::Section(target)) => layout.state.positions[target].output,
+                    (None, _) => None,
+                };
+                if let Some(to) =
+                    home.map(|to| layout.whole_of(to)).filter(|&to| to != from && targets.contains(&Some(to)))
                 {
                     let (symbol, to) = (
                         demangle(inputs.name_of(inputs.key(file, relocation.symbol))),

@@ -46,7 +46,8 @@ const VERSION: &str = concat!("GNU ld (tsugi-v", env!("CARGO_PKG_VERSION"), ", c
 
 /// Links as the GNU-style command line says.
 pub fn run(arguments: &[BString], diagnostics: &Diagnostics) -> Result<()> {
-    let options = Options::parse(arguments)?;
+    let mut options = Options::parse(arguments)?;
+    options.fatal_warnings &= !options.guards.is_quiet;
     if options.prints_help {
         let (targets, emulations) = targets::supported();
         let table = option_table::help(options::TABLE);

@@ -1,5 +1,6 @@
 //! The phases of a link, in order.
 
+use tsugi_base::diagnostics::Severity;
 use tsugi_base::timing::Timer;
 use tsugi_base::{Diagnostics, Result, diagnostics};
 use tsugi_report::lint::PORTABILITY;
@@ -22,6 +23,9 @@ pub fn link(options: &Options, diagnostics: &Diagnostics) -> Result<()> {
             Goal::new(opened, requests, output, options).and_then(|(goal, loaded)| phases(loaded, &goal, job));
         outcome.inspect_err(|_| ledger::complete_after_failure(options))
     });
+    if options.guards.is_quiet {
+        diagnostics.revise(|diagnostic| diagnostic.severity == Severity::Error);
+    }
     if options.prints_time {
         diagnostics::print(&job.timer.table());
     }

@@ -112,6 +112,26 @@ impl Layout {
         }
     }
 
+    /// Warns of each section that may spill from the first output section that matches it into a later one.
+    pub fn report_further_rules(&self, inputs: &Described<'_, '_>, diagnostics: &Diagnostics) {
+        for (rule, members) in self.members.entries() {
+            let further = self.program.rules[rule].output;
+            for &member in members {
+                let section = &inputs.sections[member];
+                let Some(first) =
+                    self.state.positions[member].output.filter(|&first| first != further && section.size != 0)
+                else {
+                    continue;
+                };
+                let [first, further] = [first, further].map(|id| &self.program.outputs[id].name);
+                let (name, file) = (section.name.as_bstr(), inputs.files[section.file]);
+                diagnostics.report(Diagnostic::warning(format!(
+                    "section `{name}` of {file} goes to `{further}` if it does not fit in `{first}`"
+                )));
+            }
+        }
+    }
+
     /// Warns of values that were computed from symbols whose sections are not in the output.
     pub fn check_dropped_symbols(&self, diagnostics: &Diagnostics) {
         diagnostics.report_all(self.state.reads_of_dropped.iter().map(|(name, place)| {

@@ -13,6 +13,8 @@ pub(crate) struct DataSegment {
     /// The start that measuring chose.
     pub chosen_start: Option<u64>,
     pub start: Option<u64>,
+    /// The first page boundary at or after the end of what precedes it.
+    pub first_page: u64,
     pub end: u64,
     pub common_page_size: u64,
     /// Where RELRO ends, and how many bytes of the next section that includes.
@@ -33,6 +35,7 @@ impl DataSegment {
         let start = self.chosen_start.unwrap_or(natural);
         if stage == Stage::Addresses {
             (self.start, self.common_page_size) = (Some(start), common_page_size);
+            self.first_page = align_up(dot, max_page_size);
         }
         start
     }

@@ -23,6 +23,8 @@ impl Layout {
                         .fold(boundary, |end, placed| end.wrapping_sub(placed.extent()) & !(placed.alignment() - 1)),
                 )
             }
+            // With no end to align, it is the start that goes on a page boundary.
+            (Some(_), None) => Some(segment.first_page),
             _ => {
                 let mask = segment.common_page_size.wrapping_sub(1);
                 let (head, tail) = (start.wrapping_neg() & mask, segment.end & mask);
@@ -41,7 +43,8 @@ impl Layout {
     /// RELRO without contents is left out, rather than given a page.
     fn has_nothing_to_protect(&self) -> bool {
         let segment = &self.state.data_segment;
-        let Some((start, (end, included))) = segment.start.zip(segment.relro) else { return false };
+        let Some(start) = segment.start else { return false };
+        let (end, included) = segment.relro.unwrap_or((u64::MAX, 0));
         let covered = start..end.wrapping_sub(included);
         !self.present_outputs().map(|id| &self.state.outputs[id]).any(|placed| {
             placed.traits.contains(Traits::ALLOCATED) && placed.extent() != 0 && covered.contains(&placed.address)

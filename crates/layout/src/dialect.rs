@@ -3,6 +3,8 @@
 //! A switch that is off means GNU ld's rule. One that is on can be turned off again for single statements, which is how
 //! a difference between the two layouts is traced to its cause.
 
+use tsugi_script::InputRule;
+
 use crate::{AssignmentId, OutputId, RuleId};
 
 /// One rule, in the words of a message.
@@ -47,6 +49,11 @@ switches! {
         gnu: "shortens RISC-V code by addressing from `gp`",
         lld: "does so only with --relax-gp",
         remedy: "give --relax-gp or --no-relax-gp"
+    }
+    Commas "commas" {
+        gnu: "takes a comma that touches a pattern for a part of that pattern",
+        lld: "takes it for a separator",
+        remedy: "separate patterns with spaces alone"
     }
     ExcludeFileReach "exclude-file-reach" {
         gnu: "applies an EXCLUDE_FILE in a list to the next pattern only",
@@ -250,6 +257,11 @@ switches! {
 pub struct Dialect(u64);
 
 impl Dialect {
+    /// A rule as this dialect reads its commas.
+    pub fn reading_of(self, rule: &InputRule) -> &InputRule {
+        rule.comma_separated.as_deref().filter(|_| self.has(Switch::Commas)).unwrap_or(rule)
+    }
+
     pub const GNU: Self = Self(0);
     pub const LLD: Self = Self((1 << DIFFERENCES.len()) - 1);
 

@@ -9,6 +9,7 @@ use tsugi_base::shares::filled;
 use tsugi_base::{Diagnostics, Id, IdVec, Result};
 use tsugi_script::{Constraint, Expression, Name, OutputSection, SectionKind, Sort, Term};
 
+use crate::Unique;
 use crate::sorting::{self, Entry};
 use crate::state::Presence;
 use crate::statement_list::StatementList;
@@ -24,6 +25,7 @@ pub struct GatherOptions<'o> {
     /// What `--section-start` and `-Ttext` ask for.
     pub section_starts: &'o [(String, u64)],
     pub orphans: OrphanHandling,
+    pub unique: &'o Unique,
 }
 
 impl Layout {
@@ -35,14 +37,14 @@ impl Layout {
         diagnostics: &Diagnostics,
     ) -> Result<()> {
         self.state.positions = filled(Position::default(), inputs.sections.len()).into();
-        let (mut entries, mut orphans) = self.entries_by_rule(inputs);
+        let (mut entries, mut orphans) = self.entries_by_rule(inputs, options.unique);
         self.disable_by_constraint(inputs, &mut entries, &mut orphans);
         let program = &self.program;
         let sorted =
             entries.par_iter_mut().zip(program.rules.par_iter()).enumerate().map(|(index, (entries, rule))| {
                 if let Some(syntax) = &rule.syntax {
                     let dialect = program.dialect_at(Site::Rule(RuleId::new(index)));
-                    sorting::sort(entries, syntax, options.sort, dialect, inputs);
+                    sorting::sort(entries, dialect.reading_of(syntax), options.sort, dialect, inputs);
                 }
                 entries.iter().map(|&(section, _)| section).collect()
             });
@@ -53,7 +55,7 @@ impl Layout {
         self.take_placeholders(inputs);
         self.insert_beside_anchors()?;
         let mut list = StatementList::take(self)?;
-        self.place_orphans(&orphans, &mut list, inputs, options.orphans, diagnostics);
+        self.place_orphans(&orphans, &mut list, inputs, options.orphans, options.unique, diagnostics);
         self.program.statements = list.into_statements();
         self.apply_alignment_attributes(objects)?;
         self.inherit_load_regions();
@@ -85,11 +87,11 @@ impl Layout {
         order
     }
 
-    fn entries_by_rule(&self, inputs: &Inputs<'_, '_>) -> (IdVec<RuleId, Vec<Entry>>, Vec<SectionId>) {
+    fn entries_by_rule(&self, inputs: &Inputs<'_, '_>, unique: &Unique) -> (IdVec<RuleId, Vec<Entry>>, Vec<SectionId>) {
         let mut entries = IdVec::filled(Vec::new(), self.program.rules.len());
         let mut orphans = Vec::new();
         for &id in self.order_in_dialect(inputs).iter() {
-            let Some(first) = inputs.matches[id].pattern else {
+            let Some(first) = inputs.matches[id].pattern.filter(|_| !unique.names(&inputs.sections[id])) else {
                 orphans.push(id);
                 continue;
             };

@@ -66,7 +66,7 @@ pub use matched::Inputs;
 pub use matching::{Match, Matcher};
 pub use nearest::NearestSections;
 pub use objects::{ObjectSymbol, Objects};
-pub use orphans::OrphanHandling;
+pub use orphans::{OrphanHandling, Unique};
 pub use pieces::{Content, Piece, Stretch};
 pub use plan::{Banked, Banks, Plan};
 pub use program::{Output, Program, Statement, Step};

@@ -74,6 +74,7 @@ impl Matcher {
                 by_reach.insert(rule, patterns.push(pattern));
             }
             let dialect = program.dialect_at(Site::Rule(rule));
+            let syntax = dialect.reading_of(syntax);
             let (joins_names, mut own) = (dialect.has(Switch::MemberNames), &[][..]);
             for (index, section) in syntax.sections.iter().enumerate() {
                 let is_plain = |index: usize| syntax.sections[index].sort == Sort::Unspecified;

@@ -5,6 +5,7 @@ use hashbrown::HashMap;
 use object::elf;
 use tsugi_base::{Diagnostic, Diagnostics};
 use tsugi_script::SectionKind;
+use tsugi_script::glob::Glob;
 
 use crate::program::Rule;
 use crate::state::Presence;
@@ -18,6 +19,24 @@ pub enum OrphanHandling {
     Warn,
     Error,
     Discard,
+}
+
+/// The sections that `--unique` keeps apart: each is an orphan, and gets an output section of its own.
+#[derive(Default)]
+pub struct Unique {
+    pub patterns: Vec<Glob>,
+    pub covers_orphans: bool,
+}
+
+impl Unique {
+    #[inline]
+    pub fn names(&self, section: &InputSection<'_>) -> bool {
+        self.patterns.iter().any(|pattern| !section.is_synthetic && pattern.matches(section.name))
+    }
+
+    pub fn separates(&self, orphan: &InputSection<'_>) -> bool {
+        (self.covers_orphans && !orphan.is_synthetic) || self.names(orphan)
+    }
 }
 
 /// Orphans of one class stay together, in the order of their first appearance.
@@ -67,6 +86,7 @@ impl Layout {
         list: &mut StatementList,
         inputs: &Inputs<'_, '_>,
         handling: OrphanHandling,
+        unique: &Unique,
         diagnostics: &Diagnostics,
     ) {
         if handling == OrphanHandling::Discard {
@@ -85,7 +105,7 @@ impl Layout {
         let mut placer =
             Placer { layout: self, list, inputs, anchors, tails: HashMap::new(), assumed, unranked, writable };
         for &id in orphans {
-            let output = placer.place(id);
+            let output = placer.place(id, unique);
             let section = &inputs.sections[id];
             // The empty sections that the linker makes are no fault of the user's.
             if handling != OrphanHandling::Place && !(section.size == 0 && section.is_synthetic) {
@@ -108,7 +128,7 @@ fn namesake_key<'a>(section: &InputSection<'a>) -> (&'a [u8], u8) {
 }
 
 impl Placer<'_, '_> {
-    fn place(&mut self, id: SectionId) -> OutputId {
+    fn place(&mut self, id: SectionId, unique: &Unique) -> OutputId {
         let section = &self.inputs.sections[id];
         let name: &[u8] = match (section.name, section.kind) {
             (b"COMMON", _) => b".bss",
@@ -116,7 +136,9 @@ impl Placer<'_, '_> {
             (_, elf::SHT_REL) if section.has(elf::SHF_ALLOC) && section.name != b".rel.plt" => b".rel.dyn",
             (name, _) => name,
         };
-        let output = self.namesake(name, section).unwrap_or_else(|| self.new_output(name, section));
+        let may_join =
+            |output: &OutputId| !(self.layout.state.outputs[*output].has_inputs && unique.separates(section));
+        let output = self.namesake(name, section).filter(may_join).unwrap_or_else(|| self.new_output(name, section));
         let program = &mut self.layout.program;
         let rule = match program.outputs[output].steps.last() {
             Some(&Step::Inputs(rule)) if program.rules[rule].syntax.is_none() => rule,

@@ -3,6 +3,7 @@
 use object::elf;
 use tsugi_base::Result;
 
+use crate::Dialect;
 use crate::value::Stage;
 use crate::{Layout, Objects, OutputId, Placed, Switch, Traits, align_up, error_at};
 
@@ -310,6 +311,7 @@ impl Layout {
 
     /// A section that names no segment goes where the last one that did went.
     fn declared_segments(&mut self, objects: &mut dyn Objects) -> Result<Vec<Segment>> {
+        let is_gnu = self.program.dialect == Dialect::GNU;
         let mut script = self.evaluator(objects, Stage::Symbols);
         let mut segments = Vec::new();
         for header in &script.program.program_headers {
@@ -317,6 +319,17 @@ impl Layout {
             // A name that is not defined, such as `SHF_ALLOC`, makes the value zero.
             let mut value_of =
                 |expression| script.try_address(expression, 0, Stage::Final).map(Option::unwrap_or_default);
+            let holds_headers = |segment: &Segment| segment.has_file_header || segment.has_program_headers;
+            let lacks_headers = |earlier: &Segment| earlier.kind == elf::PT_LOAD && !holds_headers(earlier);
+            if kind == elf::PT_LOAD
+                && (header.has_file_header || header.has_program_headers)
+                && segments.iter().any(lacks_headers)
+                && is_gnu
+            {
+                let message =
+                    format!("segment `{}` holds the headers, but an earlier PT_LOAD does not", header.name.text);
+                return Err(error_at(&header.name.place, message));
+            }
             segments.push(Segment {
                 has_file_header: header.has_file_header,
                 has_program_headers: header.has_program_headers,

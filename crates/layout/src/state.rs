@@ -301,6 +301,11 @@ impl State {
         self.premises.value_of(question)
     }
 
+    /// Whether this walk moves the data segment for RELRO's sake. What it has not reached yet has stale addresses.
+    pub fn is_moving_relro(&self) -> bool {
+        self.data_segment.chosen_start.is_some() && self.data_segment.relro_page_size.is_some()
+    }
+
     /// An input section's address; `None` if it is not in the output.
     #[inline]
     pub fn address_of(&self, section: SectionId) -> Option<u64> {
@@ -339,6 +344,17 @@ impl Layout {
     pub fn present_output_named(&self, name: &str) -> Option<OutputId> {
         let candidates = self.program.outputs_by_name.get(BStr::new(name))?;
         candidates.iter().copied().find(|&id| self.state.outputs[id].is_present())
+    }
+
+    /// The address of a section, which has one even if it is empty and left out of the file.
+    pub fn address_of_output_named(&self, name: &str) -> Option<u64> {
+        let mut candidates =
+            self.program.outputs_by_name.get(BStr::new(name))?.iter().map(|&id| &self.state.outputs[id]);
+        candidates
+            .clone()
+            .find(|placed| placed.is_present())
+            .or_else(|| candidates.find(|placed| placed.exists()))
+            .map(|placed| placed.address)
     }
 
     /// An output section's inputs, in order.

@@ -178,7 +178,7 @@ impl<'p> Evaluator<'p, '_> {
         }
         let outer_dot = self.dot;
         let moves_dot = placed.exists() && placed.presence != Presence::Dropped;
-        let start = if moves_dot { placed.address } else { outer_dot };
+        let start = if placed.exists() { placed.address } else { outer_dot };
         self.section = Some(id);
         for (index, step) in output.steps.iter().enumerate() {
             self.dot = start.wrapping_add(self.state.outputs[id].step_offset(index));

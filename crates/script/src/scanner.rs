@@ -16,6 +16,8 @@ pub(crate) enum Word {
     Label,
     /// A file, which may hold wildcards, or a section pattern.
     Pattern,
+    /// A pattern in a rule's list, as GNU ld reads it: a comma that touches it belongs to it.
+    PatternWithCommas,
 }
 
 impl Word {
@@ -24,6 +26,7 @@ impl Word {
             Word::Symbol => "_.$\\",
             Word::Label => "_.$\\/~-+[]",
             Word::Pattern => "_.$\\/~-+[]=:?*^!@%",
+            Word::PatternWithCommas => return character == ',' || Word::Pattern.allows(character),
         };
         character.is_alphanumeric() || extra.contains(character)
     }
@@ -166,12 +169,23 @@ impl Scanner {
 
     /// Names up to the closing parenthesis, with or without commas.
     pub fn name_list(&mut self, what: &str) -> Result<Vec<Name>> {
+        self.list_of(Word::Pattern, what)
+    }
+
+    pub fn list_of(&mut self, kind: Word, what: &str) -> Result<Vec<Name>> {
         let mut names = Vec::new();
         while !self.eat(")") {
-            names.push(self.name(Word::Pattern, what)?);
-            self.eat(",");
+            names.push(self.name(kind, what)?);
+            self.eat_separator(kind);
         }
         Ok(names)
+    }
+
+    /// Takes a comma, unless it starts a longer word.
+    pub fn eat_separator(&mut self, kind: Word) {
+        if self.peek_word(kind).len() <= 1 {
+            self.eat(",");
+        }
     }
 
     /// From `start` to the end of the last token.

@@ -237,7 +237,26 @@ impl Scanner {
         Ok(trailer)
     }
 
+    /// A comma in a rule separates patterns for lld, and for GNU ld only if it stands alone. Both readings are kept.
     fn input_rule(&mut self) -> Result<InputRule> {
+        let start = self.position;
+        let separated = self.rule_of(Word::Pattern)?;
+        if !separated.place.text().contains(',') {
+            return Ok(separated);
+        }
+        let (end, mut joined) = (std::mem::replace(&mut self.position, start), None);
+        self.looks_ahead(|scanner| {
+            joined = scanner.rule_of(Word::PatternWithCommas).ok();
+            true
+        });
+        self.position = end;
+        Ok(match joined.filter(|joined| joined.patterns().ne(separated.patterns())) {
+            Some(joined) => InputRule { comma_separated: Some(Box::new(separated)), ..joined },
+            None => separated,
+        })
+    }
+
+    fn rule_of(&mut self, word: Word) -> Result<InputRule> {
         let start = self.position;
         let keeps = self.eat_call("KEEP");
         if let Some(function) = self.attempt(Self::reachable_from) {
@@ -259,7 +278,7 @@ impl Scanner {
             self.expect(")")?;
         }
         let file_start = self.position;
-        let (mut names, sort) = self.patterns("a file pattern or an assignment", false)?;
+        let (mut names, sort) = self.patterns("a file pattern or an assignment", word, false)?;
         let (file, excluded_files) = names.remove(0);
         if keeps && !excluded_files.is_empty() {
             self.note_oddity(file_start, Linker::Lld, "repeat EXCLUDE_FILE before each section pattern");
@@ -274,12 +293,12 @@ impl Scanner {
         if self.eat("(") {
             while sections.is_empty() || !self.eat(")") {
                 let start = self.position;
-                let (names, sort) = self.patterns("a section pattern", true)?;
+                let (names, sort) = self.patterns("a section pattern", word, true)?;
                 for (index, (name, excluded_files)) in names.into_iter().enumerate() {
                     let (place, name) = (self.since(start), Glob::new(&name.text));
                     sections.push(SectionPattern { place, name, excluded_files, sort, shares_sort: index != 0 });
                 }
-                self.eat(",");
+                self.eat_separator(word);
             }
         } else {
             let (place, name) = (file.place.clone(), Glob::new("*"));
@@ -296,7 +315,17 @@ impl Scanner {
         }
         let (place, sorts_files) = (self.since(start), sort == Sort::Name);
         let file = file_pattern(&file);
-        Ok(InputRule { place, file, sorts_files, excluded_files, flags, sections, keeps, reachable_from: None })
+        Ok(InputRule {
+            place,
+            file,
+            sorts_files,
+            excluded_files,
+            flags,
+            sections,
+            keeps,
+            reachable_from: None,
+            comma_separated: None,
+        })
     }
 
     /// With anything but one function's name in the parentheses, as in `REACHABLE_FROM(.text)`, the word is a file.
@@ -308,9 +337,9 @@ impl Scanner {
 
     /// A wildcard inside up to two sorts, with its `EXCLUDE_FILE` inside or ahead of them. A sort of sections may hold
     /// several.
-    fn patterns(&mut self, what: &str, is_of_sections: bool) -> Result<(Vec<Excluding>, Sort)> {
+    fn patterns(&mut self, what: &str, word: Word, is_of_sections: bool) -> Result<(Vec<Excluding>, Sort)> {
         let start = self.position;
-        let mut excluded = self.excluded_files()?;
+        let mut excluded = self.excluded_files(word)?;
         let mut next_sort = || SORTS.iter().find(|(keyword, _)| self.eat_call(keyword)).map(|&(_, sort)| sort);
         let sorts = [next_sort(), next_sort()];
         if is_of_sections && sorts[0].is_some() && !excluded.is_empty() {
@@ -318,9 +347,12 @@ impl Scanner {
         }
         let mut names = Vec::new();
         while names.is_empty() || (is_of_sections && sorts[0].is_some() && !self.sees(")")) {
-            excluded.extend(self.excluded_files()?);
+            excluded.extend(self.excluded_files(word)?);
             self.refuse_call("REVERSE", "list the sections in the order that they should have")?;
-            names.push((self.name(Word::Pattern, what)?, std::mem::take(&mut excluded)));
+            names.push((
+                self.name(if is_of_sections { word } else { Word::Pattern }, what)?,
+                std::mem::take(&mut excluded),
+            ));
         }
         if names.len() > 1 {
             self.note_oddity(start, Linker::Gnu, "sort one pattern that matches all of them, or give each a rule");
@@ -338,8 +370,8 @@ impl Scanner {
         Ok((names, sort))
     }
 
-    fn excluded_files(&mut self) -> Result<Vec<FilePattern>> {
-        let names = if self.eat_call("EXCLUDE_FILE") { self.name_list("a file pattern")? } else { Vec::new() };
+    fn excluded_files(&mut self, word: Word) -> Result<Vec<FilePattern>> {
+        let names = if self.eat_call("EXCLUDE_FILE") { self.list_of(word, "a file pattern")? } else { Vec::new() };
         Ok(names.iter().map(file_pattern).collect())
     }
 }

@@ -281,6 +281,8 @@ pub struct InputRule {
     pub keeps: bool,
     /// The function of `REACHABLE_FROM(function)`. Such a rule has no section patterns.
     pub reachable_from: Option<String>,
+    /// The rule with each comma taken for a separator, if that makes it another rule.
+    pub comma_separated: Option<Box<InputRule>>,
 }
 
 impl InputRule {
@@ -295,7 +297,13 @@ impl InputRule {
             sections: Vec::new(),
             keeps: false,
             reachable_from: None,
+            comma_separated: None,
         }
+    }
+
+    /// Each section pattern, with the files that the rule and the pattern itself leave out.
+    pub fn patterns(&self) -> impl Iterator<Item = (&Glob, [&[FilePattern]; 2])> {
+        self.sections.iter().map(|pattern| (&pattern.name, [&self.excluded_files[..], &pattern.excluded_files[..]]))
     }
 }
 

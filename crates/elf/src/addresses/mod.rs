@@ -182,9 +182,13 @@ impl Objects for ScriptView<'_> {
 
     fn symbol(&self, name: &str) -> ObjectSymbol {
         let Some(id) = self.symbols.find(name) else { return ObjectSymbol::Unmentioned };
-        let definition = self.definitions[id];
+        let (definition, resolution) = (self.definitions[id], &self.symbols.resolutions[id]);
+        let is_missed_by_library =
+            || resolution.reach.contains(Reach::USED) && !resolution.reach.contains(Reach::OFFERED);
         match definition.place {
-            Place::Undefined if self.symbols.resolutions[id].state == Strength::Unseen => ObjectSymbol::Unmentioned,
+            Place::Undefined if resolution.state == Strength::Unseen && !is_missed_by_library() => {
+                ObjectSymbol::Unmentioned
+            }
             Place::Undefined => ObjectSymbol::Wanted,
             Place::Absolute | Place::Dropped => ObjectSymbol::Absolute(definition.value),
             Place::Section(section) => {

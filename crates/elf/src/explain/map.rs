@@ -42,7 +42,8 @@ pub fn text(image: &Image<'_>, live: &Live, requests: &Requests, output: &Path) 
     map.symbols.values_mut().for_each(|symbols| symbols.sort_unstable());
     map.archive_members();
     let discarded = live.ids().filter(|&id| {
-        layout.state.positions[id].output.is_none()
+        !image.options.sections.hides_discarded
+            && layout.state.positions[id].output.is_none()
             && (image.options.collects_garbage || live[id])
             && !inputs.bodies[id].is_merged_note()
     });

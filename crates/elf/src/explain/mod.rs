@@ -30,6 +30,12 @@ pub fn link<'w>(
     let Job { options, diagnostics, timer } = job;
     timer.pass("lint", || lints::run(writer, &draft.live, trial, goal, diagnostics));
     timer.pass("listings", || listings::write(writer, &draft.live, &goal.requests, &goal.output))?;
+    if written.is_ok() && options.guards.tolerates_errors {
+        diagnostics.revise(|diagnostic| {
+            *diagnostic = options.guards.judge(diagnostic.clone());
+            true
+        });
+    }
     let written = written.and_then(|written| diagnostics.check_before_output(options.fatal_warnings).map(|()| written));
     let reasons = Reasons { draft, matcher: &goal.matcher };
     timer.pass("report", || report::write(writer, &reasons, &goal.output, written.is_err(), stack, diagnostics))?;

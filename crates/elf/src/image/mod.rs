@@ -11,7 +11,7 @@ use tsugi_layout::{Layout, NearestSections, Placed, SectionId, Switch, Traits, a
 
 pub use self::got::Got;
 pub use self::relocator::{Encoding, Fault, Relocator, SLOT_WITH_ADDEND, Site, is_left_to_loader, plain_field};
-pub use self::symbol_entries::{SectionIndexes, entry_of, global_entry, is_listed, section_indexes};
+pub use self::symbol_entries::{SectionIndexes, entry_of, global_entry, is_listed, number_locals, section_indexes};
 use self::tombstones::Tombstones;
 pub use self::tombstones::is_offset;
 use crate::addresses::Addresses;

@@ -185,11 +185,13 @@ impl<'r> Relocator<'r> {
     fn can_do_without<E: Encoding>(&mut self, site: &Site<'_>, out: &mut [u8]) -> Applied<bool> {
         let options = self.image.options;
         if site.value.status == Status::Undefined {
-            let is_allowed = site.value.is_dynamic || options.ignores_unresolved;
+            let is_allowed = site.value.is_dynamic
+                || options.ignores_unresolved
+                || options.guards.excuses_undefined(self.image.inputs.name_of(site.key()));
             if !is_allowed {
                 self.report(site.relocation, Problem::Undefined);
             }
-            return Ok(is_allowed || options.unresolved == Unresolved::Warn);
+            return Ok(is_allowed || options.unresolved == Unresolved::Warn || options.guards.tolerates_errors);
         }
         // Plain addresses in debug information have taken the short cut.
         let tombstone = self.image.tombstones.in_section(self.section)?.offset;

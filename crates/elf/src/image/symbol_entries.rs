@@ -93,3 +93,13 @@ pub fn global_entry(image: &Image<'_>, indexes: &SectionIndexes, id: SymbolId) -
     };
     entry_of(image, indexes, &symbol, inputs.definitions[id])
 }
+
+/// `-z unique-symbol`: adds to each name how many of its kind came before it, in hexadecimal.
+pub fn number_locals<'n>(names: impl Iterator<Item = &'n mut &'static [u8]>) {
+    let mut counts = hashbrown::HashMap::<&[u8], u32>::new();
+    for name in names.filter(|name| !name.is_empty()) {
+        let count = counts.entry(*name).or_default();
+        *name = [*name, format!(".{count:x}").as_bytes()].concat().leak();
+        *count += 1;
+    }
+}

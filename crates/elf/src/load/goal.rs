@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use tsugi_base::Result;
+use tsugi_base::bail;
 use tsugi_base::options::Value;
+use tsugi_layout::Dialect;
 use tsugi_layout::{Layout, Matcher, Settings};
 
 use super::files::{Item, Opened, OpenedArchive};
@@ -71,6 +73,16 @@ impl Goal {
             .chain(routines.map(|routine| routine.symbol().to_owned()))
             .collect();
         let matcher = Matcher::new(&program)?;
+        if let Some((common, largest)) = options
+            .common_page_size
+            .zip(options.max_page_size)
+            .filter(|(common, largest)| common > largest && options.dialect == Dialect::GNU)
+        {
+            bail!("-z common-page-size={common:#x} is larger than -z max-page-size={largest:#x}");
+        }
+        if options.dynamic.leaves_commons_undefined && options.dynamic.kind != OutputKind::SharedLibrary {
+            bail!("--no-define-common needs -shared: a program must define its common symbols");
+        }
         let is_dynamic =
             options.dynamic.kind != OutputKind::Executable || items.iter().any(|item| matches!(item, Item::Shared(_)));
         let mut layout = Layout::new(program, settings(target, is_dynamic, options));

@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use object::elf;
+use tsugi_base::diagnostics::Severity;
 use tsugi_base::options::Spec;
 use tsugi_layout::InputFile;
 use tsugi_script::glob::Glob;
@@ -62,6 +64,10 @@ pub struct DynamicOptions {
     pub lists_data: bool,
     pub version_scripts: Vec<PathBuf>,
     pub has_default_version: bool,
+    /// An import without a version gets its library's name as one.
+    pub has_default_imported_version: bool,
+    pub leaves_commons_undefined: bool,
+    pub is_loaded_once: bool,
     pub hides_section_bounds: bool,
     pub leaves_weak_zero: bool,
     pub excluded_archives: Vec<String>,
@@ -81,8 +87,13 @@ pub struct DynamicOptions {
     pub flags: u64,
     /// The bits of the CPU's feature property that are set whatever the objects say.
     pub forced_features: u32,
-    /// The bits whose absence from an object is reported, and whether as an error.
-    pub checked_features: (u32, bool),
+    /// The bits whose absence from an object draws a warning, and those for which it is an error.
+    pub expected_features: u32,
+    pub required_features: u32,
+    /// The forced bits that draw a warning all the same.
+    pub doubted_features: u32,
+    /// Whether the output says that it reaches other modules' symbols only through the GOT, whatever the objects say.
+    pub has_indirect_access: Option<bool>,
     pub marks_plt: bool,
     pub needed_isa_levels: u32,
     pub package: Option<String>,
@@ -122,6 +133,14 @@ impl DynamicOptions {
         let paths: Vec<&str> = self.run_paths.iter().map(String::as_str).filter(|&path| seen.insert(path)).collect();
         let from_environment = || std::env::var("LD_RUN_PATH").ok().filter(|path| !path.is_empty());
         if paths.is_empty() { from_environment() } else { Some(paths.join(":")) }
+    }
+
+    pub(super) fn report_features(&mut self, bits: u32, severity: Option<Severity>) {
+        for (field, own) in
+            [(&mut self.expected_features, Severity::Warning), (&mut self.required_features, Severity::Error)]
+        {
+            *field = *field & !bits | if severity == Some(own) { bits } else { 0 };
+        }
     }
 
     fn list(&mut self, patterns: &[&str]) {
@@ -206,6 +225,9 @@ pub const SPECS: &[Spec<Options>] = &[
     Spec::flag("default-symver", "Exports without a version get the library's name as one", |o| {
         o.dynamic.has_default_version = true
     }),
+    Spec::flag("default-imported-symver", "Imports without a version get their library's name as one", |o| {
+        o.dynamic.has_default_imported_version = true
+    }),
     Spec::flag("no-undefined-version", "Each name in a version script must be defined", |o| {
         o.dynamic.refuses_undefined_versions = true
     }),
@@ -223,6 +245,17 @@ pub const SPECS: &[Spec<Options>] = &[
         o.dynamic.symbolic = Symbolic::StrongFunctions
     }),
     Spec::flag("Bno-symbolic", "To none (the default)", |o| o.dynamic.symbolic = Symbolic::Nothing),
+    Spec::flag(
+        "Bgroup",
+        "The loader looks only in the library and in those that it needs, so nothing may stay undefined",
+        |o| {
+            o.dynamic.flags |= elf::DF_1_GROUP.0;
+            (o.dynamic.refuses_undefined, o.dynamic.allows_undefined_in_libraries) = (true, Some(false));
+        },
+    ),
+    Spec::flag("no-define-common", "A library leaves its common symbols for the program to define", |o| {
+        o.dynamic.leaves_commons_undefined = true
+    }),
     Spec::flag("no-undefined", "A library may not leave symbols undefined", |o| o.dynamic.refuses_undefined = true),
     Spec::flag("allow-shlib-undefined", "Libraries among the inputs may need symbols that nothing defines", |o| {
         o.dynamic.allows_undefined_in_libraries = Some(true)

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use object::elf;
+use tsugi_base::diagnostics::Severity;
 use tsugi_base::options::{Applied, Value};
 use tsugi_script::glob::Glob;
 
@@ -29,8 +30,10 @@ const KEYWORDS: &[Keyword] = &[
         o.collects_start_stop = Some(true)
     }),
     ("nostart-stop-gc", "They do (the default, except in lld's dialect)", |o, _| o.collects_start_stop = Some(false)),
-    ("defs", "Same as `--no-undefined`", |o, _| o.dynamic.refuses_undefined = true),
-    ("undefs", "A library may leave symbols undefined (the default)", |o, _| o.dynamic.refuses_undefined = false),
+    ("defs", "Same as `--no-undefined`", |o, _| (o.dynamic.refuses_undefined, o.ignores_unresolved) = (true, false)),
+    ("undefs", "Objects may leave symbols undefined (the default for a library)", |o, _| {
+        (o.dynamic.refuses_undefined, o.ignores_unresolved) = (false, true)
+    }),
     ("text", "Refuse dynamic relocations in read-only sections", |o, _| {
         o.dynamic.allows_text_relocations = Some(false)
     }),
@@ -51,6 +54,16 @@ const KEYWORDS: &[Keyword] = &[
     ("global", "Its symbols serve libraries that are loaded later", |o, _| o.dynamic.flags |= elf::DF_1_GLOBAL.0),
     ("nodump", "`dldump` refuses the library", |o, _| o.dynamic.flags |= elf::DF_1_NODUMP.0),
     ("loadfltr", "Load a filter's libraries at once", |o, _| o.dynamic.flags |= elf::DF_1_LOADFLTR.0),
+    ("unique", "`dlmopen` loads the library only once", |o, _| o.dynamic.is_loaded_once = true),
+    ("nounique", "It loads a copy for each namespace (the default)", |o, _| o.dynamic.is_loaded_once = false),
+    ("unique-symbol", "Number the local symbols of each name: `name.0`, `name.1`", |o, _| {
+        o.sections.numbers_locals = true
+    }),
+    ("nounique-symbol", "Leave their names (the default)", |o, _| o.sections.numbers_locals = false),
+    ("common", "With -r, common symbols have the type `STT_COMMON`", |o, _| {
+        o.sections.common_type = Some(elf::STT_COMMON)
+    }),
+    ("nocommon", "They have the type `STT_OBJECT`", |o, _| o.sections.common_type = Some(elf::STT_OBJECT)),
     ("globalaudit", "Auditors watch every module", |o, _| o.dynamic.flags |= elf::DF_1_GLOBAUDIT.0),
     ("dynamic-undefined-weak", "The loader looks for missing weak symbols (the default)", |o, _| {
         o.dynamic.leaves_weak_zero = false
@@ -61,15 +74,22 @@ const KEYWORDS: &[Keyword] = &[
         "Do not export `__start_` and `__stop_` symbols",
         |o, _| o.dynamic.hides_section_bounds = true,
     ),
-    ("start-stop-visibility=protected", "Export them (the default)", |o, _| o.dynamic.hides_section_bounds = false),
+    (
+        "start-stop-visibility=protected start-stop-visibility=default",
+        "Export them; the output's own code still gets its own (the default)",
+        |o, _| o.dynamic.hides_section_bounds = false,
+    ),
     ("ibt", "x86-64: mark the output as fit for indirect branch tracking", |o, _| o.dynamic.forced_features |= 1),
     ("shstk", "x86-64: mark it as fit for a shadow stack", |o, _| o.dynamic.forced_features |= 2),
     ("ibtplt", "x86-64: make a PLT that is fit for indirect branch tracking", |o, _| o.dynamic.marks_plt = true),
-    ("cet-report=none", "x86-64: say nothing of objects without those marks", |o, _| o.dynamic.checked_features.0 = 0),
-    ("cet-report=warning", "Warn of them", |o, _| o.dynamic.checked_features = (3, false)),
-    ("cet-report=error", "Refuse them", |o, _| o.dynamic.checked_features = (3, true)),
+    ("lam-u48", "x86-64: mark it as fit for pointers with tags from bit 48 on", |o, _| o.dynamic.forced_features |= 12),
+    ("lam-u57", "x86-64: the same from bit 57 on", |o, _| o.dynamic.forced_features |= 8),
+    ("indirect-extern-access", "x86: mark the output as unfit for copy relocations, and make none", |o, _| {
+        (o.dynamic.has_indirect_access, o.dynamic.refuses_copies) = (Some(true), true)
+    }),
+    ("noindirect-extern-access", "x86: leave that mark out", |o, _| o.dynamic.has_indirect_access = Some(false)),
     ("force-bti", "AArch64: mark the output as fit for BTI, and warn of objects that are not", |o, _| {
-        (o.dynamic.forced_features, o.dynamic.checked_features) = (1, (1, false))
+        (o.dynamic.forced_features, o.dynamic.doubted_features) = (1, 1)
     }),
     ("x86-64-baseline", "Record that the output needs this level of the instruction set", |o, _| {
         o.dynamic.needed_isa_levels |= 1
@@ -77,11 +97,15 @@ const KEYWORDS: &[Keyword] = &[
     ("x86-64-v2", "The same for level 2", |o, _| o.dynamic.needed_isa_levels |= 2),
     ("x86-64-v3", "The same for level 3", |o, _| o.dynamic.needed_isa_levels |= 4),
     ("x86-64-v4", "The same for level 4", |o, _| o.dynamic.needed_isa_levels |= 8),
-    (
-        "nocommon nounique nounique-symbol noextern-protected-data",
-        "Ignored: they ask for what happens anyway",
-        |_, _| {},
-    ),
+    ("noextern-protected-data", "Ignored: it asks for what happens anyway", |_, _| {}),
+];
+
+/// The keywords that take `none`, `warning` or `error` for objects that lack some bits of the CPU's feature property.
+const REPORTS: &[(&str, &str, u32)] = &[
+    ("cet-report", "x86: objects that are not marked as fit for IBT and a shadow stack", 3),
+    ("lam-report", "x86-64: objects that are not marked as fit for both kinds of tagged pointers", 12),
+    ("lam-u48-report", "The same for tags from bit 48 on", 4),
+    ("lam-u57-report", "The same for tags from bit 57 on", 8),
 ];
 
 const TOMBSTONE: &str = "dead-reloc-in-nonalloc=";
@@ -91,6 +115,13 @@ pub fn apply(options: &mut Options, value: Value<'_>) -> Applied {
     if let Some(setting) = text.strip_prefix(TOMBSTONE) {
         let (pattern, number) = setting.rsplit_once('=').ok_or(format!("the form is {TOMBSTONE}PATTERN=N"))?;
         options.tombstones.push((Glob::new(pattern), Value(number.into()).number()?));
+        return Ok(());
+    }
+    if let Some((word, level)) = text.split_once('=')
+        && let Some(&(.., bits)) = REPORTS.iter().find(|report| report.0 == word)
+    {
+        let levels = [("none", None), ("warning", Some(Severity::Warning)), ("error", Some(Severity::Error))];
+        options.dynamic.report_features(bits, Value(level.into()).choice(&levels)?);
         return Ok(());
     }
     let (word, number) = text.split_at(text.find("-size=").map_or(text.len(), |at| at + "-size=".len()));
@@ -111,6 +142,9 @@ pub fn reference() -> String {
     let mut text = String::from("\n## Keywords of -z\n\n| keyword | meaning |\n| --- | --- |\n");
     for (spellings, meaning, _) in KEYWORDS {
         let _ = writeln!(text, "| `{}` | {meaning} |", spellings.replace("-size=", "-size=N").replace(' ', "`, `"));
+    }
+    for (word, subject, _) in REPORTS {
+        let _ = writeln!(text, "| `{word}=LEVEL` | {subject}: `none` (the default), `warning` or `error` |");
     }
     let meaning = "Sections that match, and are not loaded, get N for the address of what is not in the output";
     text + &format!("| `{TOMBSTONE}PATTERN=N` | {meaning} |\n")

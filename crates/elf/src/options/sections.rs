@@ -4,8 +4,10 @@ use std::path::PathBuf;
 
 use bstr::ByteSlice;
 use hashbrown::HashSet;
+use object::elf;
 use tsugi_base::options::Spec;
 use tsugi_base::text;
+use tsugi_layout::Unique;
 
 use super::Options;
 use super::table::{add, set};
@@ -22,6 +24,8 @@ pub enum Folding {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Compression {
     Zlib,
+    /// The form from before `SHF_COMPRESSED`: the names start with `.zdebug`.
+    ZlibByName,
     Zstd,
 }
 
@@ -30,6 +34,10 @@ pub struct SectionOptions {
     pub is_relocatable: bool,
     pub allocates_commons: bool,
     pub dissolves_groups: bool,
+    pub common_type: Option<elf::SymbolType>,
+    pub numbers_locals: bool,
+    pub unique: Unique,
+    pub hides_discarded: bool,
     pub folding: Folding,
     pub prints_folds: bool,
     pub kept_unique: Vec<String>,
@@ -87,13 +95,24 @@ pub const SPECS: &[Spec<Options>] = &[
         o.sections.allows_unordered = false
     }),
     Spec::flag("no-warn-symbol-ordering", "Do not warn of it", |o| o.sections.allows_unordered = true),
-    Spec::value("compress-debug-sections", "METHOD", "none (the default), zlib, zlib-gabi or zstd", |o, v| {
-        let (zlib, zstd) = (Some(Compression::Zlib), Some(Compression::Zstd));
-        set(
-            &mut o.sections.compression,
-            v.choice(&[("none", None), ("zlib", zlib), ("zlib-gabi", zlib), ("zstd", zstd)])?,
-        )
-    }),
+    Spec::value(
+        "compress-debug-sections",
+        "METHOD",
+        "none (the default), zlib, zlib-gabi, zlib-gnu or zstd",
+        |o, v| {
+            let (zlib, zstd) = (Some(Compression::Zlib), Some(Compression::Zstd));
+            set(
+                &mut o.sections.compression,
+                v.choice(&[
+                    ("none", None),
+                    ("zlib", zlib),
+                    ("zlib-gabi", zlib),
+                    ("zlib-gnu", Some(Compression::ZlibByName)),
+                    ("zstd", zstd),
+                ])?,
+            )
+        },
+    ),
     Spec::value("retain-symbols-file", "FILE", "List only these and undefined symbols in .symtab", |o, v| {
         o.sections.retained = Some(o.sections.read_names(v.path())?.into_iter().collect());
         Ok(())

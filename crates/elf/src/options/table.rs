@@ -6,6 +6,8 @@ use tsugi_base::options::{Applied, Group, Spec, Takes, Value};
 use tsugi_layout::{Dialect, OrphanHandling};
 use tsugi_report::lint::Level;
 use tsugi_script::Sort;
+use tsugi_script::glob::Glob;
+use tsugi_sys::reading;
 
 use super::{Argument, BuildId, CommonOrder, Discard, Options, Paging, Strength, Strip, Target2, Unresolved, keywords};
 
@@ -97,6 +99,9 @@ const INPUTS: &[Spec<Options>] = &[
     Spec::flag("no-whole-archive", "Link only the members that are needed", |o| o.mode.whole_archive = false),
     Spec::flag("Bstatic static dn non_shared", "-l finds only archives", |o| o.mode.is_static = true),
     Spec::flag("Bdynamic dy call_shared", "-l finds shared libraries too", |o| o.mode.is_static = false),
+    Spec::value("a", "KEYWORD", "`archive` is -Bstatic; `shared` and `default` are -Bdynamic", |o, v| {
+        set(&mut o.mode.is_static, v.choice(&[("archive", true), ("shared", false), ("default", false)])?)
+    }),
     Spec::flag("as-needed", "Record the shared libraries that follow only if they are used", |o| {
         o.mode.as_needed = true
     }),
@@ -116,11 +121,17 @@ const INPUTS: &[Spec<Options>] = &[
             name => Err(format!("the input format `{name}` is not supported")),
         },
     ),
-    Spec::value("R just-symbols", "FILE", "Take the addresses of a linked file's symbols, and nothing else", |o, v| {
+    Spec::value("just-symbols", "FILE", "Take the addresses of a linked file's symbols, and nothing else", |o, v| {
         if v.path().is_dir() {
             return add(&mut o.dynamic.run_paths, v.string()?);
         }
         add(&mut o.arguments, Argument::JustSymbols(v.path()))
+    }),
+    Spec::value("R", "PATH", "The same for a file that exists; for any other path, -rpath", |o, v| {
+        if reading::real_path(&v.path()).metadata().is_ok_and(|found| !found.is_dir()) {
+            return add(&mut o.arguments, Argument::JustSymbols(v.path()));
+        }
+        add(&mut o.dynamic.run_paths, v.string()?)
     }),
     Spec::flag("no-warn-mismatch", "Link objects whose ABIs differ", |o| o.allows_mismatch = true),
     Spec::ignored("reproduce", Takes::Value, "Pack the link's files and command line into this tar archive"),
@@ -165,6 +176,9 @@ const SYMBOLS: &[Spec<Options>] = &[
             set(&mut o.ignores_unresolved, v.choice(&methods)?)
         },
     ),
+    Spec::value("ignore-unresolved-symbol", "SYMBOL", "This symbol may stay undefined", |o, v| {
+        add(&mut o.guards.may_stay_undefined, v.string()?)
+    }),
     Spec::flag("warn-unresolved-symbols", "Undefined symbols are warnings", |o| o.unresolved = Unresolved::Warn),
     Spec::flag("error-unresolved-symbols", "Undefined symbols are errors (the default)", |o| {
         o.unresolved = Unresolved::Error
@@ -199,6 +213,15 @@ const LAYOUT: &[Spec<Options>] = &[
     Spec::value("Trodata-segment", "ADDRESS", "Where it starts read-only data that has its own segment", |o, v| {
         segment_start(o, "rodata-segment", v)
     }),
+    Spec::optional(
+        "unique",
+        "PATTERN",
+        "Give each input section that matches, or else each orphan, its own output section",
+        |o, v| match v {
+            Some(pattern) => add(&mut o.sections.unique.patterns, Glob::new(pattern.text()?)),
+            None => set(&mut o.sections.unique.covers_orphans, true),
+        },
+    ),
     Spec::value("sort-section", "KEY", "Sort every section pattern by name or by alignment", |o, v| {
         set(&mut o.section_sort, Some(v.choice(&[("name", Sort::Name), ("alignment", Sort::Alignment)])?))
     }),
@@ -208,6 +231,9 @@ const LAYOUT: &[Spec<Options>] = &[
     }),
     Spec::flag("enable-non-contiguous-regions", "A section that does not fit goes to its next matching rule", |o| {
         o.spills_between_regions = true
+    }),
+    Spec::flag("enable-non-contiguous-regions-warnings", "Warn of each section that has such a further rule", |o| {
+        o.guards.warns_of_further_rules = true
     }),
     Spec::flag("check-sections", "Refuse overlapping sections (the default)", |o| o.skips_section_checks = false),
     Spec::flag("no-check-sections", "Allow them", |o| o.skips_section_checks = true),
@@ -343,6 +369,10 @@ const LISTINGS: &[Spec<Options>] = &[
         set(&mut o.map, Some(v.path()))
     }),
     Spec::flag("M print-map", "Print the link map", |o| o.map = Some("-".into())),
+    Spec::flag("print-map-discarded", "The map lists the sections that are left out (the default)", |o| {
+        o.sections.hides_discarded = false
+    }),
+    Spec::flag("no-print-map-discarded", "It does not", |o| o.sections.hides_discarded = true),
     Spec::flag("cref", "Add a table of who defines and who uses each symbol", |o| o.prints_cross_references = true),
     Spec::optional("demangle", "STYLE", "Spell C++ and Rust names as in the source (the default)", |o, _| {
         set(&mut o.lists_mangled_names, false)
@@ -396,6 +426,26 @@ const IGNORED: &[Spec<Options>] = &[
     Spec::ignored("warn-once", Takes::Nothing, "Each undefined symbol is reported once anyway"),
     Spec::ignored("no-warn-search-mismatch", Takes::Nothing, "It turns off a warning that is not given"),
     Spec::ignored("no-keep-memory stats", Takes::Nothing, "They tune GNU ld's own use of memory"),
+    Spec::ignored("flto", Takes::OptionalValue, "It is meant for the compiler"),
+    Spec::ignored("flto-partition fuse-ld", Takes::Value, "They are meant for the compiler"),
+    Spec::ignored("assert", Takes::Value, "GNU ld ignores it too"),
+    Spec::ignored("qmagic map-whole-files no-map-whole-files", Takes::Nothing, "GNU ld ignores them too"),
+    Spec::ignored(
+        "strip-discarded no-strip-discarded",
+        Takes::Nothing,
+        "With either, GNU ld lists no symbol of a discarded ELF section",
+    ),
+    Spec::ignored(
+        "embedded-relocs warn-multiple-gp warn-alternate-em warn-constructors",
+        Takes::Nothing,
+        "They concern other processors and formats",
+    ),
+    Spec::ignored(
+        "ctf-variables no-ctf-variables",
+        Takes::Nothing,
+        "They tune the merging of `.ctf` sections, which are only joined",
+    ),
+    Spec::ignored("ctf-share-types", Takes::Value, "So does this"),
     Spec::ignored("long-plt", Takes::Nothing, "It asks for what happens anyway"),
 ];
 
@@ -405,15 +455,14 @@ const REFUSED: &[Spec<Options>] = &[
     Spec::refused("gdb-index", Takes::Nothing, "run gdb-add-index on the output"),
     Spec::refused("fix-v4bx-interworking", Takes::Nothing, "this workaround is not implemented"),
     Spec::refused("vfp11-denorm-fix fix-stm32l4xx-629360", Takes::OptionalValue, "this workaround is not implemented"),
-    Spec::refused("noinhibit-exec", Takes::Nothing, "a link with errors never writes an output"),
+    Spec::refused("c mri-script", Takes::Value, "MRI's command language is obsolete; write a linker script"),
     Spec::refused(
-        "unique split-by-file split-by-reloc",
+        "split-by-file split-by-reloc",
         Takes::OptionalValue,
-        "output sections come from the script alone",
+        "it is obsolete, and served the limits of COFF",
     ),
-    Spec::refused(
-        "embedded-relocs traditional-format error-handling-script",
-        Takes::OptionalValue,
-        "it belongs to GNU ld's other formats and hooks",
-    ),
+    Spec::refused("task-link", Takes::Value, "it is obsolete, and served COFF; use -r"),
+    Spec::refused("force-exe-suffix", Takes::Nothing, "it is obsolete, and served Windows; name the file with -o"),
+    Spec::refused("traditional-format", Takes::Nothing, "it is obsolete, and served the debugger of SunOS"),
+    Spec::refused("version-exports-section", Takes::Value, "it is obsolete; use --version-script"),
 ];

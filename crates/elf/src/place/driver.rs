@@ -58,7 +58,12 @@ fn rearranged(order: Vec<SectionId>, sequences: &[Sequence]) -> Vec<SectionId> {
 
 pub fn gather_options(options: &Options) -> GatherOptions<'_> {
     let sort = options.section_sort.unwrap_or(Sort::Unspecified);
-    GatherOptions { sort, section_starts: &options.section_starts, orphans: options.orphans }
+    GatherOptions {
+        sort,
+        section_starts: &options.section_starts,
+        orphans: options.orphans,
+        unique: &options.sections.unique,
+    }
 }
 
 /// Gives each section its place in the script.
@@ -72,6 +77,9 @@ pub fn gather(
 ) -> Result<()> {
     layout.gather(described, &gather_options(options), objects, diagnostics)?;
     ordering::apply(inputs, layout, options, diagnostics);
+    if options.guards.warns_of_further_rules {
+        layout.report_further_rules(&Described { files: &inputs.origins, sections: &inputs.sections }, diagnostics);
+    }
     layout.provide_section_bounds();
     if let (Paging::WritableText, Some(text)) = (options.paging, layout.present_output_named(".text")) {
         layout.state.outputs[text].traits -= Traits::READ_ONLY;

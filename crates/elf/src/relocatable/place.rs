@@ -63,8 +63,10 @@ pub fn arrange(
     let group_of: HashMap<SectionId, usize> =
         (0..).zip(&groups).flat_map(|(number, group)| group.members.iter().map(move |&id| (id, number))).collect();
     let scripted_names: HashSet<&[u8]> = layout.program.outputs.iter().map(|output| &output.name[..]).collect();
-    // Each has a header of its own, so two cannot be laid end to end. The final link merges them.
-    let stands_alone = |id: SectionId| inputs.bodies[id].role == Role::StackFrames;
+    // Each `.sframe` has a header of its own, so two cannot be laid end to end. The final link merges them.
+    let unique = &options.sections.unique;
+    let stands_alone =
+        |id: SectionId| inputs.bodies[id].role == Role::StackFrames || unique.names(&inputs.sections[id]);
     let is_for_script = |&id: &SectionId| {
         let name = inputs.sections[id].name;
         let is_placed =
@@ -89,7 +91,7 @@ pub fn arrange(
             let code = inputs.described_by(id).map(|code| layout.state.positions[code].output);
             let name = if section.kind == elf::SHT_ARM_EXIDX && code.is_some() { b"" } else { section.name };
             let flags = u64::from(section.flags) & (elf::SHF_ALLOC.0 | elf::SHF_TLS.0 | elf::SHF_GNU_RETAIN.0);
-            let alone = stands_alone(id).then_some(id);
+            let alone = (stands_alone(id) || (unique.separates(section) && !is_home(section.name))).then_some(id);
             let number =
                 *numbers.entry((name, section.kind.0, flags, group_of.get(&id), code, alone)).or_insert(lists.len());
             lists.resize(lists.len().max(number + 1), Vec::new());

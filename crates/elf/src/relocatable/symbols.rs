@@ -11,6 +11,7 @@ use super::place::Arrangement;
 use super::relocations::can_take_offset;
 use crate::format::{ABSOLUTE, COMMON, LARGE_COMMON, Symbol, SymbolEntry, SymbolPlace};
 use crate::image::Image;
+use crate::image::number_locals;
 use crate::inputs::{Place, State, SymbolId};
 use crate::options::{Discard, Strip};
 
@@ -54,6 +55,10 @@ impl Symbols {
             1 + planner.groups.len() + arrangement.outputs.len() + locals.iter().flatten().flatten().count();
         let locals = locals.into_iter().map(|list| list.into_iter().map(&mut add).collect()).collect();
         let globals = inputs.definitions.ids().map(|id| add(planner.global(id))).collect();
+        if image.options.sections.numbers_locals {
+            let locals = entries[..first_global].iter_mut().filter(|(_, entry)| entry.kind != elf::STT_FILE);
+            number_locals(locals.map(|(name, _)| name));
+        }
         Self { entries, first_global: first_global as u32, locals, globals }
     }
 
@@ -146,6 +151,13 @@ impl Planner<'_> {
             (State::Common, _) if self.arrangement.keeps_commons => {
                 let common = inputs.symbols.commons[&id];
                 (entry.size, entry.value, entry.kind) = (common.size, common.alignment, symbol.kind);
+                entry.kind = self
+                    .image
+                    .options
+                    .sections
+                    .common_type
+                    .filter(|_| symbol.kind != elf::STT_TLS)
+                    .unwrap_or(symbol.kind);
                 entry.section = if common.is_large { LARGE_COMMON } else { COMMON };
             }
             (State::Weak | State::Common | State::Defined, Some(file)) => {

@@ -15,6 +15,7 @@ use tsugi_sys::{Identity, reading};
 use crate::format::{Object, SharedLibrary, SymbolPlace, map_file};
 use crate::inputs::{Inputs, Reach, SymbolId, Symbols, split_version};
 use crate::load::{system_folders, under_sysroot};
+use crate::options::Unresolved;
 use crate::options::{Mode, Options, OutputKind};
 use crate::target::Target;
 
@@ -143,12 +144,18 @@ fn configured_folders(target: Target, options: &Options) -> Vec<PathBuf> {
 }
 
 /// `--no-allow-shlib-undefined`. `missing` is what [`read`] returned.
-pub fn check(Inputs { symbols, .. }: &Inputs, missing: &[String], diagnostics: &Diagnostics) {
+pub fn check(Inputs { symbols, .. }: &Inputs, missing: &[String], options: &Options, diagnostics: &Diagnostics) {
     for &(id, library) in &symbols.shared.required {
         let resolution = symbols.resolutions[id];
-        if !resolution.reach.intersects(Reach::OFFERED | Reach::EXPORTED) {
+        if !resolution.reach.intersects(Reach::OFFERED | Reach::EXPORTED)
+            && !options.guards.excuses_undefined(symbols.names.text(id))
+        {
             let problem = if resolution.is_defined_here() { "hidden symbol" } else { "undefined symbol" };
-            let error = Diagnostic::error(format!("{problem} `{}`", demangle(symbols.names.text(id))))
+            let is_warning = options.unresolved == Unresolved::Warn && !resolution.is_defined_here();
+            let severity = if is_warning { Diagnostic::warning } else { Diagnostic::error };
+            let error = options
+                .guards
+                .judge(severity(format!("{problem} `{}`", demangle(symbols.names.text(id)))))
                 .note(format!("referenced by {}", symbols.shared.libraries[library as usize].object.origin));
             let error = missing.iter().fold(error, |error, sentence| error.note(sentence));
             diagnostics.report(error.note("--allow-shlib-undefined leaves it to the dynamic loader"));

@@ -7,6 +7,7 @@ use tsugi_layout::{FileId, Layout, Matcher};
 
 use crate::format::SymbolPlace;
 use crate::inputs::{DETAILED, File, Inputs, Place, describe_place};
+use crate::job::Job;
 use crate::resolve::Duplicate;
 
 /// A definition in a section that the script discards does not count.
@@ -15,7 +16,7 @@ pub fn report_duplicates(
     inputs: &Inputs,
     layout: &Layout,
     matcher: &Matcher,
-    diagnostics: &Diagnostics,
+    Job { options, diagnostics, .. }: Job<'_>,
 ) {
     let definition =
         |&(file, index): &(FileId, u32)| inputs.definition_in(file, &inputs.files[file].object.symbol(index));
@@ -26,11 +27,13 @@ pub fn report_duplicates(
     for (count, duplicate) in duplicates.iter().filter(|duplicate| !is_gone(&duplicate.definitions[1])).enumerate() {
         let error =
             Diagnostic::error(format!("duplicate symbol `{}`", demangle(inputs.symbols.names.text(duplicate.symbol))));
-        diagnostics.report(duplicate.definitions.iter().fold(error, |error, place| match definition(place).place {
-            Place::Section(section) if count < DETAILED => {
-                error.note(format!("defined {}", describe_place(inputs, section, definition(place).value)))
+        diagnostics.report(duplicate.definitions.iter().fold(options.guards.judge(error), |error, place| {
+            match definition(place).place {
+                Place::Section(section) if count < DETAILED => {
+                    error.note(format!("defined {}", describe_place(inputs, section, definition(place).value)))
+                }
+                _ => error.note(format!("defined in {}", inputs.origins[place.0])),
             }
-            _ => error.note(format!("defined in {}", inputs.origins[place.0])),
         }));
     }
 }

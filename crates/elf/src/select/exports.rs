@@ -5,6 +5,7 @@ use hashbrown::HashSet;
 use object::elf;
 use rayon::prelude::*;
 use tsugi_base::{Diagnostics, Id, Result};
+use tsugi_layout::Dialect;
 use tsugi_layout::{FileId, Layout};
 
 use super::symbol_versions::{VersionScript, bind_to_default_versions, check_nodes, name_versions};
@@ -82,7 +83,7 @@ pub fn decide(
         }
     }
     if checks_libraries {
-        dependencies::check(inputs, &missing, diagnostics);
+        dependencies::check(inputs, &missing, options, diagnostics);
     }
     exports.extend(name_versions(nodes, inputs));
     diagnostics.check().map(|()| exports)
@@ -128,7 +129,9 @@ impl Rules<'_> {
             return (Reach::empty(), 0);
         }
         let Some(version) = self.versions.version(inputs, id, name, self.diagnostics) else { return (Reach::LOCAL, 0) };
-        let is_function = matches!(inputs.definitions[id].kind, elf::STT_FUNC | elf::STT_GNU_IFUNC);
+        // GNU ld takes a label without a type for a function.
+        let is_function = matches!(inputs.definitions[id].kind, elf::STT_FUNC | elf::STT_GNU_IFUNC)
+            || (!is_data && self.options.dialect == Dialect::GNU);
         let is_bound = match dynamic.symbolic {
             _ if dynamic.binds_unlisted => true,
             Symbolic::Nothing => false,
@@ -156,7 +159,10 @@ impl Rules<'_> {
                 linkage.is_shared_library || !(dynamic.leaves_weak_zero || dynamic.has_no_interpreter)
             }
             _ if self.options.ignores_unresolved || (linkage.is_shared_library && !dynamic.refuses_undefined) => true,
-            _ => self.options.unresolved == Unresolved::Warn,
+            _ => {
+                self.options.unresolved == Unresolved::Warn
+                    || self.options.guards.excuses_undefined(self.inputs.symbols.names.text(id))
+            }
         }
     }
 

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use hashbrown::{HashMap, HashSet};
 use object::elf;
 use rayon::prelude::*;
+use tsugi_base::{Diagnostic, Diagnostics};
 use tsugi_base::{Id, IdVec};
 use tsugi_layout::{FileId, Layout, Matcher, SectionId, Switch};
 use tsugi_script::Term;
@@ -67,6 +68,24 @@ pub fn live_sections(
         gone.extend(describers.remove(&id).unwrap_or_default());
     }
     live
+}
+
+/// Older compilers do not tie a function's patchable entries to it. Nothing refers to them, so all would go in silence.
+pub fn check_patchable_entries(inputs: &Inputs, live: &Live, diagnostics: &Diagnostics) {
+    let is_lost = |&id: &SectionId| {
+        let section = &inputs.sections[id];
+        section.name == b"__patchable_function_entries"
+            && !live[id]
+            && !section.has(elf::SHF_LINK_ORDER)
+            && !section.has(elf::SHF_GROUP)
+    };
+    for section in inputs.without_dot().filter(is_lost).map(|id| &inputs.sections[id]) {
+        let file = inputs.origins[section.file];
+        let error = Diagnostic::error(format!(
+            "{file}: --gc-sections would remove `__patchable_function_entries`, which is tied to no function"
+        ));
+        diagnostics.report(error.note("KEEP it in the script, or use a compiler that gives it SHF_LINK_ORDER"));
+    }
 }
 
 impl<'g> Graph<'g> {
@@ -236,11 +255,10 @@ impl<'g> Graph<'g> {
         let marks: IdVec<SectionId, AtomicBool> = self.inputs.sections.iter().map(|_| AtomicBool::new(false)).collect();
         roots.retain(|&id| !marks[id].swap(true, Relaxed));
         rayon::in_place_scope(|scope| self.visit(roots, &marks, scope));
-        self.inputs
-            .tables
-            .par_iter()
-            .enumerate()
-            .for_each(|(file, _)| self.keep_descriptions(FileId::new(file), &marks));
+        let files = (0..self.inputs.files.len()).into_par_iter().map(FileId::new);
+        let (used, idle): (Vec<_>, Vec<_>) = files.partition(|&file| self.contributes(file, &marks));
+        let described = self.files_with_named_descriptions(&idle, &used);
+        used.par_iter().chain(&described).for_each(|&file| self.keep_descriptions(file, &marks));
         marks.iter().map(|mark| mark.load(Relaxed)).collect()
     }
 
@@ -285,32 +303,55 @@ impl<'g> Graph<'g> {
         }
     }
 
+    fn contributes(&self, file: FileId, marks: &IdVec<SectionId, AtomicBool>) -> bool {
+        let sections = &self.inputs.sections;
+        self.inputs.tables[file]
+            .sections()
+            .any(|id| marks[id].load(Relaxed) && sections[id].has(elf::SHF_ALLOC) && sections[id].kind != elf::SHT_NOTE)
+    }
+
+    /// The `idle` files whose debug sections define a global that a `used` one mentions, as GCC's early debug information does.
+    fn files_with_named_descriptions(&self, idle: &[FileId], used: &[FileId]) -> Vec<FileId> {
+        let inputs = self.inputs;
+        let named_in = |&file: &FileId| {
+            let is_own_description = move |section: SectionId| {
+                inputs.tables[file].range.contains(&section.index()) && inputs.sections[section].is_debug()
+            };
+            inputs.files[file]
+                .globals
+                .iter()
+                .filter(move |&&id| self.section_of[id].is_some_and(is_own_description))
+                .map(move |&id| (id, file))
+        };
+        let has_descriptions =
+            |file: &&FileId| inputs.tables[**file].unusual.iter().any(|&id| inputs.sections[id].is_debug());
+        let named: Vec<_> = idle.par_iter().filter(has_descriptions).flat_map_iter(named_in).collect();
+        let named: HashMap<SymbolId, FileId> = named.into_iter().collect();
+        let mentioned = used.iter().take_while(|_| !named.is_empty()).flat_map(|&file| &inputs.files[file].globals);
+        let files: HashSet<FileId> = mentioned.filter_map(|id| named.get(id).copied()).collect();
+        files.into_iter().collect()
+    }
+
     /// A file that contributes code or data keeps its debug sections and comments, which themselves keep nothing.
     fn keep_descriptions(&self, file: FileId, marks: &IdVec<SectionId, AtomicBool>) {
         let (inputs, table) = (self.inputs, &self.inputs.tables[file]);
-        let contributes = |id: SectionId| {
-            marks[id].load(Relaxed)
-                && inputs.sections[id].has(elf::SHF_ALLOC)
-                && inputs.sections[id].kind != elf::SHT_NOTE
-        };
         let is_description = |id: SectionId| {
             let section = &inputs.sections[id];
             !section.has(elf::SHF_ALLOC)
                 && !section.has(elf::SHF_LINK_ORDER)
                 && (section.is_debug() || !inputs.bodies[id].has_relocations())
         };
-        if table.sections().any(contributes) {
-            let (grouped, loose): (Vec<SectionId>, Vec<SectionId>) = table
-                .unusual
-                .iter()
-                .filter(|&&id| is_description(id))
-                .partition(|&&id| inputs.sections[id].has(elf::SHF_GROUP));
-            let groups = if grouped.is_empty() { &[][..] } else { &inputs.files[file].object.groups };
-            let groups = groups.iter().map(|group| group.members().filter_map(|member| table.id(member)));
-            loose
-                .into_iter()
-                .chain(groups.filter(|members| members.clone().all(is_description)).flatten())
-                .for_each(|id| marks[id].store(true, Relaxed));
-        }
+
+        let (grouped, loose): (Vec<SectionId>, Vec<SectionId>) = table
+            .unusual
+            .iter()
+            .filter(|&&id| is_description(id))
+            .partition(|&&id| inputs.sections[id].has(elf::SHF_GROUP));
+        let groups = if grouped.is_empty() { &[][..] } else { &inputs.files[file].object.groups };
+        let groups = groups.iter().map(|group| group.members().filter_map(|member| table.id(member)));
+        loose
+            .into_iter()
+            .chain(groups.filter(|members| members.clone().all(is_description)).flatten())
+            .for_each(|id| marks[id].store(true, Relaxed));
     }
 }

@@ -15,6 +15,7 @@ mod symbol_versions;
 mod trace;
 
 use tsugi_base::Result;
+use tsugi_layout::Dialect;
 use tsugi_layout::Layout;
 
 pub use self::draft::Draft;
@@ -25,13 +26,23 @@ use self::generated::report_lost;
 use crate::addresses::{Edits, ScriptView, adopt_script_symbols};
 use crate::cpu;
 use crate::inputs::Inputs;
+use crate::inputs::State;
 use crate::job::Job;
 use crate::load::{DEFAULT_ENTRY, Goal};
 use crate::resolve::Resolved;
 
 pub fn sections(resolved: Resolved, mut layout: Layout, goal: &Goal, job: Job<'_>) -> Result<Draft> {
     let (Job { options, diagnostics, timer }, matcher) = (job, &goal.matcher);
-    let Resolved { files, symbols, duplicates, compiled, .. } = resolved;
+    let Resolved { files, mut symbols, duplicates, compiled, .. } = resolved;
+    for (&id, common) in &mut symbols.commons {
+        // A script's assignment takes a common symbol's place, so that needs no space.
+        if symbols.resolutions[id].is_scripted {
+            (common.size, common.alignment) = (0, 1);
+        }
+    }
+    if options.dynamic.leaves_commons_undefined {
+        symbols.commons.drain().for_each(|(id, _)| symbols.resolutions[id].state = State::Undefined);
+    }
     let mut inputs =
         timer.pass("match sections", || Inputs::new(goal.target, files, symbols, matcher, options, diagnostics))?;
     generated::trace(&mut inputs, &compiled, matcher, options);
@@ -39,7 +50,7 @@ pub fn sections(resolved: Resolved, mut layout: Layout, goal: &Goal, job: Job<'_
     layout
         .settle_constants(&mut ScriptView::new(&inputs.symbols, &inputs.definitions, &Edits::default()), diagnostics)?;
     adopt_script_symbols(&mut inputs, &layout);
-    duplicates::report_duplicates(&duplicates, &inputs, &layout, matcher, diagnostics);
+    duplicates::report_duplicates(&duplicates, &inputs, &layout, matcher, job);
     duplicates::report_library_warnings(&inputs, diagnostics);
 
     let exports =
@@ -53,6 +64,9 @@ pub fn sections(resolved: Resolved, mut layout: Layout, goal: &Goal, job: Job<'_
     let kept: Vec<_> = named.chain(entry).chain(cpu.roots()).chain(exports.iter().map(|export| export.0)).collect();
     let live = timer.pass("collect garbage", || gc::live_sections(&inputs, &frames, &kept, &layout, matcher, options));
 
+    if options.collects_garbage && options.dialect == Dialect::GNU {
+        gc::check_patchable_entries(&inputs, &live, diagnostics);
+    }
     // A joined object does not start anywhere.
     let entry = entry.filter(|_| !options.sections.is_relocatable);
     let mut draft = Draft { inputs, layout, live, frames, cpu, exports, kept, entry };

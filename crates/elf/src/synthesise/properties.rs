@@ -14,6 +14,10 @@ use crate::options::Options;
 
 const X86_NEEDED_ISA: u32 = 0xc000_8002;
 
+/// `GNU_PROPERTY_1_NEEDED`, and its bit which says that other modules' symbols are reached only through the GOT.
+const NEEDS: u32 = 0xb000_8000;
+const INDIRECT_ACCESS: u32 = 1;
+
 pub struct Merged {
     /// The description of the output's note. Empty if there is nothing to say.
     pub list: Vec<u8>,
@@ -45,10 +49,13 @@ fn bits_of_file(inputs: &Inputs, file: FileId, cpu: &dyn Cpu) -> BTreeMap<u32, u
 
 /// Names the files that lack a feature which the options ask about.
 pub fn check_features(inputs: &Inputs, cpu: &dyn Cpu, options: &Options, diagnostics: &Diagnostics) {
-    let (wanted @ 1.., is_error) = options.dynamic.checked_features else { return };
+    let dynamic = &options.dynamic;
+    let asked = (dynamic.expected_features | dynamic.required_features) & !dynamic.forced_features;
+    let wanted @ 1.. = asked | dynamic.doubted_features else { return };
     let features = cpu.features();
     for (file, _) in inputs.tables.entries().filter(|(_, table)| table.sections().next().is_some()) {
         let lacking = wanted & !bits_of_file(inputs, file, cpu).get(&features.property).unwrap_or(&0);
+        let is_error = lacking & dynamic.required_features != 0;
         let lacking: Vec<&str> =
             (0..).zip(features.names).filter(|(bit, _)| lacking >> bit & 1 != 0).map(|own| *own.1).collect();
         if !lacking.is_empty() {
@@ -93,11 +100,15 @@ fn merged_bits(inputs: &Inputs, cpu: &dyn Cpu, options: &Options) -> BTreeMap<u3
     let forced = [
         (cpu.features().property, options.dynamic.forced_features),
         (X86_NEEDED_ISA, options.dynamic.needed_isa_levels),
+        (NEEDS, if options.dynamic.has_indirect_access == Some(true) { INDIRECT_ACCESS } else { 0 }),
     ];
     for (kind, bits) in forced.into_iter().filter(|forced| forced.1 != 0) {
         let tally = tallies.entry(kind).or_default();
         let in_all = if tally.files >= count { tally.in_all | bits } else { bits };
         *tally = Tally { in_all, in_any: tally.in_any | bits, files: count };
+    }
+    if let (Some(false), Some(tally)) = (options.dynamic.has_indirect_access, tallies.get_mut(&NEEDS)) {
+        tally.in_any &= !INDIRECT_ACCESS;
     }
     let join = |(kind, Tally { in_all, in_any, files })| {
         let joining = match kind {

@@ -5,6 +5,7 @@
 use std::io;
 use std::path::Path;
 
+use bstr::ByteSlice;
 use flate2::{Compress, FlushCompress};
 use object::elf;
 use object::read::elf::{FileHeader, ProgramHeader};
@@ -24,6 +25,7 @@ const PART: usize = 1 << 20;
 struct Outline {
     sections: Vec<SectionHeader>,
     is_debug: Vec<bool>,
+    names: usize,
     /// Everything up to here keeps its place: the headers, and what is loaded.
     fixed_end: u64,
     segment_offsets: Vec<u64>,
@@ -42,6 +44,7 @@ fn outline<Header: FileHeader<Endian = Endian>>(file: &[u8], target: Target) -> 
             .iter()
             .map(|raw| table.section_name(ENDIAN, raw).is_ok_and(|name| name.starts_with(b".debug")))
             .collect(),
+        names: header.shstrndx(ENDIAN, file)? as usize,
         fixed_end: loaded
             .map(|segment| segment.file_range(ENDIAN))
             .map(|(start, size)| start + size)
@@ -53,7 +56,7 @@ fn outline<Header: FileHeader<Endian = Endian>>(file: &[u8], target: Target) -> 
 pub fn copy(mut plain: OutputFile, method: Compression, target: Target, path: &Path) -> Result<OutputFile> {
     let (plain, word) = (&*plain.bytes(), target.word_size());
     let read = if target.is_64 { outline::<elf::FileHeader64<Endian>> } else { outline::<elf::FileHeader32<Endian>> };
-    let Outline { mut sections, is_debug, fixed_end, segment_offsets } =
+    let Outline { mut sections, is_debug, names, fixed_end, segment_offsets } =
         read(plain, target).map_err(|error| Error::new(format!("cannot compress {}: {error}", path.display())))?;
     let is_stored = |header: &SectionHeader| header.kind != elf::SHT_NOBITS;
     let moved: Vec<usize> = (1..sections.len()).filter(|&index| sections[index].offset >= fixed_end).collect();
@@ -66,14 +69,23 @@ pub fn copy(mut plain: OutputFile, method: Compression, target: Target, path: &P
         _ => Ok(None),
     });
     let compressed: Vec<_> = compressed.collect::<io::Result<_>>().map_err(|error| cannot_write(path, error))?;
+    let mut new_names = bytes_of(&sections[names]).to_vec();
+    if method == Compression::ZlibByName {
+        let shrunk = moved.iter().zip(&compressed).filter(|(_, compressed)| compressed.is_some());
+        rename(&mut sections, &shrunk.map(|(&index, _)| index).collect::<Vec<_>>(), &mut new_names);
+    }
     let (mut pieces, mut ranges) = (vec![&plain[..fixed_end as usize]], Vec::from_iter(Some(0..fixed_end)));
     let (mut new_offsets, mut end) = (segment_offsets.clone(), fixed_end);
     for (&index, compressed) in moved.iter().zip(&compressed) {
         let header = &mut sections[index];
-        let bytes = compressed.as_deref().unwrap_or(bytes_of(header));
-        if compressed.is_some() {
-            (header.size, header.alignment) = (bytes.len() as u64, word);
-            header.flags |= elf::SHF_COMPRESSED.0;
+        let bytes = if index == names { &new_names } else { compressed.as_deref().unwrap_or(bytes_of(header)) };
+        if is_stored(header) {
+            header.size = bytes.len() as u64;
+        }
+        match compressed {
+            Some(_) if method == Compression::ZlibByName => header.alignment = 1,
+            Some(_) => (header.flags, header.alignment) = (header.flags | elf::SHF_COMPRESSED.0, word),
+            None => {}
         }
         let start = end.next_multiple_of(header.alignment.clamp(1, target.max_page_size));
         let holders = new_offsets.iter_mut().zip(&segment_offsets).filter(|(_, old)| **old == header.offset);
@@ -98,11 +110,27 @@ pub fn copy(mut plain: OutputFile, method: Compression, target: Target, path: &P
     Ok(file)
 }
 
+/// Turns `.debug_info` into `.zdebug_info`, also in the name of its relocations. `shrunk` is in order.
+fn rename(sections: &mut [SectionHeader], shrunk: &[usize], names: &mut Vec<u8>) {
+    for (index, header) in sections.iter_mut().enumerate() {
+        let subject = if matches!(header.kind, elf::SHT_REL | elf::SHT_RELA) { header.info as usize } else { index };
+        if shrunk.binary_search(&subject).is_ok() {
+            let old = names[header.name as usize..].split_inclusive(|&byte| byte == 0).next().unwrap_or_default();
+            let new = old.replacen(".debug", ".zdebug", 1);
+            header.name = names.len() as u32;
+            names.extend(new);
+        }
+    }
+}
+
 /// `None` if that would save nothing.
 fn compress(bytes: &[u8], header: &SectionHeader, method: Compression, target: Target) -> io::Result<Option<Vec<u8>>> {
     let mut out = vec![0; 3 * target.word_size() as usize];
     let kind = if method == Compression::Zlib { 1 } else { 2 };
     Encoder::new(&mut out, target.variant).word(kind).word(header.size).word(header.alignment);
+    if method == Compression::ZlibByName {
+        out = [&b"ZLIB"[..], &header.size.to_be_bytes()].concat();
+    }
     let parts = bytes.par_chunks(PART);
     if method == Compression::Zstd {
         // Frames may follow one another.

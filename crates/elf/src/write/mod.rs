@@ -97,10 +97,8 @@ impl<'w> Writer<'w> {
         let text = name.map_or(DEFAULT_ENTRY, String::as_str);
         let number = || tsugi_base::options::Value(text.into()).number().ok();
         self.addresses.of_name(text).map(|value| value.pointer()).or_else(number).unwrap_or_else(|| {
-            let text_section = self.layout.present_output_named(".text");
-            let start = text_section
-                .filter(|_| !self.layout.program.dialect.has(Switch::DefaultEntry))
-                .map_or(0, |id| self.layout.state.outputs[id].address);
+            let start = self.layout.address_of_output_named(".text");
+            let start = start.filter(|_| !self.layout.program.dialect.has(Switch::DefaultEntry)).unwrap_or(0);
             if name.is_some() {
                 diagnostics.report(
                     Diagnostic::warning(format!(

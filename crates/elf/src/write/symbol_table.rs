@@ -8,6 +8,7 @@ use tsugi_layout::{FileId, OutputId};
 
 use super::Writer;
 use crate::format::{Encoder, Symbol, SymbolEntry};
+use crate::image::number_locals;
 use crate::image::{SectionIndexes, entry_of, global_entry, is_listed};
 use crate::inputs::{Definition, OwnSymbol, Place, Reach, SymbolId, SymbolKey};
 use crate::options::{Discard, Strip};
@@ -49,6 +50,15 @@ impl<'t> SymbolTable<'t> {
         };
         let mut runs = vec![Run::Start];
         runs.par_extend(files.into_par_iter().map(|file| Run::Locals(file, choose_locals(writer, file))));
+        if writer.options.sections.numbers_locals {
+            let of_files = runs.iter_mut().filter_map(|run| {
+                if let Run::Locals(file, chosen) = run { Some((&inputs.files[*file].object, chosen)) } else { None }
+            });
+            let named = of_files.flat_map(|(object, chosen)| {
+                chosen.iter_mut().filter(|(index, _)| object.symbol(*index).kind != elf::STT_FILE)
+            });
+            number_locals(named.map(|(_, name)| name));
+        }
         if keeps_locals {
             let is_placed = |own: &OwnSymbol| writer.layout.state.positions[own.section].output.is_some();
             let own = writer.cpu.own_symbols(writer).into_iter().chain(inputs.own_symbols.iter().cloned());

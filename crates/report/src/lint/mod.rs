@@ -108,6 +108,7 @@ const fn off(name: &'static str, finder: Finder) -> Lint {
 
 const LINTS: &[Lint] = &[
     on("exclude-file-scope", Finder::Script(patterns::exclude_file_scope)),
+    on("comma-in-pattern", Finder::Script(patterns::commas)),
     on("shadowed-pattern", Finder::Script(patterns::shadowed)),
     on("archive-without-colon", Finder::Link(patterns::archive_without_colon)),
     off("unmatched-file-pattern", Finder::Link(patterns::unmatched_files)),

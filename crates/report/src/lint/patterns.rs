@@ -85,6 +85,37 @@ pub fn exclude_file_scope(layout: &Layout, link: Option<&Link<'_>>) -> Findings 
     written_rules(layout).filter_map(|rule| ignored(rule).or_else(|| finding(rule))).collect()
 }
 
+pub fn commas(layout: &Layout, link: Option<&Link<'_>>) -> Findings {
+    let finding = |(id, rule): (RuleId, &InputRule)| {
+        let meant = rule.comma_separated.as_deref().filter(|_| !layout.program.dialect.has(Switch::Commas))?;
+        let mut message = "a comma is read as a part of the pattern that it touches".to_owned();
+        if let Some(link) = link {
+            let [as_read, as_meant] = [rule, meant].map(|rule| {
+                Vec::from_iter(rule.patterns().map(|(name, excluded)| (name, excluded.map(Exclusions::new))))
+            });
+            let is_astray = |&member: &SectionId| {
+                let (section, position) = (&link.sections[member], layout.state.positions[member]);
+                let file = link.files[section.file];
+                let takes = |patterns: &[(&Glob, [Exclusions<'_>; 2])]| {
+                    patterns.iter().any(|(name, excluded)| {
+                        name.matches(section.name) && !excluded.iter().any(|files| files.cover(file))
+                    })
+                };
+                let is_here = position.output == Some(layout.program.rules[id].output);
+                section.size != 0
+                    && position.rule.is_some_and(|taker| taker >= id)
+                    && selects(&rule.file, file)
+                    && takes(&as_read) != takes(&as_meant)
+                    && is_here != takes(&as_meant)
+            };
+            message += &format!(", which misplaces {}", link.describe_all(link.sections.ids().filter(is_astray))?);
+        }
+        let fix = rule.place.text().replace(',', " ").split_whitespace().collect::<Vec<_>>().join(" ");
+        Some(Diagnostic::warning(message).at(rule.place.clone(), "").note(format!("leave the commas out: `{fix}`")))
+    };
+    written_rules(layout).filter_map(finding).collect()
+}
+
 /// The earliest patterns that take a name, or every name with some prefix, from every file.
 #[derive(Default)]
 struct Takers<'p> {

@@ -331,6 +331,7 @@ impl Objects for Walk<'_> {
     fn resize(&mut self, id: SectionId, state: &State) -> Option<u64> {
         let removed = match self.stage {
             Stage::TrimPadding => self.trim_padding(id, state)?,
+            Stage::Shorten if state.is_moving_relro() => return None,
             Stage::CompletePieces if self.shrinkage.is_none_or(|it| !it.owners.contains_key(&id)) => return None,
             Stage::Shorten | Stage::CompletePieces => self.shorten(id, state)?,
         };

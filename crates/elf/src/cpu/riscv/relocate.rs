@@ -186,6 +186,13 @@ impl Section<'_> {
                 patch(out, at, 4, OPCODE, LUI)
             }
             elf::R_RISCV_PCREL_HI20 => pair_with(High::Value, site.distance(), out),
+            elf::R_RISCV_GOT_HI20
+                if let Ok(slot) = site.slot_without_addend(Slot::Address)
+                    && needs_lui(slot, site.place, site.image.inputs) =>
+            {
+                pair_with(High::Slot, slot as i64, out)?;
+                patch(out, at, 4, OPCODE, LUI)
+            }
             elf::R_RISCV_GOT_HI20 => pair_with(High::Slot, to_slot(Slot::Address)?, out),
             elf::R_RISCV_TLS_GOT_HI20 => pair_with(High::Slot, to_slot(Slot::TlsOffset)?, out),
             elf::R_RISCV_TLS_GD_HI20 => pair_with(High::Slot, to_slot(Slot::TlsPair)?, out),

@@ -10,6 +10,7 @@ use super::tags::Tags;
 use super::{Maker, distinct};
 use crate::format::{Encoder, NO_VERSION, Strings, SymbolEntry, hash_tables};
 use crate::image::{Image, global_entry, section_indexes};
+use crate::inputs::Resolution;
 use crate::inputs::{Inputs, Place, Reach, State, SymbolId, SymbolKey, Table, split_version};
 use crate::options::{HashStyle, Options, Unresolved};
 use crate::select::Exports;
@@ -35,6 +36,23 @@ fn stub_for_address(inputs: &Inputs, id: SymbolId) -> Option<tsugi_layout::Secti
     inputs.stubs.get(&SymbolKey::Global(id)).filter(|stub| stub.2).map(|stub| stub.0)
 }
 
+/// A library passes on the names that its objects declare, even if no relocation names them: programs then take the
+/// definitions from their archives.
+fn declared(inputs: &Inputs, options: &Options) -> impl Iterator<Item = SymbolId> {
+    let passes_on = inputs.linkage.is_shared_library && !options.collects_garbage;
+    let is_declared = |resolution: &Resolution| {
+        matches!(resolution.state, State::Undefined | State::WeakUndefined)
+            && resolution.file.is_none_or(|file| !inputs.files[file].is_just_symbols)
+    };
+    inputs
+        .symbols
+        .resolutions
+        .entries()
+        .take_while(move |_| passes_on)
+        .filter(move |(_, resolution)| is_declared(resolution))
+        .map(|(id, _)| id)
+}
+
 impl Symbols {
     /// `mentioned` may hold any globals; those that are imported are taken.
     pub(super) fn plan(
@@ -47,8 +65,9 @@ impl Symbols {
     ) -> Self {
         let (inputs, target) = (&*maker.inputs, maker.inputs.target);
         let reach = |id: SymbolId| inputs.symbols.resolutions[id].reach;
-        let imports =
-            mentioned.filter(|&id| reach(id).contains(Reach::DYNAMIC) && !reach(id).contains(Reach::EXPORTED));
+        let imports = mentioned
+            .chain(declared(inputs, options))
+            .filter(|&id| reach(id).contains(Reach::DYNAMIC) && !reach(id).contains(Reach::EXPORTED));
         let imports = distinct(imports.collect()).into_par_iter().map(|id| (id, NO_VERSION));
         let entry = |(id, version): (SymbolId, u16)| {
             let name = split_version(inputs.symbols.names.text(id)).0;
@@ -90,7 +109,10 @@ impl Symbols {
             options.ignores_unresolved || (inputs.linkage.is_shared_library && !options.dynamic.refuses_undefined);
         for entry in self.entries.iter().take_while(|_| options.unresolved == Unresolved::Warn && !is_expected) {
             let resolution = inputs.symbols.resolutions[entry.id];
-            if resolution.state == State::Undefined && !resolution.reach.intersects(Reach::PROVIDED | Reach::EXPORTED) {
+            if resolution.state == State::Undefined
+                && !options.guards.excuses_undefined(entry.name)
+                && !resolution.reach.intersects(Reach::PROVIDED | Reach::EXPORTED)
+            {
                 let warning = Diagnostic::warning(format!("undefined symbol `{}`", demangle(entry.name)));
                 let users = resolution.file.into_iter().map(|file| format!("referenced by {}", inputs.origins[file]));
                 diagnostics.report(users.fold(warning, Diagnostic::note));

@@ -8,6 +8,9 @@ use crate::image::Image;
 use crate::inputs::{Inputs, SymbolId};
 use crate::options::{Options, Symbolic};
 
+const DT_GNU_FLAGS_1: DynamicTag = DynamicTag(0x6fff_fdf4);
+const DF_GNU_1_UNIQUE: u64 = 1;
+
 enum Operand {
     Number(u64),
     Section(SectionId),
@@ -94,6 +97,7 @@ impl Tags {
             (elf::DT_TEXTREL, 0, changes_text),
             (elf::DT_FLAGS, flags, flags != 0),
             (elf::DT_FLAGS_1, more_flags, more_flags != 0),
+            (DT_GNU_FLAGS_1, DF_GNU_1_UNIQUE, dynamic.is_loaded_once),
         ] {
             self.0.extend(is_present.then_some((tag, Operand::Number(value))));
         }
