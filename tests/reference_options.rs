@@ -29,9 +29,9 @@ const GNU: Reference = Reference {
     refused: "c, mri-script, force-exe-suffix, split-by-file, split-by-reloc, task-link, traditional-format, \
               version-exports-section, \
               EB, be8, \
-              Tldata-segment, Y, accept-unknown-input-arch, no-accept-unknown-input-arch, copy-dt-needed-entries, \
-              disable-multiple-abs-defs, fix-stm32l4xx-629360, fix-v4bx-interworking, print-output-format, \
-              print-sysroot, target-help, thumb-entry, vfp11-denorm-fix, z call-nop=prefix-0x90, \
+              Y, accept-unknown-input-arch, no-accept-unknown-input-arch, copy-dt-needed-entries, \
+              disable-multiple-abs-defs, print-output-format, \
+              print-sysroot, target-help, thumb-entry, z call-nop=prefix-0x90, \
               z call-nop=prefix-addr, z call-nop=suffix-144, z call-nop=suffix-nop, z noreloc-overflow, z pac-plt, \
               z report-relative-reloc",
 };

@@ -12,6 +12,8 @@ use crate::inputs::{Inputs, Role};
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Attributes {
+    /// The text that follows the number of the one tag that has both.
+    pub text_of_double: Vec<u8>,
     pub numbers: BTreeMap<u64, u64>,
     pub texts: BTreeMap<u64, Vec<u8>>,
 }
@@ -59,7 +61,7 @@ impl Vendor {
                 while let Some(tag) = reader.read_tag()?.filter(|_| scope.tag() == Tag_File) {
                     if Some(tag) == self.double_tag {
                         attributes.numbers.insert(tag, reader.read_integer()?);
-                        reader.read_string()?;
+                        attributes.text_of_double = reader.read_string()?.to_vec();
                     } else if (self.is_text)(tag) {
                         attributes.texts.insert(tag, reader.read_string()?.to_vec());
                     } else {

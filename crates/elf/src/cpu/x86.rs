@@ -6,7 +6,7 @@ use crate::image::Site;
 use crate::inputs::SymbolKey;
 use crate::target::Use;
 
-pub const FEATURES: Features = Features { property: 0xc000_0002, names: &["IBT", "SHSTK"] };
+pub const FEATURES: Features = Features { property: 0xc000_0002, names: &["IBT", "SHSTK", "LAM_U48", "LAM_U57"] };
 
 pub const UNKNOWN_SEQUENCE: Problem =
     Problem::Other("the instructions around it are not the sequence that the ABI gives");

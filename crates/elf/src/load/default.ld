@@ -150,6 +150,7 @@ SECTIONS {
 ?arm ?!linux   }
 ?x86-64   .lbss : { *(.dynlbss) *(.lbss .lbss.* .gnu.linkonce.lb.*) *(LARGE_COMMON) }
 ?x86-64   /* Large data comes last, so that it does not push the rest out of the code's reach. */
+?x86-64   . = SEGMENT_START("ldata-segment", .);
 ?x86-64   .lrodata ALIGN(CONSTANT(MAXPAGESIZE)) + . % CONSTANT(MAXPAGESIZE) : { *(.lrodata .lrodata.* .gnu.linkonce.lr.*) }
 ?x86-64   .ldata ALIGN(CONSTANT(MAXPAGESIZE)) + . % CONSTANT(MAXPAGESIZE) : { *(.ldata .ldata.* .gnu.linkonce.l.*) }
   . = ALIGN(@WORD);

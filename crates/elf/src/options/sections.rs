@@ -29,8 +29,19 @@ pub enum Compression {
     Zstd,
 }
 
+/// The workarounds that replace single Arm instructions.
+#[derive(Clone, Copy, Default)]
+pub struct ErrataOptions {
+    /// How many instructions after one of the VFP11 must leave its operands alone.
+    pub vfp11_reach: Option<usize>,
+    pub interworks_on_v4: bool,
+    /// STM32L4: the most words that a load may have and stay in place.
+    pub longest_load: Option<u32>,
+}
+
 #[derive(Default)]
 pub struct SectionOptions {
+    pub errata: ErrataOptions,
     pub is_relocatable: bool,
     pub allocates_commons: bool,
     pub dissolves_groups: bool,

@@ -222,6 +222,9 @@ const LAYOUT: &[Spec<Options>] = &[
             None => set(&mut o.sections.unique.covers_orphans, true),
         },
     ),
+    Spec::value("Tldata-segment", "ADDRESS", "x86-64: where it starts large data", |o, v| {
+        segment_start(o, "ldata-segment", v)
+    }),
     Spec::value("sort-section", "KEY", "Sort every section pattern by name or by alignment", |o, v| {
         set(&mut o.section_sort, Some(v.choice(&[("name", Sort::Name), ("alignment", Sort::Alignment)])?))
     }),
@@ -333,6 +336,29 @@ const ARM: &[Spec<Options>] = &[
     Spec::flag("no-fix-cortex-a8", "Do not work around it", |o| o.arm.fixes_cortex_a8 = Some(false)),
     Spec::flag("pic-veneer", "Use position-independent veneers", |o| o.arm.has_pic_veneers = true),
     Spec::flag("fix-v4bx", "Replace BX by MOV PC, for Armv4", |o| o.arm.fixes_v4bx = true),
+    Spec::flag("fix-v4bx-interworking", "Replace it by a branch to code that uses BX only for a Thumb address", |o| {
+        (o.arm.fixes_v4bx, o.sections.errata.interworks_on_v4) = (true, true)
+    }),
+    Spec::value(
+        "vfp11-denorm-fix",
+        "MODE",
+        "Work around the VFP11's erratum: none (the default), scalar or vector",
+        |o, v| {
+            set(
+                &mut o.sections.errata.vfp11_reach,
+                v.choice(&[("none", None), ("scalar", Some(1)), ("vector", Some(2))])?,
+            )
+        },
+    ),
+    Spec::optional(
+        "fix-stm32l4xx-629360",
+        "LOADS",
+        "Split the loads of more than eight words: default, all or none",
+        |o, v| {
+            let loads = [("default", Some(8)), ("all", Some(0)), ("none", None)];
+            set(&mut o.sections.errata.longest_load, v.map_or(Ok(Some(8)), |v| v.choice(&loads))?)
+        },
+    ),
     Spec::value(
         "stub-group-size",
         "BYTES",
@@ -453,8 +479,6 @@ const REFUSED: &[Spec<Options>] = &[
     Spec::refused("EB be8", Takes::Nothing, "only little-endian targets are linked"),
     Spec::refused("copy-dt-needed-entries add-needed", Takes::Nothing, "name each library that the program uses"),
     Spec::refused("gdb-index", Takes::Nothing, "run gdb-add-index on the output"),
-    Spec::refused("fix-v4bx-interworking", Takes::Nothing, "this workaround is not implemented"),
-    Spec::refused("vfp11-denorm-fix fix-stm32l4xx-629360", Takes::OptionalValue, "this workaround is not implemented"),
     Spec::refused("c mri-script", Takes::Value, "MRI's command language is obsolete; write a linker script"),
     Spec::refused(
         "split-by-file split-by-reloc",

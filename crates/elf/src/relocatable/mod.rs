@@ -8,7 +8,7 @@ mod symbols;
 mod write;
 
 use tsugi_base::{Diagnostic, Result, bail};
-use tsugi_layout::{FileImage, OrphanHandling};
+use tsugi_layout::FileImage;
 use tsugi_report::stack::{StackRecord, Unanalysed};
 
 use crate::addresses::{Addresses, Edits, Placement};
@@ -64,7 +64,6 @@ fn check_request(inputs: &Inputs, format: Format, kept: &[SymbolId], options: &O
         (options.dynamic.kind == OutputKind::SharedLibrary, "-shared"),
         (options.dynamic.kind == OutputKind::MovableExecutable, "-pie"),
         (options.sections.folding != Folding::Nothing, "--icf"),
-        (options.orphans != OrphanHandling::Place, "--orphan-handling"),
         (format != Format::Elf, "a raw output format"),
         (!options.also.is_empty(), "--also"),
     ];

@@ -3,9 +3,12 @@
 //! A script's rules apply as in any link. Other sections join only those of their own name and kind, and the members
 //! of a group stay apart, so that the final link can still drop it.
 
+use bstr::ByteSlice;
 use hashbrown::{HashMap, HashSet};
 use object::elf;
+use tsugi_base::Diagnostic;
 use tsugi_base::{IdVec, Result};
+use tsugi_layout::OrphanHandling;
 use tsugi_layout::{FileId, Layout, Matcher, OutputId, SectionId};
 
 use crate::addresses::{Placement, ScriptView, adopt_script_symbols};
@@ -57,7 +60,16 @@ pub fn arrange(
     }
     let is_discarded = |id: SectionId| matcher.discards(inputs.matches[id], &layout.program);
     let is_live = |id: SectionId| live.get(tsugi_base::Id::index(id)).is_none_or(|&is_live| is_live);
-    let stays = |id: SectionId| is_live(id) && inputs.described_by(id).is_none_or(|code| !is_discarded(code));
+    let is_orphan = |id: SectionId| {
+        matcher.rule_of(inputs.matches[id]).is_none() && (options.has_script() || !is_usual(inputs.sections[id].name))
+    };
+    let is_discarded =
+        |id: SectionId| is_discarded(id) || (options.orphans == OrphanHandling::Discard && is_orphan(id));
+    let stays = |id: SectionId| {
+        is_live(id)
+            && !(options.orphans == OrphanHandling::Discard && is_orphan(id))
+            && inputs.described_by(id).is_none_or(|code| !is_discarded(code))
+    };
     let dissolves_groups = options.sections.dissolves_groups || requests.dissolves_groups;
     let groups = if dissolves_groups { Vec::new() } else { groups(inputs, |id| stays(id) && !is_discarded(id)) };
     let group_of: HashMap<SectionId, usize> =
@@ -75,6 +87,19 @@ pub fn arrange(
     };
     let (order, mut rest): (Vec<_>, Vec<_>) = inputs.sections.ids().filter(|&id| stays(id)).partition(is_for_script);
     drop(scripted_names);
+    if let OrphanHandling::Warn | OrphanHandling::Error = options.orphans {
+        let severity = if options.orphans == OrphanHandling::Warn { Diagnostic::warning } else { Diagnostic::error };
+        let orphans =
+            rest.iter().filter(|&&id| is_orphan(id) && !group_of.contains_key(&id)).map(|&id| &inputs.sections[id]);
+        diagnostics.report_all(orphans.filter(|section| !section.is_synthetic).map(|section| {
+            severity(format!(
+                "orphan section `{}` from {} stays a section of its own",
+                section.name.as_bstr(),
+                inputs.origins[section.file]
+            ))
+            .note("no rule of the script matches it")
+        }));
+    }
 
     let (files, sections, matches) = (&inputs.origins, &inputs.sections, &inputs.matches);
     let described = tsugi_layout::Inputs { files, sections, matcher, matches, order: &order };
@@ -122,6 +147,26 @@ pub fn arrange(
 /// These come before the sections that extend their names, as with GNU ld, since the final link keeps that order.
 fn is_home(name: &[u8]) -> bool {
     matches!(name, b".text" | b".rodata" | b".data" | b".bss" | b".sdata" | b".sbss" | b".tdata" | b".tbss")
+}
+
+/// Without a script, these count as no orphans: they are the names that compilers and assemblers choose by themselves.
+fn is_usual(name: &[u8]) -> bool {
+    let starts = [
+        ".debug",
+        ".note",
+        ".init",
+        ".fini",
+        ".preinit",
+        ".ctors",
+        ".dtors",
+        ".ARM.",
+        ".riscv.",
+        ".noinit",
+        ".persistent",
+    ];
+    is_home(name)
+        || matches!(name, b".comment" | b".eh_frame" | b".gcc_except_table" | b"COMMON")
+        || starts.iter().any(|start| name.starts_with(start.as_bytes()))
 }
 
 /// The groups that have won and still have members.

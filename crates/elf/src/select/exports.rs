@@ -52,10 +52,10 @@ pub fn decide(
             (resolution.state, resolution.visibility) = (State::WeakUndefined, elf::STV_HIDDEN.0);
         }
     }
+    promise_own_symbols(inputs, options);
     if !inputs.linkage.is_dynamic {
         return Ok(Exports::new());
     }
-    promise_own_symbols(inputs, options);
     let checks_libraries = !options.dynamic.allows_undefined_in_libraries.unwrap_or(inputs.linkage.is_shared_library);
     let missing = if checks_libraries || !inputs.linkage.is_shared_library {
         dependencies::read(&mut inputs.symbols, inputs.target, options)
@@ -94,7 +94,9 @@ fn promise_own_symbols(inputs: &mut Inputs, options: &Options) {
     let bounds = named.iter().flat_map(|&name| [[b"__start_", name].concat(), [b"__stop_", name].concat()]);
     let tables = ["_DYNAMIC", "_GLOBAL_OFFSET_TABLE_", "__ehdr_start"].map(|name| (name.into(), Reach::LOCAL));
     let reach = if options.dynamic.hides_section_bounds { Reach::LOCAL } else { Reach::empty() };
-    for (name, reach) in bounds.map(|name| (name, reach)).chain(tables) {
+    let is_dynamic = inputs.linkage.is_dynamic;
+    let reach = if is_dynamic { reach } else { Reach::empty() };
+    for (name, reach) in bounds.map(|name| (name, reach)).chain(tables.into_iter().filter(|_| is_dynamic)) {
         let Some(id) = inputs.symbols.names.find(&name) else { continue };
         let resolution = &mut inputs.symbols.resolutions[id];
         if matches!(resolution.state, State::Undefined | State::WeakUndefined) && !resolution.is_scripted {

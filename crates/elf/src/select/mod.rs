@@ -33,7 +33,7 @@ use crate::resolve::Resolved;
 
 pub fn sections(resolved: Resolved, mut layout: Layout, goal: &Goal, job: Job<'_>) -> Result<Draft> {
     let (Job { options, diagnostics, timer }, matcher) = (job, &goal.matcher);
-    let Resolved { files, mut symbols, duplicates, compiled, .. } = resolved;
+    let Resolved { files, mut symbols, mut duplicates, compiled, .. } = resolved;
     for (&id, common) in &mut symbols.commons {
         // A script's assignment takes a common symbol's place, so that needs no space.
         if symbols.resolutions[id].is_scripted {
@@ -45,13 +45,14 @@ pub fn sections(resolved: Resolved, mut layout: Layout, goal: &Goal, job: Job<'_
     }
     let mut inputs =
         timer.pass("match sections", || Inputs::new(goal.target, files, symbols, matcher, options, diagnostics))?;
+    let copies = duplicates::settle(&mut duplicates, &mut inputs);
     generated::trace(&mut inputs, &compiled, matcher, options);
     trace::print(&inputs, options);
     layout
         .settle_constants(&mut ScriptView::new(&inputs.symbols, &inputs.definitions, &Edits::default()), diagnostics)?;
     adopt_script_symbols(&mut inputs, &layout);
     duplicates::report_duplicates(&duplicates, &inputs, &layout, matcher, job);
-    duplicates::report_library_warnings(&inputs, diagnostics);
+    duplicates::report_library_warnings(&mut inputs, job);
 
     let exports =
         timer.pass("choose exports", || exports::decide(&mut inputs, &layout, &goal.requests, options, diagnostics))?;
@@ -62,8 +63,10 @@ pub fn sections(resolved: Resolved, mut layout: Layout, goal: &Goal, job: Job<'_
     let hooks = options.dynamic.start_and_end();
     let named = goal.roots.iter().map(String::as_str).chain(hooks).filter_map(|name| inputs.symbols.find(name));
     let kept: Vec<_> = named.chain(entry).chain(cpu.roots()).chain(exports.iter().map(|export| export.0)).collect();
-    let live = timer.pass("collect garbage", || gc::live_sections(&inputs, &frames, &kept, &layout, matcher, options));
+    let mut live =
+        timer.pass("collect garbage", || gc::live_sections(&inputs, &frames, &kept, &layout, matcher, options));
 
+    copies.into_iter().for_each(|id| live[id] = false);
     if options.collects_garbage && options.dialect == Dialect::GNU {
         gc::check_patchable_entries(&inputs, &live, diagnostics);
     }

@@ -1,6 +1,7 @@
 //! Chooses the sections of one file that are linked, and describes them.
 
 use bstr::ByteSlice;
+use hashbrown::HashSet;
 use object::elf;
 use tsugi_base::{Id, Result, units};
 use tsugi_layout::{FileId, InputSection, SectionId};
@@ -10,6 +11,7 @@ use crate::format::{
 };
 use crate::inputs::{Body, File, FileTable, Files, LARGE, Role, made_section};
 use crate::options::{Options, Strip};
+
 use crate::target::Target;
 
 /// The largest alignment that a section may ask for.
@@ -18,7 +20,8 @@ const MAX_ALIGNMENT: u64 = 1 << 32;
 const FETCHED_AHEAD: u32 = 12;
 /// How the names start that `--strip-debug` leaves out.
 const DEBUG: [&[u8]; 6] = [b".debug", b".zdebug", b".stab", b".line", b".gdb_index", b".gnu.linkonce.wi."];
-const LINK_ONCE: &[u8] = b".gnu.linkonce.";
+pub const LINK_ONCE: &[u8] = b".gnu.linkonce.";
+pub const WARNING: &[u8] = b".gnu.warning";
 
 /// Marks the sections to link. Their ids are still to be given.
 pub fn choose_sections(file: &File, options: &Options) -> FileTable {
@@ -48,7 +51,7 @@ pub fn choose_sections(file: &File, options: &Options) -> FileTable {
                     false
                 }
                 name if !options.sections.is_relocatable
-                    && let Some(symbol) = name.strip_prefix(b".gnu.warning") =>
+                    && let Some(symbol) = name.strip_prefix(WARNING) =>
                 {
                     table.warnings.push((
                         symbol.strip_prefix(b".").unwrap_or(symbol),
@@ -71,11 +74,18 @@ pub fn choose_sections(file: &File, options: &Options) -> FileTable {
 /// The forerunner of COMDAT groups: only the first section of each such name is linked. Says whether any is not.
 pub fn drop_repeated_link_once_sections(files: &Files, tables: &mut [FileTable]) -> bool {
     let mut has_dropped = false;
-    let mut seen = hashbrown::HashSet::new();
+    let mut seen = HashSet::<&[u8]>::new();
     for (file, table) in files.iter().zip(tables).filter(|(_, table)| table.has_link_once) {
-        for (id, header) in table.ids.iter_mut().zip(file.object.sections()) {
-            let name = file.object.section_name(&header);
-            if id.is_some() && name.starts_with(LINK_ONCE) && !seen.insert(name) {
+        let names = || file.object.sections().map(|header| file.object.section_name(&header));
+        // A function's constants go with the copy of the function, even if the copy that stays has none.
+        let repeated_code: HashSet<&[u8]> = names()
+            .filter(|name| seen.contains(name))
+            .filter_map(|name| name.strip_prefix(b".gnu.linkonce.t."))
+            .collect();
+        for (id, name) in table.ids.iter_mut().zip(names()) {
+            let serves_repeat =
+                || name.strip_prefix(b".gnu.linkonce.r.").is_some_and(|owner| repeated_code.contains(owner));
+            if id.is_some() && name.starts_with(LINK_ONCE) && (serves_repeat() || !seen.insert(name)) {
                 (*id, table.count, has_dropped) = (None, table.count - 1, true);
             }
         }
@@ -92,6 +102,7 @@ pub fn describe_sections(
     bodies: &mut [Body],
 ) -> Result<()> {
     table.unusual.clear();
+
     let chosen = (0..).zip(&mut table.ids).filter(|(_, id)| id.is_some());
     for (position, (index, id)) in chosen.enumerate() {
         *id = Some(SectionId::new(table.range.start + position));
@@ -135,7 +146,7 @@ pub fn describe_sections(
         table.has_link_once |= name.starts_with(LINK_ONCE);
         table.has_large_sections |= header.flags & LARGE != 0;
         let is_plain = header.flags & (elf::SHF_ALLOC.0 | elf::SHF_LINK_ORDER.0) == elf::SHF_ALLOC.0;
-        if !is_plain || role != Role::Plain || !name.starts_with(b".") {
+        if !is_plain || role != Role::Plain || !name.starts_with(b".") || name.starts_with(WARNING) {
             table.unusual.extend(*id);
         }
     }

@@ -177,6 +177,16 @@ fn check_tags_are_known(all: &[(FileId, Attributes)], inputs: &Inputs, diagnosti
     let is_known = |tag: u64| tag <= TOOLCHAIN || matches!(tag, 34 | 36 | 38 | 42 | 44 | 46 | 48 | 50 | 52);
     for (file, attributes) in all.iter().filter(|_| inputs.with_role(Role::Attributes).nth(1).is_some()) {
         let tags = attributes.numbers.keys().filter(|&&tag| attributes.number(tag) != 0).chain(attributes.texts.keys());
+        if let Some(vendor) =
+            Some(&attributes.text_of_double).filter(|vendor| attributes.number(TOOLCHAIN) != 0 && *vendor != b"gnu")
+        {
+            let message = format!(
+                "{} says that only the tools of `{}` can link it",
+                inputs.origins[*file],
+                String::from_utf8_lossy(vendor)
+            );
+            diagnostics.report(Diagnostic::error(message).note("--no-warn-mismatch links it all the same"));
+        }
         for tag in tags.filter(|&&tag| tag % 128 < 64 && !is_known(tag)) {
             let message = format!("{}: build attribute {tag} is not supported", inputs.origins[*file]);
             diagnostics.report(Diagnostic::error(message).note("--no-warn-mismatch links it all the same"));

@@ -12,10 +12,12 @@ mod erratum;
 mod exidx;
 mod facts;
 mod machine_code;
+mod mappings;
 mod plt;
 mod pools;
 mod references;
 mod relocate;
+mod substitutes;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -23,18 +25,19 @@ use std::sync::atomic::Ordering::Relaxed;
 use hashbrown::HashMap;
 use object::elf::{self, RelocationType};
 use tsugi_base::{Diagnostics, Result};
-use tsugi_layout::{InputSection, Layout, Matcher, Program, SectionId};
+use tsugi_layout::{Layout, Matcher, Program, SectionId};
 use tsugi_machine_code::mapping::Mapping;
 
 use self::attributes::Core;
 use self::pools::ArmPools;
 use super::scanner::Scanner;
-use super::veneers::code_section;
+
 use super::{CodeFacts, Cpu, StackFacts};
 use crate::addresses::Placement;
+use crate::format::Relocation;
 use crate::format::{Object, SymbolPlace};
 use crate::image::{Image, Relocator};
-use crate::inputs::{Body, Inputs, OwnSymbol, SymbolId};
+use crate::inputs::{Inputs, OwnSymbol, SymbolId};
 use crate::options::{Options, Target2};
 use crate::target::{Abi, Slot, Target, Use};
 
@@ -45,6 +48,7 @@ pub struct Arm {
     platform_types: [RelocationType; 2],
     pools: ArmPools,
     gateways: cmse::Gateways,
+    substitutes: substitutes::Substitutes,
     /// The index sections that get a closing entry, each with the code whose end it marks.
     closing_entries: HashMap<SectionId, SectionId>,
     uses_descriptors: AtomicBool,
@@ -71,6 +75,7 @@ impl Arm {
             platform_types: [first, second],
             pools: ArmPools::default(),
             gateways,
+            substitutes: substitutes::Substitutes::new(options),
             closing_entries: HashMap::new(),
             uses_descriptors: AtomicBool::new(false),
             trampoline: None,
@@ -109,6 +114,7 @@ impl Cpu for Arm {
             attributes: self.attributes.clone(),
             pools: ArmPools::default(),
             gateways: self.gateways.clone(),
+            substitutes: self.substitutes.clone(),
             closing_entries: HashMap::new(),
             uses_descriptors: self.uses_descriptors.load(Relaxed).into(),
             ..*self
@@ -123,7 +129,8 @@ impl Cpu for Arm {
         scanner.each(|scanner, relocation| match facts::use_of(self.real_type(relocation.kind)) {
             Use::Slot(Slot::TlsDescriptor) => {
                 self.uses_descriptors.store(true, Relaxed);
-                scanner.thread_local(Slot::TlsDescriptor, relocation)
+                descriptors::slot_for(scanner.key(relocation), scanner.value(relocation), scanner.inputs.linkage)
+                    .map_or(Use::Nothing, Use::Slot)
             }
             used => used,
         });
@@ -147,20 +154,14 @@ impl Cpu for Arm {
     }
 
     fn add_sections(&mut self, inputs: &mut Inputs, matcher: &Matcher, program: &Program) -> Result<()> {
-        // These stay empty. Scripts name them, and they give the section that takes them the alignment of Arm code.
-        for name in [".glue_7", ".glue_7t", ".vfp11_veneer", ".v4_bx"] {
-            inputs.add_section(
-                InputSection { is_vacated: true, ..code_section(name.as_bytes(), 4) },
-                Body::default(),
-                Some(matcher),
-            );
-        }
+        self.substitutes.add_sections(inputs, matcher);
         let needs_trampoline = *self.uses_descriptors.get_mut() && inputs.linkage.is_shared_library;
         self.trampoline = needs_trampoline.then(|| descriptors::add_trampoline(inputs, matcher));
         self.gateways.add_section(inputs, program)
     }
 
     fn add_veneers(&mut self, placement: &mut Placement<'_>) -> Result<()> {
+        self.substitutes.plan(placement);
         self.closing_entries = exidx::edit(placement);
         placement.again()?;
         self.pools = ArmPools::new(&self.core, placement);
@@ -175,6 +176,7 @@ impl Cpu for Arm {
         let addresses = &placement.addresses();
         self.pools.finish(&self.core, addresses);
         self.pools.warn(addresses, placement.options.fatal_warnings, placement.diagnostics);
+        self.substitutes.finish(placement);
         self.gateways.check_addresses(addresses, placement.diagnostics);
     }
 
@@ -182,6 +184,9 @@ impl Cpu for Arm {
         let section = relocator.section;
         relocator.each::<Self>(out, |site, out| self.apply(section, site, out).map(|()| 0));
         self.pools.detours_from(section).iter().for_each(|detour| detour.divert(relocator, out));
+        if let Err(problem) = self.substitutes.divert(section, &relocator.image.addresses, out) {
+            relocator.report(Relocation { offset: 0, kind: elf::R_ARM_NONE, symbol: 0, addend: 0 }, problem);
+        }
         if let Some(&code) = self.closing_entries.get(&section) {
             exidx::write_closing_entry(relocator, code, out);
         }
@@ -189,6 +194,7 @@ impl Cpu for Arm {
 
     fn write_own(&self, image: &Image<'_>, section: SectionId, out: &mut [u8]) -> std::result::Result<(), String> {
         self.pools.write(&image.addresses, section, out)?;
+        self.substitutes.write(section, &image.addresses, out).map_err(|_| "a substitute lies outside its section")?;
         self.gateways.write(&image.addresses, section, out)
     }
 
@@ -197,6 +203,8 @@ impl Cpu for Arm {
             .symbols(&image.addresses)
             .into_iter()
             .chain(self.gateways.mapping_symbol())
+            .chain(self.substitutes.symbols.iter().cloned())
+            .chain(mappings::for_unmarked_data(image))
             .chain(self.trampoline.map(|id| OwnSymbol::mapping(Mapping::Arm, id, 0)))
             .collect()
     }

@@ -20,6 +20,16 @@ pub const THM_ALU_ABS_G3: u32 = 135;
 /// In a load, the bit that adds the offset instead of subtracting it.
 const UP: u32 = 1 << 23;
 
+/// For Armv8.1-M's `BF`, `BFCSEL` and `BFL`: how many bits of the distance the first halfword holds.
+fn future_branch(kind: RelocationType) -> Option<u32> {
+    match kind.0 {
+        136 => Some(5),
+        137 => Some(1),
+        138 => Some(7),
+        _ => None,
+    }
+}
+
 /// A 32-bit Thumb instruction, with its first halfword on top.
 pub fn load_thumb(bytes: &[u8], at: usize) -> Applied<u32> {
     load32(bytes, at).map(|word| word.rotate_left(16))
@@ -74,6 +84,7 @@ pub fn rare_use(kind: RelocationType) -> Use {
         elf::R_ARM_ABS12 | elf::R_ARM_THM_ABS5 | RelocationType(THM_ALU_ABS_G0..=THM_ALU_ABS_G3) => Use::Absolute,
         elf::R_ARM_THM_PC8 | elf::R_ARM_THM_PC12 | elf::R_ARM_THM_ALU_PREL_11_0 => Use::Relative,
         _ if alu_group(kind).or(load_group(kind)).is_some() => Use::Relative,
+        _ if future_branch(kind).is_some() => Use::ShortJump,
         _ => Use::Nothing,
     }
 }
@@ -160,6 +171,11 @@ pub fn encoded_addend(kind: RelocationType, bytes: &[u8], at: usize) -> Applied<
         | elf::R_ARM_THM_MOVW_PREL_NC
         | elf::R_ARM_THM_MOVT_PREL => extend(bits(thumb()?, 19, 16) << 12 | thumb_immediate12(thumb()?), 16),
         RelocationType(THM_ALU_ABS_G0..=THM_ALU_ABS_G3) => half()? & 0xff,
+        _ if let Some(high) = future_branch(kind) => {
+            let i = thumb()?;
+            extend(bits(i, 15 + high, 16) << 12 | bits(i, 10, 1) << 2 | bits(i, 11, 11) << 1, 12 + high)
+        }
+        descriptors::THM_TLS_DESCSEQ16 => 0,
         _ if alu_group(kind).is_some() => {
             with_sign(arm()? as u32 & UP != 0, bits(arm()?, 7, 0).rotate_right(2 * bits(arm()?, 11, 8)))
         }
@@ -260,7 +276,15 @@ impl Arm {
             RelocationType(number @ THM_ALU_ABS_G0..=THM_ALU_ABS_G3) => {
                 return store(out, at, pointer >> (8 * (number - THM_ALU_ABS_G0)), 1);
             }
-            _ if descriptors::is_part(kind) => return descriptors::apply(site, self.trampoline, out),
+            _ if let Some(high) = future_branch(kind) => {
+                let distance = signed(site.distance() & !1, 12 + high)?;
+                let field =
+                    bits(distance, 11 + high, 12) << 16 | bits(distance, 1, 1) << 11 | bits(distance, 11, 2) << 1;
+                return store_thumb(out, at, load_thumb(out, at)? & !(((1 << high) - 1) << 16 | 0xffe) | field);
+            }
+            _ if descriptors::is_part(kind) => {
+                return descriptors::apply(site, self.trampoline, self.core.has_thumb2, out);
+            }
             _ => return apply_group(kind, site, pointer, out),
         };
         store(out, at, word, 4)
