@@ -54,7 +54,7 @@ impl Rewriter<'_> {
                     Some(symbol) if size == 0 => Ok(Relocation { symbol, ..moved }),
                     _ => {
                         let addend = inputs.addend(section, &relocation)?.wrapping_add_unsigned(start);
-                        let addend = if size < 4 { either_sign(addend, 8 * size as u32)? } else { addend };
+                        let addend = if matches!(size, 1..4) { either_sign(addend, 8 * size as u32)? } else { addend };
                         store(out, at, addend as u64, size).map(|()| Relocation { symbol, ..moved })
                     }
                 }
