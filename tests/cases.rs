@@ -12,15 +12,18 @@ fn main() {
         let path = entry.expect("the cases are readable").into_path();
         if path.extension().is_some_and(|extension| extension == "case") {
             let name = path.strip_prefix(&root).expect("the walk stays under its root").with_extension("");
-            trials.push(trial(&name, &path));
+            let case = Case::read(&path);
+            let every_order = std::env::var_os("TSUGI_TEST_EVERY_ORDER").is_some();
+            let variants = case.iter().flat_map(|case| case.variants(every_order).expect("`also` names targets"));
+            trials.extend(variants.map(|variant| trial(&name.with_extension(variant.arch.name), Ok(variant))));
+            trials.push(trial(&name, case));
         }
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit()
 }
 
-fn trial(name: &Path, path: &Path) -> Trial {
+fn trial(name: &Path, case: tsugi_harness::Result<Case>) -> Trial {
     let candidate = Candidate::from_environment(env!("CARGO_BIN_EXE_tsugi"));
-    let case = Case::read(path);
     let is_ignored = !candidate.is_tsugi() && case.as_ref().is_ok_and(|case| !case.has_reference());
     let scratch = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cases").join(name);
     Trial::test(name.to_string_lossy(), move || {

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::toolchain::Arch;
 
 /// A misspelt key would switch a check off in silence, so only these are accepted.
-const KEYS: &str = "arch archive call cflags check compile compiler driver files imports level link names omits \
+const KEYS: &str = "also arch archive call cflags check compile compiler driver files imports level link names omits \
                     outcome reference run same setup";
 
 const SINGLE_KEYS: [&str; 8] = ["arch", "compiler", "driver", "imports", "level", "outcome", "reference", "run"];
@@ -19,8 +19,9 @@ pub enum Outcome {
     Refused,
 }
 
+#[derive(Clone)]
 pub struct Case {
-    pub(crate) arch: Arch,
+    pub arch: Arch,
     /// What the `files` key is relative to.
     pub(crate) folder: PathBuf,
     keys: Vec<(String, String)>,
@@ -60,6 +61,16 @@ impl Case {
             bail!("`{key}` does not apply to {}", arch.name);
         }
         Ok(Case { arch, folder: folder.into(), keys, files })
+    }
+
+    /// The same case for each further target that `also` names. With `every_order`, for all that only differ in byte order.
+    pub fn variants(&self, every_order: bool) -> Result<Vec<Case>> {
+        let mut others = self.words("also")?.iter().map(|name| Arch::named(name)).collect::<Result<Vec<_>>>()?;
+        if every_order && self.has_reference() && self.get("driver").is_none() && self.get("run").is_none() {
+            let is_new = |other: &Arch| other.little_endian() == self.arch && !others.contains(other);
+            others.extend(Vec::from_iter(Arch::BIG_ENDIAN.into_iter().filter(is_new)));
+        }
+        Ok(others.into_iter().map(|arch| Case { arch, ..self.clone() }).collect())
     }
 
     pub fn has_reference(&self) -> bool {

@@ -5,7 +5,7 @@ use std::fs;
 
 use anyhow::{Context, Result, bail, ensure};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
-use object::{FileKind, LittleEndian as LE, elf};
+use object::{Endianness, FileKind, elf};
 
 use crate::case::Case;
 use crate::facts::{self, Facts};
@@ -46,7 +46,7 @@ fn run(case: &Case, machine: &str, link: &Link) -> Result<()> {
             "qemu-system-{name} {board} -display none -monitor none -serial none -chardev stdio,id=console \
              -semihosting-config enable=on,chardev=console -kernel out"
         ),
-        ("process", _) => format!("qemu-{} ./out", name.trim_end_matches("-linux")),
+        ("process", _) => format!("qemu-{} ./out", name.trim_end_matches("-linux").replace("armeb8", "armeb")),
         _ => bail!("{name} cannot run as `{machine}`"),
     };
     let printed = process::shell(&command, case.arch, &link.folder)?;
@@ -68,45 +68,46 @@ struct Image {
 impl Image {
     fn read(data: &[u8], level: Level) -> Result<Image> {
         match FileKind::parse(data)? {
-            FileKind::Elf32 => Image::read_as::<elf::FileHeader32<LE>>(data, level),
-            _ => Image::read_as::<elf::FileHeader64<LE>>(data, level),
+            FileKind::Elf32 => Image::read_as::<elf::FileHeader32<Endianness>>(data, level),
+            _ => Image::read_as::<elf::FileHeader64<Endianness>>(data, level),
         }
     }
 
-    fn read_as<Elf: FileHeader<Endian = LE>>(data: &[u8], level: Level) -> Result<Image> {
+    fn read_as<Elf: FileHeader<Endian = Endianness>>(data: &[u8], level: Level) -> Result<Image> {
         let header = Elf::parse(data)?;
-        let (segments, sections) = (header.program_headers(LE, data)?, header.sections(LE, data)?);
+        let order = header.endian()?;
+        let (segments, sections) = (header.program_headers(order, data)?, header.sections(order, data)?);
         let mut image = Image::default();
-        image.facts.insert("entry".into(), format!("{:#x}", header.e_entry(LE).into()));
+        image.facts.insert("entry".into(), format!("{:#x}", header.e_entry(order).into()));
         if level == Level::Segments {
-            let mapped = segments.iter().filter(|segment| matches!(segment.p_type(LE), elf::PT_LOAD | elf::PT_TLS));
-            image.facts.extend(mapped.enumerate().map(|(index, it)| (format!("segment {index}"), describe(it))));
+            let mapped = segments.iter().filter(|segment| matches!(segment.p_type(order), elf::PT_LOAD | elf::PT_TLS));
+            image.facts.extend(mapped.enumerate().map(|(index, it)| (format!("segment {index}"), describe(it, order))));
         }
         for section in sections.iter() {
-            let (address, size): (u64, u64) = (section.sh_addr(LE).into(), section.sh_size(LE).into());
-            if !section.sh_flags(LE).contains(elf::SHF_ALLOC) || size == 0 {
+            let (address, size): (u64, u64) = (section.sh_addr(order).into(), section.sh_size(order).into());
+            if !section.sh_flags(order).contains(elf::SHF_ALLOC) || size == 0 {
                 continue;
             }
-            let mut label = format!("section {}", String::from_utf8_lossy(sections.section_name(LE, section)?));
+            let mut label = format!("section {}", String::from_utf8_lossy(sections.section_name(order, section)?));
             while image.facts.contains_key(&label) {
                 label.push('\'');
             }
             let mut place = format!("{size:#x} bytes at {address:#x}");
-            if let Some((offset, _)) = section.file_range(LE) {
-                place += &match load_address(segments, offset) {
+            if let Some((offset, _)) = section.file_range(order) {
+                place += &match load_address(segments, offset, order) {
                     Some(load_address) => format!(" loaded from {load_address:#x}"),
                     None => " in no segment".into(),
                 };
                 if level >= Level::Image {
-                    image.contents.insert(label.clone(), (address, section.data(LE, data)?.into()));
+                    image.contents.insert(label.clone(), (address, section.data(order, data)?.into()));
                 }
             }
             image.facts.insert(label, place);
         }
-        let symbols = sections.symbols(LE, data, elf::SHT_SYMTAB)?;
-        for symbol in symbols.iter().filter(|symbol| !symbol.is_undefined(LE)) {
-            let name = String::from_utf8_lossy(symbols.symbol_name(LE, symbol)?).into_owned();
-            let value = symbol.st_value(LE).into();
+        let symbols = sections.symbols(order, data, elf::SHT_SYMTAB)?;
+        for symbol in symbols.iter().filter(|symbol| !symbol.is_undefined(order)) {
+            let name = String::from_utf8_lossy(symbols.symbol_name(order, symbol)?).into_owned();
+            let value = symbol.st_value(order).into();
             if !symbol.is_local() {
                 image.globals.insert(name, value);
             } else if !name.is_empty()
@@ -144,17 +145,18 @@ impl Image {
     }
 }
 
-fn load_address(segments: &[impl ProgramHeader<Endian = LE>], offset: u64) -> Option<u64> {
-    segments.iter().filter(|segment| segment.p_type(LE) == elf::PT_LOAD).find_map(|segment| {
-        let (start, size) = segment.file_range(LE);
+fn load_address(segments: &[impl ProgramHeader<Endian = Endianness>], offset: u64, order: Endianness) -> Option<u64> {
+    segments.iter().filter(|segment| segment.p_type(order) == elf::PT_LOAD).find_map(|segment| {
+        let (start, size) = segment.file_range(order);
         let distance = offset.checked_sub(start).filter(|&distance| distance < size)?;
-        Some(distance.wrapping_add(segment.p_paddr(LE).into()))
+        Some(distance.wrapping_add(segment.p_paddr(order).into()))
     })
 }
 
-fn describe(segment: &impl ProgramHeader<Endian = LE>) -> String {
+fn describe(segment: &impl ProgramHeader<Endian = Endianness>, order: Endianness) -> String {
     let [address, load_address, file, memory]: [u64; 4] =
-        [segment.p_vaddr(LE), segment.p_paddr(LE), segment.p_filesz(LE), segment.p_memsz(LE)].map(Into::into);
-    let (kind, flags) = (segment.p_type(LE), segment.p_flags(LE));
+        [segment.p_vaddr(order), segment.p_paddr(order), segment.p_filesz(order), segment.p_memsz(order)]
+            .map(Into::into);
+    let (kind, flags) = (segment.p_type(order), segment.p_flags(order));
     format!("{kind:?} {flags:?} at {address:#x} from {load_address:#x}, file {file:#x}, memory {memory:#x}")
 }

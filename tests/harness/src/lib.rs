@@ -15,7 +15,8 @@ use std::ops::Range;
 use std::path::Path;
 use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+pub use anyhow::Result;
+use anyhow::{Context, ensure};
 
 pub use case::{Case, Outcome};
 pub use link::Candidate;
@@ -107,7 +108,8 @@ pub fn prepare(case: &Case, folder: &Path) -> Result<Option<Vec<String>>> {
     let flavor = if case.arch.is_wasm() { "wasm" } else { "gnu" };
     let first =
         ["-flavor", flavor, "-m", case.arch.emulation].into_iter().chain(case.follows_lld().then_some("--dialect=lld"));
-    let arguments = first.map(String::from).chain(case.words("link")?).collect();
+    let arguments =
+        first.chain(case.arch.link_flags.iter().copied()).map(String::from).chain(case.words("link")?).collect();
     Ok(case.get("driver").is_none().then_some(arguments))
 }
 

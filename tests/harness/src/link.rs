@@ -71,7 +71,7 @@ impl Link {
                     install(&program, "wasm-ld", &folder)?;
                     words.extend(["-flavor", "wasm"].iter().chain(linker.wasm_options()));
                 }
-                words.extend(["-m", case.arch.emulation].iter().chain(options));
+                words.extend(["-m", case.arch.emulation].iter().chain(case.arch.link_flags).chain(options));
                 words.into_iter().map(String::from).collect()
             }
         };

@@ -15,6 +15,8 @@ pub struct Arch {
     flags: &'static str,
     clang_target: &'static str,
     pub(crate) emulation: &'static str,
+    /// What the linker needs besides.
+    pub(crate) link_flags: &'static [&'static str],
     /// The QEMU machine for `run: board`.
     pub(crate) board: Option<&'static str>,
 }
@@ -26,6 +28,7 @@ impl Arch {
         flags: "-march=rv32imac -mabi=ilp32 -mcmodel=medany",
         clang_target: "riscv32-unknown-elf",
         emulation: "elf32lriscv",
+        link_flags: &[],
         board: Some("-M virt -bios none"),
     };
     pub const RISCV64: Arch = Arch {
@@ -41,6 +44,7 @@ impl Arch {
         flags: "-mcpu=cortex-m4 -mthumb",
         clang_target: "arm-none-eabi",
         emulation: "armelf",
+        link_flags: &[],
         board: Some("-M mps2-an385"),
     };
     pub const AARCH64: Arch = Arch {
@@ -49,6 +53,7 @@ impl Arch {
         flags: "-fno-pie",
         clang_target: "aarch64-none-elf",
         emulation: "aarch64elf",
+        link_flags: &[],
         board: Some("-M virt -cpu cortex-a53 -nic none"),
     };
     pub const X86_64: Arch = Arch {
@@ -57,6 +62,7 @@ impl Arch {
         flags: "-fno-pie",
         clang_target: "x86_64-linux-gnu",
         emulation: "elf_x86_64",
+        link_flags: &[],
         board: None,
     };
     pub const I386: Arch = Arch {
@@ -66,6 +72,29 @@ impl Arch {
         emulation: "elf_i386",
         ..Arch::X86_64
     };
+    /// BE32
+    pub const ARMEB: Arch = Arch {
+        name: "armeb",
+        flags: "-mcpu=cortex-m4 -mthumb -mbig-endian -mbe32",
+        link_flags: &["-EB"],
+        board: None,
+        ..Arch::ARM
+    };
+    pub const ARMEB8: Arch = Arch {
+        name: "armeb8",
+        flags: "-mcpu=cortex-m4 -mthumb -mbig-endian",
+        link_flags: &["-EB", "--be8"],
+        ..Arch::ARMEB
+    };
+    pub const AARCH64_BE: Arch = Arch {
+        name: "aarch64_be",
+        flags: "-fno-pie -mbig-endian",
+        emulation: "aarch64elfb",
+        link_flags: &["-EB"],
+        board: None,
+        ..Arch::AARCH64
+    };
+    pub const BIG_ENDIAN: [Arch; 3] = [Arch::ARMEB, Arch::ARMEB8, Arch::AARCH64_BE];
     pub const ELF: [Arch; 6] = [Arch::RISCV32, Arch::RISCV64, Arch::ARM, Arch::AARCH64, Arch::X86_64, Arch::I386];
 
     /// The Linux toolchains, with their own default flags.
@@ -78,16 +107,37 @@ impl Arch {
     ];
 
     const fn linux(name: &'static str, prefix: &'static str, emulation: &'static str) -> Arch {
-        Arch { name, prefix, flags: "", clang_target: prefix.split_at(prefix.len() - 1).0, emulation, board: None }
+        Arch {
+            name,
+            prefix,
+            flags: "",
+            clang_target: prefix.split_at(prefix.len() - 1).0,
+            emulation,
+            link_flags: &[],
+            board: None,
+        }
     }
 
     const fn wasm(name: &'static str) -> Arch {
-        Arch { name, prefix: "", flags: "", clang_target: name, emulation: name, board: None }
+        Arch { name, prefix: "", flags: "", clang_target: name, emulation: name, link_flags: &[], board: None }
     }
 
     pub fn named(name: &str) -> Result<Arch> {
-        let mut all = Arch::ELF.into_iter().chain(Arch::LINUX).chain([Arch::wasm("wasm32"), Arch::wasm("wasm64")]);
+        let mut all = Arch::ELF
+            .into_iter()
+            .chain(Arch::BIG_ENDIAN)
+            .chain(Arch::LINUX)
+            .chain([Arch::wasm("wasm32"), Arch::wasm("wasm64")]);
         all.find(|arch| arch.name == name).with_context(|| format!("unknown arch `{name}`"))
+    }
+
+    /// The same CPU in its usual byte order.
+    pub fn little_endian(self) -> Arch {
+        match self {
+            Arch::ARMEB | Arch::ARMEB8 => Arch::ARM,
+            Arch::AARCH64_BE => Arch::AARCH64,
+            _ => self,
+        }
     }
 
     pub(crate) fn is_wasm(self) -> bool {
