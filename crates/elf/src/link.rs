@@ -9,7 +9,7 @@ use crate::job::Job;
 use crate::load::{self, Goal, Loaded, Requests};
 use crate::options::Options;
 use crate::place::Trial;
-use crate::what_if::Alternative;
+use crate::what_if::{self, Alternative};
 use crate::write::{self, Writer};
 use crate::{banks, explain, ledger, prove, relocatable, resolve, rewrite, seal, select, stack, synthesise};
 
@@ -43,6 +43,7 @@ fn phases(loaded: Loaded, goal: &Goal, job: Job<'_>) -> Result<()> {
     let alternative = Alternative::keep(&draft, goal, job);
     rewrite::code(&mut draft, &goal.matcher, job);
     banks::prepare(&mut draft, goal, job)?;
+    what_if::keep_far_loads(&mut draft, goal, job);
     let tables = synthesise::tables(&mut draft, goal, job)?;
     if job.options.sections.is_relocatable {
         prove::refuse_for_object(&draft.layout.program, job.options)?;

@@ -1,5 +1,5 @@
 //! Lays a link out once more with `--shrink` turned the other way: to say how much the option has saved, or whether it
-//! would make a region that overflows fit.
+//! would make a region that overflows fit. Also lays one out on trial, to see which loads from the GOT must stay.
 
 use object::elf;
 use tsugi_base::diagnostics::Kind;
@@ -7,7 +7,9 @@ use tsugi_base::timing::Timer;
 use tsugi_base::{Diagnostics, IdVec, units};
 use tsugi_layout::{Layout, Traits};
 use tsugi_report::stack::HintsFile;
+use tsugi_script::{Binary, Term};
 
+use crate::format::fits_signed;
 use crate::job::Job;
 use crate::load::Goal;
 use crate::place::Placed;
@@ -60,6 +62,33 @@ impl Alternative {
             Some(prove::lay_out(draft, &tables, hints, goal, job).ok()?.draft.layout)
         })
     }
+}
+
+/// A load from the GOT is replaced before there are addresses, and the replacement reaches only 2 GiB. Only a script or
+/// an option that names a large address can put a symbol further away, so other links are spared the trial.
+pub fn keep_far_loads(draft: &mut Draft, goal: &Goal, job: Job<'_>) {
+    let is_large = |address: u64| !fits_signed(address as i64, 31);
+    let mut names_large = job.options.section_starts.iter().chain(&job.options.segment_starts).any(|it| is_large(it.1));
+    for expression in draft.layout.program.expressions() {
+        expression.walk(&mut |part| match part.term {
+            Term::Number { value, .. } => names_large |= is_large(value),
+            Term::Binary(Binary::ShiftLeft | Binary::Multiply, _) => names_large = true,
+            _ => {}
+        });
+    }
+    if !names_large || job.options.sections.is_relocatable || !draft.cpu.may_replace_loads(&draft.inputs) {
+        return;
+    }
+    job.timer.pass("look for far data", || {
+        // The real layout tells of whatever goes wrong here.
+        let (mut copy, job) =
+            (draft.clone(), Job { diagnostics: &Diagnostics::default(), timer: &Timer::start(), ..job });
+        if let Ok(tables) = synthesise::tables(&mut copy, goal, job)
+            && let Ok(placed) = banks::lay_out(copy, &tables, goal, job)
+        {
+            draft.cpu.keep_far_loads(&placed.image(&tables.got, job.options));
+        }
+    });
 }
 
 /// Whether a region that holds code is at least a quarter full of inputs alone. Other links are spared the copy.

@@ -96,6 +96,14 @@ pub trait Cpu: Sync {
         Some(usual)
     }
 
+    /// Whether the scan may replace some load from the GOT by an instruction that reaches less far.
+    fn may_replace_loads(&self, _inputs: &Inputs) -> bool {
+        false
+    }
+
+    /// Notes the symbols that such an instruction does not reach in a trial layout, so that the scan gives them slots.
+    fn keep_far_loads(&mut self, _trial: &Image<'_>) {}
+
     fn add_sections(&mut self, _inputs: &mut Inputs, _matcher: &Matcher, _program: &Program) -> Result<()> {
         Ok(())
     }
@@ -193,7 +201,7 @@ pub const FAMILIES: [Family; 5] = [
         targets: riscv::TARGETS,
         new: |inputs, options, diagnostics| Ok(Box::new(riscv::RiscV::new(inputs, options, diagnostics)?)),
     },
-    Family { targets: x86_64::TARGETS, new: |_, _, _| Ok(Box::new(x86_64::X86_64)) },
+    Family { targets: x86_64::TARGETS, new: |_, _, _| Ok(Box::new(x86_64::X86_64::default())) },
     Family { targets: i386::TARGETS, new: |_, _, _| Ok(Box::new(i386::I386)) },
 ];
 

@@ -3,10 +3,12 @@
 //! Relocations fill whole fields, mostly 32-bit displacements. Instructions never change size; but a load from the GOT,
 //! or a thread-local sequence, can be rewritten in place into a cheaper one once the linker knows where the symbol is.
 
+mod apx;
 mod facts;
 mod plt;
 mod thread_local;
 
+use hashbrown::HashSet;
 use object::elf::{self, RelocationType};
 use tsugi_layout::SectionId;
 
@@ -18,7 +20,11 @@ use crate::inputs::{Inputs, LARGE, Place, Status, SymbolKey, Value};
 use crate::options::Options;
 use crate::target::{Slot, Target, Use};
 
-pub struct X86_64;
+#[derive(Clone, Default)]
+pub struct X86_64 {
+    /// The symbols that only a load from the GOT reaches.
+    far: HashSet<SymbolKey>,
+}
 
 /// The bit of a REX prefix that makes an operation 64 bits wide.
 const WIDE: u8 = 8;
@@ -112,27 +118,40 @@ fn has_signed_immediate(relocation: &Relocation, data: &[u8], value: i64) -> boo
     relocation.kind == elf::R_X86_64_REX_GOTPCRELX && instruction.is_some_and(is_wide)
 }
 
-/// What a GOT load becomes, now that its symbol has an address.
-#[inline(always)]
-fn final_form(
-    relocation: &Relocation,
-    data: &[u8],
-    key: impl FnOnce() -> SymbolKey,
-    value: Value,
-    image: &Image<'_>,
-) -> Option<Direct> {
-    // Whether a script's symbol is a constant is not known when slots are handed out, so it counts as an address.
-    let as_scanned = || if value.is_scripted { Value { status: Status::Placed, ..value } } else { value };
-    let form = direct_form(relocation, data, key, as_scanned, image.inputs, image.options)?;
-    let fits_immediate = fits_signed(value.address as i64, 32) || value.address < 1 << 32;
-    let is_far_move = form == Direct::Immediate && !fits_immediate && data[relocation.offset as usize - 2] == 0x8b;
-    Some(if is_far_move { Direct::LoadAddress } else { form })
+fn code_sections(inputs: &Inputs) -> impl Iterator<Item = SectionId> {
+    inputs.sections.ids().filter(|&id| inputs.sections[id].has(elf::SHF_EXECINSTR))
 }
 
-fn apply_got_load(site: &Site<'_>, data: &[u8], out: &mut [u8]) -> Applied {
+impl X86_64 {
+    #[inline(always)]
+    fn is_far(&self, key: impl FnOnce() -> SymbolKey) -> bool {
+        !self.far.is_empty() && self.far.contains(&key())
+    }
+
+    /// What a GOT load becomes, now that its symbol has an address.
+    #[inline(always)]
+    fn final_form(
+        &self,
+        relocation: &Relocation,
+        data: &[u8],
+        key: impl Fn() -> SymbolKey + Copy,
+        value: Value,
+        image: &Image<'_>,
+    ) -> Option<Direct> {
+        // Whether a script's symbol is a constant is not known when slots are handed out, so it counts as an address.
+        let as_scanned = || if value.is_scripted { Value { status: Status::Placed, ..value } } else { value };
+        let form = direct_form(relocation, data, key, as_scanned, image.inputs, image.options)
+            .filter(|_| !self.is_far(key))?;
+        let fits_immediate = fits_signed(value.address as i64, 32) || value.address < 1 << 32;
+        let is_far_move = form == Direct::Immediate && !fits_immediate && data[relocation.offset as usize - 2] == 0x8b;
+        Some(if is_far_move { Direct::LoadAddress } else { form })
+    }
+}
+
+fn apply_got_load(cpu: &X86_64, site: &Site<'_>, data: &[u8], out: &mut [u8]) -> Applied {
     let (at, image) = (site.at, site.image);
     let displacement = |out: &mut [u8], at, distance| store(out, at, signed(distance, 32)? as u64, 4);
-    match final_form(&site.relocation, data, || site.key(), site.value, image) {
+    match cpu.final_form(&site.relocation, data, || site.key(), site.value, image) {
         None => displacement(out, at, site.distance_to(site.slot(Slot::Address)?)),
         Some(Direct::Call) => {
             store_bytes(out, at - 2, &[0x67, 0xe8]).and_then(|()| displacement(out, at, site.distance()))
@@ -153,7 +172,32 @@ pub const TARGETS: &[Target] = facts::TARGETS;
 
 impl Cpu for X86_64 {
     fn copy(&self) -> Box<dyn Cpu> {
-        Box::new(Self)
+        Box::new(self.clone())
+    }
+
+    fn may_replace_loads(&self, inputs: &Inputs) -> bool {
+        code_sections(inputs).any(|id| inputs.relocations(id).iter().any(|it| is_relaxable_load(it.kind)))
+    }
+
+    fn keep_far_loads(&mut self, trial: &Image<'_>) {
+        for section in code_sections(trial.inputs) {
+            let Some(start) = trial.layout.state.address_of(section) else { continue };
+            let (file, data) = (trial.inputs.sections[section].file, trial.inputs.bodies[section].data);
+            for relocation in trial.inputs.relocations(section).iter().filter(|it| is_relaxable_load(it.kind)) {
+                let key = trial.inputs.key(file, relocation.symbol);
+                let value = trial.addresses.of_key(key, relocation.addend);
+                let (address, end) = (value.address as i64, start.wrapping_add(relocation.offset).wrapping_add(4));
+                let reaches = match self.final_form(&relocation, data, || key, value, trial) {
+                    None => true,
+                    Some(Direct::Immediate) if has_signed_immediate(&relocation, data, address) => {
+                        fits_signed(address, 32)
+                    }
+                    Some(Direct::Immediate) => value.address < 1 << 32,
+                    Some(_) => fits_signed(address.wrapping_sub(end as i64), 32),
+                };
+                self.far.extend((!reaches).then_some(key));
+            }
+        }
     }
 
     fn scan(&self, scanner: &mut Scanner<'_>) {
@@ -163,7 +207,12 @@ impl Cpu for X86_64 {
             Use::Slot(Slot::Address) if is_relaxable_load(relocation.kind) => {
                 let (key, value) = (|| scanner.key(relocation), || scanner.value(relocation));
                 let direct = direct_form(relocation, scanner.data, key, value, scanner.inputs, scanner.options);
-                if direct.is_some() { Use::Nothing } else { Use::Slot(Slot::Address) }
+                if direct.is_some() && !self.is_far(key) { Use::Nothing } else { Use::Slot(Slot::Address) }
+            }
+            asked @ Use::Slot(Slot::TlsOffset)
+                if apx::keeps_slot(relocation.kind, scanner.data.get(..relocation.offset as usize).unwrap_or(&[])) =>
+            {
+                asked
             }
             asked @ Use::Slot(requested) if requested != Slot::Address => {
                 let used = scanner.thread_local(requested, relocation);
@@ -211,9 +260,9 @@ impl Cpu for X86_64 {
                 elf::R_X86_64_PC16 => store(out, at, signed(site.distance(), 17)? as u64, 2),
                 elf::R_X86_64_PC8 => store(out, at, signed(site.distance(), 8)? as u64, 1),
                 elf::R_X86_64_GOTPCREL | elf::R_X86_64_GOTPCRELX | elf::R_X86_64_REX_GOTPCRELX => {
-                    apply_got_load(site, data, out)
+                    apply_got_load(self, site, data, out)
                 }
-                elf::R_X86_64_CODE_4_GOTPCRELX => {
+                elf::R_X86_64_CODE_4_GOTPCRELX | elf::R_X86_64_CODE_5_GOTPCRELX | elf::R_X86_64_CODE_6_GOTPCRELX => {
                     store(out, at, signed(site.distance_to(site.slot(Slot::Address)?), 32)? as u64, 4)
                 }
                 elf::R_X86_64_GOTPCREL64 => store(out, at, site.distance_to(site.slot(Slot::Address)?) as u64, 8),
@@ -257,7 +306,7 @@ impl Cpu for X86_64 {
             let key = inputs.key(inputs.sections[section].file, relocation.symbol);
             let value = image.addresses.of_key(key, relocation.addend);
             let relative = Relocation { kind: elf::R_X86_64_PC32, ..relocation };
-            match final_form(&relocation, data, || key, value, image) {
+            match self.final_form(&relocation, data, || key, value, image) {
                 None => relocation,
                 Some(Direct::Call | Direct::LoadAddress) => relative,
                 Some(Direct::Jump) => Relocation { offset: relocation.offset - 1, ..relative },

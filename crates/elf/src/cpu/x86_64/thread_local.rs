@@ -3,6 +3,7 @@
 use object::elf::{self, RelocationType};
 
 use super::NOPS;
+use super::apx;
 use crate::cpu::tls_slot;
 use crate::cpu::x86::UNKNOWN_SEQUENCE;
 use crate::format::{Applied, Problem, signed, store, store_bytes};
@@ -18,7 +19,7 @@ pub fn requested_slot(kind: RelocationType) -> Option<Slot> {
         elf::R_X86_64_TLSLD => Slot::Module,
         elf::R_X86_64_GOTTPOFF => Slot::TlsOffset,
         elf::R_X86_64_GOTPC32_TLSDESC | elf::R_X86_64_TLSDESC_CALL => Slot::TlsDescriptor,
-        _ => return None,
+        _ => return apx::requested_slot(kind),
     })
 }
 
@@ -26,7 +27,10 @@ pub fn requested_slot(kind: RelocationType) -> Option<Slot> {
 pub fn apply(site: &Site<'_>, out: &mut [u8]) -> Applied<usize> {
     let (kind, at) = (site.relocation.kind, site.at);
     let requested = requested_slot(kind).ok_or(Problem::Unsupported)?;
-    let slot = tls_slot(requested, || site.value, site.image.inputs.linkage);
+    let slot = match apx::keeps_slot(kind, &out[..at]) {
+        true => Some(requested),
+        false => tls_slot(requested, || site.value, site.image.inputs.linkage),
+    };
     if kind == elf::R_X86_64_TLSDESC_CALL {
         return if slot == Some(requested) { Ok(0) } else { store_bytes(out, at, &[0x66, 0x90]).map(|()| 0) };
     }
@@ -36,6 +40,12 @@ pub fn apply(site: &Site<'_>, out: &mut [u8]) -> Applied<usize> {
         None => signed(site.thread_offset()? + 4, 32),
     };
     if slot == Some(requested) {
+        return store(out, at, operand(0)? as u64, 4).map(|()| 0);
+    }
+    if apx::requested_slot(kind).is_some() {
+        let start = if slot.is_some() { apx::with_load(&out[..at]) } else { apx::with_immediate(kind, &out[..at]) };
+        let start = start.ok_or(UNKNOWN_SEQUENCE)?;
+        store_bytes(out, at - start.len(), &start)?;
         return store(out, at, operand(0)? as u64, 4).map(|()| 0);
     }
     let &[prefix, opcode, operands] = out[..at].last_chunk().ok_or(UNKNOWN_SEQUENCE)?;
