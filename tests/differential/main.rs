@@ -7,6 +7,7 @@ mod lto;
 mod objects;
 mod plan;
 mod script;
+mod veneers;
 
 use std::fs;
 use std::path::Path;
@@ -37,8 +38,9 @@ fn main() -> ExitCode {
     let trial = |name: String, text: String| Trial::test(name.clone(), move || check(&name, &text));
     let for_lld = seeds.clone().step_by(4).map(|seed| trial(format!("lld-{seed}"), case(seed, true)));
     let optimised = seeds.clone().step_by(16).map(|seed| trial(format!("lto-{seed}"), lto::case(seed)));
-    let trials =
-        seeds.map(|seed| trial(format!("seed-{seed}"), case(seed, false))).chain(for_lld).chain(optimised).collect();
+    let crowded = seeds.clone().step_by(16).map(|seed| trial(format!("veneers-{seed}"), veneers::case(seed)));
+    let plain = seeds.map(|seed| trial(format!("seed-{seed}"), case(seed, false)));
+    let trials = plain.chain(for_lld).chain(optimised).chain(crowded).collect();
     let conclusion = libtest_mimic::run(&Arguments::from_args(), trials);
 
     // Agreeing on a refusal proves little, so a generator that mostly writes bad scripts must not pass.

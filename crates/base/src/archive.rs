@@ -72,6 +72,10 @@ impl<'a> Archive<'a> {
         Ok(archive)
     }
 
+    pub fn path(&self) -> &'a Path {
+        self.path
+    }
+
     /// The archive file that holds these bytes of a member, and their offset in it.
     pub fn locate(&self, bytes: &[u8]) -> Option<(&'a Path, u64)> {
         if !self.data.as_ptr_range().contains(&bytes.as_ptr()) {
@@ -97,6 +101,11 @@ impl<'a> Archive<'a> {
     /// The first member that the index lists. Others may be mere placeholders.
     pub fn first_member(&self) -> Option<Member<'a>> {
         self.member_at(self.file.symbols().ok()??.next()?.ok()?.offset().0).ok()
+    }
+
+    /// The member that stands first in the file, whether or not the index lists it.
+    pub fn leading_member(&self) -> Option<Member<'a>> {
+        self.describe(self.file.members().next()?).ok()
     }
 
     pub fn members(&self) -> Result<Vec<Member<'a>>> {

@@ -30,6 +30,8 @@ pub(crate) struct Evaluator<'p, 's> {
     pub reads: Vec<&'p str>,
     /// Whether the location counter was read since this was last cleared.
     pub read_dot: bool,
+    /// The same, but also cleared by whatever turns an offset into an absolute address.
+    pub follows_dot: bool,
     pub failed_assertions: Vec<Diagnostic>,
 }
 
@@ -46,6 +48,7 @@ impl<'p, 's> Evaluator<'p, 's> {
             dot: 0,
             reads,
             read_dot: false,
+            follows_dot: false,
             failed_assertions,
         }
     }
@@ -151,7 +154,7 @@ impl<'p, 's> Evaluator<'p, 's> {
                 return unknown;
             }
             Term::Dot => {
-                self.read_dot = true;
+                (self.read_dot, self.follows_dot) = (true, true);
                 self.local(self.dot)
             }
             Term::Symbol(name) => self.symbol(name, &expression.place)?.ok_or(Failure::Unknown(expression))?,
@@ -280,6 +283,11 @@ impl<'p, 's> Evaluator<'p, 's> {
     fn unary(&mut self, operator: Unary, operand: Value) -> Value {
         let address = self.state.address_of_value(operand);
         self.read_dot |= matches!(operator, Unary::AlignDot | Unary::Next);
+        self.follows_dot = match operator {
+            Unary::AlignDot => true,
+            Unary::Absolute | Unary::Next => false,
+            _ => self.follows_dot,
+        };
         let is_plain = self.dialect.has(Switch::AddressArithmetic) && operator != Unary::DataSegmentEnd;
         let operand =
             if is_plain && matches!(operand.base, Base::Output(_)) { Value::absolute(address) } else { operand };
@@ -333,7 +341,10 @@ impl<'p, 's> Evaluator<'p, 's> {
         let (a, b, base, are_alike) = match (left.base, right.base) {
             (one, other) if one == other => (left.offset, right.offset, one, true),
             (Base::Number, base) | (base, Base::Number) => (left.offset, right.offset, base, false),
-            _ => (self.state.address_of_value(left), self.state.address_of_value(right), Base::Absolute, true),
+            _ => {
+                self.follows_dot = false;
+                (self.state.address_of_value(left), self.state.address_of_value(right), Base::Absolute, true)
+            }
         };
         // Arithmetic on two addresses gives a number; on an address and a number, an address.
         let sum_base = if are_alike { self.plain() } else { base };

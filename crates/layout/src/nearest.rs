@@ -1,12 +1,17 @@
 //! The section that a symbol table lists an address under, when the address has no section of its own.
 
-use crate::{Layout, OutputId, ScriptSymbol, Traits};
+use std::sync::OnceLock;
+
+use hashbrown::HashMap;
+
+use crate::{AssignmentId, Layout, OutputId, ScriptSymbol, Statement, Traits};
 
 pub struct NearestSections<'l> {
     layout: &'l Layout,
     /// Sorted. Of sections that start at one address, only the script's first.
     starts: Vec<(u64, OutputId)>,
     first: Option<OutputId>,
+    neighbours: OnceLock<HashMap<AssignmentId, Option<OutputId>>>,
 }
 
 impl<'l> NearestSections<'l> {
@@ -20,7 +25,7 @@ impl<'l> NearestSections<'l> {
         let first = starts.first().map(|&(_, id)| id);
         starts.sort_by_key(|&(address, _)| address);
         starts.dedup_by_key(|&mut (address, _)| address);
-        Self { layout, starts, first }
+        Self { layout, starts, first, neighbours: OnceLock::new() }
     }
 
     /// The allocated section that starts closest below an address, or else the first.
@@ -34,5 +39,43 @@ impl<'l> NearestSections<'l> {
         let state = &self.layout.state;
         let own = symbol.output().filter(|&id| state.outputs[id].is_present());
         own.or_else(|| symbol.is_address().then(|| self.of_address(state.value_of(symbol)))?)
+    }
+
+    /// The same by GNU ld's rule, which goes by the symbol's place in the script.
+    pub fn of_symbol_to_gnu_ld(&self, symbol: &ScriptSymbol) -> Option<OutputId> {
+        match symbol.assignment.and_then(|id| self.neighbours.get_or_init(|| self.find_neighbours()).get(&id)) {
+            _ if !symbol.is_address_to_gnu_ld() => None,
+            Some(&neighbour) if symbol.output().is_none() => neighbour,
+            _ => self.of_symbol(symbol),
+        }
+    }
+
+    /// An assignment between sections belongs to the one before it. It belongs to the next if `.` has been moved in
+    /// between, unless a symbol such as `_end` has been met.
+    fn find_neighbours(&self) -> HashMap<AssignmentId, Option<OutputId>> {
+        let (program, outputs) = (&self.layout.program, &self.layout.state.outputs);
+        let (mut neighbours, mut waiting) = (HashMap::new(), Vec::new());
+        let (mut last_ordinary, mut has_met_section, mut has_moved, mut has_ended) = (None, false, false, false);
+        for statement in &program.statements {
+            match *statement {
+                Statement::Assign(id) => {
+                    let assignment = &program.assignments[id];
+                    has_moved |= assignment.moves_dot();
+                    has_ended |= assignment.target.text.trim_start_matches('_') == "end";
+                    neighbours.insert(id, last_ordinary);
+                    waiting.extend((!has_met_section || (has_moved && !has_ended)).then_some(id));
+                }
+                Statement::Output(id) if outputs[id].is_present() => {
+                    if outputs[id].traits.contains(Traits::ALLOCATED) {
+                        (has_met_section, has_moved) = (true, false);
+                        last_ordinary =
+                            Some(id).filter(|_| !outputs[id].traits.contains(Traits::THREAD_LOCAL)).or(last_ordinary);
+                    }
+                    neighbours.extend(waiting.drain(..).map(|waiting| (waiting, last_ordinary)));
+                }
+                _ => {}
+            }
+        }
+        neighbours
     }
 }

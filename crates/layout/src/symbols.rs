@@ -40,6 +40,7 @@ impl State {
             reads,
             is_hidden: true,
             is_from_dot: true,
+            follows_dot: true,
             is_thumb: false,
             takes_type: false,
         };
@@ -61,7 +62,7 @@ impl<'p> Evaluator<'p, '_> {
             return Ok(false);
         }
         self.reads.clear();
-        self.read_dot = false;
+        (self.read_dot, self.follows_dot) = (false, false);
         let value = self.try_assigned(id, Stage::Final)?;
         let previous = self.state.symbols.get(name);
         // The script is walked many times, so `x = x + 1` may run only where x starts afresh in each walk.
@@ -96,6 +97,7 @@ impl<'p> Evaluator<'p, '_> {
             reads: self.reads.iter().map(|&name| name.to_owned()).collect(),
             is_hidden: assignment.is_hidden || previous.is_some_and(|symbol| symbol.is_hidden),
             is_from_dot: self.read_dot || matches!(&self.reads[..], [only] if is_address(only)),
+            follows_dot: self.follows_dot,
             is_thumb,
             takes_type,
         };

@@ -53,6 +53,8 @@ pub struct ScriptSymbol {
     pub is_hidden: bool,
     /// It came from the location counter outside any section: an address, although it has no section of its own.
     pub(crate) is_from_dot: bool,
+    /// It came straight from there, and neither through another symbol nor through an absolute address.
+    pub(crate) follows_dot: bool,
     /// It is computed from one Thumb function. Its value is even all the same.
     pub(crate) is_thumb: bool,
     /// Whether it takes the type of the one symbol that it reads.
@@ -73,5 +75,10 @@ impl ScriptSymbol {
     /// Whether it moves with the image, as opposed to being a constant.
     pub fn is_address(&self) -> bool {
         self.is_from_dot || self.output().is_some()
+    }
+
+    /// GNU ld is stricter: to it, `b` is a constant after `a = .; b = a;` outside any section.
+    pub fn is_address_to_gnu_ld(&self) -> bool {
+        self.follows_dot || self.output().is_some()
     }
 }

@@ -41,6 +41,11 @@ impl Options {
             .find(|(path, _)| !path.file_name().unwrap_or_default().to_string_lossy().contains(of_the_other))
     }
 
+    /// Whether the command line has `-plugin`, as GCC's always does.
+    pub fn names_plugin(&self) -> bool {
+        !self.plugins.is_empty()
+    }
+
     /// Every plugin that the command line names.
     pub(crate) fn plugin_paths(&self) -> impl Iterator<Item = &PathBuf> {
         self.plugins.iter().map(|(path, _)| path).chain(&self.chosen_plugin)

@@ -71,7 +71,8 @@ impl Addresses<'_> {
         if let Some(symbol) = self.script_symbol(id) {
             let source = self.model_of(id);
             let model = self.inputs.definitions[source];
-            let status = if symbol.is_address() { Status::Placed } else { Status::Absolute };
+            let is_address = if self.inputs.is_firmware { symbol.is_address_to_gnu_ld() } else { symbol.is_address() };
+            let status = if is_address { Status::Placed } else { Status::Absolute };
             return Value {
                 address: self.state.value_of(symbol),
                 status,

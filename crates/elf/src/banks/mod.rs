@@ -94,7 +94,7 @@ struct Rounds<'r> {
 /// Takes the place of [`place::lay_out`].
 pub fn lay_out(draft: Draft, tables: &Tables, goal: &Goal, job: Job<'_>) -> Result<Placed> {
     let Some(first_use) = draft.layout.program.first_use_of_banks() else {
-        return place::lay_out(draft, &tables.notes, &goal.matcher, job);
+        return place::lay_out(draft, tables, &goal.matcher, job);
     };
     let mut rounds = Rounds::new(&draft, goal);
     for _ in 0..MAX_ROUNDS {
@@ -144,7 +144,7 @@ impl<'r> Rounds<'r> {
 
     /// `None` if a guess was wrong.
     fn next(&mut self, tables: &Tables, goal: &Goal, job: Job<'_>) -> Result<Option<Placed>> {
-        let mut placed = place::lay_out(self.draft_on_guesses(), &tables.notes, &goal.matcher, job)?;
+        let mut placed = place::lay_out(self.draft_on_guesses(), tables, &goal.matcher, job)?;
         let image = placed.image(&tables.got, job.options);
         let writer = Writer::new(&image, &placed.file, &placed.draft, tables);
         job.timer.pass("pack", || self.candidates.update(&writer, job.diagnostics))?;

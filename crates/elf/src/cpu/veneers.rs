@@ -2,6 +2,7 @@
 //!
 //! The code of each output section is divided into groups that a branch can span. A group's veneers form a pool behind
 //! one of its sections, inside the same output section, so start-up code that copies the section copies them too.
+//! Within a pool they stand as in GNU ld's hash table, under names that hold its numbers for sections.
 //! Veneers are only ever added, which makes the layout settle; a CPU may ask for exceptions in the first rounds.
 
 use std::collections::BTreeSet;
@@ -12,13 +13,17 @@ use hashbrown::{HashMap, HashSet};
 use object::elf;
 use rayon::prelude::*;
 use tsugi_base::{Id, Result};
-use tsugi_layout::{InputSection, SectionId, Traits};
+use tsugi_layout::{Dialect, InputSection, SectionId, Traits};
 
 use crate::addresses::{Addresses, MAX_ROUNDS, Placement};
-use crate::inputs::{Body, Inputs, Made, SymbolKey, made_section};
+use crate::inputs::{Body, Inputs, Made, Place, SymbolKey, made_section};
+use crate::quirks::gnu_numbers::Numbering;
+use crate::quirks::gnu_order;
 
 /// After this many rounds no veneer is withdrawn, which ends any see-saw.
 const FREE_ROUNDS: usize = 16;
+/// GNU ld's number for the section of constants.
+const ABSOLUTE_SECTION: u32 = 2;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Veneer<Kind> {
@@ -35,6 +40,18 @@ impl<Kind> Veneer<Kind> {
 
     pub fn with<Other>(&self, kind: Other) -> Veneer<Other> {
         Veneer { target: self.target, addend: self.addend, kind }
+    }
+
+    /// How GNU ld's name for a branch's veneer starts: with the pool and the target.
+    pub fn gnu_stem(&self, anchor: SectionId, numbering: &Numbering, inputs: &Inputs) -> Vec<u8> {
+        let target = match (self.target, inputs.definition_of(self.target).place) {
+            (SymbolKey::Global(id), _) => inputs.symbols.names.text(id).to_vec(),
+            (SymbolKey::Local(_, index), Place::Section(home)) => {
+                format!("{:x}:{index:x}", numbering.of_section(home, inputs)).into()
+            }
+            (SymbolKey::Local(_, index), _) => format!("{ABSOLUTE_SECTION:x}:{index:x}").into(),
+        };
+        [format!("{:08x}_", numbering.of_section(anchor, inputs)).as_bytes(), &target].concat()
     }
 }
 
@@ -55,6 +72,10 @@ pub struct Pools<Kind> {
     pub pools: Vec<Pool<Kind>>,
     pool_of_anchor: HashMap<SectionId, usize>,
     positions: HashMap<(SectionId, Veneer<Kind>), usize>,
+    /// The anchors and veneers of all pools, in the order in which they were found.
+    pub found: Vec<(SectionId, Veneer<Kind>)>,
+    /// The same, as they are to stand.
+    order: Vec<(SectionId, Veneer<Kind>)>,
     rounds: usize,
 }
 
@@ -67,6 +88,8 @@ impl<Kind> Default for Pools<Kind> {
             pools: Vec::new(),
             pool_of_anchor: HashMap::new(),
             positions: HashMap::new(),
+            found: Vec::new(),
+            order: Vec::new(),
             rounds: 0,
         }
     }
@@ -126,10 +149,12 @@ impl<Kind: Copy + Eq + Hash + Send + Sync> Pools<Kind> {
         size_of: impl Fn(&[Veneer<Kind>]) -> u64,
     ) -> Result<bool> {
         let mut last_changed = None;
+        let mut code = self.code.clone();
+        code.sort_unstable();
         for round in 0..MAX_ROUNDS {
             let addresses = placement.addresses();
             let mut found: Vec<_> =
-                self.code.par_iter().with_min_len(64).flat_map_iter(|&id| needed(self, &addresses, id)).collect();
+                code.par_iter().with_min_len(64).flat_map_iter(|&id| needed(self, &addresses, id)).collect();
             let shrunk = if self.rounds < FREE_ROUNDS { self.withdraw(&found, &lapses) } else { None };
             found.retain(|found| !self.positions.contains_key(found));
             let Some(anchor) = found.first().map(|found| found.0).or(shrunk) else { return Ok(round > 0) };
@@ -149,6 +174,7 @@ impl<Kind: Copy + Eq + Hash + Send + Sync> Pools<Kind> {
         let kept: HashSet<_> = found.iter().filter(|found| lapses(found.1.kind)).collect();
         let gone = self.positions.extract_if(|entry, _| lapses(entry.1.kind) && !kept.contains(entry));
         let anchors: BTreeSet<SectionId> = gone.map(|(entry, _)| entry.0).collect();
+        self.found.retain(|entry| self.positions.contains_key(entry));
         for &anchor in &anchors {
             let veneers = &mut self.pools[self.pool_of_anchor[&anchor]].veneers;
             veneers.retain(|&veneer| self.positions.contains_key(&(anchor, veneer)));
@@ -168,13 +194,32 @@ impl<Kind: Copy + Eq + Hash + Send + Sync> Pools<Kind> {
         }
         let veneers = &mut self.pools[index].veneers;
         self.positions.entry((anchor, veneer)).or_insert_with(|| {
+            self.found.push((anchor, veneer));
             veneers.push(veneer);
             veneers.len() - 1
         });
         (index == count).then(|| (anchor, self.pools[index].section))
     }
 
-    /// Packs each pool from `first_offset` on. `size_at` gives a veneer's size at an address.
+    /// Puts the veneers in GNU ld's order. `name_of` gives its name for one behind an anchor; `own_sections` is as for
+    /// [`Numbering::new`].
+    pub fn sort(
+        &mut self,
+        placement: &Placement<'_>,
+        own_sections: u32,
+        name_of: impl Fn(SectionId, &Veneer<Kind>, &Numbering) -> Vec<u8>,
+    ) {
+        let options = placement.options;
+        self.order = self.found.clone();
+        if options.dialect == Dialect::GNU && self.pools.iter().any(|pool| pool.veneers.len() > 1) {
+            let numbering = Numbering::new(placement.inputs, options, own_sections);
+            gnu_order::sort_table(&mut self.order, options.hash_size, |(anchor, own)| {
+                name_of(*anchor, own, &numbering)
+            });
+        }
+    }
+
+    /// Packs each sorted pool from `first_offset` on. `size_at` gives a veneer's size at an address.
     pub fn pack(
         &mut self,
         addresses: &Addresses<'_>,
@@ -182,15 +227,14 @@ impl<Kind: Copy + Eq + Hash + Send + Sync> Pools<Kind> {
         goes_last: impl Fn(Kind) -> bool,
         size_at: impl Fn(&Veneer<Kind>, u64) -> u64,
     ) {
-        for pool in &mut self.pools {
-            let (start, mut end) = (addresses.state.address_of(pool.section).unwrap_or(0), first_offset);
-            pool.offsets = vec![0; pool.veneers.len()];
-            let mut places: Vec<_> = pool.veneers.iter().zip(&mut pool.offsets).collect();
-            places.sort_by_key(|(veneer, _)| goes_last(veneer.kind));
-            for (veneer, offset) in places {
-                *offset = end;
-                end += size_at(veneer, start.wrapping_add(end));
-            }
+        self.pools.iter_mut().for_each(|pool| pool.offsets = vec![0; pool.veneers.len()]);
+        self.order.sort_by_key(|(_, veneer)| goes_last(veneer.kind));
+        let mut ends = vec![first_offset; self.pools.len()];
+        for entry @ (anchor, veneer) in &self.order {
+            let index = self.pool_of_anchor[anchor];
+            let (pool, end) = (&mut self.pools[index], &mut ends[index]);
+            pool.offsets[self.positions[entry]] = *end;
+            *end += size_at(veneer, addresses.state.address_of(pool.section).unwrap_or(0).wrapping_add(*end));
         }
     }
 

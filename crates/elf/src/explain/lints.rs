@@ -36,7 +36,7 @@ pub fn run(writer: &Writer<'_>, live: &Live, trial: Option<&Trial>, goal: &Goal,
     };
     let trial = trial.filter(|trial| !has_default_script(trial.program()));
     let lay_out = trial.map(|trial| {
-        move |program, diagnostics: &Diagnostics| trial.lay_out(program, writer.notes, options, diagnostics)
+        move |program, diagnostics: &Diagnostics| trial.lay_out(program, writer.tables, options, diagnostics)
     });
     let trials =
         trial.zip(lay_out.as_ref()).map(|(trial, lay_out)| Trials { program: trial.program(), lay_out, has_entry });

@@ -4,33 +4,39 @@
 const BLOOM_SHIFT: u32 = 26;
 const BLOOM_BITS_FOR_SYMBOL: u32 = 12;
 
-pub fn bucket_count(symbols: usize) -> u32 {
-    (symbols as u32 / 3) | 1
+#[derive(Clone, Copy)]
+pub struct GnuShape {
+    pub buckets: u32,
+    pub filter_words: u32,
+    pub shift: u32,
+}
+
+impl GnuShape {
+    pub fn for_quick_lookup(symbols: usize, word_size: u32) -> Self {
+        let filter_words = (symbols as u32 / (8 * word_size / BLOOM_BITS_FOR_SYMBOL)).next_power_of_two();
+        Self { buckets: (symbols as u32 / 3) | 1, filter_words, shift: BLOOM_SHIFT }
+    }
 }
 
 pub fn bytes_of(words: &[u32]) -> Vec<u8> {
     words.iter().flat_map(|word| word.to_le_bytes()).collect()
 }
 
-/// `hashes` belong to the symbols from index 1 on.
-pub fn system_v(hashes: &[u32]) -> Vec<u8> {
-    let count = hashes.len() as u32 + 1;
-    let (mut buckets, mut chains) = (vec![0; count as usize], vec![0]);
-    for (index, hash) in (1..).zip(hashes) {
-        chains.push(std::mem::replace(&mut buckets[(hash % count) as usize], index));
+/// `entries` pairs hashes with the indexes of their symbols.
+pub fn system_v(entries: impl Iterator<Item = (u32, u32)>, bucket_count: u32, symbol_count: u32) -> Vec<u8> {
+    let (mut buckets, mut chains) = (vec![0; bucket_count as usize], vec![0; symbol_count as usize]);
+    for (hash, index) in entries {
+        chains[index as usize] = std::mem::replace(&mut buckets[(hash % bucket_count) as usize], index);
     }
-    bytes_of(&[&[count, count], &buckets[..], &chains].concat())
+    bytes_of(&[&[bucket_count, symbol_count], &buckets[..], &chains].concat())
 }
 
 /// `hashes` belong to the symbols from index `first` on, which are sorted by bucket.
-pub fn gnu(hashes: &[u32], first: u32, word_size: u32) -> Vec<u8> {
-    let (count, word_bits) = (bucket_count(hashes.len()), 8 * word_size);
-    let filter_words = (hashes.len() as u32 / (word_bits / BLOOM_BITS_FOR_SYMBOL)).next_power_of_two();
+pub fn gnu(hashes: &[u32], first: u32, word_size: u32, shape: GnuShape) -> Vec<u8> {
+    let (GnuShape { buckets: count, filter_words, shift }, word_bits) = (shape, 8 * word_size);
     let (mut filter, mut buckets) = (vec![0u32; (filter_words * word_size / 4) as usize], vec![0; count as usize]);
     for hash in hashes {
-        for bit in
-            [hash, &(hash >> BLOOM_SHIFT)].map(|bit| hash / word_bits % filter_words * word_bits + bit % word_bits)
-        {
+        for bit in [hash, &(hash >> shift)].map(|bit| hash / word_bits % filter_words * word_bits + bit % word_bits) {
             filter[bit as usize / 32] |= 1 << (bit % 32);
         }
     }
@@ -39,5 +45,5 @@ pub fn gnu(hashes: &[u32], first: u32, word_size: u32) -> Vec<u8> {
         buckets[(chain[0] % count) as usize] = first + chains.len() as u32;
         chains.extend((1..).zip(chain).map(|(position, hash)| hash & !1 | u32::from(position == chain.len())));
     }
-    bytes_of(&[&[count, first, filter_words, BLOOM_SHIFT], &filter[..], &buckets, &chains].concat())
+    bytes_of(&[&[count, first, filter_words, shift], &filter[..], &buckets, &chains].concat())
 }

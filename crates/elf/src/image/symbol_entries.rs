@@ -70,7 +70,9 @@ pub fn global_entry(image: &Image<'_>, indexes: &SectionIndexes, id: SymbolId) -
     let (inputs, resolution, value) =
         (image.inputs, image.inputs.symbols.resolutions[id], image.addresses.of_global(id));
     if let Some(symbol) = image.addresses.script_symbol(id) {
-        let section = image.nearest_sections.of_symbol(symbol).map_or(ABSOLUTE, |output| indexes[output]);
+        let nearest = &image.nearest_sections;
+        let home = if inputs.is_firmware { nearest.of_symbol_to_gnu_ld(symbol) } else { nearest.of_symbol(symbol) };
+        let section = home.map_or(ABSOLUTE, |output| indexes[output]);
         let entry = SymbolEntry {
             binding: elf::STB_GLOBAL,
             kind: value.kind,

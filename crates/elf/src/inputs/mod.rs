@@ -6,6 +6,7 @@
 mod bodies;
 mod file_table;
 mod functions;
+mod history;
 mod names;
 mod shared;
 mod shrinkage;
@@ -25,6 +26,7 @@ use tsugi_layout::{FileId, InputFile, InputSection, Match, Matcher, SectionId};
 pub use self::bodies::{Body, Made, Role, Table};
 pub use self::file_table::FileTable;
 pub use self::functions::{FunctionNames, asked_about};
+pub use self::history::{Event, Lookup, Moment};
 pub use self::names::{Known, Names, without_default_version};
 pub use self::shared::{Import, Reach, split_version};
 pub use self::shrinkage::{LeftAlone, Sequence, Shrinkage};
@@ -67,6 +69,8 @@ pub const EXECUTE_ONLY: u32 = 0x2000_0000;
 pub struct Inputs {
     pub target: Target,
     pub linkage: Linkage,
+    /// The output relocates itself, by a script of its own and without libraries. Its tables are exactly GNU ld's.
+    pub is_firmware: bool,
     pub stubs: Stubs,
     pub files: Files,
     pub origins: IdVec<FileId, InputFile<'static>>,
@@ -79,6 +83,8 @@ pub struct Inputs {
     pub tables: IdVec<FileId, FileTable>,
     /// Some section is [`LARGE`]. Most links have none, and need not look.
     pub has_large_sections: bool,
+    /// The linker's own sections that were made empty, to have their places, and may be filled later.
+    pub reserved_sections: Vec<SectionId>,
     /// The names of code that rewriting has added.
     pub own_symbols: Vec<OwnSymbol>,
     /// The routines that `INIT_TABLE` can do without. They no longer live, but rewriting has put code behind them.

@@ -3,6 +3,7 @@
 use tsugi_base::{IdVec, define_id};
 use tsugi_layout::FileId;
 
+use super::history::Moment;
 use super::names::Names;
 use super::shared::{Reach, Shared};
 use crate::format::Object;
@@ -73,6 +74,7 @@ pub struct Symbols {
     pub hidden_handlers: Vec<tsugi_report::lint::HiddenHandler>,
     /// `--hash-size`, on which the order of some symbols in the output depends.
     pub hash_size: Option<u64>,
+    pub history: Vec<Moment>,
 }
 
 impl Symbols {

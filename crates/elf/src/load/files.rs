@@ -216,7 +216,8 @@ impl Loader<'_> {
         self.search.add_system_folders(self.target);
         let mut error = self.search.not_found(&format!("library `-l{name}`"));
         let mut found = None;
-        for path in self.search.libraries(name, mode.is_static) {
+        for (misses, path) in self.search.libraries(name, mode.is_static) {
+            let mode = Mode { is_binary: false, is_searched: true, misses: misses as u16, ..mode };
             if let Some(&index) = self.archive_indexes.get(&path) {
                 self.pending.push(Pending::Ready(Item::Archive(index, mode)));
                 return Ok(());
@@ -232,14 +233,14 @@ impl Loader<'_> {
                     ));
                 }
                 _ => {
-                    found = Some((path, data));
+                    found = Some((path, data, mode));
                     break;
                 }
             }
         }
-        let (path, data) = found.ok_or(error)?;
+        let (path, data, mode) = found.ok_or(error)?;
         let path = self.note_opened(path.clone(), path, data);
-        self.classify(path, data, Mode { is_binary: false, is_searched: true, ..mode })
+        self.classify(path, data, mode)
     }
 
     fn open(&mut self, path: PathBuf, mode: Mode) -> Result<()> {

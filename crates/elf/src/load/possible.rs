@@ -84,7 +84,7 @@ impl Walk<'_> {
             self.search.add_system_folders(self.findings.target);
             for (name, script) in std::mem::take(&mut self.names) {
                 if let Some(library) = name.strip_prefix("-l") {
-                    self.waiting.extend(self.search.libraries(library, false));
+                    self.waiting.extend(self.search.libraries(library, false).map(|(_, path)| path));
                     continue;
                 }
                 let name = Path::new(&name);

@@ -54,15 +54,15 @@ impl<'o> Search<'o> {
         existing_spelling(rest.map_or_else(|| path.to_owned(), |rest| under_sysroot(Path::new(rest), self.options)))
     }
 
-    /// The files that `-lNAME` could mean, best first.
-    pub fn libraries(&self, name: &str, is_static: bool) -> impl Iterator<Item = PathBuf> {
+    /// The files that `-lNAME` could mean, best first, each with the number of paths that were tried before it.
+    pub fn libraries(&self, name: &str, is_static: bool) -> impl Iterator<Item = (usize, PathBuf)> {
         let names = match name.strip_prefix(':') {
             Some(exact) => vec![exact.to_owned()],
             None if is_static => vec![format!("lib{name}.a")],
             None => vec![format!("lib{name}.so"), format!("lib{name}.a")],
         };
         let in_folder = move |folder: &PathBuf| names.iter().map(|name| folder.join(name)).collect::<Vec<_>>();
-        self.folders.iter().flat_map(in_folder).filter(|path| reading::is_file(path))
+        self.folders.iter().flat_map(in_folder).enumerate().filter(|(_, path)| reading::is_file(path))
     }
 
     /// Looks in the current folder, then along the search path.

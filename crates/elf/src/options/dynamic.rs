@@ -30,11 +30,10 @@ pub enum Symbolic {
     All,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum HashStyle {
     SystemV,
     Gnu,
-    #[default]
     Both,
 }
 
@@ -46,15 +45,15 @@ pub struct DynamicOptions {
     pub soname: Option<String>,
     pub run_paths: Vec<String>,
     pub link_paths: Vec<String>,
-    pub uses_old_tags: bool,
+    pub uses_old_tags: Option<bool>,
     pub auditors: Vec<String>,
     pub auditors_of_users: Vec<String>,
-    pub spare_tags: u16,
+    pub spare_tags: Option<u16>,
     pub auxiliaries: Vec<String>,
     pub filters: Vec<String>,
     pub init: Option<String>,
     pub fini: Option<String>,
-    pub hash_style: HashStyle,
+    pub hash_style: Option<HashStyle>,
     pub exports_all: bool,
     pub exported: Vec<Glob>,
     pub export_lists: Vec<PathBuf>,
@@ -77,6 +76,8 @@ pub struct DynamicOptions {
     pub allows_undefined_in_libraries: Option<bool>,
     /// By default they get a warning.
     pub allows_text_relocations: Option<bool>,
+    /// Also in firmware, which has no loader and changes itself before anything is protected.
+    pub warns_of_text_relocations: bool,
     pub refuses_copies: bool,
     pub packs_relocations: bool,
     /// A word that has a run-time relocation is zero in the file.
@@ -173,8 +174,10 @@ pub const SPECS: &[Spec<Options>] = &[
     Spec::value("rpath-link", "DIR", "Look here, during the link, for the libraries that libraries need", |o, v| {
         add(&mut o.dynamic.link_paths, v.string()?)
     }),
-    Spec::flag("enable-new-dtags", "Record -rpath as DT_RUNPATH (the default)", |o| o.dynamic.uses_old_tags = false),
-    Spec::flag("disable-new-dtags", "Record it as DT_RPATH", |o| o.dynamic.uses_old_tags = true),
+    Spec::flag("enable-new-dtags", "Record -rpath as DT_RUNPATH (the default)", |o| {
+        o.dynamic.uses_old_tags = Some(false)
+    }),
+    Spec::flag("disable-new-dtags", "Record it as DT_RPATH", |o| o.dynamic.uses_old_tags = Some(true)),
     Spec::value("f auxiliary", "NAME", "Prefer this library's definitions, if it exists at run time", |o, v| {
         add(&mut o.dynamic.auxiliaries, v.string()?)
     }),
@@ -188,7 +191,7 @@ pub const SPECS: &[Spec<Options>] = &[
         add(&mut o.dynamic.auditors_of_users, v.string()?)
     }),
     Spec::value("spare-dynamic-tags", "COUNT", "Leave room for this many more tags", |o, v| {
-        set(&mut o.dynamic.spare_tags, v.number()?.try_into().map_err(|_| "the limit is 65535")?)
+        set(&mut o.dynamic.spare_tags, Some(v.number()?.try_into().map_err(|_| "the limit is 65535")?))
     }),
     Spec::value("init", "SYMBOL", "The function that runs at loading; _init by default", |o, v| {
         set(&mut o.dynamic.init, Some(v.string()?))
@@ -198,7 +201,7 @@ pub const SPECS: &[Spec<Options>] = &[
     }),
     Spec::value("hash-style", "STYLE", "The symbol hash tables: sysv, gnu or both (the default)", |o, v| {
         let styles = [("sysv", HashStyle::SystemV), ("gnu", HashStyle::Gnu), ("both", HashStyle::Both)];
-        set(&mut o.dynamic.hash_style, v.choice(&styles)?)
+        set(&mut o.dynamic.hash_style, Some(v.choice(&styles)?))
     }),
     Spec::flag("E export-dynamic", "An executable exports all its symbols", |o| o.dynamic.exports_all = true),
     Spec::flag("no-export-dynamic", "Only those that its libraries mention (the default)", |o| {
@@ -265,8 +268,9 @@ pub const SPECS: &[Spec<Options>] = &[
     }),
     Spec::flag(
         "warn-textrel warn-shared-textrel",
-        "Warn of dynamic relocations in read-only sections (the default)",
+        "Warn of dynamic relocations in read-only sections (the default, but for firmware)",
         |o| {
+            o.dynamic.warns_of_text_relocations = true;
             o.dynamic.allows_text_relocations.take_if(|is_allowed| *is_allowed);
         },
     ),

@@ -49,6 +49,10 @@ pub struct Mode {
     pub as_needed: bool,
     /// `-l` found the file.
     pub is_searched: bool,
+    /// How many paths `-l` tried in vain.
+    pub misses: u16,
+    /// `INPUT` or `GROUP` named the file.
+    pub is_scripted: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

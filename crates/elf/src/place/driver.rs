@@ -18,7 +18,7 @@ use crate::options::{Options, Paging};
 use crate::quirks::has_default_script;
 use crate::rewrite::merge;
 use crate::select::Frames;
-use crate::synthesise::{Notes, permissions};
+use crate::synthesise::{Notes, Tables, permissions};
 use crate::target::Target;
 
 /// The sections to place, in the order in which rules meet them.
@@ -154,7 +154,8 @@ impl Placement<'_> {
         }
     }
 
-    pub fn settle(&mut self, cpu: &mut dyn Cpu, frames: &mut Frames, notes: &Notes) -> Result<FileImage> {
+    pub fn settle(&mut self, cpu: &mut dyn Cpu, frames: &mut Frames, tables: &Tables) -> Result<FileImage> {
+        let notes = &tables.notes;
         let options = segment_options(self.inputs, self.layout, notes, self.options);
         let frame_sizes = frames.edit(self.inputs, self.layout, self.edits);
         if let Some(header) = notes.eh_frame_header {
@@ -171,6 +172,7 @@ impl Placement<'_> {
             &mut self.inputs.sections,
             &mut ScriptView::new(&self.inputs.symbols, &self.inputs.definitions, self.edits),
         )?;
+        tables.dynamic.fit_to_outputs(self.inputs, self.layout, self.options);
         self.layout.estimate_headers_size(&options);
         self.layout.assign_addresses(
             &mut self.inputs.sections,

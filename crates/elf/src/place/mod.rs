@@ -15,7 +15,7 @@ use crate::inputs::Value;
 use crate::job::Job;
 use crate::options::Options;
 use crate::select::Draft;
-use crate::synthesise::Notes;
+use crate::synthesise::Tables;
 
 /// A layout that has settled. Nothing moves after this.
 pub struct Placed {
@@ -27,7 +27,7 @@ pub struct Placed {
 }
 
 /// The one layout driver. It takes the draft, so a caller that wants to try again keeps a copy.
-pub fn lay_out(mut draft: Draft, notes: &Notes, matcher: &Matcher, job: Job<'_>) -> Result<Placed> {
+pub fn lay_out(mut draft: Draft, tables: &Tables, matcher: &Matcher, job: Job<'_>) -> Result<Placed> {
     let Job { options, diagnostics, timer } = job;
     let (Draft { inputs, layout, live, frames, cpu, .. }, mut edits) = (&mut draft, Edits::default());
     for (&section, &rule) in &layout.state.premises.reached {
@@ -37,7 +37,7 @@ pub fn lay_out(mut draft: Draft, notes: &Notes, matcher: &Matcher, job: Job<'_>)
     timer.pass("place sections", || placement.gather(live, matcher))?;
     timer.pass("merge strings", || placement.merge());
     placement.divide();
-    let file = timer.pass("assign addresses", || placement.settle(&mut **cpu, frames, notes))?;
+    let file = timer.pass("assign addresses", || placement.settle(&mut **cpu, frames, tables))?;
     let finals = timer.pass("value symbols", || placement.addresses().all_globals());
     Ok(Placed { draft, edits, file, finals })
 }

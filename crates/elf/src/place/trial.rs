@@ -11,7 +11,7 @@ use crate::job::Job;
 use crate::options::Options;
 use crate::quirks::lld;
 use crate::select::{Draft, gc};
-use crate::synthesise::Notes;
+use crate::synthesise::Tables;
 
 pub struct Trial {
     /// With its layout as it was when all files were loaded.
@@ -39,7 +39,7 @@ impl Trial {
     pub fn lay_out(
         &self,
         program: Program,
-        notes: &Notes,
+        tables: &Tables,
         options: &Options,
         diagnostics: &Diagnostics,
     ) -> Result<Layout> {
@@ -47,7 +47,7 @@ impl Trial {
         draft.layout.program = program;
         self.select_again(&mut draft, &matcher, options, diagnostics)?;
         let Placed { draft: Draft { mut layout, .. }, .. } =
-            lay_out(draft, notes, &matcher, Job { options, diagnostics, timer: &Timer::start() })?;
+            lay_out(draft, tables, &matcher, Job { options, diagnostics, timer: &Timer::start() })?;
         layout
             .members
             .iter_mut()

@@ -1,12 +1,14 @@
 //! The order in which GNU ld visits a table of names.
 //!
-//! It lays out common symbols, GOT slots and secure gateways in that order, so the same image needs the same order:
-//! by bucket of a hash table that starts with 4051 buckets and grows when three quarters full, and the newest first
-//! within a bucket.
+//! It lays out common symbols, GOT slots, veneers and secure gateways in that order, so the same image needs the same
+//! order: by bucket of a hash table that starts with 4051 buckets and grows when three quarters full, and the newest
+//! first within a bucket.
 
-use std::cmp::Reverse;
+use hashbrown::HashMap;
+use tsugi_base::{Id, IdVec};
+use tsugi_layout::FileId;
 
-use crate::inputs::{Entry, Inputs, State, SymbolId, SymbolKey, Symbols};
+use crate::inputs::{Entry, Event, Files, Inputs, State, SymbolId, SymbolKey, Symbols};
 
 const FIRST_SIZE: u64 = 4051;
 /// The sizes that a table grows to, and that `--hash-size` is rounded up to.
@@ -23,30 +25,88 @@ fn hash(name: &[u8]) -> u64 {
     mix(name.iter().fold(0, |hash, &byte| mix(hash, byte.into())), name.len() as u32)
 }
 
-/// How many buckets a table has once it holds `count` names.
-pub fn buckets(count: usize, hash_size: Option<u64>) -> u64 {
+/// The sizes that a table goes through until it holds `count` names.
+fn sizes(count: usize, hash_size: Option<u64>) -> Vec<u64> {
     let first = hash_size.filter(|&size| size != 0);
-    let sizes = first.is_none().then_some(FIRST_SIZE).into_iter();
-    let mut sizes = sizes.chain(PRIMES.into_iter().filter(|&size| size >= first.unwrap_or(FIRST_SIZE)));
-    sizes.find(|size| count as u64 <= size * 3 / 4).unwrap_or(PRIMES[PRIMES.len() - 1])
-}
-
-/// The key by which a name sorts in a table. `age` grows with the order of insertion.
-pub fn key<Age>(name: &[u8], age: Age, buckets: u64) -> (u64, Reverse<Age>) {
-    (hash(name) % buckets, Reverse(age))
-}
-
-/// Sorts things by the global symbol that each belongs to.
-pub fn sort<T>(things: &mut [T], symbols: &Symbols, symbol_of: impl Fn(&T) -> SymbolId) {
-    if things.len() > 1 {
-        let count = symbols
-            .resolutions
-            .iter()
-            .filter(|resolution| resolution.state != State::Unseen || resolution.is_scripted)
-            .count();
-        let buckets = buckets(count, symbols.hash_size);
-        things.sort_by_cached_key(|thing| key(symbols.names.text(symbol_of(thing)), symbol_of(thing), buckets));
+    let mut sizes = Vec::from_iter(first.is_none().then_some(FIRST_SIZE));
+    sizes.extend(PRIMES.into_iter().filter(|&size| size >= first.unwrap_or(FIRST_SIZE)));
+    if sizes.is_empty() {
+        sizes.push(PRIMES[PRIMES.len() - 1]);
     }
+    sizes.truncate(1 + sizes.iter().take_while(|&&size| count as u64 > size * 3 / 4).count());
+    sizes
+}
+
+/// Sorts some of the `count` names of a table. `entry_of` gives a name's hash, and how many were put in before it.
+fn sort_entries<T>(things: &mut Vec<T>, count: usize, hash_size: Option<u64>, entry_of: impl Fn(&T) -> (u64, usize)) {
+    let mut waiting: Vec<_> = things.drain(..).map(|thing| (entry_of(&thing), thing)).collect();
+    waiting.sort_by_key(|((_, age), _)| *age);
+    let (mut waiting, mut table) = (waiting.into_iter().peekable(), Vec::new());
+    let sizes = sizes(count, hash_size);
+    for &size in &sizes {
+        let is_in_time = |age: usize| age as u64 <= size * 3 / 4 || Some(&size) == sizes.last();
+        table.extend(std::iter::from_fn(|| waiting.next_if(|((_, age), _)| is_in_time(*age))));
+        // A name goes to the front of its bucket, also when it moves to a larger table.
+        table.reverse();
+        table.sort_by_key(|((hash, _), _)| hash % size);
+    }
+    things.extend(table.into_iter().map(|(_, thing)| thing));
+}
+
+/// Sorts all the entries of a table, which are given in the order in which they were put in.
+pub fn sort_table<T, Name: AsRef<[u8]>>(things: &mut Vec<T>, hash_size: Option<u64>, name_of: impl Fn(&T) -> Name) {
+    let mut aged: Vec<(usize, T)> = things.drain(..).enumerate().collect();
+    let count = aged.len();
+    sort_entries(&mut aged, count, hash_size, |(age, thing)| (hash(name_of(thing).as_ref()), *age));
+    things.extend(aged.into_iter().map(|(_, thing)| thing));
+}
+
+/// Sorts things by the global symbol that each belongs to. Those of one symbol keep their order.
+pub fn sort<T>(things: &mut [T], files: &Files, symbols: &Symbols, symbol_of: impl Fn(&T) -> SymbolId) {
+    if things.len() < 2 {
+        return;
+    }
+    let (ages, count) = ages(files, symbols);
+    let mut ids: Vec<SymbolId> = things.iter().map(&symbol_of).collect();
+    ids.sort_unstable();
+    ids.dedup();
+    sort_entries(&mut ids, count, symbols.hash_size, |&id| (hash(symbols.names.text(id)), ages[id] as usize));
+    let ranks: HashMap<SymbolId, usize> = ids.into_iter().zip(0..).collect();
+    things.sort_by_cached_key(|thing| ranks[&symbol_of(thing)]);
+}
+
+/// For each global, how many others GNU ld has met before it; and how many it meets in all.
+pub fn ages(files: &Files, symbols: &Symbols) -> (IdVec<SymbolId, u32>, usize) {
+    let (mut ages, mut count) = (IdVec::filled(u32::MAX, symbols.resolutions.len()), 0);
+    let mut meet = |id: SymbolId| {
+        if ages[id] == u32::MAX {
+            (ages[id], count) = (count, count + 1);
+        }
+    };
+    for step in steps(files, symbols) {
+        match step {
+            Step::Event(Event::Name(id)) => meet(id),
+            Step::Event(_) => {}
+            Step::File(file) => files[file].globals.iter().copied().for_each(&mut meet),
+        }
+    }
+    let late = symbols.resolutions.entries().filter(|(_, own)| own.state != State::Unseen || own.is_scripted);
+    late.for_each(|(id, _)| meet(id));
+    (ages, count as usize)
+}
+
+pub(super) enum Step {
+    File(FileId),
+    Event(Event),
+}
+
+/// The user's files in the order in which they were loaded, with what happened between them.
+pub(super) fn steps(files: &Files, symbols: &Symbols) -> impl Iterator<Item = Step> {
+    let events = symbols.history.iter().map(|moment| (moment.files_before, Step::Event(moment.event)));
+    let files = files.entries().skip(1).map(|(id, file)| (file.loaded_as.index(), Step::File(id)));
+    let mut steps: Vec<_> = events.chain(files).collect();
+    steps.sort_by_key(|(files_before, _)| *files_before);
+    steps.into_iter().map(|(_, step)| step)
 }
 
 /// Local symbols by file and index, then the module, then global symbols.
@@ -58,7 +118,7 @@ pub fn got_slots(mut slots: Vec<Entry>, inputs: &Inputs) -> Vec<Entry> {
         .iter()
         .filter_map(|&(key, slot)| if let Some(SymbolKey::Global(id)) = key { Some((id, slot)) } else { None })
         .collect();
-    sort(&mut globals, &inputs.symbols, |&(id, _)| id);
+    sort(&mut globals, &inputs.files, &inputs.symbols, |&(id, _)| id);
     slots.truncate(slots.len() - globals.len());
     slots.extend(globals.into_iter().map(|(id, slot)| (Some(SymbolKey::Global(id)), slot)));
     slots

@@ -1,5 +1,6 @@
 //! What is done only because GNU ld or lld does it. The habits that differ by CPU are in [`crate::target::Quirks`].
 
+pub mod gnu_numbers;
 pub mod gnu_order;
 pub mod lld;
 

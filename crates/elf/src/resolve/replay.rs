@@ -20,7 +20,7 @@ use super::libraries::{Index, Libraries, MemberId};
 use super::survey::{Step, Survey, look_ahead, survey};
 use super::{dependencies, thread_locals};
 use crate::format::{Object, SymbolPlace};
-use crate::inputs::{File, Files, Resolution, State, SymbolId, Symbols};
+use crate::inputs::{Event, File, Files, Moment, Resolution, State, SymbolId, Symbols};
 use crate::job::Job;
 use crate::load::{Goal, Item, Loaded};
 use crate::options::Options;
@@ -86,6 +86,7 @@ pub fn symbols(
         passed_over: HashMap::new(),
         hidden_handlers: Vec::new(),
         hash_size: options.hash_size,
+        history: Vec::new(),
     };
     let mut replay = Replay {
         target,
@@ -153,11 +154,13 @@ impl Replay<'_> {
             match step {
                 Step::Object { prepared, is_just_symbols } => self.add_file(*prepared, None, is_just_symbols),
                 Step::Other(Item::Archive(archive, mode)) if mode.whole_archive => {
+                    self.note_archive(archive, None, mode);
                     self.libraries.ranges[archive]
                         .clone()
                         .for_each(|member| self.add_member(MemberId::new(member), None));
                 }
-                Step::Other(Item::Archive(archive, _)) => {
+                Step::Other(Item::Archive(archive, mode)) => {
+                    self.note_archive(archive, Some(self.mentions.len()), mode);
                     self.mentions.push(Mention { archive, files_before: self.resolved.files.len(), last_member: None });
                     self.search_at(self.mentions.len() - 1);
                 }
@@ -188,14 +191,20 @@ impl Replay<'_> {
         if !self.lto.open.is_empty() {
             // The optimiser must keep what the libraries' own libraries use.
             dependencies::read(&mut self.resolved.symbols, self.target, self.options);
+            self.note(Event::Compiling);
             self.optimise(roots, &layout.program)?;
         }
         self.resolved.symbols.finish_libraries();
         Ok(())
     }
 
+    fn note(&mut self, event: Event) {
+        self.resolved.symbols.history.push(Moment { files_before: self.resolved.files.len(), event });
+    }
+
     fn need_name(&mut self, name: &str) {
         let id = self.resolved.symbols.intern(name.as_bytes());
+        self.note(Event::Name(id));
         let resolution = &mut self.resolved.symbols.resolutions[id];
         if resolution.state == State::Unseen {
             resolution.state = State::Undefined;
@@ -209,6 +218,7 @@ impl Replay<'_> {
             if layout.state.script_symbol(&assignment.target.text).is_some() {
                 let id = self.resolved.symbols.intern(assignment.target.text.as_bytes());
                 self.resolved.symbols.resolutions[id].is_scripted = true;
+                self.note(Event::Name(id));
             }
             assignment.value.walk(&mut |part| {
                 if let tsugi_script::Term::Symbol(name) = &part.term

@@ -18,7 +18,7 @@ pub struct Commons {
 impl Commons {
     pub fn allocate(files: &Files, symbols: &Symbols, order: Option<CommonOrder>) -> Self {
         let mut sorted: Vec<(SymbolId, Common)> = symbols.commons.iter().map(|(&id, &common)| (id, common)).collect();
-        gnu_order::sort(&mut sorted, symbols, |&(id, _)| id);
+        gnu_order::sort(&mut sorted, files, symbols, |&(id, _)| id);
         // Sorting tells alignments apart only up to 16 bytes when descending, and up to 32 when ascending.
         match order {
             Some(CommonOrder::Descending) => {

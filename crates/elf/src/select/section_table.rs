@@ -40,6 +40,7 @@ impl Inputs {
         let mut inputs = Self {
             target,
             linkage: Linkage::default(),
+            is_firmware: false,
             stubs: Stubs::new(),
             files,
             origins,
@@ -51,6 +52,7 @@ impl Inputs {
             matches,
             tables,
             has_large_sections,
+            reserved_sections: Vec::new(),
             own_symbols: Vec::new(),
             idle_routines: Vec::new(),
             initialisers: Vec::new(),

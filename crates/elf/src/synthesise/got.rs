@@ -3,6 +3,7 @@
 use object::elf;
 use tsugi_layout::{InputSection, Matcher};
 
+use super::dynamic::firmware;
 use super::scan::Needs;
 use crate::image::Got;
 use crate::inputs::{Body, Definition, Entry, Inputs, Made, Place, State, SymbolKey, first_file, made_section};
@@ -14,11 +15,14 @@ pub fn plan(inputs: &mut Inputs, needs: Needs, matcher: &Matcher) -> Got {
     let is_always_there = quirks.got_owner == GotOwner::FirstFile;
     let symbol =
         inputs.symbols.find("_GLOBAL_OFFSET_TABLE_").filter(|&id| inputs.definitions[id].place == Place::Undefined);
-    let is_dynamic = inputs.linkage.is_dynamic;
+    let (is_dynamic, is_firmware) = (inputs.linkage.is_dynamic, inputs.is_firmware);
     let is_named = symbol.is_some_and(|id| inputs.symbols.resolutions[id].state != State::Unseen);
     // The x86 assembler names the symbol whenever an operand has a suffix such as `@tpoff`.
     let is_used = (is_named && !is_always_there) || needs.has_got || is_dynamic || !needs.slots.is_empty();
+    let is_idle = is_firmware && !is_named && !needs.has_got && needs.slots.is_empty();
+    let has_plt_words = is_used && !(is_idle && inputs.target.firmware_quirks().drops_idle_got);
     let owner = match quirks.got_owner {
+        _ if is_firmware => Some(first_file(inputs)),
         GotOwner::FirstFile => Some(first_file(inputs)),
         GotOwner::Preparer => needs.preparer,
         GotOwner::FirstWithRelocations => needs.owner,
@@ -26,8 +30,8 @@ pub fn plan(inputs: &mut Inputs, needs: Needs, matcher: &Matcher) -> Got {
     let Some(owner) = owner.or(is_used.then(|| needs.owner.unwrap_or(first_file(inputs)))) else {
         return Got::default();
     };
-    // A dynamic link's table is not GNU ld's in any case.
-    let slots = if is_dynamic { needs.slots } else { gnu_order::got_slots(needs.slots, inputs) };
+    // A Linux program's table is not GNU ld's in any case.
+    let slots = if is_dynamic && !is_firmware { needs.slots } else { gnu_order::got_slots(needs.slots, inputs) };
     let (mut got, size) = Got::new(slots, shape.reserved_words * word, inputs);
     let (relocations, _) = inputs.target.relocation_section();
     let names: [&[u8]; 2] =
@@ -43,12 +47,12 @@ pub fn plan(inputs: &mut Inputs, needs: Needs, matcher: &Matcher) -> Got {
     // The empty ones count too: they bring output sections about, and so become anchors for orphans.
     let mut add = |name, kind, flags: u64, alignment, size, body| {
         let section = made_section(owner, name, kind, elf::SHF_ALLOC.0 | flags, alignment);
-        inputs.add_section(InputSection { size, is_vacated: size == 0, ..section }, body, Some(matcher))
+        firmware::add_section(inputs, InputSection { size, is_vacated: size == 0, ..section }, body, matcher)
     };
     if is_used || is_always_there {
         add(names[0], relocations, 0, word, idle_size, Body::default());
         let plain = add(b".got", elf::SHT_PROGBITS, elf::SHF_WRITE.0, word, size, Body::made(Made::Got));
-        let plt_size = if is_used { shape.reserved_plt_words * word } else { 0 };
+        let plt_size = if has_plt_words { shape.reserved_plt_words * word } else { 0 };
         let for_plt = add(b".got.plt", elf::SHT_PROGBITS, elf::SHF_WRITE.0, word, plt_size, Body::made(Made::GotPlt));
         got.for_plt = Some(for_plt);
         (got.section, got.base) = (Some(plain), Some(if shape.is_based_on_plt { for_plt } else { plain }));
@@ -56,7 +60,9 @@ pub fn plan(inputs: &mut Inputs, needs: Needs, matcher: &Matcher) -> Got {
     if quirks.prepares_text_relocations && needs.preparer.is_some() {
         add(b".rela.text", relocations, 0, word, 0, Body::default());
     }
-    if let Some(alignment) = quirks.empty_iplt_alignment {
+    if let Some(alignment) =
+        quirks.empty_iplt_alignment.filter(|_| !is_firmware || quirks.got_owner == GotOwner::FirstWithRelocations)
+    {
         add(b".iplt", elf::SHT_PROGBITS, elf::SHF_EXECINSTR.0, alignment, 0, Body::default());
         add(names[1], relocations, 0, word, 0, Body::default());
         add(b".igot.plt", elf::SHT_PROGBITS, elf::SHF_WRITE.0, word, 0, Body::default());

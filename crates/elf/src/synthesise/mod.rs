@@ -12,6 +12,7 @@ mod sframe;
 use tsugi_base::{Diagnostic, Result};
 
 pub use self::dynamic::Dynamic;
+use self::dynamic::firmware;
 pub use self::notes::{GNU_NOTE_HEADER, Notes};
 pub use self::permissions::is_stack_executable;
 use crate::image::Got;
@@ -29,12 +30,20 @@ pub struct Tables {
 
 pub fn tables(draft: &mut Draft, goal: &Goal, job: Job<'_>) -> Result<Tables> {
     let (Job { options, diagnostics, timer }, matcher) = (job, &goal.matcher);
+    if firmware::is_firmware(draft, options) {
+        draft.inputs.is_firmware = true;
+        firmware::reserve_sections(&mut draft.inputs, matcher, options);
+    }
     let notes = notes::add(draft, matcher, options, diagnostics);
     if options.sections.is_relocatable {
         return Ok(Tables { notes, got: Got::default(), dynamic: Dynamic::none(goal.target) });
     }
     let mut needs = timer.pass("scan relocations", || scan::needs(draft, matcher, options));
-    let demands = std::mem::take(&mut needs.demands);
+    let mut demands = std::mem::take(&mut needs.demands);
+    if draft.inputs.is_firmware {
+        needs.has_got |= !demands.calls.is_empty();
+        demands.slots_by_first_use = needs.slots.clone();
+    }
     let got = timer.pass("plan the GOT", || got::plan(&mut draft.inputs, needs, matcher));
     let dynamic = timer.pass("plan dynamic tables", || Dynamic::plan(draft, demands, &got, &notes, goal, job))?;
     check_plt_unwind_info(&draft.inputs, options)?;

@@ -11,7 +11,7 @@ use object::elf;
 
 pub use self::facts::{DynamicFacts, Facts, GotShape, LoaderExtras, RelocationFacts, ThreadLocalFacts, ThreadPointer};
 pub use self::plt::{Abi, Stub, StubShape};
-pub use self::quirks::{GotOwner, Quirks};
+pub use self::quirks::{Constants, EarlySlots, GotOwner, Quirks, SectionSymbols};
 pub use self::uses::{DataField, Operation, Slot, Use};
 use crate::format::{Relocation, Variant};
 

@@ -2,8 +2,10 @@
 //! the same habits, since even an empty section can align an output section or anchor an orphan.
 
 use object::elf::{self, RelocationType};
+use tsugi_layout::Dialect;
 
 use super::uses::Use;
+use crate::options::{HashStyle, Options};
 
 /// Whether a relocation against a global makes GNU ld prepare run-time tables. The last argument tells whether that
 /// global is still undefined by then.
@@ -32,6 +34,56 @@ pub struct Quirks {
     pub lld_placeholders: &'static [(&'static str, elf::SectionType, u64, u64)],
 }
 
+/// How GNU ld makes the dynamic tables of an image that relocates itself.
+pub struct FirmwareQuirks {
+    /// The loader that a program names if the command line names none, on bare metal and on Linux.
+    pub interpreters: [&'static str; 2],
+    pub section_symbols: SectionSymbols,
+    pub constants: Constants,
+    pub early_slots: EarlySlots,
+    pub plt_alignment: u64,
+    /// `.got.plt` is left out if nothing uses the GOT.
+    pub drops_idle_got: bool,
+    /// The PLT's sections come before the GOT's.
+    pub makes_plt_first: bool,
+    /// A word that has a relative relocation is not filled in.
+    pub leaves_words_to_loader: bool,
+    /// A program has a dynamic symbol for each global that has a GOT slot.
+    pub lists_symbols_with_slots: bool,
+    /// `DT_RELA` and its companions are there even if the table is empty.
+    pub always_describes_relocations: bool,
+    /// Without Linux, there is no GNU hash table and no `DT_FLAGS` unless they are asked for.
+    pub has_old_defaults_on_bare_metal: bool,
+}
+
+/// The GOT slots whose relocations stand in the order of their first use.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum EarlySlots {
+    Local,
+    /// Those without a dynamic symbol.
+    Unlisted,
+    All,
+}
+
+/// Which output sections get a dynamic symbol.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SectionSymbols {
+    None,
+    First,
+    /// The first of each kind.
+    ReadOnlyAndWritable,
+}
+
+/// Whether a word that holds an absolute symbol gets a relative relocation all the same.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Constants {
+    Move,
+    /// Also in any GOT slot.
+    MoveIfLocalOrExported,
+    /// But for a script's symbol in a GOT slot.
+    Stay,
+}
+
 /// The file among whose sections GNU ld counts the GOT.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum GotOwner {
@@ -40,4 +92,79 @@ pub enum GotOwner {
     FirstWithRelocations,
     /// The first that makes it prepare run-time tables.
     Preparer,
+}
+
+impl super::Target {
+    pub fn hash_style(self, options: &Options) -> HashStyle {
+        let default = if self.has_old_defaults(options) { HashStyle::SystemV } else { HashStyle::Both };
+        options.dynamic.hash_style.unwrap_or(default)
+    }
+
+    pub fn uses_old_tags(self, options: &Options) -> bool {
+        options.dynamic.uses_old_tags.unwrap_or(self.has_old_defaults(options))
+    }
+
+    fn has_old_defaults(self, options: &Options) -> bool {
+        self.firmware_quirks().has_old_defaults_on_bare_metal
+            && !self.is_linux
+            && options.has_script()
+            && options.dialect == Dialect::GNU
+    }
+
+    pub fn firmware_quirks(self) -> &'static FirmwareQuirks {
+        match self.machine {
+            elf::EM_AARCH64 => &FirmwareQuirks {
+                interpreters: ["/lib/ld.so.1", "/lib/ld-linux-aarch64.so.1"],
+                section_symbols: SectionSymbols::ReadOnlyAndWritable,
+                constants: Constants::MoveIfLocalOrExported,
+                early_slots: EarlySlots::Unlisted,
+                drops_idle_got: false,
+                plt_alignment: 4,
+                makes_plt_first: false,
+                leaves_words_to_loader: false,
+                lists_symbols_with_slots: false,
+                always_describes_relocations: false,
+                has_old_defaults_on_bare_metal: false,
+            },
+            elf::EM_ARM => &FirmwareQuirks {
+                interpreters: ["/usr/lib/ld.so.1"; 2],
+                section_symbols: SectionSymbols::ReadOnlyAndWritable,
+                constants: Constants::Move,
+                early_slots: EarlySlots::All,
+                drops_idle_got: false,
+                plt_alignment: 4,
+                makes_plt_first: false,
+                leaves_words_to_loader: false,
+                lists_symbols_with_slots: false,
+                always_describes_relocations: false,
+                has_old_defaults_on_bare_metal: true,
+            },
+            elf::EM_RISCV => &FirmwareQuirks {
+                interpreters: ["/lib/ld.so.1"; 2],
+                section_symbols: SectionSymbols::First,
+                constants: Constants::Move,
+                early_slots: EarlySlots::Local,
+                drops_idle_got: true,
+                plt_alignment: 16,
+                makes_plt_first: false,
+                leaves_words_to_loader: true,
+                lists_symbols_with_slots: true,
+                always_describes_relocations: true,
+                has_old_defaults_on_bare_metal: false,
+            },
+            _ => &FirmwareQuirks {
+                interpreters: ["/lib/ld64.so.1"; 2],
+                section_symbols: SectionSymbols::None,
+                constants: Constants::Stay,
+                early_slots: EarlySlots::Unlisted,
+                drops_idle_got: true,
+                plt_alignment: 16,
+                makes_plt_first: true,
+                leaves_words_to_loader: false,
+                lists_symbols_with_slots: false,
+                always_describes_relocations: false,
+                has_old_defaults_on_bare_metal: false,
+            },
+        }
+    }
 }

@@ -70,7 +70,15 @@ impl<'w> Written<'w> {
 
 impl<'w> Writer<'w> {
     pub fn new(image: &'w Image<'w>, file: &'w FileImage, draft: &'w Draft, tables: &'w Tables) -> Self {
-        Self { image, file, frames: &draft.frames, notes: &tables.notes, dynamic: &tables.dynamic, cpu: &*draft.cpu }
+        Self {
+            image,
+            file,
+            frames: &draft.frames,
+            tables,
+            notes: &tables.notes,
+            dynamic: &tables.dynamic,
+            cpu: &*draft.cpu,
+        }
     }
 
     pub fn file_header(&self, kind: elf::FileType, entry: u64) -> encode::FileHeader {
@@ -124,6 +132,7 @@ pub struct Writer<'w> {
     pub image: &'w Image<'w>,
     pub file: &'w FileImage,
     pub frames: &'w Frames,
+    pub tables: &'w Tables,
     pub notes: &'w Notes,
     pub dynamic: &'w Dynamic,
     pub cpu: &'w dyn Cpu,

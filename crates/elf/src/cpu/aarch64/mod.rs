@@ -80,6 +80,7 @@ impl Cpu for AArch64 {
 
     fn finish(&mut self, placement: &Placement<'_>) {
         let (addresses, by_veneer) = (&placement.addresses(), placement.options.arm.fixes_843419.1);
+        veneers::sort(&mut self.pools, placement);
         let is_bodiless = |kind| veneers::is_bodiless(kind, by_veneer);
         self.pools.pack(addresses, veneers::POOL_HEADER, is_bodiless, |veneer, address| {
             veneers::size_at(veneer, address, self.protection.guards_branches, addresses)

@@ -5,6 +5,7 @@
 
 use std::hash::Hash;
 
+use hashbrown::HashMap;
 use object::elf;
 use tsugi_base::Result;
 use tsugi_base::demangle::demangle;
@@ -141,6 +142,24 @@ pub fn settle(
     pools.settle(placement, needed, |_| false, |veneers| size_of(veneers, by_veneer))
 }
 
+/// Puts the pools in GNU ld's order.
+pub fn sort(pools: &mut Pools<Kind>, placement: &Placement<'_>) {
+    let inputs = &*placement.inputs;
+    let is_multiply = |kind: &Kind| matches!(kind, Kind::Erratum { page_load: None, .. });
+    let multiplies: HashMap<Kind, usize> =
+        pools.found.iter().map(|(_, veneer)| veneer.kind).filter(is_multiply).zip(0..).collect();
+    pools.sort(placement, 0, |anchor, veneer, numbering| match veneer.kind {
+        Kind::Branch | Kind::LandingPad => {
+            [veneer.gnu_stem(anchor, numbering, inputs), format!("+{:x}", veneer.addend).into()].concat()
+        }
+        Kind::Erratum { page_load: None, .. } => format!("__erratum_835769_veneer_{}", multiplies[&veneer.kind]).into(),
+        Kind::Erratum { section, offset, .. } => {
+            let file = numbering.of_file(inputs.sections[section].file);
+            format!("e843419@{file:04x}_{:08x}_{offset:x}", numbering.of_section(section, inputs)).into()
+        }
+    });
+}
+
 fn target_of(veneer: &Veneer<Kind>, addresses: &Addresses<'_>) -> u64 {
     addresses.callee(veneer.target, veneer.addend).address.wrapping_add_signed(veneer.addend)
 }
@@ -184,7 +203,7 @@ impl AArch64 {
                 .for_each(|(to, word)| to.copy_from_slice(&word.to_le_bytes()));
         };
         put(0, &[branch(size as i64), NOP]);
-        let mut relocated = hashbrown::HashMap::new();
+        let mut relocated = HashMap::new();
         for (_, at, veneer) in with_bodies(&self.pools, image).filter(|&(section, ..)| section == pool) {
             let address = addresses.of_offset(pool, at).unwrap_or(0);
             if veneer.kind == Kind::LandingPad {

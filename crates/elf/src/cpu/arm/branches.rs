@@ -152,6 +152,26 @@ impl Kind {
         prefix.iter().chain(body).copied()
     }
 
+    /// GNU ld's number for this kind, which is part of the name that it sorts by.
+    pub fn gnu_number(self, core: &Core) -> u32 {
+        match (self.body, self.leaves_thumb) {
+            (Body::LoadPc, false) => 1,
+            (Body::LoadAndExchange, false) => 2,
+            (Body::ThumbBaseline, _) => 3,
+            (Body::LoadAndExchange, true) => 4,
+            (Body::LoadPc, true) => 5,
+            (Body::ShortBranch, _) => 6,
+            (Body::RelativeToArm, false) => 7,
+            (Body::RelativeExchange, false) if core.has_blx => 8,
+            (Body::RelativeExchange, true) => 9,
+            (Body::RelativeExchange, false) => 10,
+            (Body::RelativeToArm, true) => 11,
+            (Body::ThumbBaselineRelative, _) => 12,
+            (Body::ThumbLoadPc, _) => 22,
+            (Body::ThumbExecuteOnly, _) => 23,
+        }
+    }
+
     pub fn size(self) -> u64 {
         self.parts().map(Part::size).sum()
     }

@@ -65,10 +65,8 @@ impl Gateways {
                 ),
             }
         }
-        let buckets = gnu_order::buckets(gateways.entries.len(), options.hash_size);
-        gateways
-            .entries
-            .sort_by_cached_key(|entry| gnu_order::key(symbols.names.text(entry.public), entry.secure, buckets));
+        gateways.entries.sort_by_key(|entry| entry.secure);
+        gnu_order::sort_table(&mut gateways.entries, options.hash_size, |entry| symbols.names.text(entry.public));
         let earlier = earlier_gateways(options)?;
         gateways.earlier_start = earlier.iter().map(|&(_, address)| address).min();
         let start = gateways.earlier_start.unwrap_or(0);

@@ -30,7 +30,7 @@ enum Form {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Patch {
     pub section: SectionId,
-    offset: u64,
+    pub offset: u64,
     form: Form,
 }
 

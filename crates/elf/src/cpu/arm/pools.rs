@@ -20,6 +20,8 @@ use crate::inputs::{EXECUTE_ONLY, OwnSymbol, Status, SymbolKey};
 
 /// A little under the 4 MiB that the oldest Thumb calls reach, which leaves room for the pool itself.
 const GROUP_SPAN: u64 = 4_170_000;
+/// The empty sections that GNU ld makes first of all: `.glue_7` and its like.
+const GLUE_SECTIONS: u32 = 4;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Entry {
@@ -83,7 +85,23 @@ impl ArmPools {
             let patches = patches.into_iter().map(|(patch, _)| Veneer::in_place(Entry::Patch(patch)));
             veneers.chain(patches).map(|veneer| (pools.anchor_of(id), veneer)).collect()
         };
-        self.pools.settle(placement, needed, |entry| matches!(entry, Entry::Patch(_)), size_of)
+        let has_changed = self.pools.settle(placement, needed, |entry| matches!(entry, Entry::Patch(_)), size_of)?;
+        if has_changed {
+            self.sort(core, placement);
+        }
+        Ok(has_changed)
+    }
+
+    fn sort(&mut self, core: &Core, placement: &Placement<'_>) {
+        let inputs = &*placement.inputs;
+        self.pools.sort(placement, GLUE_SECTIONS, |anchor, veneer, numbering| match veneer.kind {
+            Entry::Veneer(kind) => {
+                [veneer.gnu_stem(anchor, numbering, inputs), format!("+0_{}", kind.gnu_number(core)).into()].concat()
+            }
+            Entry::Patch(patch) => {
+                format!("{:x}:{:x}", numbering.of_section(patch.section, inputs), patch.offset).into()
+            }
+        });
     }
 
     pub fn finish(&mut self, core: &Core, addresses: &Addresses<'_>) {

@@ -95,7 +95,7 @@ impl Loader<'_> {
                         self.open_for_script(
                             &file.name,
                             script,
-                            Mode { as_needed: mode.as_needed || file.as_needed, ..mode },
+                            Mode { as_needed: mode.as_needed || file.as_needed, is_scripted: true, ..mode },
                         )?;
                     }
                     self.pending.extend(is_group.then_some(Pending::Ready(Item::GroupEnd)));

@@ -8,16 +8,23 @@ use super::order::Group;
 use super::watch::{Watch, is_dormant};
 use super::{Replay, lto};
 use crate::format::SymbolPlace;
-use crate::inputs::{Reach, State, SymbolId};
+use crate::inputs::{Event, Lookup, Reach, State, SymbolId};
+use crate::options::Mode;
 use crate::resolve::libraries::{MemberId, Prepared};
 
 impl Replay<'_> {
+    pub(super) fn note_archive(&mut self, archive: usize, mention: Option<usize>, mode: Mode) {
+        let opened = &self.libraries.archives[archive];
+        let lookup = Lookup { misses: mode.misses, is_checked: mode.is_searched || mode.is_static || mode.is_scripted };
+        self.note(Event::Archive { path: opened.archive.path(), data: opened.data, mention, lookup });
+    }
+
     pub(super) fn search_group(&mut self, first: usize, mut needs: usize) {
         let mentions = first..self.mentions.len();
         let mut watch = Watch::default();
         while needs != self.needs {
             needs = self.needs;
-            mentions.clone().for_each(|mention| self.search(self.mentions[mention].archive, &mut watch));
+            mentions.clone().for_each(|mention| self.search(mention, &mut watch));
         }
         watch.finish(&mut self.indexes);
         self.groups.retain(|inner| inner.mentions.start < first);
@@ -27,7 +34,7 @@ impl Replay<'_> {
     pub(super) fn search_at(&mut self, mention: usize) {
         let earlier = self.resolved.files.len();
         let mut watch = Watch::default();
-        self.search(self.mentions[mention].archive, &mut watch);
+        self.search(mention, &mut watch);
         watch.finish(&mut self.indexes);
         if self.resolved.files.len() > earlier {
             self.mentions[mention].last_member = Some(FileId::new(self.resolved.files.len() - 1));
@@ -35,7 +42,10 @@ impl Replay<'_> {
     }
 
     /// Goes through the index, in its order, until a whole round brings no new need.
-    fn search(&mut self, archive: usize, watch: &mut Watch) {
+    fn search(&mut self, mention: usize, watch: &mut Watch) {
+        let archive = self.mentions[mention].archive;
+        let earlier = (self.resolved.files.len(), self.resolved.symbols.history.len());
+        self.note(Event::Return { mention });
         let mut index = std::mem::take(&mut self.indexes[archive]);
         loop {
             let needs = self.needs;
@@ -59,6 +69,10 @@ impl Replay<'_> {
             }
         }
         self.indexes[archive] = index;
+        // A large group goes round many times, and most of its searches find nothing.
+        if (earlier.0, earlier.1 + 1) == (self.resolved.files.len(), self.resolved.symbols.history.len()) {
+            self.resolved.symbols.history.pop();
+        }
     }
 
     /// Decides, once and for all, whether a name that is not dormant brings its member in.
@@ -89,8 +103,9 @@ impl Replay<'_> {
     }
 
     /// A common symbol gives way to a member that initialises it.
-    fn defines_data(&self, member: MemberId, id: SymbolId) -> bool {
+    fn defines_data(&mut self, member: MemberId, id: SymbolId) -> bool {
         let Ok(Prepared { object, globals }) = self.libraries.prepare(member) else { return false };
+        self.note(Event::Examined(object.data));
         if let Some(ir) = object.ir.filter(|_| lto::is_compiled(self.lto.settings, &object)) {
             let (names, wanted) = (ir.names(&object.origin).unwrap_or_default(), self.resolved.symbols.names.text(id));
             return names

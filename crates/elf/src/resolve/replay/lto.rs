@@ -6,6 +6,7 @@
 use std::path::Path;
 
 use bstr::ByteSlice;
+use hashbrown::HashSet;
 use tsugi_base::demangle::demangle;
 use tsugi_base::{Diagnostic, Diagnostics, Id, IdVec, Result};
 use tsugi_layout::{FileId, InputFile, Matcher, Program};
@@ -15,7 +16,7 @@ use super::order::Order;
 use super::redirected::{Redirected, check_divisible};
 use super::{Replay, verdicts};
 use crate::format::{Object, SymbolPlace, ir};
-use crate::inputs::{State, SymbolId, without_default_version};
+use crate::inputs::{Event, State, SymbolId, without_default_version};
 use crate::load::{Item, Requests};
 use crate::options::{Options, OutputKind};
 use crate::resolve::libraries::Prepared;
@@ -94,6 +95,8 @@ impl Replay<'_> {
         let id = FileId::new(self.resolved.files.len());
         let defines = symbols.iter().map(|symbol| symbol.is_defined()).collect();
         self.lto.open[unit].files.push(ClaimedFile { id, defines });
+        let groups = HashSet::<_>::from_iter(symbols.iter().filter_map(|symbol| symbol.comdat.as_ref())).len() as u32;
+        self.note(Event::Claimed { groups });
         for symbol in symbols.iter_mut().filter(|symbol| symbol.is_defined()) {
             let Some(key) = &symbol.comdat else { continue };
             let name = self.resolved.symbols.intern(key);

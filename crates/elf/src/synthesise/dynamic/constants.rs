@@ -35,7 +35,7 @@ pub fn check_distances(distances: &[Fault], image: &Image<'_>, diagnostics: &Dia
 
 /// `ABSOLUTE(label)`, `LOADADDR(.data)` and `MAX(a, b)` belong to no section, but they describe the image and move with
 /// it. `end - start` does not.
-fn is_constant(id: SymbolId, image: &Image<'_>) -> bool {
+pub fn is_constant(id: SymbolId, image: &Image<'_>) -> bool {
     let formula = |id| Some(&image.layout.program.assignments[image.addresses.script_symbol(id)?.assignment?].value);
     let (mut seen, mut waiting) = (HashSet::<_>::from([id]), Vec::from_iter(formula(id)));
     while let Some(expression) = waiting.pop() {

@@ -3,11 +3,11 @@
 use object::elf;
 use tsugi_layout::SectionId;
 
-use super::fixup::{Action, Fixup};
+use super::fixup::{Action, Fixup, may_move};
 use super::gathering::Destinations;
 use crate::format::{Problem, Relocation, SymbolPlace};
 use crate::image::{Fault, is_left_to_loader};
-use crate::inputs::{Inputs, Place, Reach, Role, Status, SymbolId, SymbolKey};
+use crate::inputs::{Entry, Inputs, Place, Reach, Role, Status, SymbolId, SymbolKey};
 use crate::options::Options;
 use crate::target::{Slot, Use};
 
@@ -34,6 +34,8 @@ pub struct Demands {
     pub fixups: Vec<Fixup>,
     /// Where the script puts them.
     pub destinations: Destinations,
+    /// The GOT's entries. Only for firmware.
+    pub slots_by_first_use: Vec<Entry>,
     /// The first read-only section that the loader has to change.
     pub changed_text: Option<SectionId>,
     /// The CPU cannot run the stubs.
@@ -73,7 +75,7 @@ impl Demands {
         let used = if used == Use::ShortJump { Use::Relative } else { used };
         let loaded_distance = inputs.target.cpu.dynamic.extras.distance.filter(|_| linkage.is_position_independent);
         let is_for_loader = match used {
-            Use::Pointer => moves || value.is_dynamic,
+            Use::Pointer => moves || value.is_dynamic || may_move(&value, inputs),
             Use::Relative => dynamic.is_some() && Some(relocation.kind) == loaded_distance,
             _ => false,
         };
@@ -85,7 +87,7 @@ impl Demands {
             }
             (_, Some(id)) if used.accepts_stub() => return self.calls.push(id),
             _ if is_for_loader && is_left_to_loader(inputs, section) => {
-                let is_uncertain = value.is_scripted || inputs.bodies[section].role == Role::EhFrame;
+                let is_uncertain = !moves || value.is_scripted || inputs.bodies[section].role == Role::EhFrame;
                 let action = match dynamic {
                     Some(_) if used == Use::Relative => Action::Distance,
                     Some(_) => Action::Pointer,

@@ -5,8 +5,8 @@ use tsugi_layout::SectionId;
 use super::symbols::Symbols;
 use crate::format::Relocation;
 use crate::image::{Got, Image};
-use crate::inputs::{Inputs, Status, SymbolId, SymbolKey};
-use crate::target::{Abi, Slot};
+use crate::inputs::{Inputs, Status, SymbolId, SymbolKey, Value};
+use crate::target::{Abi, Constants, Slot};
 
 /// What the loader stores. The table has them in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -73,7 +73,8 @@ impl Fixup {
     pub fn finish(&self, image: &Image<'_>, abi: &Abi, symbols: &Symbols) -> Option<Relocation> {
         let offset = self.place(image)?;
         let value = self.symbol.map(|key| image.addresses.of_key(key, self.addend)).unwrap_or_default();
-        let symbol = self.global().filter(|_| value.is_dynamic).map_or(0, |id| symbols.index(id));
+        let is_named = value.is_dynamic || matches!(self.action, Action::Pointer | Action::Address);
+        let symbol = self.global().filter(|_| is_named).map_or(0, |id| symbols.index(id));
         let own = value.pointer().wrapping_add_signed(self.addend);
         let in_block = if symbol == 0 && value.is_defined() { own.wrapping_sub(image.tls_start) } else { 0 };
         let extras = &image.inputs.target.cpu.dynamic.extras;
@@ -98,12 +99,20 @@ impl Fixup {
     }
 }
 
+/// In firmware, GNU ld makes room to relocate even a constant, on most CPUs.
+pub fn may_move(value: &Value, inputs: &Inputs) -> bool {
+    value.status == Status::Absolute
+        && inputs.is_firmware
+        && inputs.target.firmware_quirks().constants != Constants::Stay
+}
+
 pub fn for_got(inputs: &Inputs, got: &Got) -> Vec<Fixup> {
     let Some(section) = got.section.filter(|_| inputs.linkage.is_dynamic) else { return Vec::new() };
     let mut fixups = Vec::new();
     for ((symbol, slot), offset) in got.entries() {
         let value = symbol.map(|key| inputs.prospect(key)).unwrap_or_default();
-        let moves = inputs.linkage.is_position_independent && value.status == Status::Placed;
+        let moves =
+            inputs.linkage.is_position_independent && (value.status == Status::Placed || may_move(&value, inputs));
         let actions: &[Action] = match slot {
             Slot::Address if value.is_dynamic => &[Action::Address],
             Slot::Address if moves && value.is_scripted => &[Action::RelativeIfPlaced],

@@ -1,15 +1,18 @@
 //! What a dynamic loader needs, and what start-up code needs for IFUNC symbols in a static link.
 //!
 //! [`Dynamic::plan`] runs after the relocations have been scanned. Every
-//! table gets its size there and is an ordinary input of the script, so none makes the layout go round again.
+//! table gets its size there, or for [`firmware`] before addresses are assigned, and is an ordinary input of the script.
+//! So none makes the layout go round again.
 
 mod constants;
 mod copies;
 mod demands;
+pub mod firmware;
 mod fixup;
 mod gathering;
 mod plt;
 mod relocations;
+mod strings;
 mod symbols;
 mod tags;
 mod versions;
@@ -19,6 +22,7 @@ use tsugi_base::{Diagnostic, Diagnostics, Result};
 use tsugi_layout::{FileId, InputSection, Matcher, SectionId};
 
 pub use self::demands::Demands;
+use self::firmware::Listing;
 use self::fixup::Action;
 pub use self::gathering::Destinations;
 use self::relocations::Fixups;
@@ -39,6 +43,8 @@ pub struct Dynamic {
     symbols: symbols::Symbols,
     tags: tags::Tags,
     tags_section: Option<SectionId>,
+    /// Only for firmware.
+    listing: Option<Listing>,
     faults: Vec<Fault>,
     doubts: Vec<Fault>,
     distances: Vec<Fault>,
@@ -62,7 +68,7 @@ impl Maker<'_> {
         body: Body,
     ) -> SectionId {
         let section = made_section(self.owner, name.as_ref(), kind, elf::SHF_ALLOC.0 | flags, alignment);
-        self.inputs.add_section(InputSection { size, ..section }, body, Some(self.matcher))
+        firmware::add_section(self.inputs, InputSection { size, ..section }, body, self.matcher)
     }
 
     fn constant(&mut self, name: &'static str, kind: elf::SectionType, alignment: u64, bytes: Vec<u8>) -> SectionId {
@@ -86,6 +92,7 @@ impl Dynamic {
             symbols,
             tags,
             tags_section: None,
+            listing: None,
             faults,
             doubts,
             distances,
@@ -106,21 +113,31 @@ impl Dynamic {
         let fitted = draft.cpu.fit_plt(usual, inputs, notes.marks_branch_targets);
         let (abi, linkage) = (fitted.unwrap_or(usual), inputs.linkage);
         demands.lacks_stubs = fitted.is_none();
-        if let (Some(section), None) = (demands.changed_text, options.dynamic.allows_text_relocations) {
+        if let (Some(section), None) = (demands.changed_text, options.dynamic.allows_text_relocations)
+            && (!inputs.is_firmware || options.dynamic.warns_of_text_relocations)
+        {
             let message = format!("the loader has to change the read-only section {}", inputs.describe(section, 0));
             diagnostics
                 .report(Diagnostic::warning(message).note("compile it with -fPIC, or accept this with -z notext"));
         }
         let maker = &mut Maker { owner: first_file(inputs), inputs, matcher };
         if linkage.is_dynamic && !linkage.is_shared_library && !options.dynamic.has_no_interpreter {
-            let path = options.dynamic.interpreter.as_deref().unwrap_or(abi.interpreter);
+            let gnu_default = goal.target.firmware_quirks().interpreters[usize::from(goal.target.is_linux)];
+            let default = if maker.inputs.is_firmware { gnu_default } else { abi.interpreter };
+            let path = options.dynamic.interpreter.as_deref().unwrap_or(default);
             maker.constant(".interp", elf::SHT_PROGBITS, 1, [path.as_bytes(), b"\0"].concat());
         }
         copies::warn_of_shrunk_commons(&maker.inputs.symbols, diagnostics);
         let copied = copies::plan(maker, &mut demands);
         let (plt, mut for_calls) = plt::Plt::plan(maker, &abi, got, &mut demands)?;
         let mut general = std::mem::take(&mut demands.fixups);
-        general.extend(fixup::for_got(maker.inputs, got));
+        let mut for_got = fixup::for_got(maker.inputs, got);
+        if maker.inputs.is_firmware {
+            firmware::adapt(&mut general, maker.inputs, got, options);
+            firmware::adapt(&mut for_got, maker.inputs, got, options);
+            firmware::sort_slots(&mut for_got, &demands.slots_by_first_use, maker.inputs);
+        }
+        general.extend(for_got);
         // Resolvers may call through the PLT, so they run last.
         if linkage.is_dynamic && maker.inputs.target.cpu.dynamic.has_only_calls_in_plt {
             general.extend(for_calls.extract_if(.., |fixup| fixup.action == Action::Resolve));
@@ -128,38 +145,41 @@ impl Dynamic {
         let fixups = Fixups::plan(maker, general, for_calls, &demands.destinations, options);
         let (symbols, tags) = (symbols::Symbols::default(), tags::Tags::default());
         let Demands { faults, doubts, distances, .. } = demands;
-        let mut dynamic = Self { abi, plt, fixups, symbols, tags, tags_section: None, faults, doubts, distances };
+        let mut dynamic =
+            Self { abi, plt, fixups, symbols, tags, tags_section: None, listing: None, faults, doubts, distances };
         if linkage.is_dynamic {
-            let mut strings = Default::default();
-            let mut tags = tags::Tags::of_names(maker.inputs, options, &mut strings);
-            let imports = dynamic.fixups.symbols().chain(copied);
-            dynamic.symbols = symbols::Symbols::plan(maker, exports, imports, options, &mut strings, &mut tags);
-            dynamic.symbols.warn_of_unresolved(maker.inputs, options, diagnostics);
             let own_name = options
                 .dynamic
                 .soname
                 .as_ref()
                 .map_or(goal.output.file_name().unwrap_or_default().as_encoded_bytes(), String::as_bytes);
-            let is_packed = dynamic.fixups.is_packed();
-            versions::plan(
-                maker,
-                &dynamic.symbols,
-                OwnVersions {
-                    own_name,
-                    nodes: &requests.versions,
-                    has_default_version: options.dynamic.has_default_version,
-                },
-                is_packed,
-                &mut strings,
-                &mut tags,
-            )?;
-            tags.number(elf::DT_STRSZ, strings.0.len() as u64);
-            tags.address(elf::DT_STRTAB, Some(maker.constant(".dynstr", elf::SHT_STRTAB, 1, strings.0)));
+            let has_default_version = options.dynamic.has_default_version;
+            let versions = OwnVersions { own_name, nodes: &requests.versions, has_default_version };
+            let imports = symbols::imports(maker.inputs, dynamic.fixups.symbols().chain(copied), options);
+            let (mut strings, mut tags);
+            if maker.inputs.is_firmware {
+                let listed = Listing::choose(maker.inputs, got, exports, imports);
+                strings = Listing::strings(maker.inputs, &draft.layout, &listed, &versions, options);
+                tags = tags::Tags::of_names(maker.inputs, options, &mut strings);
+                let (listing, symbols) = Listing::plan(maker, listed, options, &mut strings, &mut tags);
+                (dynamic.listing, dynamic.symbols) = (Some(listing), symbols);
+            } else {
+                strings = Default::default();
+                tags = tags::Tags::of_names(maker.inputs, options, &mut strings);
+                dynamic.symbols = symbols::Symbols::plan(maker, exports, imports, options, &mut strings, &mut tags);
+            }
+            dynamic.symbols.warn_of_unresolved(maker.inputs, options, diagnostics);
+            versions::plan(maker, &dynamic.symbols, versions, dynamic.fixups.is_packed(), &mut strings, &mut tags)?;
+            tags.number(elf::DT_STRSZ, strings.bytes.len() as u64);
+            tags.address(elf::DT_STRTAB, Some(maker.constant(".dynstr", elf::SHT_STRTAB, 1, strings.bytes)));
             tags.address(elf::DT_PLTGOT, got.for_plt);
             dynamic.fixups.add_tags(maker.inputs, &mut tags);
             dynamic.plt.add_tags(maker.inputs, notes, &mut tags);
             let uses_static_tls = linkage.is_shared_library && dynamic.fixups.uses_thread_offsets();
             tags.add_flags(maker.inputs, options, demands.changed_text.is_some(), uses_static_tls);
+            if let Some(listing) = &mut dynamic.listing {
+                listing.has_section_symbols = firmware::arrange_tags(&mut tags, maker.inputs, options);
+            }
             let section = maker.table(
                 ".dynamic",
                 elf::SHT_DYNAMIC,
@@ -192,17 +212,18 @@ impl Dynamic {
     pub fn check_layout(&self, image: &Image<'_>, diagnostics: &Diagnostics) {
         constants::check_distances(&self.distances, image, diagnostics);
         self.fixups.check_kept(image, diagnostics);
+        if self.listing.is_some() {
+            firmware::advise_of_moved_constants(self.fixups.all(), image, diagnostics);
+        }
         if self.tags_section.is_some_and(|section| image.layout.state.address_of(section).is_some()) {
             self.fixups.check_contiguous(image, diagnostics);
         }
     }
 
-    /// Zeroes the words of a relocated section that only the loader is to fill.
+    /// Takes back what was written to the words of a relocated section that only the loader is to fill.
     #[inline]
     pub fn clear_unapplied(&self, image: &Image<'_>, section: SectionId, out: &mut [u8]) {
-        if image.options.dynamic.leaves_words_to_loader {
-            self.fixups.clear_unapplied(image, section, out);
-        }
+        self.fixups.clear_unapplied(image, section, out);
     }
 
     pub fn write(
@@ -213,6 +234,7 @@ impl Dynamic {
         out: &mut [u8],
     ) -> std::result::Result<(), String> {
         match table {
+            _ if self.write_for_firmware(image, section, table, out) => {}
             Table::Calls | Table::IndirectCalls => return self.plt.write(image, &self.abi, table, out),
             Table::Relocations | Table::CallRelocations => {
                 self.fixups.write(image, &self.abi, &self.symbols, section, out)
@@ -239,8 +261,9 @@ impl Dynamic {
     pub fn describe(&self, image: &Image<'_>, header: &mut SectionHeader, indexes: &SectionIndexes) {
         let target = image.inputs.target;
         let index_of = |name| image.layout.present_output_named(name).map_or(0, |id| indexes[id]);
+        let locals = || self.listing.as_ref().map_or(0, |own| own.section_symbols(image.inputs, image.layout).len());
         let (entry_size, link, info) = match header.kind {
-            elf::SHT_DYNSYM => (target.symbol_size(), ".dynstr", 1),
+            elf::SHT_DYNSYM => (target.symbol_size(), ".dynstr", 1 + locals() as u64),
             elf::SHT_DYNAMIC => (2 * target.word_size(), ".dynstr", 0),
             elf::SHT_REL | elf::SHT_RELA => (target.relocation_size(), ".dynsym", 0),
             elf::SHT_RELR => (target.word_size(), "", 0),

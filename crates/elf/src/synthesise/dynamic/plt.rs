@@ -10,6 +10,7 @@ use super::tags::Tags;
 use super::{Maker, distinct};
 use crate::image::{Got, Image};
 use crate::inputs::{Body, Inputs, Made, SymbolKey, Table};
+use crate::quirks::gnu_order;
 use crate::synthesise::notes::Notes;
 use crate::target::{Abi, Stub, StubShape};
 
@@ -43,7 +44,11 @@ impl Plt {
         let word = maker.inputs.target.word_size();
         let mut calls = std::mem::take(&mut demands.calls);
         calls.extend(&demands.pinned);
-        let calls: Vec<SymbolKey> = distinct(calls).into_iter().map(SymbolKey::Global).collect();
+        let mut calls = distinct(calls);
+        if maker.inputs.is_firmware {
+            gnu_order::sort(&mut calls, &maker.inputs.files, &maker.inputs.symbols, |&id| id);
+        }
+        let calls: Vec<SymbolKey> = calls.into_iter().map(SymbolKey::Global).collect();
         let indirect = distinct(std::mem::take(&mut demands.indirect));
         if let Some(&key) = calls.first().or(indirect.first()).filter(|_| demands.lacks_stubs) {
             let name = tsugi_base::demangle::demangle(maker.inputs.name_of(key));

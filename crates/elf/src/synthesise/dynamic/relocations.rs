@@ -8,6 +8,7 @@ use tsugi_base::{Diagnostic, Diagnostics};
 use tsugi_layout::{Dialect, SectionId};
 
 use super::Maker;
+use super::firmware;
 use super::fixup::{Action, Fixup};
 use super::gathering::{Destinations, Gatherer, Group};
 use super::symbols::Symbols;
@@ -24,6 +25,7 @@ struct Part {
     fixups: Vec<Fixup>,
     /// How many of the first go in the order of their addresses, so that an image by script has GNU ld's bytes.
     by_address: usize,
+    is_sorted: bool,
 }
 
 #[derive(Default)]
@@ -34,7 +36,7 @@ pub struct Fixups {
     /// The words of `.relr.dyn`. An even one is an offset in its section, and an odd one a bitmap of the next places.
     packed: Vec<(SectionId, u64)>,
     packed_section: Option<SectionId>,
-    /// Those whose words stay zero in the file, by section.
+    /// Those whose words stay as they were in their objects, by section.
     unapplied: Vec<Fixup>,
 }
 
@@ -81,11 +83,15 @@ fn sort(fixups: &mut Vec<Fixup>) {
 
 /// `--no-apply-dynamic-relocs`. Packed relocations, and those of a CPU without addends, read the word and must have it.
 fn unapplied(inputs: &Inputs, fixups: &[Fixup], options: &Options) -> Vec<Fixup> {
-    if !options.dynamic.leaves_words_to_loader || !inputs.target.has_explicit_addends() {
+    let is_firmware = inputs.is_firmware;
+    if !is_firmware && (!options.dynamic.leaves_words_to_loader || !inputs.target.has_explicit_addends()) {
         return Vec::new();
     }
     // GNU ld fills the GOT all the same.
     let is_cleared = |fixup: &&Fixup| {
+        if is_firmware {
+            return firmware::is_word_left(fixup, inputs, options);
+        }
         matches!(fixup.action, Action::Relative | Action::RelativeIfPlaced | Action::Pointer)
             && (inputs.bodies[fixup.section].role != Role::Made(Made::Got) || options.dialect != Dialect::GNU)
     };
@@ -100,7 +106,7 @@ impl Part {
         let (kind, size) = (target.relocation_section().0, fixups.len() as u64 * target.relocation_size());
         let body = Body::made(Made::Dynamic(table));
         let section = (size != 0).then(|| maker.add(name, kind, 0, target.word_size(), size, body))?;
-        Some(Self { section, fixups, by_address: 0 })
+        Some(Self { section, fixups, by_address: 0, is_sorted: false })
     }
 }
 
@@ -120,14 +126,15 @@ impl Fixups {
             Gatherer { inputs, matcher: maker.matcher, destinations, options, owner: maker.owner }.divide(general);
         let part = |Group { name, mut fixups, may_be_sorted }| {
             let mut by_address = 0;
-            if may_be_sorted {
+            if may_be_sorted && !maker.inputs.is_firmware {
                 sort(&mut fixups);
                 by_address =
                     fixups.partition_point(|fixup| options.has_script() && fixup.action <= Action::RelativeIfPlaced);
             }
-            Some(Part { by_address, ..Part::new(maker, name, fixups, Table::Relocations)? })
+            Some(Part { by_address, is_sorted: may_be_sorted, ..Part::new(maker, name, fixups, Table::Relocations)? })
         };
-        let general = groups.into_iter().filter_map(part).collect();
+        let mut general: Vec<Part> = groups.into_iter().filter_map(part).collect();
+        general.sort_by_key(|part| part.section);
         let for_calls = Part::new(maker, calls_name.concat().leak().as_bytes(), for_calls, Table::CallRelocations);
         let size = packed.len() as u64 * target.word_size();
         let packed_section =
@@ -141,7 +148,7 @@ impl Fixups {
 
     /// The globals that the loader may have to look up.
     pub fn symbols(&self) -> impl Iterator<Item = SymbolId> {
-        self.parts().flat_map(|part| &part.fixups).filter_map(Fixup::global)
+        self.all().filter_map(Fixup::global)
     }
 
     pub fn is_packed(&self) -> bool {
@@ -189,6 +196,9 @@ impl Fixups {
         let dropped = dropped.flat_map(|part| part.fixups.iter().map(|fixup| (part.section, *fixup)));
         let needed: Vec<_> = dropped.filter(|(_, fixup)| fixup.is_needed(image)).collect();
         let is_in_file = |fixup: &Fixup| match fixup.action {
+            Action::Relative | Action::RelativeIfPlaced if image.inputs.is_firmware => {
+                !firmware::is_word_left(fixup, image.inputs, image.options)
+            }
             Action::Relative | Action::RelativeIfPlaced => self.unapplied.is_empty(),
             Action::Pointer | Action::Address => {
                 fixup.symbol.is_some_and(|key| image.inputs.prospect(key).status == Status::WeakUndefined)
@@ -233,22 +243,43 @@ impl Fixups {
         }
     }
 
-    /// Zeroes the words of a relocated section that only the loader is to fill.
+    pub fn all(&self) -> impl Iterator<Item = &Fixup> {
+        self.parts().flat_map(|part| &part.fixups)
+    }
+
+    /// How many relative relocations start the sorted table.
+    pub fn relative_count(&self, image: &Image<'_>) -> usize {
+        let sorted = self.general.iter().filter(|part| part.is_sorted).flat_map(|part| &part.fixups);
+        sorted.filter(|fixup| fixup.action <= Action::RelativeIfPlaced && fixup.is_needed(image)).count()
+    }
+
+    /// Takes back what was written to the words of a relocated section that only the loader is to fill.
+    #[inline]
     pub fn clear_unapplied(&self, image: &Image<'_>, section: SectionId, out: &mut [u8]) {
         let first = self.unapplied.partition_point(|fixup| fixup.section < section);
         let own = self.unapplied[first..].iter().take_while(|fixup| fixup.section == section);
-        for offset in own.filter(|fixup| fixup.is_needed(image)).filter_map(|fixup| fixup.edited_offset(image)) {
+        for fixup in own.filter(|fixup| fixup.is_needed(image)) {
+            let Some(offset) = fixup.edited_offset(image) else { continue };
             let word = out.iter_mut().skip(offset as usize).take(image.inputs.target.word_size() as usize);
-            word.for_each(|byte| *byte = 0);
+            let original = image.inputs.bodies[section].data.iter().skip(fixup.offset as usize);
+            word.zip(original.chain(std::iter::repeat(&0))).for_each(|(byte, original)| *byte = *original);
         }
+    }
+
+    fn part(&self, section: SectionId) -> Option<&Part> {
+        let position = self.general.binary_search_by_key(&section, |part| part.section);
+        position.map_or(self.for_calls.as_ref(), |position| self.general.get(position))
+    }
+
+    /// One section's relocations as GNU ld gives them, but for the section symbols that shift the indexes.
+    pub fn for_firmware(&self, image: &Image<'_>, abi: &Abi, symbols: &Symbols, section: SectionId) -> Vec<Relocation> {
+        let in_order = |part: &Part| firmware::in_order(&part.fixups, part.is_sorted, image, abi, symbols);
+        self.part(section).map(in_order).unwrap_or_default()
     }
 
     pub fn write(&self, image: &Image<'_>, abi: &Abi, symbols: &Symbols, section: SectionId, out: &mut [u8]) {
         const IN_TASK: usize = 4096;
-        let position = self.general.binary_search_by_key(&section, |part| part.section);
-        let Some(part) = position.map_or(self.for_calls.as_ref(), |position| self.general.get(position)) else {
-            return;
-        };
+        let Some(part) = self.part(section) else { return };
         let target = image.inputs.target;
         let nothing = Relocation { offset: 0, kind: RelocationType(0), symbol: 0, addend: 0 };
         let (first, rest) = part.fixups.split_at(part.by_address);

@@ -6,9 +6,11 @@ use tsugi_base::demangle::demangle;
 use tsugi_base::{Diagnostic, Diagnostics, IdVec};
 
 use super::plt::SPECIAL_CONVENTION;
+use super::strings::Strings;
 use super::tags::Tags;
 use super::{Maker, distinct};
-use crate::format::{Encoder, NO_VERSION, Strings, SymbolEntry, hash_tables};
+use crate::format::hash_tables::{self, GnuShape};
+use crate::format::{Encoder, NO_VERSION, SymbolEntry};
 use crate::image::{Image, global_entry, section_indexes};
 use crate::inputs::Resolution;
 use crate::inputs::{Inputs, Place, Reach, State, SymbolId, SymbolKey, Table, split_version};
@@ -22,7 +24,7 @@ pub struct Entry {
     name: &'static [u8],
     name_offset: u32,
     /// `None` if the loader is not to find it here.
-    hash: Option<u32>,
+    pub hash: Option<u32>,
 }
 
 #[derive(Default)]
@@ -53,54 +55,70 @@ fn declared(inputs: &Inputs, options: &Options) -> impl Iterator<Item = SymbolId
         .map(|(id, _)| id)
 }
 
+/// The imports among any globals that are `mentioned`, and those that are passed on.
+pub fn imports(inputs: &Inputs, mentioned: impl Iterator<Item = SymbolId>, options: &Options) -> Vec<SymbolId> {
+    let reach = |id: SymbolId| inputs.symbols.resolutions[id].reach;
+    let is_import = |&id: &SymbolId| reach(id).contains(Reach::DYNAMIC) && !reach(id).contains(Reach::EXPORTED);
+    distinct(mentioned.chain(declared(inputs, options)).filter(is_import).collect())
+}
+
 impl Symbols {
-    /// `mentioned` may hold any globals; those that are imported are taken.
     pub(super) fn plan(
         maker: &mut Maker<'_>,
         exports: Exports,
-        mentioned: impl Iterator<Item = SymbolId>,
+        imports: Vec<SymbolId>,
         options: &Options,
         strings: &mut Strings,
         tags: &mut Tags,
     ) -> Self {
         let (inputs, target) = (&*maker.inputs, maker.inputs.target);
-        let reach = |id: SymbolId| inputs.symbols.resolutions[id].reach;
-        let imports = mentioned
-            .chain(declared(inputs, options))
-            .filter(|&id| reach(id).contains(Reach::DYNAMIC) && !reach(id).contains(Reach::EXPORTED));
-        let imports = distinct(imports.collect()).into_par_iter().map(|id| (id, NO_VERSION));
-        let entry = |(id, version): (SymbolId, u16)| {
-            let name = split_version(inputs.symbols.names.text(id)).0;
-            let is_here = reach(id).contains(Reach::EXPORTED)
-                || inputs.definitions[id].place != Place::Undefined
-                || stub_for_address(inputs, id).is_some();
-            Entry { id, version, name, name_offset: 0, hash: is_here.then(|| elf::gnu_hash(name)) }
-        };
-        let mut entries: Vec<Entry> = imports.chain(exports).map(entry).collect();
-        let buckets = hash_tables::bucket_count(entries.iter().filter(|entry| entry.hash.is_some()).count());
-        entries.par_sort_by_key(|entry| entry.hash.map(|hash| hash % buckets));
+        let imports = imports.into_par_iter().map(|id| (id, NO_VERSION));
+        let mut entries: Vec<Entry> = imports.chain(exports).map(|listed| Self::entry(inputs, listed)).collect();
+        let (word, count) = (target.word_size(), 1 + entries.len() as u32);
+        let shape =
+            GnuShape::for_quick_lookup(entries.iter().filter(|entry| entry.hash.is_some()).count(), word as u32);
+        entries.par_sort_by_key(|entry| entry.hash.map(|hash| hash % shape.buckets));
+        let symbols = Self::of_entries(entries, inputs, strings);
+        if target.hash_style(options) != HashStyle::Gnu {
+            let hashes: Vec<u32> = symbols.entries.par_iter().map(|entry| elf::hash(entry.name)).collect();
+            let table = hash_tables::system_v(hashes.into_iter().zip(1..), count, count);
+            tags.address(elf::DT_HASH, Some(maker.constant(".hash", elf::SHT_HASH, word, table)));
+        }
+        if target.hash_style(options) != HashStyle::SystemV {
+            let hashes: Vec<u32> = symbols.entries.iter().filter_map(|entry| entry.hash).collect();
+            let table = hash_tables::gnu(&hashes, count - hashes.len() as u32, word as u32, shape);
+            tags.address(elf::DT_GNU_HASH, Some(maker.constant(".gnu.hash", elf::SHT_GNU_HASH, word, table)));
+        }
+        symbols.add_section(maker, tags);
+        symbols
+    }
+
+    pub(super) fn entry(inputs: &Inputs, (id, version): (SymbolId, u16)) -> Entry {
+        let (name, resolution) = (split_version(inputs.symbols.names.text(id)).0, inputs.symbols.resolutions[id]);
+        let is_here = resolution.reach.contains(Reach::EXPORTED)
+            || resolution.is_scripted
+            || inputs.definitions[id].place != Place::Undefined
+            || stub_for_address(inputs, id).is_some();
+        Entry { id, version, name, name_offset: 0, hash: is_here.then(|| elf::gnu_hash(name)) }
+    }
+
+    /// The entries are in their final order.
+    pub(super) fn of_entries(mut entries: Vec<Entry>, inputs: &Inputs, strings: &mut Strings) -> Self {
         let mut indexes = IdVec::filled(0, inputs.definitions.len());
-        strings.0.reserve(entries.iter().map(|entry| entry.name.len() + 1).sum());
+        strings.bytes.reserve(entries.iter().map(|entry| entry.name.len() + 1).sum());
         for (index, entry) in (1..).zip(&mut entries) {
             (indexes[entry.id], entry.name_offset) = (index, strings.add(entry.name));
         }
-        if options.dynamic.hash_style != HashStyle::Gnu {
-            let table =
-                hash_tables::system_v(&entries.par_iter().map(|entry| elf::hash(entry.name)).collect::<Vec<_>>());
-            tags.address(elf::DT_HASH, Some(maker.constant(".hash", elf::SHT_HASH, target.word_size(), table)));
-        }
-        if options.dynamic.hash_style != HashStyle::SystemV {
-            let hashes: Vec<u32> = entries.iter().filter_map(|entry| entry.hash).collect();
-            let table = hash_tables::gnu(&hashes, (1 + entries.len() - hashes.len()) as u32, target.word_size() as u32);
-            tags.address(
-                elf::DT_GNU_HASH,
-                Some(maker.constant(".gnu.hash", elf::SHT_GNU_HASH, target.word_size(), table)),
-            );
-        }
-        let size = (1 + entries.len() as u64) * target.symbol_size();
-        tags.address(elf::DT_SYMTAB, Some(maker.table(".dynsym", elf::SHT_DYNSYM, 0, size, Table::Symbols)));
-        tags.number(elf::DT_SYMENT, target.symbol_size());
         Self { entries, indexes }
+    }
+
+    pub(super) fn add_section(&self, maker: &mut Maker<'_>, tags: &mut Tags) -> tsugi_layout::SectionId {
+        let entry_size = maker.inputs.target.symbol_size();
+        let size = (1 + self.entries.len() as u64) * entry_size;
+        let section = maker.table(".dynsym", elf::SHT_DYNSYM, 0, size, Table::Symbols);
+        tags.address(elf::DT_SYMTAB, Some(section));
+        tags.number(elf::DT_SYMENT, entry_size);
+        section
     }
 
     /// `--warn-unresolved-symbols` leaves to the loader what would otherwise be refused.

@@ -3,7 +3,8 @@
 use object::elf::{self, DynamicTag};
 use tsugi_layout::SectionId;
 
-use crate::format::{Encoder, Strings};
+use super::strings::Strings;
+use crate::format::Encoder;
 use crate::image::Image;
 use crate::inputs::{Inputs, SymbolId};
 use crate::options::{Options, Symbolic};
@@ -11,7 +12,7 @@ use crate::options::{Options, Symbolic};
 const DT_GNU_FLAGS_1: DynamicTag = DynamicTag(0x6fff_fdf4);
 const DF_GNU_1_UNIQUE: u64 = 1;
 
-enum Operand {
+pub(super) enum Operand {
     Number(u64),
     Section(SectionId),
     /// The lowest address among those of the sections that are in the output.
@@ -25,7 +26,7 @@ enum Operand {
 
 /// A tag whose operand is not in the output is left out, and its room is padding at the end.
 #[derive(Default)]
-pub struct Tags(Vec<(DynamicTag, Operand)>);
+pub struct Tags(pub(super) Vec<(DynamicTag, Operand)>);
 
 impl Tags {
     /// Starts with the libraries, paths, functions and sections that are known by name.
@@ -45,7 +46,7 @@ impl Tags {
         if let Some(path) =
             dynamic.run_path().filter(|_| inputs.linkage.is_shared_library || !dynamic.has_no_interpreter)
         {
-            name(if dynamic.uses_old_tags { elf::DT_RPATH } else { elf::DT_RUNPATH }, path.as_bytes());
+            name(if inputs.target.uses_old_tags(options) { elf::DT_RPATH } else { elf::DT_RUNPATH }, path.as_bytes());
         }
         for (tag, name) in [elf::DT_INIT, elf::DT_FINI].into_iter().zip(dynamic.start_and_end()) {
             tags.0.extend(inputs.symbols.find(name).map(|id| (tag, Operand::Symbol(id))));
@@ -104,7 +105,7 @@ impl Tags {
     }
 
     pub fn size(&self, inputs: &Inputs, options: &Options) -> u64 {
-        (self.0.len() as u64 + 1 + u64::from(options.dynamic.spare_tags)) * 2 * inputs.target.word_size()
+        (self.0.len() as u64 + 1 + u64::from(options.dynamic.spare_tags.unwrap_or(0))) * 2 * inputs.target.word_size()
     }
 
     pub fn write(&self, image: &Image<'_>, out: &mut [u8]) {

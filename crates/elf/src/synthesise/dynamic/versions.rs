@@ -7,9 +7,10 @@ use tsugi_base::{Result, bail};
 use tsugi_script::VersionNode;
 
 use super::Maker;
+use super::strings::Strings;
 use super::symbols::Symbols;
 use super::tags::Tags;
-use crate::format::{HIDDEN_VERSION, NO_VERSION, Strings, hash_tables};
+use crate::format::{HIDDEN_VERSION, NO_VERSION, hash_tables};
 use crate::inputs::Reach;
 
 /// The versions that are needed from each library, with the indexes that the output gives them.

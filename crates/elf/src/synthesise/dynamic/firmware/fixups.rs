@@ -1,0 +1,128 @@
+//! Which run-time relocations GNU ld gives, in which order, and what it leaves in the words that they name.
+
+use hashbrown::{HashMap, HashSet};
+use object::elf::{self, RelocationType};
+use tsugi_base::demangle::demangle;
+use tsugi_base::diagnostics::Severity;
+use tsugi_base::{Diagnostic, Diagnostics, IdVec};
+
+use super::super::constants::is_constant;
+use super::super::fixup::{Action, Fixup};
+use super::super::symbols::Symbols;
+use super::symbols::has_slot_and_name;
+use crate::format::Relocation;
+use crate::image::{Got, Image};
+use crate::inputs::{Entry, Inputs, Made, Reach, Role, SymbolKey};
+use crate::options::{Options, Symbolic};
+use crate::target::{Abi, Constants, EarlySlots};
+
+fn is_in_got(fixup: &Fixup, inputs: &Inputs) -> bool {
+    inputs.bodies[fixup.section].role == Role::Made(Made::Got)
+}
+
+/// Changes what is done for addresses in this module, where GNU ld does something else.
+pub fn adapt(fixups: &mut [Fixup], inputs: &Inputs, got: &Got, options: &Options) {
+    let with_slots: HashSet<_> = has_slot_and_name(inputs, got).collect();
+    let is_library = inputs.linkage.is_shared_library;
+    for fixup in fixups.iter_mut().filter(|fixup| fixup.action <= Action::RelativeIfPlaced) {
+        let is_slot = is_in_got(fixup, inputs);
+        let global = if let Some(SymbolKey::Global(id)) = fixup.symbol { Some(id) } else { None };
+        let resolution = global.map(|id| inputs.symbols.resolutions[id]).unwrap_or_default();
+        let is_exported = is_library && resolution.reach.contains(Reach::EXPORTED);
+        let is_open = is_exported && options.dynamic.symbolic != Symbolic::All;
+        let is_protected = resolution.visibility == elf::STV_PROTECTED.0;
+        let is_named = if is_slot {
+            is_open && resolution.is_scripted && !is_protected
+        } else {
+            (is_open && (resolution.is_scripted || is_protected)) || global.is_some_and(|id| with_slots.contains(&id))
+        };
+        let moves_constant = match inputs.target.firmware_quirks().constants {
+            Constants::Move => true,
+            Constants::MoveIfLocalOrExported => is_slot || global.is_none() || is_exported,
+            Constants::Stay => is_slot,
+        };
+        match (is_named, is_slot) {
+            (true, true) => fixup.action = Action::Address,
+            (true, false) => fixup.action = Action::Pointer,
+            (false, _) if moves_constant => fixup.action = Action::Relative,
+            (false, _) => {}
+        }
+    }
+}
+
+/// GNU ld relocates some slots when it meets their first use, and the others at the end.
+pub fn sort_slots(fixups: &mut [Fixup], by_first_use: &[Entry], inputs: &Inputs) {
+    let ranks: HashMap<_, usize> = by_first_use.iter().map(|&(key, _)| key).zip(0..).collect();
+    let is_early = |fixup: &Fixup| match (fixup.symbol, inputs.target.firmware_quirks().early_slots) {
+        (None | Some(SymbolKey::Local(..)), _) => true,
+        (Some(SymbolKey::Global(_)), EarlySlots::Local) => false,
+        (Some(SymbolKey::Global(id)), EarlySlots::Unlisted) => {
+            !inputs.symbols.resolutions[id].reach.intersects(Reach::EXPORTED | Reach::DYNAMIC)
+        }
+        (Some(SymbolKey::Global(_)), EarlySlots::All) => true,
+    };
+    fixups.sort_by_key(|fixup| if is_early(fixup) { ranks[&fixup.symbol] } else { usize::MAX });
+}
+
+/// Whether the word keeps the bytes that it had in its object, or zero in the GOT.
+pub fn is_word_left(fixup: &Fixup, inputs: &Inputs, options: &Options) -> bool {
+    match fixup.action {
+        Action::Pointer | Action::Address => true,
+        Action::Relative | Action::RelativeIfPlaced if inputs.target.has_explicit_addends() => {
+            inputs.target.firmware_quirks().leaves_words_to_loader
+                || (options.dynamic.leaves_words_to_loader && !is_in_got(fixup, inputs))
+        }
+        _ => false,
+    }
+}
+
+/// One table's entries. Where room was made for a relocation that is not needed after all, there is one of type 0.
+pub fn in_order(fixups: &[Fixup], is_sorted: bool, image: &Image<'_>, abi: &Abi, symbols: &Symbols) -> Vec<Relocation> {
+    let nothing = Relocation { offset: 0, kind: RelocationType(0), symbol: 0, addend: 0 };
+    let mut fixups: Vec<&Fixup> = fixups.iter().collect();
+    if !is_sorted {
+        // GNU ld relocates a whole file when it comes to the first of its sections in the output.
+        let mut ranks = IdVec::filled(usize::MAX, image.inputs.files.len());
+        let placed = image.layout.present_outputs().flat_map(|output| image.layout.inputs_of(output));
+        for (rank, section) in placed.map(|id| &image.inputs.sections[id]).enumerate() {
+            if !section.is_synthetic {
+                ranks[section.file] = rank.min(ranks[section.file]);
+            }
+        }
+        fixups.sort_by_key(|fixup| (fixup.action == Action::Resolve, ranks[image.inputs.sections[fixup.section].file]));
+    }
+    let mut table: Vec<Relocation> = fixups.iter().filter_map(|fixup| fixup.finish(image, abi, symbols)).collect();
+    table.resize(fixups.len(), nothing);
+    if is_sorted {
+        // The relative ones go first. The others stand together by symbol, in the order of each one's first use.
+        let mut first_uses = HashMap::new();
+        for own in table.iter().filter(|own| own.kind != abi.relative) {
+            first_uses.entry(own.symbol).and_modify(|first| *first = own.offset.min(*first)).or_insert(own.offset);
+        }
+        table.sort_by_key(|own| {
+            let first_use = (own.kind != abi.relative).then(|| first_uses[&own.symbol]);
+            (own.kind == abi.resolve, first_use, own.offset)
+        });
+    }
+    table
+}
+
+/// A peripheral's address that start-up code moves along with the image is almost surely a mistake.
+pub fn advise_of_moved_constants<'f>(
+    fixups: impl Iterator<Item = &'f Fixup>,
+    image: &Image<'_>,
+    diagnostics: &Diagnostics,
+) {
+    let mut seen = HashSet::new();
+    for fixup in fixups.filter(|fixup| fixup.action == Action::Relative) {
+        let Some(SymbolKey::Global(id)) = fixup.symbol else { continue };
+        if seen.insert(id) && is_constant(id, image) && fixup.is_needed(image) {
+            let name = demangle(image.inputs.symbols.names.text(id));
+            let place = image.inputs.describe(fixup.section, fixup.offset);
+            let warning = Diagnostic::warning(format!("`{name}` is a constant, but it is relocated with the image"))
+                .note(format!("as with GNU ld, {place} gets a relative relocation"))
+                .note("if it is to stay fixed, write the number in the source instead");
+            diagnostics.report(Diagnostic { severity: Severity::Advice, ..warning });
+        }
+    }
+}
