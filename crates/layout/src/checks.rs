@@ -4,6 +4,7 @@ use bstr::ByteSlice;
 use tsugi_base::diagnostics::Kind;
 use tsugi_base::{Diagnostic, Diagnostics, IdVec, units};
 
+use crate::Dialect;
 use crate::{FileId, InputFile, InputSection, Layout, OutputId, RegionId, SectionId, Traits};
 
 /// The inputs as messages describe them.
@@ -17,7 +18,7 @@ impl Layout {
         self.state.regions.iter().any(|used| used.misfit.is_some())
     }
 
-    /// Reports sections that lie outside their regions.
+    /// Reports sections that lie outside their regions, or where they cannot work.
     pub fn check_regions(&self, inputs: &Described<'_, '_>, diagnostics: &Diagnostics) {
         for (region, used) in self.state.regions.entries() {
             if let Some((output, is_load_image)) = used.misfit {
@@ -25,6 +26,7 @@ impl Layout {
             }
         }
         self.check_banks(diagnostics);
+        self.check_thread_locals(diagnostics);
         let unplaced = self.members.iter().flatten().filter(|&&member| self.state.positions[member].rule.is_none());
         let mut unplaced: Vec<SectionId> = unplaced.copied().collect();
         unplaced.sort_unstable();
@@ -56,6 +58,30 @@ impl Layout {
         let message = format!("section `{name}` does not fit in region `{region_name}`: {over} over");
         let label = format!("{}; {} needed", units::size(used.length), units::size(needed));
         Diagnostic::error(message).of_kind(Kind::RegionOverflow(region_name.as_str().into())).at(place, label)
+    }
+
+    /// Each thread gets a copy of one range of addresses, so nothing else may lie among the thread-local sections.
+    fn check_thread_locals(&self, diagnostics: &Diagnostics) {
+        let is_thread_local = |id: &OutputId| self.state.outputs[*id].traits.contains(Traits::THREAD_LOCAL);
+        let allocated = self.present_outputs().filter(|&id| self.state.outputs[id].traits.contains(Traits::ALLOCATED));
+        let mut sections: Vec<OutputId> = allocated.filter(|&id| self.state.outputs[id].size != 0).collect();
+        let intruder = |sections: &[OutputId]| {
+            let mut rest = sections.iter().copied().skip_while(|id| !is_thread_local(id)).skip_while(is_thread_local);
+            rest.next().zip(rest.find(is_thread_local))
+        };
+        // With PHDRS, the script says what the range is.
+        if !self.program.program_headers.is_empty()
+            || self.program.dialect != Dialect::GNU
+            || intruder(&sections).is_none()
+        {
+            return;
+        }
+        sections.sort_by_key(|&id| self.state.outputs[id].load_address);
+        if let Some((between, later)) = intruder(&sections) {
+            let [between, later] = [between, later].map(|id| &self.program.outputs[id].syntax.name);
+            let error = Diagnostic::error(format!("section `{}` lies among the thread-local sections", between.text));
+            diagnostics.report(error.at(between.place.clone(), format!("move it behind `{}`", later.text)));
+        }
     }
 
     /// Reports sections that overlap, have no region or pass the end of the address space.

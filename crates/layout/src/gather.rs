@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use tsugi_base::diagnostics::Provenance;
 use tsugi_base::shares::filled;
 use tsugi_base::{Diagnostics, Id, IdVec, Result};
+use tsugi_script::SectionProperty;
 use tsugi_script::{Constraint, Expression, Name, OutputSection, SectionKind, Sort, Term};
 
 use crate::Unique;
@@ -220,10 +221,11 @@ impl Layout {
         Ok(())
     }
 
+    /// The sections whose addresses it reads. Asking for a size or an alignment does not bring one about.
     fn sections_named_in(&self, expression: &Expression) -> Vec<OutputId> {
         let mut named = Vec::new();
         expression.walk(&mut |part| {
-            if let Term::OfSection(_, name) = &part.term {
+            if let Term::OfSection(SectionProperty::Address | SectionProperty::LoadAddress, name) = &part.term {
                 named.extend(self.program.output_named(name.as_bytes(), &self.state));
             }
         });

@@ -208,6 +208,10 @@ impl Placer<'_, '_> {
         };
         let node = self.list.insert(place, Statement::Output(id));
         self.tails.extend(class.map(|class| (class, node)));
+        // An orphan `.bss` is as good a home as the script's own.
+        if class == Some(Class::Zeros) && name == b".bss" {
+            self.anchors.entry(Class::Zeros).or_insert(id);
+        }
         id
     }
 

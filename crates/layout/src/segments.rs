@@ -31,6 +31,8 @@ pub enum StackHeader {
     Absent,
     /// One for a stack that is not executable, provided that it moves nothing.
     IfThereIsRoom,
+    /// The same where the script is known to start a new page behind headers that have a segment to themselves.
+    IfHeadersAreAlone,
     Present {
         is_executable: bool,
     },
@@ -141,7 +143,14 @@ impl Layout {
                 segments.iter().take_while(|segment| matches!(segment.kind, elf::PT_PHDR | elf::PT_INTERP)).count();
             segments.insert(leading, extra);
         }
-        if options.stack_header == StackHeader::IfThereIsRoom && self.has_room_for_header(&segments, options) {
+        let holds_only_headers =
+            |segment: &Segment| segment.kind == elf::PT_LOAD && segment.has_file_header && segment.sections.is_empty();
+        let moves_nothing = match options.stack_header {
+            StackHeader::IfThereIsRoom => self.has_room_for_header(&segments, options),
+            StackHeader::IfHeadersAreAlone => segments.iter().any(holds_only_headers),
+            StackHeader::Absent | StackHeader::Present { .. } => false,
+        };
+        if moves_nothing {
             segments.push(Segment::stack(false));
         }
         Ok(segments)
@@ -223,6 +232,10 @@ impl Layout {
             }
             let (has_writable, has_code) = joined.map_or((false, false), |(writable, code, _)| (writable, code));
             current = Some((has_writable || is_writable, has_code || is_code, next));
+        }
+        // Thread-local zeros take no memory of their own.
+        if !self.program.dialect.has(Switch::ThreadLocals) {
+            segments.retain(|segment| segment.sections.iter().any(|&id| !self.state.outputs[id].traits.is_tls_zeros()));
         }
         // With a `FILL`, room before the first section has a value already.
         let are_asked_for = self.state.uses_headers_size || self.loaded_named(".interp").is_some();

@@ -34,6 +34,12 @@ pub fn names_linux(options: &Options) -> bool {
     program_name().contains("-linux-") || (options.dynamic.interpreter.iter().any(is_loader) && !options.has_script())
 }
 
+/// Whether the program's name is that of a GNU ld which has no use for RELRO, and ignores `-z relro`.
+pub fn names_bare_metal() -> bool {
+    let name = program_name();
+    name.contains("-elf-") || name.contains("-eabi-")
+}
+
 fn program_name() -> String {
     let program = std::path::PathBuf::from(std::env::args_os().next().unwrap_or_default());
     program.file_name().unwrap_or_default().to_string_lossy().into_owned()

@@ -10,6 +10,7 @@ use tsugi_layout::{Layout, Matcher, Settings};
 
 use super::files::{Item, Opened, OpenedArchive};
 use super::requests::Requests;
+use crate::cpu::targets;
 use crate::inputs::Routine;
 use crate::options::{Format, Options, OutputKind};
 use crate::quirks::lld;
@@ -21,10 +22,13 @@ pub const DEFAULT_ENTRY: &str = "start";
 fn settings(target: Target, is_dynamic: bool, options: &Options) -> Settings {
     let max_page_size =
         options.max_page_size.unwrap_or(target.max_page_size.max(options.common_page_size.unwrap_or(0)));
+    let is_hosted = target.is_linux || is_dynamic;
     Settings {
         max_page_size,
         common_page_size: options.common_page_size.unwrap_or(0x1000).min(max_page_size),
-        has_relro: options.has_relro.unwrap_or(target.is_linux || is_dynamic),
+        has_relro: options
+            .has_relro
+            .map_or(is_hosted, |is_asked| is_asked && (is_hosted || !targets::names_bare_metal())),
         refuses_relro: options.has_relro == Some(false),
         segment_starts: options.segment_starts.clone(),
         spills_between_regions: options.spills_between_regions,

@@ -48,7 +48,10 @@ pub fn add(
             inputs.bodies[id].role = Role::Plain;
         }
     }
-    replace_all(inputs, live, Role::Attributes, cpu.attributes());
+    // They describe code and data, and are collected with the last of those.
+    let is_used = || inputs.sections.entries().any(|(id, section)| live[id] && section.has(elf::SHF_ALLOC));
+    let attributes = if !options.collects_garbage || is_used() { cpu.attributes() } else { Vec::new() };
+    replace_all(inputs, live, Role::Attributes, attributes);
     let properties::Merged { list, features } = properties::merge(inputs, &**cpu, options);
     properties::check_features(inputs, &**cpu, options, diagnostics);
     permissions::check_stack(inputs, options, diagnostics);
@@ -80,12 +83,14 @@ pub fn add(
         Some(rule) => program.outputs[program.rules[rule].output].name == ".eh_frame",
         None => options.orphans != OrphanHandling::Discard,
     };
-    let has_frames =
-        || inputs.with_role(Role::EhFrame).any(|id| live[id] && inputs.sections[id].size > 8 && is_indexed(id));
-    let eh_frame_header = (options.has_eh_frame_hdr && !options.sections.is_relocatable && has_frames()).then(|| {
-        let section = made_section(file, b".eh_frame_hdr", elf::SHT_PROGBITS, elf::SHF_ALLOC.0, 4);
-        inputs.add_section(section, Body::made(Made::EhFrameHeader), Some(matcher))
-    });
+    let first_frames =
+        || inputs.with_role(Role::EhFrame).find(|&id| live[id] && inputs.sections[id].size > 8 && is_indexed(id));
+    let eh_frame_header =
+        (options.has_eh_frame_hdr && !options.sections.is_relocatable).then(first_frames).flatten().map(|frames| {
+            let section =
+                made_section(inputs.sections[frames].file, b".eh_frame_hdr", elf::SHT_PROGBITS, elf::SHF_ALLOC.0, 4);
+            inputs.add_section(section, Body::made(Made::EhFrameHeader), Some(matcher))
+        });
     let is_linked = |inputs: &Inputs, id| match matcher.rule_of(inputs.matches[id]) {
         Some(_) => !matcher.discards(inputs.matches[id], program),
         None => options.orphans != OrphanHandling::Discard,

@@ -36,11 +36,14 @@ pub fn stack_header(inputs: &Inputs, program: &Program, options: &Options) -> St
     let is_needed = target.cpu.needs_stack_header;
     let is_for_linux = !inputs.symbols.shared.libraries.is_empty()
         || (is_default && linkage.is_dynamic)
-        || (is_needed && target.is_linux && (is_default || linkage.is_shared_library));
+        || (is_needed && target.is_linux && ((is_default && !target.is_64) || linkage.is_shared_library));
     // Under a script, lld's header is one of those that `SIZEOF_HEADERS` counts.
     let is_as_lld = program.dialect.has(if is_default { Switch::ExecutableStack } else { Switch::HeadersSize });
     if is_for_linux || is_as_lld || options.stack_size != 0 {
         StackHeader::Present { is_executable: false }
+    } else if is_needed && target.is_linux && is_default {
+        // Since Linux 5.8 a 64-bit program is safe without it, and one that has no note has no C library to say otherwise.
+        StackHeader::IfHeadersAreAlone
     } else if is_needed && (target.is_linux || is_default) {
         StackHeader::IfThereIsRoom
     } else {

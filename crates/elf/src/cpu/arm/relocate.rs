@@ -235,7 +235,7 @@ impl Arm {
                 return patch(out, at, 4, 0x7fff_ffff, distance as u32 | u32::from(site.callee().is_thumb));
             }
             elf::R_ARM_V4BX if site.image.options.arm.fixes_v4bx => return patch(out, at, 4, 0x0fff_fff0, 0x01a0_f000),
-            elf::R_ARM_V4BX => return Ok(()),
+            elf::R_ARM_V4BX | elf::R_ARM_GNU_VTENTRY | elf::R_ARM_GNU_VTINHERIT => return Ok(()),
             THM_JUMP11 | THM_JUMP8 | elf::R_ARM_THM_JUMP6
                 if site.value.kind == elf::STT_FUNC && targets_thumb(&site.value, &self.core) == Some(false) =>
             {
