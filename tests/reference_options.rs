@@ -31,8 +31,8 @@ const GNU: Reference = Reference {
               EB, be8, \
               Y, accept-unknown-input-arch, no-accept-unknown-input-arch, copy-dt-needed-entries, \
               disable-multiple-abs-defs, print-output-format, \
-              print-sysroot, target-help, thumb-entry, z call-nop=prefix-0x90, \
-              z call-nop=prefix-addr, z call-nop=suffix-144, z call-nop=suffix-nop, z noreloc-overflow, z pac-plt, \
+              print-sysroot, target-help, thumb-entry, \
+              z noreloc-overflow, z pac-plt, \
               z report-relative-reloc",
 };
 

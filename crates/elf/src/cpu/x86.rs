@@ -2,7 +2,7 @@
 
 use super::{Features, Joining};
 use crate::format::{Applied, Problem, SymbolPlace};
-use crate::image::Site;
+use crate::image::{Image, Site};
 use crate::inputs::SymbolKey;
 use crate::target::Use;
 
@@ -36,5 +36,17 @@ pub fn size(site: &Site<'_>) -> Applied<u64> {
             Err(Problem::Other("no input defines the symbol, and leaving its size to the loader is not supported"))
         }
         _ => Ok(inputs.size_of(key).wrapping_add_signed(site.addend)),
+    }
+}
+
+/// The six bytes of a call through the GOT as a direct call, and how many bytes earlier its operand then stands.
+pub fn direct_call(callee: SymbolKey, image: &Image<'_>) -> ([u8; 6], usize) {
+    let usual = ([0x67, 0xe8, 0, 0, 0, 0], 0);
+    match image.options.dynamic.call_padding {
+        None => usual,
+        // Thread-local sequences are recognised by the usual prefix.
+        Some(_) if image.inputs.name_of(callee).ends_with(b"__tls_get_addr") => usual,
+        Some(padding) if padding.follows => ([0xe8, 0, 0, 0, 0, padding.byte], 1),
+        Some(padding) => ([padding.byte, 0xe8, 0, 0, 0, 0], 0),
     }
 }

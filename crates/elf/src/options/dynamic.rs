@@ -37,6 +37,13 @@ pub enum HashStyle {
     Both,
 }
 
+/// On x86, a call through the GOT that becomes a direct one is a byte shorter.
+#[derive(Clone, Copy)]
+pub struct CallPadding {
+    pub byte: u8,
+    pub follows: bool,
+}
+
 #[derive(Default)]
 pub struct DynamicOptions {
     pub kind: OutputKind,
@@ -96,6 +103,7 @@ pub struct DynamicOptions {
     /// Whether the output says that it reaches other modules' symbols only through the GOT, whatever the objects say.
     pub has_indirect_access: Option<bool>,
     pub marks_plt: bool,
+    pub call_padding: Option<CallPadding>,
     pub needed_isa_levels: u32,
     pub package: Option<String>,
 }

@@ -8,6 +8,7 @@ use tsugi_base::options::{Applied, Value};
 use tsugi_script::glob::Glob;
 
 use super::Options;
+use super::dynamic::CallPadding;
 
 /// Spellings, meaning and effect.
 type Keyword = (&'static str, &'static str, fn(&mut Options, u64));
@@ -21,7 +22,11 @@ const KEYWORDS: &[Keyword] = &[
     ("noexecstack", "Mark the stack not executable", |o, _| o.executable_stack = Some(false)),
     ("separate-code", "Keep code in segments of its own", |o, _| o.separates_code = Some(true)),
     ("noseparate-code", "Let code share a segment with read-only data", |o, _| o.separates_code = Some(false)),
-    ("relro", "Make relocated data read-only after start-up. As GNU ld does, a static link ignores it under a name with `-elf-` or `-eabi-`", |o, _| o.has_relro = Some(true)),
+    (
+        "relro",
+        "Make relocated data read-only after start-up. As GNU ld does, a static link ignores it under a name with `-elf-` or `-eabi-`",
+        |o, _| o.has_relro = Some(true),
+    ),
     ("norelro", "Leave it writable", |o, _| o.has_relro = Some(false)),
     ("now", "Bind all symbols at start-up", |o, _| o.binds_now = true),
     ("lazy", "Bind functions at their first call", |o, _| o.binds_now = false),
@@ -108,6 +113,7 @@ const REPORTS: &[(&str, &str, u32)] = &[
     ("lam-u57-report", "The same for tags from bit 57 on", 8),
 ];
 
+const CALL_PADDING: &str = "call-nop=";
 const TOMBSTONE: &str = "dead-reloc-in-nonalloc=";
 
 pub fn apply(options: &mut Options, value: Value<'_>) -> Applied {
@@ -115,6 +121,17 @@ pub fn apply(options: &mut Options, value: Value<'_>) -> Applied {
     if let Some(setting) = text.strip_prefix(TOMBSTONE) {
         let (pattern, number) = setting.rsplit_once('=').ok_or(format!("the form is {TOMBSTONE}PATTERN=N"))?;
         options.tombstones.push((Glob::new(pattern), Value(number.into()).number()?));
+        return Ok(());
+    }
+    if let Some(padding) = text.strip_prefix(CALL_PADDING) {
+        let (follows, byte) = match padding.split_once('-') {
+            Some(("prefix", "addr")) => (false, 0x67),
+            Some(("suffix", "nop")) => (true, 0x90),
+            Some((side @ ("prefix" | "suffix"), byte)) => (side == "suffix", Value(byte.into()).number()?),
+            _ => return Err(format!("`{padding}` is none of prefix-addr, suffix-nop, prefix-BYTE and suffix-BYTE")),
+        };
+        let byte = byte.try_into().map_err(|_| format!("{byte} is more than a byte"))?;
+        options.dynamic.call_padding = Some(CallPadding { byte, follows });
         return Ok(());
     }
     if let Some((word, level)) = text.split_once('=')
@@ -146,6 +163,8 @@ pub fn reference() -> String {
     for (word, subject, _) in REPORTS {
         let _ = writeln!(text, "| `{word}=LEVEL` | {subject}: `none` (the default), `warning` or `error` |");
     }
+    let meaning = "x86: the spare byte of a call that no longer goes through the GOT: `prefix-addr` (the default), `suffix-nop`, `prefix-BYTE` or `suffix-BYTE`";
+    let _ = writeln!(text, "| `{CALL_PADDING}PADDING` | {meaning} |");
     let meaning = "Sections that match, and are not loaded, get N for the address of what is not in the output";
     text + &format!("| `{TOMBSTONE}PATTERN=N` | {meaning} |\n")
 }

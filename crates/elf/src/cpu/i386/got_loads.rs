@@ -3,6 +3,7 @@
 use object::elf;
 use tsugi_layout::SectionId;
 
+use crate::cpu::x86;
 use crate::format::{Applied, Problem, Relocation, store, store_bytes};
 use crate::image::{Image, Site};
 use crate::inputs::{Inputs, Status, SymbolKey, Value};
@@ -84,7 +85,11 @@ pub fn apply(site: &Site<'_>, data: &[u8], is_code: bool, out: &mut [u8]) -> App
         }
         None if is_bare => site.slot(Slot::Address)?,
         None => site.slot(Slot::Address)?.wrapping_sub(site.got_base()?),
-        Some(Direct::Call) => replace(&[0x67, 0xe8]).map(|()| site.distance() - 4)? as u64,
+        Some(Direct::Call) => {
+            let (call, earlier) = x86::direct_call(site.key(), site.image);
+            replace(&call)?;
+            return store(out, at - earlier, (site.distance() - 4 + earlier as i64) as u64, 4);
+        }
         Some(Direct::Jump) => {
             replace(&[0xe9, 0, 0, 0, 0, 0x90])?;
             return store(out, at - 1, (site.distance() - 3) as u64, 4);

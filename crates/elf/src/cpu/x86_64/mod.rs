@@ -14,7 +14,7 @@ use tsugi_layout::SectionId;
 
 use super::scanner::Scanner;
 use super::{Cpu, Features, Joining, x86};
-use crate::format::{Applied, Problem, Relocation, either_sign, fits_signed, signed, store, store_bytes, unsigned};
+use crate::format::{Applied, Problem, Relocation, fits_signed, signed, store, store_bytes, unsigned};
 use crate::image::{Encoding, Image, Relocator, Site};
 use crate::inputs::{Inputs, LARGE, Place, Status, SymbolKey, Value};
 use crate::options::Options;
@@ -74,7 +74,7 @@ fn direct_form(
         || (value.is_scripted && !is_fixed)
         || value.kind == elf::STT_GNU_IFUNC
         || value.status == Status::Undefined
-        || options.skips_relaxation
+        || (options.skips_relaxation && value.status != Status::WeakUndefined)
         || (inputs.has_large_sections && !value.is_scripted && is_in_large_section(key(), inputs))
     {
         return None;
@@ -154,7 +154,9 @@ fn apply_got_load(cpu: &X86_64, site: &Site<'_>, data: &[u8], out: &mut [u8]) ->
     match cpu.final_form(&site.relocation, data, || site.key(), site.value, image) {
         None => displacement(out, at, site.distance_to(site.slot(Slot::Address)?)),
         Some(Direct::Call) => {
-            store_bytes(out, at - 2, &[0x67, 0xe8]).and_then(|()| displacement(out, at, site.distance()))
+            let (call, earlier) = x86::direct_call(site.key(), image);
+            store_bytes(out, at - 2, &call)
+                .and_then(|()| displacement(out, at - earlier, site.distance() + earlier as i64))
         }
         Some(Direct::Jump) => store_bytes(out, at - 2, &[0xe9, 0, 0, 0, 0, 0x90])
             .and_then(|()| displacement(out, at - 1, site.distance() + 1)),
@@ -166,6 +168,19 @@ fn apply_got_load(cpu: &X86_64, site: &Site<'_>, data: &[u8], out: &mut [u8]) ->
             store_bytes(out, at - 2, &[0x8d]).and_then(|()| displacement(out, at, site.distance()))
         }
     }
+}
+
+const ZERO_BY_DISTANCE: Problem = Problem::Other(
+    "the weak symbol is missing, and a library cannot reach address 0 by its distance; load it from the GOT",
+);
+
+/// A call would not be made, but an address would pass the test for a missing symbol.
+#[cold]
+fn misses_zero(site: &Site<'_>, code: &[u8]) -> bool {
+    let inputs = site.image.inputs;
+    inputs.linkage.is_shared_library
+        && !site.value.is_dynamic
+        && !inputs.target.use_in_code(&site.relocation, code).is_branch()
 }
 
 pub const TARGETS: &[Target] = facts::TARGETS;
@@ -203,7 +218,13 @@ impl Cpu for X86_64 {
     fn scan(&self, scanner: &mut Scanner<'_>) {
         let mut skips_call = false;
         scanner.each(|scanner, relocation| match facts::use_of(relocation.kind) {
-            _ if std::mem::take(&mut skips_call) => Use::Nothing,
+            // Where the call is removed and nothing defines its function, GNU ld leaves the slot that it would have used.
+            asked if std::mem::take(&mut skips_call) => {
+                let is_idle = asked == Use::Slot(Slot::Address)
+                    && !scanner.inputs.linkage.is_dynamic
+                    && scanner.value(relocation).is_missing();
+                if is_idle { asked } else { Use::Nothing }
+            }
             Use::Slot(Slot::Address) if is_relaxable_load(relocation.kind) => {
                 let (key, value) = (|| scanner.key(relocation), || scanner.value(relocation));
                 let direct = direct_form(relocation, scanner.data, key, value, scanner.inputs, scanner.options);
@@ -234,9 +255,9 @@ impl Cpu for X86_64 {
     fn relocate(&self, relocator: &mut Relocator<'_>, out: &mut [u8]) {
         let inputs = relocator.image.inputs;
         let data = inputs.bodies[relocator.section].data;
+        let is_code = inputs.sections[relocator.section].has(elf::SHF_EXECINSTR);
         // In an executable's code, the start of the module's block has become the thread pointer.
-        let counts_from_thread =
-            inputs.sections[relocator.section].has(elf::SHF_EXECINSTR) && !inputs.linkage.is_shared_library;
+        let counts_from_thread = is_code && !inputs.linkage.is_shared_library;
         let (object, relocations) =
             (&inputs.files[inputs.sections[relocator.section].file].object, inputs.relocations(relocator.section));
         let calls_resolver = |index| {
@@ -250,12 +271,18 @@ impl Cpu for X86_64 {
             match site.relocation.kind {
                 elf::R_X86_64_32 => store(out, at, unsigned(absolute, 32)? as u64, 4),
                 elf::R_X86_64_64 => store(out, at, site.target(), 8),
+                elf::R_X86_64_PC32 | elf::R_X86_64_GOTOFF64
+                    if site.value.status == Status::WeakUndefined && is_code && misses_zero(site, data) =>
+                {
+                    Err(ZERO_BY_DISTANCE)
+                }
                 elf::R_X86_64_PC32 => store(out, at, signed(site.distance(), 32)? as u64, 4),
                 elf::R_X86_64_PLT32 if site.value.is_missing() => store(out, at, site.distance() as u64, 4),
                 elf::R_X86_64_PLT32 => store(out, at, signed(site.call_distance(), 32)? as u64, 4),
                 elf::R_X86_64_32S => store(out, at, signed(absolute, 32)? as u64, 4),
-                elf::R_X86_64_16 => store(out, at, either_sign(absolute, 16)? as u64, 2),
-                elf::R_X86_64_8 => store(out, at, either_sign(absolute, 8)? as u64, 1),
+                // Narrow addresses wrap around, as they do in a real-mode segment.
+                elf::R_X86_64_16 => store(out, at, signed(absolute, 17)? as u64, 2),
+                elf::R_X86_64_8 => store(out, at, signed(absolute, 9)? as u64, 1),
                 elf::R_X86_64_PC64 => store(out, at, site.distance() as u64, 8),
                 elf::R_X86_64_PC16 => store(out, at, signed(site.distance(), 17)? as u64, 2),
                 elf::R_X86_64_PC8 => store(out, at, signed(site.distance(), 8)? as u64, 1),
@@ -308,7 +335,10 @@ impl Cpu for X86_64 {
             let relative = Relocation { kind: elf::R_X86_64_PC32, ..relocation };
             match self.final_form(&relocation, data, || key, value, image) {
                 None => relocation,
-                Some(Direct::Call | Direct::LoadAddress) => relative,
+                Some(Direct::LoadAddress) => relative,
+                Some(Direct::Call) => {
+                    Relocation { offset: relocation.offset - x86::direct_call(key, image).1 as u64, ..relative }
+                }
                 Some(Direct::Jump) => Relocation { offset: relocation.offset - 1, ..relative },
                 Some(Direct::Immediate) => {
                     let is_signed = has_signed_immediate(&relocation, data, value.address as i64);

@@ -66,10 +66,10 @@ pub fn apply(site: &Site<'_>, out: &mut [u8]) -> Applied<usize> {
         (Slot::TlsPair | Slot::Module, [0x48, 0x8d, 0x3d], Some([0x48, 0xb8, ..]))
             if out.get(at + 17..at + 19) == Some(&[0xff, 0xd0]) =>
         {
-            store_bytes(out, at - 3, &[&LOAD_THREAD_POINTER, NOPS[6], NOPS[5]].concat())?;
             if requested == Slot::Module {
-                return Ok(1);
+                return store_bytes(out, at - 3, &[&[0x66; 3], NOPS[9], &LOAD_THREAD_POINTER].concat()).map(|()| 1);
             }
+            store_bytes(out, at - 3, &[&LOAD_THREAD_POINTER, NOPS[6], NOPS[5]].concat())?;
             store_bytes(out, at + 6, add)?;
             return store(out, at + 9, operand(9)? as u64, 4).map(|()| 1);
         }
