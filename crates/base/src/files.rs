@@ -24,6 +24,12 @@ pub fn create(path: &Path, size: u64, is_executable: bool) -> Result<OutputFile>
     OutputFile::create(&ledger::destination(path), size, is_executable).map_err(|error| cannot_write(path, error))
 }
 
+/// Like [`create`], for a writer that sets every byte unless [`OutputFile::is_blank`].
+pub fn create_or_take_over(path: &Path, size: u64, is_executable: bool) -> Result<OutputFile> {
+    OutputFile::create_or_take_over(&ledger::destination(path), size, is_executable, || ledger::is_doomed(path))
+        .map_err(|error| cannot_write(path, error))
+}
+
 /// Writes a file that appears even if the link fails, such as a map.
 pub fn save(path: &Path, bytes: &[u8]) -> Result<()> {
     save_with(path, |writer| writer.write_all(bytes))

@@ -14,8 +14,8 @@ use tsugi_sys::prefetch;
 /// Strings are hashed in batches before any is looked up, so that the batch's cache misses overlap.
 const BATCH: usize = 32;
 
-/// The table alone, for a caller that keeps the strings in its own way. There must be fewer than 2^31 of them.
-pub struct Table {
+/// There must be fewer than 2^31 strings.
+struct Table {
     /// A hash above an index plus one. Zero is an empty slot.
     slots: Vec<AtomicU64>,
 }
@@ -28,7 +28,7 @@ pub fn hash(string: &[u8]) -> u32 {
 }
 
 impl Table {
-    pub fn for_strings(count: usize) -> Self {
+    fn for_strings(count: usize) -> Self {
         let slots = (0..count + count / 2 + 1).into_par_iter().with_min_len(1 << 16).map(|_| AtomicU64::new(0));
         Self { slots: slots.collect() }
     }
@@ -44,13 +44,13 @@ impl Table {
     }
 
     #[inline]
-    pub fn prefetch(&self, hash: u32) {
+    fn prefetch(&self, hash: u32) {
         prefetch(&self.slots[self.home(hash)]);
     }
 
     /// Returns the string's slot. `equals` compares the string with the one of a given index.
     #[inline]
-    pub fn insert(&self, index: usize, hash: u32, equals: impl Fn(usize) -> bool) -> u32 {
+    fn insert(&self, index: usize, hash: u32, equals: impl Fn(usize) -> bool) -> u32 {
         let own = u64::from(hash) << 32 | (index as u64 + 1);
         let mut slot = self.home(hash);
         loop {
@@ -72,13 +72,13 @@ impl Table {
     }
 
     /// Once all strings are in, turns each slot into the index of the first string that went there.
-    pub fn settle(&self, slots: &mut [u32]) {
+    fn settle(&self, slots: &mut [u32]) {
         let first = |slot: u32| self.slots[slot as usize].load(Relaxed) as u32 - 1;
         slots.par_iter_mut().with_min_len(1 << 13).for_each(|slot| *slot = first(*slot));
     }
 
     #[inline]
-    pub fn find(&self, hash: u32, equals: impl Fn(usize) -> bool) -> Option<u32> {
+    fn find(&self, hash: u32, equals: impl Fn(usize) -> bool) -> Option<u32> {
         let mut slot = self.home(hash);
         loop {
             match self.slots[slot].load(Relaxed) {

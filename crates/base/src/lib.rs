@@ -13,6 +13,7 @@ pub mod intern;
 pub mod leb128;
 pub mod offset_map;
 pub mod options;
+pub mod pool;
 pub mod printable;
 pub mod progress;
 pub mod response;

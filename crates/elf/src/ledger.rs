@@ -99,6 +99,11 @@ fn add_program_after_failure(requests: &Requests, output: &Path, options: &Optio
     }
 }
 
+/// For a link that has opened its last input.
+pub fn complete() {
+    ledger::know_inputs(Knowledge::Exact);
+}
+
 /// For a link that has failed after loading, perhaps before it looked for the libraries that its libraries need.
 pub fn complete_after_failure(options: &Options) {
     if ledger::knowledge() == Knowledge::Partial {

@@ -55,6 +55,7 @@ fn phases(loaded: Loaded, goal: &Goal, job: Job<'_>) -> Result<()> {
     let trial = trial.map(|trial| trial.on_premises_of(&placed));
     seal::image(&mut placed, &tables, job);
 
+    ledger::complete();
     let image = placed.image(&tables.got, job.options);
     let writer = Writer::new(&image, &placed.file, &placed.draft, &tables);
     let written = job.timer.pass("write", || write::output(&writer, goal, job.diagnostics));

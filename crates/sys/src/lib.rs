@@ -6,6 +6,8 @@
 
 mod cache;
 mod destination;
+#[cfg(target_os = "linux")]
+mod earlier;
 mod host;
 mod identity;
 mod input;

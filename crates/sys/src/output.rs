@@ -13,25 +13,49 @@ use crate::destination::Destination;
 use crate::identity::folder_of;
 use crate::sudden_end;
 
-/// Zero-filled bytes to fill in. Dropping it leaves nothing behind.
+/// Bytes to fill in. Dropping it leaves nothing behind.
 pub struct OutputFile {
     bytes: MmapMut,
     /// Absent when the destination is a stream.
     temporary: Option<NamedTempFile>,
+    is_blank: bool,
 }
 
 impl OutputFile {
+    /// The bytes are zeros.
     pub fn create(destination: &Destination, size: u64, is_executable: bool) -> io::Result<Self> {
+        Self::create_or_take_over(destination, size, is_executable, || false)
+    }
+
+    /// The bytes may be an earlier output's. `is_expendable` says whether that may leave its name now.
+    pub fn create_or_take_over(
+        destination: &Destination,
+        size: u64,
+        is_executable: bool,
+        is_expendable: impl FnOnce() -> bool,
+    ) -> io::Result<Self> {
         let length = usize::try_from(size).map_err(io::Error::other)?;
         let Destination::File(path) = destination else {
-            return Ok(Self { bytes: MmapMut::map_anon(length)?, temporary: None });
+            return Ok(Self { bytes: MmapMut::map_anon(length)?, temporary: None, is_blank: true });
         };
-        let temporary = temporary_beside(path, is_executable)?;
+        let mut temporary = temporary_beside(path, is_executable)?;
         if size == 0 {
-            return Ok(Self { bytes: MmapMut::map_anon(0)?, temporary: Some(temporary) });
+            return Ok(Self { bytes: MmapMut::map_anon(0)?, temporary: Some(temporary), is_blank: true });
+        }
+        #[cfg(target_os = "linux")]
+        if !crate::host::is_portable()
+            && crate::earlier::is_worth_taking(path, size)
+            && is_expendable()
+            && let Some(earlier) = crate::earlier::Earlier::lease(path, temporary.as_file())
+        {
+            temporary = earlier.replace(temporary).map_or_else(|| temporary_beside(path, is_executable), Ok)?;
+        }
+        let is_blank = temporary.as_file().metadata()?.len() == 0;
+        if !is_blank {
+            temporary.as_file().set_len(size)?;
         }
         reserve(temporary.as_file(), size)?;
-        // SAFETY: the file is new and has a random name, so nothing else changes it.
+        // SAFETY: the file has a random name and nobody else has it open, so nothing else changes it.
         let bytes = unsafe { MmapMut::map_mut(temporary.as_file())? };
         sudden_end::note_mapped_output(&bytes, path);
         // Only a hint: large folios take far fewer page faults to fill.
@@ -39,7 +63,12 @@ impl OutputFile {
         if !crate::host::is_portable() {
             let _ = bytes.advise(memmap2::Advice::HugePage);
         }
-        Ok(Self { bytes, temporary: Some(temporary) })
+        Ok(Self { bytes, temporary: Some(temporary), is_blank })
+    }
+
+    /// Whether the bytes started as zeros. If not, every one must be written.
+    pub fn is_blank(&self) -> bool {
+        self.is_blank
     }
 
     pub fn bytes(&mut self) -> &mut [u8] {

@@ -52,6 +52,6 @@ impl<'a> Names<'a> {
 }
 
 /// Cuts the results for joined lists back into one slice for each list.
-pub fn split_like<'r, T>(mut results: &'r [u32], lists: &[Vec<T>]) -> Vec<&'r [u32]> {
+fn split_like<'r, T>(mut results: &'r [u32], lists: &[Vec<T>]) -> Vec<&'r [u32]> {
     lists.iter().map(|list| results.split_off(..list.len()).expect("there is a result for each item")).collect()
 }

@@ -218,7 +218,7 @@ impl Module<'_> {
     /// Writes and checks the module. It appears only if all is well.
     pub fn write(&self, diagnostics: &Diagnostics, timer: &Timer) -> Result<()> {
         let options = self.layout.program.options;
-        let create = || files::create(&options.output, self.size(), !options.relocatable);
+        let create = || files::create_or_take_over(&options.output, self.size(), !options.relocatable);
         let mut file = timer.pass("create output", create)?;
         timer.pass("write and validate", || self.fill(file.bytes(), diagnostics));
         diagnostics.check_before_output(options.fatal_warnings)?;
@@ -263,12 +263,15 @@ impl Module<'_> {
     fn fill_part(&self, content: &Content<'_>, mut bytes: &mut [u8]) -> std::result::Result<(), Diagnostic> {
         match content {
             Content::Bytes(source) => bytes.copy_from_slice(source),
-            Content::Zeros => {}
+            Content::Zeros => bytes.fill(0),
             Content::Strings(strings) => {
                 strings.iter().for_each(|string| bytes.write_all(string).expect("the part has room for its strings"));
             }
             Content::Functions(object, functions) => code::write(self, *object, functions.clone(), bytes),
-            Content::Segments { output, members } => data::write(self, *output, members, bytes),
+            Content::Segments { output, members } => {
+                bytes.fill(0);
+                data::write(self, *output, members, bytes);
+            }
             Content::Custom(piece) => {
                 let file = &self.layout.program.objects[piece.object].name;
                 self.values.write_custom(&self.code, *piece, bytes).map_err(|problem| problem.in_file(file))?;

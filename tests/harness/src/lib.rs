@@ -11,7 +11,9 @@ pub mod process;
 mod toolchain;
 mod wasm;
 
+use std::io::Write;
 use std::ops::Range;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::{env, fs};
 
@@ -140,11 +142,22 @@ fn build_inputs(case: &Case, folder: &Path) -> Result<()> {
     Ok(())
 }
 
+/// A file that the linker takes over, so that any byte that it does not write shows.
+fn leave_earlier_output(folder: &Path) -> Result<()> {
+    fs::create_dir_all(folder)?;
+    let mut file = fs::File::options().write(true).create(true).truncate(true).mode(0o777).open(folder.join("out"))?;
+    Ok(file.write_all(&vec![0xa5; 1 << 20])?)
+}
+
 fn check_thread_counts(case: &Case, candidate: &Candidate, first: &Link, scratch: &Path) -> Result<()> {
     let expected = fs::read(first.output()).ok();
     for count in [1, 4] {
         let option = format!("--threads={count}");
-        let again = Link::run(case, candidate, &[&option], scratch, &format!("threads-{count}"))?;
+        let name = format!("threads-{count}");
+        if count == 4 {
+            leave_earlier_output(&scratch.join(&name))?;
+        }
+        let again = Link::run(case, candidate, &[&option], scratch, &name)?;
         ensure!(again.status == 0, "with {option} the candidate {again}");
         ensure!(fs::read(again.output()).ok() == expected, "the output changes with {option}");
     }

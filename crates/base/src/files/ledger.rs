@@ -3,7 +3,8 @@
 //! Every file that is opened is an input, and so is every file that is named as one and never opened. Outputs wait
 //! under temporary names. Only [`settle`], the command's last step, replaces or removes a file, and it spares every
 //! input and every name that two outputs want. So no pass needs a guard of its own, and whatever can fail has failed
-//! before the program appears.
+//! before the program appears. The one exception is an earlier program that [`settle`] is certain not to keep: the new
+//! one may take over its pages.
 //!
 //! A new output takes two calls: [`add_output`] once its name is known, and [`save`](super::save),
 //! [`save_on_success`](super::save_on_success) or [`hand_in`] with its contents.
@@ -129,6 +130,15 @@ pub fn has_program() -> bool {
 
 pub(super) fn destination(path: &Path) -> Destination {
     ledger().output(path).destination.clone()
+}
+
+/// Whether the file of this name will be replaced or removed, however the command ends.
+pub(super) fn is_doomed(path: &Path) -> bool {
+    let ledger = ledger();
+    let is_free = |&index: &usize| ledger.outputs[index].is_stale_after_failure() && ledger.clashes()[index].is_none();
+    ledger.knowledge != Knowledge::Partial
+        && ledger.has_program()
+        && ledger.output_by_path.get(path).is_some_and(is_free)
 }
 
 pub fn hand_in(path: &Path, file: FinishedFile, when: When) {

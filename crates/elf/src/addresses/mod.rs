@@ -13,7 +13,7 @@ use tsugi_layout::{FileId, ObjectSymbol, Objects, ScriptSymbol, SectionId, State
 
 pub use self::cuts::Cuts;
 pub use self::edits::{Edit, Edits};
-pub use self::pieces::{Kind, Merged, Piece};
+pub use self::pieces::{Home, Merged, Stored};
 pub use self::placement::{FILE_HEADER, MAX_ROUNDS, Placement, adopt_script_symbols};
 use crate::inputs::{Definition, Inputs, Place, Reach, State as Strength, Status, SymbolId, SymbolKey, Symbols, Value};
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use object::elf;
-use tsugi_base::files::create;
+use tsugi_base::files;
 use tsugi_base::{Result, bail, units};
 use tsugi_layout::{MAX_FILE_SIZE, Segment, align_up};
 use tsugi_sys::OutputFile;
@@ -103,6 +103,26 @@ impl Outline {
     }
 
     pub fn create(&self, path: &Path, is_executable: bool) -> Result<OutputFile> {
+        files::create(path, self.checked_size()?, is_executable)
+    }
+
+    /// The sections whose indexes are in `written_whole` may start with an earlier output's bytes. All else is zeros.
+    pub fn create_program(&self, path: &Path, written_whole: impl Iterator<Item = u32>) -> Result<OutputFile> {
+        let mut file = files::create_or_take_over(path, self.checked_size()?, true)?;
+        if !file.is_blank() {
+            let headers = written_whole.map(|index| &self.0.headers[index as usize]).filter(|it| stored_size(it) != 0);
+            let mut spared: Vec<_> = headers.map(|it| it.offset..it.offset + stored_size(it)).collect();
+            spared.sort_unstable_by_key(|range| range.start);
+            let mut end = 0;
+            for range in spared.into_iter().chain(std::iter::once(self.file_size()..0)) {
+                file.bytes().get_mut(end as usize..range.start as usize).unwrap_or_default().fill(0);
+                end = range.end;
+            }
+        }
+        Ok(file)
+    }
+
+    fn checked_size(&self) -> Result<u64> {
         let limit = MAX_FILE_SIZE.min(self.0.variant.last_address().saturating_add(1));
         if self.file_size() >= limit {
             bail!(
@@ -111,7 +131,7 @@ impl Outline {
                 self.0.variant.description
             );
         }
-        create(path, self.file_size(), is_executable)
+        Ok(self.file_size())
     }
 
     pub fn slices<'s>(&self, file: &'s mut [u8]) -> Result<Slices<'s>> {

@@ -19,8 +19,8 @@ const REMEMBERED: usize = 32;
 #[derive(Clone, Copy)]
 enum Base<'b> {
     Address(u64),
-    /// The addend selects a piece of this section.
-    Merged(&'b Merged, SectionId),
+    /// The addend selects a piece of this section. The last field is an index into `piece_addresses`, or beyond it.
+    Merged(&'b Merged, SectionId, u8),
     /// It is not in the output, and this stands for it whatever the addend.
     Dead(u64),
     Other,
@@ -35,7 +35,8 @@ pub struct DebugRelocations<'s> {
     /// Only the line table goes on describing folded code, so that a breakpoint on one of its lines is still reached.
     hides_folded_code: bool,
     relocation_count: usize,
-    has_met_strings: bool,
+    /// For the string sections of which most pieces are asked for: the address of each.
+    piece_addresses: Vec<(SectionId, Vec<u64>)>,
     remembered: [(u32, Base<'s>); REMEMBERED],
 }
 
@@ -58,7 +59,7 @@ impl<'s> DebugRelocations<'s> {
             tombstone,
             hides_folded_code,
             relocation_count,
-            has_met_strings: false,
+            piece_addresses: Vec::new(),
             remembered,
         })
     }
@@ -99,7 +100,13 @@ impl<'s> DebugRelocations<'s> {
         }
         let value = match self.remembered[slot].1 {
             Base::Address(address) => address.wrapping_add_signed(addend),
-            Base::Merged(merged, section) => {
+            Base::Merged(merged, _, table)
+                if let Some((_, addresses)) = self.piece_addresses.get(usize::from(table))
+                    && let Some(piece) = merged.starts.piece_starting_at(addend as u64) =>
+            {
+                addresses[piece]
+            }
+            Base::Merged(merged, section, _) => {
                 let (holder, offset) = merged.locate(section, addend as u64);
                 self.image.layout.state.address_of(holder)?.wrapping_add(offset)
             }
@@ -112,6 +119,17 @@ impl<'s> DebugRelocations<'s> {
             Base::Other => return None,
         };
         if is_narrow { store(out, at, u32::try_from(value).ok()?.into(), 4) } else { store(out, at, value, 8) }.ok()
+    }
+
+    /// Finding all the addresses in order beats missing the cache for each, unless few are needed.
+    fn tabulate(&mut self, merged: &Merged, section: SectionId) -> u8 {
+        const MAX_TABLES: usize = 2;
+        let tables = &mut self.piece_addresses;
+        let is_new = tables.iter().all(|table| table.0 != section);
+        if is_new && tables.len() < MAX_TABLES && merged.homes.len() <= 2 * self.relocation_count {
+            tables.extend(merged.addresses(&self.image.layout.state).map(|addresses| (section, addresses)));
+        }
+        tables.iter().position(|table| table.0 == section).map_or(u8::MAX, |index| index as u8)
     }
 
     fn is_folded_code(&self, place: SymbolPlace) -> bool {
@@ -140,10 +158,10 @@ impl<'s> DebugRelocations<'s> {
             if let Place::Section(section) = definition.place
                 && let Some(Edit::Merged(merged)) = addresses.edits.get(section)
             {
-                if !std::mem::replace(&mut self.has_met_strings, true) {
-                    merged.prepare_for(self.relocation_count);
+                if definition.value != 0 {
+                    return Base::Other;
                 }
-                return if definition.value == 0 { Base::Merged(merged, section) } else { Base::Other };
+                return Base::Merged(merged, section, self.tabulate(merged, section));
             }
             if matches!(definition.place, Place::Section(section) if addresses.edits.cuts(section).is_some()) {
                 return Base::Other;

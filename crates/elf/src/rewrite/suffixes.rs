@@ -2,30 +2,43 @@
 
 use rayon::prelude::*;
 
-/// `holders` has, for each string, the one whose bytes it uses. `alignments` holds logarithms.
-pub fn share<'s>(holders: &mut [u32], string: impl Fn(usize) -> &'s [u8] + Sync, alignments: &[u8], entry_size: usize) {
-    let distinct: Vec<usize> = (0..holders.len()).filter(|&index| holders[index] as usize == index).collect();
-    let Some(&first) = distinct.first() else { return };
+/// A string with its terminator. No two are equal.
+#[derive(Clone, Copy)]
+pub struct Candidate<'s> {
+    pub bytes: &'s [u8],
+    pub alignment_log2: u8,
+}
+
+/// For each string, the index of the one whose last bytes it uses, which may be its own.
+pub fn hosts(strings: &[Candidate<'_>], entry_size: usize) -> Vec<u32> {
+    let Some(first) = strings.first().map(|string| string.alignment_log2) else { return Vec::new() };
     // Only strings whose lengths agree modulo their alignment can share, so those are sorted together.
-    let is_uniform =
-        distinct.iter().all(|&index| alignments[index] == alignments[first]) && 1 << alignments[first] > entry_size;
-    let length_mask = if is_uniform { (1 << alignments[first]) - 1 } else { 0 };
-    // Sorted by their reversed bytes, strings stand right before the ones that they end. The last eight mostly decide.
-    let keyed = |&index: &usize| {
-        let bytes = string(index);
-        let tail = bytes.iter().rev().zip((0..8).rev()).fold(0, |tail, (&byte, at)| tail | u64::from(byte) << (8 * at));
-        (((bytes.len() - entry_size) & length_mask, tail), bytes, index)
+    let is_uniform = 1 << first > entry_size && strings.iter().all(|string| string.alignment_log2 == first);
+    let length_mask = if is_uniform { (1 << first) - 1 } else { 0 };
+    // Sorted by their reversed bytes, strings stand right before the ones that they end. The last few mostly decide.
+    let keyed = |(index, &Candidate { bytes, .. }): (usize, &Candidate<'_>)| {
+        let text = &bytes[..bytes.len() - entry_size];
+        let mut key = [0; 16];
+        let tail = &text[text.len().saturating_sub(10)..];
+        key[14 - tail.len()..14].copy_from_slice(tail);
+        key[14..].copy_from_slice(&((text.len() & length_mask) as u16).to_le_bytes());
+        u128::from_le_bytes(key) | index as u128
     };
-    let mut sorted: Vec<_> = distinct.par_iter().with_min_len(1024).map(keyed).collect();
-    sorted.par_sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| a.1.iter().rev().cmp(b.1.iter().rev())));
-    let mut hosts: Vec<u32> = (0..holders.len() as u32).collect();
-    sorted.into_iter().map(|(_, bytes, index)| (bytes, index)).rev().reduce(|host, guest| {
-        let fits = host.0.ends_with(guest.0)
-            && alignments[host.1] >= alignments[guest.1]
-            && (host.0.len() - guest.0.len()).is_multiple_of(1 << alignments[guest.1]);
-        let holder = if fits { host } else { guest };
-        hosts[guest.1] = holder.1 as u32;
-        holder
-    });
-    holders.iter_mut().for_each(|holder| *holder = hosts[*holder as usize]);
+    let mut sorted: Vec<u128> = strings.par_iter().enumerate().with_min_len(1024).map(keyed).collect();
+    let reversed = |key: u128| strings[key as u32 as usize].bytes.iter().rev();
+    sorted.par_sort_unstable_by(|&a, &b| (a >> 32).cmp(&(b >> 32)).then_with(|| reversed(a).cmp(reversed(b))));
+    let mut hosts = vec![0; strings.len()];
+    let mut holder = None;
+    for index in sorted.into_iter().rev().map(|key| key as u32) {
+        let guest = strings[index as usize];
+        let fits = |&host: &u32| {
+            let host = strings[host as usize];
+            host.bytes.ends_with(guest.bytes)
+                && host.alignment_log2 >= guest.alignment_log2
+                && (host.bytes.len() - guest.bytes.len()).is_multiple_of(1 << guest.alignment_log2)
+        };
+        holder = holder.filter(fits);
+        hosts[index as usize] = *holder.get_or_insert(index);
+    }
+    hosts
 }

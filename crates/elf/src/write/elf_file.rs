@@ -47,7 +47,10 @@ pub fn write(writer: &Writer<'_>, entry: u64, path: &Path, diagnostics: &Diagnos
     };
     let outline = table.close();
 
-    let mut file = outline.create(path, true)?;
+    let stored = || layout.present_outputs().filter(|&id| layout.state.outputs[id].section_type() != elf::SHT_NOBITS);
+    let written_whole = stored().filter(|&id| signed != Some(id)).map(|id| indexes[id]).chain(symbol_sections);
+    let mut file = outline.create_program(path, written_whole)?;
+    let is_blank = file.is_blank();
     let ((bytes, pages), hasher) = (file.bytes_and_pages(), Hasher::new(writer, |id| Some(writer.file.offsets[id])));
     // The layout's own checks say more of an overlap.
     let mut slices = outline.slices(bytes).map_err(|overlap| diagnostics.check().err().unwrap_or(overlap))?;
@@ -56,7 +59,6 @@ pub fn write(writer: &Writer<'_>, entry: u64, path: &Path, diagnostics: &Diagnos
         let mut encoder = Encoder::new(slices.take(index), target.variant);
         list.iter().for_each(|relocation| encoder.relocation(relocation));
     }
-    let stored = layout.present_outputs().filter(|&id| layout.state.outputs[id].section_type() != elf::SHT_NOBITS);
     if let Some(index) = own_comment {
         signature::write(slices.take(index));
     }
@@ -64,14 +66,14 @@ pub fn write(writer: &Writer<'_>, entry: u64, path: &Path, diagnostics: &Diagnos
         bytes if signed == Some(id) => (id, &mut signature::write(bytes)[..layout.state.outputs[id].size as usize]),
         bytes => (id, bytes),
     };
-    let outputs = stored.map(with_bytes).collect();
+    let outputs = stored().map(with_bytes).collect();
     let [symbol_bytes, name_bytes, extended_bytes] = symbol_sections.map(|index| slices.take(index));
     let finish = |part: &[u8]| {
         hasher.iter().for_each(|hasher| hasher.add(part));
         pages.release(part);
     };
     rayon::join(
-        || sections::write(writer, outputs, &finish, diagnostics),
+        || sections::write(writer, outputs, is_blank, &finish, diagnostics),
         || symbols.as_ref().map(|symbols| symbols.write(symbol_bytes, name_bytes, extended_bytes)),
     );
     let kind = if may_be_moved(writer) { elf::ET_DYN } else { elf::ET_EXEC };

@@ -94,7 +94,7 @@ impl<'w> Writer<'w> {
     }
 
     pub fn render_reporting(&self, outputs: Vec<(OutputId, &mut [u8])>, diagnostics: &Diagnostics) {
-        sections::write(self, outputs, &|_| (), diagnostics);
+        sections::write(self, outputs, true, &|_| (), diagnostics);
     }
 
     /// A symbol, or else a number, or else the start of `.text`.

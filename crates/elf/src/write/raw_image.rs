@@ -54,7 +54,7 @@ impl<'r, 'p> RawFiles<'r, 'p> {
         let mut scratch = create(scratch, ranges.last().map_or(0, |range| range.end), false)?;
         let bytes = scratch.bytes();
         let slices = carve(bytes, &ranges).expect("the sections lie end to end");
-        sections::write(self.writer, outputs().zip(slices).collect(), &|_| (), diagnostics);
+        sections::write(self.writer, outputs().zip(slices).collect(), true, &|_| (), diagnostics);
         let offset_of = |id: OutputId| Some(outputs().zip(&ranges).find(|(own, _)| *own == id)?.1.start);
         Hasher::new(self.writer, offset_of).into_iter().for_each(|hasher| hasher.finish(bytes));
         self.encode(bytes, ranges.iter().map(|range| range.start))

@@ -19,10 +19,11 @@ const PART_BYTES: u64 = 8 << 20;
 /// How many inputs before its turn a section is fetched into the cache.
 const FETCHED_AHEAD: usize = 3;
 
-/// Each slice is zeroed, and as large as its section. `finish` gets each large part as soon as it is complete.
+/// Each slice is as large as its section, and holds zeros if `is_blank`. `finish` gets each large part as soon as it is complete.
 pub fn write(
     writer: &Writer<'_>,
     outputs: Vec<(OutputId, &mut [u8])>,
+    is_blank: bool,
     finish: &(dyn Fn(&[u8]) + Sync),
     diagnostics: &Diagnostics,
 ) {
@@ -32,12 +33,14 @@ pub fn write(
         let write_part = |(part, out): (&[Stretch<'_>], &mut [u8])| {
             let tasks = divide(part, 0, TASK_BYTES, out).into_par_iter().with_max_len(1);
             let faults: Vec<_> =
-                tasks.flat_map_iter(|(run, out)| write_run(writer, id, run, out, diagnostics)).collect();
+                tasks.flat_map_iter(|(run, out)| write_run(writer, id, run, out, is_blank, diagnostics)).collect();
             if out.len() as u64 >= TASK_BYTES {
                 finish(out);
             }
             faults
         };
+        let covered = stretches.iter().fold(0u64, |size, stretch| size.saturating_add(stretch.size));
+        out.get_mut(covered as usize..).filter(|_| !is_blank).unwrap_or_default().fill(0);
         let parts = divide(&stretches, writer.file.offsets[id], PART_BYTES, out);
         parts.into_par_iter().with_max_len(1).flat_map_iter(write_part).collect::<Vec<_>>()
     });
@@ -64,6 +67,7 @@ fn write_run(
     output: OutputId,
     run: &[Stretch<'_>],
     mut rest: &mut [u8],
+    is_blank: bool,
     diagnostics: &Diagnostics,
 ) -> Vec<Fault> {
     let (layout, inputs) = (writer.layout, writer.inputs);
@@ -75,6 +79,9 @@ fn write_run(
         let mut ahead = stretch.candidates().iter().skip(FETCHED_AHEAD);
         layout.for_each_piece(stretch, &inputs.sections, |piece| {
             let Some(out) = rest.split_off_mut(..piece.size as usize) else { return wraps = true };
+            if !is_blank && !matches!(piece.content, Content::Input(id) if is_copied_whole(writer, id, out)) {
+                out.fill(0);
+            }
             match piece.content {
                 Content::Input(id) => {
                     if let Some(&later) = ahead.next() {
@@ -96,10 +103,19 @@ fn write_run(
             }
         });
     }
+    if !is_blank {
+        rest.fill(0);
+    }
     if wraps {
         diagnostics.report(Diagnostic::error(format!("the contents of section `{name}` wrap round the address space")));
     }
     faults
+}
+
+#[inline]
+fn is_copied_whole(writer: &Writer<'_>, id: SectionId, out: &[u8]) -> bool {
+    let body = &writer.inputs.bodies[id];
+    body.role == Role::Plain && body.data.len() == out.len() && writer.addresses.edits.get(id).is_none()
 }
 
 fn write_input(writer: &Writer<'_>, id: SectionId, out: &mut [u8], faults: &mut Vec<Fault>, diagnostics: &Diagnostics) {
@@ -108,7 +124,7 @@ fn write_input(writer: &Writer<'_>, id: SectionId, out: &mut [u8], faults: &mut 
     match writer.addresses.edits.get(id) {
         _ if let Role::Made(what) = body.role => return write_made(writer, id, what, out, diagnostics),
         None => out[..body.data.len()].copy_from_slice(body.data),
-        Some(Edit::Merged(merged)) => merged.copy(body.data, out),
+        Some(Edit::Merged(merged)) => merged.copy(out),
         Some(Edit::Cut(cuts)) => cuts.copy_surviving(body.data, out),
     }
     if body.role == Role::EhFrame {

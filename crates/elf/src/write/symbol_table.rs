@@ -125,6 +125,7 @@ impl<'t> SymbolTable<'t> {
         };
         let shares: Vec<_> = self.runs.iter().map(share).collect();
         self.runs.par_iter().zip(shares).for_each(|((run, ..), (symbols, names, extended, first_name))| {
+            names.fill(0);
             let (mut encoder, mut extended, mut used) =
                 (Encoder::new(symbols, target.variant), extended.chunks_exact_mut(4), 0);
             self.for_each(run, &mut |_, name, symbol| {

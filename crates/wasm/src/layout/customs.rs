@@ -78,6 +78,11 @@ impl Customs<'_> {
         self.places[piece.object][piece.index()].filter(|place| place.merged.is_none()).map(|place| place.offset)
     }
 
+    /// For a piece whose strings are merged: its output section, and its number among that one's inputs.
+    pub fn as_strings(&self, piece: CustomRef) -> Option<(u32, u32)> {
+        self.places[piece.object][piece.index()].and_then(|place| Some((place.output, place.merged?)))
+    }
+
     /// The output section that holds a byte of a piece, and its offset there.
     #[inline]
     pub fn locate(&self, piece: CustomRef, offset: i64) -> Option<(usize, u64)> {

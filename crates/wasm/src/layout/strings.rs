@@ -5,9 +5,9 @@
 use std::cmp::Ordering;
 
 use rayon::prelude::*;
-use tsugi_base::intern::Interner;
+use tsugi_base::pool::{Distinct, Kind, Pooled, Starts, pool};
+use tsugi_base::shares::joined;
 
-use crate::names::split_like;
 use crate::object::Chunk;
 
 #[derive(Default)]
@@ -18,10 +18,9 @@ pub struct Strings<'a> {
     inputs: Vec<Input>,
 }
 
-/// Finds the string at any offset without a search, which matters with millions of relocations.
 struct Input {
-    /// For each 64 bytes: a bit for each terminator, and how many terminators come before.
-    blocks: Vec<(u64, u32)>,
+    starts: Starts,
+    last_offset: u32,
     /// For each string, what to add to an offset in it.
     shifts: Vec<u32>,
 }
@@ -36,27 +35,34 @@ impl<'a> Strings<'a> {
         if inputs.is_empty() {
             return Self::default();
         }
-        let (pieces, blocks): (Vec<_>, Vec<_>) = inputs.par_iter().map(|input| split(input)).unzip();
-        let (interner, firsts) = Interner::new(pieces.concat());
-        let distinct =
-            (interner.strings(), &firsts).into_par_iter().enumerate().filter(|&(id, (_, &first))| id == first as usize);
-        let mut sorted: Vec<_> = distinct.map(|(id, (&string, _))| (sort_key(string), string, id)).collect();
-        let mut offsets = vec![0u32; firsts.len()];
+        let (pooled, offsets) = pool(inputs, Kind::TEXT);
+        let keyed = |(pooled, &input): (&Pooled, &&'a [u8])| -> Vec<_> {
+            let entry = |piece: &Distinct| (sort_key(piece.bytes(input)), piece.bytes(input), piece.slot);
+            pooled.distinct.iter().map(entry).collect()
+        };
+        let mut sorted = joined(&pooled.par_iter().zip(inputs).map(keyed).collect::<Vec<_>>());
         sorted.par_sort_unstable_by(|one, other| other.0.cmp(&one.0).then_with(|| compare_reversed(other.1, one.1)));
-        let ends_previous = |index: usize| index > 0 && sorted[index - 1].1.ends_with(sorted[index].1);
+        let ends_previous = |index: usize| {
+            let (Some((host_key, host, _)), (key, string, _)) = (sorted.get(index.wrapping_sub(1)), sorted[index])
+            else {
+                return false;
+            };
+            // The keys settle most pairs, without a look at the strings.
+            (string.len() <= 8 || host_key[0] == key[0]) && host.ends_with(string)
+        };
         let is_tail: Vec<bool> = (0..sorted.len()).into_par_iter().with_min_len(1024).map(ends_previous).collect();
-        let (mut kept, mut size) = (Vec::new(), 0);
-        for ((_, string, id), is_tail) in sorted.into_iter().zip(is_tail) {
+        let (mut kept, mut size) = (Vec::with_capacity(sorted.len()), 0);
+        for ((_, string, slot), is_tail) in sorted.into_iter().zip(is_tail) {
             if !is_tail {
                 kept.push(string);
                 size += string.len() as u64;
             }
-            offsets[id] = (size - string.len() as u64) as u32;
+            offsets.set(slot, size - string.len() as u64);
         }
-        let inputs = (&pieces, split_like(&firsts, &pieces), blocks).into_par_iter().map(|(pieces, firsts, blocks)| {
-            let starts = pieces.iter().scan(0, |end, piece| Some(std::mem::replace(end, *end + piece.len() as u32)));
-            let shifts = starts.zip(firsts).map(|(start, &first)| offsets[first as usize].wrapping_sub(start));
-            Input { blocks, shifts: shifts.collect() }
+        let inputs = pooled.into_par_iter().zip(inputs).map(|(Pooled { starts, slots: mut shifts, .. }, input)| {
+            shifts.iter_mut().for_each(|slot| *slot = offsets.get(*slot) as u32);
+            shifts.iter_mut().zip(starts.iter()).for_each(|(shift, start)| *shift = shift.wrapping_sub(start as u32));
+            Input { starts, last_offset: input.len() as u32 - 1, shifts }
         });
         Self { kept, size, inputs: inputs.collect() }
     }
@@ -64,28 +70,9 @@ impl<'a> Strings<'a> {
     /// Where a byte of an input went. An offset past the end counts from the last string.
     #[inline]
     pub fn offset_of(&self, input: u32, offset: u32) -> u64 {
-        let Input { blocks, shifts } = &self.inputs[input as usize];
-        let rank =
-            |&(terminators, before): &(u64, u32)| before + (terminators & !(u64::MAX << (offset % 64))).count_ones();
-        let string = blocks.get(offset as usize / 64).map_or(u32::MAX, rank);
-        offset.wrapping_add(shifts[(string as usize).min(shifts.len() - 1)]).into()
+        let Input { starts, last_offset, shifts } = &self.inputs[input as usize];
+        offset.wrapping_add(shifts[starts.piece_at(offset.min(*last_offset)).0]).into()
     }
-}
-
-/// An input's strings, and its [`Input::blocks`].
-fn split(input: &[u8]) -> (Vec<&[u8]>, Vec<(u64, u32)>) {
-    let (mut pieces, mut blocks) = (Vec::new(), vec![(0u64, 0); input.len().div_ceil(64)]);
-    let mut start = 0;
-    for end in memchr::memchr_iter(0, input) {
-        pieces.push(&input[start..=end]);
-        blocks[end / 64].0 |= 1 << (end % 64);
-        start = end + 1;
-    }
-    let mut before = 0;
-    for (terminators, rank) in &mut blocks {
-        (*rank, before) = (before, before + terminators.count_ones());
-    }
-    (pieces, blocks)
 }
 
 /// The last sixteen bytes before the terminator, the last the most significant. Most comparisons end with it.

@@ -14,10 +14,15 @@ pub struct Values<'l> {
 
 #[derive(Clone, Copy)]
 enum Value {
-    /// Not in the output, or a section of merged strings.
+    /// Not in the output.
     Absent,
     /// A custom section, with its offset in the output's.
     Section(u64),
+    /// A custom section whose strings are merged.
+    Strings {
+        output: u32,
+        input: u32,
+    },
     /// Data that this module does not define: its address is zero, whatever the addend.
     Null {
         got: Option<u32>,
@@ -72,11 +77,11 @@ impl<'l> Values<'l> {
         let mut relocations = custom.chunk.relocations;
         for relocation in &mut relocations {
             // Most relocations in debug information are of this one kind, so it skips the general checks.
-            if let (Meaning::SectionOffset, Some(Value::Section(start))) =
-                (relocation.meaning, relocator.symbols.get(relocation.index as usize))
+            if relocation.meaning == Meaning::SectionOffset
+                && let Some(offset) = self.section_offset(relocator, &relocation)
                 && let Some(field) = bytes.get_mut(relocation.offset as usize..).and_then(<[u8]>::first_chunk_mut)
             {
-                *field = (start.wrapping_add_signed(relocation.addend) as u32).to_le_bytes();
+                *field = (offset as u32).to_le_bytes();
                 continue;
             }
             object.check_relocation(&custom.chunk, &relocation)?;
@@ -85,6 +90,17 @@ impl<'l> Values<'l> {
             relocation.field.write(&mut bytes[relocation.offset as usize..], value);
         }
         relocations.problem().map_or(Ok(()), |problem| Err(Problem::Damaged(problem)))
+    }
+
+    #[inline(always)]
+    fn section_offset(&self, relocator: Relocator<'_>, relocation: &Relocation) -> Option<u64> {
+        match *relocator.symbols.get(relocation.index as usize)? {
+            Value::Section(start) => Some(start.wrapping_add_signed(relocation.addend)),
+            Value::Strings { output, input } => {
+                Some(self.layout.customs.sections[output as usize].strings.offset_of(input, relocation.addend as u32))
+            }
+            _ => None,
+        }
     }
 
     /// An offset in the code section or in a custom section.
@@ -111,10 +127,11 @@ fn value(layout: &Layout<'_>, reference: SymbolRef) -> Value {
     let Layout { program, live, indices, memory, .. } = layout;
     let symbol = program.symbol(reference);
     match symbol.kind {
-        Kind::Section => layout
-            .customs
-            .start_of(CustomRef::new(reference.object, symbol.index as usize))
-            .map_or(Value::Absent, Value::Section),
+        Kind::Section => {
+            let piece = CustomRef::new(reference.object, symbol.index as usize);
+            let strings = || layout.customs.as_strings(piece).map(|(output, input)| Value::Strings { output, input });
+            layout.customs.start_of(piece).map(Value::Section).or_else(strings).unwrap_or(Value::Absent)
+        }
         Kind::Data if !live.symbol(program, reference) => Value::Absent,
         Kind::Data if !symbol.is_defined() => Value::Null { got: indices.got(reference) },
         Kind::Data => Value::Data { address: memory.value(program, reference), got: indices.got(reference) },
@@ -133,7 +150,7 @@ impl Relocator<'_> {
         use Meaning::*;
         let Some(index) = relocation.symbol() else { return self.types[relocation.index as usize].map(u64::from) };
         match (relocation.meaning, self.symbols[index]) {
-            (CodeOffset | SectionOffset, _) | (_, Value::Absent | Value::Section(_)) => None,
+            (CodeOffset | SectionOffset, _) | (_, Value::Absent | Value::Section(_) | Value::Strings { .. }) => None,
             (_, Value::Index(index)) => Some(index.into()),
             (GlobalIndex, Value::Null { got } | Value::Data { got, .. } | Value::Pointer { got, .. }) => {
                 got.map(u64::from)

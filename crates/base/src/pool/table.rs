@@ -1,0 +1,181 @@
+//! The pool's hash table: open addressing, one word for each slot, and no locks.
+//!
+//! From the top, a word holds bits of the hash, how much alignment the piece lacks, its input, and its start. So the
+//! piece that stands for its equals has the lowest word, whichever thread comes first. No length is needed, since no
+//! piece starts with another.
+
+use std::hash::{BuildHasher, Hasher};
+use std::ops::Range;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use foldhash::fast::FixedState;
+use rayon::prelude::*;
+use tsugi_sys::prefetch;
+
+use super::Kind;
+
+/// A piece this short is hashed and compared in one step. Branches on its length would cost more than the work.
+const SHORT: usize = 32;
+
+const ALIGNMENT_BITS: u32 = 4;
+
+pub struct Table<'t> {
+    inputs: &'t [&'t [u8]],
+    kind: Kind,
+    /// Zero is an empty slot.
+    slots: Vec<AtomicU64>,
+    start_bits: u32,
+    /// Those of the input and the start together.
+    place_bits: u32,
+    hash_mask: u64,
+}
+
+/// A piece on its way into the table.
+#[derive(Clone, Copy, Default)]
+pub struct Piece {
+    pub start: u32,
+    pub length: u32,
+    word: u64,
+    /// Where the search for it goes on.
+    slot: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    New,
+    /// It has taken the slot from an equal piece.
+    Displaces,
+    Repeat,
+}
+
+/// A cell for each slot, which any thread may set.
+pub struct Values(Vec<AtomicU64>);
+
+/// The first `length` bytes, and then zeros.
+#[inline(always)]
+fn short(bytes: &[u8], length: usize) -> [u128; 2] {
+    const MASKS: [u8; 2 * SHORT] = {
+        let mut masks = [0; 2 * SHORT];
+        masks.split_at_mut(SHORT).0.copy_from_slice(&[0xff; SHORT]);
+        masks
+    };
+    #[cold]
+    fn padded(bytes: &[u8]) -> [u8; SHORT] {
+        std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0))
+    }
+    let (bytes, mask) = (bytes.first_chunk().copied().unwrap_or_else(|| padded(bytes)), &MASKS[SHORT - length..]);
+    let word = |bytes: &[u8], half: usize| u128::from_le_bytes(bytes.as_chunks().0[half]);
+    [word(&bytes, 0) & word(mask, 0), word(&bytes, 1) & word(mask, 1)]
+}
+
+impl<'t> Table<'t> {
+    /// At most `capacity` pieces may differ.
+    pub fn new(inputs: &'t [&'t [u8]], kind: Kind, capacity: usize) -> Self {
+        let bits_for = |count: usize| usize::BITS - count.leading_zeros();
+        let start_bits = bits_for(inputs.iter().map(|input| input.len()).max().unwrap_or(0));
+        let place_bits = start_bits + bits_for(inputs.len());
+        let slots = (0..capacity + capacity / 8 + 1).into_par_iter().with_min_len(1 << 16).map(|_| AtomicU64::new(0));
+        let hash_mask = u64::MAX << (place_bits + ALIGNMENT_BITS);
+        Self { inputs, kind, slots: slots.collect(), start_bits, place_bits, hash_mask }
+    }
+
+    /// The first step: hashes a piece of the input that has this index, and starts to fetch its slot.
+    #[inline(always)]
+    pub fn describe(&self, index: usize, input: &[u8], bytes: Range<usize>) -> Piece {
+        let (start, length) = (bytes.start as u32, (bytes.end - bytes.start) as u32);
+        let mut hasher = FixedState::default().build_hasher();
+        if length as usize <= SHORT {
+            let [low, high] = short(&input[bytes.start..], length as usize);
+            hasher.write_u128(low);
+            hasher.write_u128(high);
+        } else {
+            hasher.write(&input[bytes]);
+        }
+        let hash = hasher.finish();
+        let slot = ((u64::from(hash as u32) * self.slots.len() as u64) >> 32) as usize;
+        prefetch(&self.slots[slot]);
+        let lack = u64::from(self.kind.alignment_log2 - self.kind.alignment_log2_at(start));
+        let word = (hash | 1 << 63) & self.hash_mask | lack << self.place_bits | self.place(index, start);
+        Piece { start, length, word, slot }
+    }
+
+    /// The second step: passes the slots of other hashes, and starts to fetch the piece that is likely to be equal.
+    #[inline(always)]
+    pub fn approach(&self, piece: &mut Piece) {
+        loop {
+            let word = self.slots[piece.slot].load(Relaxed);
+            if word == 0 {
+                return;
+            }
+            if (word ^ piece.word) & self.hash_mask == 0 {
+                let other = self.bytes_from(word);
+                prefetch(other);
+                return prefetch(other.get(piece.length as usize..).unwrap_or(other));
+            }
+            piece.slot = self.after(piece.slot);
+        }
+    }
+
+    /// The last step. Returns the piece's slot.
+    #[inline(always)]
+    pub fn insert(&self, input: &[u8], piece: &Piece) -> (u32, Outcome) {
+        let (own, length, mut slot) = (&input[piece.start as usize..], piece.length as usize, piece.slot);
+        let is_equal = |other: &[u8]| match length {
+            ..=SHORT => short(own, length) == short(other, length),
+            _ => other.starts_with(&own[..length]),
+        };
+        loop {
+            let mut word = self.slots[slot].load(Relaxed);
+            if word == 0 {
+                match self.slots[slot].compare_exchange(0, piece.word, Relaxed, Relaxed) {
+                    Ok(_) => return (slot as u32, Outcome::New),
+                    Err(winner) => word = winner,
+                }
+            }
+            if (word ^ piece.word) & self.hash_mask == 0 && is_equal(self.bytes_from(word)) {
+                let displaces = piece.word < word && piece.word < self.slots[slot].fetch_min(piece.word, Relaxed);
+                return (slot as u32, if displaces { Outcome::Displaces } else { Outcome::Repeat });
+            }
+            slot = self.after(slot);
+        }
+    }
+
+    #[inline]
+    pub fn is_held_by(&self, slot: u32, index: usize, start: u32) -> bool {
+        self.slots[slot as usize].load(Relaxed) & !(u64::MAX << self.place_bits) == self.place(index, start)
+    }
+
+    pub fn into_values(self) -> Values {
+        Values(self.slots)
+    }
+
+    #[inline(always)]
+    fn place(&self, index: usize, start: u32) -> u64 {
+        (index as u64) << self.start_bits | u64::from(start)
+    }
+
+    /// The piece that a word names, and the rest of its input.
+    #[inline(always)]
+    fn bytes_from(&self, word: u64) -> &'t [u8] {
+        let place = word & !(u64::MAX << self.place_bits);
+        &self.inputs[(place >> self.start_bits) as usize][(place & !(u64::MAX << self.start_bits)) as usize..]
+    }
+
+    #[inline(always)]
+    fn after(&self, slot: usize) -> usize {
+        if slot + 1 == self.slots.len() { 0 } else { slot + 1 }
+    }
+}
+
+impl Values {
+    #[inline]
+    pub fn set(&self, slot: u32, value: u64) {
+        self.0[slot as usize].store(value, Relaxed);
+    }
+
+    #[inline]
+    pub fn get(&self, slot: u32) -> u64 {
+        self.0[slot as usize].load(Relaxed)
+    }
+}
