@@ -7,6 +7,7 @@
 mod starts;
 mod table;
 
+use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -14,13 +15,10 @@ use rayon::prelude::*;
 
 pub use self::starts::{Starts, unpadded_length};
 pub use self::table::Values;
-use self::table::{Piece, Table};
+use self::table::{Outcome, Table};
 
-/// Pieces are looked up in batches, so that their cache misses overlap.
-const BATCH: usize = 64;
-
-/// A thread takes this many slots before it tells the others.
-const UNTOLD_SLOTS: usize = 256;
+/// The table starts with room for one piece in this many bytes. A small one stays in the cache, and is often enough.
+const BYTES_PER_DISTINCT: usize = 128;
 
 /// Sections merge only with others of their kind.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -60,69 +58,79 @@ pub struct Distinct {
 impl Distinct {
     #[inline]
     pub fn bytes<'d>(&self, input: &'d [u8]) -> &'d [u8] {
-        &input[self.start as usize..][..self.length as usize]
+        &input[self.range()]
+    }
+
+    #[inline]
+    fn range(&self) -> Range<usize> {
+        self.start as usize..self.start as usize + self.length as usize
     }
 }
 
 /// Each input is under 4 GiB and holds whole pieces. Only the numbers of the slots depend on scheduling. The caller gets
 /// a cell for each slot, to note where its piece goes.
 pub fn pool(inputs: &[&[u8]], kind: Kind) -> (Vec<Pooled>, Values) {
-    let most = inputs.iter().map(|input| input.len() / kind.entry_size).sum::<usize>();
-    let estimate: usize = inputs.par_iter().with_min_len(64).map(|input| starts::estimate_count(input, kind)).sum();
-    let mut room = estimate + estimate / 8 + BATCH;
+    let bytes: usize = inputs.iter().map(|input| input.len()).sum();
+    let most = bytes / kind.entry_size;
+    let mut table = Table::new(inputs, kind, most.min(bytes / BYTES_PER_DISTINCT + 4096));
+    let mut all: Vec<Option<Pooled>> = inputs.iter().map(|_| None).collect();
     loop {
-        if let Some(pooled) = pool_within(inputs, kind, room.min(most), most) {
-            return pooled;
+        let refused = AtomicUsize::new(0);
+        let waiting = all.par_iter_mut().enumerate().filter(|(_, pooled)| pooled.is_none());
+        waiting.for_each(|(index, pooled)| *pooled = enter(&table, index, &refused));
+        let refused = refused.into_inner();
+        if refused == 0 {
+            break;
         }
-        room *= 4;
+        let entered: usize = all.iter().zip(inputs).filter_map(|(it, input)| it.as_ref().map(|_| input.len())).sum();
+        let expected = (table.taken() as f64 * bytes as f64 / entered.max(1) as f64) as usize;
+        let room = expected.max(table.room() * 2) + refused * rayon::current_num_threads().min(inputs.len());
+        table = grown(table, Table::new(inputs, kind, room.min(most)), &mut all);
     }
-}
-
-/// `None` if more than `room` pieces differ. There are at most `most`.
-fn pool_within(inputs: &[&[u8]], kind: Kind, room: usize, most: usize) -> Option<(Vec<Pooled>, Values)> {
-    // The batches that are under way when the room runs out still need slots.
-    let capacity = most.min(room + (UNTOLD_SLOTS + BATCH) * rayon::current_num_threads());
-    let (table, taken) = (Table::new(inputs, kind, capacity), AtomicUsize::new(0));
-    let still_has_room = |more: usize| taken.fetch_add(more, Relaxed) + more <= room;
-    let of_input = |index| enter(&table, index, inputs[index], kind, &still_has_room);
-    let mut all: Vec<Pooled> = (0..inputs.len()).into_par_iter().map(of_input).collect::<Option<_>>()?;
-    all.par_iter_mut().enumerate().for_each(|(index, pooled)| {
+    let settle = |(index, pooled): (usize, Option<Pooled>)| {
+        let mut pooled = pooled.expect("no input was refused");
         pooled.distinct.retain(|piece| table.is_held_by(piece.slot, index, piece.start));
-    });
-    Some((all, table.into_values()))
+        pooled
+    };
+    (all.into_par_iter().enumerate().map(settle).collect(), table.into_values())
 }
 
-/// The result's `distinct` still has the pieces that other threads go on to displace.
-fn enter(
-    table: &Table<'_>,
-    index: usize,
-    input: &[u8],
-    kind: Kind,
-    still_has_room: &impl Fn(usize) -> bool,
-) -> Option<Pooled> {
-    still_has_room(0).then_some(())?;
-    let (starts, count) = Starts::of(input, kind);
-    let (mut slots, mut distinct, mut untold) = (Vec::with_capacity(count), Vec::new(), 0);
-    let mut batch = [Piece::default(); BATCH];
-    let mut pieces = starts.pieces(input, kind);
-    while slots.len() < count {
-        let batch = &mut batch[..BATCH.min(count - slots.len())];
-        batch.iter_mut().zip(&mut pieces).for_each(|(piece, bytes)| *piece = table.describe(index, input, bytes));
-        batch.iter_mut().for_each(|piece| table.approach(piece));
-        slots.extend(batch.iter().map(|piece| {
-            let (slot, outcome) = table.insert(input, piece);
-            if outcome != table::Outcome::Repeat {
-                untold += usize::from(outcome == table::Outcome::New);
-                distinct.push(Distinct { start: piece.start, length: piece.length, slot });
-            }
-            slot
-        }));
-        if untold >= UNTOLD_SLOTS || slots.len() == count {
-            still_has_room(std::mem::take(&mut untold)).then_some(())?;
-        }
+/// Enters an input unless the table might overflow; `refused` then gets its number of pieces. The result's `distinct`
+/// still has the pieces that others go on to displace.
+fn enter(table: &Table<'_>, index: usize, refused: &AtomicUsize) -> Option<Pooled> {
+    if refused.load(Relaxed) != 0 {
+        return None;
     }
-    drop(pieces);
+    let input = table.inputs[index];
+    let (starts, count) = Starts::of(input, table.kind);
+    if !table.reserve(count) {
+        refused.fetch_max(count, Relaxed);
+        return None;
+    }
+    let (mut slots, mut distinct, mut unused) = (Vec::with_capacity(count), Vec::new(), count);
+    table.insert_all(index, starts.pieces(input, table.kind), |piece, outcome| {
+        slots.push(piece.slot);
+        if outcome != Outcome::Repeat {
+            unused -= usize::from(outcome == Outcome::New);
+            distinct.push(piece);
+        }
+    });
+    table.give_back(unused);
     Some(Pooled { starts, slots, distinct })
+}
+
+/// Moves what has been entered to a larger table.
+fn grown<'t>(old: Table<'t>, new: Table<'t>, all: &mut [Option<Pooled>]) -> Table<'t> {
+    new.reserve(old.taken());
+    let new_slots = old.into_values();
+    all.par_iter_mut().enumerate().filter_map(|(index, it)| Some((index, it.as_mut()?))).for_each(|(index, pooled)| {
+        let earlier = std::mem::take(&mut pooled.distinct);
+        new.insert_all(index, earlier.iter().map(Distinct::range), |piece, _| pooled.distinct.push(piece));
+        earlier.iter().zip(&pooled.distinct).for_each(|(old, new)| new_slots.set(old.slot, new.slot.into()));
+    });
+    let renumber = |pooled: &mut Pooled| pooled.slots.iter_mut().for_each(|slot| *slot = new_slots.get(*slot) as u32);
+    all.par_iter_mut().flatten().for_each(renumber);
+    new
 }
 
 #[cfg(test)]
@@ -159,12 +167,11 @@ mod tests {
     }
 
     #[test]
-    fn the_table_grows_when_the_samples_mislead() {
-        let page = |number: usize| {
-            let short = (0..500).flat_map(|index| format!("{:07}\0", number * 500 + index).into_bytes());
-            [vec![b'x'; 95], vec![0], short.collect()].concat()
-        };
-        check(&[(0..40).flat_map(page).collect()]);
+    fn the_table_grows_and_keeps_what_it_had() {
+        let input = |first: usize| (first..first + 900).flat_map(|name| format!("{name}\0").into_bytes()).collect();
+        let inputs = Vec::from_iter((0..150).map(|number| input(number * number * 3)));
+        check(&inputs);
+        check(&[inputs.concat()]);
     }
 
     #[test]

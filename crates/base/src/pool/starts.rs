@@ -30,21 +30,6 @@ fn is_zero(entry: &[u8]) -> bool {
     entry.iter().all(|&byte| byte == 0)
 }
 
-/// Roughly how many pieces there are, from the first bytes of each page.
-pub fn estimate_count(input: &[u8], kind: Kind) -> usize {
-    const PAGE: usize = 4096;
-    const USUAL_CHARACTERS: usize = 8;
-    let of_page = |page: &[u8]| match page.first_chunk().map(zeros_in) {
-        Some(zeros) => (zeros & !(zeros << 1)).count_ones() as usize * page.len() / 64 + 1,
-        None => page.len() / USUAL_CHARACTERS + 1,
-    };
-    match kind {
-        Kind { is_strings: false, .. } => input.len() / kind.entry_size,
-        Kind { entry_size: 1, .. } => input.chunks(PAGE).map(of_page).sum(),
-        _ => input.len() / kind.entry_size / USUAL_CHARACTERS + 1,
-    }
-}
-
 impl Starts {
     /// Also returns how many pieces there are. Zeros after a string are padding, except where an empty one could start.
     pub(super) fn of(input: &[u8], kind: Kind) -> (Self, usize) {
@@ -57,7 +42,7 @@ impl Starts {
             last[..rest.len()].copy_from_slice(rest);
             for (index, (block, bytes)) in blocks.iter_mut().zip(whole.iter().chain([&last])).enumerate() {
                 tsugi_sys::prefetch_beyond(bytes);
-                let (zeros, aligned) = (zeros_in(bytes), if index * 64 & (alignment - 1) == 0 { aligned } else { 0 });
+                let (zeros, aligned) = (zeros_in(bytes), if (index * 64) & (alignment - 1) == 0 { aligned } else { 0 });
                 block.starts = (zeros << 1 | follows_zero) & (!zeros | aligned);
                 follows_zero = zeros >> 63;
             }

@@ -6,14 +6,17 @@
 
 use std::hash::{BuildHasher, Hasher};
 use std::ops::Range;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use foldhash::fast::FixedState;
 use rayon::prelude::*;
 use tsugi_sys::prefetch;
 
-use super::Kind;
+use super::{Distinct, Kind};
+
+/// Pieces are looked up in batches, so that their cache misses overlap.
+const BATCH: usize = 64;
 
 /// A piece this short is hashed and compared in one step. Branches on its length would cost more than the work.
 const SHORT: usize = 32;
@@ -21,10 +24,13 @@ const SHORT: usize = 32;
 const ALIGNMENT_BITS: u32 = 4;
 
 pub struct Table<'t> {
-    inputs: &'t [&'t [u8]],
-    kind: Kind,
+    pub inputs: &'t [&'t [u8]],
+    pub kind: Kind,
     /// Zero is an empty slot.
     slots: Vec<AtomicU64>,
+    /// How many slots may be taken, and how many are, or are reserved.
+    room: usize,
+    taken: AtomicUsize,
     start_bits: u32,
     /// Those of the input and the start together.
     place_bits: u32,
@@ -33,9 +39,9 @@ pub struct Table<'t> {
 
 /// A piece on its way into the table.
 #[derive(Clone, Copy, Default)]
-pub struct Piece {
-    pub start: u32,
-    pub length: u32,
+struct Piece {
+    start: u32,
+    length: u32,
     word: u64,
     /// Where the search for it goes on.
     slot: usize,
@@ -70,19 +76,57 @@ fn short(bytes: &[u8], length: usize) -> [u128; 2] {
 }
 
 impl<'t> Table<'t> {
-    /// At most `capacity` pieces may differ.
-    pub fn new(inputs: &'t [&'t [u8]], kind: Kind, capacity: usize) -> Self {
+    pub fn new(inputs: &'t [&'t [u8]], kind: Kind, room: usize) -> Self {
         let bits_for = |count: usize| usize::BITS - count.leading_zeros();
         let start_bits = bits_for(inputs.iter().map(|input| input.len()).max().unwrap_or(0));
         let place_bits = start_bits + bits_for(inputs.len());
-        let slots = (0..capacity + capacity / 8 + 1).into_par_iter().with_min_len(1 << 16).map(|_| AtomicU64::new(0));
+        let slots = (0..room + room / 2 + 1).into_par_iter().with_min_len(1 << 16).map(|_| AtomicU64::new(0));
         let hash_mask = u64::MAX << (place_bits + ALIGNMENT_BITS);
-        Self { inputs, kind, slots: slots.collect(), start_bits, place_bits, hash_mask }
+        Self { inputs, kind, slots: slots.collect(), room, taken: 0.into(), start_bits, place_bits, hash_mask }
+    }
+
+    pub fn room(&self) -> usize {
+        self.room
+    }
+
+    pub fn taken(&self) -> usize {
+        self.taken.load(Relaxed)
+    }
+
+    /// Says whether there was room for so many more pieces.
+    pub fn reserve(&self, count: usize) -> bool {
+        self.taken.try_update(Relaxed, Relaxed, |taken| Some(taken + count).filter(|&all| all <= self.room)).is_ok()
+    }
+
+    pub fn give_back(&self, count: usize) {
+        self.taken.fetch_sub(count, Relaxed);
+    }
+
+    /// Inserts pieces of the input that has this index. Room for them must have been reserved.
+    #[inline(always)]
+    pub fn insert_all(
+        &self,
+        index: usize,
+        mut pieces: impl Iterator<Item = Range<usize>>,
+        mut inserted: impl FnMut(Distinct, Outcome),
+    ) {
+        let (input, mut batch, mut count) = (self.inputs[index], [Piece::default(); BATCH], BATCH);
+        while count == BATCH {
+            count = 0;
+            for (piece, bytes) in batch.iter_mut().zip(&mut pieces) {
+                (*piece, count) = (self.describe(index, input, bytes), count + 1);
+            }
+            batch[..count].iter_mut().for_each(|piece| self.approach(piece));
+            for piece in &batch[..count] {
+                let (slot, outcome) = self.insert(input, piece);
+                inserted(Distinct { start: piece.start, length: piece.length, slot }, outcome);
+            }
+        }
     }
 
     /// The first step: hashes a piece of the input that has this index, and starts to fetch its slot.
     #[inline(always)]
-    pub fn describe(&self, index: usize, input: &[u8], bytes: Range<usize>) -> Piece {
+    fn describe(&self, index: usize, input: &[u8], bytes: Range<usize>) -> Piece {
         let (start, length) = (bytes.start as u32, (bytes.end - bytes.start) as u32);
         let mut hasher = FixedState::default().build_hasher();
         if length as usize <= SHORT {
@@ -102,7 +146,7 @@ impl<'t> Table<'t> {
 
     /// The second step: passes the slots of other hashes, and starts to fetch the piece that is likely to be equal.
     #[inline(always)]
-    pub fn approach(&self, piece: &mut Piece) {
+    fn approach(&self, piece: &mut Piece) {
         loop {
             let word = self.slots[piece.slot].load(Relaxed);
             if word == 0 {
@@ -119,7 +163,7 @@ impl<'t> Table<'t> {
 
     /// The last step. Returns the piece's slot.
     #[inline(always)]
-    pub fn insert(&self, input: &[u8], piece: &Piece) -> (u32, Outcome) {
+    fn insert(&self, input: &[u8], piece: &Piece) -> (u32, Outcome) {
         let (own, length, mut slot) = (&input[piece.start as usize..], piece.length as usize, piece.slot);
         let is_equal = |other: &[u8]| match length {
             ..=SHORT => short(own, length) == short(other, length),
