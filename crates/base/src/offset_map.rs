@@ -42,7 +42,8 @@ struct Step {
 impl OffsetMap {
     /// The splices must come in the order of their starts. What overlaps an earlier one counts once.
     pub fn new(splices: impl IntoIterator<Item = Splice>) -> Self {
-        let mut map = Self::default();
+        let splices = splices.into_iter();
+        let mut map = Self { steps: Vec::with_capacity(splices.size_hint().0), ..Self::default() };
         for Splice { old, new_length } in splices {
             let (behind_old, behind_new) = map.steps.last().map_or((0, 0), |last| (last.old_end, last.new_end));
             let old_start = old.start.max(behind_old);
@@ -56,8 +57,11 @@ impl OffsetMap {
             && map.steps.len() > 16
         {
             map.block_size_log2 = (last.old_start / map.steps.len() as u64 + 1).ilog2() + 1;
+            map.before_block.reserve_exact((last.old_start >> map.block_size_log2) as usize + 1);
             for (count, step) in (0..).zip(&map.steps) {
-                map.before_block.resize((step.old_start >> map.block_size_log2) as usize + 1, count);
+                while map.before_block.len() <= (step.old_start >> map.block_size_log2) as usize {
+                    map.before_block.push(count);
+                }
             }
         }
         map

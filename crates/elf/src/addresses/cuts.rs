@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use itertools::Itertools;
 use tsugi_base::offset_map::{OffsetMap, Splice};
 
 #[derive(Clone, Default)]
@@ -14,9 +15,9 @@ impl Cuts {
     }
 
     pub fn with(&self, more: &[Range<u64>]) -> Self {
-        let mut all: Vec<Range<u64>> = self.splices().map(|cut| cut.old).chain(more.iter().cloned()).collect();
-        all.sort_by_key(|range| range.start);
-        Self::new(all)
+        let mut more = more.to_vec();
+        more.sort_by_key(|range| range.start);
+        Self::new(self.splices().map(|cut| cut.old).merge_by(more, |earlier, later| earlier.start <= later.start))
     }
 
     /// How many bytes are removed.

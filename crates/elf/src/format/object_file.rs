@@ -212,6 +212,12 @@ impl Object {
         self.sections.get(index as usize).unwrap_or_default()
     }
 
+    /// Mostly answers without a look at the header.
+    #[inline]
+    pub fn is_allocated(&self, index: u32) -> bool {
+        self.classes.get(index as usize) == Some(&Class::Loaded) || self.section(index).has(elf::SHF_ALLOC)
+    }
+
     pub fn sections(&self) -> impl Iterator<Item = SectionHeader> {
         (0..self.section_count()).map(|index| self.section(index))
     }
@@ -270,6 +276,12 @@ impl Object {
     #[inline]
     pub fn prefetch_symbol(&self, index: u32) {
         self.symbols.prefetch(index as usize);
+    }
+
+    /// For a loop over the symbols in order.
+    #[inline(always)]
+    pub fn prefetch_later_symbols(&self, index: u32) {
+        self.symbols.prefetch_beyond(index as usize);
     }
 
     /// Starts to fetch a name that will be read soon.

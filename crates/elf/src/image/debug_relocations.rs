@@ -1,15 +1,18 @@
 //! A short cut for sections that are not loaded.
 //!
-//! Debug information has most of a link's relocations. Nearly all of them store a plain address, and take it from one
-//! of a few symbols, whose meaning is therefore remembered. Any other relocation is left to the CPU's own loop.
+//! Debug information has most of a link's relocations. Nearly all of them store a plain address or select a string, and
+//! a tight loop takes those from arrays. Then come the few symbols that need more, whose meaning is remembered. Any other
+//! relocation is left to the CPU's own loop.
 
 use object::elf::{self, RelocationType};
+use tsugi_base::pool::Starts;
 use tsugi_layout::{FileId, SectionId};
 
 use super::Image;
+use super::plain_addresses::Plain;
 use super::tombstones::{Tombstone, is_offset};
 use crate::addresses::{Edit, Merged};
-use crate::format::{Relocations, SymbolPlace, load32, store};
+use crate::format::{Relocation, Relocations, SymbolPlace, load32, store};
 use crate::inputs::{Place, Status, Value};
 use crate::options::Folding;
 
@@ -19,11 +22,19 @@ const REMEMBERED: usize = 32;
 #[derive(Clone, Copy)]
 enum Base<'b> {
     Address(u64),
-    /// The addend selects a piece of this section. The last field is an index into `piece_addresses`, or beyond it.
-    Merged(&'b Merged, SectionId, u8),
+    /// The addend selects a piece of this section.
+    Merged(&'b Merged, SectionId),
     /// It is not in the output, and this stands for it whatever the addend.
     Dead(u64),
     Other,
+}
+
+/// The section of strings that most relocations refer to.
+struct Strings<'s> {
+    symbol: u32,
+    starts: &'s Starts,
+    /// That of each string.
+    addresses: Vec<u64>,
 }
 
 pub struct DebugRelocations<'s> {
@@ -35,8 +46,8 @@ pub struct DebugRelocations<'s> {
     /// Only the line table goes on describing folded code, so that a breakpoint on one of its lines is still reached.
     hides_folded_code: bool,
     relocation_count: usize,
-    /// For the string sections of which most pieces are asked for: the address of each.
-    piece_addresses: Vec<(SectionId, Vec<u64>)>,
+    symbols: &'s [Plain],
+    strings: Option<Strings<'s>>,
     remembered: [(u32, Base<'s>); REMEMBERED],
 }
 
@@ -59,7 +70,8 @@ impl<'s> DebugRelocations<'s> {
             tombstone,
             hides_folded_code,
             relocation_count,
-            piece_addresses: Vec::new(),
+            symbols: if hides_folded_code { &[] } else { image.plain_addresses.of(file, &image.addresses) },
+            strings: None,
             remembered,
         })
     }
@@ -77,36 +89,62 @@ impl<'s> DebugRelocations<'s> {
 
     #[inline(always)]
     fn run(&mut self, relocations: Relocations, mut index: usize, out: &mut [u8]) -> usize {
-        while self.apply(relocations, index, out).is_some() {
+        loop {
+            index = self.run_from_arrays(relocations, index, out);
+            if self.apply(relocations, index, out).is_none() {
+                return index;
+            }
+            index += 1;
+        }
+    }
+
+    #[inline(always)]
+    fn run_from_arrays(&self, relocations: Relocations, mut index: usize, out: &mut [u8]) -> usize {
+        let (symbols, strings, dead) = (self.symbols, self.strings.as_ref(), self.tombstone.address);
+        let (of_strings, addresses) = strings.map_or((0, &[][..]), |strings| (strings.symbol, &strings.addresses));
+        let mut apply = |index| {
+            let (relocation, is_narrow) = self.read(relocations, index, out)?;
+            let value = if relocation.symbol == of_strings {
+                addresses[strings?.starts.piece_starting_at(relocation.addend as u64)?]
+            } else {
+                match *symbols.get(relocation.symbol as usize)? {
+                    Plain::DROPPED if is_narrow => dead & u64::from(u32::MAX),
+                    Plain::DROPPED => dead,
+                    plain => plain.address()?.wrapping_add_signed(relocation.addend),
+                }
+            };
+            store_address(out, relocation.offset as usize, value, is_narrow)
+        };
+        while apply(index).is_some() {
             index += 1;
         }
         index
     }
 
+    /// The relocation with its addend, if it stores an address, and whether that takes four bytes.
     #[inline(always)]
-    fn apply(&mut self, relocations: Relocations, index: usize, out: &mut [u8]) -> Option<()> {
-        let relocation = relocations.get_in_order(index)?;
-        let (at, is_narrow) = (relocation.offset as usize, relocation.kind == self.types.0);
+    fn read(&self, relocations: Relocations, index: usize, out: &[u8]) -> Option<(Relocation, bool)> {
+        let mut relocation = relocations.get_in_order(index)?;
+        let is_narrow = relocation.kind == self.types.0;
         if !is_narrow && Some(relocation.kind) != self.types.1 {
             return None;
         }
-        let addend = match relocations {
-            Relocations::Rel32(_) => (load32(out, at).ok()? as i32).into(),
-            _ => relocation.addend,
-        };
+        if !relocations.has_addends() {
+            relocation.addend = (load32(out, relocation.offset as usize).ok()? as i32).into();
+        }
+        Some((relocation, is_narrow))
+    }
+
+    #[inline(always)]
+    fn apply(&mut self, relocations: Relocations, index: usize, out: &mut [u8]) -> Option<()> {
+        let (relocation @ Relocation { addend, .. }, is_narrow) = self.read(relocations, index, out)?;
         let slot = relocation.symbol as usize % REMEMBERED;
         if self.remembered[slot].0 != relocation.symbol {
             self.remembered[slot] = (relocation.symbol, self.base_of(relocation.symbol));
         }
         let value = match self.remembered[slot].1 {
             Base::Address(address) => address.wrapping_add_signed(addend),
-            Base::Merged(merged, _, table)
-                if let Some((_, addresses)) = self.piece_addresses.get(usize::from(table))
-                    && let Some(piece) = merged.starts.piece_starting_at(addend as u64) =>
-            {
-                addresses[piece]
-            }
-            Base::Merged(merged, section, _) => {
+            Base::Merged(merged, section) => {
                 let (holder, offset) = merged.locate(section, addend as u64);
                 self.image.layout.state.address_of(holder)?.wrapping_add(offset)
             }
@@ -118,18 +156,18 @@ impl<'s> DebugRelocations<'s> {
             }
             Base::Other => return None,
         };
-        if is_narrow { store(out, at, u32::try_from(value).ok()?.into(), 4) } else { store(out, at, value, 8) }.ok()
+        store_address(out, relocation.offset as usize, value, is_narrow)
     }
 
     /// Finding all the addresses in order beats missing the cache for each, unless few are needed.
-    fn tabulate(&mut self, merged: &Merged, section: SectionId) -> u8 {
-        const MAX_TABLES: usize = 2;
-        let tables = &mut self.piece_addresses;
-        let is_new = tables.iter().all(|table| table.0 != section);
-        if is_new && tables.len() < MAX_TABLES && merged.homes.len() <= 2 * self.relocation_count {
-            tables.extend(merged.addresses(&self.image.layout.state).map(|addresses| (section, addresses)));
+    fn consider_strings(&mut self, symbol: u32, merged: &'s Merged) {
+        let (count, known) = (merged.homes.len(), self.strings.as_ref().map_or(0, |strings| strings.addresses.len()));
+        if 2 * known < count
+            && count <= 2 * self.relocation_count
+            && let Some(addresses) = merged.addresses(&self.image.layout.state)
+        {
+            self.strings = Some(Strings { symbol, starts: &merged.starts, addresses });
         }
-        tables.iter().position(|table| table.0 == section).map_or(u8::MAX, |index| index as u8)
     }
 
     fn is_folded_code(&self, place: SymbolPlace) -> bool {
@@ -161,7 +199,8 @@ impl<'s> DebugRelocations<'s> {
                 if definition.value != 0 {
                     return Base::Other;
                 }
-                return Base::Merged(merged, section, self.tabulate(merged, section));
+                self.consider_strings(index, merged);
+                return Base::Merged(merged, section);
             }
             if matches!(definition.place, Place::Section(section) if addresses.edits.cuts(section).is_some()) {
                 return Base::Other;
@@ -177,4 +216,9 @@ impl<'s> DebugRelocations<'s> {
             _ => Base::Other,
         }
     }
+}
+
+#[inline(always)]
+fn store_address(out: &mut [u8], at: usize, value: u64, is_narrow: bool) -> Option<()> {
+    if is_narrow { store(out, at, u32::try_from(value).ok()?.into(), 4) } else { store(out, at, value, 8) }.ok()
 }

@@ -3,6 +3,7 @@
 
 mod debug_relocations;
 mod got;
+mod plain_addresses;
 mod relocator;
 mod symbol_entries;
 mod tombstones;
@@ -10,7 +11,10 @@ mod tombstones;
 use tsugi_layout::{Layout, NearestSections, Placed, SectionId, Switch, Traits, align_up};
 
 pub use self::got::Got;
-pub use self::relocator::{Encoding, Fault, Relocator, SLOT_WITH_ADDEND, Site, is_left_to_loader, plain_field};
+use self::plain_addresses::PlainAddresses;
+pub use self::relocator::{
+    Encoding, Fault, PlainForm, Relocator, SLOT_WITH_ADDEND, Site, is_left_to_loader, plain_field,
+};
 pub use self::symbol_entries::{SectionIndexes, entry_of, global_entry, is_listed, number_locals, section_indexes};
 use self::tombstones::Tombstones;
 pub use self::tombstones::is_offset;
@@ -23,6 +27,7 @@ pub struct Image<'i> {
     pub options: &'i Options,
     pub inputs: &'i Inputs,
     pub addresses: Addresses<'i>,
+    plain_addresses: PlainAddresses,
     pub layout: &'i Layout,
     pub nearest_sections: NearestSections<'i>,
     pub got: &'i Got,
@@ -40,6 +45,7 @@ impl<'i> Image<'i> {
             options,
             inputs: addresses.inputs,
             addresses,
+            plain_addresses: PlainAddresses::new(&addresses),
             layout,
             nearest_sections: NearestSections::new(layout),
             got,
@@ -64,8 +70,8 @@ impl<'i> Image<'i> {
     pub fn is_reversed(&self, id: SectionId) -> bool {
         let name = self.inputs.sections[id].name;
         let is_array = |output| is_array_of_calls(&self.layout.program.outputs[output].name);
-        (name.starts_with(b".ctors") || name.starts_with(b".dtors"))
-            && self.layout.state.positions[id].output.is_some_and(is_array)
+        self.layout.state.positions[id].output.is_some_and(is_array)
+            && (name.starts_with(b".ctors") || name.starts_with(b".dtors"))
             && !self.layout.program.dialect.has(Switch::ConstructorOrder)
     }
 }

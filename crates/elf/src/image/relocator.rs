@@ -6,7 +6,7 @@ use tsugi_layout::{FileId, SectionId};
 
 use super::Image;
 use super::debug_relocations::DebugRelocations;
-use crate::format::{Applied, Problem, Relocation, store};
+use crate::format::{Applied, Problem, Relocation, Relocations, store};
 use crate::inputs::{Inputs, Place, Status, SymbolKey, Value};
 use crate::options::Unresolved;
 use crate::target::{DataField, Operation, Slot};
@@ -121,6 +121,15 @@ pub trait Encoding {
         Ok(0)
     }
 
+    /// Whether the CPU has relocations with a [`Self::plain_form`].
+    const HAS_PLAIN_FORMS: bool = false;
+
+    /// What a relocation with an explicit addend stores if its symbol is just an address. The shared loop then applies it.
+    #[inline(always)]
+    fn plain_form(_kind: RelocationType) -> Option<PlainForm> {
+        None
+    }
+
     /// Whether a relocation changes no bytes.
     #[inline(always)]
     fn is_marker(kind: RelocationType) -> bool {
@@ -128,7 +137,49 @@ pub trait Encoding {
     }
 }
 
+#[derive(Clone, Copy)]
+pub enum PlainForm {
+    Distance32,
+    Signed32,
+    Unsigned32,
+    Address64,
+}
+
+impl PlainForm {
+    /// `None` if it does not fit.
+    #[inline(always)]
+    fn apply(self, target: u64, place: u64, field: &mut [u8]) -> Option<()> {
+        let word = match self {
+            Self::Distance32 => i32::try_from(target.wrapping_sub(place) as i64).ok()? as u32,
+            Self::Signed32 => i32::try_from(target as i64).ok()? as u32,
+            Self::Unsigned32 => u32::try_from(target).ok()?,
+            Self::Address64 => return store(field, 0, target, 8).ok(),
+        };
+        store(field, 0, word.into(), 4).ok()
+    }
+}
+
 impl<'r> Relocator<'r> {
+    /// Applies relocations from `index` on, and returns the index of the first that needs more than an address.
+    #[inline(always)]
+    fn apply_plain<E: Encoding>(&self, relocations: Relocations, mut index: usize, out: &mut [u8]) -> usize {
+        let (image, Relocations::Rela64(_)) = (self.image, relocations) else { return index };
+        let (symbols, cuts) =
+            (image.plain_addresses.of(self.file, &image.addresses), image.addresses.edits.cuts(self.section));
+        let mut apply = |relocation: Relocation| {
+            let form = E::plain_form(relocation.kind)?;
+            let Some(offset) = cuts.map_or(Some(relocation.offset), |cuts| cuts.surviving(relocation.offset)) else {
+                return Some(());
+            };
+            let target = symbols.get(relocation.symbol as usize)?.address()?.wrapping_add_signed(relocation.addend);
+            form.apply(target, self.address.wrapping_add(offset), out.get_mut(offset as usize..)?)
+        };
+        while relocations.get_in_order(index).and_then(&mut apply).is_some() {
+            index += 1;
+        }
+        index
+    }
+
     /// Calls `apply` for each relocation whose bytes are still there. It returns how many further ones it has dealt with.
     #[inline(always)]
     pub fn each<E: Encoding>(&mut self, out: &mut [u8], mut apply: impl FnMut(&Site<'r>, &mut [u8]) -> Applied<usize>) {
@@ -138,13 +189,17 @@ impl<'r> Relocator<'r> {
         let file = &image.inputs.files[self.file];
 
         let mut debug_relocations = DebugRelocations::new(image, self.section);
-        let mut index = 0;
+        let (mut index, has_addresses) = (0, relocations.count() != 0 && image.inputs.target.is_64);
         loop {
             if let Some(debug_relocations) = &mut debug_relocations {
                 index = debug_relocations.apply_from(relocations, index, out);
+            } else if E::HAS_PLAIN_FORMS && has_addresses {
+                index = self.apply_plain::<E>(relocations, index, out);
             }
             let Some(relocation) = relocations.get_in_order(index) else { break };
-            if let Some(later) = relocations.get(index + FETCHED_AHEAD).and_then(|later| file.global(later.symbol)) {
+            if !E::HAS_PLAIN_FORMS
+                && let Some(later) = relocations.get(index + FETCHED_AHEAD).and_then(|later| file.global(later.symbol))
+            {
                 image.addresses.finals.get(later.index()).into_iter().for_each(tsugi_sys::prefetch);
             }
             if !E::is_marker(relocation.kind)

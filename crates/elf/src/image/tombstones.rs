@@ -93,7 +93,7 @@ fn is_in_reach_of_zero(address: u64, inputs: &Inputs, layout: &Layout, options: 
 
 /// Whether a symbol of an object stands for an offset in a section that is not loaded, and not for an address.
 pub fn is_offset(object: &Object, symbol: &Symbol) -> bool {
-    matches!(symbol.place, SymbolPlace::Section(home) if !object.section(home).has(elf::SHF_ALLOC))
+    matches!(symbol.place, SymbolPlace::Section(home) if !object.is_allocated(home))
 }
 
 /// The highest address with [`ROOM`] behind it, or else the start of the widest gap.

@@ -15,13 +15,12 @@ mod references;
 mod relax;
 mod relocate;
 
-use hashbrown::HashMap;
 use object::elf;
 use tsugi_base::{Diagnostic, Diagnostics, Result};
 use tsugi_layout::{Layout, SectionId};
 use tsugi_machine_code::riscv::{Isa, Xlen};
 
-use self::relax::Relaxed;
+use self::relax::{Relaxable, Relaxed};
 use super::attributes::{has_code, libraries_with_code};
 use super::scanner::Scanner;
 use super::{CodeFacts, Cpu, GlobalPointer, Joining, StackFacts};
@@ -41,7 +40,7 @@ pub struct RiscV {
     flags: u32,
     attributes: attributes::Merged,
     /// Found in the first round of the layout.
-    relaxed: Option<HashMap<SectionId, Relaxed>>,
+    relaxed: Option<Relaxable>,
 }
 
 impl RiscV {
@@ -54,7 +53,7 @@ impl RiscV {
     }
 
     fn relaxed(&self, section: SectionId) -> Option<&Relaxed> {
-        self.relaxed.as_ref()?.get(&section)
+        self.relaxed.as_ref()?.get(section)
     }
 }
 

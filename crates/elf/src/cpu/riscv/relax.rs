@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashSet;
 use object::elf::{self, RelocationType};
 use rayon::prelude::*;
 use tsugi_base::{Id, IdVec, Result, bail};
@@ -54,6 +54,19 @@ impl Rewrite {
     }
 }
 
+/// The sections that have something to relax, by id.
+pub struct Relaxable(Vec<Option<Box<Relaxed>>>);
+
+impl Relaxable {
+    pub fn get(&self, id: SectionId) -> Option<&Relaxed> {
+        self.0.get(id.index())?.as_deref()
+    }
+
+    fn get_mut(&mut self, id: SectionId) -> Option<&mut Relaxed> {
+        self.0.get_mut(id.index())?.as_deref_mut()
+    }
+}
+
 pub struct Relaxed {
     /// One for each relocation.
     pub rewrites: Vec<Rewrite>,
@@ -95,12 +108,14 @@ struct Candidate {
     addend: i64,
     /// How much of the variable lies beyond the address. All of it must be in reach.
     reserve: u64,
+    /// A call within its section is out of reach until that has lost this many bytes.
+    hopeless_until: u32,
 }
 
 /// An address and its output section.
 type Located = (u64, Option<OutputId>);
 
-pub fn find_candidates(placement: &Placement<'_>) -> HashMap<SectionId, Relaxed> {
+pub fn find_candidates(placement: &Placement<'_>) -> Relaxable {
     let (inputs, state) = (&*placement.inputs, &placement.layout.state);
     let is_relaxable = |&id: &SectionId| {
         // Start-up code in a section without flags is loaded all the same if its output section is.
@@ -109,12 +124,12 @@ pub fn find_candidates(placement: &Placement<'_>) -> HashMap<SectionId, Relaxed>
         };
         inputs.bodies[id].has_relocations() && state.positions[id].output.is_some_and(is_loaded)
     };
-    let sections = (0..inputs.sections.len()).into_par_iter().with_min_len(64).map(SectionId::new).filter(is_relaxable);
     let has_banks = placement.layout.program.first_use_of_banks().is_some();
-    let found = sections
-        .map(|id| (id, candidates_in(placement, id, has_banks)))
-        .filter(|(_, relaxed)| !relaxed.candidates.is_empty() || !relaxed.paddings.is_empty());
-    found.collect::<Vec<_>>().into_iter().collect()
+    let of_section = |index| {
+        let relaxed = candidates_in(placement, Some(SectionId::new(index)).filter(is_relaxable)?, has_banks);
+        (!relaxed.candidates.is_empty() || !relaxed.paddings.is_empty()).then(|| Box::new(relaxed))
+    };
+    Relaxable((0..inputs.sections.len()).into_par_iter().with_min_len(64).map(of_section).collect())
 }
 
 fn candidates_in(placement: &Placement<'_>, id: SectionId, has_banks: bool) -> Relaxed {
@@ -171,6 +186,7 @@ fn candidates_in(placement: &Placement<'_>, id: SectionId, has_banks: bool) -> R
                 anchor,
                 addend,
                 reserve,
+                hopeless_until: 0,
             });
         }
     }
@@ -239,7 +255,7 @@ struct Walk<'w> {
     symbols: &'w Symbols,
     definitions: &'w IdVec<SymbolId, Definition>,
     edits: &'w mut Edits,
-    sections: &'w mut HashMap<SectionId, Relaxed>,
+    sections: &'w mut Relaxable,
     stage: Stage,
     shrinkage: Option<&'w Shrinkage>,
     global_pointer: Option<Anchor>,
@@ -257,7 +273,7 @@ struct Walk<'w> {
     short_padding: Option<(SectionId, u64)>,
 }
 
-pub fn run(sections: &mut HashMap<SectionId, Relaxed>, uses_gp: bool, placement: &mut Placement<'_>) -> Result<()> {
+pub fn run(sections: &mut Relaxable, uses_gp: bool, placement: &mut Placement<'_>) -> Result<()> {
     let mut rounds = 0;
     while let Some(changed) = walk(sections, uses_gp, placement, Stage::Shorten)? {
         rounds += 1;
@@ -274,7 +290,7 @@ pub fn run(sections: &mut HashMap<SectionId, Relaxed>, uses_gp: bool, placement:
 }
 
 fn walk(
-    sections: &mut HashMap<SectionId, Relaxed>,
+    sections: &mut Relaxable,
     uses_gp: bool,
     placement: &mut Placement<'_>,
     stage: Stage,
@@ -292,7 +308,7 @@ fn walk(
     let removable = |relaxed: &Relaxed| {
         MOST_SAVED * relaxed.candidates.len() as u64 + relaxed.paddings.iter().map(|padding| padding.2).sum::<u64>()
     };
-    let drift = layout.drift(|output| layout.inputs_of(output).filter_map(|id| sections.get(&id)).map(removable).sum());
+    let drift = layout.drift(|output| layout.inputs_of(output).filter_map(|id| sections.get(id)).map(removable).sum());
     let mut walk = Walk {
         symbols: &inputs.symbols,
         definitions: &inputs.definitions,
@@ -339,7 +355,7 @@ impl Objects for Walk<'_> {
             return None;
         }
         let cuts = self.edits.cuts(id).unwrap_or(&Cuts::default()).with(&removed);
-        let size = self.sections[&id].original_size - cuts.total();
+        let size = self.sections.get(id)?.original_size - cuts.total();
         self.edits.set(id, Edit::Cut(cuts));
         self.changed = Some(id);
         Some(size)
@@ -362,7 +378,7 @@ impl Walk<'_> {
     }
 
     fn shorten(&mut self, id: SectionId, state: &State) -> Option<Vec<Range<u64>>> {
-        let relaxed = self.sections.get_mut(&id).filter(|relaxed| !relaxed.candidates.is_empty())?;
+        let relaxed = self.sections.get_mut(id).filter(|relaxed| !relaxed.candidates.is_empty())?;
         let (mut candidates, mut rewrites) =
             (std::mem::take(&mut relaxed.candidates), std::mem::take(&mut relaxed.rewrites));
         let has_compressed = relaxed.has_compressed;
@@ -371,17 +387,37 @@ impl Walk<'_> {
         let global_pointer =
             global_pointer.and_then(|anchor| self.locate(anchor, state)).filter(|&(address, _)| address != 0);
         let mut removed = Vec::new();
-        candidates.retain(|candidate| {
+        let lost = self.edits.cuts(id).map_or(0, Cuts::total);
+        let is_far_from_zero = state.address_of(id).is_some_and(|start| (1 << 11..1 << 62).contains(&start));
+        candidates.retain_mut(|candidate| {
+            let may_wait = is_far_from_zero && candidate.form == Form::Call;
+            if may_wait && lost < candidate.hopeless_until.into() {
+                return true;
+            }
             let Some((rewrite, cut)) = self.decide(id, candidate, has_compressed, global_pointer, state) else {
+                if may_wait {
+                    candidate.hopeless_until = (lost + self.excess(id, candidate)).try_into().unwrap_or(u32::MAX);
+                }
                 return true;
             };
             rewrites[candidate.index as usize] = rewrite;
             removed.extend((!cut.is_empty()).then(|| candidate.offset + cut.start..candidate.offset + cut.end));
             false
         });
-        let relaxed = self.sections.get_mut(&id)?;
+        let relaxed = self.sections.get_mut(id)?;
         (relaxed.candidates, relaxed.rewrites) = (candidates, rewrites);
         Some(removed)
+    }
+
+    /// By how much a call within a section is too long for a jump. Zero for any other.
+    fn excess(&self, id: SectionId, call: &Candidate) -> u64 {
+        match call.anchor {
+            Anchor::Section(home, offset) if home == id && call.addend == 0 && offset < 1 << 31 => {
+                let [target, place] = [offset, call.offset].map(|offset| self.edits.locate(id, offset));
+                if target.0 == place.0 { target.1.abs_diff(place.1).saturating_sub(1 << 20) } else { 0 }
+            }
+            _ => 0,
+        }
     }
 
     /// The rewrite, and the bytes that it frees, counted from the instruction.
@@ -465,7 +501,7 @@ impl Walk<'_> {
 
     /// The assembler leaves the most padding that could be needed, and its size tells the alignment.
     fn trim_padding(&mut self, id: SectionId, state: &State) -> Option<Vec<Range<u64>>> {
-        let relaxed = self.sections.get_mut(&id).filter(|relaxed| !relaxed.paddings.is_empty())?;
+        let relaxed = self.sections.get_mut(id).filter(|relaxed| !relaxed.paddings.is_empty())?;
         // Deleting anything after this would undo the alignment.
         relaxed.candidates.clear();
         let (start, mut removed, mut total) = (align_up(state.address_of(id)?, relaxed.alignment), Vec::new(), 0);
