@@ -15,7 +15,7 @@ TEST_PACKAGES += npm chromium/chromium-browser cmake meson zsh fish man-db strac
 
 BENCH_PACKAGES := python3 g++ clang-22 lld-22 llvm-22-dev libclang-22-dev libpolly-22-dev zlib1g-dev libzstd-dev nodejs
 BENCH_PACKAGES += gcc-arm-none-eabi libnewlib-arm-none-eabi libstdc++-arm-none-eabi-newlib binutils-riscv64-unknown-elf
-BENCH_PACKAGES += qemu-system-arm qemu-system-x86 linux-source-6.1 flex bison bc libelf-dev libssl-dev
+BENCH_PACKAGES += qemu-system-arm qemu-system-x86 linux-source-6.1 flex bison bc libelf-dev libssl-dev mold
 
 SHRINK_PACKAGES := python3 gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf qemu-system-riscv/qemu-system-misc
 SHRINK_PACKAGES += gcc-arm-none-eabi picolibc-arm-none-eabi qemu-system-arm
@@ -42,8 +42,10 @@ bench: bench-shrink
 	@scripts/install-packages $(BENCH_PACKAGES)
 	cargo build --release --locked
 	test -x "$(BENCH_DIR)/bin/wild" || cargo install --locked wild-linker --version 0.10.0 --root "$(BENCH_DIR)"
+	! command -v micromamba >/dev/null || test -x "$(BENCH_DIR)/mold/bin/mold" || \
+	    micromamba create -qy -p "$(BENCH_DIR)/mold" -c conda-forge mold=2.40.4
 	bench/make-workloads "$(BENCH_DIR)" $(WORKLOADS)
-	PATH="$(BENCH_DIR)/bin:$$PATH" bench/race.py "$(TARGET_DIR)/release/tsugi" "$(BENCH_DIR)" --chart "$(BENCH_DIR)/chart.svg"
+	PATH="$(BENCH_DIR)/bin:$(BENCH_DIR)/mold/bin:$$PATH" bench/race.py "$(TARGET_DIR)/release/tsugi" "$(BENCH_DIR)" --chart "$(BENCH_DIR)/chart.svg"
 	bench/scaling.py "$(TARGET_DIR)/release/tsugi"
 
 # PROGRAMS="sensor zlib" builds only those.

@@ -18,10 +18,11 @@ class Cost(NamedTuple):
     peak_mib: float
 
 
-def run_once(command: list[str], folder: Path, output: Path) -> Cost:
-    """A linker may leave a child to finish unmapping. That child counts too, and ends before the next run."""
+def run_once(command: list[str], folder: Path, stale: Path | None) -> Cost:
+    """`stale` is removed first. A linker may leave a child to finish unmapping, which counts too and is waited for."""
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    output.unlink(missing_ok=True)
+    if stale:
+        stale.unlink(missing_ok=True)
     start = time.perf_counter()
     process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
@@ -36,11 +37,11 @@ def run_once(command: list[str], folder: Path, output: Path) -> Cost:
     return Cost(wall * 1e3, cpu * 1e3, max(each.ru_maxrss for each in usages) / 1024)
 
 
-def medians(commands: dict[str, list[str]], folder: Path, output: Path, runs: int) -> dict[str, Cost]:
+def medians(commands: dict[str, list[str]], folder: Path, stale: Path | None, runs: int) -> dict[str, Cost]:
     samples: dict[str, list[Cost]] = {name: [] for name in commands}
     for _ in range(runs):
         for name, command in commands.items():
-            samples[name].append(run_once(command, folder, output))
+            samples[name].append(run_once(command, folder, stale))
     return {name: median_of(costs) for name, costs in samples.items()}
 
 

@@ -4,55 +4,67 @@
 import argparse
 import subprocess
 from pathlib import Path
+from typing import NamedTuple
 
 from measure import Cost, medians, run_once
 
-LLD = {"lld 22": ["ld.lld-22"]}
-# Wild links neither by script nor for WebAssembly.
-BOTH = LLD | {"wild 0.10": ["wild"]}
+LLD = {"lld": ["ld.lld-22"]}
+# Wild and mold link neither by script nor for WebAssembly.
+ALL = LLD | {"wild": ["wild"], "mold": ["mold"]}
 PEERS = {
-    "hello": BOTH,
+    "hello": ALL,
     "firmware": LLD,
     "kernel": LLD,
-    "wasm": {"wasm-ld 22": ["wasm-ld-22"]},
-    "clang": BOTH,
-    "rust-debug": BOTH,
+    "wasm": {"wasm-ld": ["wasm-ld-22"]},
+    "clang": ALL,
+    "rust-debug": ALL,
 }
 
 
-def race(tsugi: Path, folder: Path, runs: int) -> dict[str, Cost]:
-    """Only a linker whose output passes the workload's check is timed."""
-    output, sample = folder / "race.out", folder / "race.sample"
+class Results(NamedTuple):
+    fresh: dict[str, Cost]
+    relinked: dict[str, Cost]
+
+
+def race(tsugi: Path, folder: Path, runs: int) -> Results:
+    """Only a linker whose output passes the workload's check is timed, and it must pass again after the relinks."""
     own = [str(tsugi), "-flavor", "wasm" if folder.name == "wasm" else "gnu"]
-    arguments = [*(folder / "args").read_text().splitlines(), "-o", str(output)]
     linkers = PEERS[folder.name] | {"Tsugi": own, "one thread": [*own, "--threads=1"]}
-    commands = {name: [*linker, *arguments] for name, linker in linkers.items()}
-    for command in commands.values():
-        run_once(command, folder, output)
-        subprocess.run(["./check", output], cwd=folder, capture_output=True, check=True)
-    output.rename(sample)
-    costs = medians(commands | {"copy": ["cp", "--reflink=never", str(sample), str(output)]}, folder, output, runs)
-    sample.unlink()
-    output.unlink()
-    return costs
+    arguments = (folder / "args").read_text().splitlines()
+    outputs = {name: folder / f"race-{number}.out" for number, name in enumerate(linkers)}
+    relinks = {name: [*linker, *arguments, "-o", str(outputs[name])] for name, linker in linkers.items()}
+
+    def check() -> None:
+        for output in outputs.values():
+            subprocess.run(["./check", output], cwd=folder, capture_output=True, check=True)
+
+    for name, command in relinks.items():
+        run_once(command, folder, outputs[name])
+    check()
+    relinked = medians(relinks, folder, None, runs)
+    check()
+
+    new = folder / "race.out"
+    links = {name: [*linker, *arguments, "-o", str(new)] for name, linker in linkers.items()}
+    fresh = medians(links | {"copy": ["cp", "--reflink=never", str(outputs["Tsugi"]), str(new)]}, folder, new, runs)
+    for output in [new, *outputs.values()]:
+        output.unlink()
+    return Results(fresh, relinked)
 
 
-def fastest_peer(workload: str, costs: dict[str, Cost]) -> str:
-    return min(PEERS[workload], key=lambda peer: costs[peer].wall_ms)
-
-
-def row(workload: str, costs: dict[str, Cost]) -> str:
-    name = fastest_peer(workload, costs)
-    own, peer = costs["Tsugi"], costs[name]
+def row(workload: str, results: Results) -> str:
+    name = min(PEERS[workload], key=lambda peer: results.relinked[peer].wall_ms)
+    own, peer, fresh = results.relinked["Tsugi"], results.relinked[name], results.fresh
     cells = [
         workload,
         name,
         f"{own.wall_ms:.1f} / {peer.wall_ms:.1f}",
         f"**{own.wall_ms / peer.wall_ms:.2f}**",
+        f"{fresh['Tsugi'].wall_ms / min(fresh[peer].wall_ms for peer in PEERS[workload]):.2f}",
         f"{own.cpu_ms:.0f} / {peer.cpu_ms:.0f}",
         f"{own.peak_mib:.0f} / {peer.peak_mib:.0f}",
-        f"{costs['one thread'].wall_ms / own.wall_ms:.2f}",
-        f"{own.wall_ms / costs['copy'].wall_ms:.1f}",
+        f"{results.relinked['one thread'].wall_ms / own.wall_ms:.2f}",
+        f"{fresh['Tsugi'].wall_ms / fresh['copy'].wall_ms:.1f}",
     ]
     return f"| {' | '.join(cells)} |"
 
@@ -72,7 +84,7 @@ def chart(results: dict[str, dict[str, Cost]]) -> str:
             top += 18
         top += 12
     head = f'<svg xmlns="http://www.w3.org/2000/svg" width="640" height="{top}" style="font: 13px sans-serif">'
-    background = ["<title>Link times</title>", '<rect width="100%" height="100%" fill="white"/>']
+    background = ["<title>Times of a relink</title>", '<rect width="100%" height="100%" fill="white"/>']
     return "\n".join([head, *background, *shapes, "</svg>\n"])
 
 
@@ -83,15 +95,15 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=11)
     parser.add_argument("--chart", type=Path, help="an SVG file to write")
     options = parser.parse_args()
-    print("| workload | fastest peer | wall, ms | ratio | CPU, ms | peak, MiB | gain from threads | over `cp` |")
-    print("| --- " * 8 + "|")
+    times = "wall, ms | ratio | ratio, fresh | CPU, ms"
+    print(f"| workload | fastest peer | {times} | peak, MiB | gain from threads | over `cp` |\n" + "| --- " * 9 + "|")
     results = {}
     for folder in (options.workloads.resolve() / name for name in PEERS):
         if (folder / "check").exists():
             results[folder.name] = race(options.tsugi.resolve(), folder, options.runs)
             print(row(folder.name, results[folder.name]), flush=True)
     if options.chart:
-        options.chart.write_text(chart(results))
+        options.chart.write_text(chart({workload: both.relinked for workload, both in results.items()}))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@
 mod damage;
 mod dependency_file;
 mod ledger;
+mod relink;
 mod reproduce;
 mod size;
 mod surroundings;

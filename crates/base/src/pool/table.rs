@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use foldhash::fast::FixedState;
 use rayon::prelude::*;
 use tsugi_sys::prefetch;
+use wide::u8x16;
 
 use super::{Distinct, Kind};
 
@@ -58,21 +59,49 @@ pub enum Outcome {
 /// A cell for each slot, which any thread may set.
 pub struct Values(Vec<AtomicU64>);
 
-/// The first `length` bytes, and then zeros.
+/// Of the first [`SHORT`] bytes, the first `length`, and then zeros.
 #[inline(always)]
-fn short(bytes: &[u8], length: usize) -> [u128; 2] {
-    const MASKS: [u8; 2 * SHORT] = {
+fn masked(bytes: &[u8; SHORT], length: usize) -> [u64; 4] {
+    static MASKS: [u8; 2 * SHORT] = {
         let mut masks = [0; 2 * SHORT];
         masks.split_at_mut(SHORT).0.copy_from_slice(&[0xff; SHORT]);
         masks
     };
-    #[cold]
-    fn padded(bytes: &[u8]) -> [u8; SHORT] {
-        std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0))
+    let word = |bytes: &[u8], index: usize| u64::from_le_bytes(bytes.as_chunks().0[index]);
+    let mask = &MASKS[SHORT - length..][..SHORT];
+    [0, 1, 2, 3].map(|index| word(bytes, index) & word(mask, index))
+}
+
+/// Hashes the first `length` bytes.
+#[inline(always)]
+fn hash(bytes: &[u8], length: usize) -> u64 {
+    let mut hasher = FixedState::default().build_hasher();
+    match bytes.first_chunk() {
+        _ if length > SHORT => hasher.write(&bytes[..length]),
+        Some(bytes) => masked(bytes, length).into_iter().for_each(|word| hasher.write_u64(word)),
+        None => return hash_near_end(bytes, length),
     }
-    let (bytes, mask) = (bytes.first_chunk().copied().unwrap_or_else(|| padded(bytes)), &MASKS[SHORT - length..]);
-    let word = |bytes: &[u8], half: usize| u128::from_le_bytes(bytes.as_chunks().0[half]);
-    [word(&bytes, 0) & word(mask, 0), word(&bytes, 1) & word(mask, 1)]
+    hasher.finish()
+}
+
+#[cold]
+fn hash_near_end(bytes: &[u8], length: usize) -> u64 {
+    hash(&std::array::from_fn::<u8, SHORT, _>(|index| bytes.get(index).copied().unwrap_or(0)), length)
+}
+
+/// Whether `other` starts with the first `length` bytes of `own`.
+#[inline(always)]
+fn starts_alike(own: &[u8], other: &[u8], length: usize) -> bool {
+    match (own.first_chunk::<SHORT>(), other.first_chunk::<SHORT>()) {
+        (Some(own), Some(other)) if length <= SHORT => {
+            let equal = |half: usize| {
+                let [own, other] = [own, other].map(|bytes| u8x16::from_array(bytes.as_chunks().0[half]));
+                u64::from(own.simd_eq(other).to_bitmask())
+            };
+            (equal(0) | equal(1) << 16).trailing_ones() as usize >= length
+        }
+        _ => other.starts_with(&own[..length]),
+    }
 }
 
 impl<'t> Table<'t> {
@@ -128,15 +157,7 @@ impl<'t> Table<'t> {
     #[inline(always)]
     fn describe(&self, index: usize, input: &[u8], bytes: Range<usize>) -> Piece {
         let (start, length) = (bytes.start as u32, (bytes.end - bytes.start) as u32);
-        let mut hasher = FixedState::default().build_hasher();
-        if length as usize <= SHORT {
-            let [low, high] = short(&input[bytes.start..], length as usize);
-            hasher.write_u128(low);
-            hasher.write_u128(high);
-        } else {
-            hasher.write(&input[bytes]);
-        }
-        let hash = hasher.finish();
+        let hash = hash(&input[bytes.start..], length as usize);
         let slot = ((u64::from(hash as u32) * self.slots.len() as u64) >> 32) as usize;
         prefetch(&self.slots[slot]);
         let lack = u64::from(self.kind.alignment_log2 - self.kind.alignment_log2_at(start));
@@ -165,10 +186,6 @@ impl<'t> Table<'t> {
     #[inline(always)]
     fn insert(&self, input: &[u8], piece: &Piece) -> (u32, Outcome) {
         let (own, length, mut slot) = (&input[piece.start as usize..], piece.length as usize, piece.slot);
-        let is_equal = |other: &[u8]| match length {
-            ..=SHORT => short(own, length) == short(other, length),
-            _ => other.starts_with(&own[..length]),
-        };
         loop {
             let mut word = self.slots[slot].load(Relaxed);
             if word == 0 {
@@ -177,7 +194,7 @@ impl<'t> Table<'t> {
                     Err(winner) => word = winner,
                 }
             }
-            if (word ^ piece.word) & self.hash_mask == 0 && is_equal(self.bytes_from(word)) {
+            if (word ^ piece.word) & self.hash_mask == 0 && starts_alike(own, self.bytes_from(word), length) {
                 let displaces = piece.word < word && piece.word < self.slots[slot].fetch_min(piece.word, Relaxed);
                 return (slot as u32, if displaces { Outcome::Displaces } else { Outcome::Repeat });
             }
