@@ -39,7 +39,9 @@ pub(crate) struct Pattern {
 
 #[derive(Default)]
 struct Node {
-    children: Vec<(u8, usize)>,
+    /// The node behind each byte from `first_byte` on. Zero, the root, stands for none.
+    children: Vec<u32>,
+    first_byte: u8,
     /// Those whose filter is open.
     open: Vec<PatternId>,
     /// The others, sorted by their filter.
@@ -133,7 +135,7 @@ fn node_for<'t>(trie: &'t mut Vec<Node>, prefix: &[u8]) -> &'t mut Node {
         trie[node].child(byte).unwrap_or_else(|| {
             let child = trie.len();
             trie.push(Node::default());
-            trie[node].children.push((byte, child));
+            trie[node].add_child(byte, child);
             child
         })
     });
@@ -143,7 +145,17 @@ fn node_for<'t>(trie: &'t mut Vec<Node>, prefix: &[u8]) -> &'t mut Node {
 impl Node {
     #[inline]
     fn child(&self, byte: u8) -> Option<usize> {
-        self.children.iter().find(|&&(label, _)| label == byte).map(|&(_, child)| child)
+        let child = *self.children.get(usize::from(byte).wrapping_sub(self.first_byte.into()))?;
+        (child != 0).then_some(child as usize)
+    }
+
+    fn add_child(&mut self, byte: u8, child: usize) {
+        let first_byte = if self.children.is_empty() { byte } else { self.first_byte.min(byte) };
+        self.children.splice(..0, (first_byte..self.first_byte).map(|_| 0));
+        self.first_byte = first_byte;
+        let index = usize::from(byte - first_byte);
+        self.children.resize(self.children.len().max(index + 1), 0);
+        self.children[index] = child as u32;
     }
 }
 

@@ -71,6 +71,14 @@ pub fn string_at(table: &'static [u8], offset: u32) -> &'static [u8] {
     &rest[..memchr::memchr(0, rest).unwrap_or(rest.len())]
 }
 
+/// Mangled names run over several cache lines.
+#[inline(always)]
+fn prefetch_string(table: &[u8], offset: u32) {
+    for line in 0..3 {
+        table.get(offset as usize + 64 * line).into_iter().for_each(tsugi_sys::prefetch);
+    }
+}
+
 impl Object {
     /// A file with nothing in it, to own the sections that the linker makes.
     pub fn empty(origin: InputFile<'static>) -> Self {
@@ -288,15 +296,13 @@ impl Object {
     #[inline]
     pub fn prefetch_section_name(&self, index: u32) {
         self.sections.prefetch_beyond(index as usize);
-        self.section_names.get(self.section(index).name as usize).into_iter().for_each(tsugi_sys::prefetch);
+        prefetch_string(self.section_names, self.section(index).name);
     }
 
     #[inline]
     pub fn prefetch_symbol_name(&self, index: u32) {
         self.symbols.prefetch_beyond(index as usize);
-        if let Some(name) = self.symbol_names.get(self.symbol(index).name as usize..) {
-            name.iter().step_by(64).take(2).for_each(tsugi_sys::prefetch);
-        }
+        prefetch_string(self.symbol_names, self.symbol(index).name);
     }
 
     pub fn globals(&self) -> impl Iterator<Item = (u32, Symbol)> {

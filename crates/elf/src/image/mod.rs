@@ -8,7 +8,7 @@ mod relocator;
 mod symbol_entries;
 mod tombstones;
 
-use tsugi_layout::{Layout, NearestSections, Placed, SectionId, Switch, Traits, align_up};
+use tsugi_layout::{FileId, Layout, NearestSections, Placed, SectionId, Switch, Traits, align_up};
 
 pub use self::got::Got;
 use self::plain_addresses::PlainAddresses;
@@ -53,6 +53,14 @@ impl<'i> Image<'i> {
             tls_start,
             thread_pointer,
         }
+    }
+
+    /// What a relocation's addend is added to.
+    #[inline]
+    pub fn address_of(&self, file: FileId, symbol: u32, addend: i64) -> u64 {
+        let plain =
+            self.plain_addresses.of(file, &self.addresses).get(symbol as usize).and_then(|plain| plain.address());
+        plain.unwrap_or_else(|| self.addresses.target(file, symbol, addend).address)
     }
 
     pub fn thread_offset(&self, value: &Value) -> u64 {

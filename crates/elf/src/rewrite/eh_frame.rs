@@ -12,6 +12,7 @@ use tsugi_layout::{FileId, Layout, SectionId, State, align_up};
 
 use crate::addresses::{Addresses, Cuts, Edit, Edits};
 use crate::format::Relocation;
+use crate::image::Image;
 use crate::inputs::{Inputs, Place, SymbolId};
 use crate::select::{FrameTable, Frames, Record, RecordKind};
 
@@ -179,23 +180,25 @@ impl Frames {
         &self,
         own_address: u64,
         frames_address: u64,
-        addresses: &Addresses<'_>,
+        image: &Image<'_>,
         out: &mut [u8],
     ) -> Result<(), &'static str> {
+        let addresses = &image.addresses;
         let relative = |address: u64| {
             let distance = address.wrapping_sub(own_address);
             if addresses.inputs.target.is_64 { i32::try_from(distance as i64).ok() } else { Some(distance as i32) }
         };
         let entries_of = |table: &FrameTable| -> Vec<Option<[i32; 2]>> {
+            let file = addresses.inputs.sections[table.section].file;
             let entry = |(record, _): (&Record, u32)| {
                 let code = table
                     .relocations_of(record)
                     .iter()
                     .find(|relocation| relocation.offset == u64::from(record.range.start + CODE_FIELD))?;
                 let addend = addresses.inputs.addend(table.section, code).ok()?;
-                let target = addresses.target(addresses.inputs.sections[table.section].file, code.symbol, addend);
+                let target = image.address_of(file, code.symbol, addend);
                 Some([
-                    relative(target.address.wrapping_add_signed(addend))?,
+                    relative(target.wrapping_add_signed(addend))?,
                     relative(addresses.of_offset(table.section, record.range.start.into())?)?,
                 ])
             };

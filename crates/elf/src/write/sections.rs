@@ -156,7 +156,7 @@ fn write_made(writer: &Writer<'_>, id: SectionId, what: Made, out: &mut [u8], di
                 .map_or(0, |frames| writer.layout.state.outputs[frames].address);
             writer
                 .frames
-                .write_header(writer.layout.state.address_of(id).unwrap_or(0), frames, &writer.addresses, out)
+                .write_header(writer.layout.state.address_of(id).unwrap_or(0), frames, writer, out)
                 .map_err(str::to_owned)
         }
     };

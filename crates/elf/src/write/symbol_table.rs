@@ -5,15 +5,18 @@ use object::elf;
 use rayon::prelude::*;
 use tsugi_base::Id;
 use tsugi_layout::{FileId, OutputId};
+use tsugi_sys::prefetch;
 
 use super::Writer;
 use crate::format::{Encoder, Symbol, SymbolEntry};
 use crate::image::number_locals;
 use crate::image::{SectionIndexes, entry_of, global_entry, is_listed};
-use crate::inputs::{Definition, OwnSymbol, Place, Reach, SymbolId, SymbolKey};
+use crate::inputs::{Definition, OwnSymbol, Place, Reach, Resolution, SymbolId, SymbolKey};
 use crate::options::{Discard, Strip};
 
 const GLOBALS_IN_RUN: usize = 4096;
+
+const FETCHED_AHEAD: usize = 8;
 
 enum Run {
     /// The null symbol, and a symbol for each section where relocations need them.
@@ -152,8 +155,13 @@ impl<'t> SymbolTable<'t> {
                 }
             }
             &Run::Locals(file, ref chosen) => {
+                let (object, mut ahead) = (&inputs.files[file].object, chosen.iter().skip(FETCHED_AHEAD));
                 for &(index, name) in chosen {
-                    let symbol = inputs.files[file].object.symbol(index);
+                    if let Some(&(later, name)) = ahead.next() {
+                        object.prefetch_symbol(later);
+                        prefetch(name);
+                    }
+                    let symbol = object.symbol(index);
                     let entry = entry_of(writer, self.indexes, &symbol, inputs.definition_in(file, &symbol));
                     visit(Some(SymbolKey::Local(file, index)), name, entry.unwrap_or_default());
                 }
@@ -167,7 +175,13 @@ impl<'t> SymbolTable<'t> {
                 }
             }
             Run::Globals { ids, as_locals } => {
+                let mut ahead = ids.iter().skip(FETCHED_AHEAD);
                 for &id in ids {
+                    if let Some(&later) = ahead.next() {
+                        let Resolution { file, index, .. } = inputs.symbols.resolutions[later];
+                        file.into_iter().for_each(|file| inputs.files[file].object.prefetch_symbol(index));
+                        prefetch(inputs.symbols.names.text(later));
+                    }
                     let mut entry = global_entry(writer, self.indexes, id).unwrap_or_default();
                     entry.binding = if *as_locals { elf::STB_LOCAL } else { entry.binding };
                     visit(Some(SymbolKey::Global(id)), inputs.symbols.names.text(id), entry);
@@ -193,21 +207,27 @@ fn choose_locals(writer: &Writer<'_>, file: FileId) -> Vec<(u32, &'static [u8])>
     let (object, options) = (&writer.inputs.files[file].object, writer.options);
     let default = if options.emits_relocations { Discard::Nothing } else { Discard::Temporaries };
     let keeps_temporaries = options.discard.unwrap_or(default) == Discard::Nothing;
-    let chosen = |index| {
+    let is_present = |&index: &u32| {
+        object.prefetch_later_symbols(index);
         let symbol = object.symbol(index);
-        let is_present = match symbol.kind {
+        match symbol.kind {
             elf::STT_SECTION => false,
             elf::STT_FILE if options.strip != Strip::Nothing => false,
             _ => match writer.inputs.definition_in(file, &symbol).place {
                 Place::Section(section) => writer.layout.state.positions[section].output.is_some(),
                 place => place != Place::Dropped,
             },
-        };
-        let name = is_present.then(|| object.symbol_name(&symbol))?;
+        }
+    };
+    let present: Vec<u32> = (1..object.first_global).filter(is_present).collect();
+    let mut ahead = present.iter().skip(FETCHED_AHEAD);
+    let chosen = |&index: &u32| {
+        ahead.next().into_iter().for_each(|&later| object.prefetch_symbol_name(later));
+        let name = object.symbol_name(&object.symbol(index));
         let is_temporary = name.is_empty() || name.starts_with(b".L");
         ((keeps_temporaries || !is_temporary) && is_retained(writer, name)).then_some((index, name))
     };
-    (1..object.first_global).filter_map(chosen).collect()
+    present.iter().filter_map(chosen).collect()
 }
 
 /// The hidden symbols of scripts and of the linker are listed as local ones, as is all that a dynamic link hides.

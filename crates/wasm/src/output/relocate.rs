@@ -1,16 +1,23 @@
 //! The value of each relocation, and copying a chunk with its relocations applied.
 
+use std::sync::OnceLock;
+
 use super::code::Code;
 use crate::layout::Layout;
-use crate::object::{Chunk, Item, Kind, Problem};
+use crate::object::{Chunk, Item, Kind, Problem, Symbol};
 use crate::program::{CustomRef, FunctionRef, ObjectId, PerObject, SymbolRef};
-use crate::relocation::{Meaning, Relocation};
+use crate::relocation::{Field, Meaning, Relocation};
 
 /// What each symbol and type of each object became, so that a relocation looks into no other object.
 pub struct Values<'l> {
     layout: &'l Layout<'l>,
     objects: PerObject<(Vec<Value>, Vec<Option<u32>>)>,
+    bodies: PerObject<OnceLock<Vec<u32>>>,
 }
+
+/// The code section starts with a count and a size, so no body lies at these offsets.
+const NOT_A_BODY: u32 = 0;
+const REMOVED_BODY: u32 = 1;
 
 #[derive(Clone, Copy)]
 enum Value {
@@ -55,7 +62,7 @@ impl<'l> Values<'l> {
             let symbols = layout.program.bindings[id].iter().map(|&symbol| value(layout, symbol)).collect();
             (symbols, object.types.iter().map(|&signature| layout.indices.type_index(signature)).collect())
         });
-        Self { layout, objects }
+        Self { layout, objects, bodies: layout.program.objects.iter().map(|_| OnceLock::new()).collect() }
     }
 
     pub fn of(&self, object: ObjectId) -> Relocator<'_> {
@@ -76,9 +83,17 @@ impl<'l> Values<'l> {
         bytes.copy_from_slice(custom.chunk.bytes);
         let mut relocations = custom.chunk.relocations;
         for relocation in &mut relocations {
-            // Most relocations in debug information are of this one kind, so it skips the general checks.
-            if relocation.meaning == Meaning::SectionOffset
-                && let Some(offset) = self.section_offset(relocator, &relocation)
+            // Nearly all relocations in debug information are of these two kinds, which skip the general checks.
+            let quick = match relocation.meaning {
+                Meaning::SectionOffset => self.section_offset(relocator, &relocation),
+                Meaning::CodeOffset => match self.bodies(code, piece.object).get(relocation.index as usize) {
+                    None | Some(&NOT_A_BODY) => None,
+                    Some(&REMOVED_BODY) => tombstone,
+                    Some(&start) => Some(u64::from(start).wrapping_add_signed(relocation.addend)),
+                },
+                _ => None,
+            };
+            if let Some(offset) = quick.filter(|_| relocation.field == Field::Word32)
                 && let Some(field) = bytes.get_mut(relocation.offset as usize..).and_then(<[u8]>::first_chunk_mut)
             {
                 *field = (offset as u32).to_le_bytes();
@@ -90,6 +105,18 @@ impl<'l> Values<'l> {
             relocation.field.write(&mut bytes[relocation.offset as usize..], value);
         }
         relocations.problem().map_or(Ok(()), |problem| Err(Problem::Damaged(problem)))
+    }
+
+    /// For each symbol of an object, where its own body lies in the code section.
+    #[inline(always)]
+    fn bodies(&self, code: &Code, id: ObjectId) -> &[u32] {
+        let start = |symbol: &Symbol<'_>| match symbol.item() {
+            Item::Function(index) => code
+                .body(FunctionRef::new(id, index))
+                .map_or(REMOVED_BODY, |body| body.start.try_into().unwrap_or(NOT_A_BODY)),
+            _ => NOT_A_BODY,
+        };
+        self.bodies[id].get_or_init(|| self.layout.program.objects[id].symbols.iter().map(start).collect())
     }
 
     #[inline(always)]

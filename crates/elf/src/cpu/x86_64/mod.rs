@@ -15,7 +15,7 @@ use tsugi_layout::SectionId;
 use super::scanner::Scanner;
 use super::{Cpu, Features, Joining, x86};
 use crate::format::{Applied, Problem, Relocation, fits_signed, signed, store, store_bytes, unsigned};
-use crate::image::{Encoding, Image, Relocator, Site};
+use crate::image::{Encoding, Image, PlainForm, Relocator, Site};
 use crate::inputs::{Inputs, LARGE, Place, Status, SymbolKey, Value};
 use crate::options::Options;
 use crate::target::{Slot, Target, Use};
@@ -30,6 +30,19 @@ pub struct X86_64 {
 const WIDE: u8 = 8;
 
 impl Encoding for X86_64 {
+    const HAS_PLAIN_FORMS: bool = true;
+
+    #[inline(always)]
+    fn plain_form(kind: RelocationType) -> Option<PlainForm> {
+        match kind {
+            elf::R_X86_64_PC32 | elf::R_X86_64_PLT32 => Some(PlainForm::Distance32),
+            elf::R_X86_64_64 => Some(PlainForm::Address64),
+            elf::R_X86_64_32S => Some(PlainForm::Signed32),
+            elf::R_X86_64_32 => Some(PlainForm::Unsigned32),
+            _ => None,
+        }
+    }
+
     fn data_size(kind: RelocationType) -> usize {
         match kind {
             elf::R_X86_64_32 | elf::R_X86_64_PC32 | elf::R_X86_64_DTPOFF32 => 4,
