@@ -13,9 +13,9 @@ const CHUNK: usize = 1 << 16;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Algorithm {
     Crc(&'static Parameters),
-    /// Fed little-endian words, each from its highest byte down, as a peripheral with a 32-bit data register is.
+    /// Fed words, each from its highest byte down, as a peripheral with a 32-bit data register is.
     CrcOfWords(&'static Parameters),
-    /// The sum of little-endian words, modulo 2^32.
+    /// The sum of words, modulo 2^32.
     Sum32,
     Sha256,
 }
@@ -41,12 +41,13 @@ impl Algorithm {
     }
 
     /// Over the ranges one after another. A digest comes in its own order, and a number from its lowest byte up.
-    pub fn compute(self, memory: &Memory<'_>, ranges: &[Range<u64>]) -> Vec<u8> {
+    pub fn compute(self, memory: &Memory<'_>, ranges: &[Range<u64>], is_big_endian: bool) -> Vec<u8> {
         let feed = |take: &mut dyn FnMut(&[u8])| {
             ranges.iter().for_each(|range| memory.for_each_chunk(range.clone(), CHUNK, |_, bytes| take(bytes)));
         };
+        let read = |word| if is_big_endian { u32::from_be_bytes(word) } else { u32::from_le_bytes(word) };
         let feed_words = |take: &mut dyn FnMut(u32)| {
-            feed(&mut |bytes| bytes.as_chunks().0.iter().for_each(|&word| take(u32::from_le_bytes(word))));
+            feed(&mut |bytes| bytes.as_chunks().0.iter().for_each(|&word| take(read(word))));
         };
         match self {
             Self::Crc(parameters) | Self::CrcOfWords(parameters) => {
@@ -86,15 +87,16 @@ mod tests {
         let gap = Fill { range: 3..4, byte: b'4' };
         let memory = Memory::new([(0, &b"123"[..]), (4, b"56x"), (100, b"789")], &[gap], &[]).unwrap();
         for (name, parameters) in catalogue::CATALOGUE {
-            let value = Algorithm::crc_named(name).unwrap().compute(&memory, &[0..6, 100..103]);
+            let value = Algorithm::crc_named(name).unwrap().compute(&memory, &[0..6, 100..103], false);
             assert_eq!(number(value), parameters.check, "{name}");
         }
     }
 
     #[test]
-    fn words_are_little_endian() {
+    fn words_are_in_the_order_of_the_target() {
         let memory = Memory::new([(2, &[0x78, 0x56, 0x34, 0x12, 0, 0, 0, 0xf0][..])], &[], &[]).unwrap();
-        assert_eq!(number(Algorithm::crc_named("stm32").unwrap().compute(&memory, &[2..6, 6..6])), 0xdf8a_8a2b);
-        assert_eq!(number(Algorithm::Sum32.compute(&memory, &[2..6, 6..10])), 0x0234_5678);
+        assert_eq!(number(Algorithm::crc_named("stm32").unwrap().compute(&memory, &[2..6, 6..6], false)), 0xdf8a_8a2b);
+        assert_eq!(number(Algorithm::Sum32.compute(&memory, &[2..6, 6..10], false)), 0x0234_5678);
+        assert_eq!(number(Algorithm::Sum32.compute(&memory, &[2..6, 6..10], true)), 0x7856_3502);
     }
 }

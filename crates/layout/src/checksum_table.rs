@@ -21,7 +21,7 @@ pub struct Checksum {
     pub algorithm: Algorithm,
     /// Load addresses. Empty if the script does not come to evaluate it.
     pub ranges: Vec<Range<u64>>,
-    /// As a data command stores it. Empty until it is computed.
+    /// A number starts with its lowest byte. Empty until it is computed.
     pub value: Vec<u8>,
 }
 

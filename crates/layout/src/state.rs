@@ -33,6 +33,8 @@ pub struct Settings {
     pub emits_relocations: bool,
     /// `.sdata` and `.sbss` lie around a global pointer.
     pub has_small_data: bool,
+    /// The order of the bytes of data commands.
+    pub is_big_endian: bool,
     /// The byte that pads code under [`Switch::TrapFill`](crate::Switch).
     pub trap: u8,
     /// The empty sections that lld offers to every script.

@@ -184,22 +184,26 @@ impl<'p> Evaluator<'p, '_> {
         self.section = Some(id);
         for (index, step) in output.steps.iter().enumerate() {
             self.dot = start.wrapping_add(self.state.outputs[id].step_offset(index));
-            let bytes = match step {
-                // The padding is already there, but the expression may hold an assertion or want a symbol.
-                Step::Assign(id) if self.program.assignments[*id].moves_dot() => {
-                    self.try_value(&self.program.assignments[*id].value, Stage::Final).map(|_| None)?
-                }
-                Step::Assign(id) => self.assign_symbol(*id).map(|_| None)?,
-                Step::Assert(assert) => self.check(assert).map(|()| None)?,
-                Step::Inputs(_) => None,
-                Step::Data { size: 32, value } => {
-                    self.try_address(value, self.dot, Stage::Final)?.map(|_| self.state.checksums.digest(value))
-                }
-                Step::Data { size, value } => self
-                    .try_address(value, self.dot, Stage::Final)?
-                    .map(|value| value.to_le_bytes()[..usize::from(*size)].into()),
-                Step::Fill(fill) => self.fill_pattern(fill)?,
-            };
+            let bytes =
+                match step {
+                    // The padding is already there, but the expression may hold an assertion or want a symbol.
+                    Step::Assign(id) if self.program.assignments[*id].moves_dot() => {
+                        self.try_value(&self.program.assignments[*id].value, Stage::Final).map(|_| None)?
+                    }
+                    Step::Assign(id) => self.assign_symbol(*id).map(|_| None)?,
+                    Step::Assert(assert) => self.check(assert).map(|()| None)?,
+                    Step::Inputs(_) => None,
+                    Step::Data { size: 32, value } => {
+                        self.try_address(value, self.dot, Stage::Final)?.map(|_| self.state.checksums.digest(value))
+                    }
+                    Step::Data { size, value } => self.try_address(value, self.dot, Stage::Final)?.map(|value| {
+                        match self.state.settings.is_big_endian {
+                            true => value.to_be_bytes()[8 - usize::from(*size)..].into(),
+                            false => value.to_le_bytes()[..usize::from(*size)].into(),
+                        }
+                    }),
+                    Step::Fill(fill) => self.fill_pattern(fill)?,
+                };
             if let (Some(bytes), Some(result)) = (bytes, self.state.outputs[id].steps.get_mut(index)) {
                 result.bytes = bytes;
             }

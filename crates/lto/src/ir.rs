@@ -1,7 +1,7 @@
 //! What a file of intermediate code says without a plugin: whose it is, and which names it has.
 
 use bstr::{BString, ByteSlice};
-use object::LittleEndian as LE;
+use object::Endianness;
 use object::elf::{FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, SectionHeader};
 use tsugi_base::{Error, Result};
@@ -51,7 +51,8 @@ impl<'a> Ir<'a> {
     /// `file` is for messages. Names that only inline assembly has are missing.
     pub fn names(self, file: &dyn std::fmt::Display) -> Result<Vec<Name<'a>>> {
         if self.compiler == Compiler::Gcc {
-            let names = gcc_names::<FileHeader32<LE>>(self.bytes).or_else(|| gcc_names::<FileHeader64<LE>>(self.bytes));
+            let names = gcc_names::<FileHeader32<Endianness>>(self.bytes)
+                .or_else(|| gcc_names::<FileHeader64<Endianness>>(self.bytes));
             return names.ok_or_else(|| Error::new(format!("{file}: GCC's table of symbols is damaged")));
         }
         let summary = tsugi_bitcode::summary(self.bytes).map_err(|mut error| {
@@ -71,14 +72,16 @@ impl<'a> Ir<'a> {
 }
 
 /// The globals are in a table. Locals show only in the names of the sections that hold bodies and initial values.
-fn gcc_names<Header: FileHeader<Endian = LE>>(bytes: &[u8]) -> Option<Vec<Name<'_>>> {
+fn gcc_names<Header: FileHeader<Endian = Endianness>>(bytes: &[u8]) -> Option<Vec<Name<'_>>> {
     /// The kind, the visibility, the size and a slot number.
     const FIXED_FIELDS: usize = 1 + 1 + 8 + 4;
-    let sections = Header::parse(bytes).ok()?.sections(LE, bytes).ok()?;
+    let header = Header::parse(bytes).ok()?;
+    let order = header.endian().ok()?;
+    let sections = header.sections(order, bytes).ok()?;
     let (mut names, mut is_function, mut with_bodies) = (Vec::new(), Vec::new(), Vec::new());
     for section in sections.iter() {
-        let Some(title) = sections.section_name(LE, section).ok()?.strip_prefix(b".gnu.lto_") else { continue };
-        let mut data = section.data(LE, bytes).ok()?;
+        let Some(title) = sections.section_name(order, section).ok()?.strip_prefix(b".gnu.lto_") else { continue };
+        let mut data = section.data(order, bytes).ok()?;
         if title.starts_with(b".symtab") {
             while let Some((text, rest)) = data.split_once_str(b"\0") {
                 let (fields, rest) = rest.split_once_str(b"\0")?.1.split_at_checked(FIXED_FIELDS)?;

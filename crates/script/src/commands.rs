@@ -226,9 +226,8 @@ fn call(keyword: &str) -> Option<fn(&mut Scanner) -> Result<Command>> {
         "OUTPUT_FORMAT" => |scanner| {
             let default = scanner.name(Word::Pattern, "a format")?;
             scanner.eat(",");
-            // The one for -EB comes first.
-            let little_endian = scanner.name_list("a format")?.into_iter().nth(1);
-            Ok(Command::OutputFormat { default, little_endian })
+            let mut others = scanner.name_list("a format")?.into_iter();
+            Ok(Command::OutputFormat { default, big_endian: others.next(), little_endian: others.next() })
         },
         "REGION_ALIAS" => |scanner| {
             let alias = scanner.name(Word::Label, "an alias")?;

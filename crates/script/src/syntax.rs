@@ -43,9 +43,10 @@ pub enum Command {
     Startup(Name),
     Output(Name),
     Map(Name),
-    /// The second applies under `-EL`.
+    /// The others apply under `-EB` and `-EL`.
     OutputFormat {
         default: Name,
+        big_endian: Option<Name>,
         little_endian: Option<Name>,
     },
     OutputArch(Name),

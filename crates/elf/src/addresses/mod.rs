@@ -97,7 +97,8 @@ impl Addresses<'_> {
         let stub = self.inputs.stubs.get(&key).filter(|&&(.., is_address)| is_address || is_call);
         let Some(&(section, offset, _)) = stub.filter(|_| value.status != Status::Dropped) else { return value };
         let kind = if value.is_dynamic { elf::STT_FUNC } else { value.kind };
-        let definition = Definition { place: Place::Section(section), value: offset, kind, is_thumb: false };
+        let definition =
+            Definition { place: Place::Section(section), value: offset & !1, kind, is_thumb: offset & 1 != 0 };
         Value { is_dynamic: value.is_dynamic, ..self.of_definition(definition) }
     }
 

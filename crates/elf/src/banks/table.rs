@@ -12,6 +12,7 @@ use object::elf;
 use tsugi_layout::{Content, Layout, OutputId, Placed, SectionId, Step, Traits};
 use tsugi_script::{Binary, SectionKind, Term, Unary};
 
+use crate::format::Encoder;
 use crate::image::Image;
 use crate::inputs::{Initialiser, Inputs, Routine};
 
@@ -32,8 +33,8 @@ pub fn bytes(entries: &[Initialiser], size: u64, image: &Image<'_>) -> Vec<u8> {
         let routine = image.addresses.of_name(routine.symbol()).map_or(0, |value| value.pointer());
         [routine, to.start, *from, to.end - to.start]
     });
-    let width = image.inputs.target.word_size() as usize;
-    let mut bytes: Vec<u8> = words.flat_map(|word| word.to_le_bytes().into_iter().take(width)).collect();
+    let mut bytes = vec![0; self::size(entries.len(), image.inputs) as usize];
+    words.fold(&mut Encoder::new(&mut bytes, image.inputs.target.variant), Encoder::word);
     bytes.resize(size as usize, 0);
     bytes
 }

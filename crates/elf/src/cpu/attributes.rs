@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use object::Endianness;
 use object::elf::{FileHeader32, SHF_EXECINSTR, SectionType, Tag_File};
 use object::read::elf::AttributesSection;
 use tsugi_base::{Result, leb128};
 use tsugi_layout::FileId;
 
-use crate::format::{ENDIAN, Endian, Object};
+use crate::format::{ByteOrder, Object};
 use crate::inputs::{Inputs, Role};
 
 #[derive(Clone, Default, PartialEq)]
@@ -40,7 +41,11 @@ impl Vendor {
             .filter(|&id| !inputs.bodies[id].data.is_empty() && seen.insert(inputs.bodies[id].data));
         let read = |id| {
             let file = inputs.sections[id].file;
-            Ok((file, self.read(inputs.bodies[id].data).map_err(|error| inputs.files[file].object.damaged(error))?))
+            Ok((
+                file,
+                self.read(inputs.bodies[id].data, inputs.target.order)
+                    .map_err(|error| inputs.files[file].object.damaged(error))?,
+            ))
         };
         distinct.map(read).collect()
     }
@@ -48,12 +53,12 @@ impl Vendor {
     /// A shared library's attributes. They are not merged, so a library that lacks them or has damaged ones says nothing.
     pub fn read_library(&self, library: &Object, kind: SectionType) -> Option<Attributes> {
         let header = library.sections().find(|header| header.kind == kind)?;
-        self.read(library.contents(&header).ok()?).ok()
+        self.read(library.contents(&header).ok()?, library.order).ok()
     }
 
-    fn read(&self, data: &[u8]) -> object::Result<Attributes> {
+    fn read(&self, data: &[u8], order: ByteOrder) -> object::Result<Attributes> {
         let mut attributes = Attributes::default();
-        for subsection in AttributesSection::<FileHeader32<Endian>>::new(ENDIAN, data)?.subsections()? {
+        for subsection in AttributesSection::<FileHeader32<Endianness>>::new(order.endianness(), data)?.subsections()? {
             let subsection = subsection?;
             for scope in subsection.subsubsections().filter(|_| subsection.vendor() == self.name) {
                 let scope = scope?;
@@ -74,7 +79,7 @@ impl Vendor {
     }
 
     /// Empty if there is nothing to say.
-    pub fn encode(&self, attributes: &Attributes) -> Vec<u8> {
+    pub fn encode(&self, attributes: &Attributes, order: ByteOrder) -> Vec<u8> {
         let numbers = attributes
             .numbers
             .iter()
@@ -89,7 +94,7 @@ impl Vendor {
         }
         let scope_size = 5 + body.len() as u32;
         let vendor_size = 5 + self.name.len() as u32 + scope_size;
-        [&b"A"[..], &vendor_size.to_le_bytes(), self.name, &[0, Tag_File.0], &scope_size.to_le_bytes(), &body].concat()
+        [&b"A"[..], &order.u32(vendor_size), self.name, &[0, Tag_File.0], &order.u32(scope_size), &body].concat()
     }
 }
 

@@ -22,7 +22,7 @@ use tsugi_stack::ReferenceKind;
 pub use self::scanner::{Findings, Scanner};
 pub use self::targets::names_linux;
 use crate::addresses::Placement;
-use crate::format::{Object, Relocation};
+use crate::format::{ByteOrder, Object, Relocation};
 use crate::image::{Image, Relocator};
 use crate::inputs::{Inputs, OwnSymbol, SymbolId, Value};
 use crate::options::Options;
@@ -75,7 +75,7 @@ pub trait Cpu: Sync {
     }
 
     /// A GNU property that the CPU's module has merged itself, with its contents.
-    fn own_property(&self) -> Option<(u32, Vec<u8>)> {
+    fn own_property(&self, _order: ByteOrder) -> Option<(u32, Vec<u8>)> {
         None
     }
 
@@ -91,9 +91,9 @@ pub trait Cpu: Sync {
 
     fn scan(&self, scanner: &mut Scanner<'_>);
 
-    /// Fits the PLT to the core and to the kind of output. `None` if the core can run no stubs.
-    fn fit_plt(&self, usual: Abi, _inputs: &Inputs, _marks_branch_targets: bool) -> Option<Abi> {
-        Some(usual)
+    /// Fits the PLT to the core and to the kind of output.
+    fn fit_plt(&self, usual: Abi, _inputs: &Inputs, _marks_branch_targets: bool) -> Abi {
+        usual
     }
 
     /// Whether the scan may replace some load from the GOT by an instruction that reaches less far.
@@ -134,6 +134,10 @@ pub trait Cpu: Sync {
     fn write_own(&self, _image: &Image<'_>, _section: SectionId, _out: &mut [u8]) -> std::result::Result<(), String> {
         Ok(())
     }
+
+    /// Runs last on each section of a big-endian output. An object's section is in the order that it came in, and the
+    /// linker's own code is little-endian.
+    fn finish_big_endian(&self, _image: &Image<'_>, _section: SectionId, _out: &mut [u8]) {}
 
     fn own_symbols(&self, _image: &Image<'_>) -> Vec<OwnSymbol> {
         Vec::new()
@@ -207,6 +211,9 @@ pub const FAMILIES: [Family; 5] = [
 
 /// The CPU that can run all the objects.
 pub fn for_objects(inputs: &Inputs, options: &Options, diagnostics: &Diagnostics) -> Result<Box<dyn Cpu>> {
+    if options.arm.is_be8 && !(inputs.target.machine == object::elf::EM_ARM && inputs.target.order.is_big()) {
+        tsugi_base::bail!("`--be8` is only for big-endian Arm, but the link is for {}", inputs.target.description);
+    }
     let family =
         FAMILIES.iter().find(|family| family.targets.iter().any(|target| target.machine == inputs.target.machine));
     (family.expect("every target comes from a family").new)(inputs, options, diagnostics)

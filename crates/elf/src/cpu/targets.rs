@@ -1,9 +1,11 @@
 //! Finds the target of a link among those of all CPUs.
 
-use object::elf;
+use std::cmp::Reverse;
+
 use tsugi_base::{Result, bail};
 
 use super::FAMILIES;
+use crate::format::{ByteOrder, Identity};
 use crate::options::Options;
 use crate::target::Target;
 
@@ -17,15 +19,13 @@ pub fn supported() -> (String, String) {
     )
 }
 
-/// A machine and class as messages name them.
-pub fn describe(machine: elf::Machine, is_64: bool) -> String {
-    let bits = if is_64 { 64 } else { 32 };
-    match of_object(machine, is_64) {
-        Some(target) => target.description.to_owned(),
-        None => {
-            format!("{bits}-bit {}", machine.name().map_or_else(|| format!("machine {}", machine.0), str::to_owned))
-        }
-    }
+/// For messages.
+pub fn describe(identity: Identity) -> String {
+    let Identity { machine, is_64, order } = identity;
+    of_object(identity).map(|target| target.description.to_owned()).unwrap_or_else(|| {
+        let name = machine.name().map_or_else(|| format!("machine {}", machine.0), str::to_owned);
+        format!("{}-bit {}{name}", if is_64 { 64 } else { 32 }, if order.is_big() { "big-endian " } else { "" })
+    })
 }
 
 /// Whether the program's name or the dynamic loader's says that the link is for Linux.
@@ -57,8 +57,22 @@ pub fn of_emulation(name: &str) -> Result<Target> {
     }
 }
 
-pub fn of_object(machine: elf::Machine, is_64: bool) -> Option<Target> {
-    all().find(|target| target.machine == machine && target.is_64 == is_64)
+pub fn of_object(identity: Identity) -> Option<Target> {
+    all().find(|target| target.identity() == identity)
+}
+
+/// The target for the same CPU and system.
+pub fn in_order(target: Target, order: ByteOrder) -> Option<Target> {
+    let wanted = Identity { order, ..target.identity() };
+    let twin = || all().find(|other| other.identity() == wanted && other.is_linux == target.is_linux);
+    if target.order == order { Some(target) } else { twin() }
+}
+
+/// Whether a library may suit the link. Unless an option or the target says big-endian, a script still may.
+pub fn may_join(library: Identity, target: Target, options: &Options) -> bool {
+    let is_open = options.emulation.is_some() && options.has_script() && !target.order.is_big();
+    let order = options.is_big_endian.map_or(if is_open { library.order } else { target.order }, ByteOrder::big_if);
+    library == Identity { order, ..target.identity() }
 }
 
 pub fn of_format(name: &str) -> Option<Target> {
@@ -67,7 +81,10 @@ pub fn of_format(name: &str) -> Option<Target> {
 
 /// The target where no object tells: the one in the program's name, as in `aarch64-linux-gnu-ld`, or the host's.
 pub fn assumed() -> Option<Target> {
-    let of_name = |name: &str| all().find(|target| name.starts_with(target.tool_prefix));
+    let of_name = |name: &str| {
+        let fitting = all().filter(|target| name.starts_with(target.tool_prefix));
+        fitting.min_by_key(|target| Reverse(target.tool_prefix.len()))
+    };
     of_name(&program_name()).or_else(|| of_name(std::env::consts::ARCH))
 }
 

@@ -214,7 +214,7 @@ impl Map<'_> {
             }
             Content::Data(bytes) => {
                 let name = ["BYTE", "SHORT", "LONG", "QUAD"][bytes.len().max(1).ilog2() as usize];
-                let value = bytes.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte));
+                let value = inputs.target.order.number(bytes);
                 self.section_line("", address, piece.size, &format!(" {name} {value:#x}"));
             }
             Content::Input(id) => {

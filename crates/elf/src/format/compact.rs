@@ -39,7 +39,7 @@ pub fn expand(bytes: &[u8], variant: Variant) -> Result<RelocationTable, String>
 
 pub fn encode(relocations: &[Relocation], variant: Variant) -> RelocationTable {
     let mut bytes = vec![0; relocations.len() * variant.relocation_size() as usize];
-    let mut encoder = Encoder::new(&mut bytes, variant);
+    let mut encoder = Encoder::new(&mut bytes, variant.as_loaded());
     relocations.iter().for_each(|relocation| encoder.relocation(relocation));
     RelocationTable { bytes: bytes.leak(), has_addends: variant.has_explicit_addends() }
 }

@@ -14,14 +14,12 @@ const MAX_DECOMPRESSED_SIZE: u64 = 4 << 30;
 /// Also gives the header the size and alignment of the decompressed contents.
 pub fn decompress(object: &Object, header: &mut SectionHeader, data: &[u8]) -> Result<&'static [u8], String> {
     let word = if object.is_64 { 8 } else { 4 };
-    let field = |index: usize| {
-        Some(data.get(index * word..(index + 1) * word)?.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte)))
-    };
+    let field = |index: usize| object.order.load(data, index * word, word).ok();
     let (method, size, alignment, stream) = match data.strip_prefix(b"ZLIB").and_then(|rest| rest.split_first_chunk()) {
         Some((size, stream)) if !header.has(elf::SHF_COMPRESSED) => {
             (1, u64::from_be_bytes(*size), header.alignment, stream)
         }
-        _ => (|| Some((field(0)? as u32, field(1)?, field(2)?, &data[3 * word..])))()
+        _ => (|| Some((object.order.load(data, 0, 4).ok()? as u32, field(1)?, field(2)?, &data[3 * word..])))()
             .ok_or("its compression header is cut short")?,
     };
     if size > MAX_DECOMPRESSED_SIZE {

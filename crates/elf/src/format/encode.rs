@@ -58,17 +58,17 @@ impl<'e> Encoder<'e> {
 
     #[inline(always)]
     pub fn u16(&mut self, value: u16) -> &mut Self {
-        self.bytes(&value.to_le_bytes())
+        self.bytes(&self.variant.order.u16(value))
     }
 
     #[inline(always)]
     pub fn u32(&mut self, value: u32) -> &mut Self {
-        self.bytes(&value.to_le_bytes())
+        self.bytes(&self.variant.order.u32(value))
     }
 
     #[inline(always)]
     pub fn word(&mut self, value: u64) -> &mut Self {
-        if self.variant.is_64 { self.bytes(&value.to_le_bytes()) } else { self.u32(value as u32) }
+        if self.variant.is_64 { self.bytes(&self.variant.order.u64(value)) } else { self.u32(value as u32) }
     }
 
     /// The last section holds the sections' names. Counts that do not fit are found in the [`Self::null_section`].
@@ -77,7 +77,8 @@ impl<'e> Encoder<'e> {
         let fitting =
             |count: usize, otherwise| if count < FIRST_EXTENDED_INDEX as usize { count as u16 } else { otherwise };
         let has_segments = u64::from(segment_count != 0);
-        self.bytes(&elf::ELFMAG).bytes(&[1 + u8::from(variant.is_64), 1, 1, header.os_abi]).bytes(&[0; 8]);
+        let [class, order] = [variant.is_64, variant.order.is_big()].map(|flag| 1 + u8::from(flag));
+        self.bytes(&elf::ELFMAG).bytes(&[class, order, 1, header.os_abi]).bytes(&[0; 8]);
         self.u16(header.kind.0).u16(variant.machine.0).u32(1);
         self.word(header.entry).word(variant.file_header_size() * has_segments).word(section_table).u32(header.flags);
         self.u16(variant.file_header_size() as u16).u16((variant.program_header_size() * has_segments) as u16);
@@ -114,8 +115,40 @@ impl<'e> Encoder<'e> {
         self.word(header.size).u32(header.link).u32(header.info).word(header.alignment).word(header.entry_size);
     }
 
+    /// Asks for the byte order once for a record of which there are many, not once for each field.
+    #[inline(always)]
+    fn record(&mut self, write: impl Fn(&mut Self)) {
+        #[cold]
+        #[inline(never)]
+        fn apart<T>(encoder: &mut T, write: impl Fn(&mut T)) {
+            write(encoder)
+        }
+        if self.variant.order.is_big() {
+            return apart(self, write);
+        }
+        let mut little = Self { out: std::mem::take(&mut self.out), variant: self.variant.as_loaded() };
+        write(&mut little);
+        self.out = little.out;
+    }
+
     #[inline(always)]
     pub fn symbol(&mut self, name: u32, symbol: &SymbolEntry) {
+        self.record(
+            #[inline(always)]
+            |encoder| encoder.symbol_fields(name, symbol),
+        );
+    }
+
+    #[inline(always)]
+    pub fn relocation(&mut self, relocation: &Relocation) {
+        self.record(
+            #[inline(always)]
+            |encoder| encoder.relocation_fields(relocation),
+        );
+    }
+
+    #[inline(always)]
+    fn symbol_fields(&mut self, name: u32, symbol: &SymbolEntry) {
         let section = match symbol.section {
             ABSOLUTE => elf::SHN_ABS.0,
             COMMON => elf::SHN_COMMON.0,
@@ -132,7 +165,7 @@ impl<'e> Encoder<'e> {
     }
 
     #[inline(always)]
-    pub fn relocation(&mut self, relocation: &Relocation) {
+    fn relocation_fields(&mut self, relocation: &Relocation) {
         let shift = if self.variant.is_64 { 32 } else { 8 };
         self.word(relocation.offset).word(u64::from(relocation.symbol) << shift | u64::from(relocation.kind.0));
         if self.variant.has_explicit_addends() {

@@ -1,5 +1,7 @@
 //! The two hash tables through which the loader finds symbols.
 
+use super::variant::Variant;
+
 /// The Bloom filter's second bit comes from this far up the hash.
 const BLOOM_SHIFT: u32 = 26;
 const BLOOM_BITS_FOR_SYMBOL: u32 = 12;
@@ -18,21 +20,23 @@ impl GnuShape {
     }
 }
 
-pub fn bytes_of(words: &[u32]) -> Vec<u8> {
-    words.iter().flat_map(|word| word.to_le_bytes()).collect()
-}
-
 /// `entries` pairs hashes with the indexes of their symbols.
-pub fn system_v(entries: impl Iterator<Item = (u32, u32)>, bucket_count: u32, symbol_count: u32) -> Vec<u8> {
+pub fn system_v(
+    entries: impl Iterator<Item = (u32, u32)>,
+    bucket_count: u32,
+    symbol_count: u32,
+    variant: Variant,
+) -> Vec<u8> {
     let (mut buckets, mut chains) = (vec![0; bucket_count as usize], vec![0; symbol_count as usize]);
     for (hash, index) in entries {
         chains[index as usize] = std::mem::replace(&mut buckets[(hash % bucket_count) as usize], index);
     }
-    bytes_of(&[&[bucket_count, symbol_count], &buckets[..], &chains].concat())
+    variant.order.words(&[&[bucket_count, symbol_count], &buckets[..], &chains].concat())
 }
 
 /// `hashes` belong to the symbols from index `first` on, which are sorted by bucket.
-pub fn gnu(hashes: &[u32], first: u32, word_size: u32, shape: GnuShape) -> Vec<u8> {
+pub fn gnu(hashes: &[u32], first: u32, variant: Variant, shape: GnuShape) -> Vec<u8> {
+    let word_size = variant.word_size() as u32;
     let (GnuShape { buckets: count, filter_words, shift }, word_bits) = (shape, 8 * word_size);
     let (mut filter, mut buckets) = (vec![0u32; (filter_words * word_size / 4) as usize], vec![0; count as usize]);
     for hash in hashes {
@@ -45,5 +49,8 @@ pub fn gnu(hashes: &[u32], first: u32, word_size: u32, shape: GnuShape) -> Vec<u
         buckets[(chain[0] % count) as usize] = first + chains.len() as u32;
         chains.extend((1..).zip(chain).map(|(position, hash)| hash & !1 | u32::from(position == chain.len())));
     }
-    bytes_of(&[&[count, first, filter_words, shift], &filter[..], &buckets, &chains].concat())
+    if variant.is_64 && variant.order.is_big() {
+        filter.chunks_exact_mut(2).for_each(<[u32]>::reverse);
+    }
+    variant.order.words(&[&[count, first, filter_words, shift], &filter[..], &buckets, &chains].concat())
 }

@@ -1,5 +1,6 @@
 //! ELF as bytes: its records in either class, read in place and written field by field. Knows no CPU and no link.
 
+mod big_endian;
 mod compact;
 mod decompression;
 pub mod encode;
@@ -7,6 +8,7 @@ mod fields;
 pub mod hash_tables;
 pub mod ir;
 mod object_file;
+mod order;
 pub mod properties;
 mod records;
 mod section_table;
@@ -22,9 +24,10 @@ pub use self::fields::{
     store, store_bytes, unsigned,
 };
 pub use self::object_file::{Class, Object, map_file};
+pub use self::order::{ByteOrder, swap_fields, swap_records};
 pub use self::properties::Property;
 pub use self::records::{Relocation, RelocationTable, Relocations, SectionHeader, SectionHeaders, Symbol, SymbolPlace};
 pub use self::section_table::{Outline, SectionTable, carve, plain};
 pub use self::shared_library::{HIDDEN_VERSION, NO_VERSION, SharedLibrary};
 pub use self::small_object::{SmallObject, SmallSymbol};
-pub use self::variant::{Addends, ENDIAN, Endian, Variant};
+pub use self::variant::{Addends, Identity, Variant};

@@ -10,19 +10,24 @@ use tsugi_base::{Error, Result};
 use tsugi_layout::InputFile;
 use tsugi_lto::{Compiler, Ir};
 
-use super::compact;
+use super::order::ByteOrder;
 use super::records::{
     Relocation, RelocationTable, Relocations, SectionHeader, SectionHeaders, Symbol, Symbols, entries,
 };
-use super::variant::{ENDIAN, Endian, Variant};
+use super::variant::{ENDIAN, Endian, Identity, Variant};
+use super::{big_endian, compact};
 
 #[derive(Clone)]
 pub struct Object {
     pub origin: InputFile<'static>,
-    pub data: &'static [u8],
+    /// The file as it is stored.
+    pub file: &'static [u8],
+    /// The same, but with little-endian headers and tables.
+    data: &'static [u8],
     pub kind: elf::FileType,
     pub machine: elf::Machine,
     pub is_64: bool,
+    pub order: ByteOrder,
     pub flags: u32,
     sections: SectionHeaders,
     section_names: &'static [u8],
@@ -84,10 +89,12 @@ impl Object {
     pub fn empty(origin: InputFile<'static>) -> Self {
         Self {
             origin,
+            file: &[],
             data: &[],
             kind: elf::ET_NONE,
             machine: elf::EM_NONE,
             is_64: false,
+            order: ByteOrder::Little,
             flags: 0,
             sections: SectionHeaders::default(),
             section_names: &[],
@@ -118,13 +125,14 @@ impl Object {
     }
 
     pub fn parse(origin: InputFile<'static>, data: &'static [u8]) -> Result<Self> {
-        let mut object = Self { data, ..Self::empty(origin) };
-        match *data {
+        let mut object = Self { file: data, data, ..Self::empty(origin) };
+        if let [0x7f, b'E', b'L', b'F', class, 2, ..] = *data {
+            object.data = big_endian::convert(data, class == 2).map_err(|error| object.damaged(error))?.leak();
+            object.order = ByteOrder::Big;
+        }
+        match *object.data {
             [0x7f, b'E', b'L', b'F', 1, 1, ..] => object.read_header::<elf::FileHeader32<Endian>>(),
             [0x7f, b'E', b'L', b'F', 2, 1, ..] => object.read_header::<elf::FileHeader64<Endian>>(),
-            [0x7f, b'E', b'L', b'F', _, 2, ..] => {
-                return Err(object.error("it is big-endian, and only little-endian files are linked"));
-            }
             _ if let Some(ir) = Ir::of_bitcode(data) => return super::ir::parse_bitcode(object, ir),
             [0, b'a', b's', b'm', ..] => {
                 return Err(object.error("it is a WebAssembly object, but this is an ELF link"));
@@ -183,9 +191,12 @@ impl Object {
                 }
                 _ if !header.has(elf::SHF_EXCLUDE) => {}
                 _ if self.section_name_starts_with(&header, b".gnu.lto_") => {
-                    self.ir = Some(Ir { compiler: Compiler::Gcc, bytes: self.data })
+                    self.ir = Some(Ir { compiler: Compiler::Gcc, bytes: self.file })
                 }
-                _ if self.section_name(&header) == b".llvm.lto" => self.ir = Ir::of_bitcode(self.contents(&header)?),
+                _ if self.section_name(&header) == b".llvm.lto" => {
+                    let size = self.contents(&header)?.len();
+                    self.ir = self.file.get(header.offset as usize..).and_then(|rest| Ir::of_bitcode(&rest[..size]))
+                }
                 _ => {}
             }
         }
@@ -204,6 +215,10 @@ impl Object {
 
     pub fn damaged(&self, problem: impl Display) -> Error {
         self.error(format_args!("damaged ELF file: {problem}"))
+    }
+
+    pub fn identity(&self) -> Identity {
+        Identity { machine: self.machine, is_64: self.is_64, order: self.order }
     }
 
     pub fn os_abi(&self) -> u8 {

@@ -4,7 +4,8 @@ use object::elf::{self, RelocationType};
 use object::{Pod, pod};
 use tsugi_sys::{prefetch, prefetch_beyond};
 
-use super::variant::{ENDIAN, Endian};
+use super::big_endian::swap_section_headers;
+use super::variant::{ENDIAN, Endian, Variant};
 
 #[derive(Clone, Copy)]
 pub enum Table<Narrow: 'static, Wide: 'static> {
@@ -76,6 +77,15 @@ impl SectionHeader {
 }
 
 impl SectionHeaders {
+    /// From a table in the variant's own byte order.
+    pub fn copied(bytes: &[u8], variant: Variant) -> Self {
+        let copy = bytes.to_vec().leak();
+        if variant.order.is_big() {
+            swap_section_headers(copy, variant.is_64);
+        }
+        Self::new(copy, variant.is_64)
+    }
+
     #[inline(always)]
     pub fn get(&self, index: usize) -> Option<SectionHeader> {
         macro_rules! widen {

@@ -2,7 +2,9 @@
 
 use object::elf;
 
-/// The byte order of every variant.
+use super::order::ByteOrder;
+
+/// The byte order of a file's tables once it is loaded.
 pub type Endian = object::LittleEndian;
 pub const ENDIAN: Endian = object::LittleEndian;
 
@@ -14,6 +16,14 @@ pub enum Addends {
     Explicit,
 }
 
+/// What all the files of one link have in common.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Identity {
+    pub machine: elf::Machine,
+    pub is_64: bool,
+    pub order: ByteOrder,
+}
+
 #[derive(Clone, Copy)]
 pub struct Variant {
     /// The name that `OUTPUT_FORMAT` and `--oformat` take.
@@ -22,12 +32,23 @@ pub struct Variant {
     pub description: &'static str,
     pub machine: elf::Machine,
     pub is_64: bool,
+    pub order: ByteOrder,
     pub addends: Addends,
     /// The largest page that the psABI allows for. No offset in a file is aligned further.
     pub max_page_size: u64,
 }
 
 impl Variant {
+    pub fn identity(self) -> Identity {
+        Identity { machine: self.machine, is_64: self.is_64, order: self.order }
+    }
+
+    /// For a table that the linker itself reads again, like those of a loaded file.
+    #[inline(always)]
+    pub fn as_loaded(self) -> Self {
+        Self { order: ByteOrder::Little, ..self }
+    }
+
     pub fn word_size(self) -> u64 {
         if self.is_64 { 8 } else { 4 }
     }
@@ -43,7 +64,7 @@ impl Variant {
     }
 
     pub fn for_dwarf(self) -> tsugi_dwarf::Machine {
-        tsugi_dwarf::Machine { address_size: self.word_size() as u8, is_big_endian: false }
+        tsugi_dwarf::Machine { address_size: self.word_size() as u8, is_big_endian: self.order.is_big() }
     }
 
     pub fn has_explicit_addends(self) -> bool {

@@ -8,7 +8,7 @@ mod relocator;
 mod symbol_entries;
 mod tombstones;
 
-use tsugi_layout::{FileId, Layout, NearestSections, Placed, SectionId, Switch, Traits, align_up};
+use tsugi_layout::{FileId, Layout, NearestSections, Placed, SectionId, Segment, Switch, Traits, align_up};
 
 pub use self::got::Got;
 use self::plain_addresses::PlainAddresses;
@@ -29,6 +29,8 @@ pub struct Image<'i> {
     pub addresses: Addresses<'i>,
     plain_addresses: PlainAddresses,
     pub layout: &'i Layout,
+    /// Empty under `-r`.
+    pub segments: &'i [Segment],
     pub nearest_sections: NearestSections<'i>,
     pub got: &'i Got,
     pub tombstones: Tombstones<'i>,
@@ -47,6 +49,7 @@ impl<'i> Image<'i> {
             addresses,
             plain_addresses: PlainAddresses::new(&addresses),
             layout,
+            segments: &[],
             nearest_sections: NearestSections::new(layout),
             got,
             tombstones: Tombstones::new(addresses.inputs, layout, options),

@@ -6,7 +6,7 @@ use tsugi_layout::{FileId, SectionId};
 
 use super::Image;
 use super::debug_relocations::DebugRelocations;
-use crate::format::{Applied, Problem, Relocation, Relocations, store};
+use crate::format::{Applied, Problem, Relocation, Relocations, store, swap_fields};
 use crate::inputs::{Inputs, Place, Status, SymbolKey, Value};
 use crate::options::Unresolved;
 use crate::target::{DataField, Operation, Slot};
@@ -188,6 +188,10 @@ impl<'r> Relocator<'r> {
         const FETCHED_AHEAD: usize = 4;
         let file = &image.inputs.files[self.file];
 
+        let is_big_endian = image.inputs.target.order.is_big();
+        if is_big_endian {
+            self.swap_fields(E::is_marker, out);
+        }
         let mut debug_relocations = DebugRelocations::new(image, self.section);
         let (mut index, has_addresses) = (0, relocations.count() != 0 && image.inputs.target.is_64);
         loop {
@@ -233,6 +237,25 @@ impl<'r> Relocator<'r> {
             }
             index += 1;
         }
+        if is_big_endian {
+            self.swap_fields(E::is_marker, out);
+        }
+    }
+
+    /// Turns each relocated field round, once, so that the loop above need not know of byte order.
+    #[cold]
+    #[inline(never)]
+    fn swap_fields(&self, is_marker: fn(RelocationType) -> bool, out: &mut [u8]) {
+        let (inputs, cuts) = (self.image.inputs, self.image.addresses.edits.cuts(self.section));
+        let field = |relocation: Relocation| {
+            let offset = cuts.map_or(Some(relocation.offset), |cuts| cuts.surviving(relocation.offset))?;
+            let units = (inputs.target.cpu.relocations.ordered_units)(relocation.kind);
+            (!is_marker(relocation.kind) && !units.is_empty()).then_some((offset as usize, units))
+        };
+        let mut fields: Vec<_> = inputs.relocations(self.section).iter().filter_map(field).collect();
+        fields.sort_unstable();
+        fields.dedup_by_key(|field| field.0);
+        fields.into_iter().for_each(|(at, units)| swap_fields(out.get_mut(at..).unwrap_or_default(), units));
     }
 
     /// Deals with a symbol that has no address, and says whether the relocation is still to be applied.

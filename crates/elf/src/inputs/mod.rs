@@ -152,9 +152,7 @@ impl Inputs {
     pub fn addend(&self, id: SectionId, relocation: &Relocation) -> Applied<i64> {
         match &self.bodies[id] {
             Body { has_addends: true, .. } => Ok(relocation.addend),
-            body => {
-                (self.target.cpu.relocations.addend_in_place)(relocation.kind, body.data, relocation.offset as usize)
-            }
+            body => self.target.addend_in_place(relocation, body.data),
         }
     }
 
@@ -229,7 +227,7 @@ impl Inputs {
     /// Adds bytes to a section's end, with a relocation for the first of them. Its symbol is one of the section's file.
     pub fn append(&mut self, id: SectionId, bytes: &[u8], relocation: Relocation) {
         let (body, mut entry) = (&mut self.bodies[id], vec![0; self.target.relocation_size() as usize]);
-        Encoder::new(&mut entry, self.target.variant)
+        Encoder::new(&mut entry, self.target.as_loaded())
             .relocation(&Relocation { offset: body.data.len() as u64, ..relocation });
         (body.data, body.relocations) =
             ([body.data, bytes].concat().leak(), [body.relocations, &entry].concat().leak());
@@ -290,6 +288,7 @@ pub fn made_section(
 }
 
 /// Where each symbol's stub is, and whether the stub is the symbol's address for all purposes, not only for calls.
+/// The offset of a Thumb stub is odd.
 pub type Stubs = HashMap<SymbolKey, (SectionId, u64, bool)>;
 
 pub type Live = IdVec<SectionId, bool>;

@@ -2,17 +2,16 @@
 //!
 //! The object's debug sections are relocated as if the section in question stood alone at one address.
 
-use addr2line::gimli::{self, EndianSlice, LittleEndian};
+use addr2line::gimli::{self, EndianSlice};
 use tsugi_layout::SectionId;
 
 use super::{Inputs, Place};
-use crate::format::{load, store};
 use crate::target::DataField;
 
 const BASE: u64 = 0x1000_0000;
 
 fn find(inputs: &Inputs, section: SectionId, offset: u64) -> Option<String> {
-    let file = inputs.sections[section].file;
+    let (file, order) = (inputs.sections[section].file, inputs.target.order);
     let relocated = |name: &str| {
         let id = inputs.tables[file].sections().find(|&id| inputs.sections[id].name == name.as_bytes())?;
         let mut data = inputs.bodies[id].data.to_vec();
@@ -26,13 +25,14 @@ fn find(inputs: &Inputs, section: SectionId, offset: u64) -> Option<String> {
             };
             let value = base.wrapping_add(definition.value).wrapping_add_signed(inputs.addend(id, &relocation).ok()?);
             let at = relocation.offset as usize;
-            let value = operation.apply(load(&data, at, size).ok()?, value);
-            store(&mut data, at, value, size).ok()?;
+            let value = operation.apply(order.load(&data, at, size).ok()?, value);
+            order.store(&mut data, at, value, size).ok()?;
         }
         Some(data)
     };
     let sections = gimli::DwarfSections::load(|id| Ok::<_, ()>(relocated(id.name()).unwrap_or_default())).ok()?;
-    let context = addr2line::Context::from_dwarf(sections.borrow(|data| EndianSlice::new(data, LittleEndian))).ok()?;
+    let endian = if order.is_big() { gimli::RunTimeEndian::Big } else { gimli::RunTimeEndian::Little };
+    let context = addr2line::Context::from_dwarf(sections.borrow(|data| EndianSlice::new(data, endian))).ok()?;
     let location = context.find_location(BASE.checked_add(offset)?).ok()??;
     let path = std::path::Path::new(location.file?);
     let shown = std::env::current_dir().ok().and_then(|folder| path.strip_prefix(folder).ok()).unwrap_or(path);

@@ -18,7 +18,7 @@ use tsugi_script::Command;
 use self::scripts::only_adds;
 use super::binary;
 use super::bitcode::{Backend, parse_object};
-use super::identify::{is_shared_library, machine_of};
+use super::identify::{identity_of, is_shared_library};
 use super::requests::Requests;
 use super::search::Search;
 use super::version_patterns::read as read_patterns;
@@ -223,12 +223,12 @@ impl Loader<'_> {
                 return Ok(());
             }
             let data = map_file(&path)?;
-            match (machine_of(&path, data), self.target) {
-                (Some((machine, is_64)), Some(target)) if (machine, is_64) != (target.machine, target.is_64) => {
+            match (identity_of(&path, data), self.target) {
+                (Some(theirs), Some(target)) if !targets::may_join(theirs, target, self.options) => {
                     error = error.note(format!(
                         "{} is for {}, not {}",
                         path.display(),
-                        targets::describe(machine, is_64),
+                        targets::describe(theirs),
                         target.description
                     ));
                 }
@@ -257,7 +257,7 @@ impl Loader<'_> {
             return Ok(());
         }
         if self.target.is_none() {
-            self.target = machine_of(path, data).and_then(|(machine, is_64)| targets::of_object(machine, is_64));
+            self.target = identity_of(path, data).and_then(targets::of_object);
         }
         // Say why bitcode names no target, before the lack of one is noticed.
         if self.target.is_none() && self.backend.is_none() && Ir::of_bitcode(data).is_some() {

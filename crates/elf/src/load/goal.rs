@@ -33,6 +33,7 @@ fn settings(target: Target, is_dynamic: bool, options: &Options) -> Settings {
         segment_starts: options.segment_starts.clone(),
         spills_between_regions: options.spills_between_regions,
         emits_relocations: options.emits_relocations,
+        is_big_endian: target.order.is_big(),
         has_small_data: target.cpu.has_small_data,
         trap: target.cpu.quirks.lld_trap,
         placeholders: lld::placeholders(target),

@@ -7,18 +7,25 @@ use tsugi_base::archive::{self, Archive, Contents};
 use tsugi_lto::Ir;
 use tsugi_sys::MappedFile;
 
-use crate::format::ir;
+use crate::format::{ByteOrder, Identity, ir};
 
 pub fn is_shared_library(data: &[u8]) -> bool {
-    data.starts_with(&elf::ELFMAG) && data.get(16..18) == Some(&elf::ET_DYN.0.to_le_bytes())
+    data.starts_with(&elf::ELFMAG)
+        && order_of(data).load(data, 16, 2).is_ok_and(|kind| kind == u64::from(elf::ET_DYN.0))
 }
 
-/// The machine and class of an ELF file or of bitcode, or of an archive's first member.
-pub fn machine_of(path: &Path, data: &[u8]) -> Option<(elf::Machine, bool)> {
+fn order_of(file: &[u8]) -> ByteOrder {
+    ByteOrder::big_if(file.get(5) == Some(&2))
+}
+
+/// What an ELF file or bitcode is for, or an archive's first member.
+pub fn identity_of(path: &Path, data: &[u8]) -> Option<Identity> {
     let of_object = |data: &[u8]| {
-        let Some(header) = data.strip_prefix(&elf::ELFMAG) else { return ir::machine_of(Ir::of_bitcode(data)?) };
-        let header = header.get(..16)?;
-        Some((elf::Machine(u16::from_le_bytes([header[14], header[15]])), header[0] == 2))
+        if !data.starts_with(&elf::ELFMAG) {
+            return ir::identity_of(Ir::of_bitcode(data)?);
+        }
+        let order = order_of(data);
+        Some(Identity { machine: elf::Machine(order.load(data, 18, 2).ok()? as u16), is_64: data[4] == 2, order })
     };
     if !archive::is_archive(data) {
         return of_object(data);

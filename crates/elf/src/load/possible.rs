@@ -15,7 +15,7 @@ use tsugi_base::{Error, Result, archive};
 use tsugi_script::{Command, FilePattern, Includes, Item, OutputSection};
 use tsugi_sys::{Identity, reading};
 
-use super::identify::{is_shared_library, machine_of};
+use super::identify::{identity_of, is_shared_library};
 use super::search::Search;
 use crate::cpu::targets;
 use crate::options::{Argument, Options};
@@ -113,7 +113,7 @@ impl Walk<'_> {
             self.findings.is_incomplete = true;
             return;
         };
-        let machine = || machine_of(&path, &data).and_then(|(machine, is_64)| targets::of_object(machine, is_64));
+        let machine = || identity_of(&path, &data).and_then(targets::of_object);
         self.findings.target = self.findings.target.or_else(machine);
         if archive::is_archive(&data) {
             self.findings.is_incomplete |= archive::add_thin_members(&path, &data).is_err();

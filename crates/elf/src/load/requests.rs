@@ -7,6 +7,7 @@ use tsugi_image::Form;
 use tsugi_script::{Name, VersionNode};
 
 use crate::cpu::targets;
+use crate::format::ByteOrder;
 use crate::options::{Format, Options};
 use crate::target::Target;
 
@@ -41,13 +42,18 @@ impl Requests {
         let requested = options.format.as_ref().or(self.format.as_ref().map(|name| &name.text));
         let of_format = requested.and_then(|name| targets::of_format(name));
         // Bitcode alone can only be for the back end's machine.
-        let of_backend = targets::of_object(object::elf::EM_RISCV, false).filter(|_| options.compiles_bitcode);
+        let of_backend = targets::of_format("elf32-littleriscv").filter(|_| options.compiles_bitcode);
         // `-r -b binary` wraps a file for whichever machine the linker serves.
         let assumed = options.sections.is_relocatable.then(targets::assumed).flatten();
         let Some(target) =
             known.or(of_format).or(of_backend).or(assumed).map(|target| targets::for_system(target, options))
         else {
             bail!("no input is an object for a supported machine; name the target with -m")
+        };
+        let of_format = of_format.filter(|named| (named.machine, named.is_64) == (target.machine, target.is_64));
+        let order = options.is_big_endian.map(ByteOrder::big_if).or(of_format.map(|named| named.order));
+        let Some(target) = targets::in_order(target, order.unwrap_or(target.order)) else {
+            bail!("`-EB` is not supported for {}", target.description)
         };
         let refuse = |message: String, name: Option<&Name>| {
             let error = Diagnostic::error(message);
@@ -66,7 +72,7 @@ impl Requests {
             Some("binary") => Format::Raw(Form::Binary),
             Some("ihex") => Format::Raw(Form::IntelHex),
             Some("srec") => Format::Raw(Form::SRecords),
-            Some(other) if other != target.format => {
+            Some(other) if of_format.is_none() => {
                 let message = format!(
                     "the output format `{other}` is not supported for {}; it takes {}, binary, ihex or srec",
                     target.description, target.format

@@ -125,6 +125,7 @@ pub enum Target2 {
 
 #[derive(Default)]
 pub struct ArmOptions {
+    pub is_be8: bool,
     pub target1_is_relative: bool,
     pub target2: Option<Target2>,
     pub uses_blx: bool,
@@ -205,7 +206,8 @@ pub struct Options {
     pub output: Option<PathBuf>,
     pub format: Option<String>,
     pub also: Also,
-    pub asks_for_little_endian: bool,
+    /// `-EB` or `-EL`.
+    pub is_big_endian: Option<bool>,
     pub strip: Strip,
     pub discard: Option<Discard>,
     pub build_id: Option<BuildId>,

@@ -275,9 +275,10 @@ const OUTPUT: &[Spec<Options>] = &[
     Spec::value("uf2-family", "NAME", "The chip that a .uf2 file is for, such as RP2040, or its number", |o, v| {
         o.also.set_family(&v.string()?)
     }),
-    Spec::flag("EL", "Take the third format of OUTPUT_FORMAT; the output is always little-endian", |o| {
-        o.asks_for_little_endian = true
+    Spec::flag("EB", "Link big-endian objects, and take the second format of OUTPUT_FORMAT", |o| {
+        o.is_big_endian = Some(true)
     }),
+    Spec::flag("EL", "Link little-endian objects, and take the third", |o| o.is_big_endian = Some(false)),
     Spec::flag("s strip-all", "Leave out symbols and debug information", |o| o.strip = Strip::All),
     Spec::flag("S strip-debug", "Leave out debug information", |o| o.strip = o.strip.max(Strip::Debug)),
     Spec::flag("x discard-all", "Leave out local symbols", |o| o.discard = Some(Discard::Locals)),
@@ -313,6 +314,7 @@ const OUTPUT: &[Spec<Options>] = &[
 ];
 
 const ARM: &[Spec<Options>] = &[
+    Spec::flag("be8", "Make the instructions of a big-endian image little-endian", |o| o.arm.is_be8 = true),
     Spec::flag("target1-abs", "R_ARM_TARGET1 is absolute (the default)", |o| o.arm.target1_is_relative = false),
     Spec::flag("target1-rel", "R_ARM_TARGET1 is relative", |o| o.arm.target1_is_relative = true),
     Spec::value("target2", "TYPE", "R_ARM_TARGET2 is rel, abs or got-rel", |o, v| {
@@ -476,7 +478,6 @@ const IGNORED: &[Spec<Options>] = &[
 ];
 
 const REFUSED: &[Spec<Options>] = &[
-    Spec::refused("EB be8", Takes::Nothing, "only little-endian targets are linked"),
     Spec::refused("copy-dt-needed-entries add-needed", Takes::Nothing, "name each library that the program uses"),
     Spec::refused("gdb-index", Takes::Nothing, "run gdb-add-index on the output"),
     Spec::refused("c mri-script", Takes::Value, "MRI's command language is obsolete; write a linker script"),

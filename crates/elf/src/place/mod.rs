@@ -51,11 +51,13 @@ impl Placed {
 
     pub fn image<'i>(&'i self, got: &'i Got, options: &'i Options) -> Image<'i> {
         let Draft { inputs, layout, .. } = &self.draft;
-        Image::new(
+        let mut image = Image::new(
             Addresses { inputs, edits: &self.edits, state: &layout.state, finals: &self.finals },
             layout,
             got,
             options,
-        )
+        );
+        image.segments = &self.file.segments;
+        image
     }
 }

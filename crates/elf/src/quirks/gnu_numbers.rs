@@ -120,7 +120,7 @@ impl Counter {
         let object = &file.object;
         let (data, sections) = match object.ir.filter(|_| file.is_compiled()) {
             Some(ir) => (ir.bytes, section_count_of(ir.bytes)),
-            None => (object.data, sections_before(object, object.section_count())),
+            None => (object.file, sections_before(object, object.section_count())),
         };
         let opened = self.opened.get_mut(&self.mention).filter(|_| object.origin.archive.is_some());
         let earlier = opened.and_then(|opened| Some(opened.remove(opened.iter().position(|it| it.0 == data)?).1));

@@ -5,7 +5,7 @@ use tsugi_layout::SectionId;
 
 use super::place::Arrangement;
 use super::symbols::Symbols;
-use crate::format::{Applied, Problem, Relocation, either_sign, store};
+use crate::format::{Applied, Problem, Relocation, either_sign};
 use crate::image::{Image, is_offset};
 use crate::inputs::{Place, Role};
 use crate::target::Target;
@@ -55,14 +55,14 @@ impl Rewriter<'_> {
                     _ => {
                         let addend = inputs.addend(section, &relocation)?.wrapping_add_unsigned(start);
                         let addend = if matches!(size, 1..4) { either_sign(addend, 8 * size as u32)? } else { addend };
-                        store(out, at, addend as u64, size).map(|()| Relocation { symbol, ..moved })
+                        target.order.store(out, at, addend as u64, size).map(|()| Relocation { symbol, ..moved })
                     }
                 }
             }
             (_, Some(symbol)) => Ok(Relocation { symbol, ..moved }),
             _ => {
                 let tombstone = self.image.tombstones.in_section(section)?.address;
-                store(out, at, tombstone, size)?;
+                target.order.store(out, at, tombstone, size)?;
                 let (object, (narrow, wide)) = (&inputs.files[file].object, target.cpu.relocations.address_types);
                 let is_dead_address = inputs.sections[section].is_debug()
                     && (relocation.kind == narrow || Some(relocation.kind) == wide)

@@ -74,7 +74,7 @@ fn plan(writer: &Writer<'_>, arrangement: &Arrangement, symbols: &Symbols) -> Pl
         let members = members.flat_map(|index| [index, relocation_indexes[index as usize]]);
         let members = members.filter(|&index| index != 0 && grouped.insert(index));
         let bytes: Vec<u8> =
-            [u32::from(group.is_comdat)].into_iter().chain(members).flat_map(u32::to_le_bytes).collect();
+            [u32::from(group.is_comdat)].into_iter().chain(members).flat_map(|word| target.order.u32(word)).collect();
         let (name, info) = signature(writer, arrangement, symbols, group, table.next_index());
         let header = SectionHeader { info, ..table.of_entries(elf::SHT_GROUP, bytes.len() / 4, 4, link) };
         tables.push((table.append(name, header), bytes));
@@ -96,7 +96,7 @@ fn plan(writer: &Writer<'_>, arrangement: &Arrangement, symbols: &Symbols) -> Pl
         table.append_symbols(symbols.entries.len(), symbols.first_global, names.0.len() as u64);
     tables.extend([(symbol_index, bytes), (name_index, names.0)]);
     if extended_index != 0 {
-        let bytes = symbols.entries.iter().flat_map(|(_, entry)| entry.extended_index().to_le_bytes());
+        let bytes = symbols.entries.iter().flat_map(|(_, entry)| target.order.u32(entry.extended_index()));
         tables.push((extended_index, bytes.collect()));
     }
     if let Some(is_executable) = is_stack_executable(inputs, writer.options) {
@@ -177,6 +177,9 @@ fn fill(rewriter: &Rewriter<'_>, cpu: &dyn Cpu, id: OutputId, out: &mut [u8], re
                         Ok(rewritten) => encoder.relocation(&rewritten),
                         Err(problem) => faults.push(Fault { section, relocation, problem }),
                     }
+                }
+                if inputs.target.order.is_big() {
+                    cpu.finish_big_endian(rewriter.image, section, out);
                 }
             }
             Content::Data(bytes) | Content::Gap(Some(bytes)) => {

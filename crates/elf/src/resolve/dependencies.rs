@@ -75,7 +75,7 @@ fn open(path: PathBuf, target: Target) -> Option<&'static SharedLibrary> {
     let data = reading::is_file(&path).then(|| map_file(&path).ok())??;
     let origin = InputFile { name: path.into_os_string().into_encoded_bytes().leak(), archive: None };
     let object = Object::parse(origin, data).ok()?;
-    let fits = (object.machine, object.is_64) == (target.machine, target.is_64);
+    let fits = object.identity() == target.identity();
     let library = fits.then(|| SharedLibrary::new(object, Mode::default()).ok())??;
     Some(Box::leak(Box::new(library)))
 }

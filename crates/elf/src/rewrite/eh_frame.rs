@@ -11,7 +11,7 @@ use tsugi_dwarf::cfi::{self, CODE_FIELD};
 use tsugi_layout::{FileId, Layout, SectionId, State, align_up};
 
 use crate::addresses::{Addresses, Cuts, Edit, Edits};
-use crate::format::Relocation;
+use crate::format::{Relocation, swap_records};
 use crate::image::Image;
 use crate::inputs::{Inputs, Place, SymbolId};
 use crate::select::{FrameTable, Frames, Record, RecordKind};
@@ -147,8 +147,8 @@ impl Frames {
     /// Completes an edited section whose kept records have been copied to `out`.
     pub fn patch(&self, id: SectionId, addresses: &Addresses<'_>, out: &mut [u8]) {
         let (Some(table), Some(cuts)) = (self.table(addresses.inputs, id), addresses.edits.cuts(id)) else { return };
-        let mut set =
-            |offset: u64, value: u64| out[offset as usize..][..4].copy_from_slice(&(value as u32).to_le_bytes());
+        let order = addresses.inputs.target.order;
+        let mut set = |offset: u64, value: u64| out[offset as usize..][..4].copy_from_slice(&order.u32(value as u32));
         let own_address = addresses.state.address_of(id).unwrap_or(0);
         for (record, cie) in table.kept_fdes() {
             let RecordKind::Cie(section, offset) = table.records[cie as usize].kind else { continue };
@@ -215,13 +215,14 @@ impl Frames {
         }
         // Version 1; then the encodings of the pointer (relative), the count (plain) and the table (from this section).
         let [count, table] = if self.unindexed.is_some() { [OMITTED; 2] } else { [0x03, 0x3b] };
-        let head = [
-            i32::from_le_bytes([1, 0x1b, count, table]),
-            relative(frames_address.wrapping_sub(4)).ok_or(TOO_FAR)?,
-            entries.len() as i32,
-        ];
-        for (field, value) in out.chunks_exact_mut(4).zip(head.iter().chain(entries.as_flattened())) {
+        let head = [relative(frames_address.wrapping_sub(4)).ok_or(TOO_FAR)?, entries.len() as i32];
+        let Some((encodings, words)) = out.split_first_chunk_mut() else { return Ok(()) };
+        *encodings = [1, 0x1b, count, table];
+        for (field, value) in words.chunks_exact_mut(4).zip(head.iter().chain(entries.as_flattened())) {
             field.copy_from_slice(&value.to_le_bytes());
+        }
+        if addresses.inputs.target.order.is_big() {
+            swap_records(words, &[4]);
         }
         Ok(())
     }

@@ -138,7 +138,7 @@ impl FileEdit<'_> {
         };
         let variant = Variant { addends: Addends::Explicit, ..self.inputs.target.variant };
         let mut table = vec![0; relocations.len() * variant.relocation_size() as usize];
-        let mut encoder = Encoder::new(&mut table, variant);
+        let mut encoder = Encoder::new(&mut table, variant.as_loaded());
         relocations.iter().for_each(|relocation| encoder.relocation(relocation));
         Some(table)
     }

@@ -62,7 +62,8 @@ fn settle(placed: &mut Placed, map: &LoadMap, tables: &Tables, options: &Options
         let stored = map.ranges().zip(&sections).map(|(range, bytes)| (range.start, &bytes[..]));
         let memory = Memory::new(stored, &state.filled_gaps, &map.backgrounds)
             .map_err(|address| Error::new(format!("sections overlap at {address:#x}, so there can be no checksum")))?;
-        let compute = |checksum: &Checksum| checksum.algorithm.compute(&memory, &checksum.ranges);
+        let is_big_endian = placed.draft.inputs.target.order.is_big();
+        let compute = |checksum: &Checksum| checksum.algorithm.compute(&memory, &checksum.ranges, is_big_endian);
         let values: Vec<_> = state.checksums.all.par_iter().map(compute).collect();
         let Some((changed, _)) = state.checksums.all.iter().zip(&values).find(|(old, new)| old.value != **new) else {
             break;

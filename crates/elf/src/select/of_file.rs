@@ -176,7 +176,7 @@ pub fn describe_sections(
 /// Taken alone, it would send each call one instruction past its function.
 fn with_addends_in_place(table: RelocationTable, data: &[u8], target: Target) -> RelocationTable {
     let complete = |relocation: Relocation| {
-        let in_place = (target.cpu.relocations.addend_in_place)(relocation.kind, data, relocation.offset as usize);
+        let in_place = target.addend_in_place(&relocation, data);
         Relocation { addend: relocation.addend.wrapping_add(in_place.unwrap_or(0)), ..relocation }
     };
     let relocations: Vec<_> = Relocations::new(table.bytes, target.is_64, true).iter().map(complete).collect();

@@ -26,6 +26,7 @@ pub fn all(writer: &Writer<'_>) -> Vec<Name> {
     let mut names: Vec<Name> = files.flat_map_iter(|file| locals(writer, file)).collect();
     names.extend(inputs.symbols.resolutions.ids().filter_map(|id| global(writer, id)));
     let own = writer.cpu.own_symbols(writer).into_iter().chain(inputs.own_symbols.iter().cloned());
+    let own = own.filter(|symbol| !is_table_of_stubs(writer, symbol.section));
     names.extend(own.chain(stubs(writer)).filter_map(|OwnSymbol { name, section, offset, size, kind }| {
         let value = if kind == elf::STT_FUNC { offset & !1 } else { offset };
         in_section(
@@ -114,17 +115,18 @@ fn global(writer: &Writer<'_>, id: SymbolId) -> Option<Name> {
     Some(Name { is_global: inputs.symbols.resolutions[id].state != State::Weak, ..name })
 }
 
+fn is_table_of_stubs(writer: &Writer<'_>, id: SectionId) -> bool {
+    matches!(writer.inputs.bodies[id].role, Role::Made(Made::Dynamic(Table::Calls | Table::IndirectCalls)))
+}
+
 /// Where the stub of an indirect function leads is decided at run time. As data, it ends every bound that needs it.
 fn stubs(writer: &Writer<'_>) -> Vec<OwnSymbol> {
-    let is_table_of_stubs = |id: SectionId| {
-        matches!(writer.inputs.bodies[id].role, Role::Made(Made::Dynamic(Table::Calls | Table::IndirectCalls)))
-    };
-    let stubs = writer.inputs.stubs.iter().filter(|(_, stub)| is_table_of_stubs(stub.0));
+    let stubs = writer.inputs.stubs.iter().filter(|(_, stub)| is_table_of_stubs(writer, stub.0));
     let names = stubs.flat_map(|(&key, &(section, offset, _))| {
         let name = [writer.inputs.name_of(key), b"@plt"].concat();
         [
             OwnSymbol { name, section, offset, size: 4, kind: elf::STT_FUNC },
-            OwnSymbol::mapping(Mapping::Data, section, offset),
+            OwnSymbol::mapping(Mapping::Data, section, offset & !1),
         ]
     });
     names.collect()

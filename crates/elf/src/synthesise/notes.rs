@@ -6,6 +6,7 @@ use tsugi_layout::{InputSection, Matcher, OrphanHandling, SectionId};
 
 use super::sframe::StackFrames;
 use super::{permissions, properties};
+use crate::format::ByteOrder;
 use crate::inputs::{Body, Inputs, Live, Made, Role, first_file, made_section};
 use crate::options::{BuildId, Options};
 use crate::select::Draft;
@@ -23,12 +24,9 @@ pub struct Notes {
     pub marks_branch_targets: bool,
 }
 
-fn gnu_note(kind: u32, description: &[u8]) -> Vec<u8> {
-    note(*b"GNU\0", kind, description)
-}
-
-fn note(owner: [u8; 4], kind: u32, description: &[u8]) -> Vec<u8> {
-    let mut note = [4, description.len() as u32, kind, u32::from_le_bytes(owner)].map(u32::to_le_bytes).concat();
+fn note(owner: [u8; 4], kind: u32, description: &[u8], order: ByteOrder) -> Vec<u8> {
+    let mut note = order.words(&[4, description.len() as u32, kind]);
+    note.extend(owner);
     note.extend(description);
     note.resize(note.len().next_multiple_of(4), 0);
     note
@@ -40,7 +38,8 @@ pub fn add(
     options: &Options,
     diagnostics: &Diagnostics,
 ) -> Notes {
-    let program = &layout.program;
+    let (program, order) = (&layout.program, inputs.target.order);
+    let gnu_note = |kind, description: &[u8]| note(*b"GNU\0", kind, description, order);
     // A rule such as `*(*)` that takes attributes into some other section gets plain copies of them.
     for id in inputs.with_role(Role::Attributes).collect::<Vec<_>>() {
         let output = matcher.rule_of(inputs.matches[id]).map(|rule| &program.outputs[program.rules[rule].output]);
@@ -68,7 +67,7 @@ pub fn add(
         replace_all(inputs, live, Role::Properties, merged);
     }
     if let Some(text) = &options.dynamic.package {
-        add_note(inputs, b".note.package", 4, note(*b"FDO\0", PACKAGE_NOTE, &[text.as_bytes(), b"\0"].concat()));
+        add_note(inputs, b".note.package", 4, note(*b"FDO\0", PACKAGE_NOTE, &[text.as_bytes(), b"\0"].concat(), order));
     }
     let build_id = options.build_id.as_ref().map(|style| {
         let note = match style {

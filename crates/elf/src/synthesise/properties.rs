@@ -34,7 +34,7 @@ struct Tally {
 
 fn of_file(inputs: &Inputs, file: FileId) -> impl Iterator<Item = Property> {
     let bodies = inputs.tables[file].unusual.iter().map(|&id| &inputs.bodies[id]);
-    bodies.filter(|body| body.role == Role::Properties).flat_map(|body| properties(body.data, inputs.target.is_64))
+    bodies.filter(|body| body.role == Role::Properties).flat_map(|body| properties(body.data, inputs.target.identity()))
 }
 
 /// A file that repeats a property still counts once.
@@ -67,23 +67,23 @@ pub fn check_features(inputs: &Inputs, cpu: &dyn Cpu, options: &Options, diagnos
 }
 
 pub fn merge(inputs: &Inputs, cpu: &dyn Cpu, options: &Options) -> Merged {
-    let bits = merged_bits(inputs, cpu, options);
-    let mut all: BTreeMap<u32, Vec<u8>> = bits.iter().map(|(&kind, bits)| (kind, bits.to_le_bytes().into())).collect();
-    all.extend(cpu.own_property());
+    let (bits, order) = (merged_bits(inputs, cpu, options), inputs.target.order);
+    let mut all: BTreeMap<u32, Vec<u8>> = bits.iter().map(|(&kind, &bits)| (kind, order.u32(bits).into())).collect();
+    all.extend(cpu.own_property(order));
     let word = inputs.target.word_size() as usize;
-    for Property { kind, data } in inputs.files.ids().flat_map(|file| of_file(inputs, file)) {
+    for Property { kind, data, .. } in inputs.files.ids().flat_map(|file| of_file(inputs, file)) {
         let is_stack_size = kind == elf::GNU_PROPERTY_STACK_SIZE.0 && data.len() == word;
         if is_stack_size || (kind == elf::GNU_PROPERTY_NO_COPY_ON_PROTECTED.0 && data.is_empty()) {
-            // The largest value wins, and the last byte is the most significant.
+            // The largest value wins.
             let known = all.entry(kind).or_default();
-            if data.iter().rev().gt(known.iter().rev()) {
+            if known.is_empty() || order.number(data) > order.number(known) {
                 *known = data.into();
             }
         }
     }
     let mut list = Vec::new();
     for (kind, data) in all {
-        list.extend([kind, data.len() as u32].map(u32::to_le_bytes).as_flattened());
+        list.extend(order.words(&[kind, data.len() as u32]));
         list.extend(data);
         list.resize(list.len().next_multiple_of(word), 0);
     }

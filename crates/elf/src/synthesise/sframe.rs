@@ -9,10 +9,10 @@ use tsugi_base::{Diagnostic, Diagnostics};
 use tsugi_layout::{SectionId, align_up};
 
 use crate::addresses::Addresses;
-use crate::format::load;
+use crate::format::ByteOrder;
 use crate::inputs::{Body, Inputs, Live, Made, Place, Role};
 
-const MAGIC: [u8; 2] = [0xe2, 0xde];
+const MAGIC: u16 = 0xdee2;
 const HEADER_SIZE: usize = 28;
 const IS_SORTED: u8 = 1;
 /// A function's address counts from its own field, not from the start of the table.
@@ -79,7 +79,7 @@ impl StackFrames {
 
     /// A section holds several tables if a partial link has laid them end to end.
     fn add_section(&mut self, inputs: &Inputs, id: SectionId) -> Result<(), String> {
-        let (data, file) = (inputs.bodies[id].data, inputs.sections[id].file);
+        let (data, file, order) = (inputs.bodies[id].data, inputs.sections[id].file, inputs.target.order);
         let place_of = |symbol, addend| {
             // The file's own definition is the one that is described, even if another overrides it.
             let definition = inputs.definition_in(file, &inputs.files[file].object.symbol(symbol));
@@ -96,7 +96,7 @@ impl StackFrames {
                 return Err("is damaged".into());
             };
             let format = Format { version, abi };
-            if [low, high] != MAGIC {
+            if [low, high] != order.u16(MAGIC) {
                 return Err("is damaged".into());
             } else if !matches!(version, 1 | 2) {
                 return Err(format!("has version {version}, which is not supported"));
@@ -104,7 +104,8 @@ impl StackFrames {
                 return Err("has another version or ABI than those before it".into());
             }
             (self.format, self.flags) = (format, self.flags & flags);
-            start += self.add_table(&data[start..], |at| places.get(&(start + at)).copied()).ok_or("is damaged")?;
+            start +=
+                self.add_table(&data[start..], order, |at| places.get(&(start + at)).copied()).ok_or("is damaged")?;
         }
         // GNU ld 2.40's `-r` merges the tables, but leaves the relocations where they were.
         if self.functions.len() - earlier != places.len() {
@@ -117,11 +118,12 @@ impl StackFrames {
     fn add_table(
         &mut self,
         table: &'static [u8],
+        order: ByteOrder,
         place_at: impl Fn(usize) -> Option<(SectionId, u64)>,
     ) -> Option<usize> {
         let body = HEADER_SIZE + usize::from(*table.get(7)?);
-        let (count, rows_size) = (number(table, 8)?, number(table, 16)?);
-        let (records_start, rows_start) = (body + number(table, 20)?, body + number(table, 24)?);
+        let (count, rows_size) = (number(table, 8, order)?, number(table, 16, order)?);
+        let (records_start, rows_start) = (body + number(table, 20, order)?, body + number(table, 24, order)?);
         let record_size = if self.format.version == 1 { 17 } else { 20 };
         let records = table.get(records_start..records_start + count * record_size)?;
         let all_rows = table.get(rows_start..rows_start + rows_size)?;
@@ -129,7 +131,7 @@ impl StackFrames {
         let size = (records_start + records.len()).max(rows_start + rows_size);
         let mut unclaimed = size.checked_sub(HEADER_SIZE + records.len())?;
         for (index, record) in records.chunks(record_size).enumerate() {
-            let rows = rows_of(record, all_rows)?;
+            let rows = rows_of(record, all_rows, order)?;
             unclaimed = unclaimed.checked_sub(rows.len())?;
             if let Some((section, offset)) = place_at(records_start + index * record_size) {
                 self.functions.push(Function { section, offset, record, rows });
@@ -139,12 +141,13 @@ impl StackFrames {
     }
 
     pub fn write(&self, address: u64, addresses: &Addresses<'_>, out: &mut [u8]) -> Result<(), String> {
+        let order = addresses.inputs.target.order;
         let (mut sorted, mut rows, mut row_count) = (Vec::new(), Vec::new(), 0);
         for function in &self.functions {
             let Some(start) = addresses.of_offset(function.section, function.offset) else { continue };
             sorted.push((start.wrapping_sub(address) as i64, rows.len() as u32, function.record));
             rows.extend_from_slice(function.rows);
-            row_count += number(function.record, ROW_COUNT).unwrap_or(0);
+            row_count += number(function.record, ROW_COUNT, order).unwrap_or(0);
         }
         sorted.sort_by_key(|&(distance, ..)| distance);
         let mut records = Vec::new();
@@ -152,28 +155,35 @@ impl StackFrames {
             let field = if self.flags & IS_RELATIVE_TO_FIELD != 0 { HEADER_SIZE + records.len() } else { 0 };
             let distance = i32::try_from(distance.wrapping_sub(field as i64))
                 .map_err(|_| "`.sframe` is more than 2 GiB away from code that it describes")?;
-            let (distance, first_row) = (distance.to_le_bytes(), first_row.to_le_bytes());
+            let (distance, first_row) = (order.u32(distance as u32), order.u32(first_row));
             records.extend([&distance, &record[4..FIRST_ROW], &first_row, &record[ROW_COUNT..]].concat());
         }
-        let numbers = [sorted.len(), row_count, rows.len(), 0, records.len()].map(|own| (own as u32).to_le_bytes());
+        let numbers = [sorted.len(), row_count, rows.len(), 0, records.len()].map(|own| order.u32(own as u32));
         let Format { version, abi } = self.format;
-        let table =
-            [&MAGIC[..], &[version, self.flags | IS_SORTED], &abi, &[0], numbers.as_flattened(), &records, &rows];
+        let table = [
+            &order.u16(MAGIC)[..],
+            &[version, self.flags | IS_SORTED],
+            &abi,
+            &[0],
+            numbers.as_flattened(),
+            &records,
+            &rows,
+        ];
         out.iter_mut().zip(table.into_iter().flatten()).for_each(|(to, from)| *to = *from);
         Ok(())
     }
 }
 
-fn number(bytes: &[u8], at: usize) -> Option<usize> {
-    load(bytes, at, 4).ok().map(|number| number as usize)
+fn number(bytes: &[u8], at: usize, order: ByteOrder) -> Option<usize> {
+    order.load(bytes, at, 4).ok().map(|number| number as usize)
 }
 
 /// A row is an address, a byte that gives the number and size of its offsets, and those.
-fn rows_of(record: &[u8], all_rows: &'static [u8]) -> Option<&'static [u8]> {
+fn rows_of(record: &[u8], all_rows: &'static [u8], order: ByteOrder) -> Option<&'static [u8]> {
     let size_of = |code: u8| (code < 3).then(|| 1usize << code);
-    let (rows, address_size) = (all_rows.get(number(record, FIRST_ROW)?..)?, size_of(record[ROW_FORM] & 0xf)?);
+    let (rows, address_size) = (all_rows.get(number(record, FIRST_ROW, order)?..)?, size_of(record[ROW_FORM] & 0xf)?);
     let mut end = 0;
-    for _ in 0..number(record, ROW_COUNT)? {
+    for _ in 0..number(record, ROW_COUNT, order)? {
         let form = *rows.get(end + address_size)?;
         end += address_size + 1 + usize::from(form >> 1 & 0xf) * size_of(form >> 5 & 3)?;
     }

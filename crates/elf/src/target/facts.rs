@@ -50,8 +50,10 @@ pub struct RelocationFacts {
     pub data_field: fn(RelocationType) -> Option<DataField>,
     /// The types in debug information and unwind tables that are one of a pair, or fill only some bits of their field.
     pub partial_fields: &'static [(RelocationType, Width, tsugi_dwarf::Operation)],
-    /// Reads the addend of a `SHT_REL` relocation from the section's bytes at an offset.
+    /// Reads the addend of a `SHT_REL` relocation from little-endian bytes at an offset.
     pub addend_in_place: fn(RelocationType, &[u8], usize) -> Applied<i64>,
+    /// The sizes of the numbers in a field that a big-endian object stores in its own order.
+    pub ordered_units: fn(RelocationType) -> &'static [u8],
     /// How far beyond symbol plus addend a type leads, because the program counter reads ahead.
     pub lead: fn(RelocationType) -> i64,
     /// The types that the psABI calls otherwise than the C library's header does.

@@ -13,7 +13,7 @@ pub use self::facts::{DynamicFacts, Facts, GotShape, LoaderExtras, RelocationFac
 pub use self::plt::{Abi, Stub, StubShape};
 pub use self::quirks::{Constants, EarlySlots, GotOwner, Quirks, SectionSymbols};
 pub use self::uses::{DataField, Operation, Slot, Use};
-use crate::format::{Relocation, Variant};
+use crate::format::{Applied, Relocation, Variant, swap_fields};
 
 /// How the output is loaded.
 #[derive(Clone, Copy, Default)]
@@ -49,7 +49,9 @@ impl std::ops::Deref for Target {
 impl Target {
     /// Whether `OUTPUT_ARCH` may name this.
     pub fn is_architecture(&self, name: &str) -> bool {
-        self.cpu.architectures.iter().any(|start| name.to_ascii_lowercase().starts_with(start))
+        // The name of a 64-bit machine may start with that of its forerunner.
+        (self.is_64 || !name.ends_with("-64"))
+            && self.cpu.architectures.iter().any(|start| name.to_ascii_lowercase().starts_with(start))
     }
 
     /// What a relocation of a section with these bytes does, told as closely as the instruction allows.
@@ -61,6 +63,20 @@ impl Target {
             }
             (used, _) => used,
         }
+    }
+
+    /// The addend of a `SHT_REL` relocation of a section with these bytes.
+    #[inline]
+    pub fn addend_in_place(&self, relocation: &Relocation, data: &[u8]) -> Applied<i64> {
+        let (facts, at) = (&self.cpu.relocations, relocation.offset as usize);
+        if !self.order.is_big() {
+            return (facts.addend_in_place)(relocation.kind, data, at);
+        }
+        let rest = data.get(at..).unwrap_or_default();
+        let field = &mut [0; 8][..rest.len().min(8)];
+        field.copy_from_slice(&rest[..field.len()]);
+        swap_fields(field, (facts.ordered_units)(relocation.kind));
+        (facts.addend_in_place)(relocation.kind, field, 0)
     }
 
     /// Zero for a relocation that fills no plain field.

@@ -27,6 +27,8 @@ pub struct Abi {
     pub lazy_offset: Option<u64>,
     /// The stubs of IFUNC symbols, if they differ from the others.
     pub indirect_stubs: Option<StubShape>,
+    /// The stubs are Thumb code, so their addresses are odd.
+    pub is_thumb: bool,
 }
 
 #[derive(Clone, Copy)]

@@ -7,15 +7,15 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 use flate2::{Compress, FlushCompress};
-use object::elf;
 use object::read::elf::{FileHeader, ProgramHeader};
+use object::{Endianness, elf};
 use rayon::prelude::*;
 use tsugi_base::files::{cannot_write, create};
 use tsugi_base::{Error, Result};
 use tsugi_sys::OutputFile;
 use zlib_rs::adler32::{adler32, adler32_combine};
 
-use crate::format::{ENDIAN, Encoder, Endian, SectionHeader, SectionHeaders, carve};
+use crate::format::{Encoder, SectionHeader, SectionHeaders, carve};
 use crate::options::Compression;
 use crate::target::Target;
 
@@ -31,31 +31,32 @@ struct Outline {
     segment_offsets: Vec<u64>,
 }
 
-fn outline<Header: FileHeader<Endian = Endian>>(file: &[u8], target: Target) -> object::Result<Outline> {
-    let header = Header::parse(file)?;
+fn outline<Header: FileHeader<Endian = Endianness>>(file: &[u8], target: Target) -> object::Result<Outline> {
+    let (header, order) = (Header::parse(file)?, target.order.endianness());
     let (segments, raw, table) =
-        (header.program_headers(ENDIAN, file)?, header.section_headers(ENDIAN, file)?, header.sections(ENDIAN, file)?);
-    let headers = SectionHeaders::new(object::bytes_of_slice(raw).to_vec().leak(), target.is_64);
-    let loaded = segments.iter().filter(|segment| segment.p_type(ENDIAN) == elf::PT_LOAD);
+        (header.program_headers(order, file)?, header.section_headers(order, file)?, header.sections(order, file)?);
+    let headers = SectionHeaders::copied(object::bytes_of_slice(raw), target.variant);
+    let loaded = segments.iter().filter(|segment| segment.p_type(order) == elf::PT_LOAD);
     let headers_end = target.file_header_size() + segments.len() as u64 * target.program_header_size();
     Ok(Outline {
         sections: (0..).map_while(|index| headers.get(index)).collect(),
         is_debug: raw
             .iter()
-            .map(|raw| table.section_name(ENDIAN, raw).is_ok_and(|name| name.starts_with(b".debug")))
+            .map(|raw| table.section_name(order, raw).is_ok_and(|name| name.starts_with(b".debug")))
             .collect(),
-        names: header.shstrndx(ENDIAN, file)? as usize,
+        names: header.shstrndx(order, file)? as usize,
         fixed_end: loaded
-            .map(|segment| segment.file_range(ENDIAN))
+            .map(|segment| segment.file_range(order))
             .map(|(start, size)| start + size)
             .fold(headers_end, u64::max),
-        segment_offsets: segments.iter().map(|segment| segment.p_offset(ENDIAN).into()).collect(),
+        segment_offsets: segments.iter().map(|segment| segment.p_offset(order).into()).collect(),
     })
 }
 
 pub fn copy(mut plain: OutputFile, method: Compression, target: Target, path: &Path) -> Result<OutputFile> {
     let (plain, word) = (&*plain.bytes(), target.word_size());
-    let read = if target.is_64 { outline::<elf::FileHeader64<Endian>> } else { outline::<elf::FileHeader32<Endian>> };
+    let read =
+        if target.is_64 { outline::<elf::FileHeader64<Endianness>> } else { outline::<elf::FileHeader32<Endianness>> };
     let Outline { mut sections, is_debug, names, fixed_end, segment_offsets } =
         read(plain, target).map_err(|error| Error::new(format!("cannot compress {}: {error}", path.display())))?;
     let is_stored = |header: &SectionHeader| header.kind != elf::SHT_NOBITS;
@@ -95,7 +96,7 @@ pub fn copy(mut plain: OutputFile, method: Compression, target: Target, path: &P
         ranges.push(start..end);
     }
     let table = end.next_multiple_of(word);
-    let is_executable = plain[16..18] != elf::ET_REL.0.to_le_bytes();
+    let is_executable = plain[16..18] != target.order.u16(elf::ET_REL.0);
     let mut file = create(path, table + sections.len() as u64 * target.section_header_size(), is_executable)?;
     let slices = carve(file.bytes(), &ranges).unwrap_or_default();
     slices.into_par_iter().zip(pieces).for_each(|(out, bytes)| out.copy_from_slice(bytes));
@@ -127,7 +128,8 @@ fn rename(sections: &mut [SectionHeader], shrunk: &[usize], names: &mut Vec<u8>)
 fn compress(bytes: &[u8], header: &SectionHeader, method: Compression, target: Target) -> io::Result<Option<Vec<u8>>> {
     let mut out = vec![0; 3 * target.word_size() as usize];
     let kind = if method == Compression::Zlib { 1 } else { 2 };
-    Encoder::new(&mut out, target.variant).word(kind).word(header.size).word(header.alignment);
+    let reserved = &[0; 4][..target.word_size() as usize - 4];
+    Encoder::new(&mut out, target.variant).u32(kind).bytes(reserved).word(header.size).word(header.alignment);
     if method == Compression::ZlibByName {
         out = [&b"ZLIB"[..], &header.size.to_be_bytes()].concat();
     }

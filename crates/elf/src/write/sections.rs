@@ -73,7 +73,7 @@ fn write_run(
     let (layout, inputs) = (writer.layout, writer.inputs);
     let (name, is_code) =
         (&layout.program.outputs[output].name, layout.state.outputs[output].traits.contains(Traits::CODE));
-    let may_reverse = is_array_of_calls(name);
+    let (may_reverse, is_big_endian) = (is_array_of_calls(name), inputs.target.order.is_big());
     let (mut faults, mut wraps) = (Vec::new(), false);
     for stretch in run {
         let mut ahead = stretch.candidates().iter().skip(FETCHED_AHEAD);
@@ -89,6 +89,9 @@ fn write_run(
                         inputs.relocations(later).prefetch();
                     }
                     write_input(writer, id, out, &mut faults, diagnostics);
+                    if is_big_endian {
+                        writer.cpu.finish_big_endian(writer, id, out);
+                    }
                     if may_reverse && writer.is_reversed(id) {
                         out.reverse();
                         out.chunks_exact_mut(inputs.target.word_size() as usize).for_each(<[u8]>::reverse);

@@ -138,7 +138,7 @@ impl<'t> SymbolTable<'t> {
                 extended
                     .next()
                     .into_iter()
-                    .for_each(|field| field.copy_from_slice(&symbol.extended_index().to_le_bytes()));
+                    .for_each(|field| field.copy_from_slice(&target.order.u32(symbol.extended_index())));
             });
         });
     }

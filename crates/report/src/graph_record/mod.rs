@@ -72,7 +72,7 @@ pub enum Unanalysed {
 impl fmt::Display for Unanalysed {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Cpu => write!(out, "only code for Cortex-M, RISC-V and AArch64 is analysed"),
+            Self::Cpu => write!(out, "only little-endian code for Cortex-M, RISC-V and AArch64 is analysed"),
             Self::Dynamic => write!(out, "a dynamic link does not have all the code that will run"),
             Self::Relocatable => write!(out, "under -r the code is not final"),
             Self::Overlays => write!(out, "sections with contents share addresses, as overlays do"),

@@ -3,8 +3,8 @@
 use object::elf::{self, RelocationType};
 
 use super::relocate::requested_slot;
-use super::{AArch64, plt};
-use crate::format::{Addends, Variant};
+use super::{AArch64, code_models, plt};
+use crate::format::{Addends, ByteOrder, Variant};
 use crate::image::{Encoding, plain_field};
 use crate::target::{
     DynamicFacts, Facts, GotOwner, GotShape, LoaderExtras, Quirks, RelocationFacts, Slot, Target, ThreadLocalFacts,
@@ -16,27 +16,30 @@ const VARIANT: Variant = Variant {
     description: "AArch64",
     machine: elf::EM_AARCH64,
     is_64: true,
+    order: ByteOrder::Little,
     addends: Addends::Explicit,
     max_page_size: 0x1_0000,
 };
 
+const BIG_ENDIAN: Variant =
+    Variant { format: "elf64-bigaarch64", description: "big-endian AArch64", order: ByteOrder::Big, ..VARIANT };
+
+const LINUX: Target = Target {
+    emulations: &["aarch64linux"],
+    tool_prefix: "aarch64",
+    variant: VARIANT,
+    is_linux: true,
+    image_base: 0x40_0000,
+    cpu: &FACTS,
+};
+
+const BARE: Target = Target { emulations: &["aarch64elf"], is_linux: false, ..LINUX };
+
 pub const TARGETS: &[Target] = &[
-    Target {
-        emulations: &["aarch64linux"],
-        tool_prefix: "aarch64",
-        variant: VARIANT,
-        is_linux: true,
-        image_base: 0x40_0000,
-        cpu: &FACTS,
-    },
-    Target {
-        emulations: &["aarch64elf"],
-        tool_prefix: "aarch64",
-        variant: VARIANT,
-        is_linux: false,
-        image_base: 0x40_0000,
-        cpu: &FACTS,
-    },
+    LINUX,
+    BARE,
+    Target { emulations: &["aarch64linuxb"], tool_prefix: "aarch64_be", variant: BIG_ENDIAN, ..LINUX },
+    Target { emulations: &["aarch64elfb"], tool_prefix: "aarch64_be", variant: BIG_ENDIAN, ..BARE },
 ];
 
 static FACTS: Facts = Facts {
@@ -58,6 +61,7 @@ static FACTS: Facts = Facts {
         data_field: plain_field::<AArch64>,
         partial_fields: &[],
         addend_in_place: AArch64::addend_in_place,
+        ordered_units: data_units,
         lead: |_| 0,
         renamed: &[],
     },
@@ -118,6 +122,20 @@ pub fn use_of(kind: RelocationType) -> Use {
         _ if is_within(elf::R_AARCH64_TLSLE_MOVW_TPREL_G2, elf::R_AARCH64_TLSLE_LDST64_TPREL_LO12_NC) => {
             Use::ThreadOffset
         }
-        _ => requested_slot(kind).map_or(Use::Nothing, Use::Slot),
+        _ => requested_slot(kind).or(code_models::kept_slot(kind)).map_or(Use::Nothing, Use::Slot),
+    }
+}
+
+/// Instructions are little-endian in every object.
+fn data_units(kind: RelocationType) -> &'static [u8] {
+    match kind {
+        elf::R_AARCH64_ABS16 | elf::R_AARCH64_PREL16 => &[2],
+        elf::R_AARCH64_ABS32
+        | elf::R_AARCH64_PREL32
+        | elf::R_AARCH64_GOTREL32
+        | elf::R_AARCH64_PLT32
+        | elf::R_AARCH64_GOTPCREL32 => &[4],
+        elf::R_AARCH64_ABS64 | elf::R_AARCH64_PREL64 | elf::R_AARCH64_GOTREL64 | elf::R_AARCH64_TLS_DTPREL => &[8],
+        _ => &[],
     }
 }

@@ -3,6 +3,7 @@
 //! An address is a 4 KiB page, from `ADRP`, plus an offset in it. Branches reach 128 MiB, and further through a veneer.
 //! Thread-local sequences have fixed registers, so the linker can rewrite them instruction by instruction.
 
+mod code_models;
 mod errata;
 mod facts;
 mod plt;
@@ -15,6 +16,7 @@ use hashbrown::HashMap;
 use object::elf;
 use tsugi_base::{Diagnostics, Result};
 use tsugi_layout::{FileId, SectionId};
+use tsugi_machine_code::mapping::Mapping;
 
 use self::protection::Protection;
 use self::veneers::Kind;
@@ -22,8 +24,9 @@ use super::scanner::Scanner;
 use super::veneers::{Pools, Veneer};
 use super::{Cpu, Joining, StackFacts};
 use crate::addresses::Placement;
+use crate::format::{ByteOrder, swap_fields};
 use crate::image::{Image, Relocator};
-use crate::inputs::{Inputs, OwnSymbol};
+use crate::inputs::{Inputs, Made, OwnSymbol, Role};
 use crate::options::Options;
 use crate::target::{Target, Use};
 
@@ -49,8 +52,7 @@ impl Cpu for AArch64 {
             (true, Use::Call) => Use::Nothing,
             (_, asked @ Use::Slot(_)) if let Some(requested) = relocate::requested_slot(relocation.kind) => {
                 let used = scanner.thread_local(requested, relocation);
-                skips_call = used != asked
-                    && matches!(relocation.kind, elf::R_AARCH64_TLSGD_ADD_LO12_NC | elf::R_AARCH64_TLSLD_ADD_LO12_NC);
+                skips_call = used != asked && relocate::is_before_call(relocation.kind);
                 used
             }
             (_, used) => used,
@@ -65,8 +67,8 @@ impl Cpu for AArch64 {
         (property == protection::FEATURES).then_some(Joining::Feature)
     }
 
-    fn own_property(&self) -> Option<(u32, Vec<u8>)> {
-        self.protection.schema_property()
+    fn own_property(&self, order: ByteOrder) -> Option<(u32, Vec<u8>)> {
+        self.protection.schema_property(order)
     }
 
     fn add_veneers(&mut self, placement: &mut Placement<'_>) -> Result<()> {
@@ -105,14 +107,26 @@ impl Cpu for AArch64 {
         self.write_pool(image, section, out)
     }
 
+    /// All code is little-endian, but not the literals of veneers.
+    fn finish_big_endian(&self, image: &Image<'_>, section: SectionId, out: &mut [u8]) {
+        if image.inputs.bodies[section].role == Role::Made(Made::ByCpu) {
+            let is_literal =
+                |own: &OwnSymbol| own.section == section && Mapping::parse(&own.name) == Some(Mapping::Data);
+            let literals = self.own_symbols(image).into_iter().filter(is_literal);
+            literals.for_each(|literal| swap_fields(&mut out[literal.offset as usize..], &[8]));
+        }
+    }
+
     fn own_symbols(&self, image: &Image<'_>) -> Vec<OwnSymbol> {
         veneers::symbols(&self.pools, self.protection.guards_branches, image)
     }
 
-    fn stack_facts(&self, _: &Inputs) -> Option<StackFacts<'_>> {
+    fn stack_facts(&self, inputs: &Inputs) -> Option<StackFacts<'_>> {
         const RET: &[u8] = &0xd65f_03c0_u32.to_le_bytes();
         let absent_tail_call = Some((elf::R_AARCH64_JUMP26, RET));
-        Some(StackFacts { cpu: tsugi_stack::Cpu::AArch64, taking: Box::new(references::taking), absent_tail_call })
+        let facts =
+            StackFacts { cpu: tsugi_stack::Cpu::AArch64, taking: Box::new(references::taking), absent_tail_call };
+        (!inputs.target.order.is_big()).then_some(facts)
     }
 }
 

@@ -29,6 +29,7 @@ pub fn abi(marks_branch_targets: bool) -> Abi {
         stub: |stub| jump(&[], stub.address, stub.slot, 4),
         lazy_offset: None,
         indirect_stubs: None,
+        is_thumb: false,
     };
     if !marks_branch_targets {
         return plain;

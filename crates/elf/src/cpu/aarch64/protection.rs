@@ -11,8 +11,8 @@ use tsugi_base::{Diagnostic, Diagnostics, Result};
 use tsugi_layout::FileId;
 
 use crate::cpu::attributes::has_code;
-use crate::format::Object;
 use crate::format::properties::properties;
+use crate::format::{ByteOrder, Identity, Object};
 use crate::inputs::{Inputs, Role};
 use crate::options::Options;
 
@@ -81,8 +81,8 @@ impl Protection {
         self.features.get(&file).copied().unwrap_or(0)
     }
 
-    pub fn schema_property(&self) -> Option<(u32, Vec<u8>)> {
-        self.schema.map(|schema| (SIGNING, [schema.platform, schema.version].map(u64::to_le_bytes).concat()))
+    pub fn schema_property(&self, order: ByteOrder) -> Option<(u32, Vec<u8>)> {
+        self.schema.map(|schema| (SIGNING, [schema.platform, schema.version].map(|word| order.u64(word)).concat()))
     }
 }
 
@@ -102,9 +102,9 @@ impl Claims {
         let mut claims = Self::default();
         for body in inputs.tables[file].unusual.iter().map(|&id| &inputs.bodies[id]) {
             match body.role {
-                Role::Properties => claims.add_properties(body.data),
+                Role::Properties => claims.add_properties(body.data, inputs.target.identity()),
                 Role::Attributes if !body.data.is_empty() => claims
-                    .add_attributes(body.data)
+                    .add_attributes(body.data, inputs.target.order)
                     .map_err(|()| inputs.files[file].object.damaged("its build attributes cannot be read"))?,
                 _ => {}
             }
@@ -115,7 +115,7 @@ impl Claims {
     fn of_library(library: &Object) -> Self {
         let mut claims = Self::default();
         for header in library.sections().filter(|header| library.section_name(header) == b".note.gnu.property") {
-            claims.add_properties(library.contents(&header).unwrap_or_default());
+            claims.add_properties(library.contents(&header).unwrap_or_default(), library.identity());
         }
         claims
     }
@@ -124,23 +124,23 @@ impl Claims {
         self.schemas.extend((schema != Schema::default()).then_some(schema));
     }
 
-    fn add_properties(&mut self, section: &'static [u8]) {
-        for property in properties(section, true) {
-            match (property.kind, property.data.as_chunks()) {
+    fn add_properties(&mut self, section: &'static [u8], identity: Identity) {
+        for property in properties(section, identity) {
+            match (property.kind, property.data.as_chunks::<8>()) {
                 (FEATURES, _) => self.features |= property.bits().unwrap_or(0),
                 (SIGNING, (&[platform, version], [])) => self.add_schema(Schema {
-                    platform: u64::from_le_bytes(platform),
-                    version: u64::from_le_bytes(version),
+                    platform: identity.order.number(&platform),
+                    version: identity.order.number(&version),
                 }),
                 _ => {}
             }
         }
     }
 
-    fn add_attributes(&mut self, section: &'static [u8]) -> std::result::Result<(), ()> {
+    fn add_attributes(&mut self, section: &'static [u8], order: ByteOrder) -> std::result::Result<(), ()> {
         let mut rest = Bytes(section.strip_prefix(b"A").ok_or(())?);
         while !rest.is_empty() {
-            let mut subsection = rest.read_bytes(u32::from_le_bytes(*rest.0.first_chunk().ok_or(())?) as usize)?;
+            let mut subsection = rest.read_bytes(order.load(rest.0, 0, 4).map_err(drop)? as usize)?;
             subsection.skip(4)?;
             let (name, is_optional) = (subsection.read_string()?, *subsection.read::<u8>()? != 0);
             subsection.skip(1)?;

@@ -3,7 +3,7 @@
 use object::elf::{self, RelocationType};
 use tsugi_layout::SectionId;
 
-use super::{AArch64, veneers};
+use super::{AArch64, code_models, veneers};
 use crate::cpu::tls_slot;
 use crate::format::{Applied, Problem, aligned, bits, either_sign, load32, patch, signed, store, unsigned};
 use crate::image::{Encoding, Site};
@@ -14,7 +14,7 @@ pub const NOP: u32 = 0xd503_201f;
 const MOVZ_HIGH: u32 = 0xd2a0_0000;
 const MOVZ_LOW: u32 = 0xd280_0000;
 const MOVK_LOW: u32 = 0xf280_0000;
-const READ_THREAD_POINTER: u32 = 0xd53b_d040;
+pub const READ_THREAD_POINTER: u32 = 0xd53b_d040;
 
 impl Encoding for AArch64 {
     fn data_size(kind: RelocationType) -> usize {
@@ -36,8 +36,14 @@ pub fn requested_slot(kind: RelocationType) -> Option<Slot> {
         | elf::R_AARCH64_TLSDESC_LD64_LO12
         | elf::R_AARCH64_TLSDESC_ADD_LO12
         | elf::R_AARCH64_TLSDESC_CALL => Slot::TlsDescriptor,
-        _ => return None,
+        _ => return code_models::requested_slot(kind),
     })
+}
+
+/// Whether the next relocation is that of the call of `__tls_get_addr`.
+pub fn is_before_call(kind: RelocationType) -> bool {
+    matches!(kind, elf::R_AARCH64_TLSGD_ADD_LO12_NC | elf::R_AARCH64_TLSLD_ADD_LO12_NC)
+        || code_models::is_before_call(kind)
 }
 
 pub fn page(address: u64) -> u64 {
@@ -49,7 +55,7 @@ pub fn with_address(instruction: u32, value: i64) -> u32 {
     instruction & 0x9f00_001f | bits(value, 1, 0) << 29 | bits(value, 20, 2) << 5
 }
 
-fn put_address(out: &mut [u8], at: usize, value: i64) -> Applied {
+pub fn put_address(out: &mut [u8], at: usize, value: i64) -> Applied {
     store(out, at, with_address(load32(out, at)?, value).into(), 4)
 }
 
@@ -62,7 +68,7 @@ fn put_low(out: &mut [u8], at: usize, value: i64, scale: u32) -> Applied {
     patch(out, at, 4, 0xfff << 10, bits(aligned(value, 1 << scale)?, 11, scale) << 10)
 }
 
-fn put_words(out: &mut [u8], at: usize, distance: i64, width: u32, shift: u32) -> Applied {
+pub fn put_words(out: &mut [u8], at: usize, distance: i64, width: u32, shift: u32) -> Applied {
     patch(
         out,
         at,
@@ -73,7 +79,7 @@ fn put_words(out: &mut [u8], at: usize, distance: i64, width: u32, shift: u32) -
 }
 
 #[derive(Clone, Copy)]
-enum Wide {
+pub enum Wide {
     Unchecked,
     Unsigned,
     /// Chooses between `MOVZ` and `MOVN`.
@@ -81,7 +87,7 @@ enum Wide {
 }
 
 /// One 16-bit group of a value.
-fn put_wide(out: &mut [u8], at: usize, mut value: i64, group: u32, how: Wide) -> Applied {
+pub fn put_wide(out: &mut [u8], at: usize, mut value: i64, group: u32, how: Wide) -> Applied {
     let top = 16 * (group + 1);
     match how {
         Wide::Unsigned if top < 64 => drop(unsigned(value, top)?),
@@ -170,6 +176,12 @@ impl AArch64 {
 
 fn apply_thread_local(site: &Site<'_>, out: &mut [u8]) -> Applied<usize> {
     let (kind, at) = (site.relocation.kind, site.at);
+    if let Some(requested) = code_models::requested_slot(kind) {
+        return code_models::apply(site, requested, out);
+    }
+    if let Some(slot) = code_models::kept_slot(kind) {
+        return code_models::aim(site, slot, out).map(|()| 0);
+    }
     if let Some(requested) = requested_slot(kind) {
         return apply_sequence(site, requested, out);
     }
@@ -210,8 +222,7 @@ fn apply_sequence(site: &Site<'_>, requested: Slot, out: &mut [u8]) -> Applied<u
     let put = |out: &mut [u8], index: usize, instruction: u32| store(out, at + 4 * index, instruction.into(), 4);
     let register = if requested == Slot::TlsOffset { load32(out, at)? & 0x1f } else { 0 };
     let is_relaxed = slot != Some(requested);
-    let is_before_call = matches!(kind, elf::R_AARCH64_TLSGD_ADD_LO12_NC | elf::R_AARCH64_TLSLD_ADD_LO12_NC);
-    if is_relaxed && is_before_call && load32(out, at + 4)? & 0xfc00_0000 != 0x9400_0000 {
+    if is_relaxed && is_before_call(kind) && load32(out, at + 4)? & 0xfc00_0000 != 0x9400_0000 {
         return Err(Problem::Other("the call of `__tls_get_addr` does not follow it"));
     }
     match (slot, kind) {

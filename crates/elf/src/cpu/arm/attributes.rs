@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 use tsugi_base::diagnostics::Severity;
 use tsugi_base::{Diagnostic, Diagnostics, Result};
-use tsugi_layout::FileId;
+use tsugi_layout::{Dialect, FileId};
 
 use crate::cpu::attributes::{Attributes, Vendor, has_code, libraries_with_code};
 use crate::format::Object;
@@ -123,7 +123,7 @@ pub fn merge(inputs: &Inputs, options: &Options, diagnostics: &Diagnostics) -> R
             .fixes_cortex_a8
             .unwrap_or(architecture == V7 && [0, b'A'.into()].contains(&merged.number(PROFILE))),
     };
-    Ok((core, VENDOR.encode(&merged)))
+    Ok((core, VENDOR.encode(&merged, inputs.target.order)))
 }
 
 /// How an object passes floating-point arguments, unless it has none or suits every convention.
@@ -205,6 +205,8 @@ fn check_agreement(all: &[(FileId, Attributes)], inputs: &Inputs, options: &Opti
             .filter(|style| matches!(style, 1 | 2) && !options.arm.allows_enum_size_mismatch);
         let r9 =
             ["a variable register", "the static base", "the thread pointer"].get(attributes.number(R9_USE) as usize);
+        // Builds for lld mix `-frwpi` with start-up code and libraries that do not say that they spare r9.
+        let r9 = r9.filter(|_| options.dialect == Dialect::GNU);
         let halves = Some(attributes.number(HALF_FORMAT)).filter(|&format| format != 0);
         let wmmx = match attributes.number(WMMX_ARGUMENTS) {
             0 => "passes no",

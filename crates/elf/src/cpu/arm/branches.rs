@@ -60,19 +60,49 @@ enum Part {
     Thumb(u16),
     Thumb2(u32),
     Arm(u32),
-    /// `movw ip` and `movt ip` with the target.
-    LoadIp,
+    /// Puts the target in a register, without a literal.
+    BuildAddress(Builder),
+    /// The same for its distance from these instructions, less the given number.
+    BuildDistance(Builder, u32),
     ArmBranch,
     Address,
     /// The target's distance from this word, plus the given number.
     Distance(i32),
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Builder {
+    /// `movw ip` and `movt ip`.
+    Arm,
+    Thumb2,
+    /// `movs r0`, and three times `lsls r0` and `adds r0`.
+    Baseline,
+}
+
+impl Builder {
+    fn code(self, value: u32) -> u128 {
+        let halves = [value & 0xffff, value >> 16];
+        let [low, high] = match self {
+            Self::Arm => [(0xe300_c000, halves[0]), (0xe340_c000, halves[1])]
+                .map(|(opcode, half)| opcode | (half >> 12) << 16 | half & 0xfff),
+            Self::Thumb2 => [(0xf240_0c00, halves[0]), (0xf2c0_0c00, halves[1])]
+                .map(|(opcode, half)| put_thumb_immediate(opcode, half).rotate_left(16)),
+            Self::Baseline => {
+                let [a, b, c, d] = value.to_be_bytes().map(u128::from);
+                let code = [0x2000 | a, 0x0200, 0x3000 | b, 0x0200, 0x3000 | c, 0x0200, 0x3000 | d];
+                return code.iter().rfold(0, |later, instruction| later << 16 | instruction);
+            }
+        };
+        u128::from(high) << 32 | u128::from(low)
+    }
+}
+
 impl Part {
     fn size(self) -> u64 {
         match self {
             Self::Thumb(_) => 2,
-            Self::LoadIp => 8,
+            Self::BuildAddress(Builder::Baseline) | Self::BuildDistance(Builder::Baseline, _) => 14,
+            Self::BuildAddress(_) | Self::BuildDistance(..) => 8,
             _ => 4,
         }
     }
@@ -80,7 +110,8 @@ impl Part {
     /// The mapping symbol that tells a disassembler what this is.
     fn mapping(self) -> Mapping<'static> {
         match self {
-            Self::Thumb(_) | Self::Thumb2(_) | Self::LoadIp => Mapping::Thumb,
+            Self::BuildAddress(Builder::Arm) | Self::BuildDistance(Builder::Arm, _) => Mapping::Arm,
+            Self::Thumb(_) | Self::Thumb2(_) | Self::BuildAddress(_) | Self::BuildDistance(..) => Mapping::Thumb,
             Self::Arm(_) | Self::ArmBranch => Mapping::Arm,
             Self::Address | Self::Distance(_) => Mapping::Data,
         }
@@ -98,7 +129,8 @@ enum Body {
     ThumbBaseline,
     ThumbBaselineRelative,
     ThumbLoadPc,
-    ThumbExecuteOnly,
+    ExecuteOnly(Builder),
+    ExecuteOnlyRelative(Builder),
 }
 
 #[derive(Clone, Copy, Eq)]
@@ -125,7 +157,7 @@ impl std::hash::Hash for Kind {
 
 impl Kind {
     fn parts(self) -> impl Iterator<Item = Part> {
-        use Part::{Address, Arm, ArmBranch, Distance, LoadIp, Thumb, Thumb2};
+        use Part::{Address, Arm, ArmBranch, BuildAddress, BuildDistance, Distance, Thumb, Thumb2};
         const BX_IP: Part = Arm(0xe12f_ff1c);
         let body: &[Part] = match self.body {
             Body::LoadPc => &[Arm(0xe51f_f004), Address],
@@ -145,7 +177,25 @@ impl Kind {
                 &[Thumb(0xb401), Thumb(0x4802), Thumb(0x46fc), Thumb(0x4484), Thumb(0xbc01), Thumb(0x4760), Distance(4)]
             }
             Body::ThumbLoadPc => &[Thumb2(0xf85f_f000), Address],
-            Body::ThumbExecuteOnly => &[LoadIp, Thumb(0x4760)],
+            Body::ExecuteOnly(Builder::Arm) => &[BuildAddress(Builder::Arm), BX_IP],
+            Body::ExecuteOnly(Builder::Thumb2) => &[BuildAddress(Builder::Thumb2), Thumb(0x4760)],
+            // push {r0}; ...; mov ip, r0; pop {r0}; bx ip
+            Body::ExecuteOnly(Builder::Baseline) => {
+                &[Thumb(0xb401), BuildAddress(Builder::Baseline), Thumb(0x4684), Thumb(0xbc01), Thumb(0x4760)]
+            }
+            // Each of these adds pc to what it has built.
+            Body::ExecuteOnlyRelative(Builder::Arm) => &[BuildDistance(Builder::Arm, 16), Arm(0xe08c_c00f), BX_IP],
+            Body::ExecuteOnlyRelative(Builder::Thumb2) => {
+                &[BuildDistance(Builder::Thumb2, 12), Thumb(0x44fc), Thumb(0x4760)]
+            }
+            Body::ExecuteOnlyRelative(Builder::Baseline) => &[
+                Thumb(0xb401),
+                BuildDistance(Builder::Baseline, 18),
+                Thumb(0x4478),
+                Thumb(0x4684),
+                Thumb(0xbc01),
+                Thumb(0x4760),
+            ],
         };
         // bx pc; and a branch back, which is never reached
         let prefix: &[Part] = if self.leaves_thumb { &[Thumb(0x4778), Thumb(0xe7fd)] } else { &[] };
@@ -168,7 +218,7 @@ impl Kind {
             (Body::RelativeToArm, true) => 11,
             (Body::ThumbBaselineRelative, _) => 12,
             (Body::ThumbLoadPc, _) => 22,
-            (Body::ThumbExecuteOnly, _) => 23,
+            (Body::ExecuteOnly(_) | Body::ExecuteOnlyRelative(_), _) => 23,
         }
     }
 
@@ -211,7 +261,6 @@ fn veneer_kind(
     let targets_thumb = told.unwrap_or_else(|| core.is_thumb_only || callee.address & 1 != 0 || lies_in_thumb());
     let leaves_thumb = branch.is_thumb() && !can_switch && !core.is_thumb_only;
     let body = match (core.needs_relative_veneers, targets_thumb) {
-        _ if core.is_thumb_only && core.has_movw && is_execute_only => Body::ThumbExecuteOnly,
         (true, _) if core.is_thumb_only => Body::ThumbBaselineRelative,
         (false, _) if core.is_thumb_only && core.has_thumb2 => Body::ThumbLoadPc,
         (false, _) if core.is_thumb_only => Body::ThumbBaseline,
@@ -221,7 +270,18 @@ fn veneer_kind(
         (false, false) if leaves_thumb && fits_signed(distance, 23) => Body::ShortBranch,
         (false, _) => Body::LoadPc,
     };
-    Some(Kind { leaves_thumb, body, is_from_thumb: branch.is_thumb(), targets_thumb })
+    let usual = Kind { leaves_thumb, body, is_from_thumb: branch.is_thumb(), targets_thumb };
+    let builder = match (branch.is_thumb() || core.is_thumb_only, core.has_movw) {
+        _ if !is_execute_only || !usual.has_literal() => return Some(usual),
+        (true, true) => Builder::Thumb2,
+        (false, true) => Builder::Arm,
+        _ if core.is_thumb_only => Builder::Baseline,
+        // No compiler makes execute-only code for the other cores.
+        _ => return Some(usual),
+    };
+    let body =
+        if core.needs_relative_veneers { Body::ExecuteOnlyRelative(builder) } else { Body::ExecuteOnly(builder) };
+    Some(Kind { leaves_thumb: false, body, ..usual })
 }
 
 /// One branch instruction, once it has an address.
@@ -326,15 +386,12 @@ pub fn write_veneer(veneer: &Veneer<Kind>, address: u64, addresses: &Addresses<'
     let mut at = 0;
     for part in veneer.kind.parts() {
         let distance = target.wrapping_sub(address as u32).wrapping_sub(at as u32);
-        let halves_swapped = |instruction: u32| u64::from(instruction.rotate_left(16));
-        let bytes: u64 = match part {
+        let bytes: u128 = match part {
             Part::Thumb(instruction) => instruction.into(),
-            Part::Thumb2(instruction) => halves_swapped(instruction),
+            Part::Thumb2(instruction) => instruction.rotate_left(16).into(),
             Part::Arm(instruction) => instruction.into(),
-            Part::LoadIp => {
-                halves_swapped(put_thumb_immediate(0xf240_0c00, target))
-                    | halves_swapped(put_thumb_immediate(0xf2c0_0c00, target >> 16)) << 32
-            }
+            Part::BuildAddress(builder) => builder.code(target),
+            Part::BuildDistance(builder, lead) => builder.code(distance.wrapping_sub(lead)),
             Part::ArmBranch => (0xea00_0000 | bits(distance.wrapping_sub(8).into(), 25, 2)).into(),
             Part::Address => target.into(),
             Part::Distance(bias) => distance.wrapping_add_signed(bias).into(),

@@ -3,6 +3,7 @@
 //!
 //! Such a branch is sent to a patch in its pool instead, which lies behind it and so in another page.
 
+use std::borrow::Cow;
 use std::hash::Hash;
 
 use object::elf;
@@ -13,7 +14,7 @@ use super::branches::{self, Branch, BranchSite, long_thumb_branch};
 use super::relocate::{encoded_addend, load_thumb, store_thumb};
 use super::thumb_code_around;
 use crate::addresses::Addresses;
-use crate::format::{Applied, Problem, Relocation, bits, load, signed, store};
+use crate::format::{Applied, Problem, Relocation, bits, load, signed, store, swap_records};
 use crate::image::Relocator;
 
 const PAGE: u64 = 0x1000;
@@ -68,18 +69,25 @@ pub fn find(core: &Core, section: SectionId, addresses: &Addresses<'_>) -> Vec<(
     let Some(start) = addresses.of_offset(section, 0) else { return Vec::new() };
     let size = addresses.inputs.bodies[section].data.len() as u64;
     let page_ends = ((PAGE - 2).wrapping_sub(start) % PAGE..size).step_by(PAGE as usize);
-    page_ends.filter_map(|offset| examine(core, section, offset, start.wrapping_add(offset), addresses)).collect()
+    let mut data = Cow::Borrowed(addresses.inputs.bodies[section].data);
+    if addresses.inputs.target.order.is_big() && page_ends.clone().next().is_some() {
+        swap_records(data.to_mut(), &[2]);
+    }
+    page_ends
+        .filter_map(|offset| examine(core, section, &data, offset, start.wrapping_add(offset), addresses))
+        .collect()
 }
 
+/// `data` has the section as little-endian halfwords.
 fn examine(
     core: &Core,
     section: SectionId,
+    data: &[u8],
     offset: u64,
     place: u64,
     addresses: &Addresses<'_>,
 ) -> Option<(Patch, u64)> {
     let (inputs, at) = (addresses.inputs, offset as usize);
-    let data = inputs.bodies[section].data;
     let (mut form, kind) = decode(load_thumb(data, at).ok()?)?;
     let before = at.checked_sub(4)?;
     load_thumb(data, before).ok().filter(|&other| is_wide((other >> 16).into()) && !is_branch_or_control(other))?;
@@ -137,6 +145,8 @@ impl Detour {
         if put_branch(out, offset as usize, opcode, from, self.address).is_err() {
             let problem = Problem::Other("the section is too large for the Cortex-A8 erratum to be worked around here");
             relocator.report(Relocation { offset, kind: elf::R_ARM_THM_JUMP24, symbol: 0, addend: 0 }, problem);
+        } else if relocator.image.inputs.target.order.is_big() {
+            swap_records(&mut out[offset as usize..][..4], &[2]);
         }
     }
 

@@ -8,7 +8,7 @@ use object::elf;
 use tsugi_layout::{Layout, SectionId};
 
 use crate::addresses::{Cuts, Edit, Placement};
-use crate::format::{Relocation, load32};
+use crate::format::Relocation;
 use crate::image::Relocator;
 use crate::inputs::Inputs;
 
@@ -56,9 +56,9 @@ pub fn close_joined(inputs: &mut Inputs, layout: &Layout) {
                 append_closing_entry(inputs, index, code);
             }
             if let Some(index) = index
-                && let Some(&last_word) = inputs.bodies[index].data.last_chunk()
+                && let Some(last_word) = inputs.bodies[index].data.last_chunk::<4>()
             {
-                open = (u32::from_le_bytes(last_word) != CANNOT_UNWIND).then_some((index, code));
+                open = (inputs.target.order.number(last_word) != u64::from(CANNOT_UNWIND)).then_some((index, code));
             }
         }
     }
@@ -69,7 +69,7 @@ fn append_closing_entry(inputs: &mut Inputs, index: SectionId, code: SectionId) 
     let start = inputs.definition(inputs.sections[index].file, first.symbol).value;
     let addend = inputs.sections[code].size.wrapping_sub(start) as i64;
     let entry = [addend as u32 & !INLINE, CANNOT_UNWIND];
-    inputs.append(index, entry.map(u32::to_le_bytes).as_flattened(), Relocation { addend, ..first });
+    inputs.append(index, &inputs.target.order.words(&entry), Relocation { addend, ..first });
 }
 
 /// Returns the index sections that get a closing entry, each with the code whose end it marks.
@@ -97,7 +97,7 @@ pub fn edit(placement: &mut Placement<'_>) -> HashMap<SectionId, SectionId> {
         let Some(index) = index else { continue };
         let data = inputs.bodies[index].data;
         let repeats = (0..data.len() as u64 / ENTRY_SIZE).map(|entry| entry * ENTRY_SIZE).filter(|&offset| {
-            let word = load32(data, offset as usize + 4).unwrap_or(0);
+            let word = inputs.target.order.load(data, offset as usize + 4, 4).unwrap_or(0) as u32;
             let may_merge = word == CANNOT_UNWIND || (word & INLINE != 0 && !options.arm.keeps_equal_exidx_entries);
             in_force.replace(word) == Some(word) && may_merge
         });
@@ -117,5 +117,5 @@ pub fn write_closing_entry(relocator: &Relocator<'_>, code: SectionId, out: &mut
     let at = out.len() - ENTRY_SIZE as usize;
     let end = relocator.image.addresses.of_offset(code, relocator.image.inputs.sections[code].size).unwrap_or(0);
     let distance = end.wrapping_sub(relocator.address).wrapping_sub(at as u64) as u32 & !INLINE;
-    out[at..].copy_from_slice([distance, CANNOT_UNWIND].map(u32::to_le_bytes).as_flattened());
+    out[at..].copy_from_slice(&relocator.image.inputs.target.order.words(&[distance, CANNOT_UNWIND]));
 }

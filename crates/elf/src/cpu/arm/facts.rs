@@ -5,8 +5,8 @@ use tsugi_dwarf::Width;
 
 use super::branches::Branch;
 use super::relocate::{encoded_addend, rare_use};
-use super::{Arm, plt};
-use crate::format::{Addends, Variant};
+use super::{Arm, big_endian, plt};
+use crate::format::{Addends, ByteOrder, Variant};
 use crate::image::plain_field;
 use crate::target::{
     DynamicFacts, Facts, GotOwner, GotShape, LoaderExtras, Quirks, RelocationFacts, Slot, Target, ThreadLocalFacts,
@@ -18,27 +18,30 @@ const VARIANT: Variant = Variant {
     description: "Arm",
     machine: elf::EM_ARM,
     is_64: false,
+    order: ByteOrder::Little,
     addends: Addends::InPlace,
     max_page_size: 0x1000,
 };
 
+const BIG_ENDIAN: Variant =
+    Variant { format: "elf32-bigarm", description: "big-endian Arm", order: ByteOrder::Big, ..VARIANT };
+
+const BARE: Target = Target {
+    emulations: &["armelf"],
+    tool_prefix: "arm",
+    variant: VARIANT,
+    is_linux: false,
+    image_base: 0x8000,
+    cpu: &FACTS,
+};
+
+const LINUX: Target = Target { emulations: &["armelf_linux_eabi"], is_linux: true, image_base: 0x1_0000, ..BARE };
+
 pub const TARGETS: &[Target] = &[
-    Target {
-        emulations: &["armelf"],
-        tool_prefix: "arm",
-        variant: VARIANT,
-        is_linux: false,
-        image_base: 0x8000,
-        cpu: &FACTS,
-    },
-    Target {
-        emulations: &["armelf_linux_eabi"],
-        tool_prefix: "arm",
-        variant: VARIANT,
-        is_linux: true,
-        image_base: 0x1_0000,
-        cpu: &FACTS,
-    },
+    BARE,
+    LINUX,
+    Target { emulations: &["armelfb"], tool_prefix: "armeb", variant: BIG_ENDIAN, ..BARE },
+    Target { emulations: &["armelfb_linux_eabi"], tool_prefix: "armeb", variant: BIG_ENDIAN, ..LINUX },
 ];
 
 static FACTS: Facts = Facts {
@@ -60,6 +63,7 @@ static FACTS: Facts = Facts {
         data_field: plain_field::<Arm>,
         partial_fields: &[(elf::R_ARM_PREL31, Width::Bytes(4), tsugi_dwarf::Operation::Set)],
         addend_in_place: encoded_addend,
+        ordered_units: big_endian::units,
         lead,
         renamed: &[
             (4, "R_ARM_LDR_PC_G0"),

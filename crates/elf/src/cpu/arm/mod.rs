@@ -5,6 +5,7 @@
 //! veneer. Addends lie in the instructions, not in the relocations.
 
 mod attributes;
+mod big_endian;
 mod branches;
 mod cmse;
 mod descriptors;
@@ -17,10 +18,13 @@ mod plt;
 mod pools;
 mod references;
 mod relocate;
+mod static_base;
 mod substitutes;
+mod thumb_plt;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 
 use hashbrown::HashMap;
 use object::elf::{self, RelocationType};
@@ -29,6 +33,7 @@ use tsugi_layout::{Layout, Matcher, Program, SectionId};
 use tsugi_machine_code::mapping::Mapping;
 
 use self::attributes::Core;
+use self::big_endian::{BE8, CodeOrder};
 use self::pools::ArmPools;
 use super::scanner::Scanner;
 
@@ -44,6 +49,7 @@ use crate::target::{Abi, Slot, Target, Use};
 pub struct Arm {
     core: Core,
     attributes: Vec<u8>,
+    code_order: Arc<CodeOrder>,
     /// What `R_ARM_TARGET1` and `R_ARM_TARGET2` stand for on this platform.
     platform_types: [RelocationType; 2],
     pools: ArmPools,
@@ -53,6 +59,8 @@ pub struct Arm {
     closing_entries: HashMap<SectionId, SectionId>,
     uses_descriptors: AtomicBool,
     trampoline: Option<SectionId>,
+    /// Found when the first relocation asks for it.
+    static_base: OnceLock<Option<u64>>,
 }
 
 impl Arm {
@@ -72,6 +80,7 @@ impl Arm {
         Ok(Self {
             core,
             attributes,
+            code_order: CodeOrder::new(inputs, options)?.into(),
             platform_types: [first, second],
             pools: ArmPools::default(),
             gateways,
@@ -79,6 +88,7 @@ impl Arm {
             closing_entries: HashMap::new(),
             uses_descriptors: AtomicBool::new(false),
             trampoline: None,
+            static_base: OnceLock::new(),
         })
     }
 
@@ -112,17 +122,19 @@ impl Cpu for Arm {
         Box::new(Self {
             core: self.core.clone(),
             attributes: self.attributes.clone(),
+            code_order: self.code_order.clone(),
             pools: ArmPools::default(),
             gateways: self.gateways.clone(),
             substitutes: self.substitutes.clone(),
             closing_entries: HashMap::new(),
             uses_descriptors: self.uses_descriptors.load(Relaxed).into(),
+            static_base: OnceLock::new(),
             ..*self
         })
     }
 
     fn machine_code(&self, _: &Object) -> Option<CodeFacts> {
-        Some(machine_code::facts(&self.core))
+        (!self.code_order.is_big).then(|| machine_code::facts(&self.core))
     }
 
     fn scan(&self, scanner: &mut Scanner<'_>) {
@@ -149,8 +161,8 @@ impl Cpu for Arm {
         Ok(())
     }
 
-    fn fit_plt(&self, usual: Abi, _: &Inputs, _: bool) -> Option<Abi> {
-        (!self.core.is_thumb_only).then_some(usual)
+    fn fit_plt(&self, usual: Abi, _: &Inputs, _: bool) -> Abi {
+        if self.core.is_thumb_only { thumb_plt::abi(usual, &self.core) } else { usual }
     }
 
     fn add_sections(&mut self, inputs: &mut Inputs, matcher: &Matcher, program: &Program) -> Result<()> {
@@ -174,6 +186,7 @@ impl Cpu for Arm {
 
     fn finish(&mut self, placement: &Placement<'_>) {
         let addresses = &placement.addresses();
+        self.static_base = OnceLock::new();
         self.pools.finish(&self.core, addresses);
         self.pools.warn(addresses, placement.options.fatal_warnings, placement.diagnostics);
         self.substitutes.finish(placement);
@@ -198,10 +211,19 @@ impl Cpu for Arm {
         self.gateways.write(&image.addresses, section, out)
     }
 
+    fn finish_big_endian(&self, image: &Image<'_>, section: SectionId, out: &mut [u8]) {
+        if image.inputs.bodies[section].index != 0 {
+            self.code_order.finish_input(section, out);
+        } else if image.inputs.sections[section].has(elf::SHF_EXECINSTR) && !out.is_empty() {
+            self.code_order.finish_own(section, &self.own_symbols(image), out);
+        }
+    }
+
     fn own_symbols(&self, image: &Image<'_>) -> Vec<OwnSymbol> {
         self.pools
             .symbols(&image.addresses)
             .into_iter()
+            .chain(plt::mapping_symbols(&self.fit_plt(plt::abi(), image.inputs, false), image.inputs))
             .chain(self.gateways.mapping_symbol())
             .chain(self.substitutes.symbols.iter().cloned())
             .chain(mappings::for_unmarked_data(image))
@@ -215,12 +237,14 @@ impl Cpu for Arm {
 
     fn stack_facts(&self, _: &Inputs) -> Option<StackFacts<'_>> {
         let taking = Box::new(|kind| references::taking(self.real_type(kind)));
-        self.core.is_thumb_only.then_some(StackFacts { cpu: tsugi_stack::Cpu::Thumb, taking, absent_tail_call: None })
+        let is_readable = self.core.is_thumb_only && !self.code_order.is_big;
+        is_readable.then_some(StackFacts { cpu: tsugi_stack::Cpu::Thumb, taking, absent_tail_call: None })
     }
 
     fn header_flags(&self) -> u32 {
         const EABI_VERSION_5: u32 = 5 << 24;
-        EABI_VERSION_5 | if self.core.passes_floats_in_registers { 0x400 } else { 0x200 }
+        let order = if self.code_order.is_be8 { BE8 } else { 0 };
+        EABI_VERSION_5 | order | if self.core.passes_floats_in_registers { 0x400 } else { 0x200 }
     }
 
     fn write_side_files(&self, image: &Image<'_>) -> Result<()> {

@@ -1,8 +1,10 @@
 //! The PLT, in Arm code. Lazy binding takes the slot's address in ip.
 
 use object::elf;
+use tsugi_machine_code::mapping::Mapping;
 
 use crate::format::{Applied, bits};
+use crate::inputs::{Inputs, OwnSymbol};
 use crate::target::{Abi, Stub};
 
 pub fn abi() -> Abi {
@@ -24,6 +26,7 @@ pub fn abi() -> Abi {
         stub,
         lazy_offset: None,
         indirect_stubs: None,
+        is_thumb: false,
     }
 }
 
@@ -43,4 +46,29 @@ fn stub(stub: Stub) -> Applied<Vec<u8>> {
         0xe5bc_f000 | bits(d, 11, 0),
     ];
     Ok(code.map(u32::to_le_bytes).concat())
+}
+
+/// Every kind of header ends in a literal, and so do stubs that are longer than 16 bytes.
+pub fn mapping_symbols(abi: &Abi, inputs: &Inputs) -> Vec<OwnSymbol> {
+    let code = if abi.is_thumb { Mapping::Thumb } else { Mapping::Arm };
+    let mut stubs: Vec<_> = inputs.stubs.values().map(|&(section, entry, _)| (section, entry & !1)).collect();
+    stubs.sort_unstable();
+    let mut symbols = Vec::new();
+    for table in stubs.chunk_by(|a, b| a.0 == b.0) {
+        let (section, first) = table[0];
+        let mut mark = |mapping, offset| symbols.push(OwnSymbol::mapping(mapping, section, offset));
+        if first != 0 {
+            mark(code, 0);
+            mark(Mapping::Data, first - 4);
+        }
+        if abi.stub_size == 16 {
+            mark(code, first);
+            continue;
+        }
+        for &(_, start) in table {
+            mark(code, start);
+            mark(Mapping::Data, start + 16);
+        }
+    }
+    symbols
 }

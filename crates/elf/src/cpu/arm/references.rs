@@ -23,6 +23,7 @@ pub fn taking(kind: RelocationType) -> Option<Taking> {
             | elf::R_ARM_GOT_ABS
             | elf::R_ARM_GOTOFF
             | elf::R_ARM_GOTPC
+            | elf::R_ARM_SBREL32
     );
     Taking::of(use_of(kind), if is_data { ReferenceKind::Offset } else { ReferenceKind::Instruction })
 }

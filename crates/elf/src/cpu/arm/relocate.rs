@@ -4,7 +4,7 @@ use object::elf::{self, RelocationType};
 use tsugi_layout::SectionId;
 
 use super::branches::{Branch, targets_thumb};
-use super::{Arm, descriptors};
+use super::{Arm, descriptors, static_base};
 use crate::format::{
     Applied, Problem, aligned, bits, either_sign, in_range, load, load32, patch, sign_extend, signed, store, unsigned,
 };
@@ -83,6 +83,7 @@ pub fn rare_use(kind: RelocationType) -> Use {
     match kind {
         elf::R_ARM_ABS12 | elf::R_ARM_THM_ABS5 | RelocationType(THM_ALU_ABS_G0..=THM_ALU_ABS_G3) => Use::Absolute,
         elf::R_ARM_THM_PC8 | elf::R_ARM_THM_PC12 | elf::R_ARM_THM_ALU_PREL_11_0 => Use::Relative,
+        _ if static_base::is_relative_to_it(kind) => Use::Relative,
         _ if alu_group(kind).or(load_group(kind)).is_some() => Use::Relative,
         _ if future_branch(kind).is_some() => Use::ShortJump,
         _ => Use::Nothing,
@@ -100,7 +101,10 @@ fn without_groups(value: u32, count: u32) -> u32 {
 
 impl Encoding for Arm {
     fn data_size(kind: RelocationType) -> usize {
-        if matches!(kind, elf::R_ARM_ABS32 | elf::R_ARM_REL32 | elf::R_ARM_TARGET2 | elf::R_ARM_TLS_LDO32) {
+        if matches!(
+            kind,
+            elf::R_ARM_ABS32 | elf::R_ARM_REL32 | elf::R_ARM_TARGET2 | elf::R_ARM_TLS_LDO32 | elf::R_ARM_SBREL32
+        ) {
             4
         } else {
             0
@@ -163,13 +167,20 @@ pub fn encoded_addend(kind: RelocationType, bytes: &[u8], at: usize) -> Applied<
         elf::R_ARM_THM_ABS5 => (bits(half()?, 10, 6) << 2).into(),
         elf::R_ARM_THM_PC12 => with_sign(thumb()? as u32 & UP != 0, bits(thumb()?, 11, 0)),
         elf::R_ARM_THM_ALU_PREL_11_0 => with_sign(thumb()? & 0x00f0_0000 == 0, thumb_immediate12(thumb()?)),
-        elf::R_ARM_MOVW_ABS_NC | elf::R_ARM_MOVT_ABS | elf::R_ARM_MOVW_PREL_NC | elf::R_ARM_MOVT_PREL => {
-            extend(bits(arm()?, 19, 16) << 12 | bits(arm()?, 11, 0), 16)
-        }
+        elf::R_ARM_MOVW_ABS_NC
+        | elf::R_ARM_MOVT_ABS
+        | elf::R_ARM_MOVW_PREL_NC
+        | elf::R_ARM_MOVT_PREL
+        | elf::R_ARM_MOVW_BREL_NC
+        | elf::R_ARM_MOVW_BREL
+        | elf::R_ARM_MOVT_BREL => extend(bits(arm()?, 19, 16) << 12 | bits(arm()?, 11, 0), 16),
         elf::R_ARM_THM_MOVW_ABS_NC
         | elf::R_ARM_THM_MOVT_ABS
         | elf::R_ARM_THM_MOVW_PREL_NC
-        | elf::R_ARM_THM_MOVT_PREL => extend(bits(thumb()?, 19, 16) << 12 | thumb_immediate12(thumb()?), 16),
+        | elf::R_ARM_THM_MOVT_PREL
+        | elf::R_ARM_THM_MOVW_BREL_NC
+        | elf::R_ARM_THM_MOVW_BREL
+        | elf::R_ARM_THM_MOVT_BREL => extend(bits(thumb()?, 19, 16) << 12 | thumb_immediate12(thumb()?), 16),
         RelocationType(THM_ALU_ABS_G0..=THM_ALU_ABS_G3) => half()? & 0xff,
         _ if let Some(high) = future_branch(kind) => {
             let i = thumb()?;
@@ -282,12 +293,29 @@ impl Arm {
                     bits(distance, 11 + high, 12) << 16 | bits(distance, 1, 1) << 11 | bits(distance, 11, 2) << 1;
                 return store_thumb(out, at, load_thumb(out, at)? & !(((1 << high) - 1) << 16 | 0xffe) | field);
             }
+            _ if static_base::is_relative_to_it(kind) => return self.apply_from_static_base(site, pointer, out),
             _ if descriptors::is_part(kind) => {
                 return descriptors::apply(site, self.trampoline, self.core.has_thumb2, out);
             }
             _ => return apply_group(kind, site, pointer, out),
         };
         store(out, at, word, 4)
+    }
+
+    fn apply_from_static_base(&self, site: &Site<'_>, pointer: u64, out: &mut [u8]) -> Applied {
+        let base = self.static_base.get_or_init(|| static_base::find(site.image));
+        let base = base.ok_or(Problem::Other("there is no static base, since no segment has variables"))?;
+        let (offset, at) = (pointer.wrapping_sub(base), site.at);
+        let whole = || unsigned(sign_extend(offset, 32), 16).map(|_| offset);
+        match site.relocation.kind {
+            elf::R_ARM_MOVW_BREL_NC => move_arm(out, at, offset),
+            elf::R_ARM_MOVW_BREL => move_arm(out, at, whole()?),
+            elf::R_ARM_MOVT_BREL => move_arm(out, at, offset >> 16),
+            elf::R_ARM_THM_MOVW_BREL_NC => move_thumb(out, at, offset),
+            elf::R_ARM_THM_MOVW_BREL => move_thumb(out, at, whole()?),
+            elf::R_ARM_THM_MOVT_BREL => move_thumb(out, at, offset >> 16),
+            _ => store(out, at, offset, 4),
+        }
     }
 }
 

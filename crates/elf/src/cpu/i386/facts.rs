@@ -5,7 +5,7 @@ use object::elf::{self, RelocationType};
 use super::thread_local::requested_slot;
 use super::{I386, plt};
 use crate::cpu::x86;
-use crate::format::{Addends, Variant};
+use crate::format::{Addends, ByteOrder, Variant};
 use crate::image::{Encoding, plain_field};
 use crate::target::{
     DynamicFacts, Facts, GotOwner, GotShape, LoaderExtras, Quirks, RelocationFacts, Slot, Target, ThreadLocalFacts,
@@ -17,6 +17,7 @@ const VARIANT: Variant = Variant {
     description: "i386",
     machine: elf::EM_386,
     is_64: false,
+    order: ByteOrder::Little,
     addends: Addends::InPlace,
     max_page_size: 0x1000,
 };
@@ -56,6 +57,7 @@ static FACTS: Facts = Facts {
         data_field: plain_field::<I386>,
         partial_fields: &[],
         addend_in_place: I386::addend_in_place,
+        ordered_units: |_| &[],
         lead: |_| 0,
         renamed: &[(7, "R_386_JUMP_SLOT")],
     },

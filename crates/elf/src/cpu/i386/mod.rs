@@ -92,8 +92,8 @@ impl Cpu for I386 {
         x86::joining_of(property)
     }
 
-    fn fit_plt(&self, usual: Abi, inputs: &Inputs, marks_branch_targets: bool) -> Option<Abi> {
-        Some(if inputs.linkage.is_position_independent { plt::movable(usual, marks_branch_targets) } else { usual })
+    fn fit_plt(&self, usual: Abi, inputs: &Inputs, marks_branch_targets: bool) -> Abi {
+        if inputs.linkage.is_position_independent { plt::movable(usual, marks_branch_targets) } else { usual }
     }
 
     fn relocate(&self, relocator: &mut Relocator<'_>, out: &mut [u8]) {

@@ -30,6 +30,7 @@ pub fn abi(marks_branch_targets: bool) -> Abi {
         stub: |stub| call_through(&[], 0x05, stub.slot, stub),
         lazy_offset: Some(6),
         indirect_stubs: None,
+        is_thumb: false,
     };
     if !marks_branch_targets {
         return plain;

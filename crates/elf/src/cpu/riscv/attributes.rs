@@ -127,7 +127,7 @@ pub fn merge(inputs: &Inputs, options: &Options, diagnostics: &Diagnostics) -> R
         merged.texts.insert(ARCHITECTURE, spell(&extensions, inputs.target.is_64).into_bytes());
     }
     Ok(Merged {
-        bytes: VENDOR.encode(&merged),
+        bytes: VENDOR.encode(&merged, inputs.target.order),
         architecture: spell(&extensions, inputs.target.is_64),
         repurposes_gp: merged.number(GP_USE) > 1,
     })

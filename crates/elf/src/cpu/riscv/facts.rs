@@ -5,7 +5,7 @@ use tsugi_dwarf::{Operation, Width};
 
 use super::relocate::arithmetic;
 use super::{GLOBAL_POINTER, RiscV, plt};
-use crate::format::{Addends, Variant};
+use crate::format::{Addends, ByteOrder, Variant};
 use crate::image::{Encoding, plain_field};
 use crate::target::{
     DynamicFacts, Facts, GotOwner, GotShape, LoaderExtras, Quirks, RelocationFacts, Slot, Target, ThreadLocalFacts,
@@ -17,6 +17,7 @@ const NARROW: Variant = Variant {
     description: "32-bit RISC-V",
     machine: elf::EM_RISCV,
     is_64: false,
+    order: ByteOrder::Little,
     addends: Addends::Explicit,
     max_page_size: 0x1000,
 };
@@ -78,6 +79,7 @@ static FACTS: Facts = Facts {
         data_field: |kind| arithmetic(kind).or(plain_field::<RiscV>(kind)),
         partial_fields: PAIRS,
         addend_in_place: RiscV::addend_in_place,
+        ordered_units: |_| &[],
         lead: |_| 0,
         renamed: &[],
     },

@@ -26,6 +26,7 @@ pub fn abi(is_64: bool) -> Abi {
         stub: stub::<3>,
         lazy_offset: None,
         indirect_stubs: None,
+        is_thumb: false,
     };
     if is_64 {
         return wide;

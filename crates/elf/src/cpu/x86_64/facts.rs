@@ -5,7 +5,7 @@ use object::elf::{self, RelocationType};
 use super::thread_local::requested_slot;
 use super::{X86_64, plt};
 use crate::cpu::x86;
-use crate::format::{Addends, Variant};
+use crate::format::{Addends, ByteOrder, Variant};
 use crate::image::{Encoding, plain_field};
 use crate::target::{
     DynamicFacts, Facts, GotOwner, GotShape, LoaderExtras, Quirks, RelocationFacts, Slot, Target, ThreadLocalFacts,
@@ -17,6 +17,7 @@ const VARIANT: Variant = Variant {
     description: "x86-64",
     machine: elf::EM_X86_64,
     is_64: true,
+    order: ByteOrder::Little,
     addends: Addends::Explicit,
     max_page_size: 0x1000,
 };
@@ -52,6 +53,7 @@ static FACTS: Facts = Facts {
         data_field: plain_field::<X86_64>,
         partial_fields: &[],
         addend_in_place: X86_64::addend_in_place,
+        ordered_units: |_| &[],
         lead: |_| 0,
         renamed: &[],
     },

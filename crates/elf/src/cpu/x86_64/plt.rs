@@ -26,6 +26,7 @@ pub fn abi(marks_branch_targets: bool) -> Abi {
         stub,
         lazy_offset: Some(6),
         indirect_stubs: None,
+        is_thumb: false,
     };
     // endbr64; push %r11
     let header = |address, slots| header(&[END_BRANCH, &[0x41, 0x53]].concat(), address, slots);

@@ -109,8 +109,9 @@ impl Loader<'_> {
                 Some(Command::Extern(names)) => self.requests.externs.extend(names.into_iter().map(|name| name.text)),
                 Some(Command::Output(name)) => drop(self.requests.output.get_or_insert(name.text.into())),
                 Some(Command::Map(name)) => self.requests.map = Some(name.text.into()),
-                Some(Command::OutputFormat { default, little_endian }) => {
-                    let chosen = little_endian.filter(|_| self.options.asks_for_little_endian);
+                Some(Command::OutputFormat { default, big_endian, little_endian }) => {
+                    let chosen =
+                        self.options.is_big_endian.and_then(|is_big| if is_big { big_endian } else { little_endian });
                     self.requests.format.get_or_insert(chosen.unwrap_or(default));
                 }
                 Some(Command::OutputArch(name)) => self.requests.architecture = Some(name),

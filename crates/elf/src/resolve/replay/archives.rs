@@ -105,7 +105,7 @@ impl Replay<'_> {
     /// A common symbol gives way to a member that initialises it.
     fn defines_data(&mut self, member: MemberId, id: SymbolId) -> bool {
         let Ok(Prepared { object, globals }) = self.libraries.prepare(member) else { return false };
-        self.note(Event::Examined(object.data));
+        self.note(Event::Examined(object.file));
         if let Some(ir) = object.ir.filter(|_| lto::is_compiled(self.lto.settings, &object)) {
             let (names, wanted) = (ir.names(&object.origin).unwrap_or_default(), self.resolved.symbols.names.text(id));
             return names

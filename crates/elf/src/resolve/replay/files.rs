@@ -14,8 +14,8 @@ use crate::resolve::libraries::Prepared;
 
 impl Replay<'_> {
     pub(super) fn check_kind(&self, object: &Object, is_just_symbols: bool) -> Result<()> {
-        if (object.machine, object.is_64) != (self.target.machine, self.target.is_64) {
-            let (theirs, ours) = (targets::describe(object.machine, object.is_64), self.target.description);
+        if object.identity() != self.target.identity() {
+            let (theirs, ours) = (targets::describe(object.identity()), self.target.description);
             return Err(object.error(format!("it is for {theirs}, but the link is for {ours}")));
         }
         match object.kind {

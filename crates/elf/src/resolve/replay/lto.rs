@@ -286,8 +286,8 @@ impl super::Libraries<'_> {
         if let Some((path, offset)) = self.archives.iter().find_map(|opened| opened.archive.locate(bytes)) {
             return (path.to_owned(), offset);
         }
-        let is_inside = object.data.as_ptr_range().contains(&bytes.as_ptr());
-        let offset = if is_inside { bytes.as_ptr().addr() - object.data.as_ptr().addr() } else { 0 };
+        let is_inside = object.file.as_ptr_range().contains(&bytes.as_ptr());
+        let offset = if is_inside { bytes.as_ptr().addr() - object.file.as_ptr().addr() } else { 0 };
         (object.origin.name.to_path_lossy().into(), offset as u64)
     }
 }

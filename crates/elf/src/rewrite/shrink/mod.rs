@@ -74,7 +74,7 @@ pub fn can_shrink(draft: &Draft, options: &Options) -> bool {
 /// Why the link cannot be shrunk, as the end of a sentence.
 fn obstacle(Draft { inputs, cpu, .. }: &Draft, options: &Options) -> Option<&'static str> {
     Some(if inputs.files.first().is_none_or(|file| cpu.machine_code(&file.object).is_none()) {
-        "supports only RISC-V and Thumb code"
+        "supports only RISC-V and little-endian Thumb code"
     } else if options.sections.is_relocatable {
         "cannot be used with -r, since it needs the whole program"
     } else if inputs.linkage.is_dynamic || inputs.linkage.is_position_independent {

@@ -38,8 +38,6 @@ pub struct Demands {
     pub slots_by_first_use: Vec<Entry>,
     /// The first read-only section that the loader has to change.
     pub changed_text: Option<SectionId>,
-    /// The CPU cannot run the stubs.
-    pub lacks_stubs: bool,
     pub faults: Vec<Fault>,
     /// Faults that lapse if a script's symbol turns out to be a constant.
     pub doubts: Vec<Fault>,

@@ -28,7 +28,7 @@ pub use self::gathering::Destinations;
 use self::relocations::Fixups;
 use self::versions::OwnVersions;
 use super::notes::Notes;
-use crate::format::SectionHeader;
+use crate::format::{Encoder, SectionHeader};
 use crate::image::{Fault, Got, Image, SectionIndexes};
 use crate::inputs::{Body, Definition, Inputs, Made, Place, Status, Table, first_file, made_section};
 use crate::job::Job;
@@ -110,9 +110,7 @@ impl Dynamic {
         let (Job { options, diagnostics, .. }, Goal { matcher, requests, .. }) = (job, goal);
         let (inputs, exports) = (&mut draft.inputs, std::mem::take(&mut draft.exports));
         let usual = (inputs.target.cpu.dynamic.abi)(inputs.target.is_64, notes.marks_branch_targets);
-        let fitted = draft.cpu.fit_plt(usual, inputs, notes.marks_branch_targets);
-        let (abi, linkage) = (fitted.unwrap_or(usual), inputs.linkage);
-        demands.lacks_stubs = fitted.is_none();
+        let (abi, linkage) = (draft.cpu.fit_plt(usual, inputs, notes.marks_branch_targets), inputs.linkage);
         if let (Some(section), None) = (demands.changed_text, options.dynamic.allows_text_relocations)
             && (!inputs.is_firmware || options.dynamic.warns_of_text_relocations)
         {
@@ -129,7 +127,7 @@ impl Dynamic {
         }
         copies::warn_of_shrunk_commons(&maker.inputs.symbols, diagnostics);
         let copied = copies::plan(maker, &mut demands);
-        let (plt, mut for_calls) = plt::Plt::plan(maker, &abi, got, &mut demands)?;
+        let (plt, mut for_calls) = plt::Plt::plan(maker, &abi, got, &mut demands);
         let mut general = std::mem::take(&mut demands.fixups);
         let mut for_got = fixup::for_got(maker.inputs, got);
         if maker.inputs.is_firmware {
@@ -248,10 +246,9 @@ impl Dynamic {
 
     /// Fills in the loader's part of `.got` or `.got.plt`.
     pub fn write_slots(&self, image: &Image<'_>, section: SectionId, out: &mut [u8]) {
-        let word = image.inputs.target.word_size() as usize;
         if image.inputs.linkage.is_dynamic && Some(section) == image.got.base {
             let tags = image.addresses.of_name("_DYNAMIC").map_or(0, |value| value.address);
-            out[..word].copy_from_slice(&tags.to_le_bytes()[..word]);
+            Encoder::new(out, image.inputs.target.variant).word(tags);
         }
         self.plt.write_slots(image, &self.abi, section, out);
         self.clear_unapplied(image, section, out);

@@ -1,13 +1,13 @@
 //! The procedure linkage table: a stub for each function that is found at run time, which jumps through a slot.
 
 use object::elf;
-use tsugi_base::{Result, bail};
 use tsugi_layout::SectionId;
 
 use super::demands::Demands;
 use super::fixup::{Action, Fixup};
 use super::tags::Tags;
 use super::{Maker, distinct};
+use crate::format::Encoder;
 use crate::image::{Got, Image};
 use crate::inputs::{Body, Inputs, Made, SymbolKey, Table};
 use crate::quirks::gnu_order;
@@ -35,12 +35,7 @@ pub struct Plt {
 
 impl Plt {
     /// Also returns what the loader must do to the slots.
-    pub(super) fn plan(
-        maker: &mut Maker<'_>,
-        abi: &Abi,
-        got: &Got,
-        demands: &mut Demands,
-    ) -> Result<(Self, Vec<Fixup>)> {
+    pub(super) fn plan(maker: &mut Maker<'_>, abi: &Abi, got: &Got, demands: &mut Demands) -> (Self, Vec<Fixup>) {
         let word = maker.inputs.target.word_size();
         let mut calls = std::mem::take(&mut demands.calls);
         calls.extend(&demands.pinned);
@@ -50,10 +45,6 @@ impl Plt {
         }
         let calls: Vec<SymbolKey> = calls.into_iter().map(SymbolKey::Global).collect();
         let indirect = distinct(std::mem::take(&mut demands.indirect));
-        if let Some(&key) = calls.first().or(indirect.first()).filter(|_| demands.lacks_stubs) {
-            let name = tsugi_base::demangle::demangle(maker.inputs.name_of(key));
-            bail!("`{name}` needs a PLT stub, and stubs for cores that run only Thumb code are not supported");
-        }
         let mut fixups = Vec::new();
         let mut add_run = |maker: &mut Maker<'_>, symbols: Vec<SymbolKey>, slots: SectionId, table| {
             let is_lazy = table == Table::Calls;
@@ -67,7 +58,8 @@ impl Plt {
             maker.inputs.sections[slots].size += count * word;
             for (index, &key) in (0..).zip(&symbols) {
                 let is_pinned = matches!(key, SymbolKey::Global(id) if demands.pinned.binary_search(&id).is_ok());
-                maker.inputs.stubs.insert(key, (stubs, first_stub + index * shape.size, is_pinned || !is_lazy));
+                let entry = (first_stub + index * shape.size) | u64::from(abi.is_thumb);
+                maker.inputs.stubs.insert(key, (stubs, entry, is_pinned || !is_lazy));
                 fixups.push(Fixup::at(slots, first_slot + index * word, action, key));
             }
             Run { symbols, stubs, first_stub, shape, slots, first_slot }
@@ -78,7 +70,7 @@ impl Plt {
                 maker.add(".igot.plt", elf::SHT_PROGBITS, elf::SHF_WRITE.0, word, 0, Body::made(Made::IndirectSlots));
             add_run(maker, indirect, slots, Table::IndirectCalls)
         });
-        Ok((Self { lazy, indirect }, fixups))
+        (Self { lazy, indirect }, fixups)
     }
 
     pub(super) fn add_tags(&self, inputs: &Inputs, notes: &Notes, tags: &mut Tags) {
@@ -95,13 +87,7 @@ impl Plt {
         present.into_iter().flatten().for_each(|tag| tags.number(tag, 0));
     }
 
-    pub(super) fn write(
-        &self,
-        image: &Image<'_>,
-        abi: &Abi,
-        table: Table,
-        out: &mut [u8],
-    ) -> std::result::Result<(), String> {
+    pub(super) fn write(&self, image: &Image<'_>, abi: &Abi, table: Table, out: &mut [u8]) -> Result<(), String> {
         let Some(run) = (if table == Table::Calls { &self.lazy } else { &self.indirect }) else { return Ok(()) };
         let state = &image.layout.state;
         let (Some(header), Some(slots)) = (state.address_of(run.stubs), state.address_of(run.slots)) else {
@@ -134,9 +120,9 @@ impl Plt {
                         image.addresses.of_definition(image.inputs.definition_of(key)).pointer()
                     }
                     Some(offset) => header.wrapping_add(run.first_stub + index * abi.stub_size + offset),
-                    None => header,
+                    None => header | u64::from(abi.is_thumb),
                 };
-                slot.copy_from_slice(&value.to_le_bytes()[..word]);
+                Encoder::new(slot, image.inputs.target.variant).word(value);
             }
         }
     }

@@ -81,12 +81,12 @@ impl Symbols {
         let symbols = Self::of_entries(entries, inputs, strings);
         if target.hash_style(options) != HashStyle::Gnu {
             let hashes: Vec<u32> = symbols.entries.par_iter().map(|entry| elf::hash(entry.name)).collect();
-            let table = hash_tables::system_v(hashes.into_iter().zip(1..), count, count);
+            let table = hash_tables::system_v(hashes.into_iter().zip(1..), count, count, target.variant);
             tags.address(elf::DT_HASH, Some(maker.constant(".hash", elf::SHT_HASH, word, table)));
         }
         if target.hash_style(options) != HashStyle::SystemV {
             let hashes: Vec<u32> = symbols.entries.iter().filter_map(|entry| entry.hash).collect();
-            let table = hash_tables::gnu(&hashes, count - hashes.len() as u32, word as u32, shape);
+            let table = hash_tables::gnu(&hashes, count - hashes.len() as u32, target.variant, shape);
             tags.address(elf::DT_GNU_HASH, Some(maker.constant(".gnu.hash", elf::SHT_GNU_HASH, word, table)));
         }
         symbols.add_section(maker, tags);
@@ -150,7 +150,7 @@ impl Symbols {
             // All modules must agree on a function's address, so they are given the stub that this one uses.
             if let Some(stubs) = stub_for_address(image.inputs, entry.id) {
                 (symbol.value, symbol.kind, symbol.size) =
-                    (image.addresses.of_global(entry.id).address, elf::STT_FUNC, 0);
+                    (image.addresses.of_global(entry.id).pointer(), elf::STT_FUNC, 0);
                 if symbol.section != 0 {
                     symbol.section = image.layout.state.positions[stubs].output.map_or(0, |output| sections[output]);
                 }

@@ -10,7 +10,7 @@ use super::Maker;
 use super::strings::Strings;
 use super::symbols::Symbols;
 use super::tags::Tags;
-use crate::format::{HIDDEN_VERSION, NO_VERSION, hash_tables};
+use crate::format::{ByteOrder, HIDDEN_VERSION, NO_VERSION};
 use crate::inputs::Reach;
 
 /// The versions that are needed from each library, with the indexes that the output gives them.
@@ -37,6 +37,7 @@ pub(super) fn plan(
     let mut defined: Vec<Vec<&[u8]>> = std::iter::once(vec![own_name]).chain(lists).collect();
     defined.extend(has_default_version.then(|| vec![own_name]));
     let default = if has_default_version { defined.len() as u16 } else { NO_VERSION };
+    let order = maker.inputs.target.order;
     let (table, word) = (&maker.inputs.symbols, maker.inputs.target.word_size());
     let (mut needs, mut next) = (Needs::new(), defined.len() + 1);
     let mut need = |library, version| {
@@ -56,7 +57,7 @@ pub(super) fn plan(
             Some(need(library.name, library.version_of(import.index)?) as u16)
         });
         let own = if is_exported && entry.version == NO_VERSION { default } else { entry.version };
-        indexes.extend(needed.unwrap_or(own).to_le_bytes());
+        indexes.extend(order.u16(needed.unwrap_or(own)));
     }
     // A glibc that would ignore packed relocations then refuses the program.
     let is_glibc = |name: &&[u8]| name.starts_with(b"libc.so.6");
@@ -69,12 +70,14 @@ pub(super) fn plan(
         bail!("the output has {next} symbol versions, and ELF allows {HIDDEN_VERSION}");
     }
     if defined.len() > 1 {
-        let section = maker.constant(".gnu.version_d", elf::SHT_GNU_VERDEF, word, definitions(&defined, strings));
+        let section =
+            maker.constant(".gnu.version_d", elf::SHT_GNU_VERDEF, word, definitions(&defined, strings, order));
         tags.address(elf::DT_VERDEF, Some(section));
         tags.number(elf::DT_VERDEFNUM, defined.len() as u64);
     }
     if !needs.is_empty() {
-        let section = maker.constant(".gnu.version_r", elf::SHT_GNU_VERNEED, word, requirements(&needs, strings));
+        let section =
+            maker.constant(".gnu.version_r", elf::SHT_GNU_VERNEED, word, requirements(&needs, strings, order));
         tags.address(elf::DT_VERNEED, Some(section));
         tags.number(elf::DT_VERNEEDNUM, needs.len() as u64);
     }
@@ -89,17 +92,18 @@ fn step(position: usize, count: usize, size: usize) -> u32 {
     if position + 1 == count { 0 } else { size as u32 }
 }
 
-fn halves(low: usize, high: usize) -> u32 {
-    (low | high << 16) as u32
+/// The word whose bytes are these two halfwords.
+fn halves(first: usize, second: usize, order: ByteOrder) -> u32 {
+    (if order.is_big() { first << 16 | second } else { second << 16 | first }) as u32
 }
 
-fn definitions(defined: &[Vec<&[u8]>], strings: &mut Strings) -> Vec<u8> {
+fn definitions(defined: &[Vec<&[u8]>], strings: &mut Strings, order: ByteOrder) -> Vec<u8> {
     let mut words = Vec::new();
     for (position, names) in defined.iter().enumerate() {
         let next = step(position, defined.len(), 20 + 8 * names.len());
         words.extend([
-            halves(1, usize::from(position == 0)),
-            halves(position + 1, names.len()),
+            halves(1, usize::from(position == 0), order),
+            halves(position + 1, names.len(), order),
             elf::hash(names[0]),
             20,
             next,
@@ -108,21 +112,26 @@ fn definitions(defined: &[Vec<&[u8]>], strings: &mut Strings) -> Vec<u8> {
             words.extend([strings.add(name), step(position, names.len(), 8)]);
         }
     }
-    hash_tables::bytes_of(&words)
+    order.words(&words)
 }
 
-fn requirements(needs: &Needs, strings: &mut Strings) -> Vec<u8> {
+fn requirements(needs: &Needs, strings: &mut Strings, order: ByteOrder) -> Vec<u8> {
     let mut words = Vec::new();
     for (position, (library, versions)) in needs.iter().enumerate() {
         words.extend([
-            halves(1, versions.len()),
+            halves(1, versions.len(), order),
             strings.add(library),
             16,
             step(position, needs.len(), 16 + 16 * versions.len()),
         ]);
         for (position, &(name, index)) in versions.iter().enumerate() {
-            words.extend([elf::hash(name), halves(0, index), strings.add(name), step(position, versions.len(), 16)]);
+            words.extend([
+                elf::hash(name),
+                halves(0, index, order),
+                strings.add(name),
+                step(position, versions.len(), 16),
+            ]);
         }
     }
-    hash_tables::bytes_of(&words)
+    order.words(&words)
 }

@@ -19,7 +19,7 @@ use super::mappings;
 use super::relocate::store_thumb;
 use crate::addresses::{Addresses, Placement};
 use crate::cpu::veneers::code_section;
-use crate::format::{Applied, bits, load32, signed, store};
+use crate::format::{Applied, Problem, bits, load32, signed, store, swap_records};
 use crate::inputs::{Body, Inputs, Made, OwnSymbol};
 use crate::options::Options;
 
@@ -33,6 +33,13 @@ enum Workaround {
 impl Workaround {
     fn instruction_set(self) -> Mapping<'static> {
         if self == Self::Stm32l4 { Mapping::Thumb } else { Mapping::Arm }
+    }
+
+    /// Makes an object's instructions of that set little-endian, or puts them back in their order.
+    fn turn(self, code: &mut [u8], inputs: &Inputs) {
+        if inputs.target.order.is_big() {
+            swap_records(code, if self == Self::Stm32l4 { &[2] } else { &[4] });
+        }
     }
 }
 
@@ -177,10 +184,13 @@ impl Substitutes {
     pub fn divert(&self, section: SectionId, addresses: &Addresses<'_>, out: &mut [u8]) -> Applied {
         for site in self.sites.get(&section).into_iter().flatten() {
             let (Some([there, _]), at) = (site.branches(section, addresses), site.offset as usize) else { continue };
+            let instruction = out.get_mut(at..at + 4).ok_or(Problem::OutsideSection)?;
+            site.workaround.turn(instruction, addresses.inputs);
             match site.workaround {
-                Workaround::Stm32l4 => store_thumb(out, at, there)?,
-                _ => store(out, at, (load32(out, at)? & CONDITION | there & !CONDITION).into(), 4)?,
+                Workaround::Stm32l4 => store_thumb(instruction, 0, there)?,
+                _ => store(instruction, 0, (load32(instruction, 0)? & CONDITION | there & !CONDITION).into(), 4)?,
             }
+            site.workaround.turn(instruction, addresses.inputs);
         }
         Ok(())
     }
@@ -237,7 +247,9 @@ fn find(
     inputs: &Inputs,
     options: &Options,
 ) -> Vec<Finding> {
-    let (data, errata, runs) = (inputs.bodies[section].data, options.sections.errata, runs.into_iter());
+    let mut data = inputs.bodies[section].data.to_vec();
+    workaround.turn(&mut data, inputs);
+    let (data, errata, runs) = (&data[..], options.sections.errata, runs.into_iter());
     match workaround {
         Workaround::Vfp11 => runs.flat_map(|run| vfp11::find(data, run, errata.vfp11_reach.unwrap_or(0))).collect(),
         Workaround::Stm32l4 => {

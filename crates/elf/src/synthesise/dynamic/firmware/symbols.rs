@@ -186,19 +186,19 @@ impl Listing {
 
     pub(super) fn fit(&self, inputs: &mut Inputs, layout: &Layout) {
         let (extra, globals) = (self.section_symbols(inputs, layout).len() as u32, self.system_v.len() as u32);
-        let (count, word_size) = (1 + extra + globals, inputs.target.word_size() as u32);
+        let (count, variant) = (1 + extra + globals, inputs.target.variant);
         if let Some(id) = self.sections.symbols {
             inputs.sections[id].size = u64::from(count) * inputs.target.symbol_size();
         }
         if let Some(id) = self.sections.system_v {
             let entries = self.system_v.iter().map(|&(hash, index)| (hash, extra + index));
-            inputs.replace_contents(id, hash_tables::system_v(entries, bucket_count(globals as usize), count));
+            inputs.replace_contents(id, hash_tables::system_v(entries, bucket_count(globals as usize), count, variant));
         }
         if let Some(id) = self.sections.gnu {
             let first = if self.gnu.is_empty() { 1 } else { count - self.gnu.len() as u32 };
             inputs.replace_contents(
                 id,
-                hash_tables::gnu(&self.gnu, first, word_size, gnu_shape(self.gnu.len(), word_size)),
+                hash_tables::gnu(&self.gnu, first, variant, gnu_shape(self.gnu.len(), variant.word_size() as u32)),
             );
         }
         let is_versions =
