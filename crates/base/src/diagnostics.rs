@@ -2,18 +2,21 @@
 //!
 //! Parallel passes return their findings and report them afterwards, so the order never depends on threads.
 
+mod silencing;
+
+use std::collections::BTreeMap;
 use std::io::{ErrorKind, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Group, Renderer, Snippet};
 use serde_json::json;
 
 use crate::printable;
 
-/// How many diagnostics of one severity are printed before the rest are only counted.
+/// How many errors, or warnings of one name, are printed before the rest are only counted.
 const PRINT_LIMIT: usize = 50;
 
 static PRINTS_JSON: AtomicBool = AtomicBool::new(false);
@@ -88,6 +91,14 @@ pub enum Severity {
     Error,
 }
 
+/// What the command line asks for the warnings of one name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Level {
+    Off,
+    Warn,
+    Deny,
+}
+
 /// What a diagnostic is about, for code that adds to it later.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -130,8 +141,9 @@ impl Diagnostic {
         Self { kind, ..self }
     }
 
+    /// Names a warning; `docs/lints.md` lists the names. An error stays without one, so that nothing can silence it.
     pub fn of_lint(self, name: &'static str) -> Self {
-        Self { lint: Some(name), ..self }
+        Self { lint: (self.severity != Severity::Error).then_some(name), ..self }
     }
 
     /// Underlines a place. The label may be empty.
@@ -147,8 +159,8 @@ impl Diagnostic {
 
     fn render(&self, renderer: &Renderer) -> String {
         let level = match self.severity {
-            Severity::Advice | Severity::Warning => Level::WARNING,
-            Severity::Error => Level::ERROR,
+            Severity::Advice | Severity::Warning => annotate_snippets::Level::WARNING,
+            Severity::Error => annotate_snippets::Level::ERROR,
         };
         let snippets = self.labels.iter().map(|(place, label)| {
             let annotation = AnnotationKind::Primary.span(place.range.clone());
@@ -157,7 +169,7 @@ impl Diagnostic {
                 .annotation(annotation.label((!label.is_empty()).then(|| printable::line(label))))
         });
         let lines_of = |note: &str| Vec::from_iter(note.split(LINE_BREAK).map(printable::line)).join("\n");
-        let notes = self.notes.iter().map(|note| Level::NOTE.no_name().message(lines_of(note)));
+        let notes = self.notes.iter().map(|note| annotate_snippets::Level::NOTE.no_name().message(lines_of(note)));
         let title = level.primary_title(printable::line(&self.message));
         let title = self.lint.into_iter().fold(title, |title, lint| title.id(lint));
         let text = renderer.render(&[Group::with_title(title).elements(snippets).elements(notes)]);
@@ -180,12 +192,7 @@ impl Diagnostic {
             "places": self.labels.iter().map(label).collect::<Vec<_>>(),
             "notes": Vec::from_iter(self.notes.iter().map(|note| note.replace(LINE_BREAK, "\n"))),
         });
-        // JSON itself asks only for the codes below a space to be escaped.
-        let escape = |letter| match printable::is_control(letter) {
-            true => format!("\\u{:04x}", u32::from(letter)),
-            false => letter.into(),
-        };
-        object.to_string().chars().map(escape).collect::<String>() + "\n"
+        printable::json(&object.to_string()) + "\n"
     }
 }
 
@@ -224,9 +231,36 @@ macro_rules! bail {
 #[derive(Default)]
 pub struct Diagnostics {
     reported: Mutex<Vec<Diagnostic>>,
+    levels: Mutex<BTreeMap<&'static str, Level>>,
 }
 
 impl Diagnostics {
+    /// Warnings of other names stay as they are.
+    pub fn choose_levels(&self, levels: impl Iterator<Item = (&'static str, Level)>) {
+        *self.levels.lock().unwrap_or_else(PoisonError::into_inner) = levels.collect();
+    }
+
+    /// Drops the warnings that an option or a script's comment silences, and makes errors of those that are denied.
+    /// This waits for the end of a link, so that a denied warning still leaves a map and a report.
+    pub fn apply_levels(&self) {
+        self.drop_silenced();
+        for diagnostic in self.lock().iter_mut().filter(|diagnostic| self.level_of(diagnostic) == Level::Deny) {
+            diagnostic.severity = Severity::Error;
+        }
+    }
+
+    fn drop_silenced(&self) {
+        self.revise(|diagnostic| self.level_of(diagnostic) != Level::Off);
+    }
+
+    fn level_of(&self, diagnostic: &Diagnostic) -> Level {
+        match diagnostic.lint {
+            None => Level::Warn,
+            Some(name) if diagnostic.labels.iter().any(|(place, _)| place.silences(name)) => Level::Off,
+            Some(name) => *self.levels.lock().unwrap_or_else(PoisonError::into_inner).get(name).unwrap_or(&Level::Warn),
+        }
+    }
+
     pub fn report(&self, diagnostic: Diagnostic) {
         self.report_all([diagnostic]);
     }
@@ -258,6 +292,7 @@ impl Diagnostics {
 
     /// The last check before the output appears: `--fatal-warnings` makes warnings count too.
     pub fn check_before_output(&self, fatal_warnings: bool) -> Result<()> {
+        self.apply_levels();
         self.check().and_then(|()| check_printed())?;
         if fatal_warnings && self.has(Severity::Warning) {
             bail!("warnings are errors under --fatal-warnings");
@@ -276,6 +311,7 @@ impl Diagnostics {
 
     /// Renders and forgets what has been reported.
     pub fn take_text(&self) -> String {
+        self.drop_silenced();
         let reported = std::mem::take(&mut *self.lock());
         if PRINTS_JSON.load(Relaxed) {
             return reported.iter().map(Diagnostic::to_json_line).collect();
@@ -283,14 +319,20 @@ impl Diagnostics {
         let renderer = Renderer::styled();
         let mut text = String::new();
         for (is_error, plural) in [(false, "warnings"), (true, "errors")] {
-            let mut matching =
-                reported.iter().filter(|diagnostic| (diagnostic.severity == Severity::Error) == is_error);
-            for diagnostic in matching.by_ref().take(PRINT_LIMIT) {
-                text += &diagnostic.render(&renderer);
-                text.push('\n');
+            // Each name has a limit of its own, so that a flood of one kind hides no other.
+            let mut counts: BTreeMap<Option<&str>, usize> = BTreeMap::new();
+            for diagnostic in reported.iter().filter(|diagnostic| (diagnostic.severity == Severity::Error) == is_error)
+            {
+                let count = counts.entry(diagnostic.lint).or_default();
+                *count += 1;
+                if *count <= PRINT_LIMIT {
+                    text += &diagnostic.render(&renderer);
+                    text.push('\n');
+                }
             }
-            if let hidden @ 1.. = matching.count() {
-                text += &format!("and {hidden} more {plural}\n");
+            for (name, count) in counts.into_iter().filter(|&(_, count)| count > PRINT_LIMIT) {
+                let named = name.map(|name| format!(" named {name}")).unwrap_or_default();
+                text += &format!("and {} more {plural}{named}\n", count - PRINT_LIMIT);
             }
         }
         text

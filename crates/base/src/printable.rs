@@ -8,7 +8,7 @@
 use std::borrow::Cow;
 
 /// Control codes, and the marks that make text run the other way.
-pub(crate) fn is_control(letter: char) -> bool {
+fn is_control(letter: char) -> bool {
     letter.is_control() || matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
@@ -20,6 +20,18 @@ pub fn line(text: &str) -> Cow<'_, str> {
 /// Like [`line`], but line ends and tabs stay.
 pub fn lines(text: &str) -> Cow<'_, str> {
     except(text, &['\n', '\t'])
+}
+
+/// Escapes the control codes in JSON that has no white space of its own. JSON itself asks only for those below a space.
+pub fn json(text: &str) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for letter in text.chars() {
+        match is_control(letter) {
+            true => escaped += &format!("\\u{:04x}", u32::from(letter)),
+            false => escaped.push(letter),
+        }
+    }
+    escaped
 }
 
 pub(crate) fn except<'t>(text: &'t str, kept: &[char]) -> Cow<'t, str> {

@@ -1,8 +1,12 @@
 //! The checks that a layout must pass.
 
+use std::sync::Arc;
+
 use bstr::ByteSlice;
+use hashbrown::HashSet;
 use tsugi_base::diagnostics::Kind;
 use tsugi_base::{Diagnostic, Diagnostics, IdVec, units};
+use tsugi_script::{Place, Term};
 
 use crate::Dialect;
 use crate::{FileId, InputFile, InputSection, Layout, OutputId, RegionId, SectionId, Traits};
@@ -133,7 +137,7 @@ impl Layout {
             if placed.alignment_gap != 0 {
                 let (gap, address) = (placed.alignment_gap, placed.address);
                 let message = format!("alignment moves the start of section `{name}` by {gap}, to {address:#x}");
-                diagnostics.report(Diagnostic::warning(message));
+                diagnostics.report(Diagnostic::warning(message).of_lint("section-alignment"));
             }
         }
     }
@@ -151,19 +155,36 @@ impl Layout {
                 };
                 let [first, further] = [first, further].map(|id| &self.program.outputs[id].name);
                 let (name, file) = (section.name.as_bstr(), inputs.files[section.file]);
-                diagnostics.report(Diagnostic::warning(format!(
-                    "section `{name}` of {file} goes to `{further}` if it does not fit in `{first}`"
-                )));
+                diagnostics.report(
+                    Diagnostic::warning(format!(
+                        "section `{name}` of {file} goes to `{further}` if it does not fit in `{first}`"
+                    ))
+                    .of_lint("may-spill"),
+                );
             }
         }
     }
 
-    /// Warns of values that were computed from symbols whose sections are not in the output.
-    pub fn check_dropped_symbols(&self, diagnostics: &Diagnostics) {
-        diagnostics.report_all(self.state.reads_of_dropped.iter().map(|(name, place)| {
-            Diagnostic::warning(format!("the script uses `{name}`, whose section is not in the output"))
-                .at(place.clone(), "this reads as its offset in that section")
-                .note(format!("`EXTERN({name})` keeps it from being collected"))
-        }));
+    /// The reads of symbols whose sections are not in the output, as far as the program depends on their values.
+    /// `is_referenced` tells whether a section in the output refers to a name.
+    pub fn reads_of_dropped_symbols(&self, is_referenced: &dyn Fn(&str) -> bool) -> Vec<&(String, Place)> {
+        let (program, reads) = (&self.program, &self.state.reads_of_dropped);
+        if reads.is_empty() {
+            return Vec::new();
+        }
+        let key = |place: &Place| (Arc::as_ptr(&place.source), place.range.start);
+        let used = program.assignments.iter().filter(|each| each.moves_dot() || is_referenced(&each.target.text));
+        let mut pending: Vec<_> = used.map(|each| &each.value).chain(program.unassigned_expressions()).collect();
+        let (mut names, mut places) = (HashSet::new(), HashSet::new());
+        while let Some(expression) = pending.pop() {
+            expression.walk(&mut |part| {
+                let Term::Symbol(name) = &part.term else { return };
+                places.insert(key(&part.place));
+                if names.insert(name) {
+                    pending.extend(program.assignments_to(name).iter().map(|&id| &program.assignments[id].value));
+                }
+            });
+        }
+        reads.iter().filter(|(_, place)| places.remove(&key(place))).collect()
     }
 }

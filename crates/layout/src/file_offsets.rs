@@ -138,7 +138,9 @@ impl Placer<'_> {
                 let name = &self.layout.program.outputs[id].syntax.name;
                 let message = format!("the segment of section `{}` does not map it to its address", name.text);
                 let remedy = "sections in one segment need the same distance between run and load address";
-                self.diagnostics.report(Diagnostic::warning(message).at(name.place.clone(), "").note(remedy));
+                self.diagnostics.report(
+                    Diagnostic::warning(message).of_lint("segment-mismatch").at(name.place.clone(), "").note(remedy),
+                );
             }
             segment.memory_size = start.saturating_add(placed.size);
             self.offsets[id] =

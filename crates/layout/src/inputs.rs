@@ -91,6 +91,10 @@ impl InputSection<'_> {
         !self.has(elf::SHF_ALLOC) && prefixes.iter().any(|prefix| self.name.starts_with(prefix))
     }
 
+    pub fn takes_memory(&self) -> bool {
+        self.size != 0 && self.has(elf::SHF_ALLOC)
+    }
+
     pub fn traits(&self) -> Traits {
         let (has_contents, is_code) = (self.kind != elf::SHT_NOBITS, self.has(elf::SHF_EXECINSTR));
         let is_loaded = has_contents && self.has(elf::SHF_ALLOC);

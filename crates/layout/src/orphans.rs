@@ -104,6 +104,7 @@ impl Layout {
         let unranked = self.program.dialect.has(Switch::Orphans).then(Vec::new);
         let mut placer =
             Placer { layout: self, list, inputs, anchors, tails: HashMap::new(), assumed, unranked, writable };
+        let mut findings = Vec::new();
         for &id in orphans {
             let output = placer.place(id, unique);
             let section = &inputs.sections[id];
@@ -114,9 +115,13 @@ impl Layout {
                 let message =
                     format!("orphan section `{}` from {file} is placed in `{output}`", section.name.as_bstr());
                 let severity = if handling == OrphanHandling::Warn { Diagnostic::warning } else { Diagnostic::error };
-                diagnostics.report(severity(message).note("no rule of the script matches it"));
+                let finding = severity(message).of_lint("orphan-section").note("no rule of the script matches it");
+                findings.push((section, finding));
             }
         }
+        // Only so many are printed, and debug sections come by the hundred.
+        findings.sort_by_key(|(section, _)| !section.takes_memory());
+        diagnostics.report_all(findings.into_iter().map(|(_, finding)| finding));
         if let Some(unranked) = placer.unranked {
             self.insert_by_rank(&unranked, list);
         }

@@ -162,7 +162,8 @@ impl<'j> Unit<'j> {
                 Ok(Reply::Message(level, text)) => {
                     let severity = if level == Level::Error { Diagnostic::error } else { Diagnostic::warning };
                     let mut lines = text.lines();
-                    let title = severity(format!("{subject}: {}", lines.next().unwrap_or_default()));
+                    let title =
+                        severity(format!("{subject}: {}", lines.next().unwrap_or_default())).of_lint("lto-plugin");
                     self.job.diagnostics.report(lines.fold(title, |message, line| message.note(line)));
                     self.has_failed |= level == Level::Error;
                 }

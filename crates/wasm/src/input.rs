@@ -163,10 +163,13 @@ impl<'a> Candidate<'a> {
             _ if let Some(ir) = Ir::of_bitcode(self.bytes) => {
                 let (path, offset) = (self.location.0.to_path_buf(), self.location.1);
                 let source = tsugi_lto::Source { name: name.clone(), ir, path, offset };
-                stand_in(source).map_err(|error| severity(error.to_string()))?
+                stand_in(source).map_err(|error| severity(error.to_string()).of_lint("foreign-member"))?
             }
-            b"\x7fELF" => return Err(severity(format!("{name}: an ELF file cannot be linked into WebAssembly"))),
-            _ => return Err(severity(format!("{name}: not a WebAssembly object"))),
+            b"\x7fELF" => {
+                return Err(severity(format!("{name}: an ELF file cannot be linked into WebAssembly"))
+                    .of_lint("foreign-member"));
+            }
+            _ => return Err(severity(format!("{name}: not a WebAssembly object")).of_lint("foreign-member")),
         };
         match object.origin {
             Origin::SharedLibrary if options.relocatable || !allows_shared(options, mode) => {

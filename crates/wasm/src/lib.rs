@@ -50,7 +50,8 @@ pub fn run(arguments: &[BString], diagnostics: &Diagnostics) -> Result<()> {
             return Ok(());
         }
     }
-    diagnostics.report_all(options.warnings.iter().map(Diagnostic::warning));
+    options.lints.apply_to(diagnostics);
+    diagnostics.report_all(options.warnings.iter().map(|text| Diagnostic::warning(text).of_lint("ignored-option")));
 
     ledger::add_files(&options);
     let outcome = link::link(&options, diagnostics, &timer);

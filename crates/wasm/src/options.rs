@@ -80,6 +80,7 @@ pub struct Options {
     pub threads: Option<NonZeroUsize>,
     pub fatal_warnings: bool,
     pub map: Option<PathBuf>,
+    pub lints: tsugi_report::lint::Selection,
     pub reports: tsugi_report::Destinations,
     pub why_extract: Option<PathBuf>,
     pub trace_files: bool,

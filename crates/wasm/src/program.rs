@@ -204,7 +204,7 @@ impl Options {
     pub fn unresolved_diagnostic(&self, message: String) -> Option<Diagnostic> {
         match self.unresolved {
             Unresolved::Error => Some(Diagnostic::error(message)),
-            Unresolved::Warn => Some(Diagnostic::warning(message)),
+            Unresolved::Warn => Some(Diagnostic::warning(message).of_lint("undefined-symbol")),
             Unresolved::Ignore | Unresolved::ImportDynamic => None,
         }
     }

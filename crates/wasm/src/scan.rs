@@ -278,7 +278,9 @@ impl Scanner<'_, '_> {
     }
 
     fn warn(&mut self, index: usize, problem: &str, advice: &str) {
-        self.needs.findings.push(Diagnostic::warning(self.about(index, problem)).note(advice));
+        self.needs
+            .findings
+            .push(Diagnostic::warning(self.about(index, problem)).of_lint("thread-local-mismatch").note(advice));
     }
 
     fn about(&self, index: usize, problem: &str) -> String {

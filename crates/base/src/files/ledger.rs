@@ -311,6 +311,7 @@ impl Output {
     fn warn_of_staleness(&self) -> Option<Diagnostic> {
         (self.replaces_a_file() && (self.is_stale_after_failure() || self.finished.is_some())).then(|| {
             Diagnostic::warning(format!("{} is left as it was, because it may be an input", self.path.display()))
+                .of_lint("stale-output")
         })
     }
 

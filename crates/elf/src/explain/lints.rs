@@ -1,12 +1,15 @@
 //! Hands a finished layout to the lints.
 
+use std::cell::LazyCell;
+
+use hashbrown::HashSet;
 use object::elf;
 use tsugi_base::Diagnostics;
 use tsugi_layout::{FileId, SectionId};
 use tsugi_report::lint::{self, Link, NameTest, Trials};
 
 use crate::addresses::ScriptView;
-use crate::inputs::{Live, Place};
+use crate::inputs::{Live, Place, SymbolId};
 use crate::load::Goal;
 use crate::place::Trial;
 use crate::quirks::has_default_script;
@@ -34,6 +37,16 @@ pub fn run(writer: &Writer<'_>, live: &Live, trial: Option<&Trial>, goal: &Goal,
         sections
             .any(|id| inputs.relocations(id).iter().any(|each| inputs.name_of(inputs.key(file, each.symbol)) == name))
     };
+    let referenced = LazyCell::new(|| -> HashSet<SymbolId> {
+        let is_in_memory =
+            |&id: &SectionId| inputs.sections[id].takes_memory() && image.layout.state.positions[id].output.is_some();
+        let globals = |id: SectionId| {
+            let file = &inputs.files[inputs.sections[id].file];
+            inputs.relocations(id).iter().filter_map(|relocation| file.global(relocation.symbol))
+        };
+        inputs.sections.ids().filter(is_in_memory).flat_map(globals).collect()
+    });
+    let is_referenced = |name: &str| inputs.symbols.find(name).is_some_and(|id| referenced.contains(&id));
     let trial = trial.filter(|trial| !has_default_script(trial.program()));
     let lay_out = trial.map(|trial| {
         move |program, diagnostics: &Diagnostics| trial.lay_out(program, writer.tables, options, diagnostics)
@@ -55,6 +68,7 @@ pub fn run(writer: &Writer<'_>, live: &Live, trial: Option<&Trial>, goal: &Goal,
         defines: &defines,
         hidden_handlers: &inputs.symbols.hidden_handlers,
         refers_to: &refers_to,
+        is_referenced: &is_referenced,
         last_address: inputs.target.last_address(),
         trials: trials.as_ref(),
     };

@@ -164,7 +164,8 @@ impl Placement<'_> {
                 let file = self.inputs.origins[self.inputs.sections[id].file];
                 let warning = Diagnostic::warning(format!(
                     "{file}: `.eh_frame` cannot be parsed, so `.eh_frame_hdr` gets no table"
-                ));
+                ))
+                .of_lint("unreadable-unwind-table");
                 self.diagnostics.report(warning.note("unwinders will search the records one by one"));
             }
         }
@@ -207,10 +208,6 @@ impl Placement<'_> {
         )?;
         adopt_script_symbols(self.inputs, self.layout);
         cpu.finish(self);
-        // GNU ld says nothing of these, so they must not fail a build that it accepts.
-        if !self.options.fatal_warnings {
-            self.layout.check_dropped_symbols(self.diagnostics);
-        }
         let described = Described { files: &self.inputs.origins, sections: &self.inputs.sections };
         check(self.layout, &described, self.inputs.target, self.options, self.diagnostics);
         permissions::check_segments(&file.segments, self.layout, self.options, self.diagnostics);

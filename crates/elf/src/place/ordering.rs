@@ -33,5 +33,6 @@ pub fn apply(inputs: &Inputs, layout: &mut Layout, options: &Options, diagnostic
     let missing = names.iter().filter(|name| !options.sections.allows_unordered && !is_found[ranks[name.as_bytes()]]);
     diagnostics.report_all(missing.map(|name| {
         Diagnostic::warning(format!("the ordering file names `{name}`, which is in no section of the output"))
+            .of_lint("unused-name")
     }));
 }

@@ -30,7 +30,10 @@ pub fn extend(taken: &mut BTreeMap<SectionId, RuleId>, code: &Code<'_>, draft: &
         let Ok(function) = code.function(name).map_err(&mut say) else { continue };
         let (reach, output) = (Reach::of(code.graph, function), program.rules[rule].output);
         if let obstacles @ [_, ..] = &reach.obstacles()[..] {
-            say(code.explain(Diagnostic::warning(format!("`{name}` may need more than this rule takes")), obstacles));
+            say(code.explain(
+                Diagnostic::warning(format!("`{name}` may need more than this rule takes")).of_lint("incomplete-reach"),
+                obstacles,
+            ));
         }
         // Of two such rules, the first wins.
         for id in needed(&map, &reach, code).into_iter().filter(|&id| decided.insert(id)) {
@@ -41,7 +44,7 @@ pub fn extend(taken: &mut BTreeMap<SectionId, RuleId>, code: &Code<'_>, draft: &
                 let (section, file) = (image.inputs.sections[id].name.as_bstr(), image.inputs.source_of(id));
                 let message =
                     format!("`{name}` needs `{section}` of {}, which cannot move", image.inputs.origins[file]);
-                say(Diagnostic::warning(message).note(reason));
+                say(Diagnostic::warning(message).of_lint("incomplete-reach").note(reason));
             } else {
                 taken.entry(id).and_modify(|other| *other = rule.min(*other)).or_insert(rule);
             }

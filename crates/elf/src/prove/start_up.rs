@@ -65,7 +65,7 @@ impl StartUp {
             let text = format!("`{name}` moves to `{output}`, but `{user}` in {file} needs it");
             let message = match self.ends_at_main {
                 true => Diagnostic::error(format!("{text} before `main`")),
-                false => Diagnostic::warning(text),
+                false => Diagnostic::warning(text).of_lint("needed-before-copy"),
             };
             let remedy = match inputs.sections[moved].has(elf::SHF_EXECINSTR) {
                 true => "compile start-up code with -ffunction-sections and without -mlong-calls, and it gets a copy",

@@ -91,12 +91,15 @@ pub fn arrange(
         let severity = if options.orphans == OrphanHandling::Warn { Diagnostic::warning } else { Diagnostic::error };
         let orphans =
             rest.iter().filter(|&&id| is_orphan(id) && !group_of.contains_key(&id)).map(|&id| &inputs.sections[id]);
-        diagnostics.report_all(orphans.filter(|section| !section.is_synthetic).map(|section| {
+        let mut orphans: Vec<_> = orphans.filter(|section| !section.is_synthetic).collect();
+        orphans.sort_by_key(|section| !section.takes_memory());
+        diagnostics.report_all(orphans.into_iter().map(|section| {
             severity(format!(
                 "orphan section `{}` from {} stays a section of its own",
                 section.name.as_bstr(),
                 inputs.origins[section.file]
             ))
+            .of_lint("orphan-section")
             .note("no rule of the script matches it")
         }));
     }

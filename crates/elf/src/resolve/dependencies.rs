@@ -155,7 +155,9 @@ pub fn check(Inputs { symbols, .. }: &Inputs, missing: &[String], options: &Opti
             let severity = if is_warning { Diagnostic::warning } else { Diagnostic::error };
             let error = options
                 .guards
-                .judge(severity(format!("{problem} `{}`", demangle(symbols.names.text(id)))))
+                .judge(
+                    severity(format!("{problem} `{}`", demangle(symbols.names.text(id)))).of_lint("undefined-symbol"),
+                )
                 .note(format!("referenced by {}", symbols.shared.libraries[library as usize].object.origin));
             let error = missing.iter().fold(error, |error, sentence| error.note(sentence));
             diagnostics.report(error.note("--allow-shlib-undefined leaves it to the dynamic loader"));

@@ -181,8 +181,10 @@ impl Replay<'_> {
             }
         }
         while let Some((first, needs)) = groups.pop() {
-            self.diagnostics
-                .report(Diagnostic::warning("--start-group has no --end-group; the group ends with the command line"));
+            self.diagnostics.report(
+                Diagnostic::warning("--start-group has no --end-group; the group ends with the command line")
+                    .of_lint("unclosed-group"),
+            );
             self.search_group(first, needs);
         }
         if ignores_order {

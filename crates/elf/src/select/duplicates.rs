@@ -84,7 +84,8 @@ pub fn report_library_warnings(inputs: &mut Inputs, Job { options, diagnostics, 
     for (file, &(name, words)) in
         inputs.tables.entries().flat_map(|(file, table)| table.warnings.iter().map(move |warning| (file, warning)))
     {
-        let warning = Diagnostic::warning(words.trim_end_with(|character| character == '\0').to_str_lossy());
+        let warning = Diagnostic::warning(words.trim_end_with(|character| character == '\0').to_str_lossy())
+            .of_lint("library-warning");
         let symbol = inputs.symbols.names.find(name).filter(|&id| inputs.symbols.resolutions[id].file == Some(file));
         let uses = |user: &&File| {
             user.object

@@ -57,7 +57,8 @@ pub fn check_stack(inputs: &Inputs, options: &Options, diagnostics: &Diagnostics
     let finding = if guards.refuses_executable_stack { Diagnostic::error } else { Diagnostic::warning };
     match (options.executable_stack, guards.stack_warnings) {
         (Some(true), StackWarnings::All) => {
-            diagnostics.report(finding("`-z execstack` makes the stack executable".to_owned()));
+            diagnostics
+                .report(finding("`-z execstack` makes the stack executable".to_owned()).of_lint("executable-stack"));
         }
         (Some(_), _) | (_, StackWarnings::Off) => {}
         (None, _) => diagnostics.report_all(files_that_ask(inputs).map(|file| {
@@ -67,6 +68,7 @@ pub fn check_stack(inputs: &Inputs, options: &Options, diagnostics: &Diagnostics
                 (", and does not get one", "code that runs on the stack will crash; `-z execstack` allows it")
             };
             finding(format!("{} asks for an executable stack{outcome}", inputs.origins[file]))
+                .of_lint("executable-stack")
                 .note("its `.note.GNU-stack` is executable, as it is when the address of a nested function is taken")
                 .note(remedy)
         })),
@@ -89,7 +91,7 @@ pub fn check_segments(segments: &[Segment], layout: &Layout, options: &Options, 
         };
         let names: Vec<_> =
             segment.sections.iter().map(|&id| format!("`{}`", layout.program.outputs[id].name)).collect();
-        let message = finding(format!("the segment at {:#x} {problem}", segment.address));
+        let message = finding(format!("the segment at {:#x} {problem}", segment.address)).of_lint("rwx-segment");
         diagnostics.report(message.note(format!("it holds {}", names.join(", "))));
     }
 }

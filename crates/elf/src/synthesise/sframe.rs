@@ -63,7 +63,8 @@ impl StackFrames {
         merged.functions.retain(|function| stays(function.section) && seen.insert((function.section, function.offset)));
         sections.iter().for_each(|&id| live[id] = false);
         if let Err((id, why)) = outcome {
-            let warning = Diagnostic::warning(format!("{}: `.sframe` {why}", inputs.origins[inputs.sections[id].file]));
+            let warning = Diagnostic::warning(format!("{}: `.sframe` {why}", inputs.origins[inputs.sections[id].file]))
+                .of_lint("unreadable-unwind-table");
             diagnostics.report(warning.note("the output gets no such table"));
         } else if let Some(&first) = sections.first() {
             // GNU ld keeps the room of all the inputs, and so places what follows.

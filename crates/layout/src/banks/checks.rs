@@ -121,6 +121,7 @@ impl Layout {
             let message =
                 format!("`{name}` starts at {address:#x}, and nothing lies at {origin:#x}, where its region starts");
             let warning = Diagnostic::warning(message)
+                .of_lint("empty-origin")
                 .at(output.syntax.name.place.clone(), "its first input does not fit before the reserved range");
             diagnostics.report(
                 warning
@@ -140,8 +141,9 @@ impl Layout {
         ];
         for (_, address, subject) in starts.into_iter().filter(|it| it.0.is_some() && !values.contains(&it.1)) {
             let message = format!("{subject}`{}` goes behind a reserved range, to {address:#x}", output.name);
-            let warning =
-                Diagnostic::warning(message).at(output.syntax.name.place.clone(), "no symbol in use has that address");
+            let warning = Diagnostic::warning(message)
+                .of_lint("moved-by-reserve")
+                .at(output.syntax.name.place.clone(), "no symbol in use has that address");
             diagnostics
                 .report(warning.note("start-up code that expects it behind its neighbour goes wrong; use INIT_TABLE"));
         }

@@ -58,6 +58,7 @@ pub fn check(scripts: &[PathBuf], folders: &[PathBuf], selection: &Selection, di
     layout.find_checksums()?;
     // Objects or the command line may supply what a region's bounds need. Such a region stays unbounded here.
     let _ = layout.settle_constants(&mut NoObjects, diagnostics);
+    selection.apply_to(diagnostics);
     super::run(selection, &layout, None, diagnostics);
     if diagnostics.is_empty() { Ok(()) } else { Err(Error::default()) }
 }

@@ -5,7 +5,7 @@ use tsugi_base::{Diagnostic, units};
 use tsugi_layout::{Layout, Output, OutputId, Placed, RegionId, SectionId, Step, Traits};
 use tsugi_script::{Binary, Expression, Linker, SectionKind, Term};
 
-use super::{Findings, Link, and_more};
+use super::{Findings, LOADED_IN_RAM, Link, NOLOAD_DROPS_DATA, and_more};
 use crate::placement::{bounds, region_at};
 
 /// Fewer stored zeros than this are not worth a change to the script.
@@ -54,6 +54,13 @@ pub fn overflow(layout: &Layout, _: &Link<'_>) -> Findings {
     copied(layout).chain(images).filter_map(finding).collect()
 }
 
+/// Attributes do not tell: flash is often `rwx`, and RAM for code `rx`.
+fn is_named_as_ram(region: &str) -> bool {
+    let name = region.to_ascii_lowercase().replace("program", "").replace("param", "");
+    let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
+    has(&["ram", "tcm", "ccm", "ddr", "imem", "ilm"]) && !has(&["flash", "rom"])
+}
+
 pub fn loaded_in_ram(layout: &Layout, _: &Link<'_>) -> Findings {
     let region_of = |placed: &Placed| region_at(layout, placed.address, placed.region);
     let is_writable = |region| {
@@ -67,13 +74,21 @@ pub fn loaded_in_ram(layout: &Layout, _: &Link<'_>) -> Findings {
     let filled = || copied(layout).chain(packed(layout).map(|(id, output, placed, _)| (id, output, placed)));
     let Some((_, _, sample)) = filled().next().or(in_rom) else { return Vec::new() };
     let Some(flash) = region_at(layout, sample.stated_load_address(), None) else { return Vec::new() };
+    // A program that starts from RAM is put there by a debugger or a boot loader, and its variables with it.
+    if is_named_as_ram(&layout.program.regions[flash].name) {
+        return Vec::new();
+    }
+    // So is one that copies nothing, and whose two regions are halves of one memory.
+    let adjoins =
+        |ram| bounds(layout, flash).zip(bounds(layout, ram)).is_some_and(|(flash, ram)| flash.end == ram.start);
     let rams: hashbrown::HashSet<_> = filled().filter_map(|(_, _, placed)| region_of(placed)).collect();
     let stray_region = |placed: &Placed| {
         let region = region_of(placed).filter(|&region| region != flash && placed.load_address == placed.address)?;
         let holds_variables = !placed.traits.contains(Traits::READ_ONLY) && is_writable(region) == Some(true);
-        (rams.contains(&region) || (rams.is_empty() && holds_variables)).then_some(region)
+        (rams.contains(&region) || (rams.is_empty() && holds_variables && !adjoins(region))).then_some(region)
     };
     let mut strays: Vec<_> = stored(layout).filter_map(|section| Some((stray_region(section.2)?, section))).collect();
+    strays.retain(|(_, (_, output, _))| !output.syntax.name.place.silences(LOADED_IN_RAM));
     strays.sort_by_key(|&(region, (_, output, _))| (region, output.is_orphan));
     let finding = |group: &[(RegionId, Section<'_>)]| {
         let (region, (_, output, placed)) = group[0];
@@ -125,6 +140,7 @@ enum Zeros<'l> {
 pub fn noload_drops_data(layout: &Layout, link: &Link<'_>) -> Findings {
     let no_load = layout.program.outputs.entries().filter(|(_, output)| output.syntax.kind == SectionKind::NoLoad);
     let dropped: Vec<(&Output, SectionId)> = no_load
+        .filter(|(_, output)| !output.syntax.name.place.silences(NOLOAD_DROPS_DATA))
         .flat_map(|(id, output)| layout.inputs_of(id).map(move |member| (output, member)))
         .filter(|&(_, member)| (link.has_values)(member))
         .collect();

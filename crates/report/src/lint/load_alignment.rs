@@ -7,7 +7,7 @@ use tsugi_layout::{Layout, Output, OutputId, Placed};
 use tsugi_script::{Assignment, SectionProperty, Term};
 
 use super::images::copied;
-use super::{Findings, Link};
+use super::{Findings, Link, MISALIGNED_LOAD_ADDRESS};
 use crate::placement::region_at;
 
 /// Start-up code copies no more than this at a time, so any further alignment does not matter to an image.
@@ -16,8 +16,8 @@ const COPY_WORD: u64 = 4;
 pub fn misaligned(layout: &Layout, link: &Link<'_>) -> Findings {
     // The images behind the first are usually misaligned because it is.
     let is_in_table = |output: &Output| layout.program.init_table.is_some() && !output.is_overlay();
-    let first =
-        copied(layout).find(|(_, output, placed)| !is_in_table(output) && is_misaligned(layout, output, placed));
+    let is_exempt = |output: &Output| is_in_table(output) || output.syntax.name.place.silences(MISALIGNED_LOAD_ADDRESS);
+    let first = copied(layout).find(|(_, output, placed)| !is_exempt(output) && is_misaligned(layout, output, placed));
     let Some((id, output, placed)) = first else { return Vec::new() };
     let (name, address) = (&output.name, placed.load_address);
     let place = output.syntax.load_address.as_ref().map_or(&output.syntax.name.place, |written| &written.place);

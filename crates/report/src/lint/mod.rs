@@ -2,15 +2,20 @@
 //!
 //! In a link, a lint speaks only if the mistake had an effect on that link. Without objects, it goes by the text alone.
 
+mod bounds;
 mod check;
 mod checksums;
 mod counter;
 mod images;
 mod load_alignment;
+mod names;
 mod patterns;
 mod portability;
 mod regions;
 mod start_up;
+mod warnings;
+
+use std::collections::BTreeMap;
 
 use bstr::ByteSlice;
 use tsugi_base::diagnostics::{Provenance, Severity};
@@ -20,11 +25,19 @@ use tsugi_layout::{FileId, InputFile, InputSection, Layout, Match, Matcher, Obje
 pub use check::{NoObjects, check};
 pub use portability::Trials;
 pub use start_up::{HiddenHandler, may_be_handler};
+pub use tsugi_base::diagnostics::Level;
+use warnings::WARNINGS;
 
 /// The one lint that is about the choice of linker, not about mistakes.
 pub const PORTABILITY: &str = "portability";
 
 pub const BINARY_SPANS_RESERVED: &str = "binary-spans-reserved";
+
+// These make one warning of several findings, so they leave out the silenced ones first.
+const LOADED_IN_RAM: &str = "loaded-in-ram";
+const MISALIGNED_LOAD_ADDRESS: &str = "misaligned-load-address";
+const NOLOAD_DROPS_DATA: &str = "noload-drops-data";
+const SHADOWED_PATTERN: &str = "shadowed-pattern";
 
 pub type NameTest = fn(&[u8]) -> bool;
 
@@ -44,6 +57,8 @@ pub struct Link<'l> {
     pub hidden_handlers: &'l [HiddenHandler],
     /// Whether a section of this file whose name passes the test refers to the symbol.
     pub refers_to: &'l dyn Fn(FileId, NameTest, &[u8]) -> bool,
+    /// Whether a section that is in memory refers to the symbol.
+    pub is_referenced: &'l dyn Fn(&str) -> bool,
     pub last_address: u64,
     /// `None` unless the link is to be compared with the other dialect's.
     pub trials: Option<&'l Trials<'l>>,
@@ -109,7 +124,7 @@ const fn off(name: &'static str, finder: Finder) -> Lint {
 const LINTS: &[Lint] = &[
     on("exclude-file-scope", Finder::Script(patterns::exclude_file_scope)),
     on("comma-in-pattern", Finder::Script(patterns::commas)),
-    on("shadowed-pattern", Finder::Script(patterns::shadowed)),
+    on(SHADOWED_PATTERN, Finder::Script(patterns::shadowed)),
     on("archive-without-colon", Finder::Link(patterns::archive_without_colon)),
     off("unmatched-file-pattern", Finder::Link(patterns::unmatched_files)),
     on("lto-loses-file-pattern", Finder::Pass),
@@ -117,18 +132,22 @@ const LINTS: &[Lint] = &[
     on("align-as-address", Finder::Script(counter::align_as_address)),
     on("section-relative-number", Finder::Script(counter::section_relative_number)),
     on("octal-number", Finder::Script(counter::octal_number)),
+    on("dropped-symbol", Finder::Link(names::dropped_symbols)),
+    on("nocrossrefs-unknown-section", Finder::Script(names::unknown_in_nocrossrefs)),
     off("overlapping-regions", Finder::Script(regions::overlapping)),
     on("undeclared-region", Finder::Script(regions::undeclared_in_expressions)),
     on("redeclared-region", Finder::Pass),
     on("region-read-too-early", Finder::Script(regions::read_too_early)),
-    on("misaligned-load-address", Finder::Link(load_alignment::misaligned)),
+    on(MISALIGNED_LOAD_ADDRESS, Finder::Link(load_alignment::misaligned)),
     on("load-image-overflow", Finder::Link(images::overflow)),
-    on("loaded-in-ram", Finder::Link(images::loaded_in_ram)),
+    on(LOADED_IN_RAM, Finder::Link(images::loaded_in_ram)),
     on("stored-zeros", Finder::Link(images::stored_zeros)),
-    on("noload-drops-data", Finder::Link(images::noload_drops_data)),
+    on(NOLOAD_DROPS_DATA, Finder::Link(images::noload_drops_data)),
     on("outside-checksum", Finder::Link(checksums::outside)),
     off(BINARY_SPANS_RESERVED, Finder::Pass),
     on("orphan-outside-bounds", Finder::Link(start_up::orphan_outside_bounds)),
+    on("spilled-outside-bounds", Finder::Link(bounds::spilled_outside_bounds)),
+    on("uncopied-got", Finder::Link(bounds::uncopied_got)),
     on("unallocated-code", Finder::Link(start_up::unallocated_code)),
     on("collected-table", Finder::Link(start_up::collected_table)),
     on("weak-hides-handler", Finder::Link(start_up::weak_hides_handler)),
@@ -136,31 +155,30 @@ const LINTS: &[Lint] = &[
     off(PORTABILITY, Finder::Script(portability::differences)),
 ];
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Level {
-    Off,
-    Warn,
-    Deny,
-}
-
 /// What `--lint`, `--no-lint` and `--deny` ask for.
 #[derive(Default)]
-pub struct Selection([Option<Level>; LINTS.len()]);
+pub struct Selection(BTreeMap<&'static str, Level>);
 
 impl Selection {
-    /// `names` is a list with commas, in which `all` is every lint.
+    /// `names` is a list with commas, in which `all` is every lint, but none of the other warnings.
     pub fn set(&mut self, names: &str, level: Level) -> Result<(), String> {
+        let lints = || LINTS.iter().map(|lint| lint.name);
+        let known = || lints().chain(WARNINGS.iter().copied());
         for name in names.split(',').map(str::trim) {
-            match LINTS.iter().position(|lint| lint.name == name) {
-                Some(index) => self.0[index] = Some(level),
-                None if name == "all" => self.0.fill(Some(level)),
+            match known().find(|&known| known == name) {
+                Some(name) => drop(self.0.insert(name, level)),
+                None if name == "all" => self.0.extend(lints().map(|name| (name, level))),
                 None => {
-                    let known: Vec<&str> = LINTS.iter().map(|lint| lint.name).collect();
-                    return Err(format!("`{name}` is not a lint; there are {}", known.join(", ")));
+                    return Err(format!("`{name}` is not a lint; there are {}", Vec::from_iter(known()).join(", ")));
                 }
             }
         }
         Ok(())
+    }
+
+    /// Has it count for the warnings that passes give, too.
+    pub fn apply_to(&self, diagnostics: &Diagnostics) {
+        diagnostics.choose_levels(self.levels().map(|(lint, level)| (lint.name, level)).chain(self.0.clone()));
     }
 
     pub fn runs(&self, name: &str) -> bool {
@@ -169,11 +187,11 @@ impl Selection {
 
     fn levels(&self) -> impl Iterator<Item = (&'static Lint, Level)> {
         let usual = |lint: &Lint| if lint.is_default { Level::Warn } else { Level::Off };
-        LINTS.iter().zip(self.0).map(move |(lint, level)| (lint, level.unwrap_or(usual(lint))))
+        LINTS.iter().map(move |lint| (lint, self.0.get(lint.name).copied().unwrap_or(usual(lint))))
     }
 }
 
-/// Reports what the selected lints find, and applies the selection to the warnings that passes have given.
+/// Reports what the selected lints find.
 pub fn run(selection: &Selection, layout: &Layout, link: Option<&Link<'_>>, diagnostics: &Diagnostics) {
     for (lint, _) in selection.levels().filter(|&(_, level)| level != Level::Off) {
         let mut findings = match (&lint.finder, link) {
@@ -188,13 +206,7 @@ pub fn run(selection: &Selection, layout: &Layout, link: Option<&Link<'_>>, diag
         let advise = |finding: Diagnostic| Diagnostic { severity: Severity::Advice, ..finding.of_lint(lint.name) };
         diagnostics.report_all(findings.into_iter().map(without_made_up_places).map(advise));
     }
-    diagnostics.revise(|diagnostic| {
-        let level = selection.levels().find(|(lint, _)| Some(lint.name) == diagnostic.lint).map(|(_, level)| level);
-        if level == Some(Level::Deny) {
-            diagnostic.severity = Severity::Error;
-        }
-        level != Some(Level::Off)
-    });
+    diagnostics.apply_levels();
 }
 
 #[cfg(test)]
@@ -205,6 +217,15 @@ mod tests {
         for lint in super::LINTS {
             assert!(manual.contains(&format!("\n### {}\n", lint.name)), "{} has no entry", lint.name);
         }
+    }
+
+    #[test]
+    fn every_other_warning_has_a_row_in_the_manual() {
+        let (_, table) = include_str!("../../../../docs/lints.md").split_once("\n## Other warnings\n").unwrap();
+        let mut rows: Vec<&str> =
+            table.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect();
+        rows.sort_unstable();
+        assert_eq!(rows, super::WARNINGS);
     }
 
     #[test]

@@ -2,12 +2,16 @@
 
 use bstr::ByteSlice;
 use hashbrown::{HashMap, HashSet};
+use indexmap::IndexMap;
 use tsugi_base::Diagnostic;
 use tsugi_layout::{Exclusions, FileIndex, InputFile, Layout, RuleId, SectionId, Switch, selects};
 use tsugi_script::glob::Glob;
 use tsugi_script::{FilePattern, InputRule, SectionPattern};
 
-use super::{Findings, Link};
+use super::{Findings, Link, SHADOWED_PATTERN};
+
+/// How many of the other sections that a pattern shadows are named.
+const MAX_NAMED: usize = 8;
 
 fn written_rules(layout: &Layout) -> impl Iterator<Item = (RuleId, &InputRule)> {
     let rules = layout.program.rules.entries().filter(|(_, rule)| rule.copy_of.is_none());
@@ -144,17 +148,20 @@ impl<'p> Takers<'p> {
 }
 
 pub fn shadowed(layout: &Layout, link: Option<&Link<'_>>) -> Findings {
-    let (mut findings, mut takers, mut reported) = (Vec::new(), Takers::default(), HashSet::new());
+    let (mut takers, mut reported) = (Takers::default(), HashSet::new());
+    // A wide rule gets one warning, with the names of the further sections that it leaves empty.
+    let mut findings: IndexMap<RuleId, (Diagnostic, Vec<String>)> = IndexMap::new();
     // A section that spills goes on to its later matches.
     if layout.state.settings.spills_between_regions {
-        return findings;
+        return Vec::new();
     }
     let output_of = |rule: RuleId| &layout.program.outputs[layout.program.rules[rule].output];
     for (id, rule) in written_rules(layout) {
         let output = output_of(id);
         let finding = |pattern| {
             let pattern: &SectionPattern = pattern;
-            let (earlier, taker) = takers.covering(&pattern.name)?;
+            let (earlier, taker) =
+                takers.covering(&pattern.name).filter(|_| !pattern.place.silences(SHADOWED_PATTERN))?;
             let winner = &output_of(earlier).name;
             // A plain repeat is a fallback. A narrower pattern shows that its author wanted something else.
             if *winner == output.name || (taker.name == pattern.name && takes_every_file(rule)) {
@@ -178,16 +185,25 @@ pub fn shadowed(layout: &Layout, link: Option<&Link<'_>>) -> Findings {
             let (wide, name) = (taker.name.text(), &output.name);
             let warning =
                 warning.note(format!("the first match wins: rename the input section so that `{wide}` misses it"));
-            Some(warning.note(format!("or move `{name}` above `{winner}`, unless `{winner}` must start the image")))
+            let move_up = format!("or move `{name}` above `{winner}`, unless `{winner}` must start the image");
+            Some((earlier, warning.note(move_up)))
         };
-        findings.extend(rule.sections.iter().find_map(finding));
+        if let Some((earlier, warning)) = rule.sections.iter().find_map(finding) {
+            let add = |(_, others): &mut (_, Vec<_>)| others.push(format!("`{}`", output.name));
+            findings.entry(earlier).and_modify(add).or_insert((warning, Vec::new()));
+        }
         let is_unconditional = rule.excluded_files.is_empty() && rule.flags.is_empty();
         if takes_every_file(rule) && is_unconditional && output.syntax.constraint.is_none() {
             let plain = rule.sections.iter().filter(|pattern| pattern.excluded_files.is_empty());
             plain.for_each(|pattern| takers.add(id, pattern));
         }
     }
-    findings
+    let complete = |(warning, mut others): (Diagnostic, Vec<String>)| {
+        let more = others.split_off(others.len().min(MAX_NAMED)).len();
+        let note = format!("the same rule also takes what is meant for {}", super::and_more(others.join(", "), more));
+        if others.is_empty() { warning } else { warning.note(note) }
+    };
+    findings.into_values().map(complete).collect()
 }
 
 /// The first rule with each file pattern that passes `is_candidate` and selects no linked file.

@@ -8,6 +8,7 @@ use tsugi_base::{Diagnostic, Id, IdVec};
 use tsugi_layout::{FileId, InputFile, Layout, OutputId, RuleId, SectionId, Traits};
 use tsugi_script::SectionKind;
 
+use super::bounds::{is_start, likeness};
 use super::images::copied;
 use super::{Findings, Link};
 
@@ -54,18 +55,6 @@ fn table_remedy(name: &[u8]) -> String {
     }
 }
 
-/// The two names of a pair share a start, as `__bss_start` and `__bss_end` do, or an end, as `_sbss` and `_ebss` do.
-fn likeness(one: &str, other: &str) -> usize {
-    let is_same = |(one, other): &(u8, u8)| one == other;
-    one.bytes().zip(other.bytes()).take_while(is_same).count()
-        + one.bytes().rev().zip(other.bytes().rev()).take_while(is_same).count()
-}
-
-fn is_start(name: &str) -> bool {
-    let name = name.trim_end_matches('_').to_ascii_lowercase();
-    ["start", "begin", "base"].iter().any(|word| name.ends_with(word))
-}
-
 pub fn orphan_outside_bounds(layout: &Layout, link: &Link<'_>) -> Findings {
     let (outputs, placed) = (&layout.program.outputs, &layout.state.outputs);
     let mut marks: Vec<_> = layout.state.script_symbols().filter(|(name, _)| link.uses(name)).collect();
@@ -78,6 +67,9 @@ pub fn orphan_outside_bounds(layout: &Layout, link: &Link<'_>) -> Findings {
             return None;
         } else if layout.program.init_table.is_some() && !is_table(name) {
             // The table lists it by itself.
+            return None;
+        } else if *name == ".got" || *name == ".got.plt" {
+            // `uncopied-got` reports it.
             return None;
         } else if is_loaded && host.load_address != host.address {
             "copies"

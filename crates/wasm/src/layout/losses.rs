@@ -38,7 +38,8 @@ fn values_among_zeros(Layout { program, memory, .. }: &Layout<'_>, diagnostics: 
         let bits = segment.chunk.bytes.iter().take(SEARCHED_BYTES).fold(0, |bits, byte| bits | byte);
         if bits != 0 || !segment.chunk.relocations.0.is_empty() {
             let file = program.file_of_segment(input);
-            let warning = Diagnostic::warning(format!("{file}: the values in segment `{}` are lost", segment.name));
+            let warning = Diagnostic::warning(format!("{file}: the values in segment `{}` are lost", segment.name))
+                .of_lint("lost-values");
             diagnostics.report(warning.note("a segment whose name begins with `.bss` starts as zeros; rename it"));
         }
     }

@@ -2,6 +2,7 @@
 
 use bstr::ByteSlice;
 use tsugi_base::options::{Applied, Group, Spec, Takes, Value};
+use tsugi_report::lint::Level;
 
 use super::{Alias, BuildId, DEFAULT_PAGE_SIZE, Options, Source, Unresolved, Wrap, default_memory_import};
 
@@ -202,6 +203,10 @@ const REPORTS: Specs = &[
         o.check_features = true
     }),
     Spec::flag("no-check-features", "Link them anyway", |o| o.check_features = false),
+    Spec::value("no-lint", "NAME", "Silence the warnings of these names", |o, v| o.lints.set(v.text()?, Level::Off)),
+    Spec::value("deny", "NAME", "Fail the link on a warning of these names", |o, v| {
+        o.lints.set(v.text()?, Level::Deny)
+    }),
     Spec::flag("fatal-warnings", "Treat warnings as errors", |o| o.fatal_warnings = true),
     Spec::flag("no-fatal-warnings", "Do not (default)", |o| o.fatal_warnings = false),
     Spec::value("diagnostics-format", "FORMAT", "`text`, or `json` for one object on each line", |_, v| {

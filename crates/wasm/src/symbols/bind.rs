@@ -90,7 +90,8 @@ impl<'a> Resolver<'a, '_> {
     ) -> Diagnostic {
         let kinds = [first, second].map(|symbol| self.symbol(symbol).kind);
         let what = if kinds == [Kind::Function; 2] { "function signature" } else { "symbol type" };
-        let diagnostic = severity(format!("{what} mismatch for `{}`", self.options.spell(self.symbol(first).name)));
+        let diagnostic = severity(format!("{what} mismatch for `{}`", self.options.spell(self.symbol(first).name)))
+            .of_lint("signature-mismatch");
         let describe = |symbol: SymbolRef| {
             let own = self.symbol(symbol);
             let verb = if own.is_defined() || own.has(Flags::IN_LIBRARY) { "defined" } else { "used" };

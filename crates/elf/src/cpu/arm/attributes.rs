@@ -166,7 +166,8 @@ fn check_libraries(all: &[(FileId, Attributes)], inputs: &Inputs, diagnostics: &
         if let Some(theirs) = attributes.as_ref().and_then(float_convention).filter(|&theirs| theirs != own) {
             let [theirs, own] = [theirs, own].map(describe_float_convention);
             let warning =
-                Diagnostic::warning(format!("{} {theirs}, but {} {own}", library.origin, inputs.origins[file]));
+                Diagnostic::warning(format!("{} {theirs}, but {} {own}", library.origin, inputs.origins[file]))
+                    .of_lint("abi-mismatch");
             diagnostics.report(Diagnostic { severity: Severity::Advice, ..warning });
         }
     }
@@ -244,10 +245,10 @@ fn check_agreement(all: &[(FileId, Attributes)], inputs: &Inputs, options: &Opti
             let (first, expected) = firsts.entry(tag).or_insert((*file, claim.clone()));
             if claim != *expected {
                 let severity = if is_fatal { Diagnostic::error } else { Diagnostic::warning };
-                diagnostics.report(severity(format!(
-                    "{} {claim}, but {} {expected}",
-                    inputs.origins[*file], inputs.origins[*first]
-                )));
+                diagnostics.report(
+                    severity(format!("{} {claim}, but {} {expected}", inputs.origins[*file], inputs.origins[*first]))
+                        .of_lint("abi-mismatch"),
+                );
             }
         }
     }

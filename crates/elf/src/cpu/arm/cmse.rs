@@ -80,10 +80,13 @@ impl Gateways {
             .iter()
             .filter(|&&(name, _)| gateways.entries.iter().all(|entry| symbols.names.text(entry.public) != name))
         {
-            diagnostics.report(Diagnostic::warning(format!(
-                "the entry function `{}` of the earlier import library is gone",
-                name.as_bstr()
-            )));
+            diagnostics.report(
+                Diagnostic::warning(format!(
+                    "the entry function `{}` of the earlier import library is gone",
+                    name.as_bstr()
+                ))
+                .of_lint("lost-secure-entry"),
+            );
         }
         Ok(gateways)
     }

@@ -135,10 +135,10 @@ impl ArmPools {
             let warning = match hazard {
                 // GNU ld says nothing of this, so it must not fail a build that it accepts.
                 Hazard::ArmCode if fatal_warnings => continue,
-                Hazard::ArmCode => Diagnostic::warning(format!("`{name}` is Arm code, but the core runs only Thumb"))
+                Hazard::ArmCode => Diagnostic::warning(format!("`{name}` is Arm code, but the core runs only Thumb")).of_lint("arm-code-on-thumb-core")
                     .note("give the compiler the same -mcpu and -mthumb when it links, so that it picks its Thumb libraries"),
                 Hazard::LiteralInExecuteOnly => {
-                    Diagnostic::warning(format!("the veneer to `{name}` reads a literal from execute-only code"))
+                    Diagnostic::warning(format!("the veneer to `{name}` reads a literal from execute-only code")).of_lint("literal-in-execute-only")
                 }
             };
             diagnostics.report(warning.note(format!("called in {}", inputs.describe(section, offset))));

@@ -95,7 +95,8 @@ impl Replay<'_> {
                     (demangle(symbols.names.text(symbol)), winner.object.origin, loser.object.origin);
                 let warning = Diagnostic::warning(format!(
                     "`{name}` has its address from {winner}; its definition in {loser} is not used"
-                ));
+                ))
+                .of_lint("just-symbols-wins");
                 let warning = warning.note("to override it, give --just-symbols after that object");
                 self.diagnostics.report(Diagnostic { severity: Severity::Advice, ..warning });
             }
@@ -177,10 +178,13 @@ impl Replay<'_> {
         }
         if let Some(first) = earlier_object.filter(|_| self.options.warns_of_common) {
             let name = demangle(symbols.names.text(id));
-            self.diagnostics.report(Diagnostic::warning(format!(
-                "common symbol `{name}` is in both {} and {}",
-                first.origin, object.origin
-            )));
+            self.diagnostics.report(
+                Diagnostic::warning(format!(
+                    "common symbol `{name}` is in both {} and {}",
+                    first.origin, object.origin
+                ))
+                .of_lint("common-symbol"),
+            );
         }
         if symbols.resolutions[id].state != State::Common {
             symbols.commons.remove(&id);

@@ -183,7 +183,10 @@ impl Exemptions {
 
     fn unused(&self) -> impl Iterator<Item = Diagnostic> {
         let unused = self.0.iter().filter(|(_, is_used)| !is_used).map(|(pattern, _)| pattern.text());
-        unused.map(|text| Diagnostic::warning(format!("--no-shrink={text} names no function, and no file with code")))
+        unused.map(|text| {
+            Diagnostic::warning(format!("--no-shrink={text} names no function, and no file with code"))
+                .of_lint("unused-name")
+        })
     }
 }
 

@@ -69,7 +69,7 @@ pub fn warn_of_shrunk_commons(symbols: &Symbols, diagnostics: &Diagnostics) {
         if size < wanted {
             let message =
                 format!("common symbol `{name}` has {wanted} bytes, but {origin} defines it with only {size}");
-            diagnostics.report(Diagnostic::warning(message));
+            diagnostics.report(Diagnostic::warning(message).of_lint("common-symbol"));
         }
     }
 }

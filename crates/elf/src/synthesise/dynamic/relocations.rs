@@ -220,8 +220,9 @@ impl Fixups {
         if let Some(message) =
             plain.or_else(|| packed.map(|(table, &(section, offset))| message(table, section, offset)))
         {
-            let warning =
-                Diagnostic::warning(message).note("the output works only at the address that it is linked for");
+            let warning = Diagnostic::warning(message)
+                .of_lint("discarded-relocations")
+                .note("the output works only at the address that it is linked for");
             diagnostics.report(Diagnostic { severity: Severity::Advice, ..warning.note(remedy) });
         }
     }

@@ -261,5 +261,6 @@ fn find(
 
 fn not_replaced(inputs: &Inputs, section: SectionId, offset: u64, reason: &str) -> Diagnostic {
     Diagnostic::warning(format!("the instruction at {} gets no workaround", inputs.describe(section, offset)))
+        .of_lint("missing-workaround")
         .note(reason)
 }
