@@ -1,4 +1,4 @@
-//! Runs `page.test.mjs`, which tries the HTML report in Chromium. `make test-packages` installs what it needs.
+//! Runs `page.test.mjs`, which tries the HTML report in Chromium and in Firefox. `make test-packages` installs what it needs.
 
 use std::process::Command;
 

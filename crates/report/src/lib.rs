@@ -15,3 +15,4 @@ pub mod stack;
 
 pub use destinations::Destinations;
 pub use outline::Outline;
+pub use page::page_of_changes;

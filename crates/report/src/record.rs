@@ -200,6 +200,29 @@ pub struct Input {
     pub root: Option<Root>,
     #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
     pub references: Box<[u32]>,
+    /// One for each reference, or none if they would add nothing to the names of the inputs.
+    #[serde(default, skip_serializing_if = "<[_]>::is_empty")]
+    pub sites: Box<[Site]>,
+}
+
+/// The two ends of a reference, as offsets in their inputs. It is written as a pair, since there are so many.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "[Option<u32>; 2]", into = "[Option<u32>; 2]")]
+pub struct Site {
+    pub from: Option<u32>,
+    pub to: Option<u32>,
+}
+
+impl From<[Option<u32>; 2]> for Site {
+    fn from([from, to]: [Option<u32>; 2]) -> Self {
+        Self { from, to }
+    }
+}
+
+impl From<Site> for [Option<u32>; 2] {
+    fn from(site: Site) -> Self {
+        [site.from, site.to]
+    }
 }
 
 /// Why an input has no address.
@@ -253,6 +276,16 @@ pub struct Symbol {
     pub assignment: Option<Box<Line>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub library: Option<Box<Text>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub leads_to: Option<Box<Target>>,
+}
+
+/// Where a veneer leads.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Target {
+    pub address: Address,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input: Option<usize>,
 }
 
 impl fmt::Display for Address {
@@ -337,6 +370,11 @@ impl Input {
         let distinct = targets.as_slice().into();
         targets.clear();
         distinct
+    }
+
+    pub(crate) fn site_of(&self, target: usize) -> Site {
+        let place = u32::try_from(target).ok().and_then(|target| self.references.binary_search(&target).ok());
+        place.and_then(|place| self.sites.get(place)).copied().unwrap_or_default()
     }
 
     pub(crate) fn targets(&self) -> impl Iterator<Item = usize> {

@@ -5,6 +5,7 @@ pub mod listings;
 mod map;
 pub mod report;
 mod shrinking;
+mod sites;
 
 use tsugi_base::Result;
 use tsugi_report::stack::StackRecord;

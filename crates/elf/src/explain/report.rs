@@ -14,9 +14,11 @@ use tsugi_report::record::{Address, Dropped, File, Input, Report, Root, Symbol};
 use tsugi_report::stack::StackRecord;
 use tsugi_report::{Outline, read};
 
+use super::sites::{self, Indexes};
 use crate::addresses::Edit;
+use crate::cpu::Cpu;
 use crate::image::Image;
-use crate::inputs::{Place, Reach, Routine, SymbolId, Value};
+use crate::inputs::{OwnSymbol, Place, Reach, Routine, SymbolId, Value};
 use crate::select::{Draft, Graph};
 
 /// What a link knows about why sections stay.
@@ -24,9 +26,6 @@ pub struct Reasons<'r> {
     pub draft: &'r Draft,
     pub matcher: &'r Matcher,
 }
-
-/// Each section's index among the report's inputs.
-type Indexes = IdVec<SectionId, Option<u32>>;
 
 pub fn write(
     image: &Image<'_>,
@@ -61,19 +60,14 @@ fn build(image: &Image<'_>, reasons: &Reasons<'_>) -> Report {
     let mut indexes = Indexes::filled(None, inputs.sections.len());
     listed.iter().zip(0..).for_each(|(&id, index)| indexes[id] = Some(index));
     let files = (0..inputs.files.len()).into_par_iter().map(FileId::new);
-    let (described, mut symbols): (_, Vec<Symbol>) = rayon::join(
-        || describe_inputs(image, reasons, &outline, &listed, &indexes),
+    let graph = Graph::new(inputs, &reasons.draft.frames, image.layout, image.options);
+    let (mut described, mut symbols): (_, Vec<Symbol>) = rayon::join(
+        || describe_inputs(image, reasons, &graph, &outline, &listed, &indexes),
         || files.flat_map_iter(|file| defined_in(image, file, &indexes)).collect(),
     );
     symbols.extend(inputs.symbols.resolutions.ids().filter_map(|id| defined_elsewhere(image, &mut outline, id)));
-    symbols.extend(inputs.own_symbols.iter().filter(|own| own.kind == elf::STT_FUNC).map(|own| Symbol {
-        name: own.name.to_str_lossy().into_owned().into(),
-        address: image.addresses.of_offset(own.section, own.offset & !1).map(Address),
-        size: own.size,
-        local: true,
-        input: indexes[own.section].map(|index| index as usize),
-        ..Symbol::default()
-    }));
+    symbols.extend(made_by_the_linker(image, &*reasons.draft.cpu, &indexes));
+    sites::add(&mut described, &symbols, &listed, &indexes, image, &graph);
     let files = inputs.files.iter().map(|file| File {
         name: file.object.origin.name.to_str_lossy(),
         archive: file.object.origin.archive.map(ByteSlice::to_str_lossy),
@@ -89,6 +83,21 @@ fn build(image: &Image<'_>, reasons: &Reasons<'_>) -> Report {
         symbols,
         ..outline.report
     }
+}
+
+/// Veneers, shared pieces and the like, under the names that the symbol table has for them.
+fn made_by_the_linker(image: &Image<'_>, cpu: &dyn Cpu, indexes: &Indexes) -> Vec<Symbol> {
+    let own = cpu.own_symbols(image);
+    let is_code = |own: &&OwnSymbol| own.kind == elf::STT_FUNC || own.size != 0;
+    let describe = |own: &OwnSymbol| Symbol {
+        name: own.name.to_str_lossy().into_owned().into(),
+        address: image.addresses.of_offset(own.section, own.offset & !1).map(Address),
+        size: own.size,
+        local: true,
+        input: indexes[own.section].map(|index| index as usize),
+        ..Symbol::default()
+    };
+    image.inputs.own_symbols.iter().chain(&own).filter(is_code).map(describe).collect()
 }
 
 /// Says of each section that start-up code might serve what `INIT_TABLE` does to it.
@@ -163,13 +172,13 @@ fn roots(image: &Image<'_>, reasons: &Reasons<'_>, graph: &Graph<'_>) -> IdVec<S
 fn describe_inputs(
     image: &Image<'_>,
     reasons: &Reasons<'_>,
+    graph: &Graph<'_>,
     outline: &Outline<'_>,
     listed: &[SectionId],
     indexes: &Indexes,
 ) -> Vec<Input> {
     let (inputs, layout, Outline { sections, rules, .. }) = (image.inputs, image.layout, outline);
-    let graph = Graph::new(inputs, &reasons.draft.frames, layout, image.options);
-    let roots = roots(image, reasons, &graph);
+    let roots = roots(image, reasons, graph);
     let describe = |targets: &mut Vec<u32>, &id: &SectionId| {
         let (section, position) = (&inputs.sections[id], layout.state.positions[id]);
         let output = position.output.and_then(|output| sections[output]);
@@ -205,6 +214,7 @@ fn describe_inputs(
             dropped,
             root: if section.is_synthetic { Some(Root::Linker) } else { roots[id] },
             references: Input::distinct(targets),
+            sites: Box::default(),
         }
     };
     listed.par_iter().with_min_len(256).map_init(Vec::new, describe).collect()

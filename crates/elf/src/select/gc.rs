@@ -175,7 +175,7 @@ impl<'g> Graph<'g> {
     }
 
     #[inline]
-    fn for_each_target(&self, file: FileId, symbol: u32, visit: &mut impl FnMut(SectionId)) {
+    pub fn for_each_target(&self, file: FileId, symbol: u32, visit: &mut impl FnMut(SectionId)) {
         match self.inputs.files[file].global(symbol) {
             Some(id) => self.for_each_kept_by(id, visit),
             None => {

@@ -17,10 +17,22 @@
  * @property {{address: string, size: number, byte: number}[]} filled_gaps
  * @property {Row[]} items
  * @property {[item: number, section: number, size: number][]} parts The largest first.
- * @property {[topic: string, phrases: number[]][]} paragraphs
- * @property {[before: string, item: number | null, after: string][]} phrases
+ * @property {Fate[]} inputs
+ * @property {[topic: string, phrases: number[], shown: number][]} paragraphs
+ * @property {[before: string, item: number | null, after: string | null][]} phrases Without `after`, `before` is the link.
  * @property {[item: number, mangled: string, short: string][]} spellings For the symbols that have others.
+ * @property {number[]} locals The symbols that other files may have namesakes of.
  * @property {Stacks | null} stack
+ * @property {Changes | null} changes
+ */
+
+/**
+ * `gains` is what would go from each region if the input were unused.
+ * @typedef {[item: number, standIn: number, section: number | null, dropped: string | null,
+ *   gains: [region: number | null, bytes: number][]]} Fate
+ * @typedef {[bytes: number | null, label: string, detail: string, item: number | null]} Change
+ * @typedef {{earlier: string, failed_gates: string[], regions: [name: string, used: number][],
+ *   lists: [title: string, entries: Change[]][]}} Changes
  */
 
 /**
@@ -66,15 +78,44 @@ for (const [id, mangled, short] of data.spellings) Object.assign(items[id], { ma
 export const holder = (item, kind) => (item === null || item.kind === kind ? item : holder(item.owner, kind));
 
 /**
+ * The file that it is or lies in, as messages spell it: `libc.a(x.o)`.
+ * @type {(item: Item) => string | undefined}
+ */
+export function fileName(item) {
+  const file = holder(item, "file");
+  return file?.owner ? `${file.owner.name}(${file.name})` : file?.name;
+}
+
+/**
  * How a sentence names it, in pieces; the odd ones are code.
  * @type {(item: Item) => string[]}
  */
 export function label(item) {
-  const file = holder(item, "file");
-  const fileName = file?.owner ? `${file.owner.name}(${file.name})` : (file?.name ?? item.name);
-  if (item.kind === "file" || item.kind === "archive") return [fileName];
-  return ["", item.short, file ? `${item.kind === "input" ? " of" : " in"} ${fileName}` : ""];
+  const file = fileName(item);
+  if (item.kind === "file" || item.kind === "archive") return [file ?? item.name];
+  return ["", item.short, file ? `${item.kind === "input" ? " of" : " in"} ${file}` : ""];
 }
+
+/**
+ * Whether a section runs or is stored in a region. -1 stands for every region.
+ * @type {(section: number, region: number) => boolean}
+ */
+export function liesIn(section, region) {
+  const own = data.sections[section];
+  return region < 0 || own.load_region === region || (own.in_memory && own.region === region);
+}
+
+/**
+ * How each item differs from the earlier link, if there is one.
+ * @type {Map<number | null, Change>}
+ */
+export const changeOf = new Map();
+for (const [, entries] of data.changes?.lists ?? []) {
+  for (const entry of entries) if (!changeOf.has(entry[3])) changeOf.set(entry[3], entry);
+}
+
+/** @type {(count: number) => string} */
+export const signed = (count) => count.toLocaleString("en", { signDisplay: "exceptZero" });
 
 /** @type {(count: number) => string} */
 export const exactSize = (count) => `${count.toLocaleString("en")} ${count === 1 ? "byte" : "bytes"}`;

@@ -1,7 +1,7 @@
 // The regions, each drawn to its own scale, with its sections and load images.
 
-import { colour, data, exactSize, hex, items, roundSize } from "./data.js";
-import { fill, find, link, make, markChosenLinks } from "./dom.js";
+import { colour, data, exactSize, hex, items, roundSize, signed } from "./data.js";
+import { fill, find, followArrows, joinStops, link, make, markChosenLinks } from "./dom.js";
 
 /**
  * @typedef {{section: number, start: bigint, end: bigint, isImage: boolean, region?: number}} Block
@@ -105,11 +105,13 @@ function drawSpan(span, showsUsedOnly) {
   const { name, origin, used, length } = span;
   const scale = Math.max(used, showsUsedOnly ? 0 : (length ?? 0));
   const fullness = length ? ` of ${roundSize(length)} (${((100 * used) / length).toFixed(1)}%)` : "";
+  const [, before] = data.changes?.regions.find(([earlier]) => earlier === name) ?? [name, used];
   const caption = make(
     "div",
     "toolbar",
     make("strong", "", name),
     make("span", "", roundSize(used) + fullness),
+    used === before ? "" : make("strong", used > before ? "alarm" : "relief", `${signed(used - before)} bytes`),
     length !== undefined && used > length ? make("strong", "alarm", `${exactSize(used - length)} over`) : "",
     make("code", "quiet", `${hex(origin)} to ${hex(origin + BigInt(scale))}`),
   );
@@ -121,9 +123,10 @@ export function startRegions() {
   const usedOnly = find("used-only", HTMLInputElement);
   const draw = () => {
     const drawn = spans.map((span) => drawSpan(span, usedOnly.checked));
-    fill(find("regions", HTMLElement), drawn);
+    joinStops(fill(find("regions", HTMLElement), drawn));
     markChosenLinks();
   };
+  followArrows(find("regions", HTMLElement));
   usedOnly.addEventListener("change", draw);
   draw();
 }

@@ -1,7 +1,7 @@
 // The stacks, all drawn to one scale: each is a bar of the frames on its deepest path, and opens into a table of them.
 
 import { data, exactSize, items } from "./data.js";
-import { fill, find, link, make, typeset } from "./dom.js";
+import { fill, find, followArrows, joinStops, link, make, sentence } from "./dom.js";
 
 /**
  * @import { Item, StackCause, StackFunction, StackRoot } from "./data.js"
@@ -81,7 +81,7 @@ function pathTable({ slices, causes, bytes, limit }) {
     return make("tr", "", make("td", "", sliceSize(slice)), make("td", "", name), make("td", "quiet", slice.remark));
   });
   const reasons = causes.map(({ message, hint }) =>
-    make("p", "", ...typeset(message.split(/`([^`]+)`/)), ". Hint: ", make("code", "", hint)),
+    make("p", "", ...sentence(message), ". Hint: ", make("code", "", hint)),
   );
   const rest = causes.length ? [make("p", "", `The rest needs ${exactSize(bytes)}.`)] : [];
   const given = limit === undefined ? [] : [make("p", "", `Its limit is ${exactSize(limit)}.`)];
@@ -96,7 +96,14 @@ function drawStack(stack, scale) {
   title.title = name;
   const bound = make("strong", isAlarming ? "alarm" : "", causes.length ? "unbounded" : exactSize(bytes));
   const whole = make("details", "stack", make("summary", "", title, bound, pathBar(stack, scale)));
-  whole.addEventListener("toggle", () => whole.append(pathTable(stack)), { once: true });
+  whole.addEventListener(
+    "toggle",
+    () => {
+      whole.append(pathTable(stack));
+      joinStops(find("stacks", HTMLElement), whole.firstChild);
+    },
+    { once: true },
+  );
   return whole;
 }
 
@@ -107,9 +114,12 @@ export function startStacks() {
   const scale = Math.max(1, ...stacks.map(({ bytes, causes }) => bytes * (causes.length ? 1.15 : 1)));
   const { omitted, assumptions } = data.stack;
   const more = omitted ? [make("p", "quiet", `and ${omitted} more, which tsugi stack lists`)] : [];
-  const clauses = assumptions.map((text) => make("li", "", ...typeset(text.split(/`([^`]+)`/))));
+  const clauses = assumptions.map((text) => make("li", "", ...sentence(text)));
   const assumed = make("details", "quiet", make("summary", "", "This assumes that"), make("ul", "", ...clauses));
   const drawn = stacks.map((stack) => drawStack(stack, scale));
-  fill(find("stacks", HTMLElement), [...drawn, ...more, assumed]).hidden = false;
+  const whole = fill(find("stacks", HTMLElement), [...drawn, ...more, assumed]);
+  whole.hidden = false;
+  joinStops(whole);
+  followArrows(whole);
   find("stacks-heading", HTMLElement).hidden = false;
 }

@@ -1,22 +1,29 @@
-// The treemap: sections, archives, files and symbols, nested. It is a canvas, since there may be a million tiles.
+// The treemap. It is a canvas, since there may be a million tiles.
 
-import { colour, data, exactSize, holder, items, label, roundSize } from "./data.js";
-import { fill, find, make, typeset } from "./dom.js";
-
-/** @import { Item } from "./data.js" */
+import { changeOf, colour, exactSize, label, liesIn, roundSize, signed } from "./data.js";
+import { fill, find, make, nextPlace, typeset } from "./dom.js";
+import { buildTiles, squarify } from "./tiles.js";
+import { go, hashOf } from "./view.js";
 
 /**
- * @typedef {{item: Item, section: number, size: number, children: Tile[], parent?: Tile}} Tile
- * @typedef {{x: number, y: number, width: number, height: number}} Box
+ * @import { Item } from "./data.js"
+ * @import { Box, Tile } from "./tiles.js"
+ * @import { View } from "./view.js"
  */
 
 const HEADING_HEIGHT = 16;
 const canvas = find("treemap", HTMLCanvasElement);
 
+const allTiles = buildTiles();
 /** @type {Tile[]} */
 let sectionTiles = [];
 /** @type {Tile | undefined} */
 let zoomed;
+/**
+ * Where the keyboard is.
+ * @type {Tile | undefined}
+ */
+let cursor;
 /** @type {Item | undefined} */
 let marked;
 /**
@@ -24,72 +31,6 @@ let marked;
  * @type {[Tile, Box][]}
  */
 let drawnTiles = [];
-
-/** @type {(a: Tile, b: Tile) => number} */
-const largestFirst = (a, b) => b.size - a.size;
-
-/** @returns {Tile[]} */
-function buildTiles() {
-  /** @type {(item: Item, section: number, size: number, parent?: Tile) => Tile} */
-  const tile = (item, section, size, parent) => {
-    const made = { item, section, size, children: [], parent };
-    parent?.children.push(made);
-    return made;
-  };
-  const tops = data.sections.map((section, index) => tile(items[index], index, section.size));
-  /** @type {Map<number, Tile>} */
-  const groups = new Map();
-  for (const [id, section, size] of data.parts) {
-    let parent = tops[section];
-    for (const item of [holder(items[id], "archive"), holder(items[id], "file")]) {
-      if (!item) continue;
-      const key = item.id * tops.length + section;
-      parent = groups.get(key) ?? tile(item, section, 0, parent);
-      parent.size += size;
-      groups.set(key, parent);
-    }
-    tile(items[id], section, size, parent);
-  }
-  for (const group of [...tops, ...groups.values()]) group.children.sort(largestFirst);
-  return tops.filter((top) => top.size > 0).sort(largestFirst);
-}
-
-/**
- * The squarified layout: a row grows along the shorter side for as long as that makes its tiles squarer.
- * What the tiles leave of `total`, such as padding, stays empty.
- * @type {(tiles: Tile[], total: number, box: Box, place: (tile: Tile, box: Box) => void) => void}
- */
-function squarify(tiles, total, box, place) {
-  let { x, y, width, height } = box;
-  const scale = (width * height) / total;
-  for (let first = 0; first < tiles.length && Math.min(width, height) > 0.5; ) {
-    const side = Math.min(width, height);
-    let [end, area, worst] = [first, 0, Infinity];
-    for (; end < tiles.length; end++) {
-      const wider = area + tiles[end].size * scale;
-      const square = (wider / side) ** 2;
-      const ratio = Math.max((tiles[first].size * scale) / square, square / (tiles[end].size * scale));
-      if (ratio > worst) break;
-      [area, worst] = [wider, ratio];
-    }
-    const depth = area / side;
-    const isColumn = width >= height;
-    let along = 0;
-    for (const tile of tiles.slice(first, end)) {
-      const length = (tile.size * scale) / depth;
-      place(
-        tile,
-        isColumn
-          ? { x, y: y + along, width: depth, height: length }
-          : { x: x + along, y, width: length, height: depth },
-      );
-      along += length;
-    }
-    if (isColumn) [x, width] = [x + depth, width - depth];
-    else [y, height] = [y + depth, height - depth];
-    first = end;
-  }
-}
 
 /** @type {(tile: Tile) => string} */
 const shortName = ({ item }) => item.short.replace(item.kind === "file" ? /.*[/\\]/ : /^(\w+::)+(?=[^:]+::)/, "");
@@ -100,10 +41,16 @@ function paint(pen, tile, box) {
   if (width * height < 4) return;
   drawnTiles.push([tile, box]);
   const lightness = { section: 66, archive: 73, file: 80, input: 89, symbol: 89 }[tile.item.kind];
-  pen.fillStyle = colour(tile.section, 55);
+  // Beside an earlier link, colour is kept for what has changed.
+  pen.fillStyle = changeOf.size ? "hsl(220 12% 55%)" : colour(tile.section, 55);
   pen.fillRect(x, y, width, height);
-  pen.fillStyle = colour(tile.section, lightness);
+  pen.fillStyle = changeOf.size ? `hsl(220 12% ${lightness}%)` : colour(tile.section, lightness);
   pen.fillRect(x + 0.5, y + 0.5, width - 1, height - 1);
+  const [change] = changeOf.get(tile.item.id) ?? [];
+  if (change && !tile.children.length) {
+    pen.fillStyle = change > 0 ? "#ff3b3080" : "#00a85080";
+    pen.fillRect(x + 0.5, y + 0.5, width - 1, height - 1);
+  }
   const hasText = width > 34 && height >= HEADING_HEIGHT * (tile.children.length ? 2 : 1);
   if (hasText) {
     pen.save();
@@ -114,7 +61,7 @@ function paint(pen, tile, box) {
     pen.font = `${tile.item.kind === "section" ? "bold " : ""}11px system-ui, sans-serif`;
     // A size that is cut short would read as another number.
     const name = shortName(tile).slice(0, 300);
-    const full = `${name}  ${roundSize(tile.size)}`;
+    const full = `${name}  ${roundSize(tile.size)}${change ? `  (${signed(change)})` : ""}`;
     pen.fillText(pen.measureText(full).width < width - 6 ? full : name, x + 3, y + 12);
     pen.restore();
   }
@@ -139,20 +86,71 @@ function drawTreemap() {
       pen.strokeRect(box.x + 1, box.y + 1, box.width - 2, box.height - 2);
     }
   }
+  const [, box] = drawnTiles.find(([tile]) => tile === cursor && canvas.matches(":focus-visible")) ?? [];
+  [pen.strokeStyle, pen.lineWidth] = ["#1a56c4", 4];
+  if (box) pen.strokeRect(box.x + 2, box.y + 2, box.width - 4, box.height - 4);
 }
 
 /** @type {(tile?: Tile) => Tile[]} */
 const lineage = (tile) => (tile ? [...lineage(tile.parent), tile] : []);
 
+/**
+ * A tile's name in the address bar. Sections may share a name, as the parts of a divided one do.
+ * @type {(tile: Tile) => string}
+ */
+function stepName(tile) {
+  const namesakes = (tile.parent?.children ?? allTiles).filter(({ item }) => item.name === tile.item.name);
+  return tile.item.name + "'".repeat(namesakes.sort((a, b) => a.item.id - b.item.id).indexOf(tile));
+}
+
+/** @type {(tile?: Tile) => string[]} */
+const pathTo = (tile) => lineage(tile).map(stepName);
+
+/**
+ * As far as the names lead: a relink may have removed the rest.
+ * @type {(path: string[]) => Tile | undefined}
+ */
+function tileOn(path) {
+  /** @type {Tile | undefined} */
+  let reached;
+  for (const name of path) {
+    const tiles = (reached?.children ?? sectionTiles).filter(
+      (tile) => tile.children.length && name.startsWith(tile.item.name),
+    );
+    const next = tiles.find((tile) => stepName(tile) === name);
+    if (!next) break;
+    reached = next;
+  }
+  return reached;
+}
+
+/** The tiles that the arrow keys move among. */
+const cursorRow = () => zoomed?.children ?? sectionTiles;
+
 /** @type {(tile?: Tile) => void} */
-function zoom(tile) {
-  zoomed = tile;
-  const steps = [undefined, ...lineage(tile)].map((step) => {
-    const button = make("button", "", step ? shortName(step) : "all");
-    button.addEventListener("click", () => zoom(step));
-    return button;
-  });
-  fill(find("trail", HTMLElement), tile ? steps : []);
+function pointAt(tile) {
+  if (tile) find("pointed", HTMLElement).replaceChildren(`${exactSize(tile.size)}: `, ...typeset(label(tile.item)));
+}
+
+/** @type {(view: View) => void} */
+export function showTiles({ item, region, zoom }) {
+  const earlier = zoomed;
+  sectionTiles = allTiles.filter(({ section }) => liesIn(section, region));
+  [marked, zoomed] = [item, tileOn(zoom)];
+  const row = cursorRow();
+  cursor = [cursor, earlier].find((tile) => tile && row.includes(tile)) ?? row[0];
+  if (zoomed !== earlier) {
+    const steps = [undefined, ...lineage(zoomed)].map((step) => {
+      const button = make("button", "", step ? shortName(step) : "all");
+      button.addEventListener("click", () => {
+        canvas.focus();
+        go({ zoom: pathTo(step) });
+      });
+      return button;
+    });
+    fill(find("trail", HTMLElement), zoomed ? steps : []);
+    if (canvas.matches(":focus-visible")) pointAt(cursor);
+  }
   drawTreemap();
 }
 
@@ -164,37 +162,35 @@ function tileAt({ offsetX, offsetY }) {
   return drawnTiles.findLast(isHit)?.[0];
 }
 
-/** @type {(item?: Item) => void} */
-export function markTile(item) {
-  marked = item;
-  drawTreemap();
+/** @type {(tile?: Tile) => void} */
+function chooseTile(tile) {
+  if (tile) go({ choice: hashOf(tile.item), zoom: tile.children.length ? pathTo(tile) : undefined });
+}
+
+/** @type {(event: KeyboardEvent) => void} */
+function steer(event) {
+  const row = cursorRow();
+  const next = nextPlace(event, cursor ? row.indexOf(cursor) : -1, row.length);
+  if (next !== undefined) {
+    cursor = row[next] ?? cursor;
+    pointAt(cursor);
+    drawTreemap();
+  } else if (event.key === "Enter" || event.key === " ") {
+    event.preventDefault();
+    chooseTile(cursor);
+  } else if (event.key === "Escape" || event.key === "Backspace") {
+    go({ zoom: pathTo(zoomed?.parent) });
+  }
 }
 
 export function startTreemap() {
-  const tiles = buildTiles();
-  const choice = find("region-choice", HTMLSelectElement);
-  const names = ["every region", ...data.regions.map(([region]) => region.name)];
-  choice.append(...names.map((name) => make("option", "", name)));
-  choice.hidden = data.regions.length < 2;
-  const filter = () => {
-    const region = choice.selectedIndex - 1;
-    sectionTiles = tiles.filter(({ section }) => {
-      const own = data.sections[section];
-      return region < 0 || own.load_region === region || (own.in_memory && own.region === region);
-    });
-    zoom();
-  };
-  choice.addEventListener("change", filter);
-  canvas.addEventListener("mousemove", (event) => {
-    const tile = tileAt(event);
-    if (tile) find("pointed", HTMLElement).replaceChildren(`${exactSize(tile.size)}: `, ...typeset(label(tile.item)));
+  canvas.addEventListener("mousemove", (event) => pointAt(tileAt(event)));
+  canvas.addEventListener("click", (event) => chooseTile(tileAt(event)));
+  canvas.addEventListener("keydown", steer);
+  canvas.addEventListener("focus", () => {
+    if (canvas.matches(":focus-visible")) pointAt(cursor);
+    drawTreemap();
   });
-  canvas.addEventListener("click", (event) => {
-    const tile = tileAt(event);
-    if (!tile) return;
-    location.hash = `#${tile.item.id}`;
-    if (tile.children.length) zoom(tile);
-  });
-  filter();
+  canvas.addEventListener("blur", drawTreemap);
   new ResizeObserver(drawTreemap).observe(canvas);
 }

@@ -7,6 +7,7 @@ use hashbrown::HashMap;
 use tsugi_base::units;
 
 use super::facts::{Facts, Part, Subject, room_of};
+use super::short_names::shorten;
 use super::shrinking::Owners;
 use crate::record::{Address, Dropped, Kind, Root, Span};
 
@@ -17,6 +18,8 @@ const MAX_LIST: usize = 5;
 pub struct Paragraph {
     pub topic: &'static str,
     pub lines: Vec<Phrase>,
+    /// How many of the lines are shown unless the reader asks for all.
+    pub shown: usize,
 }
 
 /// Words around the label of something that has its own explanation.
@@ -25,20 +28,29 @@ pub struct Phrase {
     pub before: Cow<'static, str>,
     pub link: Option<Subject>,
     pub after: Cow<'static, str>,
+    /// The link has no label: the words stand for what is left out, and its explanation goes on with that.
+    pub is_sequel: bool,
 }
 
 fn words(text: impl Into<Cow<'static, str>>) -> Phrase {
-    Phrase { before: text.into(), link: None, after: "".into() }
+    Phrase { before: text.into(), link: None, after: "".into(), is_sequel: false }
 }
 
 fn linked(before: impl Into<Cow<'static, str>>, link: Subject, after: impl Into<Cow<'static, str>>) -> Phrase {
-    Phrase { before: before.into(), link: Some(link), after: after.into() }
+    Phrase { before: before.into(), link: Some(link), after: after.into(), is_sequel: false }
 }
 
-/// The first few, and a count of the rest.
-fn some_of<T>(items: &[T], limit: usize, phrase: impl FnMut(&T) -> Phrase) -> Vec<Phrase> {
-    let rest = (items.len() > limit).then(|| words(format!("and {} more", items.len() - limit)));
-    items.iter().take(limit).map(phrase).chain(rest).collect()
+fn sequel(text: impl Into<Cow<'static, str>>, link: Subject) -> Phrase {
+    Phrase { is_sequel: true, ..linked(text, link, "") }
+}
+
+fn topic(topic: &'static str, lines: impl IntoIterator<Item = Phrase>) -> Paragraph {
+    some_of(topic, usize::MAX, lines)
+}
+
+fn some_of(topic: &'static str, limit: usize, lines: impl IntoIterator<Item = Phrase>) -> Paragraph {
+    let lines = Vec::from_iter(lines);
+    Paragraph { topic, shown: limit.min(lines.len()), lines }
 }
 
 pub struct Explainer<'f> {
@@ -74,10 +86,10 @@ impl<'f> Explainer<'f> {
                 let [address, image, start_up] = self.addresses(index);
                 let section = &self.facts.report.sections[index];
                 let checksums = self.checksums(index, Span { address: section.address, size: section.size });
-                vec![("statement", statement.collect()), address, image, start_up, checksums, self.largest(subject)]
+                vec![topic("statement", statement), address, image, start_up, checksums, self.largest(subject)]
             }
-            Subject::Archive(index) => vec![("pulled in", self.first_members(index)), self.largest(subject)],
-            Subject::File(index) => vec![("pulled in", self.pulls(index)), self.largest(subject)],
+            Subject::Archive(index) => vec![self.first_members(index), self.largest(subject)],
+            Subject::File(index) => vec![self.pulls(index), self.largest(subject)],
             Subject::Input(index) => self.input(index),
             Subject::Symbol(index) => {
                 let report = self.facts.report;
@@ -86,22 +98,30 @@ impl<'f> Explainer<'f> {
                     .as_ref()
                     .zip(report.symbols[index].address.filter(|_| report.symbols[index].size != 0));
                 let reason = spared.and_then(|(shrinking, address)| shrinking.reason_to_leave(address));
-                let spared = ("not shrunk", Vec::from_iter(reason.map(|reason| words(format!("because of {reason}")))));
+                let spared = topic("not shrunk", reason.map(|reason| words(format!("because of {reason}"))));
                 vec![
+                    self.veneer(index),
                     self.definition(index),
                     spared,
                     checksum_topic(&report.checksums_behind(&report.symbols[index].name)),
                 ]
             }
         };
-        let paragraphs = paragraphs.into_iter().filter(|(_, lines)| !lines.is_empty());
-        paragraphs.map(|(topic, lines)| Paragraph { topic, lines }).collect()
+        paragraphs.into_iter().filter(|paragraph| !paragraph.lines.is_empty()).collect()
     }
 
-    fn definition(&self, index: usize) -> Topic {
+    fn veneer(&self, index: usize) -> Paragraph {
+        let Some(target) = &self.facts.report.symbols[index].leads_to else { return topic("veneer to", None) };
+        let (at, facts) = (format!(", at {}", target.address), self.facts);
+        let named = |input| facts.symbol_at(input, target.address).map_or(Subject::Input(input), Subject::Symbol);
+        let place = target.input.map_or(words(target.address.to_string()), |input| linked("", named(input), at));
+        topic("veneer to", [place, words("for a branch that cannot get there by itself")])
+    }
+
+    fn definition(&self, index: usize) -> Paragraph {
         let (report, symbol) = (self.facts.report, &self.facts.report.symbols[index]);
         let weakly = if symbol.weak { ", weakly" } else { "" };
-        let (topic, phrase) = match (symbol.input, &symbol.assignment, &symbol.library) {
+        let (title, phrase) = match (symbol.input, &symbol.assignment, &symbol.library) {
             (_, _, Some(library)) => ("imported", words(format!("from {library}"))),
             (Some(input), ..) => {
                 let (own, bounds) = (&report.inputs[input], symbol.address.zip(report.inputs[input].address));
@@ -115,35 +135,39 @@ impl<'f> Explainer<'f> {
             (None, Some(assignment), _) => ("assigned", words(assignment.to_string())),
             (None, None, None) => ("defined", words("as a constant, or by the linker")),
         };
-        (topic, vec![phrase])
+        topic(title, [phrase])
     }
 
-    fn addresses(&self, index: usize) -> [Topic; 3] {
+    fn addresses(&self, index: usize) -> [Paragraph; 3] {
         let section = &self.facts.report.sections[index];
         let part = section.part.map(|part| format!(", {part},")).unwrap_or_default();
         let start = format!("{part} starts at {}: {}", section.address, section.address_reason);
         let image = section.load_reason.iter().map(|reason| words(format!("from {}: {reason}", section.load_address)));
-        let start_up = section.at_start_up.iter().map(|text| words(text.clone())).collect();
+        let start_up = section.at_start_up.iter().map(|text| words(text.clone()));
         [
-            ("section", vec![linked("", Subject::Section(index), start)]),
-            ("stored", image.collect()),
-            ("start-up", start_up),
+            topic("section", [linked("", Subject::Section(index), start)]),
+            topic("stored", image),
+            topic("start-up", start_up),
         ]
     }
 
     /// `span` is a part of a section, by its run addresses.
-    fn checksums(&self, index: usize, span: Span) -> Topic {
+    fn checksums(&self, index: usize, span: Span) -> Paragraph {
         let (report, section) = (self.facts.report, &self.facts.report.sections[index]);
         let address = Address(section.load_address.0.wrapping_add(span.address.0.wrapping_sub(section.address.0)));
         checksum_topic(&if section.stored { report.checksums_at(Span { address, ..span }) } else { Vec::new() })
     }
 
-    fn largest(&self, holder: Subject) -> Topic {
+    fn largest(&self, holder: Subject) -> Paragraph {
         let parts = self.contents.get(&holder).map_or(&[][..], Vec::as_slice);
-        ("holds", some_of(parts, MAX_LIST, |part| linked("", part.subject, format!(", {}", units::bytes(part.size)))))
+        some_of(
+            "holds",
+            MAX_LIST,
+            parts.iter().map(|part| linked("", part.subject, format!(", {}", units::bytes(part.size)))),
+        )
     }
 
-    fn input(&self, index: usize) -> Vec<Topic> {
+    fn input(&self, index: usize) -> Vec<Paragraph> {
         let (facts, report, input) = (self.facts, self.facts.report, &self.facts.report.inputs[index]);
         let rule = input.rule.map(|rule| report.rules[rule].to_string());
         let fate = match input.dropped {
@@ -157,13 +181,14 @@ impl<'f> Explainer<'f> {
             None if report.kind == Kind::Elf => Some(("placed by", rule.unwrap_or("no rule: it is an orphan".into()))),
             None | Some(Dropped::Imported) => None,
         };
-        let mut topics: Vec<Topic> = fate.map(|(topic, text)| (topic, vec![words(text)])).into_iter().collect();
+        let mut topics: Vec<Paragraph> =
+            fate.map(|(title, text): (_, String)| topic(title, [words(text)])).into_iter().collect();
         let owners = input.address.filter(|_| input.size != 0).map_or(Vec::new(), |address| self.owners.of(address));
         let owner = |&(symbol, count): &(usize, usize)| {
             linked("", Subject::Symbol(symbol), if count == 1 { String::new() } else { format!(", in {count} places") })
         };
-        topics.push(("shared by", some_of(&owners, MAX_CHAIN, owner)));
-        topics.push(("follows", self.neighbour(index).into_iter().collect()));
+        topics.push(some_of("shared by", MAX_CHAIN, owners.iter().map(owner)));
+        topics.push(topic("follows", self.neighbour(index)));
         topics.extend(input.section.into_iter().flat_map(|section| self.addresses(section)));
         let place = input.section.zip(input.address);
         topics.extend(place.map(|(section, address)| self.checksums(section, Span { address, size: input.size })));
@@ -172,15 +197,15 @@ impl<'f> Explainer<'f> {
         topics.extend((!is_gone).then(|| self.chain(index)));
         // For what stays, only users that stay matter.
         let matters = |&user: &usize| is_gone || report.inputs[user].dropped != Some(Dropped::Collected);
-        let users: Vec<usize> =
-            facts.users[index].iter().copied().filter(|&it| Some(it) != keeper).filter(matters).collect();
-        let user = |&user: &usize| {
+        let users = facts.users[index].iter().copied().filter(|&it| Some(it) != keeper).filter(matters);
+        let user = |user: usize| {
             let is_collected = report.inputs[user].dropped == Some(Dropped::Collected);
-            linked("", facts.stand_in(user), if is_collected { ", which is dropped too" } else { "" })
+            let remark = if is_collected { ", which is dropped too".into() } else { self.through(user, index, None) };
+            linked("", facts.referrer(user, index), remark)
         };
-        topics.push((if keeper.is_some() { "other users" } else { "used by" }, some_of(&users, MAX_LIST, user)));
-        topics.push(("if unused", self.savings(index)));
-        topics.push(("pulled in", self.pulls(input.file)));
+        topics.push(some_of(if keeper.is_some() { "other users" } else { "used by" }, MAX_LIST, users.map(user)));
+        topics.push(topic("if unused", self.savings(index)));
+        topics.push(self.pulls(input.file));
         topics
     }
 
@@ -215,21 +240,34 @@ impl<'f> Explainer<'f> {
         Some(linked("", self.facts.stand_in(before), gap))
     }
 
-    fn chain(&self, index: usize) -> Topic {
+    /// A section is kept as a whole, so a reference may be to a neighbour of what the reader has in mind.
+    fn through(&self, user: usize, used: usize, expected: Option<Subject>) -> String {
+        match self.facts.referent(user, used).filter(|&referent| Some(referent) != expected) {
+            Some(Subject::Symbol(symbol)) => format!(", through `{}`", shorten(&self.facts.names[symbol])),
+            _ => String::new(),
+        }
+    }
+
+    fn chain(&self, index: usize) -> Paragraph {
         let facts = self.facts;
-        let Some(chain) = facts.chains[index] else { return ("kept", vec![words(unreached(facts))]) };
+        let Some(chain) = facts.chains[index] else { return topic("kept", [words(unreached(facts))]) };
         let reason = root_reason(facts, chain.root);
         if chain.length == 0 {
-            return ("kept", vec![words(format!("it {reason}"))]);
+            return topic("kept", [words(format!("it {reason}"))]);
         }
-        let link = |count, keeper| linked(if count == 0 { "" } else { "<- " }, facts.stand_in(keeper), "");
         let shown = if chain.length > MAX_CHAIN { MAX_CHAIN - 2 } else { MAX_CHAIN };
-        let mut lines: Vec<_> = facts.keepers(index).take(shown).enumerate().map(|(n, at)| link(n, at)).collect();
-        if chain.length > shown {
-            lines.extend([words(format!("<- {} more", chain.length - shown - 1)), link(shown, chain.root)]);
+        let (mut lines, mut kept, mut last) = (Vec::new(), index, None);
+        for keeper in facts.keepers(index).take(shown) {
+            let referrer = facts.referrer(keeper, kept);
+            lines.push(linked(if last.is_none() { "" } else { "<- " }, referrer, self.through(keeper, kept, last)));
+            (kept, last) = (keeper, Some(referrer));
+        }
+        if let Some(next) = facts.referrers(kept).next() {
+            let omitted = format!("<- {} more", chain.length - shown - 1);
+            lines.extend([sequel(omitted, next), linked("<- ", facts.stand_in(chain.root), "")]);
         }
         lines.push(words(format!("which {reason}")));
-        ("kept by", lines)
+        topic("kept by", lines)
     }
 
     fn pull(&self, file: usize) -> Option<Phrase> {
@@ -237,28 +275,27 @@ impl<'f> Explainer<'f> {
         Some(linked("", Subject::File(file), format!(" {reason}")))
     }
 
-    fn pulls(&self, file: usize) -> Vec<Phrase> {
+    fn pulls(&self, file: usize) -> Paragraph {
         let chain = successors(Some(file), |&at| self.facts.report.files[at].pulled_by);
-        let mut lines: Vec<_> = chain.map_while(|at| self.pull(at)).take(MAX_CHAIN + 1).collect();
-        lines.iter_mut().skip(MAX_CHAIN).for_each(|line| *line = words("and so on"));
-        lines
+        let line = |(count, at)| {
+            Some(if count < MAX_CHAIN { self.pull(at)? } else { sequel("and so on", self.pull(at)?.link?) })
+        };
+        topic("pulled in", chain.enumerate().map_while(line).take(MAX_CHAIN + 1))
     }
 
     /// The members that were not needed by others of their archive.
-    fn first_members(&self, archive: usize) -> Vec<Phrase> {
+    fn first_members(&self, archive: usize) -> Paragraph {
         let facts = self.facts;
         let is_first = |&file: &usize| {
             facts.report.files[file].pulled_by.is_none_or(|user| facts.archive_of(user) != Some(archive))
         };
-        let members: Vec<usize> = facts.archives[archive].iter().copied().filter(is_first).collect();
-        some_of(&members, MAX_CHAIN, |&file| self.pull(file).expect("every member has a reason"))
+        let members = facts.archives[archive].iter().copied().filter(is_first);
+        some_of("pulled in", MAX_CHAIN, members.map(|file| self.pull(file).expect("every member has a reason")))
     }
 }
 
-type Topic = (&'static str, Vec<Phrase>);
-
-fn checksum_topic(lines: &[String]) -> Topic {
-    ("checksums", some_of(lines, MAX_LIST, |line| words(line.clone())))
+fn checksum_topic(lines: &[String]) -> Paragraph {
+    some_of("checksums", MAX_LIST, lines.iter().map(|line| words(line.clone())))
 }
 
 /// Why an input stays that no root reaches.

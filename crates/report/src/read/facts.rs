@@ -47,6 +47,8 @@ pub struct Facts<'r> {
     pub archives: IndexMap<&'r str, Vec<usize>>,
     /// For each input that holds just one function or variable: its best name.
     sole: Vec<Option<usize>>,
+    /// For each input: the best name for each of its stretches, in order.
+    marks: Vec<Vec<usize>>,
 }
 
 impl<'r> Facts<'r> {
@@ -68,6 +70,7 @@ impl<'r> Facts<'r> {
             neighbours: neighbours(report),
             archives,
             sole: vec![None; report.inputs.len()],
+            marks: vec![Vec::new(); report.inputs.len()],
         };
         facts.divide();
         facts
@@ -93,6 +96,15 @@ impl<'r> Facts<'r> {
                 self.sole[index] = held.iter().copied().find(fills);
                 continue;
             };
+            let is_clear_of = |&before: &usize, at: usize| {
+                let bounds = symbols[before].address.zip(symbols[at].address);
+                bounds.is_some_and(|(before_at, own)| !own.is_within(before_at, symbols[before].size.max(1)))
+            };
+            for &at in held.iter().filter(|&&at| symbols[at].address >= input.address) {
+                if self.marks[index].last().is_none_or(|before| is_clear_of(before, at)) {
+                    self.marks[index].push(at);
+                }
+            }
             let (first, mut covered, mut rest) = (self.parts.len(), 0, input.size);
             for at in sized {
                 // A merged string's symbol may point into another input.
@@ -123,6 +135,41 @@ impl<'r> Facts<'r> {
     /// An input's one symbol if it has just one, since people know that name better.
     pub fn stand_in(&self, input: usize) -> Subject {
         self.sole[input].map_or(Subject::Input(input), Subject::Symbol)
+    }
+
+    /// The inputs that are in the output, each as one part.
+    pub fn whole_inputs(&self) -> impl Iterator<Item = Part> {
+        self.report.inputs.iter().enumerate().filter_map(|(index, input)| {
+            Some(Part { subject: self.stand_in(index), input: index, section: input.section?, size: input.size })
+        })
+    }
+
+    /// A label without a size, as assembly code has, reaches to the next symbol.
+    pub fn symbol_at(&self, input: usize, address: Address) -> Option<usize> {
+        let (marks, symbols) = (&self.marks[input], &self.report.symbols);
+        let &last = marks[..marks.partition_point(|&at| symbols[at].address <= Some(address))].last()?;
+        (symbols[last].size == 0 || address.is_within(symbols[last].address?, symbols[last].size)).then_some(last)
+    }
+
+    fn symbol_at_offset(&self, input: usize, offset: Option<u32>) -> Option<Subject> {
+        let address = self.report.inputs[input].address?.0.checked_add(offset?.into())?;
+        self.symbol_at(input, Address(address)).map(Subject::Symbol)
+    }
+
+    /// The function or variable in `user` that refers to `used`, as far as the report tells.
+    pub fn referrer(&self, user: usize, used: usize) -> Subject {
+        self.symbol_at_offset(user, self.report.inputs[user].site_of(used).from).unwrap_or(self.stand_in(user))
+    }
+
+    /// What that reference names, if `used` holds several things.
+    pub fn referent(&self, user: usize, used: usize) -> Option<Subject> {
+        self.symbol_at_offset(used, self.report.inputs[user].site_of(used).to).filter(|_| self.sole[used].is_none())
+    }
+
+    /// For each of an input's keepers: what in it refers to the one before.
+    pub fn referrers(&self, input: usize) -> impl Iterator<Item = Subject> {
+        let kept = [input].into_iter().chain(self.keepers(input));
+        self.keepers(input).zip(kept).map(|(keeper, kept)| self.referrer(keeper, kept))
     }
 
     /// The inputs that keep this one, the nearest first.

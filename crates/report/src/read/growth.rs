@@ -12,7 +12,7 @@ use std::ops::Range;
 use tsugi_base::units;
 use tsugi_layout::GAP_SECTION;
 
-use crate::record::{Address, Kind, Region, Report, Section};
+use crate::record::{Address, Kind, Region, Report};
 
 /// Sections with this much between them are in different memories.
 const DISTANT: u64 = 16 << 20;
@@ -49,6 +49,41 @@ impl fmt::Display for Growth {
     }
 }
 
+/// The room that a section takes where it runs, or where it is stored.
+#[derive(Clone)]
+struct Piece {
+    region: Option<usize>,
+    range: Range<u64>,
+    is_stored: bool,
+}
+
+/// An ELF file has its filled gaps as sections, which would hide the growth of those that take their place.
+fn pieces(report: &Report) -> Vec<Piece> {
+    let sections = report.sections.iter().filter(|section| section.size != 0 && section.name != GAP_SECTION);
+    let pieces = sections.flat_map(|it| {
+        let piece = |region, start: Address, is_stored| Piece {
+            region,
+            range: start.0..start.0.saturating_add(it.size),
+            is_stored,
+        };
+        let store = it.load_region.or(it.region.filter(|_| it.in_memory && it.load_address == it.address));
+        [
+            it.in_memory.then(|| piece(it.region, it.address, false)),
+            it.stored.then(|| piece(store, it.load_address, true)),
+        ]
+    });
+    pieces.flatten().collect()
+}
+
+/// Each region's, in the order of the regions.
+fn pieces_by_region(report: &Report) -> Vec<Vec<Piece>> {
+    let mut members = vec![Vec::new(); report.regions.len()];
+    for piece in pieces(report) {
+        piece.region.into_iter().for_each(|region| members[region].push(piece.clone()));
+    }
+    members
+}
+
 /// The addresses that some sections use, as ranges in order that do not touch.
 struct Footprint {
     occupied: Vec<Range<u64>>,
@@ -56,25 +91,9 @@ struct Footprint {
 }
 
 impl Footprint {
-    fn new<'s>(running: impl Iterator<Item = &'s Section>, stored: impl Iterator<Item = &'s Section>) -> Self {
-        let range = |start: Address, size| start.0..start.0.saturating_add(size);
-        let stored = joined(stored.filter(|it| it.stored).map(|it| range(it.load_address, it.size)));
-        let running = running.filter(|it| it.in_memory).map(|it| range(it.address, it.size));
-        Self { occupied: joined(running.chain(stored.iter().cloned())), stored }
-    }
-
-    fn of_sections<'s>(sections: impl Iterator<Item = &'s Section> + Clone) -> Self {
-        Self::new(sections.clone(), sections)
-    }
-
-    /// Each region's, in the order of the regions.
-    fn of_regions(report: &Report) -> Vec<Self> {
-        let mut members = vec![(Vec::new(), Vec::new()); report.regions.len()];
-        for section in &report.sections {
-            section.region.iter().for_each(|&region| members[region].0.push(section));
-            section.load_region.iter().for_each(|&region| members[region].1.push(section));
-        }
-        members.into_iter().map(|(running, stored)| Self::new(running.into_iter(), stored.into_iter())).collect()
+    fn new(pieces: &[Piece]) -> Self {
+        let stored = joined(pieces.iter().filter(|piece| piece.is_stored).map(|piece| piece.range.clone()));
+        Self { occupied: joined(pieces.iter().map(|piece| piece.range.clone())), stored }
     }
 
     /// Counts only what lies within `bounds`.
@@ -117,58 +136,88 @@ fn joined(ranges: impl Iterator<Item = Range<u64>>) -> Vec<Range<u64>> {
 impl Report {
     /// The bytes that sections and load images take in each region, without the gaps between them.
     pub(super) fn region_occupancy(&self) -> Vec<u64> {
-        Footprint::of_regions(self).iter().map(|it| it.measure(Measure::Occupied, &(0..u64::MAX))).collect()
+        let occupied = |pieces: &Vec<Piece>| Footprint::new(pieces).measure(Measure::Occupied, &(0..u64::MAX));
+        pieces_by_region(self).iter().map(occupied).collect()
+    }
+
+    /// For each region: the longest free stretch below its last section.
+    pub(super) fn widest_gaps(&self) -> Vec<u64> {
+        let mut taken: Vec<Vec<Range<u64>>> =
+            pieces_by_region(self).into_iter().map(|pieces| pieces.into_iter().map(|it| it.range).collect()).collect();
+        for reserved in &self.reserved {
+            let start = reserved.span.address.0;
+            taken[reserved.region].push(start..start.saturating_add(reserved.span.size));
+        }
+        let widest = |(ranges, region): (Vec<Range<u64>>, &Region)| {
+            let mut free = region.origin.0;
+            let gaps = joined(ranges.into_iter()).into_iter();
+            gaps.map(|range| range.start.saturating_sub(std::mem::replace(&mut free, range.end))).max().unwrap_or(0)
+        };
+        taken.into_iter().zip(&self.regions).map(widest).collect()
     }
 }
 
-/// One for each memory that has grown.
-pub fn between(old: &Report, new: &Report) -> Vec<Growth> {
-    // A WebAssembly module's offsets and its memory's addresses are different spaces.
-    if new.kind == Kind::Elf { by_address(old, new) } else { by_region(old, new) }
-}
-
-fn by_region(old: &Report, new: &Report) -> Vec<Growth> {
+/// For each of the new link's regions, if it has grown.
+pub fn of_regions(old: &Report, new: &Report) -> Vec<Option<Growth>> {
     let names = old.regions.iter().map(|region| &region.name);
-    let earlier: hashbrown::HashMap<_, _> = names.zip(Footprint::of_regions(old)).collect();
-    let nothing = Footprint { occupied: Vec::new(), stored: Vec::new() };
-    let of_region = |(region, after): (&Region, Footprint)| {
-        let before = earlier.get(&region.name).unwrap_or(&nothing);
-        let (measure, bytes) = largest(before, &after, &(region.origin.0..u64::MAX))?;
+    let earlier: hashbrown::HashMap<_, _> = names.zip(pieces_by_region(old)).collect();
+    let of_region = |(region, after): (&Region, Vec<Piece>)| {
+        let mut pair = Pair::new(earlier.get(&region.name).map_or(&[], Vec::as_slice), &after);
+        if new.kind != Kind::Elf {
+            pair.pins.clear();
+        }
+        let (measure, bytes, _) = pair.growth_in(region.origin.0.min(u64::MAX - 1)..u64::MAX)?;
         Some(Growth { memory: format!("region `{}`", region.name), measure, bytes })
     };
-    new.regions.iter().zip(Footprint::of_regions(new)).filter_map(of_region).collect()
+    new.regions.iter().zip(pieces_by_region(new)).map(of_region).collect()
 }
 
-/// An ELF file has its filled gaps as sections, which would hide the growth of those that take their place.
-fn used(report: &Report) -> impl Iterator<Item = &Section> + Clone {
-    report.sections.iter().filter(|section| section.name != GAP_SECTION)
-}
-
-fn by_address(old: &Report, new: &Report) -> Vec<Growth> {
-    let [before, after] = [old, new].map(|report| Footprint::of_sections(used(report)));
-    let both = Footprint::of_sections(used(old).chain(used(new)));
-    // What starts at one address in both links, and in one of them behind a gap, is pinned or the first in a region.
-    let behind_gaps = before.occupied.iter().chain(&after.occupied).map(|range| range.start);
-    let shared = &starts(old) & &starts(new);
-    let pins: BTreeSet<u64> = behind_gaps.filter(|start| shared.contains(start)).collect();
-    let homes = new.sections.iter().filter(|section| section.size != 0).flat_map(Section::homes);
-    let homes: BTreeSet<(u64, usize)> = homes.map(|(region, address)| (address, region)).collect();
+/// One for each memory that has grown, without what lies in the regions that `is_left_out` accepts by name.
+pub fn of_memories(old: &Report, new: &Report, is_left_out: impl Fn(&str) -> bool) -> Vec<Growth> {
+    // A WebAssembly module's offsets and its memory's addresses are different spaces.
+    if new.kind != Kind::Elf {
+        let counted = of_regions(old, new).into_iter().zip(&new.regions).filter(|(_, it)| !is_left_out(&it.name));
+        return counted.filter_map(|(growth, _)| growth).collect();
+    }
+    let [before, after] = [old, new].map(|report| {
+        let counts = |piece: &Piece| piece.region.is_none_or(|region| !is_left_out(&report.regions[region].name));
+        Vec::from_iter(pieces(report).into_iter().filter(counts))
+    });
+    let pair = Pair::new(&before, &after);
+    let homes: BTreeSet<(u64, usize)> = after.iter().filter_map(|it| Some((it.range.start, it.region?))).collect();
     let of_memory = |memory: Range<u64>| {
-        // The room before a pin can run out, whatever is freed behind it.
-        let spans = divided(&memory, &pins).chain([memory.clone()]);
-        let grown = spans.filter_map(|span| Some((largest(&before, &after, &span)?, span)));
-        let ((measure, bytes), span) = grown.min_by_key(|&((_, bytes), _)| Reverse(bytes))?;
+        let (measure, bytes, span) = pair.growth_in(memory)?;
         let regions = homes.range((span.start, 0)..(span.end, 0)).map(|&(_, region)| &*new.regions[region].name);
         Some(Growth { memory: name_of(span.start, regions.collect()), measure, bytes })
     };
-    both.memories().filter_map(of_memory).collect()
+    Footprint::new(&[&before[..], &after].concat()).memories().filter_map(of_memory).collect()
 }
 
-/// The addresses at which a section or a load image starts.
-fn starts(report: &Report) -> BTreeSet<u64> {
-    let sections = used(report).filter(|section| section.size != 0);
-    let starts = sections.flat_map(|it| [it.in_memory.then_some(it.address.0), it.stored.then_some(it.load_address.0)]);
-    starts.flatten().collect()
+/// The same memory in two links.
+struct Pair {
+    before: Footprint,
+    after: Footprint,
+    /// What starts at one address in both links, and in one of them behind a gap, is pinned or the first in a region.
+    pins: BTreeSet<u64>,
+}
+
+impl Pair {
+    fn new(old: &[Piece], new: &[Piece]) -> Self {
+        let [before, after] = [old, new].map(Footprint::new);
+        let [old_starts, new_starts] = [old, new].map(|it| BTreeSet::from_iter(it.iter().map(|it| it.range.start)));
+        let behind_gaps = before.occupied.iter().chain(&after.occupied).map(|range| range.start);
+        let pins = behind_gaps.filter(|start| old_starts.contains(start) && new_starts.contains(start)).collect();
+        Self { before, after, pins }
+    }
+
+    /// The largest, and the stretch that it is in. The room before a pin can run out, whatever is freed behind it.
+    fn growth_in(&self, memory: Range<u64>) -> Option<(Measure, u64, Range<u64>)> {
+        let spans = divided(&memory, &self.pins).chain([memory.clone()]);
+        let grown = spans.filter_map(|span| {
+            largest(&self.before, &self.after, &span).map(|(measure, bytes)| (measure, bytes, span))
+        });
+        grown.min_by_key(|&(_, bytes, _)| Reverse(bytes))
+    }
 }
 
 fn divided(whole: &Range<u64>, cuts: &BTreeSet<u64>) -> impl Iterator<Item = Range<u64>> {

@@ -1,7 +1,9 @@
 //! What `why`, `size` and the page say of checksums, reserved ranges and filled gaps.
 
+use serde_json::json;
 use tsugi_base::units;
 
+use super::table::{Row, Table};
 use super::total;
 use crate::record::{Address, Checksum, Report, Span};
 
@@ -58,9 +60,11 @@ impl Report {
         Some(heading + &lines.collect::<String>())
     }
 
-    /// For a table of `size`: a size, an address, and what is there.
-    pub(super) fn image_rows(&self) -> Vec<Vec<String>> {
-        let row = |span: Span, what| vec![span.size.to_string(), span.address.to_string(), what];
+    pub(super) fn image_table(&self, top: usize) -> Table {
+        let row = |(span, what): (Span, String)| Row {
+            record: json!({ "address": span.address, "size": span.size, "text": what }),
+            cells: vec![span.size.to_string(), span.address.to_string(), what],
+        };
         let reserved =
             self.reserved.iter().map(|it| (it.span, format!("reserved in {}", self.regions[it.region].name)));
         let gaps = self.filled_gaps.iter().map(|gap| (gap.span, format!("filled with {:#04x}", gap.byte)));
@@ -73,6 +77,7 @@ impl Report {
                 format!("covered by {}", checksum.describe()),
             ))
         });
-        spans.into_iter().chain(checksums).map(|(span, what)| row(span, what)).collect()
+        spans.extend(checksums);
+        Table::new("image", &["size", "address", "image"], spans.into_iter().map(row), top)
     }
 }

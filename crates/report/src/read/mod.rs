@@ -1,18 +1,22 @@
 //! The commands that answer questions from a report. Each returns the text to print.
 
+pub(crate) mod changes;
 mod diff;
 mod elf_file;
 pub(crate) mod explanation;
 pub(crate) mod facts;
+mod gates;
 mod graph;
 mod growth;
 mod image;
+mod markdown;
 mod overflow;
 mod printable;
 pub(crate) mod short_names;
 mod shrinking;
 mod size;
 mod stack;
+mod table;
 mod why;
 
 use std::path::Path;
@@ -21,13 +25,33 @@ use tsugi_base::demangle::demangle;
 use tsugi_base::{Error, Result, files, text};
 
 use crate::record::{Report, Section};
-pub use diff::{Difference, diff};
-pub use growth::Growth;
+pub(crate) use diff::Comparison;
+pub use diff::{DiffRequest, diff};
+pub use gates::{Limit, byte_count};
 pub use overflow::explain_overflow;
-pub use size::{Grouping, size};
-pub use stack::changes::StackChange;
+pub use size::{Grouping, SizeRequest, size};
 pub use stack::{StackFormat, stack, why_reaches};
 pub use why::why;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Format {
+    Text,
+    Json,
+    Markdown,
+}
+
+/// What `size` or `diff` has to say.
+pub struct Answer {
+    pub text: String,
+    /// A sentence for each limit that is passed.
+    pub failed_gates: Vec<String>,
+    /// Two links are not the same, or one of them has failed.
+    pub differs: bool,
+}
+
+fn failed_link(path: &Path) -> String {
+    tsugi_base::printable::line(&format!("{} is the report of a link that failed", path.display())).into_owned()
+}
 
 fn load<T>(path: &Path, parse: impl FnOnce(&[u8]) -> std::result::Result<T, String>) -> Result<T> {
     let file = files::map(path)?;
@@ -45,6 +69,11 @@ impl Section {
     fn homes(&self) -> impl Iterator<Item = (usize, u64)> {
         let run = self.region.filter(|_| self.in_memory).map(|region| (region, self.address.0));
         run.into_iter().chain(self.load_region.map(|region| (region, self.load_address.0)))
+    }
+
+    /// The one region that it counts for: where it runs, if it does.
+    pub(crate) fn own_region(&self) -> Option<usize> {
+        self.homes().next().map(|(home, _)| home).or(self.region)
     }
 }
 

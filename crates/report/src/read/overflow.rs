@@ -61,7 +61,7 @@ fn cause(facts: &Facts<'_>, input: usize) -> String {
     let keepers: Vec<usize> = facts.keepers(input).collect();
     let own = keepers.iter().position(|&keeper| facts.archive_of(file(keeper)).is_none());
     let last = own.unwrap_or(keepers.len().saturating_sub(1));
-    let mut links: Vec<String> = keepers.iter().take(last + 1).map(|&at| facts.label(facts.stand_in(at))).collect();
+    let mut links: Vec<String> = facts.referrers(input).take(last + 1).map(|it| facts.label(it)).collect();
     if links.len() > 2 {
         links.splice(..links.len() - 2, ["...".to_owned()]);
     }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use tsugi_base::printable;
 
+use super::Format;
 use crate::record::{Line, Report};
 
 fn mend<T: AsRef<str> + From<String>>(text: &mut T) {
@@ -18,6 +19,11 @@ fn mend_line(line: &mut Line) {
 }
 
 impl Report {
+    /// JSON has escapes of its own, and a program needs the names as they are.
+    pub(super) fn prepared_for(self, format: Format) -> Self {
+        if format == Format::Json { self } else { self.into_printable() }
+    }
+
     pub(super) fn into_printable(mut self) -> Self {
         mend(&mut self.output);
         self.regions.iter_mut().for_each(|region| mend(&mut region.name));

@@ -2,27 +2,40 @@
 
 use std::cmp::Reverse;
 
-use crate::record::{Address, Report, Shrinking, Span};
+use serde_json::json;
+
+use super::table::{Row, Table};
+use crate::record::{Address, LeftAlone, Report, Shrinking, Span};
 
 impl Shrinking {
     /// Each with the bytes, the most first, and a last one for their sum.
-    pub(super) fn saving_rows(&self) -> Vec<Vec<String>> {
+    pub(super) fn savings_table(&self) -> Table {
         let mut savings: Vec<_> = self.savings.iter().filter(|saving| saving.bytes != 0).collect();
         savings.sort_by_key(|saving| Reverse(saving.bytes));
         let total = savings.iter().fold(0i64, |total, saving| total.saturating_add(saving.bytes));
         let rows = savings.iter().map(|saving| (saving.bytes, &*saving.technique)).chain([(total, "in all")]);
-        rows.map(|(bytes, name)| vec![bytes.to_string(), name.to_owned()]).collect()
+        let row = |(bytes, name): (i64, &str)| Row {
+            cells: vec![bytes.to_string(), name.to_owned()],
+            record: json!({ "technique": name, "bytes": bytes }),
+        };
+        Table::new("savings", &["saved", "by --shrink"], Vec::from_iter(rows).into_iter().map(row), usize::MAX)
     }
 
     /// Each with the bytes and the number of functions, the most first.
-    pub(super) fn left_alone_rows(&self) -> Vec<Vec<String>> {
+    pub(super) fn left_alone_table(&self) -> Table {
         let sized = self.left_alone.iter().map(|it| (super::total(it.functions.iter().map(|span| span.size)), it));
         let mut sized: Vec<_> = sized.collect();
         sized.sort_by_key(|&(size, _)| Reverse(size));
-        sized
-            .into_iter()
-            .map(|(size, it)| vec![size.to_string(), it.functions.len().to_string(), it.reason.clone()])
-            .collect()
+        let row = |(size, it): (u64, &LeftAlone)| Row {
+            cells: vec![size.to_string(), it.functions.len().to_string(), it.reason.clone()],
+            record: json!({ "reason": it.reason, "size": size, "functions": it.functions.len() }),
+        };
+        Table::new(
+            "left_alone",
+            &["size", "functions", "left alone because of"],
+            sized.into_iter().map(row),
+            usize::MAX,
+        )
     }
 
     pub(super) fn reason_to_leave(&self, address: Address) -> Option<&str> {

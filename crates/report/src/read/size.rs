@@ -4,12 +4,15 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use tsugi_base::{Diagnostic, Result};
+use serde_json::{Map, Value, json};
+use tsugi_base::{Result, printable};
 
 use super::facts::{Facts, Part, Subject};
+use super::gates::{self, Limit};
 use super::short_names::shorten;
-use super::{load, total};
-use crate::record::{File, Input, Report, Section};
+use super::table::{Row, Table};
+use super::{Answer, Format, load, markdown, total};
+use crate::record::{File, Report, Section};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Grouping {
@@ -21,102 +24,96 @@ pub enum Grouping {
     IfUnused,
 }
 
-type Rows = Vec<Vec<String>>;
+pub struct SizeRequest<'r> {
+    pub grouping: Grouping,
+    /// The second table lists only what lies there.
+    pub region: Option<&'r str>,
+    /// How many rows it has at most.
+    pub top: usize,
+    pub format: Format,
+    pub budgets: &'r [Limit],
+}
 
-/// The second table lists at most `top` rows, of what lies in `region` if one is named.
-pub fn size(path: &Path, grouping: Grouping, region: Option<&str>, top: usize) -> Result<String> {
-    let report = &load(path, Report::from_json)?.into_printable();
-    let region = region.map(|name| region_named(report, name)).transpose()?;
+pub fn size(path: &Path, request: &SizeRequest<'_>) -> Result<Answer> {
+    let report = &load(path, Report::from_json)?.prepared_for(request.format);
+    let tables = tables(report, request)?;
+    let mut failed_gates = gates::over_budget(report, request.budgets)?;
+    failed_gates.extend((report.failed && !request.budgets.is_empty()).then(|| super::failed_link(path)));
+    let failure = if report.failed { "The link failed, and wrote no output.\n\n" } else { "" };
+    let joined = |render: fn(&Table) -> String| Vec::from_iter(tables.iter().map(render)).join("\n");
+    let text = match request.format {
+        Format::Text => failure.to_owned() + &joined(Table::to_text),
+        Format::Markdown => markdown::failed_gates(&failed_gates) + failure + &joined(Table::to_markdown),
+        Format::Json => {
+            let mut whole = json!({
+                "format": "tsugi-size", "version": 1, "failed": report.failed, "failed_gates": failed_gates,
+                "regions": [], "omitted": tables[1].omitted,
+            });
+            for table in tables {
+                whole[table.key] = table.rows.into_iter().map(|row| row.record).collect();
+            }
+            printable::json(&whole.to_string()) + "\n"
+        }
+    };
+    Ok(Answer { text, failed_gates, differs: false })
+}
+
+/// The totals, the table that was asked for, and any about the image and `--shrink`.
+fn tables(report: &Report, &SizeRequest { grouping, region, top, .. }: &SizeRequest<'_>) -> Result<Vec<Table>> {
+    let region = region.map(|name| gates::region_named(report, name)).transpose()?;
     let is_in_region = |section: &Section| region.is_none_or(|region| section.homes().any(|(home, _)| home == region));
     let is_shown: &[bool] = &report.sections.iter().map(is_in_region).collect::<Vec<_>>();
-    let mut rows = match grouping {
-        Grouping::Section => by_section(report, is_shown),
-        Grouping::Archive => by_file(report, is_shown, |file| match &file.archive {
-            Some(archive) => crate::record::last_part(archive).to_owned(),
-            None => file.to_string(),
-        }),
-        Grouping::Object => by_file(report, is_shown, File::to_string),
-        Grouping::Symbol | Grouping::IfUnused => by_symbol(report, is_shown, region, grouping),
+    let archive_name = |file: &File| match &file.archive {
+        Some(archive) => crate::record::last_part(archive).to_owned(),
+        None => file.to_string(),
     };
-    let rest = rest_after(rows.len() - 1, top);
-    rows.truncate(top.saturating_add(1));
-    let failure = if report.failed { "The link failed, and wrote no output.\n\n" } else { "" };
-    let image = if grouping == Grouping::Section && region.is_none() {
-        image_table(report, top) + &shrinking_tables(report)
-    } else {
-        String::new()
+    let listing = match grouping {
+        Grouping::Section => by_section(report, is_shown, top),
+        Grouping::Archive => by_file(report, is_shown, archive_name, top),
+        Grouping::Object => by_file(report, is_shown, File::to_string, top),
+        Grouping::Symbol | Grouping::IfUnused => by_symbol(report, is_shown, region, grouping, top),
     };
-    Ok(format!("{failure}{}\n{}{rest}{image}", table(&totals(report)), table(&rows)))
-}
-
-/// Nothing, unless the script has reserved ranges, filled gaps or checksums.
-fn image_table(report: &Report, top: usize) -> String {
-    let mut rows = report.image_rows();
-    if rows.is_empty() {
-        return String::new();
+    let mut tables = vec![totals(report), listing];
+    if grouping == Grouping::Section && region.is_none() {
+        let shrinking = report.shrinking.iter().flat_map(|it| [it.savings_table(), it.left_alone_table()]);
+        tables.extend(
+            [report.image_table(top)].into_iter().chain(shrinking).filter(|it| it.rows.len() + it.omitted != 0),
+        );
     }
-    let rest = rest_after(rows.len(), top);
-    rows.truncate(top);
-    rows.insert(0, heading(&["size", "address", "image"]));
-    format!("\n{}{rest}", table(&rows))
+    Ok(tables)
 }
 
-fn shrinking_tables(report: &Report) -> String {
-    let Some(shrinking) = &report.shrinking else { return String::new() };
-    let saved = (heading(&["saved", "by --shrink"]), shrinking.saving_rows());
-    let left = (heading(&["size", "functions", "left alone because of"]), shrinking.left_alone_rows());
-    let filled = [saved, left].into_iter().filter(|(_, rows)| !rows.is_empty());
-    filled.map(|(heading, rows)| format!("\n{}", table(&[vec![heading], rows].concat()))).collect()
-}
-
-fn rest_after(count: usize, top: usize) -> String {
-    if count <= top { String::new() } else { format!("and {} more; --top shows them\n", count - top) }
-}
-
-fn region_named(report: &Report, name: &str) -> Result<usize> {
-    let names: Vec<&str> = report.regions.iter().map(|region| &*region.name).collect();
-    names.iter().position(|&known| known == name).ok_or_else(|| {
-        let known = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
-        Diagnostic::error(format!("there is no region `{name}`")).note(format!("regions: {known}")).into()
-    })
-}
-
-fn heading(names: &[&str]) -> Vec<String> {
-    names.iter().map(|&name| name.to_owned()).collect()
-}
-
-/// Right-aligns every column but the last, which holds names of any length.
-fn table(rows: &Rows) -> String {
-    /// `format!` refuses widths past 65,535, and a wide column helps nobody.
-    const MAX_WIDTH: usize = 40;
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count().min(MAX_WIDTH)).max().unwrap_or(0);
-    let widths: Vec<usize> = (0..rows[0].len() - 1).map(width).collect();
-    let line = |row: &Vec<String>| {
-        let cells: String = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:>width$}  ")).collect();
-        format!("{cells}{}\n", row[widths.len()])
-    };
-    rows.iter().map(line).collect()
-}
-
-fn totals(report: &Report) -> Rows {
+pub(super) fn totals(report: &Report) -> Table {
     if report.regions.is_empty() {
-        let rows = report.totals().into_iter().map(|(name, size)| vec![size.to_string(), name]);
-        return [heading(&["size", "total"])].into_iter().chain(rows).collect();
+        let row = |(name, size): (String, u64)| Row {
+            record: json!({ "name": name, "size": size }),
+            cells: vec![size.to_string(), name],
+        };
+        return Table::new("totals", &["size", "total"], report.totals().into_iter().map(row), usize::MAX);
     }
-    let mut rows = vec![heading(&["used", "length", "full", "region"])];
-    for (region, used) in report.regions.iter().zip(report.region_use()) {
+    let figures = report.region_use().into_iter().zip(report.region_occupancy());
+    let rows = report.regions.iter().zip(figures).map(|(region, (used, occupied))| {
         let [length, share] = region.length.map_or(["-".into(), "-".into()], |length| {
             [length.to_string(), format!("{:.1}%", used as f64 * 100.0 / length.max(1) as f64)]
         });
-        rows.push(vec![used.to_string(), length, share, region.name.clone()]);
-    }
-    rows
+        let record = json!({
+            "name": region.name, "origin": region.origin, "length": region.length, "used": used, "occupied": occupied,
+        });
+        Row { cells: vec![used.to_string(), length, share, region.name.clone()], record }
+    });
+    Table::new("regions", &["used", "length", "full", "region"], rows, usize::MAX)
 }
 
-fn by_section(report: &Report, is_shown: &[bool]) -> Rows {
-    let mut rows = vec![heading(&["size", "padding", "address", "stored at", "region", "section"])];
-    for ((section, padding), _) in report.sections.iter().zip(report.padding()).zip(is_shown).filter(|it| *it.1) {
+fn by_section(report: &Report, is_shown: &[bool], top: usize) -> Table {
+    let padding = report.padding();
+    let row = |index: usize| {
+        let (section, padding) = (&report.sections[index], padding[index]);
         let homes: Vec<&str> = section.homes().map(|(region, _)| &*report.regions[region].name).collect();
+        let record = json!({
+            "name": section.name, "size": section.size, "padding": padding, "regions": homes,
+            "address": section.in_memory.then_some(section.address),
+            "load_address": section.stored.then_some(section.load_address),
+        });
         let homes = if homes.is_empty() { "-".into() } else { homes.join("+") };
         let stored = match (section.stored, &section.load_reason) {
             (true, _) => section.load_address.to_string(),
@@ -125,12 +122,14 @@ fn by_section(report: &Report, is_shown: &[bool]) -> Rows {
         };
         let address = if section.in_memory { section.address.to_string() } else { "-".into() };
         let name = section.part.map_or(section.name.clone(), |part| format!("{}, {part}", section.name));
-        rows.push(vec![section.size.to_string(), padding.to_string(), address, stored, homes, name]);
-    }
-    rows
+        Row { cells: vec![section.size.to_string(), padding.to_string(), address, stored, homes, name], record }
+    };
+    let shown: Vec<usize> = (0..is_shown.len()).filter(|&index| is_shown[index]).collect();
+    let heading = ["size", "padding", "address", "stored at", "region", "section"];
+    Table::new("rows", &heading, shown.into_iter().map(row), top)
 }
 
-fn by_file(report: &Report, is_shown: &[bool], name_of: impl Fn(&File) -> String) -> Rows {
+fn by_file(report: &Report, is_shown: &[bool], name_of: impl Fn(&File) -> String, top: usize) -> Table {
     let names: Vec<String> = report.files.iter().map(name_of).collect();
     let inputs = report.inputs.iter().filter_map(|input| Some((&*names[input.file], input.section?, input.size)));
     let gaps = report.padding().into_iter().enumerate().map(|(section, size)| ("(padding)", section, size));
@@ -149,38 +148,40 @@ fn by_file(report: &Report, is_shown: &[bool], name_of: impl Fn(&File) -> String
             let homes = parts
                 .iter()
                 .flat_map(|&(section, size)| report.sections[section].homes().map(move |(home, _)| (home, size)));
-            total(homes.filter(|&(home, _)| home == region).map(|(_, size)| size)).to_string()
+            total(homes.filter(|&(home, _)| home == region).map(|(_, size)| size))
         };
-        [size.to_string()].into_iter().chain(regions.iter().map(in_region)).chain([name.to_owned()]).collect()
+        let shares: Vec<u64> = regions.iter().map(in_region).collect();
+        let by_region: Map<_, _> =
+            titles.iter().zip(&shares).map(|(&name, &size)| (name.into(), size.into())).collect();
+        Row {
+            cells: [size].iter().chain(&shares).map(u64::to_string).chain([name.to_owned()]).collect(),
+            record: json!({ "name": name, "size": size, "regions": by_region }),
+        }
     };
-    [heading(&[&["size"], &titles[..], &["file"]].concat())].into_iter().chain(groups.into_iter().map(row)).collect()
+    Table::new("rows", &[&["size"], &titles[..], &["file"]].concat(), groups.into_iter().map(row), top)
 }
 
 /// "If unused" counts the bytes in one region: `region`, or else the one where the row's section runs.
-fn by_symbol(report: &Report, is_shown: &[bool], region: Option<usize>, grouping: Grouping) -> Rows {
+fn by_symbol(report: &Report, is_shown: &[bool], region: Option<usize>, grouping: Grouping, top: usize) -> Table {
     let facts = Facts::new(report);
-    let own_region = |section: &Section| section.homes().next().map(|(home, _)| home).or(section.region);
-    let counted = |part: &Part| region.or_else(|| own_region(&report.sections[part.section]));
+    let counted = |part: &Part| region.or_else(|| report.sections[part.section].own_region());
     // A symbol that shares its input section cannot go by itself.
     let retained = |part: &Part| (part.size == report.inputs[part.input].size).then(|| &facts.retained[part.input]);
     let if_unused = |part: &Part| retained(part).map(|shares| shares.of(counted(part)));
     let parts: Vec<Part> = if grouping == Grouping::IfUnused {
-        let whole = |(index, input): (usize, &Input)| {
-            Some(Part { subject: facts.stand_in(index), input: index, section: input.section?, size: input.size })
-        };
         // Code in flash may be all that keeps a buffer in RAM, so it is listed for that region too.
-        let inputs = report.inputs.iter().enumerate().filter_map(whole);
-        let mut parts: Vec<Part> = inputs.filter(|part| if_unused(part) != Some(0)).collect();
+        let mut parts: Vec<Part> = facts.whole_inputs().filter(|part| if_unused(part) != Some(0)).collect();
         parts.sort_by_key(|part| Reverse(if_unused(part)));
         parts
     } else {
         facts.parts.iter().copied().filter(|part| is_shown[part.section]).collect()
     };
     let row = |part: &Part| {
-        let input = &report.inputs[part.input];
-        let mut name = match part.subject {
-            Subject::Symbol(symbol) => format!("{} in {}", shorten(&facts.names[symbol]), report.files[input.file]),
-            _ => format!("({} of {})", input.name, report.files[input.file]),
+        let (input, section) = (&report.inputs[part.input], &report.sections[part.section].name);
+        let file = report.files[input.file].to_string();
+        let (mut name, symbol) = match part.subject {
+            Subject::Symbol(symbol) => (format!("{} in {file}", shorten(&facts.names[symbol])), Some(symbol)),
+            _ => (format!("({} of {file})", input.name), None),
         };
         let shares = retained(part).filter(|_| region.is_none()).into_iter().flat_map(|shares| shares.iter());
         for (other, size) in shares.filter(|&(other, _)| other != counted(part)) {
@@ -188,8 +189,12 @@ fn by_symbol(report: &Report, is_shown: &[bool], region: Option<usize>, grouping
                 other.map_or("outside the regions".into(), |other| format!("in {}", report.regions[other].name));
             name += &format!("; also {size} {place}");
         }
+        let record: Value = json!({
+            "name": symbol.map(|at| &report.symbols[at].name), "demangled": symbol.map(|at| &facts.names[at]),
+            "input": input.name, "file": file, "section": section, "size": part.size, "if_unused": if_unused(part),
+        });
         let gain = if_unused(part).map_or("-".into(), |size| size.to_string());
-        vec![part.size.to_string(), gain, report.sections[part.section].name.clone(), name]
+        Row { cells: vec![part.size.to_string(), gain, section.clone(), name], record }
     };
-    [heading(&["size", "if unused", "section", "symbol"])].into_iter().chain(parts.iter().map(row)).collect()
+    Table::new("rows", &["size", "if unused", "section", "symbol"], parts.iter().map(row), top)
 }

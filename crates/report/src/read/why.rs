@@ -14,22 +14,28 @@ use crate::record::{Address, Kind, Report};
 /// A name such as `.text` fits thousands of input sections.
 const MAX_ANSWERS: usize = 10;
 
-pub fn why(path: &Path, query: &str) -> Result<String> {
+/// With `shows_all`, no list is cut short.
+pub fn why(path: &Path, query: &str, shows_all: bool) -> Result<String> {
     let report = load(path, Report::from_json)?.into_printable();
     let query = &*tsugi_base::printable::line(query);
     let facts = &Facts::new(&report);
-    let found = match Address::parse(query) {
+    let by_name = if Address::parse(query).is_some() { Vec::new() } else { named(facts, query) };
+    // Fault handlers and map files print addresses without `0x`. A word such as `add` is more likely a name.
+    let is_bare = by_name.is_empty() && query.contains(|letter: char| letter.is_ascii_digit());
+    let address = Address::parse(query).or_else(|| Address::parse(&format!("0x{query}")).filter(|_| is_bare));
+    let found = match address {
         Some(address) => (0..report.sections.len()).flat_map(|section| at(facts, section, address)).collect(),
-        None => named(facts, query).into_iter().map(|subject| (String::new(), subject)).collect::<Vec<_>>(),
+        None => by_name.into_iter().map(|subject| (String::new(), subject)).collect::<Vec<_>>(),
     };
     if found.is_empty() {
-        let between = Address::parse(query).and_then(|address| report.between_sections(address));
+        let between = address.and_then(|address| report.between_sections(address));
         return between.ok_or_else(|| not_found(facts, query).into());
     }
     let explainer = Explainer::new(facts);
+    let limit = if shows_all { usize::MAX } else { MAX_ANSWERS };
     let answers =
-        found.iter().take(MAX_ANSWERS).map(|(preface, subject)| preface.clone() + &answer(&explainer, *subject));
-    let rest = (found.len() > MAX_ANSWERS).then(|| format!("and {} more of that name\n", found.len() - MAX_ANSWERS));
+        found.iter().take(limit).map(|(preface, subject)| preface.clone() + &answer(&explainer, *subject, shows_all));
+    let rest = (found.len() > limit).then(|| format!("and {} more of that name\n", found.len() - limit));
     Ok(answers.chain(rest).collect::<Vec<_>>().join("\n"))
 }
 
@@ -93,7 +99,12 @@ fn at(facts: &Facts<'_>, index: usize, query: Address) -> Vec<(String, Subject)>
             it.input == Some(input) && (holds(it.address, it.size) || (it.size == 0 && it.address <= Some(address)))
         });
         let rank = |&at: &usize| (report.symbols[at].size != 0, report.symbols[at].address, !report.symbols[at].weak);
-        (preface, symbols.max_by_key(rank).map_or(Subject::Input(input), Subject::Symbol))
+        let (subject, name, start) = match symbols.max_by_key(rank) {
+            Some(at) => (Subject::Symbol(at), shorten(&facts.names[at]), report.symbols[at].address),
+            None => (Subject::Input(input), report.inputs[input].name.clone(), report.inputs[input].address),
+        };
+        let offset = address.0 - start.unwrap_or(address).0;
+        (if offset == 0 { preface } else { format!("{preface}{address} is `{name}` + {offset:#x}\n") }, subject)
     };
     places.into_iter().map(subject).collect()
 }
@@ -109,10 +120,10 @@ fn not_found(facts: &Facts<'_>, query: &str) -> Diagnostic {
     similar.dedup();
     let similar: Vec<_> = similar.iter().take(5).map(|name| format!("`{}`", shorten(name))).collect();
     let error = if similar.is_empty() { error } else { error.note(format!("similar: {}", similar.join(", "))) };
-    error.note("an archive member that nothing needs is not linked; an address starts with 0x")
+    error.note("an archive member that nothing needs is not linked")
 }
 
-fn answer(explainer: &Explainer<'_>, subject: Subject) -> String {
+fn answer(explainer: &Explainer<'_>, subject: Subject, shows_all: bool) -> String {
     let (facts, report) = (explainer.facts, explainer.facts.report);
     let extent = |size, address: Option<Address>| match address {
         Some(address) if size == 0 => address.to_string(),
@@ -137,10 +148,14 @@ fn answer(explainer: &Explainer<'_>, subject: Subject) -> String {
             format!("{}: {} in the output\n", facts.label(subject), units::bytes(explainer.size_of(subject)))
         }
     };
-    for Paragraph { mut topic, lines } in paragraphs {
-        for Phrase { before, link, after } in lines {
-            let label = link.map(|link| facts.label(link)).unwrap_or_default();
+    for Paragraph { mut topic, mut lines, shown } in paragraphs {
+        let omitted = if shows_all { 0 } else { lines.split_off(shown).len() };
+        for Phrase { before, link, after, is_sequel } in lines {
+            let label = link.filter(|_| !is_sequel).map(|link| facts.label(link)).unwrap_or_default();
             text += &format!("  {:12}{before}{label}{after}\n", std::mem::take(&mut topic));
+        }
+        if omitted != 0 {
+            text += &format!("  {topic:12}and {omitted} more\n");
         }
     }
     text

@@ -7,6 +7,7 @@ use tsugi_base::{printable, units};
 use tsugi_stack::{FunctionId, Graph, Root, RootKind};
 
 use super::analysis_of;
+use crate::read::changes::Entry;
 use crate::record::Report;
 use crate::stack::answers::{Answer, Answerer, Cause, TooMany};
 use crate::stack::{Analysis, StackRecord};
@@ -54,7 +55,7 @@ impl StackChange {
         self.growth() != 0 || is_bounded(&self.old) != is_bounded(&self.new) || self.new_cause().is_some()
     }
 
-    pub(in crate::read) fn line(&self) -> String {
+    pub(in crate::read) fn entry(&self) -> Entry {
         let spell = |need: &Need| match need.causes.is_empty() {
             true => need.bytes.to_string(),
             false => format!("unbounded ({} for the rest)", need.bytes),
@@ -65,7 +66,10 @@ impl StackChange {
             (_, None) => "gone".into(),
         };
         let cause = self.new_cause().map(|cause| format!("; {}", cause.message)).unwrap_or_default();
-        printable::line(&format!("{:>+8}  {}: {change}{cause}", self.growth(), self.stack)).into_owned()
+        let [subject, detail] = [&self.stack, &(change + &cause)].map(|text| printable::line(text).into_owned());
+        let [old_size, new_size] = [&self.old, &self.new].map(|need| need.as_ref().map(|need| need.bytes));
+        let bounded = self.new.as_ref().map(|need| need.causes.is_empty());
+        Entry { bounded, ..Entry::new(&self.stack, subject, detail).sized(old_size, new_size) }
     }
 
     /// What is wrong, if it may have grown by more than `limit`.
