@@ -71,7 +71,10 @@ fn pointer(writer: &Writer<'_>, place: u64, key: SymbolKey, addend: i64) -> Opti
     };
     let script_symbol = match key {
         SymbolKey::Global(id) if value.is_scripted => (!value.is_alias).then_some(id),
-        SymbolKey::Global(id) => (inputs.symbols.resolutions[id].file == Some(FileId::new(0))).then_some(id),
+        SymbolKey::Global(id) => {
+            let is_the_linkers = inputs.symbols.resolutions[id].file == Some(FileId::new(0));
+            (is_the_linkers && inputs.name_of(key) != INIT_TABLE.as_bytes()).then_some(id)
+        }
         SymbolKey::Local(..) => None,
     };
     let script_symbol = script_symbol.map(|id| id.index() as u32);

@@ -9,7 +9,7 @@ use tsugi_layout::{FileId, OutputId, SectionId, Traits};
 use tsugi_machine_code::mapping::Mapping;
 use tsugi_stack::{Symbol, SymbolKind};
 
-use crate::inputs::{Definition, Made, OwnSymbol, Place, Role, State, Status, SymbolId, Table};
+use crate::inputs::{Definition, INIT_TABLE, Made, OwnSymbol, Place, Role, State, Status, SymbolId, Table};
 use crate::write::Writer;
 
 pub struct Name {
@@ -105,13 +105,19 @@ fn locals<'w>(writer: &'w Writer<'_>, file: FileId) -> impl Iterator<Item = Name
 
 fn global(writer: &Writer<'_>, id: SymbolId) -> Option<Name> {
     let (inputs, value) = (writer.inputs, writer.addresses.of_global(id));
-    let text = inputs.symbols.names.text(id).into();
+    let text: Cow<'static, [u8]> = inputs.symbols.names.text(id).into();
     if value.is_scripted {
         // Like a weak alias, it should not hide the name that the code has for the address.
         let name = Name { text, address: value.address, size: 0, kind: value.kind, is_global: false };
         return (value.status == Status::Placed).then_some(name);
     }
-    let name = in_section(writer, text, inputs.definitions[id], inputs.entry_of(id).size)?;
+    let name = match inputs.definitions[id] {
+        // Start-up code walks this table alone, and not the vector table that may share its section.
+        table @ Definition { place: Place::Section(section), .. } if *text == *INIT_TABLE.as_bytes() => {
+            in_section(writer, text, Definition { kind: elf::STT_OBJECT, ..table }, inputs.sections[section].size)?
+        }
+        definition => in_section(writer, text, definition, inputs.entry_of(id).size)?,
+    };
     Some(Name { is_global: inputs.symbols.resolutions[id].state != State::Weak, ..name })
 }
 
