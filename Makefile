@@ -10,12 +10,15 @@ TEST_PACKAGES += g++-riscv64-linux-gnu libc6-dev-riscv64-cross g++-arm-linux-gnu
 TEST_PACKAGES += qemu-system-arm qemu-system-x86 qemu-user gdb-multiarch shellcheck python3
 TEST_PACKAGES += clang-22/clang lld-22/lld llvm-22/llvm nodejs wabt ldc
 TEST_PACKAGES += wasi-libc libclang-rt-22-dev-wasm32/ libc++-22-dev-wasm32/
+TEST_PACKAGES += gcc-mingw-w64-x86-64-win32 wine wine64/
 TEST_PACKAGES += csmith libcsmith-dev
 TEST_PACKAGES += npm chromium/chromium-browser cmake meson zsh fish man-db strace flake8 mypy
 
 BENCH_PACKAGES := python3 g++ clang-22 lld-22 llvm-22-dev libclang-22-dev libpolly-22-dev zlib1g-dev libzstd-dev nodejs
 BENCH_PACKAGES += gcc-arm-none-eabi libnewlib-arm-none-eabi libstdc++-arm-none-eabi-newlib binutils-riscv64-unknown-elf
 BENCH_PACKAGES += qemu-system-arm qemu-system-x86 linux-source-6.1 flex bison bc libelf-dev libssl-dev mold
+
+DIST_PACKAGES := gcc-x86-64-linux-gnu libc6-dev gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-mingw-w64-x86-64-win32 zip
 
 SHRINK_PACKAGES := python3 gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf qemu-system-riscv/qemu-system-misc
 SHRINK_PACKAGES += gcc-arm-none-eabi picolibc-arm-none-eabi qemu-system-arm
@@ -24,6 +27,9 @@ TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
 RUST_TARGET := thumbv7m-none-eabi
 # These cases count on the behaviour of wasm-ld 22 and Clang 22.
 SKIPPED = $(if $(wildcard /usr/lib/llvm-22/bin/wasm-ld),,--skip wasm/ --skip webassembly --skip clang --skip back-end/)
+
+# These are also linked under Wine. A slash alone stands for all.
+WINDOWS_CASES ?= programs/ banks/ shrinking/idioms
 
 .PHONY: bench bench-shrink demo dist test lint test-packages
 
@@ -56,21 +62,31 @@ bench-shrink:
 	bench/shrink.py "$(TARGET_DIR)/release/tsugi" "$(BENCH_DIR)/shrink" --chart "$(BENCH_DIR)/shrink.svg"
 
 # TSUGI=PATH packs a program that is built already.
+HOSTS ?= x86_64-unknown-linux-gnu aarch64-unknown-linux-gnu x86_64-pc-windows-gnu
 dist:
-	$(if $(TSUGI),,cargo build --release --locked)
-	scripts/dist "$(or $(TSUGI),$(TARGET_DIR)/release/tsugi)" "$(TARGET_DIR)/dist"
+ifdef TSUGI
+	scripts/dist "$(TSUGI)" "$(TARGET_DIR)/dist"
+else
+	@scripts/install-packages $(DIST_PACKAGES)
+	scripts/dist-hosts "$(TARGET_DIR)" $(HOSTS)
+endif
 
 test: lint
 	@riscv64-unknown-elf-ld --version | grep -q ' 2\.40' || \
 	    echo "Note: tsugi gives GNU ld 2.40's layout. This system has another release, so some comparisons may fail."
 	@$(if $(SKIPPED),echo "Note: this system has no LLVM 22. The tests of WebAssembly and Clang and the back end are skipped.")
 	cargo test --workspace --locked --no-fail-fast -- --quiet $(SKIPPED)
+	scripts/test-windows $(WINDOWS_CASES)
 
 lint: test-packages
 	@cargo fmt --version >/dev/null 2>&1 && cargo clippy --version >/dev/null 2>&1 || \
 	    { echo "rustup will now install rustfmt and clippy."; rustup component add rustfmt clippy; }
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
+	scripts/cargo-for x86_64-pc-windows-gnu clippy --locked --bins --test host -p tsugi -p tsugi-lto -- -D warnings
+	@# Only these two crates have code for macOS. Nothing is linked, so any C compiler will do.
+	CRATE_CC_NO_DEFAULTS=1 scripts/cargo-for aarch64-apple-darwin clippy --locked -p tsugi-sys -p tsugi-lto -- -D warnings
+	$(CC) -fsyntax-only -Wall -Wextra -Werror crates/lto/src/host/message.c
 	grep -rlIE '^#!.*[/ ](ba)?sh$$' --exclude-dir=target --exclude-dir=.git --exclude-dir=node_modules \
 	    --exclude-dir=corpus --exclude-dir=artifacts --exclude='*.case' --exclude='*.md' --exclude='*.rs' . | xargs shellcheck
 	node_modules/.bin/biome ci --error-on-warnings

@@ -35,14 +35,14 @@ fn main() {
 
 fn run(diagnostics: &Diagnostics) -> Result<()> {
     if std::env::args_os().nth(1).is_some_and(|first| first == tsugi_lto::HELPER_ARGUMENT) {
-        return tsugi_lto::serve();
+        return tsugi_lto::serve().map(drop);
     }
     tsugi_sys::jobs::connect();
     tsugi_sys::sudden_end::catch_signals();
     let arguments = std::env::args_os().map(|argument| BString::from(Vec::from_os_str_lossy(&argument).into_owned()));
     let mut arguments = response::expand(arguments.skip(1).collect())?;
     let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
-    match arguments.first().filter(|_| program.file_stem().is_some_and(|name| name == "tsugi")) {
+    match arguments.first().filter(|_| program.file_stem().is_some_and(|name| name.eq_ignore_ascii_case("tsugi"))) {
         Some(first) if commands::exists(first) => return commands::run(&arguments, diagnostics),
         Some(first) if first == "--help" => tsugi_base::diagnostics::print(&commands::summary()),
         _ => {}

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::{Path, PathBuf, is_separator};
 
 use bstr::{BString, ByteSlice};
 use tsugi_base::Result;
@@ -82,7 +82,8 @@ fn response(flavor: Flavor, folder: &Path, mut arguments: &[BString]) -> Vec<u8>
             arguments = &arguments[1..];
             continue;
         };
-        let own_name = path.rsplit_str("/").next().filter(|name| !name.is_empty()).unwrap_or(b".");
+        let own_name =
+            path.rsplit(|&byte| is_separator(byte.into())).next().filter(|name| !name.is_empty()).unwrap_or(b".");
         words.extend(arguments[..count - 1].iter().map(|option| option.to_vec()));
         let last = &arguments[count - 1];
         words.push([&last[..last.len() - path.len()], own_name].concat());

@@ -3,10 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+use bstr::ByteSlice;
 use tsugi_base::{Diagnostic, Error, Result, diagnostics};
 
 /// SDKs add `-fuse-ld=bfd` or `gold` themselves, and GCC passes over a `-B` folder that lacks that name in silence.
 const NAMES: [&str; 6] = ["ld", "ld.tsugi", "ld.lld", "wasm-ld", "ld.bfd", "ld.gold"];
+
+/// Every release holds these words.
+const START_OF_VERSION: &str = "GNU ld (tsugi-v";
 
 const INIT_FILE: &str = "tsugi_init.c";
 const INIT_SOURCE: &str = include_str!("tsugi_init.c");
@@ -45,8 +49,8 @@ fn write_init_file(path: &Path, force: bool) -> io::Result<String> {
 fn may_replace(link: &Path, program: &Path) -> bool {
     match fs::read_link(link) {
         Ok(target) => target.file_stem() == program.file_stem(),
-        // Where there are no symbolic links, ours are copies.
-        Err(_) => !link.exists() || fs::read(link).is_ok_and(|bytes| fs::read(program).is_ok_and(|own| own == bytes)),
+        // On Windows ours are copies, perhaps of an earlier release.
+        Err(_) => !link.exists() || fs::read(link).is_ok_and(|bytes| bytes.contains_str(START_OF_VERSION)),
     }
 }
 
@@ -59,7 +63,8 @@ fn replace(link: &Path, program: &Path) -> io::Result<()> {
 
 fn advice(folder: &Path, [ld, own, lld, wasm, ..]: &[PathBuf; NAMES.len()]) -> String {
     let flag = |start: &str, path: &Path| {
-        let text = format!("{start}{}", path.display());
+        // Make, CMake and shells all take slashes, and each has its own trouble with backslashes.
+        let text = format!("{start}{}", tsugi_sys::with_slashes(path.to_owned()).display());
         match text.contains(|letter: char| !letter.is_alphanumeric() && !"-_=/.:+".contains(letter)) {
             true if cfg!(windows) => format!("\"{text}\""),
             true => format!("'{}'", text.replace('\'', r"'\''")),

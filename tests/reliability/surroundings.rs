@@ -32,7 +32,8 @@ fn a_full_disk_is_an_error_and_keeps_no_file() {
     let bench = Bench::new();
     bench.write("full.c", FULL_DISK);
     bench.write("mount", "mount -t tmpfs -o size=64k none disk\n");
-    bench.run("cc -shared -fPIC full.c -o full.so; mkdir disk");
+    bench.write("sparse.c", "#include <errno.h>\nint fallocate(void) { errno = EOPNOTSUPP; return -1; }");
+    bench.run("cc -shared -fPIC full.c -o full.so; cc -shared -fPIC sparse.c -o sparse.so; mkdir disk");
     let flags = bench.run("for flags in -m -rm; do unshare $flags sh -e mount && echo $flags && break; done; true");
     let imitated = ("sh".to_owned(), "export LD_PRELOAD=$PWD/full.so");
     let real = flags.lines().map(|flags| (format!("unshare {flags} sh"), ". ./mount"));
@@ -42,10 +43,10 @@ fn a_full_disk_is_an_error_and_keeps_no_file() {
     }
     for (shell, fill_disk) in real.chain([imitated]) {
         // Without preallocation the disk fills while the mapped output is written.
-        for (portable, cause) in [(0, "No space left"), (1, "the disk is full")] {
+        for (library, cause) in [("", "No space left"), ("./sparse.so", "the disk is full")] {
             let said = bench.run(&format!(
-                "TSUGI_PORTABLE={portable} {shell} -ec '{fill_disk}; echo earlier >disk/a.out; touch -d yesterday disk/a.out
-                 $TSUGI start.o -o disk/a.out 2>&1 || echo status $?; find disk -type f -newer start.o'"
+                "{shell} -ec '{fill_disk}; echo earlier >disk/a.out; touch -d yesterday disk/a.out
+                 LD_PRELOAD={library}:$LD_PRELOAD $TSUGI start.o -o disk/a.out 2>&1 || echo status $?; find disk -type f -newer start.o'"
             ));
             let names_it = said.contains("cannot write disk/a.out") && said.contains(cause);
             assert!(names_it && said.ends_with("status 1\n"), "{shell}: {said}");

@@ -118,7 +118,7 @@ impl<'a> Archive<'a> {
             return inner.member_at(offset);
         }
         let contents = if member.is_thin() {
-            Contents::File(self.path.with_file_name(&*member.name().to_path_lossy()))
+            Contents::File(tsugi_sys::with_slashes(self.path.with_file_name(&*member.name().to_path_lossy())))
         } else {
             Contents::Inline(member.data(self.data).map_err(|error| damaged(self.path, error))?)
         };

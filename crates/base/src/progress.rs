@@ -23,7 +23,8 @@ pub fn set(activity: &'static str) {
     static IS_WATCHED: OnceLock<bool> = OnceLock::new();
     let start = || {
         let can_erase = stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb");
-        can_erase && std::thread::Builder::new().spawn(keep_showing).is_ok()
+        let takes_escapes = || anstyle_query::windows::enable_ansi_colors() != Some(false);
+        can_erase && takes_escapes() && std::thread::Builder::new().spawn(keep_showing).is_ok()
     };
     if *IS_WATCHED.get_or_init(start) {
         line().activity = activity;

@@ -100,6 +100,7 @@ fn split(mut text: &[u8], quoting: Quoting) -> std::result::Result<Vec<BString>,
 /// Adds what the backslash at the start of `text` stands for, and returns the rest.
 fn unescape<'t>(text: &'t [u8], quoting: Quoting, word: &mut BString) -> &'t [u8] {
     let (meaning, length) = match (quoting, text.get(1)) {
+        (Quoting::Either, Some(b'\\')) if starts_plain_share(&text[2..]) => (&text[..2], 2),
         (Quoting::Posix, None) => (&text[..0], 1),
         (Quoting::Posix, Some(_)) | (Quoting::Either, Some(b' ' | b'"' | b'\'' | b'\\')) => (&text[1..2], 2),
         (Quoting::Either, _) => (&text[..1], 1),
@@ -111,6 +112,12 @@ fn unescape<'t>(text: &'t [u8], quoting: Quoting, word: &mut BString) -> &'t [u8
     };
     word.extend_from_slice(meaning);
     &text[length..]
+}
+
+/// In `\\host\share` the lone backslash shows that the first two are no escape.
+fn starts_plain_share(after_pair: &[u8]) -> bool {
+    let host_length = after_pair.find_byteset(b"\\ \t\r\n\"'").unwrap_or(0);
+    host_length > 0 && matches!(after_pair[host_length..], [b'\\', next, ..] if !b" \"'\\".contains(&next))
 }
 
 #[cfg(test)]
@@ -132,6 +139,8 @@ mod tests {
     fn escaped_and_plain_paths_mean_the_same_by_default_on_windows() {
         let words = split(br#"C:\\my\ libs\\a.o "C:\my libs\a.o""#, Quoting::Either).unwrap();
         assert_eq!(words, [r"C:\my libs\a.o"; 2]);
+        let words = split(br"\\\\host\\share\\a.o \\host\share\a.o \\top\\a.o", Quoting::Either).unwrap();
+        assert_eq!(words, [r"\\host\share\a.o", r"\\host\share\a.o", r"\top\a.o"]);
     }
 
     #[test]

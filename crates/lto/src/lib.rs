@@ -8,7 +8,7 @@
 //! - A plugin's temporary files lie in one folder, which whichever process lives longer removes.
 //! - The unsafe code is all under `host/`.
 
-#[cfg(unix)]
+mod helper;
 mod host;
 mod ir;
 mod locate;
@@ -17,19 +17,10 @@ mod protocol;
 mod side_files;
 mod unit;
 
+pub use helper::HELPER_ARGUMENT;
+pub use host::serve;
 pub use ir::{Compiler, Ir, Name};
 pub use options::{Options, specs};
 pub use protocol::{OutputKind, Resolution, Symbol, SymbolKind};
 pub use side_files::{add_to_ledger, profiles};
 pub use unit::{Generated, Job, Source, Unit};
-
-/// The first argument by which the linker starts itself as a helper. That run must call [`serve`].
-pub const HELPER_ARGUMENT: &str = "--plugin-host";
-
-/// Hosts a plugin for the linker that started this process.
-pub fn serve() -> tsugi_base::Result<()> {
-    #[cfg(unix)]
-    return host::serve();
-    #[cfg(not(unix))]
-    tsugi_base::bail!("linker plugins are hosted only on Unix");
-}

@@ -29,7 +29,10 @@ fn candidates(version: u32) -> Vec<PathBuf> {
     let beside_compilers = own_roots.flat_map(libraries).filter(|folder| is_of_release(folder, version));
     let usual = ["/usr/lib/llvm-", "/usr/lib/llvm", "/usr/lib64/llvm", "/usr/lib/llvm/", "/usr/local/llvm"];
     let usual = usual.into_iter().flat_map(|start| libraries(format!("{start}{version}").into()));
-    beside_compilers.chain(usual).map(|folder| folder.join("LLVMgold.so")).collect()
+    beside_compilers
+        .chain(usual)
+        .map(|folder| folder.join("LLVMgold").with_extension(env::consts::DLL_EXTENSION))
+        .collect()
 }
 
 /// Clang keeps its own headers in a folder that is named for the release: `22`, or formerly `14.0.6`.

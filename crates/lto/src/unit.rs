@@ -3,7 +3,7 @@
 use std::io::BufReader;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
-use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+use std::process::{Child, ChildStdin, ChildStdout, Stdio};
 use std::{env, fs};
 
 use bstr::{BString, ByteSlice};
@@ -13,7 +13,7 @@ use tsugi_base::{Diagnostic, Diagnostics, Error, Result, diagnostics};
 
 use crate::protocol::{self, Level, OutputKind, Reply, Request, Resolution, Setup, Symbol};
 use crate::side_files::SideFiles;
-use crate::{Compiler, HELPER_ARGUMENT, Ir, Options, locate};
+use crate::{Compiler, Ir, Options, helper, locate};
 
 /// What all the units of a link share.
 pub struct Job<'j> {
@@ -88,8 +88,8 @@ impl<'j> Unit<'j> {
         let mut side_files = SideFiles::new(folder.path(), &options);
         let output = side_files.divert(&mut options, job.output)?;
         ledger::check_before_plugin()?;
-        let mut command = Command::new(env::current_exe().map_err(cannot_start)?);
-        command.arg(HELPER_ARGUMENT).env("TMPDIR", folder.path()).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut command = helper::command(folder.path()).map_err(cannot_start)?;
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
         if let Some(mut flags) = env::var_os("COLLECT_GCC_OPTIONS").filter(|_| !is_main) {
             // Between partitions GCC makes local names global, and those of two units could clash.
             flags.push(" '-flto-partition=one'");

@@ -377,11 +377,13 @@ impl Scanner {
 }
 
 fn file_pattern(name: &Name) -> FilePattern {
-    let part = |text: &str| (!text.is_empty()).then(|| Glob::new(text));
+    // On Windows a backslash divides a path, and files go by names with slashes.
+    let glob = |text: &str| if cfg!(windows) { Glob::new(&text.replace('\\', "/")) } else { Glob::new(text) };
+    let part = |text: &str| (!text.is_empty()).then(|| glob(text));
     // The colon of `C:\` divides no archive from its member.
     let drive = if matches!(name.text.as_bytes(), [b'A'..=b'Z' | b'a'..=b'z', b':', b'\\' | b'/', ..]) { 2 } else { 0 };
     match name.text[drive..].find(':').map(|at| (&name.text[..drive + at], &name.text[drive + at + 1..])) {
         Some((archive, member)) => FilePattern::Member { archive: part(archive), member: part(member) },
-        None => FilePattern::Name(Glob::new(&name.text)),
+        None => FilePattern::Name(glob(&name.text)),
     }
 }

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use crate::identity::{Identity, folder_of, link_chain};
+use crate::identity::{Identity, folder_of, is_device, link_chain};
 
 #[derive(Clone, PartialEq, Eq)]
 pub enum Destination {
@@ -28,13 +28,13 @@ impl Destination {
     pub fn of(path: &Path, symlink: Symlink) -> Self {
         let mut chain: Vec<PathBuf> = link_chain(path).collect();
         let links = &chain[..chain.len() - 1];
-        if links.iter().any(|link| is_descriptor(link)) || path.starts_with("/dev/fd") {
+        if links.iter().any(|link| is_descriptor(link)) || chain.iter().any(|it| it.starts_with("/dev/fd")) {
             let identity = Identity::of(path);
             let is_same = |standard: &Self| identity.is_some() && standard.identity() == identity;
             let standard = [Self::StandardOutput, Self::StandardError].into_iter().find(is_same);
             return standard.unwrap_or_else(|| Self::Stream(path.to_owned()));
         }
-        if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+        if is_device(path) || path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
             return Self::Stream(path.to_owned());
         }
         Self::File(chain.pop().filter(|_| symlink == Symlink::Follow).unwrap_or_else(|| path.to_owned()))
@@ -61,7 +61,10 @@ impl Destination {
 
     pub(crate) fn write(&self, bytes: &[u8]) -> io::Result<()> {
         match self {
-            Self::File(path) | Self::Stream(path) => fs::write(path, bytes),
+            // A device of Windows has no length to cut.
+            Self::File(path) | Self::Stream(path) => {
+                File::options().write(true).truncate(cfg!(unix)).open(path)?.write_all(bytes)
+            }
             Self::StandardOutput => io::stdout().write_all(bytes).and_then(|()| io::stdout().flush()),
             Self::StandardError => io::stderr().write_all(bytes),
         }

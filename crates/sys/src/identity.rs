@@ -1,16 +1,21 @@
 //! Whether two names mean one file.
 
 use std::ffi::OsString;
-use std::fs::Metadata;
+use std::fs::{File, Metadata};
+#[cfg(unix)]
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-/// The same under every name of a file: through hard links, symbolic links, `.` and `..`.
+#[cfg(unix)]
+type Node = (u64, u64);
+#[cfg(windows)]
+use crate::windows::{self, Node};
+
+/// The same under every name of a file: through hard links, symbolic links, `.` and `..`, and in any case of letters
+/// that the file system takes.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Identity {
-    #[cfg(unix)]
-    node: (u64, u64),
-    #[cfg(not(unix))]
-    node: Option<PathBuf>,
+    node: Node,
     /// For a file that does not exist yet. The node is then its folder.
     name: Option<OsString>,
 }
@@ -18,36 +23,48 @@ pub struct Identity {
 impl Identity {
     /// `None` where writing can destroy nothing: a device such as `/dev/null`, a folder, or a name in no folder.
     pub fn of(path: &Path) -> Option<Self> {
-        if let Ok(metadata) = path.metadata() {
-            return Self::of_open(path, &metadata);
-        }
-        let end = link_chain(path).last()?;
-        let folder = folder_of(&end);
-        Some(Self { name: Some(end.file_name()?.to_owned()), ..Self::of_node(folder, &folder.metadata().ok()?) })
-    }
-
-    pub(crate) fn of_open(path: &Path, metadata: &Metadata) -> Option<Self> {
-        #[cfg(unix)]
-        if std::os::unix::fs::FileTypeExt::is_char_device(&metadata.file_type()) {
+        if is_device(path) {
             return None;
         }
-        (!metadata.is_dir()).then(|| Self::of_node(path, metadata))
+        if let Ok(metadata) = path.metadata() {
+            return Some(Self { node: node_at(path).filter(|_| !metadata.is_dir())?, name: None });
+        }
+        let end = link_chain(path).last()?;
+        // On Windows this also drops the dots and spaces at a name's end, as opening it would.
+        let name = std::path::absolute(&end).ok()?.file_name()?.to_owned();
+        // Their usual file systems ignore case. Where one does not, two such names are refused all the same.
+        let ignores_case = cfg!(any(windows, target_os = "macos"));
+        let name = if ignores_case { name.to_string_lossy().to_lowercase().into() } else { name };
+        Some(Self { node: node_at(folder_of(&end))?, name: Some(name) })
     }
 
     #[cfg(unix)]
-    fn of_node(_: &Path, metadata: &Metadata) -> Self {
-        use std::os::unix::fs::MetadataExt;
-        Self { node: (metadata.dev(), metadata.ino()), name: None }
+    pub(crate) fn of_open(_: &File, metadata: &Metadata) -> Option<Self> {
+        (!metadata.file_type().is_char_device()).then(|| Self { node: (metadata.dev(), metadata.ino()), name: None })
     }
 
-    #[cfg(not(unix))]
-    fn of_node(path: &Path, _: &Metadata) -> Self {
-        Self { node: path.canonicalize().ok(), name: None }
+    #[cfg(windows)]
+    pub(crate) fn of_open(file: &File, _: &Metadata) -> Option<Self> {
+        Some(Self { node: windows::node_of(file)?, name: None })
     }
 
     pub fn exists(&self) -> bool {
         self.name.is_none()
     }
+}
+
+fn node_at(path: &Path) -> Option<Node> {
+    #[cfg(unix)]
+    return path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
+    #[cfg(windows)]
+    windows::node_of(&windows::open_to_identify(path).ok()?)
+}
+
+pub(crate) fn is_device(path: &Path) -> bool {
+    #[cfg(unix)]
+    return path.metadata().is_ok_and(|metadata| metadata.file_type().is_char_device());
+    #[cfg(windows)]
+    windows::is_device(path)
 }
 
 pub(crate) fn folder_of(path: &Path) -> &Path {

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use memmap2::Mmap;
 
-use crate::{reading, sudden_end};
+use crate::{Identity, reading, sudden_end};
 
 /// Reading a file this small is cheaper than mapping it, faulting it in and unmapping it.
 const SMALL_FILE_BYTES: u64 = 16 << 10;
@@ -24,7 +24,7 @@ impl MappedFile {
     pub fn open(path: &Path) -> io::Result<Self> {
         let mut file = File::open(reading::real_path(path))?;
         let metadata = file.metadata()?;
-        reading::note_read(path, &metadata);
+        reading::note_read(path, Identity::of_open(&file, &metadata));
         if metadata.len() <= SMALL_FILE_BYTES || !metadata.is_file() {
             /// Pipes have no size, and a device may have no end.
             const MAX_STREAM_BYTES: u64 = 256 << 20;

@@ -13,6 +13,10 @@ use crate::destination::Destination;
 use crate::identity::folder_of;
 use crate::sudden_end;
 
+/// Elsewhere the bytes are gathered in memory, and then written. Windows cannot remove a mapped file when the link is
+/// interrupted, and only Linux can tell in advance that the disk has room.
+const MAPS_THE_FILE: bool = cfg!(target_os = "linux");
+
 /// Bytes to fill in. Dropping it leaves nothing behind.
 pub struct OutputFile {
     bytes: MmapMut,
@@ -38,13 +42,24 @@ impl OutputFile {
         let Destination::File(path) = destination else {
             return Ok(Self { bytes: MmapMut::map_anon(length)?, temporary: None, is_blank: true });
         };
-        let mut temporary = temporary_beside(path, is_executable)?;
-        if size == 0 {
-            return Ok(Self { bytes: MmapMut::map_anon(0)?, temporary: Some(temporary), is_blank: true });
-        }
+        let temporary = temporary_beside(path, is_executable)?;
         #[cfg(target_os = "linux")]
-        if !crate::host::is_portable()
-            && crate::earlier::is_worth_taking(path, size)
+        if size != 0 {
+            return Self::map(temporary, path, size, is_executable, is_expendable);
+        }
+        let _ = is_expendable;
+        Ok(Self { bytes: MmapMut::map_anon(length)?, temporary: Some(temporary), is_blank: true })
+    }
+
+    #[cfg(target_os = "linux")]
+    fn map(
+        mut temporary: NamedTempFile,
+        path: &Path,
+        size: u64,
+        is_executable: bool,
+        is_expendable: impl FnOnce() -> bool,
+    ) -> io::Result<Self> {
+        if crate::earlier::is_worth_taking(path, size)
             && is_expendable()
             && let Some(earlier) = crate::earlier::Earlier::lease(path, temporary.as_file())
         {
@@ -59,10 +74,7 @@ impl OutputFile {
         let bytes = unsafe { MmapMut::map_mut(temporary.as_file())? };
         sudden_end::note_mapped_output(&bytes, path);
         // Only a hint: large folios take far fewer page faults to fill.
-        #[cfg(target_os = "linux")]
-        if !crate::host::is_portable() {
-            let _ = bytes.advise(memmap2::Advice::HugePage);
-        }
+        let _ = bytes.advise(memmap2::Advice::HugePage);
         Ok(Self { bytes, temporary: Some(temporary), is_blank })
     }
 
@@ -78,14 +90,18 @@ impl OutputFile {
     /// The bytes, and a way to let go of those that are finished.
     pub fn bytes_and_pages(&mut self) -> (&mut [u8], Pages<'_>) {
         let start = self.bytes.as_ptr().addr();
-        let shared = if self.temporary.is_some() { start..start + self.bytes.len() } else { 0..0 };
+        let shared = if MAPS_THE_FILE && self.temporary.is_some() { start..start + self.bytes.len() } else { 0..0 };
         (&mut self.bytes, Pages { shared, file: PhantomData })
     }
 
     /// Unmaps the file. Linux refuses to run one that is mapped for writing, so this cannot wait for the exit.
     pub fn finish(self) -> FinishedFile {
         FinishedFile(match self.temporary {
-            Some(temporary) => Contents::OnDisk(temporary.into_temp_path()),
+            Some(temporary) if MAPS_THE_FILE => Contents::OnDisk(temporary.into_temp_path()),
+            Some(temporary) => match temporary.as_file().write_all(&self.bytes) {
+                Ok(()) => Contents::OnDisk(temporary.into_temp_path()),
+                Err(error) => Contents::Lost(error),
+            },
             None => Contents::InMemory(Box::new(self.bytes)),
         })
     }
@@ -97,6 +113,7 @@ pub struct FinishedFile(Contents);
 enum Contents {
     OnDisk(TempPath),
     InMemory(Box<dyn AsRef<[u8]> + Send>),
+    Lost(io::Error),
 }
 
 impl FinishedFile {
@@ -114,11 +131,18 @@ impl FinishedFile {
     /// Gives it its name, or sends it down its stream. `destination` is the one that it was made for.
     pub fn publish(self, destination: &Destination) -> io::Result<()> {
         match (self.0, destination) {
-            (Contents::OnDisk(temporary), Destination::File(path)) => {
-                // Renaming over a file makes ext4 write the new one to disk first.
-                destination.remove();
-                temporary.persist(path).map_err(|error| error.error)
+            (Contents::OnDisk(mut temporary), Destination::File(path)) => {
+                // `TempPath::persist` takes no long path on Windows.
+                let rename = || {
+                    // Renaming over a file makes ext4 write the new one to disk first.
+                    destination.remove();
+                    std::fs::rename(&temporary, path)
+                };
+                #[cfg(windows)]
+                let rename = || crate::windows::while_held_open(rename);
+                rename().map(|()| temporary.disable_cleanup(true))
             }
+            (Contents::Lost(error), _) => Err(error),
             (Contents::OnDisk(_), _) => unreachable!("only a file's contents wait on disk"),
             (Contents::InMemory(bytes), _) => destination.write((*bytes).as_ref()),
         }
@@ -138,7 +162,7 @@ impl Pages<'_> {
         const HUGE_PAGE: usize = 2 << 20;
         let Range { start, end } = finished.as_ptr_range();
         let (first, last) = (start.addr().next_multiple_of(HUGE_PAGE), end.addr() / HUGE_PAGE * HUGE_PAGE);
-        if first < last && self.shared.start <= first && last <= self.shared.end && !crate::host::is_portable() {
+        if first < last && self.shared.start <= first && last <= self.shared.end {
             #[cfg(target_os = "linux")]
             // SAFETY: the range lies in a shared mapping of a file, whose contents this advice does not change.
             unsafe {
@@ -164,19 +188,17 @@ fn temporary_beside(path: &Path, is_executable: bool) -> io::Result<NamedTempFil
 }
 
 /// Claims the disk space now: it is faster, and a full disk becomes an error instead of a signal.
+#[cfg(target_os = "linux")]
 fn reserve(file: &File, size: u64) -> io::Result<()> {
-    #[cfg(target_os = "linux")]
-    if !crate::host::is_portable() {
-        use std::os::fd::AsRawFd;
-        let length = size.try_into().map_err(io::Error::other)?;
-        // SAFETY: the descriptor is open, and the call takes no pointers.
-        if unsafe { libc::fallocate(file.as_raw_fd(), 0, 0, length) } == 0 {
-            return Ok(());
-        }
-        let error = io::Error::last_os_error();
-        if matches!(error.raw_os_error(), Some(libc::ENOSPC | libc::EFBIG | libc::EDQUOT)) {
-            return Err(error);
-        }
+    use std::os::fd::AsRawFd;
+    let length = size.try_into().map_err(io::Error::other)?;
+    // SAFETY: the descriptor is open, and the call takes no pointers.
+    if unsafe { libc::fallocate(file.as_raw_fd(), 0, 0, length) } == 0 {
+        return Ok(());
+    }
+    let error = io::Error::last_os_error();
+    if matches!(error.raw_os_error(), Some(libc::ENOSPC | libc::EFBIG | libc::EDQUOT)) {
+        return Err(error);
     }
     file.set_len(size)
 }

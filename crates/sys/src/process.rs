@@ -11,7 +11,24 @@ static LEAVES_HEIR: AtomicBool = AtomicBool::new(false);
 
 /// Has [`exit`] leave the memory to a child process, where the host allows it.
 pub fn detach() {
-    LEAVES_HEIR.store(!crate::host::is_portable(), Relaxed);
+    LEAVES_HEIR.store(true, Relaxed);
+}
+
+/// For a helper that must clean up after an interruption has ended the processes around it.
+pub fn outlast_interruptions() {
+    #[cfg(unix)]
+    for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+        extern "C" fn carry_on(_: libc::c_int) {}
+        // SAFETY: the handler does nothing. Unlike an ignored signal, it is not passed on to children.
+        unsafe { libc::signal(signal, carry_on as *const () as libc::sighandler_t) };
+    }
+    #[cfg(windows)]
+    {
+        extern "system" fn carry_on(_: u32) -> i32 {
+            1
+        }
+        crate::windows::on_interruption(carry_on);
+    }
 }
 
 /// Leaves a value's memory to the end of the process, which is near and frees it far faster than its destructors would.

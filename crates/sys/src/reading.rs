@@ -3,8 +3,7 @@
 //! A repeated link keeps the original paths, because scripts match them. Only the calls to the system see others.
 
 use std::borrow::Cow;
-use std::fs::Metadata;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Component, Path, PathBuf, Prefix};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use crate::identity::Identity;
@@ -18,9 +17,8 @@ pub struct Opened {
     pub identity: Option<Identity>,
 }
 
-pub(crate) fn note_read(path: &Path, metadata: &Metadata) {
-    let entry = Opened { path: path.to_owned(), identity: Identity::of_open(path, metadata) };
-    opened().push(entry);
+pub(crate) fn note_read(path: &Path, identity: Option<Identity>) {
+    opened().push(Opened { path: path.to_owned(), identity });
 }
 
 /// The files that have been opened, in no fixed order and with repeats. No file can be opened while this is held.
@@ -32,14 +30,20 @@ pub fn change_root(root: PathBuf, original_folder: PathBuf) {
     ROOT.get_or_init(|| (root, original_folder));
 }
 
-/// The path from the root, without `.` and `..`, that `path` has when seen from `folder`.
+/// The path from the root, without `.` and `..`, that `path` has when seen from `folder`. A drive or a share of Windows
+/// becomes a folder.
 pub fn from_root(folder: &Path, path: &Path) -> PathBuf {
     let mut plain = PathBuf::new();
     for component in folder.join(path).components() {
         match component {
             Component::Normal(name) => plain.push(name),
             Component::ParentDir => drop(plain.pop()),
-            Component::Prefix(_) | Component::RootDir | Component::CurDir => {}
+            Component::Prefix(prefix) => match prefix.kind() {
+                Prefix::Disk(letter) | Prefix::VerbatimDisk(letter) => plain.push(char::from(letter).to_string()),
+                Prefix::UNC(host, share) | Prefix::VerbatimUNC(host, share) => plain.extend([host, share]),
+                Prefix::Verbatim(name) | Prefix::DeviceNS(name) => plain.push(name),
+            },
+            Component::RootDir | Component::CurDir => {}
         }
     }
     plain

@@ -24,6 +24,7 @@ pub(crate) fn note_mapped_input(bytes: &[u8], path: &Path) {
     note_mapping(bytes, "error: ", path, " shrank during the link, or can no longer be read\n");
 }
 
+#[cfg(target_os = "linux")]
 pub(crate) fn note_mapped_output(bytes: &[u8], path: &Path) {
     note_mapping(bytes, "error: cannot write ", path, ": the disk is full, or has failed\n");
 }
@@ -42,7 +43,7 @@ pub fn remove_unfinished() {
         unsafe {
             libc::unlink(path.as_ptr());
         }
-        #[cfg(not(unix))]
+        #[cfg(windows)]
         let _ = std::fs::remove_file(&*path.to_string_lossy());
     }
 }
@@ -51,6 +52,16 @@ pub fn remove_unfinished() {
 pub fn catch_signals() {
     #[cfg(unix)]
     unix::catch_signals();
+    #[cfg(windows)]
+    {
+        // The system frees no job slot of a process that has ended.
+        extern "system" fn clean_up(_: u32) -> i32 {
+            remove_unfinished();
+            crate::jobs::release();
+            std::process::exit(windows_sys::Win32::Foundation::STATUS_CONTROL_C_EXIT)
+        }
+        crate::windows::on_interruption(clean_up);
+    }
 }
 
 #[cfg(unix)]

@@ -64,8 +64,11 @@ pub fn find(options: &Options, input: &Input) -> Result<PathBuf> {
         None if allows_shared(options, input.mode) => vec![format!("lib{name}.so"), format!("lib{name}.a")],
         None => vec![format!("lib{name}.a")],
     };
-    let mut candidates =
-        options.library_paths.iter().flat_map(|folder| file_names.iter().map(|name| folder.join(name)));
+    let mut candidates = options
+        .library_paths
+        .iter()
+        .flat_map(|folder| file_names.iter().map(|name| folder.join(name)))
+        .map(tsugi_sys::with_slashes);
     candidates.find(|path| reading::real_path(path).exists()).ok_or_else(|| {
         let folders: Vec<_> = options.library_paths.iter().map(|folder| folder.to_string_lossy()).collect();
         let note = match folders[..] {

@@ -91,6 +91,9 @@ fn check_in(case: &Case, candidate: &Candidate, scratch: &Path) -> Result<Option
             }
         }
     }
+    if let Ok(program) = std::env::var("TSUGI_TEST_OTHER_HOST") {
+        check_other_host(case, program, &actual, scratch)?;
+    }
     for command in case.all("check") {
         process::shell(command, case.arch, &actual.folder)?;
     }
@@ -147,6 +150,14 @@ fn leave_earlier_output(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder)?;
     let mut file = fs::File::options().write(true).create(true).truncate(true).mode(0o777).open(folder.join("out"))?;
     Ok(file.write_all(&vec![0xa5; 1 << 20])?)
+}
+
+/// `program` runs a build of Tsugi for another host, as under Wine or QEMU.
+fn check_other_host(case: &Case, program: String, first: &Link, scratch: &Path) -> Result<()> {
+    let other = Link::run(case, &Candidate::Tsugi(program), &[], scratch, "other-host")?;
+    ensure!(other.status == first.status, "on the other host the candidate {other}");
+    ensure!(fs::read(other.output()).ok() == fs::read(first.output()).ok(), "the output differs on the other host");
+    Ok(())
 }
 
 fn check_thread_counts(case: &Case, candidate: &Candidate, first: &Link, scratch: &Path) -> Result<()> {

@@ -282,7 +282,13 @@ impl Ledger {
         if !has_failed {
             return Ok(());
         }
-        free.iter().filter(|output| output.is_stale_after_failure()).for_each(|output| output.destination.remove());
+        for output in free.iter().filter(|output| output.is_stale_after_failure()) {
+            output.destination.remove();
+            if output.replaces_a_file() {
+                let path = output.path.display();
+                errors.push(Diagnostic::error(format!("{path} is left from an earlier link, and cannot be removed")));
+            }
+        }
         Err(Error(errors))
     }
 }

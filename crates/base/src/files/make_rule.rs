@@ -38,9 +38,11 @@ fn spell(path: &Path, position: Position) -> Result<Vec<u8>> {
     }
     let is_directive = ["define", "undefine", "export", "unexport", "override", "private"].iter().any(|it| path == *it);
     let mut text = if is_directive { b"./".to_vec() } else { Vec::new() };
-    for byte in as_wildcard(name) {
+    for (index, byte) in as_wildcard(name).into_iter().enumerate() {
         // How often Make takes quoting off before this character. Each time halves the backslashes.
         let rounds = match byte {
+            // Make for Windows knows a drive's letter, and would keep a backslash there.
+            b':' if cfg!(windows) && index == 1 => 0,
             b' ' | b'\t' | b'#' | b':' => 1,
             b'%' if position == Position::Target => 1,
             b'|' if position != Position::Target => 1,

@@ -6,7 +6,7 @@ use tsugi_base::diagnostics::Source;
 use tsugi_base::text::{self, Repeats};
 use tsugi_base::{Diagnostic, Error, Result};
 use tsugi_script::Includes;
-use tsugi_sys::{existing_spelling, reading};
+use tsugi_sys::{existing_spelling, reading, with_slashes};
 
 use super::default_script;
 use crate::options::Options;
@@ -23,7 +23,7 @@ pub struct Search<'o> {
 
 pub fn under_sysroot(path: &Path, options: &Options) -> PathBuf {
     match &options.sysroot {
-        Some(root) if !root.as_os_str().is_empty() => root.join(path.strip_prefix("/").unwrap_or(path)),
+        Some(root) if !root.as_os_str().is_empty() => with_slashes(root.join(path.strip_prefix("/").unwrap_or(path))),
         _ => path.to_owned(),
     }
 }
@@ -61,7 +61,8 @@ impl<'o> Search<'o> {
             None if is_static => vec![format!("lib{name}.a")],
             None => vec![format!("lib{name}.so"), format!("lib{name}.a")],
         };
-        let in_folder = move |folder: &PathBuf| names.iter().map(|name| folder.join(name)).collect::<Vec<_>>();
+        let in_folder =
+            move |folder: &PathBuf| names.iter().map(|name| with_slashes(folder.join(name))).collect::<Vec<_>>();
         self.folders.iter().flat_map(in_folder).enumerate().filter(|(_, path)| reading::is_file(path))
     }
 
@@ -85,7 +86,7 @@ impl<'o> Search<'o> {
                 .zip(real(script))
                 .is_some_and(|(root, script)| script.starts_with(root))
         };
-        if name.is_absolute() && is_in_sysroot() {
+        if name.starts_with("/") && is_in_sysroot() {
             return Some(under_sysroot(name, self.options)).filter(|path| reading::is_file(path));
         }
         Some(existing_spelling(script.with_file_name("").join(name)))

@@ -99,7 +99,7 @@ fn requested_folders(user: &SharedLibrary, options: &Options) -> Vec<PathBuf> {
     let own_folder = user.object.origin.name.to_path_lossy().with_file_name(".");
     let split = |list: &str| -> Vec<PathBuf> {
         let list = list.replace("${ORIGIN}", "$ORIGIN").replace("$ORIGIN", &own_folder.to_string_lossy());
-        list.split(':').filter(|folder| !folder.is_empty()).map(PathBuf::from).collect()
+        std::env::split_paths(&list).filter(|folder| !folder.as_os_str().is_empty()).collect()
     };
     let at_run_time = |list: &str| {
         let rooted = list

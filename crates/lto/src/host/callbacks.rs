@@ -163,20 +163,15 @@ pub unsafe extern "C" fn get_wrap_symbols(count: *mut u64, list: *mut *const *co
     OK
 }
 
-/// To C this is variadic, which stable Rust cannot define. The System V ABIs pass variadic integers and pointers as
-/// they do fixed ones, so it takes as many as x86-64 has registers for and hands them on. No plugin passes more.
-pub unsafe extern "C" fn message(
-    level: c_int,
-    format: *const c_char,
-    a: usize,
-    b: usize,
-    c: usize,
-    d: usize,
-) -> Status {
-    let mut bytes = vec![0u8; 1 << 16];
-    // SAFETY: the length is the buffer's, and the format reads only the arguments that the plugin passed.
-    unsafe { libc::snprintf(bytes.as_mut_ptr().cast(), bytes.len(), format, a, b, c, d) };
-    let text = CStr::from_bytes_until_nul(&bytes).unwrap_or_default().to_string_lossy();
+unsafe extern "C" {
+    /// `message.c` formats the text, and calls [`tsugi_report_for_plugin`].
+    pub fn tsugi_plugin_message(level: c_int, format: *const c_char, ...) -> Status;
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn tsugi_report_for_plugin(level: c_int, text: *const c_char) -> Status {
+    // SAFETY: the caller passes a C string.
+    let text = unsafe { CStr::from_ptr(text) }.to_string_lossy();
     let severity = *[Level::Information, Level::Warning].get(level as usize).unwrap_or(&Level::Error);
     reply(&Reply::Message(severity, text.trim_end().to_owned()));
     if level == abi::FATAL {

@@ -4,16 +4,19 @@
 
 mod abi;
 mod callbacks;
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod system;
 
 use std::collections::HashMap;
-use std::ffi::{OsStr, c_int, c_void};
+use std::convert::Infallible;
+use std::ffi::{c_int, c_void};
 use std::fs::File;
 use std::io::{self, BufReader};
-use std::os::fd::{AsFd, AsRawFd};
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::mpsc;
 
+use bstr::ByteSlice;
 use tsugi_base::{Error, Result};
 use tsugi_sys::MappedFile;
 
@@ -21,7 +24,8 @@ use self::abi::{Offer, Tag, Value};
 use self::callbacks::{Claimed, lasting, reply, state};
 use crate::protocol::{self, Level, Reply, Request, Setup};
 
-pub fn serve() -> Result<()> {
+/// Hosts a plugin for the linker that started this process, and then ends it.
+pub fn serve() -> Result<Infallible> {
     let requests = connect().map_err(|error| Error::new(format!("cannot talk to the linker: {error}")))?;
     let mut mapped = HashMap::new();
     for request in requests {
@@ -46,26 +50,17 @@ pub fn serve() -> Result<()> {
     leave(0)
 }
 
-/// Takes standard input and output away from the plugin and the programs that it runs.
 fn connect() -> io::Result<mpsc::Receiver<Request>> {
-    extern "C" fn carry_on(_: c_int) {}
-    let mut from_linker = BufReader::new(File::from(io::stdin().as_fd().try_clone_to_owned()?));
-    state().to_linker = Some(io::stdout().as_fd().try_clone_to_owned()?.into());
-    let nothing = File::open("/dev/null")?;
-    // SAFETY: the descriptors are open, and the handler does nothing. A signal to the whole group ends the linker and
-    // the compilers; this process stays to remove their files.
-    unsafe {
-        libc::dup2(nothing.as_raw_fd(), libc::STDIN_FILENO);
-        libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO);
-        for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
-            libc::signal(signal, carry_on as *const () as libc::sighandler_t);
-        }
-    }
+    let [from_linker, to_linker] = system::duplicate_input_and_output()?;
+    let mut from_linker = BufReader::new(from_linker);
+    state().to_linker = Some(to_linker);
+    // Ctrl-C ends the linker and the compilers. This process stays to remove their files.
+    tsugi_sys::process::outlast_interruptions();
     let (sender, receiver) = mpsc::channel();
     std::thread::Builder::new().spawn(move || {
         while let Ok(request) = protocol::receive(&mut from_linker) {
             if let Request::Load(setup) = &request {
-                TEMPORARY_FOLDER.get_or_init(|| path_of(&setup.temporary_folder).to_owned());
+                TEMPORARY_FOLDER.get_or_init(|| setup.temporary_folder.to_path_lossy().into_owned());
             }
             let _ = sender.send(request);
         }
@@ -76,8 +71,8 @@ fn connect() -> io::Result<mpsc::Receiver<Request>> {
 
 static TEMPORARY_FOLDER: std::sync::OnceLock<PathBuf> = std::sync::OnceLock::new();
 
-fn path_of(bytes: &[u8]) -> &Path {
-    Path::new(OsStr::from_bytes(bytes))
+fn unusable(cause: impl std::fmt::Display) -> io::Error {
+    io::Error::other(format!("cannot load the plugin: {cause}"))
 }
 
 fn check(status: abi::Status, step: &str) -> io::Result<()> {
@@ -90,7 +85,7 @@ fn load(setup: Setup) -> io::Result<Reply> {
     let text = |tag, bytes: &[u8]| pointer(tag, lasting(bytes).as_ptr().cast());
     let mut offers = vec![
         // First, so that the plugin can complain of what follows.
-        pointer(Tag::Message, callbacks::message as _),
+        pointer(Tag::Message, callbacks::tsugi_plugin_message as _),
         number(Tag::ApiVersion, 1),
         number(Tag::GnuLdVersion, 240),
         number(Tag::LinkerOutput, setup.output_kind as c_int),
@@ -112,10 +107,9 @@ fn load(setup: Setup) -> io::Result<Reply> {
     offers.extend(setup.options.iter().map(|option| text(Tag::Option, option)));
     offers.push(number(Tag::End, 0));
     state().wrapped = setup.wrapped;
-    let unusable = |error| io::Error::other(format!("cannot load the plugin: {error}"));
     // SAFETY: the user chose to run this library. It is never unloaded, and `onload` has this type in every plugin.
     let status = unsafe {
-        let library = Box::leak(Box::new(libloading::Library::new(path_of(&setup.plugin)).map_err(unusable)?));
+        let library = Box::leak(Box::new(system::load(&setup.plugin.to_path_lossy())?));
         library.get::<abi::OnLoad>(b"onload").map_err(unusable)?(offers.leak().as_ptr())
     };
     check(status, "start").map(|()| Reply::Done)
@@ -123,13 +117,13 @@ fn load(setup: Setup) -> io::Result<Reply> {
 
 fn claim(path: &[u8], offset: u64, size: u64, mapped: &mut HashMap<Vec<u8>, &'static [u8]>) -> io::Result<Reply> {
     if !mapped.contains_key(path) {
-        mapped.insert(path.to_vec(), Box::leak(Box::new(MappedFile::open(path_of(path))?)));
+        mapped.insert(path.to_vec(), Box::leak(Box::new(MappedFile::open(&path.to_path_lossy())?)));
     }
     let view = mapped[path].get(offset as usize..).and_then(|rest| rest.get(..size as usize));
     let view = view.ok_or_else(|| io::Error::other("the file shrank during the link"))?;
     let file = Claimed { path: lasting(path), offset, view, symbols: Vec::new(), resolutions: Vec::new() };
-    let opened = File::open(path_of(path))?;
-    let described = file.describe(state().files.len() + 1, opened.as_raw_fd());
+    let opened = system::Descriptor::of(File::open(path.to_path_lossy())?)?;
+    let described = file.describe(state().files.len() + 1, opened.number());
     state().files.push(file);
     let (hook, mut is_claimed) = (state().claim_file, 0);
     if let Some(hook) = hook {
