@@ -29,9 +29,9 @@ const GNU: Reference = Reference {
     refused: "c, mri-script, force-exe-suffix, split-by-file, split-by-reloc, task-link, traditional-format, \
               version-exports-section, \
               EB, be8, \
-              Y, accept-unknown-input-arch, no-accept-unknown-input-arch, copy-dt-needed-entries, \
-              disable-multiple-abs-defs, print-output-format, \
-              print-sysroot, target-help, thumb-entry, \
+              copy-dt-needed-entries, \
+              \
+              thumb-entry, \
               z noreloc-overflow, z pac-plt, \
               z report-relative-reloc",
 };

@@ -56,6 +56,18 @@ pub fn run(arguments: &[BString], diagnostics: &Diagnostics) -> Result<()> {
         ));
         return Ok(());
     }
+    if options.prints_sysroot {
+        options.sysroot.iter().for_each(|root| diagnostics::print(&format!("{}\n", root.display())));
+        return Ok(());
+    }
+    if options.prints_format {
+        let target = options.emulation.as_deref().map(targets::of_emulation).transpose()?.or_else(targets::assumed);
+        let format = options.format.as_deref().or(target.map(|target| target.format));
+        format.into_iter().for_each(|format| diagnostics::print(&format!("{format}\n")));
+        if !options.has_input_files() {
+            return Ok(());
+        }
+    }
     if options.prints_version {
         diagnostics::print(VERSION);
         if options.stops_after_version {

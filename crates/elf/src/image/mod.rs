@@ -91,14 +91,16 @@ impl<'i> Image<'i> {
 fn thread_local_bases(inputs: &Inputs, layout: &Layout) -> (u64, u64) {
     let is_thread_local = |placed: &&Placed| placed.traits.contains(Traits::THREAD_LOCAL);
     let mut template = layout.present_outputs().map(|id| &layout.state.outputs[id]).filter(is_thread_local);
-    let Some(first) = template.next() else { return (0, 0) };
-    let size = template.next_back().unwrap_or(first).end().wrapping_sub(first.address);
+    // An empty variable's section has an address, although it is not in the file.
+    let empty = || layout.state.outputs.iter().filter(|placed| placed.exists()).find(is_thread_local);
+    let Some(first) = template.next().or_else(empty) else { return (0, 0) };
+    let end = template.next_back().unwrap_or(first).end();
     let thread_pointer = match inputs.target.cpu.thread_locals.pointer {
         ThreadPointer::Start => first.address,
         ThreadPointer::ControlBlock => {
             first.address.wrapping_sub(align_up(2 * inputs.target.word_size(), first.alignment()))
         }
-        ThreadPointer::End => first.address.wrapping_add(align_up(size, first.alignment())),
+        ThreadPointer::End => align_up(end, first.alignment()),
     };
     (first.address, thread_pointer)
 }

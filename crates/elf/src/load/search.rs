@@ -37,7 +37,12 @@ impl<'o> Search<'o> {
             read: Vec::new(),
             repeats: Repeats::default(),
         };
-        search.folders = options.search_dirs.iter().map(|folder| search.expand_sysroot(folder)).collect();
+        search.folders = options
+            .search_dirs
+            .iter()
+            .chain(&options.last_search_dirs)
+            .map(|folder| search.expand_sysroot(folder))
+            .collect();
         search
     }
 

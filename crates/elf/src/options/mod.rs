@@ -157,11 +157,15 @@ pub struct Options {
     pub compiles_bitcode: bool,
     pub lto_isa: Vec<PathBuf>,
     pub search_dirs: Vec<PathBuf>,
+    /// They are searched after the others, wherever they stand.
+    pub last_search_dirs: Vec<PathBuf>,
     pub sysroot: Option<PathBuf>,
     pub ignores_script_search_dirs: bool,
     pub default_script: Option<PathBuf>,
     pub emulation: Option<String>,
     pub allows_mismatch: bool,
+    pub accepts_unknown_machine: bool,
+    pub refuses_clash_with_addresses: bool,
 
     pub entry: Option<String>,
     pub undefined: Vec<String>,
@@ -234,6 +238,8 @@ pub struct Options {
     pub stays_attached: bool,
     pub prints_help: bool,
     pub prints_version: bool,
+    pub prints_format: bool,
+    pub prints_sysroot: bool,
     pub stops_after_version: bool,
 }
 

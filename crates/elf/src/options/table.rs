@@ -84,6 +84,11 @@ const INPUTS: &[Spec<Options>] = &[
     Spec::value("L library-path", "DIR", "Search this folder for libraries and scripts", |o, v| {
         add(&mut o.search_dirs, v.path())
     }),
+    Spec::value("Y", "DIRS", "Search these folders, with colons between them, after those of -L", |o, v| {
+        let list = v.text()?;
+        o.last_search_dirs.extend(list.strip_prefix("P,").unwrap_or(list).split(':').map(Into::into));
+        Ok(())
+    }),
     Spec::value("sysroot", "DIR", "What `=` and `$SYSROOT` mean at the start of a path", |o, v| {
         set(&mut o.sysroot, Some(v.path()))
     }),
@@ -133,6 +138,15 @@ const INPUTS: &[Spec<Options>] = &[
         }
         add(&mut o.dynamic.run_paths, v.string()?)
     }),
+    Spec::flag("disable-multiple-abs-defs", "A name of such a file may not be defined again", |o| {
+        o.refuses_clash_with_addresses = true
+    }),
+    Spec::flag(
+        "accept-unknown-input-arch",
+        "Link objects that name no machine, as `objcopy -O elf32-little` makes them",
+        |o| o.accepts_unknown_machine = true,
+    ),
+    Spec::flag("no-accept-unknown-input-arch", "Refuse them (the default)", |o| o.accepts_unknown_machine = false),
     Spec::flag("no-warn-mismatch", "Link objects whose ABIs differ", |o| o.allows_mismatch = true),
     Spec::ignored("reproduce", Takes::Value, "Pack the link's files and command line into this tar archive"),
     Spec::ignored("reproduced-from", Takes::Value, "Repeat a packed link, which ran in this folder"),
@@ -438,7 +452,9 @@ const LISTINGS: &[Spec<Options>] = &[
     Spec::flag("fatal-warnings", "A warning fails the link", |o| o.fatal_warnings = true),
     Spec::flag("no-fatal-warnings", "It does not (the default)", |o| o.fatal_warnings = false),
     Spec::flag("time", "Print what each pass cost", |o| o.prints_time = true),
-    Spec::flag("help", "Print the options", |o| o.prints_help = true),
+    Spec::flag("print-output-format", "Print the target's name for OUTPUT_FORMAT", |o| o.prints_format = true),
+    Spec::flag("print-sysroot", "Print the sysroot, if there is one", |o| o.prints_sysroot = true),
+    Spec::flag("help target-help", "Print the options", |o| o.prints_help = true),
     Spec::flag("v V", "Print the version, then link", |o| o.prints_version = true),
     Spec::flag("version", "Print the version", |o| (o.prints_version, o.stops_after_version) = (true, true)),
 ];

@@ -106,7 +106,10 @@ impl Frames {
             for index in table.others.iter().map(|&index| index as usize) {
                 let record = &table.records[index];
                 match record.kind {
-                    RecordKind::Terminator => table.records[index].is_kept = members.last() == Some(&id),
+                    RecordKind::Terminator => {
+                        table.records[index].is_kept = members.last() == Some(&id)
+                            && table.records.get(index + 1).is_none_or(|next| next.kind != RecordKind::Terminator)
+                    }
                     RecordKind::Cie(_, start) if record.is_kept => {
                         let bytes =
                             &inputs.bodies[id].data[start as usize + 4..(record.range.end - record.padding) as usize];

@@ -20,6 +20,8 @@ const MAX_ALIGNMENT: u64 = 1 << 32;
 const FETCHED_AHEAD: u32 = 12;
 /// How the names start that `--strip-debug` leaves out.
 const DEBUG: [&[u8]; 6] = [b".debug", b".zdebug", b".stab", b".line", b".gdb_index", b".gnu.linkonce.wi."];
+/// `SHF_GNU_MBIND`, from a proposal that no loader has taken up.
+const BOUND_TO_MEMORY: u64 = 0x100_0000;
 pub const LINK_ONCE: &[u8] = b".gnu.linkonce.";
 pub const WARNING: &[u8] = b".gnu.warning";
 
@@ -127,6 +129,12 @@ pub fn describe_sections(
                 "section `{}` of type {:#x} needs special handling (SHF_OS_NONCONFORMING), which is not supported",
                 name.as_bstr(),
                 header.kind.0
+            )));
+        }
+        if header.flags & BOUND_TO_MEMORY != 0 && header.has(elf::SHF_ALLOC) && name.starts_with(b".mbind") {
+            return Err(object.error(format!(
+                "section `{}` asks for a kind of memory (SHF_GNU_MBIND), which is not supported",
+                name.as_bstr()
             )));
         }
         let role = match header.kind {

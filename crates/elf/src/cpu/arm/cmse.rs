@@ -41,6 +41,8 @@ pub struct Gateways {
     section: Option<SectionId>,
     /// Where the earlier import library has the first gateway.
     earlier_start: Option<u64>,
+    /// `--section-start` places the section.
+    has_address: bool,
 }
 
 impl Gateways {
@@ -67,6 +69,7 @@ impl Gateways {
         }
         gateways.entries.sort_by_key(|entry| entry.secure);
         gnu_order::sort_table(&mut gateways.entries, options.hash_size, |entry| symbols.names.text(entry.public));
+        gateways.has_address = options.section_starts.iter().any(|(name, _)| name == SECTION);
         let earlier = earlier_gateways(options)?;
         gateways.earlier_start = earlier.iter().map(|&(_, address)| address).min();
         let start = gateways.earlier_start.unwrap_or(0);
@@ -100,11 +103,13 @@ impl Gateways {
         if self.size == 0 {
             return Ok(());
         }
-        if program.outputs.iter().all(|output| output.name != SECTION)
+        if !self.has_address
+            && program.outputs.iter().all(|output| output.name != SECTION)
             && inputs.sections.iter().all(|section| section.name != SECTION.as_bytes())
         {
-            let remedy =
-                format!("add `{SECTION} : {{ *({SECTION}*) }}` to the script, where memory is non-secure callable");
+            let remedy = format!(
+                "add `{SECTION} : {{ *({SECTION}*) }}` to the script, where memory is non-secure callable, or give --section-start={SECTION}=ADDRESS"
+            );
             return Err(Diagnostic::error(format!(
                 "there are secure entry functions, but the script does not place `{SECTION}`"
             ))

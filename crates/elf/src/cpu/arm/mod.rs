@@ -12,6 +12,7 @@ mod descriptors;
 mod erratum;
 mod exidx;
 mod facts;
+mod groups;
 mod machine_code;
 mod mappings;
 mod plt;

@@ -4,6 +4,7 @@ use object::elf::{self, RelocationType};
 use tsugi_layout::SectionId;
 
 use super::branches::{Branch, targets_thumb};
+use super::groups::{Group, UP};
 use super::{Arm, descriptors, static_base};
 use crate::format::{
     Applied, Problem, aligned, bits, either_sign, in_range, load, load32, patch, sign_extend, signed, store, unsigned,
@@ -11,14 +12,11 @@ use crate::format::{
 use crate::image::{Encoding, Site, is_left_to_loader};
 use crate::target::{Slot, Use};
 
-const LDR_PC_G0: RelocationType = RelocationType(4);
 const THM_JUMP11: RelocationType = elf::R_ARM_THM_PC11;
 const THM_JUMP8: RelocationType = elf::R_ARM_THM_PC9;
 /// Four types, one for each byte of an address, for cores without `MOVW`.
 pub const THM_ALU_ABS_G0: u32 = 132;
 pub const THM_ALU_ABS_G3: u32 = 135;
-/// In a load, the bit that adds the offset instead of subtracting it.
-const UP: u32 = 1 << 23;
 
 /// For Armv8.1-M's `BF`, `BFCSEL` and `BFL`: how many bits of the distance the first halfword holds.
 fn future_branch(kind: RelocationType) -> Option<u32> {
@@ -53,50 +51,16 @@ fn thumb_immediate12(instruction: i64) -> u32 {
     bits(instruction, 26, 26) << 11 | bits(instruction, 14, 12) << 8 | bits(instruction, 7, 0)
 }
 
-/// Which of the three instructions that build a PC-relative address this is, and whether the rest must be zero.
-fn alu_group(kind: RelocationType) -> Option<(u32, bool)> {
-    Some(match kind {
-        elf::R_ARM_ALU_PC_G0_NC => (0, false),
-        elf::R_ARM_ALU_PC_G0 => (0, true),
-        elf::R_ARM_ALU_PC_G1_NC => (1, false),
-        elf::R_ARM_ALU_PC_G1 => (1, true),
-        elf::R_ARM_ALU_PC_G2 => (2, true),
-        _ => return None,
-    })
-}
-
-/// For a load: how many groups went before it, and whether it is of the kind with a split 8-bit offset.
-fn load_group(kind: RelocationType) -> Option<(u32, bool)> {
-    Some(match kind {
-        LDR_PC_G0 => (0, false),
-        elf::R_ARM_LDR_PC_G1 => (1, false),
-        elf::R_ARM_LDR_PC_G2 => (2, false),
-        elf::R_ARM_LDRS_PC_G0 => (0, true),
-        elf::R_ARM_LDRS_PC_G1 => (1, true),
-        elf::R_ARM_LDRS_PC_G2 => (2, true),
-        _ => return None,
-    })
-}
-
 /// How a relocation that is rare in compiled code uses its symbol.
 pub fn rare_use(kind: RelocationType) -> Use {
     match kind {
         elf::R_ARM_ABS12 | elf::R_ARM_THM_ABS5 | RelocationType(THM_ALU_ABS_G0..=THM_ALU_ABS_G3) => Use::Absolute,
         elf::R_ARM_THM_PC8 | elf::R_ARM_THM_PC12 | elf::R_ARM_THM_ALU_PREL_11_0 => Use::Relative,
         _ if static_base::is_relative_to_it(kind) => Use::Relative,
-        _ if alu_group(kind).or(load_group(kind)).is_some() => Use::Relative,
+        _ if Group::of(kind).is_some() => Use::Relative,
         _ if future_branch(kind).is_some() => Use::ShortJump,
         _ => Use::Nothing,
     }
-}
-
-/// How far up the top eight bits of a value lie, in the even steps that an immediate can rotate by.
-fn group_shift(value: u32) -> u32 {
-    24u32.saturating_sub(value.leading_zeros() & !1)
-}
-
-fn without_groups(value: u32, count: u32) -> u32 {
-    (0..count).fold(value, |rest, _| rest & !(0xff << group_shift(rest)))
 }
 
 impl Encoding for Arm {
@@ -187,13 +151,7 @@ pub fn encoded_addend(kind: RelocationType, bytes: &[u8], at: usize) -> Applied<
             extend(bits(i, 15 + high, 16) << 12 | bits(i, 10, 1) << 2 | bits(i, 11, 11) << 1, 12 + high)
         }
         descriptors::THM_TLS_DESCSEQ16 => 0,
-        _ if alu_group(kind).is_some() => {
-            with_sign(arm()? as u32 & UP != 0, bits(arm()?, 7, 0).rotate_right(2 * bits(arm()?, 11, 8)))
-        }
-        _ if let Some((_, is_split)) = load_group(kind) => with_sign(
-            arm()? as u32 & UP != 0,
-            if is_split { bits(arm()?, 11, 8) << 4 | bits(arm()?, 3, 0) } else { bits(arm()?, 11, 0) },
-        ),
+        _ if let Some(group) = Group::of(kind) => group.addend(arm()?),
         _ => extend(arm()? as u32, 32),
     })
 }
@@ -297,7 +255,7 @@ impl Arm {
             _ if descriptors::is_part(kind) => {
                 return descriptors::apply(site, self.trampoline, self.core.has_thumb2, out);
             }
-            _ => return apply_group(kind, site, pointer, out),
+            _ => return Group::of(kind).ok_or(Problem::Unsupported)?.apply(site, out),
         };
         store(out, at, word, 4)
     }
@@ -331,24 +289,4 @@ fn move_arm(out: &mut [u8], at: usize, value: u64) -> Applied {
 
 fn move_thumb(out: &mut [u8], at: usize, value: u64) -> Applied {
     store_thumb(out, at, put_thumb_immediate(load_thumb(out, at)?, value as u32))
-}
-
-/// A distance that several instructions build, eight bits at a time from the top.
-fn apply_group(kind: RelocationType, site: &Site<'_>, pointer: u64, out: &mut [u8]) -> Applied {
-    if let Some((group, must_be_last)) = alu_group(kind) {
-        let distance = site.distance_to(pointer);
-        let rest = without_groups(distance.unsigned_abs() as u32, group);
-        if must_be_last && without_groups(rest, 1) != 0 {
-            return Err(Problem::Other("the distance cannot be built from the instructions' immediates"));
-        }
-        let (shift, opcode) = (group_shift(rest), if distance < 0 { UP >> 1 } else { UP });
-        return patch(out, site.at, 4, 0x00c0_0fff, opcode | ((32 - shift) % 32 / 2) << 8 | rest >> shift & 0xff);
-    }
-    let (group, is_split) = load_group(kind).ok_or(Problem::Unsupported)?;
-    let direction = if site.distance() < 0 { 0 } else { UP };
-    let rest =
-        unsigned(without_groups(site.distance().unsigned_abs() as u32, group).into(), if is_split { 8 } else { 12 })?;
-    let (mask, offset) =
-        if is_split { (0xf0f, bits(rest, 7, 4) << 8 | bits(rest, 3, 0)) } else { (0xfff, rest as u32) };
-    patch(out, site.at, 4, UP | mask, direction | offset)
 }

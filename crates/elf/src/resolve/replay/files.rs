@@ -14,7 +14,11 @@ use crate::resolve::libraries::Prepared;
 
 impl Replay<'_> {
     pub(super) fn check_kind(&self, object: &Object, is_just_symbols: bool) -> Result<()> {
-        if object.identity() != self.target.identity() {
+        let mut identity = object.identity();
+        if identity.machine == elf::EM_NONE && self.options.accepts_unknown_machine {
+            identity.machine = self.target.machine;
+        }
+        if identity != self.target.identity() {
             let (theirs, ours) = (targets::describe(object.identity()), self.target.description);
             return Err(object.error(format!("it is for {theirs}, but the link is for {ours}")));
         }
@@ -80,7 +84,9 @@ impl Replay<'_> {
             }
         }
         self.resolved.files.push(file);
-        self.excuse_just_symbols(earlier_duplicates);
+        if !self.options.refuses_clash_with_addresses {
+            self.excuse_just_symbols(earlier_duplicates);
+        }
     }
 
     /// A file of `--just-symbols` clashes with no other: the first definition counts. Looks at the duplicates from `first` on.

@@ -17,7 +17,9 @@ mod symbols;
 mod tags;
 mod versions;
 
+use bstr::ByteSlice;
 use object::elf;
+use tsugi_base::demangle::demangle;
 use tsugi_base::{Diagnostic, Diagnostics, Result};
 use tsugi_layout::{FileId, InputSection, Matcher, SectionId};
 
@@ -30,6 +32,7 @@ use self::versions::OwnVersions;
 use super::notes::Notes;
 use crate::format::{Encoder, SectionHeader};
 use crate::image::{Fault, Got, Image, SectionIndexes};
+use crate::inputs::SymbolKey;
 use crate::inputs::{Body, Definition, Inputs, Made, Place, Status, Table, first_file, made_section};
 use crate::job::Job;
 use crate::load::Goal;
@@ -210,6 +213,16 @@ impl Dynamic {
     pub fn check_layout(&self, image: &Image<'_>, diagnostics: &Diagnostics) {
         constants::check_distances(&self.distances, image, diagnostics);
         self.fixups.check_kept(image, diagnostics);
+        let is_lost = |&(_, &(section, ..)): &(&SymbolKey, &(SectionId, u64, bool))| {
+            image.layout.state.address_of(section).is_none()
+        };
+        if let Some((&key, &(section, ..))) = image.inputs.stubs.iter().filter(is_lost).min() {
+            let (table, name) = (image.inputs.sections[section].name.as_bstr(), demangle(image.inputs.name_of(key)));
+            diagnostics.report(
+                Diagnostic::error(format!("`{table}` is discarded, but `{name}` is reached through it"))
+                    .note("keep the section in the script"),
+            );
+        }
         if self.listing.is_some() {
             firmware::advise_of_moved_constants(self.fixups.all(), image, diagnostics);
         }
