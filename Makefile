@@ -12,7 +12,7 @@ TEST_PACKAGES += clang-22/clang lld-22/lld llvm-22/llvm nodejs wabt ldc
 TEST_PACKAGES += wasi-libc libclang-rt-22-dev-wasm32/ libc++-22-dev-wasm32/
 TEST_PACKAGES += gcc-mingw-w64-x86-64-win32 wine wine64/
 TEST_PACKAGES += csmith libcsmith-dev
-TEST_PACKAGES += npm chromium/chromium-browser cmake meson zsh fish man-db strace flake8 mypy
+TEST_PACKAGES += npm chromium/chromium-browser firefox-esr/firefox cmake meson zsh fish man-db strace flake8 mypy
 
 BENCH_PACKAGES := python3 g++ clang-22 lld-22 llvm-22-dev libclang-22-dev libpolly-22-dev zlib1g-dev libzstd-dev nodejs
 BENCH_PACKAGES += gcc-arm-none-eabi libnewlib-arm-none-eabi libstdc++-arm-none-eabi-newlib binutils-riscv64-unknown-elf
