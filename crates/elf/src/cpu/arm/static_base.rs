@@ -40,7 +40,7 @@ pub fn find(image: &Image<'_>) -> Option<u64> {
         })
     });
     let lowest = named.filter(has_variables).min_by_key(|&id| placed(id).address);
-    let lowest = lowest.or_else(|| layout.present_outputs().filter(has_variables).last())?;
+    let lowest = lowest.or_else(|| layout.present_outputs().rfind(has_variables))?;
     let loads = || segments.iter().filter(|segment| segment.kind == elf::PT_LOAD);
     let start = |segment: &Segment| segment.sections.iter().copied().find(has_variables).map(|id| placed(id).address);
     let Some(own) = loads().find(|segment| segment.sections.contains(&lowest)) else {
