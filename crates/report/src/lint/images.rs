@@ -58,7 +58,8 @@ pub fn overflow(layout: &Layout, _: &Link<'_>) -> Findings {
 fn is_named_as_ram(region: &str) -> bool {
     let name = region.to_ascii_lowercase().replace("program", "").replace("param", "");
     let has = |words: &[&str]| words.iter().any(|word| name.contains(word));
-    has(&["ram", "tcm", "ccm", "ddr", "imem", "ilm"]) && !has(&["flash", "rom"])
+    let non_volatile = ["flash", "rom", "fram", "mram", "nvram", "rram"];
+    has(&["ram", "tcm", "ccm", "ddr", "imem", "ilm"]) && !has(&non_volatile)
 }
 
 pub fn loaded_in_ram(layout: &Layout, _: &Link<'_>) -> Findings {
