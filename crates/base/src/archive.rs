@@ -39,6 +39,8 @@ pub struct Archive<'a> {
     data: &'a [u8],
     file: ArchiveFile<'a>,
     nested: Nested,
+    /// Files that only count as members.
+    loose: Vec<(&'a Path, &'a [u8])>,
 }
 
 pub struct Member<'a> {
@@ -67,13 +69,18 @@ impl<'a> Archive<'a> {
     pub fn parse(path: &'a Path, data: &'a [u8]) -> Result<Self> {
         let (data, places) = nested::take_places(data);
         let file = ArchiveFile::parse(data).map_err(|error| damaged(path, error))?;
-        let mut archive = Self { path, data, file, nested: Nested::default() };
+        let mut archive = Self { path, data, file, nested: Nested::default(), loose: Vec::new() };
         archive.nested = Nested::open(&archive, &places)?;
         Ok(archive)
     }
 
     pub fn path(&self) -> &'a Path {
         self.path
+    }
+
+    /// For `--start-lib`. It has no index, and the empty path.
+    pub fn of_files(files: Vec<(&'a Path, &'a [u8])>) -> Result<Self> {
+        Ok(Self { loose: files, ..Self::parse(Path::new(""), &object::archive::MAGIC)? })
     }
 
     /// The archive file that holds these bytes of a member, and their offset in it.
@@ -109,7 +116,11 @@ impl<'a> Archive<'a> {
     }
 
     pub fn members(&self) -> Result<Vec<Member<'a>>> {
-        self.file.members().map(|member| self.describe(member)).collect()
+        let loose = self.loose.iter().map(|&(path, data)| {
+            let name = path.as_os_str().as_encoded_bytes().as_bstr();
+            Ok(Member { name, contents: Contents::Inline(data), archive: self.path, offset: 0 })
+        });
+        self.file.members().map(|member| self.describe(member)).chain(loose).collect()
     }
 
     fn describe(&self, member: object::Result<ArchiveMember<'a>>) -> Result<Member<'a>> {

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::io::{ErrorKind, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use annotate_snippets::{AnnotationKind, Group, Renderer, Snippet};
@@ -20,6 +20,8 @@ use crate::printable;
 const PRINT_LIMIT: usize = 50;
 
 static PRINTS_JSON: AtomicBool = AtomicBool::new(false);
+static FOLLOWS_VISUAL_STUDIO: AtomicBool = AtomicBool::new(false);
+static ERROR_LIMIT: AtomicUsize = AtomicUsize::new(PRINT_LIMIT);
 static PRINT_FAILURE: OnceLock<std::io::Error> = OnceLock::new();
 
 /// Applies `--diagnostics-format` to the whole process.
@@ -29,6 +31,16 @@ pub fn choose_format(name: &str) -> std::result::Result<(), String> {
     }
     PRINTS_JSON.store(name == "json", Relaxed);
     Ok(())
+}
+
+/// Applies `--error-limit` to the whole process. Zero is no limit.
+pub fn limit_errors(count: u64) {
+    ERROR_LIMIT.store(usize::try_from(count).ok().filter(|&count| count != 0).unwrap_or(usize::MAX), Relaxed);
+}
+
+/// Applies `--vs-diagnostics` to the whole process.
+pub fn follow_visual_studio() {
+    FOLLOWS_VISUAL_STUDIO.store(true, Relaxed);
 }
 
 /// Starts a new line of a note. No name can hold it, while a line end in a name must not start one.
@@ -177,6 +189,12 @@ impl Diagnostic {
         printable::except(&text, &['\n', '\x1b']).into_owned()
     }
 
+    /// What Visual Studio expects in front of `error:`.
+    fn origin(&self) -> String {
+        let Some((Place { source, range }, _)) = self.labels.first() else { return "tsugi: ".into() };
+        format!("{}({}): ", printable::line(&source.name), source.line_of(range.start))
+    }
+
     fn to_json_line(&self) -> String {
         let label = |(place, label): &(Place, String)| {
             let [start, end] = [place.range.start, place.range.end].map(|offset| {
@@ -319,20 +337,24 @@ impl Diagnostics {
         let renderer = Renderer::styled();
         let mut text = String::new();
         for (is_error, plural) in [(false, "warnings"), (true, "errors")] {
+            let limit = if is_error { ERROR_LIMIT.load(Relaxed) } else { PRINT_LIMIT };
             // Each name has a limit of its own, so that a flood of one kind hides no other.
             let mut counts: BTreeMap<Option<&str>, usize> = BTreeMap::new();
             for diagnostic in reported.iter().filter(|diagnostic| (diagnostic.severity == Severity::Error) == is_error)
             {
                 let count = counts.entry(diagnostic.lint).or_default();
                 *count += 1;
-                if *count <= PRINT_LIMIT {
+                if *count <= limit {
+                    if FOLLOWS_VISUAL_STUDIO.load(Relaxed) {
+                        text += &diagnostic.origin();
+                    }
                     text += &diagnostic.render(&renderer);
                     text.push('\n');
                 }
             }
-            for (name, count) in counts.into_iter().filter(|&(_, count)| count > PRINT_LIMIT) {
+            for (name, count) in counts.into_iter().filter(|&(_, count)| count > limit) {
                 let named = name.map(|name| format!(" named {name}")).unwrap_or_default();
-                text += &format!("and {} more {plural}{named}\n", count - PRINT_LIMIT);
+                text += &format!("and {} more {plural}{named}\n", count - limit);
             }
         }
         text

@@ -205,9 +205,9 @@ fn recognise<'t, 'a, T>(names: &[(&str, &'t Spec<T>)], argument: &'a [u8]) -> Op
         let &(_, first) = candidates.next()?;
         candidates.all(|&(_, other)| std::ptr::eq(first, other)).then_some((first, attached))
     };
-    // `-oformat` is an output file named `format`, so long names in `o` need both dashes.
+    // `-oformat` is an output file named `format`, so long names in `o` need both dashes. `-lto` is a library.
     if word.len() > 1
-        && (has_two_dashes || word[0] != b'o')
+        && (has_two_dashes || (word[0] != b'o' && word != b"lto"))
         && let Some(spec) = exactly(word)
     {
         return Some((spec, attached));

@@ -15,6 +15,8 @@ struct Clocks(Instant, Duration);
 
 #[derive(Clone, Copy)]
 struct Cost {
+    /// Since the timer was started.
+    start: Duration,
     wall: Duration,
     /// Of all threads together.
     cpu: Duration,
@@ -26,7 +28,7 @@ impl Clocks {
     }
 
     fn elapsed(&self) -> Cost {
-        Cost { wall: self.0.elapsed(), cpu: Self::now().1.saturating_sub(self.1) }
+        Cost { start: Duration::ZERO, wall: self.0.elapsed(), cpu: Self::now().1.saturating_sub(self.1) }
     }
 }
 
@@ -47,8 +49,21 @@ impl Timer {
         crate::progress::set(name);
         let started = Clocks::now();
         let result = run();
-        self.passes.lock().unwrap_or_else(PoisonError::into_inner).push((name, started.elapsed()));
+        let cost = Cost { start: started.0 - self.started.0, ..started.elapsed() };
+        self.passes.lock().unwrap_or_else(PoisonError::into_inner).push((name, cost));
         result
+    }
+
+    /// The passes of at least this many microseconds, in Chrome's format of trace events.
+    pub fn trace(&self, shortest: u64) -> String {
+        let (passes, total) =
+            (self.passes.lock().unwrap_or_else(PoisonError::into_inner), ("link", self.started.elapsed()));
+        let event = |(name, cost): &(&str, Cost)| {
+            let [start, length] = [cost.start, cost.wall].map(|time| time.as_micros() as u64);
+            serde_json::json!({ "name": name, "ph": "X", "pid": 1, "tid": 1, "ts": start, "dur": length })
+        };
+        let long = passes.iter().filter(|(_, cost)| cost.wall.as_micros() >= shortest.into());
+        serde_json::json!({ "traceEvents": long.chain([&total]).map(event).collect::<Vec<_>>() }).to_string() + "\n"
     }
 
     pub fn table(&self) -> String {
@@ -79,7 +94,7 @@ mod tests {
     #[test]
     fn idle_threads_reveal_the_serial_part() {
         // One second alone, then two with all four threads.
-        let cost = Cost { wall: Duration::from_secs(3), cpu: Duration::from_secs(9) };
+        let cost = Cost { start: Duration::ZERO, wall: Duration::from_secs(3), cpu: Duration::from_secs(9) };
         assert_eq!((cost.serial(4), cost.serial(1)), (Some(Duration::from_secs(1)), None));
     }
 }

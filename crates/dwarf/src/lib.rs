@@ -30,8 +30,10 @@
 //!
 //! [`call_sites`] says beforehand which ranges and landing pads a rewriter must respect.
 //! [`cfi`] reads the records of `.eh_frame`, for linkers that drop, merge and trim them.
+//! [`gdb_index`] indexes the DWARF of a linked program.
 
 pub mod cfi;
+pub mod gdb_index;
 
 mod aranges;
 mod code;

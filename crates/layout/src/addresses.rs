@@ -102,6 +102,7 @@ impl Layout {
         for region in state.regions.iter_mut() {
             *region = RegionUse::new(region.origin, region.length);
         }
+        state.regions[RegionId::unbounded()].cursor = state.settings.start_address;
         if !self.program.dialect.has(Switch::ForwardReferences) {
             for placed in state.outputs.iter_mut() {
                 (placed.has_address, placed.has_load_address) = (false, false);

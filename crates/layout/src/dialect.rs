@@ -40,6 +40,26 @@ switches! {
         lld: "only compares the name",
         remedy: "start the pattern with `*`, and give the file on the command line"
     }
+    DependentLibraries "dependent-libraries" {
+        gnu: "ignores the libraries that an object names with `#pragma comment(lib, ...)`",
+        lld: "links them",
+        remedy: "name the libraries on the command line"
+    }
+    DefaultLayout "default-layout" {
+        gnu: "lets any -T script without INSERT replace the default layout",
+        lld: "keeps the default layout unless a script has SECTIONS",
+        remedy: "give a script without SECTIONS like an object, without -T"
+    }
+    DefaultInterpreter "default-interpreter" {
+        gnu: "gives a dynamic program the usual loader",
+        lld: "gives it none without -dynamic-linker",
+        remedy: "give -dynamic-linker or --no-dynamic-linker"
+    }
+    ImageBase "image-base" {
+        gnu: "starts a script at address 0",
+        lld: "starts it at --image-base",
+        remedy: "assign `.` at the top of the script"
+    }
     DefaultEntry "default-entry" {
         gnu: "starts at `start`, or else at `.text`",
         lld: "starts at `_start`, or else at 0",
@@ -80,6 +100,31 @@ switches! {
         lld: "collects it",
         remedy: "write `KEEP(...)` around its rule"
     }
+    LinkOrder "link-order" {
+        gnu: "lets KEEP on a section that describes code keep that code, and sorts such sections by load address, behind any others",
+        lld: "collects them with their code, and sorts them by address, ahead of any others",
+        remedy: "give such sections a rule of their own, without KEEP"
+    }
+    UnwindIndex "unwind-index" {
+        gnu: "edits `.ARM.exidx` entry by entry, and closes it only if its last entry can unwind",
+        lld: "makes one table that covers all code, drops only whole inputs, and always closes it",
+        remedy: "let nothing depend on the size of `.ARM.exidx`: place it last, or discard it"
+    }
+    AttributeCopies "attribute-copies" {
+        gnu: "gives a rule such as `*(*)` each object's build attributes",
+        lld: "keeps only the first object's",
+        remedy: "name the sections that the rule is meant for"
+    }
+    DynamicTables "dynamic-tables" {
+        gnu: "counts the loader's tables as sections of the first file, and leaves room in them",
+        lld: "puts them behind the sections of all files, and sizes them otherwise",
+        remedy: "give each table a rule, and let nothing depend on its size"
+    }
+    FrameRecords "frame-records" {
+        gnu: "trims the records of `.eh_frame`, and ends it only with an object's terminator",
+        lld: "copies them whole, and always ends it with four zeros",
+        remedy: "let nothing depend on the size of `.eh_frame`: place it last, or discard it"
+    }
     Placeholders "placeholders" {
         gnu: "adds empty sections of its own, such as `.glue_7`, which align what takes them",
         lld: "adds others, such as `.plt` and `.gnu.sgstubs`",
@@ -87,7 +132,7 @@ switches! {
     }
     CommonsFirst "commons-first" {
         gnu: "takes a file's common symbols with its sections",
-        lld: "takes them before the sections of all files",
+        lld: "takes them before the sections of all files, in the order of the symbol tables",
         remedy: "give `*(COMMON)` a rule of its own"
     }
     SeparateSorts "separate-sorts" {
@@ -99,6 +144,16 @@ switches! {
         gnu: "sorts sections of equal or no priority by name",
         lld: "keeps their order, and puts those without a priority last",
         remedy: "take only numbered sections with SORT_BY_INIT_PRIORITY"
+    }
+    Reverse "reverse" {
+        gnu: "sorts by name under REVERSE, from 2.42 on",
+        lld: "turns round the order that the sections have at that point",
+        remedy: "write `REVERSE(SORT(pattern))`"
+    }
+    Spilling "spilling" {
+        gnu: "under --enable-non-contiguous-regions, moves on the first section that does not fit, and all behind it",
+        lld: "moves on the last sections that have another rule, until the region and the load region fit",
+        remedy: "put the rules whose sections may spill last in their region"
     }
     InsertPlace "insert-place" {
         gnu: "moves everything above an INSERT, and past the assignments that follow its anchor",
@@ -230,9 +285,14 @@ switches! {
         lld: "always fills with four",
         remedy: "write the pattern with eight digits"
     }
+    SectionFill "section-fill" {
+        gnu: "applies a FILL from where it stands, and starts its pattern afresh at each move of `.`",
+        lld: "fills the whole section with its last pattern, which starts afresh only behind an input",
+        remedy: "give the section one fill, of four equal bytes"
+    }
     TrapFill "trap-fill" {
         gnu: "pads code with zeros, or on x86-64 with no-operations",
-        lld: "pads it with traps on Arm, AArch64 and x86-64",
+        lld: "pads it with traps on Arm and x86",
         remedy: "give the section a fill: `=0x00000000`"
     }
     OwnSymbols "own-symbols" {
@@ -275,13 +335,16 @@ impl Dialect {
     }
 
     /// The built-in script is written for GNU ld's rules. Under it, a dialect decides only what is linked,
-    /// and the stack.
+    /// the order of constructors, and the stack.
     pub fn for_default_script(self) -> Self {
         let kept = [
             Switch::ArchiveOrder,
             Switch::GlobalPointer,
             Switch::ImplicitKeep,
             Switch::StartStop,
+            Switch::PriorityTies,
+            Switch::ConstructorOrder,
+            Switch::LinkOrder,
             Switch::ExecutableStack,
         ];
         kept.into_iter().filter(|&switch| self.has(switch)).fold(Self::GNU, Self::with)

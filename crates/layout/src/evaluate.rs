@@ -37,7 +37,7 @@ pub(crate) struct Evaluator<'p, 's> {
 
 impl<'p, 's> Evaluator<'p, 's> {
     pub fn new(program: &'p Program, state: &'s mut State, objects: &'s mut dyn Objects, stage: Stage) -> Self {
-        let (reads, failed_assertions) = (Vec::new(), Vec::new());
+        let (reads, failed_assertions, dot) = (Vec::new(), Vec::new(), state.settings.start_address);
         Self {
             program,
             state,
@@ -45,7 +45,7 @@ impl<'p, 's> Evaluator<'p, 's> {
             stage,
             dialect: program.dialect,
             section: None,
-            dot: 0,
+            dot,
             reads,
             read_dot: false,
             follows_dot: false,

@@ -101,7 +101,8 @@ impl Placer<'_> {
             segment.alignment = segment.alignment.max(self.layout.state.settings.max_page_size);
         }
         let has_headers = segment.has_file_header || segment.has_program_headers;
-        let mut offset = self.cursor;
+        let may_share_page = has_headers || !self.options.separates_loads;
+        let mut offset = if may_share_page { self.cursor } else { align_up(self.cursor, segment.alignment) };
         if !segment.sections.is_empty() || segment.gap_size != 0 {
             offset = offset.saturating_add(segment.address.wrapping_sub(offset) % segment.alignment);
         }

@@ -11,6 +11,8 @@ use tsugi_script::SectionProperty;
 use tsugi_script::{Constraint, Expression, Name, OutputSection, SectionKind, Sort, Term};
 
 use crate::Unique;
+use crate::inputs::{EXECUTE_ONLY, InputFile, InputSection, UNWIND_INDEX};
+use crate::matching::PatternId;
 use crate::sorting::{self, Entry};
 use crate::state::Presence;
 use crate::statement_list::StatementList;
@@ -55,6 +57,8 @@ impl Layout {
         self.note_mentions();
         self.take_placeholders(inputs);
         self.insert_beside_anchors()?;
+        let floating = &self.program.floating;
+        self.program.statements.retain(|it| !matches!(it, Statement::Output(id) if floating.contains(id)));
         let mut list = StatementList::take(self)?;
         self.place_orphans(&orphans, &mut list, inputs, options.orphans, options.unique, diagnostics);
         self.program.statements = list.into_statements();
@@ -82,20 +86,43 @@ impl Layout {
                 !(section(id).is_synthetic && section(id).is_vacated && section(id).size == 0 && is_ignored(id))
             });
         }
+        if self.program.dialect.has(Switch::DynamicTables) {
+            order.to_mut().sort_by_cached_key(|id| place_among_tables(section(id)));
+        }
         if self.program.dialect.has(Switch::CommonsFirst) {
             order.to_mut().sort_by_key(|id| !(section(id).is_synthetic && section(id).name == b"COMMON"));
         }
         order
     }
 
-    fn entries_by_rule(&self, inputs: &Inputs<'_, '_>, unique: &Unique) -> (IdVec<RuleId, Vec<Entry>>, Vec<SectionId>) {
+    fn entries_by_rule(
+        &mut self,
+        inputs: &Inputs<'_, '_>,
+        unique: &Unique,
+    ) -> (IdVec<RuleId, Vec<Entry>>, Vec<SectionId>) {
         let mut entries = IdVec::filled(Vec::new(), self.program.rules.len());
         let mut orphans = Vec::new();
+        let has_several_places = self.state.settings.spills_from_the_end || !self.program.classes.is_empty();
+        let has_one_index = self.program.dialect.has(Switch::UnwindIndex);
         for &id in self.order_in_dialect(inputs).iter() {
+            if has_one_index && let Some(pattern) = self.pattern_for_whole_index(id, inputs) {
+                entries[inputs.matcher.patterns[pattern].rule].push((id, pattern));
+                continue;
+            }
             let Some(first) = inputs.matches[id].pattern.filter(|_| !unique.names(&inputs.sections[id])) else {
                 orphans.push(id);
                 continue;
             };
+            if has_several_places {
+                match self.place_after_spills(id, first, inputs) {
+                    Some((rule, pattern, may_move_on)) => {
+                        entries[rule].push((id, pattern));
+                        self.state.may_move_on.extend(may_move_on.then_some(id));
+                    }
+                    None => orphans.push(id),
+                }
+                continue;
+            }
             let rule = inputs.matcher.patterns[first].rule;
             entries[rule].push((id, first));
             let mut last_output = self.program.rules[rule].output;
@@ -114,6 +141,16 @@ impl Layout {
             }
         }
         (entries, orphans)
+    }
+
+    /// To lld, all the unwind indexes that are not discarded form one section, named `.ARM.exidx`.
+    fn pattern_for_whole_index(&self, id: SectionId, inputs: &Inputs<'_, '_>) -> Option<PatternId> {
+        let section = &inputs.sections[id];
+        if !section.is_unwind_index() || inputs.matcher.discards(inputs.matches[id], &self.program) {
+            return None;
+        }
+        let matcher = inputs.matcher.for_file(InputFile { name: b"", archive: None });
+        matcher.first(&InputSection { name: UNWIND_INDEX, ..*section }).pattern
     }
 
     /// The inputs of a section whose `ONLY_IF_RO` or `ONLY_IF_RW` fails go on to their next match.
@@ -286,6 +323,7 @@ impl Layout {
             }
             placed.has_inputs = true;
             placed.is_kept |= keeps_empty && !section.is_synthetic;
+            placed.has_readable_inputs |= section.flags & EXECUTE_ONLY == 0;
             placed.has_linked_inputs |= section.has(elf::SHF_LINK_ORDER);
             placed.alignment_log2 = placed.alignment_log2.max(section.alignment_log2);
             let position = &mut self.state.positions[member];
@@ -346,6 +384,16 @@ impl Layout {
             self.members[rule] = members.flatten().copied().collect();
         }
     }
+}
+
+/// The sections that lld makes come after all others, in this order.
+fn place_among_tables(section: &InputSection<'_>) -> Option<usize> {
+    const TABLES: &str = ".dynsym .gnu.version .gnu.version_d .gnu.version_r .gnu.hash .hash .dynamic .dynstr \
+        .rela.dyn .rel.dyn .relr.dyn .eh_frame_hdr .eh_frame .ARM.exidx .got .got.plt .igot.plt \
+        .rela.plt .rel.plt .rela.iplt .rel.iplt .plt .iplt";
+    let name = if section.is_unwind_index() { UNWIND_INDEX } else { section.name };
+    let is_made = section.is_synthetic || name == b".eh_frame" || name == UNWIND_INDEX;
+    is_made.then(|| TABLES.split(' ').position(|table| table.as_bytes() == name))?
 }
 
 const SECTION_TYPES: &[(&str, u32)] = &[

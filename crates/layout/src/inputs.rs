@@ -10,6 +10,10 @@ define_id!(
 );
 define_id!(pub SectionId);
 
+/// `SHF_ARM_PURECODE` and `SHF_AARCH64_PURECODE`
+pub(crate) const EXECUTE_ONLY: u32 = 0x2000_0000;
+pub(crate) const UNWIND_INDEX: &[u8] = b".ARM.exidx";
+
 /// The names that file patterns see.
 #[derive(Clone, Copy)]
 pub struct InputFile<'a> {
@@ -84,6 +88,11 @@ impl InputSection<'_> {
             || self.kind != elf::SHT_PROGBITS
             || matches!(self.name, b".got" | b".plt" | b".interp" | b".eh_frame_hdr");
         is_typed.then_some(self.kind)
+    }
+
+    /// Other processors use the same number for other types.
+    pub fn is_unwind_index(&self) -> bool {
+        self.kind == elf::SHT_ARM_EXIDX && self.name.starts_with(UNWIND_INDEX)
     }
 
     pub fn is_debug(&self) -> bool {

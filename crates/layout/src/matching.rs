@@ -5,15 +5,16 @@
 
 use hashbrown::HashMap;
 use object::elf;
+use tsugi_base::diagnostics::Provenance;
 use tsugi_base::{IdVec, Result, define_id};
 use tsugi_script::glob::Glob;
-use tsugi_script::{InputRule, Sort};
+use tsugi_script::{InputRule, Name, Sort};
 
 use crate::file_patterns::{FileFilter, FileFilters};
 use crate::{InputFile, InputSection, Program, RuleId, Site, Switch, error_at};
 
 define_id!(
-    /// A section pattern. Ids follow the order of the script.
+    /// A section pattern. Ids follow the order of the script, with `OVERWRITE_SECTIONS` first.
     pub PatternId
 );
 
@@ -67,8 +68,13 @@ impl Matcher {
     pub fn new(program: &Program) -> Result<Self> {
         let (mut patterns, mut trie, mut by_reach) = (IdVec::default(), vec![Node::default()], HashMap::new());
         let (mut filters, mut filter_indexes) = (Vec::new(), HashMap::new());
-        for (rule, syntax) in program.rules.entries().filter_map(|(id, rule)| Some((id, rule.syntax.as_ref()?))) {
-            let (required_flags, forbidden_flags) = flag_masks(syntax)?;
+        let mut rules: Vec<_> = program.rules.entries().filter(|(_, rule)| rule.copy_of.is_none()).collect();
+        let is_built_in = |syntax: &InputRule| syntax.place.source.provenance == Provenance::BuiltIn;
+        rules.sort_by_key(|(_, rule)| {
+            !program.outputs[rule.output].syntax.overwrites || rule.syntax.as_ref().is_some_and(is_built_in)
+        });
+        for (rule, syntax) in rules.into_iter().filter_map(|(id, rule)| Some((id, rule.syntax.as_ref()?))) {
+            let (required_flags, forbidden_flags) = flag_masks(&syntax.flags)?;
             if syntax.reachable_from.is_some() || program.init_table == Some(rule) {
                 let (name, takes, keeps) = (Glob::new(""), true, false);
                 let pattern =
@@ -223,9 +229,9 @@ impl FileMatcher<'_> {
 }
 
 /// The flags that `INPUT_SECTION_FLAGS` requires, and those that it forbids.
-fn flag_masks(rule: &InputRule) -> Result<(u32, u32)> {
+pub(crate) fn flag_masks(flags: &[(Name, bool)]) -> Result<(u32, u32)> {
     let mut masks = (0, 0);
-    for (name, must_be_set) in &rule.flags {
+    for (name, must_be_set) in flags {
         let flag = match name.text.as_str() {
             "SHF_WRITE" => elf::SHF_WRITE.0,
             "SHF_ALLOC" => elf::SHF_ALLOC.0,

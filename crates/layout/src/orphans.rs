@@ -7,6 +7,7 @@ use tsugi_base::{Diagnostic, Diagnostics};
 use tsugi_script::SectionKind;
 use tsugi_script::glob::Glob;
 
+use crate::inputs::UNWIND_INDEX;
 use crate::program::Rule;
 use crate::state::Presence;
 use crate::statement_list::{Node, StatementList};
@@ -89,14 +90,15 @@ impl Layout {
         unique: &Unique,
         diagnostics: &Diagnostics,
     ) {
-        if handling == OrphanHandling::Discard {
-            return;
-        }
+        let orphans = if handling == OrphanHandling::Discard { &[] } else { orphans };
+        let floating = self.program.floating.clone();
         let sections = orphans.iter().map(|&id| &inputs.sections[id]);
         let writable = sections.filter(|section| section.has(elf::SHF_WRITE)).map(namesake_key).collect();
         let (mut anchors, mut assumed) = (HashMap::new(), HashMap::new());
         for (class, name, traits) in HOMES {
-            if let Some(id) = self.program.output_named(name.as_bytes(), &self.state) {
+            if let Some(id) = self.program.output_named(name.as_bytes(), &self.state)
+                && !self.program.floating.contains(&id)
+            {
                 anchors.insert(class, id);
                 assumed.insert(id, traits);
             }
@@ -105,6 +107,8 @@ impl Layout {
         let mut placer =
             Placer { layout: self, list, inputs, anchors, tails: HashMap::new(), assumed, unranked, writable };
         let mut findings = Vec::new();
+        let (ranked, classed) = if placer.unranked.is_some() { (floating, Vec::new()) } else { (Vec::new(), floating) };
+        classed.into_iter().for_each(|id| placer.place_floating(id));
         for &id in orphans {
             let output = placer.place(id, unique);
             let section = &inputs.sections[id];
@@ -123,7 +127,7 @@ impl Layout {
         findings.sort_by_key(|(section, _)| !section.takes_memory());
         diagnostics.report_all(findings.into_iter().map(|(_, finding)| finding));
         if let Some(unranked) = placer.unranked {
-            self.insert_by_rank(&unranked, list);
+            self.insert_by_rank(&[ranked, unranked].concat(), list);
         }
     }
 }
@@ -137,6 +141,7 @@ impl Placer<'_, '_> {
         let section = &self.inputs.sections[id];
         let name: &[u8] = match (section.name, section.kind) {
             (b"COMMON", _) => b".bss",
+            _ if section.is_unwind_index() && self.layout.program.dialect.has(Switch::UnwindIndex) => UNWIND_INDEX,
             (_, elf::SHT_RELA) if section.has(elf::SHF_ALLOC) && section.name != b".rela.plt" => b".rela.dyn",
             (_, elf::SHT_REL) if section.has(elf::SHF_ALLOC) && section.name != b".rel.plt" => b".rel.dyn",
             (name, _) => name,
@@ -218,6 +223,19 @@ impl Placer<'_, '_> {
             self.anchors.entry(Class::Zeros).or_insert(id);
         }
         id
+    }
+
+    /// A section of `OVERWRITE_SECTIONS` goes where an orphan with its contents would.
+    fn place_floating(&mut self, id: OutputId) {
+        let placed = &self.layout.state.outputs[id];
+        let (traits, kind) = (placed.traits, placed.section_type());
+        let class = classify(traits, kind).filter(|_| placed.exists());
+        let anchor = class.and_then(|class| self.anchor(class, traits, Some(kind)));
+        let place = class.map_or(self.list.last, |class| {
+            self.tails.get(&class).copied().unwrap_or_else(|| self.list.place_after(anchor, self.layout))
+        });
+        let node = self.list.insert(place, Statement::Output(id));
+        self.tails.extend(class.map(|class| (class, node)));
     }
 
     fn add_output(&mut self, output: Output) -> OutputId {

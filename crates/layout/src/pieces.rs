@@ -29,6 +29,8 @@ pub struct Stretch<'l> {
     step: usize,
     /// What fills it, apart from its inputs.
     filler: Content<'l>,
+    /// The same up to its first input.
+    leading_filler: Content<'l>,
     inputs: Option<(RuleId, &'l [SectionId])>,
 }
 
@@ -47,13 +49,21 @@ impl Layout {
     pub fn stretches(&self, id: OutputId, sections: &Sections<'_>, size: u64) -> Vec<Stretch<'_>> {
         let (placed, positions) = (&self.state.outputs[id], &self.state.positions);
         let mut fill = placed.fill.as_deref();
-        let mut stretches = Vec::new();
+        let mut stretches: Vec<Stretch<'_>> = Vec::new();
         for (step, statement) in self.program.outputs[id].steps.iter().enumerate() {
             let (mut start, next) = (placed.step_offset(step), placed.step_offset(step + 1));
             let mut add = |offset: u64, end: u64, filler, inputs| {
-                stretches.push(Stretch { offset, size: end.wrapping_sub(offset), step, filler, inputs })
+                stretches.push(Stretch {
+                    offset,
+                    size: end.wrapping_sub(offset),
+                    step,
+                    filler,
+                    leading_filler: filler,
+                    inputs,
+                })
             };
             match statement {
+                Step::Fill(_) if !placed.continued_fill.is_empty() => {}
                 Step::Fill(_) => fill = Some(placed.step_bytes(step)),
                 Step::Data { .. } => add(start, next, Content::Data(placed.step_bytes(step)), None),
                 Step::Assign(_) if next > start => {
@@ -77,6 +87,16 @@ impl Layout {
                 }
             }
         }
+        if let length @ 1.. = placed.continued_fill.len() / 2 {
+            let mut last_input_end = 0;
+            for stretch in &mut stretches {
+                if let Content::Gap(_) = stretch.filler {
+                    let phase = stretch.offset.wrapping_sub(last_input_end) as usize % length;
+                    stretch.leading_filler = Content::Gap(Some(&placed.continued_fill[phase..][..length]));
+                }
+                last_input_end = stretch.inputs.map_or(last_input_end, |_| stretch.offset.wrapping_add(stretch.size));
+            }
+        }
         stretches
     }
 
@@ -91,18 +111,20 @@ impl Layout {
     #[inline]
     pub fn for_each_piece<'l>(&self, stretch: &Stretch<'l>, sections: &Sections<'_>, mut visit: impl FnMut(Piece<'l>)) {
         let mut add = |offset, size, content| visit(Piece { offset, size, content, step: stretch.step });
-        let Some((rule, members)) = stretch.inputs else { return add(stretch.offset, stretch.size, stretch.filler) };
-        let mut end = stretch.offset;
+        let Some((rule, members)) = stretch.inputs else {
+            return add(stretch.offset, stretch.size, stretch.leading_filler);
+        };
+        let (mut end, mut filler) = (stretch.offset, stretch.leading_filler);
         for &member in members {
             let (position, size) = (self.state.positions[member], sections[member].size);
             if self.state.settings.spills_between_regions && position.rule != Some(rule) {
                 continue;
             }
             if position.offset > end {
-                add(end, position.offset - end, stretch.filler);
+                add(end, position.offset - end, filler);
             }
             add(position.offset, size, Content::Input(member));
-            end = position.offset.wrapping_add(size);
+            (end, filler) = (position.offset.wrapping_add(size), stretch.filler);
         }
     }
 }

@@ -9,7 +9,8 @@ use crate::gather::adjust;
 use crate::program::OverlayRole;
 use crate::state::Presence;
 use crate::{
-    Dialect, InputFile, InputSection, Inputs, Layout, OutputId, RegionId, SegmentOptions, Step, Switch, Traits,
+    Dialect, InputFile, InputSection, Inputs, Layout, OutputId, RegionId, SegmentOptions, StackHeader, Step, Switch,
+    Traits,
 };
 
 impl Layout {
@@ -154,19 +155,19 @@ impl Layout {
         }
     }
 
-    fn takes_room(&self, id: OutputId) -> bool {
+    pub(crate) fn takes_room(&self, id: OutputId) -> bool {
         self.state.outputs[id].exists() && self.state.outputs[id].traits.occupies_memory()
     }
 
     /// Each section that lld would load, with the first section of its segment.
-    fn segment_leaders(&self) -> Vec<(OutputId, OutputId)> {
+    pub(crate) fn segment_leaders(&self) -> Vec<(OutputId, OutputId)> {
         if !self.program.program_headers.is_empty() {
             return self.declared_leaders();
         }
         let key = |id: OutputId| {
             let placed = &self.state.outputs[id];
             let region = placed.region.unwrap_or(RegionId::unbounded());
-            (placed.traits & (Traits::READ_ONLY | Traits::CODE), region, self.program.outputs[id].load_region)
+            (self.state.settings.access.class_of(self.access(id)), region, self.program.outputs[id].load_region)
         };
         let mut pairs: Vec<(OutputId, OutputId)> = Vec::new();
         for id in self.program.ordered_outputs().filter(|&id| self.takes_room(id)) {
@@ -203,15 +204,19 @@ impl Layout {
 
     /// `SIZEOF_HEADERS` as lld has it; 0 where that rule does not apply.
     pub(crate) fn least_headers_size(&self, options: &SegmentOptions) -> u64 {
-        if !self.program.dialect.has(Switch::HeadersSize) || !self.program.program_headers.is_empty() {
+        if !self.program.dialect.has(Switch::HeadersSize) {
             return 0;
+        }
+        // A declared segment counts even if it is left out for being empty.
+        if let count @ 1.. = self.program.program_headers.len() as u64 {
+            return options.file_header_size + count * options.program_header_size;
         }
         let leaders: Vec<OutputId> =
             self.segment_leaders().into_iter().filter(|(id, leader)| id == leader).map(|(id, _)| id).collect();
         let placed = |id: OutputId| &self.state.outputs[id];
         // The headers are read-only data in no region.
         let takes_headers = |&id: &OutputId| {
-            placed(id).traits & (Traits::READ_ONLY | Traits::CODE) == Traits::READ_ONLY
+            self.has_access_of_headers(id)
                 && self.program.outputs[id].syntax.load_address.is_none()
                 && self.program.outputs[id].load_region.is_none()
         };
@@ -224,17 +229,19 @@ impl Layout {
             options.is_paged,
             options.is_paged && !leaders.first().is_some_and(takes_headers),
             any(&|id| placed(id).traits.contains(Traits::THREAD_LOCAL)),
-            any(&|id| self.is_relro(id)),
+            any(&|id| self.is_relro(id) && self.takes_room(id)),
             any(&|id| self.program.outputs[id].name == ".interp"),
             any(&|id| placed(id).section_type() == elf::SHT_DYNAMIC),
             any(&|id| options.processor_segment.is_some_and(|(kind, _)| placed(id).section_type() == kind)),
             options.unwind_index.is_some(),
             any(&|id| self.program.outputs[id].name == ".sframe"),
-            // The stack's.
-            true,
+            any(&|id| self.program.outputs[id].name == ".note.gnu.property"),
+            options.stack_header != StackHeader::Absent,
         ];
-        let count =
-            leaders.len() + notes.filter(|run| is_note(&run[0])).count() + singles.iter().filter(|&&is| is).count();
+        let count = leaders.len()
+            + notes.filter(|run| is_note(&run[0])).count()
+            + singles.iter().filter(|&&is| is).count()
+            + options.markers.iter().flatten().count();
         options.file_header_size + count as u64 * options.program_header_size
     }
 }

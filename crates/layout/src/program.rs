@@ -8,6 +8,7 @@ use tsugi_script::{
     Assert, Assignment, Command, Expression, InputRule, Item, Name, Oddity, OutputSection, Place, ProgramHeader, Region,
 };
 
+use crate::classes::Classes;
 use crate::{AssignmentId, Dialect, OutputId, RegionId, RuleId, Site, Switch, error_at, made_up_place};
 
 #[derive(Clone)]
@@ -33,7 +34,7 @@ pub struct Rule {
     /// Absent for the rule that collects an output section's orphans.
     pub syntax: Option<InputRule>,
     pub output: OutputId,
-    /// The script's own rule, if this one goes on with it in a later part of the section.
+    /// The script's own rule, if this one goes on with it in a later part of the section, or in a later use of a class.
     pub copy_of: Option<RuleId>,
 }
 
@@ -144,6 +145,9 @@ pub struct Program {
     /// The statements that have another dialect.
     pub(crate) exceptions: HashMap<Site, Dialect>,
     pub(crate) has_sane_expressions: bool,
+    pub(crate) classes: Classes,
+    /// The sections of `OVERWRITE_SECTIONS` that no other statement gives a place.
+    pub(crate) floating: Vec<OutputId>,
     region_ids: HashMap<String, RegionId>,
     assignments_by_target: HashMap<String, Vec<AssignmentId>>,
     pub(crate) outputs_by_name: HashMap<BString, Vec<OutputId>>,
@@ -169,6 +173,8 @@ impl Default for Program {
             dialect: Dialect::GNU,
             exceptions: HashMap::new(),
             has_sane_expressions: false,
+            classes: Classes::default(),
+            floating: Vec::new(),
             region_ids: HashMap::from([("*default*".into(), RegionId::unbounded())]),
             assignments_by_target: HashMap::new(),
             outputs_by_name: HashMap::new(),
@@ -206,6 +212,7 @@ impl Program {
             Command::Assignment(assignment) => self.add_assignment(assignment),
             Command::Assert(assert) => self.statements.push(Statement::Assert(assert)),
             Command::Section(section) => drop(self.add_section(*section)?),
+            Command::Class { name, rules } => self.add_class(name, rules)?,
             Command::Overlay(overlay) => self.add_overlay(*overlay)?,
             Command::Insert { before, anchor, sections } => {
                 self.statements.push(Statement::Insert { before, anchor, sections })
@@ -273,8 +280,8 @@ impl Program {
             return Err(error.at(address.place.clone(), "").at(second.place.clone(), "").into());
         }
         let id = OutputId::new(self.outputs.len());
-        let steps =
-            std::mem::take(&mut syntax.items).into_iter().map(|item| self.step(item, id)).collect::<Result<_>>()?;
+        let mut steps = Vec::new();
+        std::mem::take(&mut syntax.items).into_iter().try_for_each(|item| self.add_steps(item, id, &mut steps))?;
         let load_region = syntax.trailer.load_region.as_ref().map(|name| self.used_region(name));
         let region = match &syntax.trailer.region {
             Some(name) => self.used_region(name),
@@ -329,15 +336,23 @@ impl Program {
         self.outputs.push(output)
     }
 
-    fn step(&mut self, item: Item, output: OutputId) -> Result<Step> {
-        Ok(match item {
+    fn add_steps(&mut self, item: Item, output: OutputId, steps: &mut Vec<Step>) -> Result<()> {
+        let step = match item {
             Item::Assignment(assignment) => Step::Assign(self.number_assignment(assignment)),
             Item::Assert(assert) => Step::Assert(assert),
             Item::Inputs(rule) => Step::Inputs(self.rules.push(Rule { syntax: Some(rule), output, copy_of: None })),
             Item::Data { size, value } => Step::Data { size, value },
             Item::Fill(fill) => Step::Fill(fill),
             Item::InitTable(place) => Step::Inputs(self.add_init_table(place, output)?),
-        })
+            Item::Class(used) => {
+                steps.extend(self.use_class(&used, output)?.into_iter().map(Step::Inputs));
+                return Ok(());
+            }
+            // A linker that is asked for its version has replaced it.
+            Item::LinkerVersion(_) => return Ok(()),
+        };
+        steps.push(step);
+        Ok(())
     }
 
     fn region_named(&mut self, name: &str) -> RegionId {

@@ -23,6 +23,10 @@ pub struct SegmentOptions {
     pub processor_segment: Option<(elf::SectionType, elf::ProgramType)>,
     /// The section that holds `.eh_frame_hdr`.
     pub unwind_index: Option<OutputId>,
+    /// The types of empty headers that only tell the kernel something.
+    pub markers: [Option<elf::ProgramType>; 2],
+    /// No page of the file is in two loaded segments.
+    pub separates_loads: bool,
 }
 
 /// Whether there is a `PT_GNU_STACK`, unless `PHDRS` decides.
@@ -136,8 +140,10 @@ impl Layout {
         if self.state.banks.is_used {
             segments = self.separate_banks(segments);
         }
-        if let Some(extra) =
-            self.processor_segment(options).filter(|extra| segments.iter().all(|segment| segment.kind != extra.kind))
+        let (is_as_lld, is_declared) =
+            (self.program.dialect.has(Switch::HeadersSize), !self.program.program_headers.is_empty());
+        if let Some(extra) = self.processor_segment(options).filter(|_| !(is_as_lld && is_declared))
+            && segments.iter().all(|segment| segment.kind != extra.kind)
         {
             let leading =
                 segments.iter().take_while(|segment| matches!(segment.kind, elf::PT_PHDR | elf::PT_INTERP)).count();
@@ -152,6 +158,13 @@ impl Layout {
         };
         if moves_nothing {
             segments.push(Segment::stack(false));
+        }
+        if !is_declared {
+            let marker = |&kind| Segment { given_flags: Some(elf::PF_X.0), ..Segment::new(kind, Vec::new()) };
+            segments.extend(options.markers.iter().flatten().map(marker));
+        }
+        if is_as_lld && !is_declared {
+            self.complete_as_lld(&mut segments);
         }
         Ok(segments)
     }
@@ -170,7 +183,7 @@ impl Layout {
         self.present_outputs().filter(|&id| self.state.outputs[id].traits.contains(Traits::ALLOCATED)).collect()
     }
 
-    fn sort_by_load_address(&self, sections: &mut [OutputId]) {
+    pub(crate) fn sort_by_load_address(&self, sections: &mut [OutputId]) {
         sections.sort_by_key(|&id| {
             let placed = &self.state.outputs[id];
             let goes_last = placed.size != 0 && !placed.traits.intersects(Traits::LOADED | Traits::THREAD_LOCAL);
@@ -243,7 +256,7 @@ impl Layout {
             && (are_asked_for || self.state.fills.is_empty())
             && !self.has_reserve_where_headers_go(sections, options);
         if self.program.dialect.has(Switch::HeadersSize) {
-            segments = self.split_by_access(&segments);
+            segments = self.loads_as_lld(&segments);
             let is_loaded = may_load_headers && self.load_headers_as_lld(&mut segments, options);
             // An interpreter cannot do without the headers.
             if is_loaded || self.loaded_named(".interp").is_none() {
@@ -381,6 +394,9 @@ impl Layout {
             }
         }
         segments.iter_mut().for_each(|segment| self.sort_by_load_address(&mut segment.sections));
+        if self.program.dialect.has(Switch::HeadersSize) && !self.state.banks.is_used {
+            self.fill_declared_as_lld(&mut segments);
+        }
         Ok(segments)
     }
 }

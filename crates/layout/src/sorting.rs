@@ -5,7 +5,7 @@
 
 use std::cmp::{Ordering, Reverse};
 
-use tsugi_script::{InputRule, Sort};
+use tsugi_script::{InputRule, Reversal, SectionPattern, Sort};
 
 use crate::matching::PatternId;
 use crate::{Dialect, InputSection, Inputs, SectionId, Switch};
@@ -21,8 +21,16 @@ pub(crate) fn sort(
     dialect: Dialect,
     inputs: &Inputs<'_, '_>,
 ) {
+    let turns_round = dialect.has(Switch::Reverse);
+    let written = |pattern: &SectionPattern| match (pattern.sort, pattern.reversal) {
+        (Sort::Unspecified, Some(_)) if turns_round => Sort::Never,
+        (Sort::Unspecified, Some(_)) => Sort::Name,
+        (sort, _) => sort,
+    };
     let sorts: Vec<Sort> =
-        rule.sections.iter().map(|pattern| with_default(pattern.sort, pattern.name.text(), default)).collect();
+        rule.sections.iter().map(|pattern| with_default(written(pattern), pattern.name.text(), default)).collect();
+    let reversal_of = |entry: &Entry| rule.sections[inputs.matcher.patterns[entry.1].index].reversal;
+    let reverses = rule.sections.iter().any(|pattern| pattern.reversal.is_some());
     let sort_of =
         |entry: &Entry| Some(sorts[inputs.matcher.patterns[entry.1].index]).filter(|&sort| sort != Sort::Never);
     let section = |entry: &Entry| &inputs.sections[entry.0];
@@ -30,27 +38,48 @@ pub(crate) fn sort(
         let file = inputs.files[section(entry).file];
         (file.archive.unwrap_or(file.name), file.name)
     };
-    let Some(&common) = sorts.iter().find(|&&sort| sort != Sort::Never) else {
+    let by_file = |a: &Entry, b: &Entry| match (rule.sorts_files, rule.reverses_files) {
+        (false, _) => Ordering::Equal,
+        (true, false) => file_key(a).cmp(&file_key(b)),
+        (true, true) => file_key(b).cmp(&file_key(a)),
+    };
+    let Some(&common) = sorts.iter().find(|&&sort| sort != Sort::Never || reverses) else {
         if rule.sorts_files {
-            entries.sort_by_key(file_key);
+            entries.sort_by(by_file);
         }
         return;
     };
     let ranks_ties = !dialect.has(Switch::PriorityTies);
     let order = |sort: Option<Sort>, a: &Entry, b: &Entry| {
-        let files = if rule.sorts_files { file_key(a).cmp(&file_key(b)) } else { Ordering::Equal };
-        files.then_with(|| sort.map_or(Ordering::Equal, |sort| compare(sort, ranks_ties, section(a), section(b))))
+        let [first, second] = if !turns_round && reversal_of(a).is_some() { [b, a] } else { [a, b] }.map(section);
+        by_file(a, b).then_with(|| sort.map_or(Ordering::Equal, |sort| compare(sort, ranks_ties, first, second)))
     };
     // Numbered and unnumbered names together have no consistent order, which only plain insertion can cope with.
     let is_numbered = |entry: &Entry| init_priority(section(entry).name).is_some();
     let is_total = !ranks_ties || !sorts.contains(&Sort::InitPriority) || entries.iter().all(is_numbered);
-    if dialect.has(Switch::SeparateSorts) && !rule.sorts_files && is_total {
+    // Nor have patterns that are sorted in opposite directions.
+    let is_one_way = rule.sections.iter().all(|pattern| pattern.reversal.is_some() == reverses);
+    if (dialect.has(Switch::SeparateSorts) && !rule.sorts_files && is_total) || (turns_round && reverses && is_total) {
         let groups = groups(rule, &sorts);
         let group = |entry: &Entry| groups[inputs.matcher.patterns[entry.1].index];
-        entries.sort_by(|a, b| group(a).cmp(&group(b)).then_with(|| order(sort_of(a), a, b)));
-    } else if is_total && sorts.iter().all(|&sort| sort == common) {
+        entries.sort_by_key(group);
+        for run in entries.chunk_by_mut(|a, b| group(a) == group(b)) {
+            let reversal = reversal_of(&run[0]).filter(|_| turns_round);
+            if reversal == Some(Reversal::Inside) {
+                run.reverse();
+            }
+            run.sort_by(|a, b| order(sort_of(a), a, b));
+            if reversal == Some(Reversal::Outside) {
+                run.reverse();
+            }
+        }
+    } else if is_total && is_one_way && sorts.iter().all(|&sort| sort == common) {
         entries.sort_by(|a, b| order(Some(common), a, b));
-    } else if is_total && !rule.sorts_files && sorts.iter().all(|&sort| sort == common || sort == Sort::Never) {
+    } else if is_total
+        && !reverses
+        && !rule.sorts_files
+        && sorts.iter().all(|&sort| sort == common || sort == Sort::Never)
+    {
         // An unsorted section stays right behind the greatest section before it, so it can borrow that one's key.
         let mut greatest: Option<Entry> = None;
         let key_of = |entry: Entry| {
@@ -73,7 +102,8 @@ pub(crate) fn sort(
 fn groups(rule: &InputRule, sorts: &[Sort]) -> Vec<usize> {
     let mut groups = vec![0];
     for (pair, sorts) in rule.sections.windows(2).zip(sorts.windows(2)) {
-        let is_plain = pair.iter().all(|pattern| pattern.sort == Sort::Unspecified) && sorts[0] == sorts[1];
+        let is_plain =
+            pair.iter().all(|it| it.sort == Sort::Unspecified && it.reversal.is_none()) && sorts[0] == sorts[1];
         groups.push(groups[groups.len() - 1] + usize::from(!is_plain && !pair[1].shares_sort));
     }
     groups

@@ -14,7 +14,8 @@ use tsugi_script::{Place, Question};
 use crate::data_segment::DataSegment;
 use crate::plan::{Banked, Banks};
 use crate::{
-    AssignmentId, Checksums, InputSection, OutputId, Program, RegionId, RuleId, ScriptSymbol, SectionId, Traits,
+    AccessRules, AssignmentId, Checksums, InputSection, OutputId, Program, RegionId, RuleId, ScriptSymbol, SectionId,
+    Traits,
 };
 
 /// What expressions can ask about the target and the command line.
@@ -29,6 +30,11 @@ pub struct Settings {
     pub segment_starts: Vec<(String, u64)>,
     /// A section that does not fit its region goes to the next rule that matches it.
     pub spills_between_regions: bool,
+    /// The same in lld's way, which classes need too.
+    pub spills_from_the_end: bool,
+    /// Where the location counter starts.
+    pub start_address: u64,
+    pub access: AccessRules,
     /// An empty output section stays if it has an object's input section, which an emitted relocation may name.
     pub emits_relocations: bool,
     /// `.sdata` and `.sbss` lie around a global pointer.
@@ -71,6 +77,10 @@ pub struct State {
     pub banks: Banks,
     /// The questions that expressions have evaluated, each with the places that did.
     pub asked: BTreeMap<Question, Vec<Place>>,
+    /// How many of its places each section has been moved past.
+    pub(crate) spills: HashMap<SectionId, usize>,
+    /// The sections that have a further place.
+    pub(crate) may_move_on: HashSet<SectionId>,
     pub(crate) symbols: HashMap<String, ScriptSymbol>,
     /// Names that an expression has asked for in vain. A `PROVIDE` serves them too.
     pub(crate) wanted: HashSet<String>,
@@ -162,6 +172,8 @@ pub struct Placed {
     pub(crate) customary_flag: Option<elf::SectionFlags>,
     /// Some input has `SHF_LINK_ORDER`.
     pub has_linked_inputs: bool,
+    /// Some input lacks the flag of code that cannot be read.
+    pub(crate) has_readable_inputs: bool,
     /// Whether the current walk has reached it. Until then its addresses are unknown and its size is the last walk's.
     pub(crate) has_address: bool,
     pub(crate) has_load_address: bool,
@@ -186,6 +198,8 @@ pub struct Placed {
     pub(crate) segment_leader: Option<OutputId>,
     pub(crate) steps: Vec<StepResult>,
     pub(crate) fill: Option<Vec<u8>>,
+    /// Under [`Switch::SectionFill`](crate::Switch): that pattern twice, so that a gap can start at any of its bytes.
+    pub(crate) continued_fill: Vec<u8>,
 }
 
 #[derive(Clone, Default)]

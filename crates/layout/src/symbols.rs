@@ -209,8 +209,14 @@ impl<'p> Evaluator<'p, '_> {
             }
         }
         self.section = None;
-        if let Some(fill) = &output.syntax.trailer.fill {
-            self.state.outputs[id].fill = self.fill_pattern(fill)?;
+        let has_one_fill = dialect.has(Switch::SectionFill);
+        let inner = output.steps.iter().filter_map(|step| if let Step::Fill(fill) = step { Some(fill) } else { None });
+        if let Some(fill) = output.syntax.trailer.fill.as_ref().or(inner.rev().find(|_| has_one_fill)) {
+            let pattern = self.fill_pattern(fill)?;
+            let placed = &mut self.state.outputs[id];
+            placed.continued_fill =
+                pattern.as_ref().filter(|_| has_one_fill).map(|it| it.repeat(2)).unwrap_or_default();
+            placed.fill = pattern;
         } else if dialect.has(Switch::TrapFill) && self.state.outputs[id].traits.contains(Traits::CODE) {
             self.state.outputs[id].fill = Some(vec![self.state.settings.trap]);
         }

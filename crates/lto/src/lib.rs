@@ -20,7 +20,7 @@ mod unit;
 pub use helper::HELPER_ARGUMENT;
 pub use host::serve;
 pub use ir::{Compiler, Ir, Name};
-pub use options::{Options, specs};
+pub use options::{Options, further_specs, specs};
 pub use protocol::{OutputKind, Resolution, Symbol, SymbolKind};
 pub use side_files::{add_to_ledger, profiles};
 pub use unit::{Generated, Job, Source, Unit};

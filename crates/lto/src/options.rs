@@ -17,6 +17,8 @@ pub struct Options {
     for_llvm: Vec<BString>,
     asks_for_fat_objects: Option<bool>,
     code_generation_level: Option<u8>,
+    /// Some class may derive from the program's in code that has no bitcode.
+    doubts_visibility: bool,
 }
 
 impl Options {
@@ -30,6 +32,7 @@ impl Options {
             return (path, options);
         }
         options.extend(self.for_llvm.iter().cloned());
+        options.retain(|option| !(self.doubts_visibility && option == "whole-program-visibility"));
         (self.chosen_plugin.clone().or(path), options)
     }
 
@@ -87,6 +90,10 @@ impl Options {
 
 fn flag<T: AsMut<Options>>(options: &mut T, option: &str) {
     options.as_mut().for_llvm.push(option.into());
+}
+
+fn withdraw<T: AsMut<Options>>(options: &mut T, option: &str) {
+    options.as_mut().for_llvm.retain(|given| given != option);
 }
 
 fn pass<T: AsMut<Options>>(options: &mut T, start: &str, value: Value<'_>) -> Applied {
@@ -173,6 +180,74 @@ pub const fn specs<T: AsMut<Options>>() -> [Spec<T>; 30] {
         }),
         Spec::value("thinlto-object-suffix-replace", "OLD;NEW", "ThinLTO: the inputs stand for other files", |o, v| {
             pass(o, "thinlto-object-suffix-replace=", v)
+        }),
+    ]
+}
+
+/// Those that only ELF has.
+pub const fn further_specs<T: AsMut<Options>>() -> [Spec<T>; 18] {
+    [
+        Spec::value(
+            "lto",
+            "MODE",
+            "LLVM: compile bitcode of -funified-lto as `full` or `thin`; or `default`",
+            |o, v| {
+                withdraw(o, "unifiedlto");
+                match v.choice(&[("full", Some(false)), ("thin", Some(true)), ("default", None)])? {
+                    // The plugin reads such bitcode as it is marked, for ThinLTO, unless it is told otherwise.
+                    Some(false) => flag(o, "unifiedlto"),
+                    Some(true) | None => {}
+                }
+                Ok(())
+            },
+        ),
+        Spec::flag("no-lto-whole-program-visibility", "Undo --lto-whole-program-visibility", |o| {
+            withdraw(o, "whole-program-visibility")
+        }),
+        Spec::flag(
+            "lto-validate-all-vtables-have-type-infos",
+            "The plugin cannot check this, so it turns --lto-whole-program-visibility off",
+            |o| o.as_mut().doubts_visibility = true,
+        ),
+        Spec::flag("no-lto-validate-all-vtables-have-type-infos", "Undo that", |o| {
+            o.as_mut().doubts_visibility = false
+        }),
+        Spec::flag("lto-cs-profile-generate", "LLVM: instrument for a context-sensitive profile", |o| {
+            flag(o, "cs-profile-generate")
+        }),
+        Spec::value("lto-cs-profile-file", "FILE", "LLVM: that profile", |o, v| pass(o, "cs-profile-path=", v)),
+        Spec::flag("lto-pgo-warn-mismatch", "LLVM: warn of a stale profile (the default)", |o| {
+            withdraw(o, "-no-pgo-warn-mismatch")
+        }),
+        Spec::flag("no-lto-pgo-warn-mismatch", "Do not", |o| flag(o, "-no-pgo-warn-mismatch")),
+        Spec::value(
+            "lto-basic-block-sections",
+            "WHICH",
+            "LLVM: a section for each block: all, none or a list",
+            |o, v| pass(o, "-basic-block-sections=", v),
+        ),
+        Spec::flag("lto-unique-basic-block-section-names", "LLVM: give each of those a name of its own", |o| {
+            flag(o, "-unique-basic-block-section-names")
+        }),
+        Spec::flag("no-lto-unique-basic-block-section-names", "Do not (the default)", |o| {
+            withdraw(o, "-unique-basic-block-section-names")
+        }),
+        Spec::flag("lto-basic-block-address-map", "LLVM: add a map of the blocks", |o| {
+            flag(o, "-basic-block-address-map")
+        }),
+        Spec::flag("no-lto-basic-block-address-map", "Do not (the default)", |o| {
+            withdraw(o, "-basic-block-address-map")
+        }),
+        Spec::value("opt-remarks-filename", "FILE", "LLVM: write the optimiser's remarks", |o, v| {
+            pass(o, "opt-remarks-filename=", v)
+        }),
+        Spec::value("opt-remarks-format", "FORMAT", "LLVM: their format", |o, v| pass(o, "opt-remarks-format=", v)),
+        Spec::value("opt-remarks-passes", "REGEX", "LLVM: only of these passes", |o, v| {
+            pass(o, "opt-remarks-passes=", v)
+        }),
+        Spec::flag("opt-remarks-with-hotness", "LLVM: with profile counts", |o| flag(o, "opt-remarks-with-hotness")),
+        Spec::value("opt-remarks-hotness-threshold", "COUNT", "LLVM: only from this count on", |o, v| {
+            pass(o, "opt-remarks-hotness-threshold=", v)
         }),
     ]
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tsugi_base::Result;
 
 use crate::Includes;
-use crate::scanner::{Scanner, Word, error_at, unsupported};
+use crate::scanner::{Scanner, Word, error_at};
 use crate::syntax::{AttributeRun, Command, Expression, InputName, Linker, Name, ProgramHeader, Region};
 
 const MAX_INCLUDE_DEPTH: usize = 32;
@@ -114,6 +114,7 @@ impl<'i> Parser<'i> {
         }
         let command = match keyword.text.as_str() {
             "SECTIONS" => {
+                commands.push(Command::Sections);
                 let first = commands.len();
                 self.block(Self::sections_command, commands)?;
                 let count = |command: &Command| match command {
@@ -124,7 +125,9 @@ impl<'i> Parser<'i> {
                 return Ok(());
             }
             "OVERWRITE_SECTIONS" => {
-                return Err(unsupported(keyword, "change the main script, or add sections to it with INSERT"));
+                let remedy = "change the main script, or add sections to it with INSERT";
+                self.scanner.note_oddity(keyword.place.range.start, Linker::Gnu, remedy);
+                return self.block(Self::overwriting_section, commands);
             }
             "MEMORY" => return self.block(Self::region, commands),
             "PHDRS" => return self.block(Self::program_header, commands),

@@ -8,6 +8,7 @@ mod expression;
 pub mod glob;
 pub mod glob_index;
 mod image;
+mod later;
 mod scanner;
 mod sections;
 mod syntax;

@@ -134,16 +134,6 @@ impl Scanner {
         self.attempt(|scanner| (scanner.eat_keyword(keyword) && scanner.eat("(")).then_some(())).is_some()
     }
 
-    /// Fails if `KEYWORD (` is next, which would otherwise be taken for a name.
-    pub fn refuse_call(&mut self, keyword: &str, remedy: &'static str) -> Result<()> {
-        let call = |scanner: &mut Self| {
-            (scanner.peek_word(Word::Label) == keyword)
-                .then(|| scanner.try_name(Word::Label))?
-                .filter(|_| scanner.sees("("))
-        };
-        self.attempt(call).map_or(Ok(()), |keyword| Err(unsupported(keyword, remedy)))
-    }
-
     /// A bare or quoted word, if one is next.
     pub fn try_name(&mut self, kind: Word) -> Option<Name> {
         let start = self.position;
@@ -218,11 +208,6 @@ impl Scanner {
         };
         error_at(Place { source: self.source.clone(), range }, format!("syntax error: expected {what}, found {found}"))
     }
-}
-
-/// For the keywords that lld has and GNU ld 2.40 has not.
-pub(crate) fn unsupported(keyword: Name, remedy: &'static str) -> Error {
-    Diagnostic::error(format!("{} is not supported", keyword.text)).at(keyword.place, "").note(remedy).into()
 }
 
 pub(crate) fn error_at(place: Place, message: impl Into<String>) -> Error {

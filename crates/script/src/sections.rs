@@ -6,8 +6,8 @@ use crate::commands::Parser;
 use crate::glob::Glob;
 use crate::scanner::{Scanner, Word, error_at};
 use crate::syntax::{
-    Command, Constraint, FilePattern, InputRule, Item, Linker, Name, Oddity, OutputSection, Overlay, SectionKind,
-    SectionPattern, Sort, Trailer,
+    Command, Constraint, FilePattern, InputRule, Item, Linker, Name, Oddity, OutputSection, Overlay, Reversal,
+    SectionKind, SectionPattern, Sort, Trailer,
 };
 
 const SORTS: [(&str, Sort); 5] = [
@@ -29,23 +29,28 @@ const SECTION_KINDS: [(&str, SectionKind); 6] = [
 
 const DATA_SIZES: [(&str, u8); 5] = [("BYTE", 1), ("SHORT", 2), ("LONG", 4), ("QUAD", 8), ("SQUAD", 8)];
 
-const WITHOUT_CLASS: &str = "write its rules in each section; --enable-non-contiguous-regions lets inputs spill";
-
 /// A wildcard, and the files that it leaves out.
 type Excluding = (Name, Vec<FilePattern>);
 
+/// Wildcards, and how what they match is ordered.
+struct Ordered {
+    names: Vec<Excluding>,
+    sort: Sort,
+    reversal: Option<Reversal>,
+}
+
 impl Parser<'_> {
     pub(crate) fn sections_command(&mut self, commands: &mut Vec<Command>) -> Result<()> {
-        self.scanner.refuse_call("CLASS", WITHOUT_CLASS)?;
         commands.push(match self.common_command()? {
             Some(command) => command,
+            None if let Some(class) = self.class()? => class,
             None if self.scanner.eat_keyword("OVERLAY") => Command::Overlay(Box::new(self.overlay()?)),
             None => Command::Section(Box::new(self.output_section()?)),
         });
         Ok(())
     }
 
-    fn output_section(&mut self) -> Result<OutputSection> {
+    pub(crate) fn output_section(&mut self) -> Result<OutputSection> {
         let scanner = &mut self.scanner;
         let mut section = OutputSection::named(scanner.name(Word::Label, "a section name or an assignment")?);
         if !scanner.sees(":") && !scanner.section_type(&mut section)? {
@@ -98,7 +103,7 @@ impl Parser<'_> {
             if let Some(region) = section.trailer.region.as_ref().or(section.trailer.load_region.as_ref()) {
                 return Err(error_at(region.place.clone(), "the region belongs after the whole OVERLAY"));
             }
-            if section.items.iter().any(|item| !matches!(item, Item::Inputs(_))) {
+            if section.items.iter().any(|item| !matches!(item, Item::Inputs(_) | Item::Class(_))) {
                 let remedy = "keep only input rules inside an OVERLAY, and assign symbols after it";
                 parser.scanner.oddities.push(Oddity {
                     place: section.name.place.clone(),
@@ -135,7 +140,9 @@ impl Parser<'_> {
         if scanner.attempt(legacy).is_some() || scanner.eat_keyword("CREATE_OBJECT_SYMBOLS") {
             return Ok(());
         }
-        scanner.refuse_call("CLASS", WITHOUT_CLASS)?;
+        if !scanner.looks_ahead(|scanner| matches!(scanner.assignment(), Ok(Some(_)))) && scanner.later_item(items)? {
+            return Ok(());
+        }
         let start = scanner.position;
         items.push(if let Some(assert) = scanner.assertion()? {
             if scanner.eat(",") {
@@ -238,7 +245,7 @@ impl Scanner {
     }
 
     /// A comma in a rule separates patterns for lld, and for GNU ld only if it stands alone. Both readings are kept.
-    fn input_rule(&mut self) -> Result<InputRule> {
+    pub(crate) fn input_rule(&mut self) -> Result<InputRule> {
         let start = self.position;
         let separated = self.rule_of(Word::Pattern)?;
         if !separated.place.text().contains(',') {
@@ -266,24 +273,14 @@ impl Scanner {
             let rule = InputRule::without_patterns(self.since(start));
             return Ok(InputRule { keeps, reachable_from: Some(function), ..rule });
         }
-        let mut flags = Vec::new();
-        if self.eat_call("INPUT_SECTION_FLAGS") {
-            loop {
-                let must_be_set = !self.eat("!");
-                flags.push((self.name(Word::Symbol, "a section flag")?, must_be_set));
-                if !self.eat("&") {
-                    break;
-                }
-            }
-            self.expect(")")?;
-        }
+        let flags = self.section_flags()?;
         let file_start = self.position;
-        let (mut names, sort) = self.patterns("a file pattern or an assignment", word, false)?;
+        let Ordered { mut names, sort, reversal } = self.patterns("a file pattern or an assignment", word, false)?;
         let (file, excluded_files) = names.remove(0);
         if keeps && !excluded_files.is_empty() {
             self.note_oddity(file_start, Linker::Lld, "repeat EXCLUDE_FILE before each section pattern");
         }
-        if sort != Sort::Unspecified {
+        if sort != Sort::Unspecified || reversal.is_some() {
             self.note_oddity(file_start, Linker::Lld, "leave out the sort of files, or name them in their order");
         }
         if !matches!(sort, Sort::Unspecified | Sort::Never | Sort::Name) {
@@ -293,10 +290,17 @@ impl Scanner {
         if self.eat("(") {
             while sections.is_empty() || !self.eat(")") {
                 let start = self.position;
-                let (names, sort) = self.patterns("a section pattern", word, true)?;
+                let Ordered { names, sort, reversal } = self.patterns("a section pattern", word, true)?;
                 for (index, (name, excluded_files)) in names.into_iter().enumerate() {
                     let (place, name) = (self.since(start), Glob::new(&name.text));
-                    sections.push(SectionPattern { place, name, excluded_files, sort, shares_sort: index != 0 });
+                    sections.push(SectionPattern {
+                        place,
+                        name,
+                        excluded_files,
+                        sort,
+                        shares_sort: index != 0,
+                        reversal,
+                    });
                 }
                 self.eat_separator(word);
             }
@@ -308,17 +312,19 @@ impl Scanner {
                 excluded_files: Vec::new(),
                 sort: Sort::Unspecified,
                 shares_sort: false,
+                reversal: None,
             });
         }
         if keeps {
             self.expect(")")?;
         }
-        let (place, sorts_files) = (self.since(start), sort == Sort::Name);
+        let (place, sorts_files) = (self.since(start), sort == Sort::Name || reversal.is_some());
         let file = file_pattern(&file);
         Ok(InputRule {
             place,
             file,
             sorts_files,
+            reverses_files: reversal.is_some(),
             excluded_files,
             flags,
             sections,
@@ -326,6 +332,18 @@ impl Scanner {
             reachable_from: None,
             comma_separated: None,
         })
+    }
+
+    pub(crate) fn section_flags(&mut self) -> Result<Vec<(Name, bool)>> {
+        let mut flags = Vec::new();
+        if self.eat_call("INPUT_SECTION_FLAGS") {
+            while flags.is_empty() || self.eat("&") {
+                let must_be_set = !self.eat("!");
+                flags.push((self.name(Word::Symbol, "a section flag")?, must_be_set));
+            }
+            self.expect(")")?;
+        }
+        Ok(flags)
     }
 
     /// With anything but one function's name in the parentheses, as in `REACHABLE_FROM(.text)`, the word is a file.
@@ -337,18 +355,21 @@ impl Scanner {
 
     /// A wildcard inside up to two sorts, with its `EXCLUDE_FILE` inside or ahead of them. A sort of sections may hold
     /// several.
-    fn patterns(&mut self, what: &str, word: Word, is_of_sections: bool) -> Result<(Vec<Excluding>, Sort)> {
+    fn patterns(&mut self, what: &str, word: Word, is_of_sections: bool) -> Result<Ordered> {
         let start = self.position;
         let mut excluded = self.excluded_files(word)?;
+        let is_reversed = self.eat_call("REVERSE");
         let mut next_sort = || SORTS.iter().find(|(keyword, _)| self.eat_call(keyword)).map(|&(_, sort)| sort);
         let sorts = [next_sort(), next_sort()];
+        let reversal =
+            is_reversed.then_some(Reversal::Outside).or_else(|| self.eat_call("REVERSE").then_some(Reversal::Inside));
+        let depth = sorts.iter().flatten().count() + usize::from(reversal.is_some());
         if is_of_sections && sorts[0].is_some() && !excluded.is_empty() {
             self.note_oddity(start, Linker::Lld, "put EXCLUDE_FILE inside the sort");
         }
         let mut names = Vec::new();
-        while names.is_empty() || (is_of_sections && sorts[0].is_some() && !self.sees(")")) {
+        while names.is_empty() || (is_of_sections && depth != 0 && !self.sees(")")) {
             excluded.extend(self.excluded_files(word)?);
-            self.refuse_call("REVERSE", "list the sections in the order that they should have")?;
             names.push((
                 self.name(if is_of_sections { word } else { Word::Pattern }, what)?,
                 std::mem::take(&mut excluded),
@@ -357,8 +378,11 @@ impl Scanner {
         if names.len() > 1 {
             self.note_oddity(start, Linker::Gnu, "sort one pattern that matches all of them, or give each a rule");
         }
-        for _ in sorts.iter().flatten() {
+        for _ in 0..depth {
             self.expect(")")?;
+        }
+        if reversal.is_some() {
+            self.note_oddity(start, Linker::Gnu, "list the sections in their order; REVERSE came with GNU ld 2.42");
         }
         let sort = match sorts {
             [None, _] => Sort::Unspecified,
@@ -367,7 +391,7 @@ impl Scanner {
             [Some(outer), inner] if inner.is_none_or(|inner| inner == outer) => outer,
             _ => return Err(error_at(self.since(start), "only sorts by name and by alignment can be nested")),
         };
-        Ok((names, sort))
+        Ok(Ordered { names, sort, reversal })
     }
 
     fn excluded_files(&mut self, word: Word) -> Result<Vec<FilePattern>> {

@@ -15,7 +15,14 @@ pub struct Name {
 pub enum Command {
     Assignment(Assignment),
     Assert(Assert),
+    /// The start of a `SECTIONS` command.
+    Sections,
     Section(Box<OutputSection>),
+    /// `CLASS(name) { rules }`
+    Class {
+        name: Name,
+        rules: Vec<InputRule>,
+    },
     Overlay(Box<Overlay>),
     Insert {
         before: bool,
@@ -177,6 +184,8 @@ pub struct OutputSection {
     pub aligns_with_input: bool,
     pub input_alignment: Option<Expression>,
     pub constraint: Option<Constraint>,
+    /// It stands in `OVERWRITE_SECTIONS`.
+    pub overwrites: bool,
     pub items: Vec<Item>,
     pub trailer: Trailer,
 }
@@ -193,6 +202,7 @@ impl OutputSection {
             aligns_with_input: false,
             input_alignment: None,
             constraint: None,
+            overwrites: false,
             items: Vec::new(),
             trailer: Trailer::default(),
         }
@@ -267,6 +277,27 @@ pub enum Item {
     },
     Fill(Expression),
     InitTable(Place),
+    Class(ClassUse),
+    /// `LINKER_VERSION`
+    LinkerVersion(Place),
+}
+
+impl Item {
+    /// The data commands that store a text and a zero.
+    pub fn for_text(text: &[u8], place: &Place) -> impl Iterator<Item = Self> {
+        text.iter()
+            .chain(&[0])
+            .map(|&byte| Self::Data { size: 1, value: Expression::number(byte.into(), place.clone()) })
+    }
+}
+
+/// `CLASS(name)` inside an output section.
+#[derive(Clone, Debug)]
+pub struct ClassUse {
+    pub name: Name,
+    /// As in [`InputRule`].
+    pub flags: Vec<(Name, bool)>,
+    pub keeps: bool,
 }
 
 /// An input section description, such as `KEEP(*crt0.o(.text .text.*))`.
@@ -275,6 +306,7 @@ pub struct InputRule {
     pub place: Place,
     pub file: FilePattern,
     pub sorts_files: bool,
+    pub reverses_files: bool,
     pub excluded_files: Vec<FilePattern>,
     /// `INPUT_SECTION_FLAGS`: each flag's name, and whether it must be set.
     pub flags: Vec<(Name, bool)>,
@@ -293,6 +325,7 @@ impl InputRule {
             place,
             file: FilePattern::Name(Glob::new("*")),
             sorts_files: false,
+            reverses_files: false,
             excluded_files: Vec::new(),
             flags: Vec::new(),
             sections: Vec::new(),
@@ -326,6 +359,15 @@ pub struct SectionPattern {
     pub sort: Sort,
     /// It stands in one `SORT(...)` with the pattern before it.
     pub shares_sort: bool,
+    pub reversal: Option<Reversal>,
+}
+
+/// Where `REVERSE` stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reversal {
+    /// Around a sort, or around a plain pattern.
+    Outside,
+    Inside,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -16,7 +16,8 @@ impl Includes for Cycle {
 }
 
 fn parsed(text: &str) -> Vec<Command> {
-    parse(source("test.ld", text), &mut Cycle).unwrap()
+    let commands = parse(source("test.ld", text), &mut Cycle).unwrap();
+    commands.into_iter().filter(|command| !matches!(command, Command::Sections)).collect()
 }
 
 /// The message and its line.
@@ -99,17 +100,10 @@ fn endless_input_is_refused() {
 }
 
 #[test]
-fn what_only_later_linkers_have_is_refused_by_name() {
-    for (text, keyword) in [
-        ("OVERWRITE_SECTIONS { .a : { } }", "OVERWRITE_SECTIONS"),
-        ("SECTIONS { CLASS(c) { *(.a) } }", "CLASS"),
-        ("SECTIONS { .a : { CLASS(c) } }", "CLASS"),
-        ("SECTIONS { .a : { *(REVERSE(.a.*)) } }", "REVERSE"),
-        ("SECTIONS { .a : { *(.b SORT(REVERSE(.a.*))) } }", "REVERSE"),
-    ] {
-        assert_eq!(refusal(text).0, format!("{keyword} is not supported"), "{text}");
-    }
-    assert_eq!(parsed("SECTIONS { CLASS : { CLASS = 1; REVERSE.o(REVERSE) } }").len(), 1);
+fn the_keywords_of_later_linkers_can_still_be_names() {
+    let commands = parsed("SECTIONS { CLASS : { CLASS = 1; ASCIZ = 2; REVERSE.o(REVERSE) ASCIZ(.a) } }");
+    let [Command::Section(section)] = &commands[..] else { panic!("{commands:?}") };
+    assert!(matches!(section.items[..], [Item::Assignment(_), Item::Assignment(_), Item::Inputs(_), Item::Inputs(_)]));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Output files. Each is written under a temporary name and appears whole, or not at all.
 
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::path::Path;
@@ -85,6 +85,20 @@ impl OutputFile {
 
     pub fn bytes(&mut self) -> &mut [u8] {
         &mut self.bytes
+    }
+
+    /// Adds to the end of the file, as the last step before [`Self::finish`]: `bytes` need not show what is added.
+    pub fn append(&mut self, tail: &[u8]) -> io::Result<()> {
+        // Elsewhere the bytes are not a mapping of the file.
+        if let (Some(temporary), true) = (&mut self.temporary, cfg!(target_os = "linux")) {
+            let file = temporary.as_file_mut();
+            return file.seek(SeekFrom::End(0)).and_then(|_| file.write_all(tail));
+        }
+        let mut grown = MmapMut::map_anon(self.bytes.len() + tail.len())?;
+        grown[..self.bytes.len()].copy_from_slice(&self.bytes);
+        grown[self.bytes.len()..].copy_from_slice(tail);
+        self.bytes = grown;
+        Ok(())
     }
 
     /// The bytes, and a way to let go of those that are finished.

@@ -32,6 +32,9 @@ pub fn in_script(draft: &Draft, first_use: &Place, options: &Options) -> Result<
     if options.sections.is_relocatable {
         return refuse(first_use, "under -r, which gives no addresses");
     }
+    if program.has_spilling_class() {
+        return refuse(first_use, "with a CLASS that is used twice");
+    }
     if options.spills_between_regions {
         return refuse(first_use, "with --enable-non-contiguous-regions");
     }

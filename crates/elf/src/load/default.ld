@@ -77,18 +77,28 @@ SECTIONS {
   }
   .init_array : {
     PROVIDE_HIDDEN(__init_array_start = .);
-    KEEP(*(SORT_BY_INIT_PRIORITY(.init_array.*) SORT_BY_INIT_PRIORITY(.ctors.*)))
-    KEEP(*(.init_array EXCLUDE_FILE(*crtbegin*.o *crtend*.o) .ctors))
+?!separate-ctors     KEEP(*(SORT_BY_INIT_PRIORITY(.init_array.*) SORT_BY_INIT_PRIORITY(.ctors.*)))
+?!separate-ctors     KEEP(*(.init_array EXCLUDE_FILE(*crtbegin*.o *crtend*.o) .ctors))
+?separate-ctors     KEEP(*(SORT_BY_INIT_PRIORITY(.init_array .init_array.*)))
     PROVIDE_HIDDEN(__init_array_end = .);
   }
   .fini_array : {
     PROVIDE_HIDDEN(__fini_array_start = .);
-    KEEP(*(SORT_BY_INIT_PRIORITY(.fini_array.*) SORT_BY_INIT_PRIORITY(.dtors.*)))
-    KEEP(*(.fini_array EXCLUDE_FILE(*crtbegin*.o *crtend*.o) .dtors))
+?!separate-ctors     KEEP(*(SORT_BY_INIT_PRIORITY(.fini_array.*) SORT_BY_INIT_PRIORITY(.dtors.*)))
+?!separate-ctors     KEEP(*(.fini_array EXCLUDE_FILE(*crtbegin*.o *crtend*.o) .dtors))
+?separate-ctors     KEEP(*(SORT_BY_INIT_PRIORITY(.fini_array .fini_array.*)))
     PROVIDE_HIDDEN(__fini_array_end = .);
   }
-  .ctors : { KEEP(*(.ctors)) }
-  .dtors : { KEEP(*(.dtors)) }
+?!separate-ctors   .ctors : { KEEP(*(.ctors)) }
+?separate-ctors   .ctors : {
+?separate-ctors     KEEP(*crtbegin*.o(.ctors)) KEEP(*(EXCLUDE_FILE(*crtend*.o) .ctors))
+?separate-ctors     KEEP(*(SORT(.ctors.*))) KEEP(*(.ctors))
+?separate-ctors   }
+?!separate-ctors   .dtors : { KEEP(*(.dtors)) }
+?separate-ctors   .dtors : {
+?separate-ctors     KEEP(*crtbegin*.o(.dtors)) KEEP(*(EXCLUDE_FILE(*crtend*.o) .dtors))
+?separate-ctors     KEEP(*(SORT(.dtors.*))) KEEP(*(.dtors))
+?separate-ctors   }
   .jcr : { KEEP(*(.jcr)) }
   .data.rel.ro : {
     *(.data.rel.ro.local* .gnu.linkonce.d.rel.ro.local.*)

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use tsugi_base::{Result, diagnostics};
+use tsugi_layout::Switch;
 
 use crate::cpu::{names_linux, targets};
 use crate::options::{Options, OutputKind, Paging};
@@ -28,6 +29,7 @@ pub fn text(target: Target, has_libraries: bool, options: &Options) -> String {
         "own-data-page" => options.paging != Paging::WritableText,
         "now" => options.binds_now && options.has_relro.unwrap_or(target.is_linux || is_dynamic),
         "early-got" => target.is_linux || (is_always_hosted && is_dynamic),
+        "separate-ctors" => options.dialect.has(Switch::ConstructorOrder),
         "movable" => is_movable,
         "library" => options.dynamic.kind == OutputKind::SharedLibrary,
         "rela" => target.has_explicit_addends(),

@@ -6,20 +6,22 @@ use tsugi_base::Result;
 use tsugi_base::bail;
 use tsugi_base::options::Value;
 use tsugi_layout::Dialect;
-use tsugi_layout::{Layout, Matcher, Settings};
+use tsugi_layout::{AccessRules, Layout, Matcher, Program, Settings, Switch};
 
 use super::files::{Item, Opened, OpenedArchive};
 use super::requests::Requests;
 use crate::cpu::targets;
 use crate::inputs::Routine;
-use crate::options::{Format, Options, OutputKind};
+use crate::options::{Format, Options, OutputKind, Paging};
 use crate::quirks::lld;
 use crate::target::Target;
 
 /// The entry point of a script that names none.
 pub const DEFAULT_ENTRY: &str = "start";
 
-fn settings(target: Target, is_dynamic: bool, options: &Options) -> Settings {
+fn settings(target: Target, is_dynamic: bool, program: &Program, options: &Options) -> Settings {
+    let spills_as_lld = program.dialect.has(Switch::Spilling) || program.has_classes();
+    let base = options.segment_starts.iter().rfind(|start| start.0 == "text-segment");
     let max_page_size =
         options.max_page_size.unwrap_or(target.max_page_size.max(options.common_page_size.unwrap_or(0)));
     let is_hosted = target.is_linux || is_dynamic;
@@ -29,9 +31,12 @@ fn settings(target: Target, is_dynamic: bool, options: &Options) -> Settings {
         has_relro: options
             .has_relro
             .map_or(is_hosted, |is_asked| is_asked && (is_hosted || !targets::names_bare_metal())),
-        refuses_relro: options.has_relro == Some(false),
+        refuses_relro: options.has_relro == Some(false) || options.paging != Paging::Paged,
         segment_starts: options.segment_starts.clone(),
-        spills_between_regions: options.spills_between_regions,
+        spills_between_regions: options.spills_between_regions && !spills_as_lld,
+        spills_from_the_end: options.spills_between_regions && spills_as_lld,
+        start_address: base.filter(|_| program.dialect.has(Switch::ImageBase)).map_or(0, |start| start.1),
+        access: AccessRules { allows_everything: options.paging == Paging::WritableText, ..AccessRules::default() },
         emits_relocations: options.emits_relocations,
         is_big_endian: target.order.is_big(),
         has_small_data: target.cpu.has_small_data,
@@ -63,6 +68,7 @@ pub struct Loaded {
 impl Goal {
     pub fn new(opened: Opened, requests: Requests, output: PathBuf, options: &Options) -> Result<(Self, Loaded)> {
         let Opened { target, format, items, archives, mut program } = opened;
+        program.finish()?;
         program.dialect = lld::applied(options.dialect, &program);
         let entry = options.entry.clone().or(requests.entry.clone()).or(lld::entry(&program, options));
         let is_name = |entry: &&String| Value(entry.as_str().into()).number().is_err();
@@ -90,7 +96,8 @@ impl Goal {
         }
         let is_dynamic =
             options.dynamic.kind != OutputKind::Executable || items.iter().any(|item| matches!(item, Item::Shared(_)));
-        let mut layout = Layout::new(program, settings(target, is_dynamic, options));
+        let settings = settings(target, is_dynamic, &program, options);
+        let mut layout = Layout::new(program, settings);
         layout.find_checksums()?;
         options.also.check()?;
         Ok((Self { target, format, output, requests, matcher, entry, roots }, Loaded { items, archives, layout }))

@@ -6,7 +6,7 @@ use object::elf;
 use tsugi_base::{Diagnostic, Diagnostics, Id, Result};
 use tsugi_layout::{
     Described, FileImage, GatherOptions, InputSection, Layout, Matcher, ObjectSymbol, Objects, OutputId, SectionId,
-    Segment, SegmentOptions, Traits,
+    Segment, SegmentOptions, Site, Switch, Traits,
 };
 use tsugi_script::Sort;
 
@@ -265,10 +265,12 @@ impl Placement<'_> {
         let (inputs, Layout { members, state, program }) = (&*self.inputs, &mut *self.layout);
         let mut changed = None;
         for (members, rule) in members.iter_mut().zip(program.rules.iter()) {
+            let is_as_lld = program.dialect_at(Site::Output(rule.output)).has(Switch::LinkOrder);
             let key = |&id: &SectionId| {
-                inputs
-                    .described_by(id)
-                    .and_then(|code| Some((state.load_address_of(code)?, inputs.sections[code].size)))
+                let address = |code| if is_as_lld { state.address_of(code) } else { state.load_address_of(code) };
+                let place = inputs.described_by(id).and_then(|code| Some((address(code)?, inputs.sections[code].size)));
+                // An entry of the linker's own covers the code before all others.
+                (is_as_lld && place.is_none() && !inputs.sections[id].is_unwind_index(), place)
             };
             if state.outputs[rule.output].has_linked_inputs && !members.iter().is_sorted_by_key(key) {
                 members.sort_by_cached_key(key);
@@ -291,6 +293,8 @@ pub fn segment_options(inputs: &Inputs, layout: &Layout, notes: &Notes, options:
         stack_header: permissions::stack_header(inputs, &layout.program, options),
         stack_size: options.stack_size,
         processor_segment: target.cpu.own_segment,
+        markers: [None; 2],
+        separates_loads: false,
         unwind_index: notes.eh_frame_header.and_then(|header| layout.state.positions[header].output),
     }
 }

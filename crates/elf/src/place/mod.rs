@@ -4,7 +4,7 @@ mod driver;
 pub mod ordering;
 mod trial;
 
-use tsugi_base::Result;
+use tsugi_base::{Diagnostics, Result};
 use tsugi_layout::{FileImage, Matcher};
 
 pub use self::driver::{gather_options, segment_options};
@@ -28,6 +28,24 @@ pub struct Placed {
 
 /// The one layout driver. It takes the draft, so a caller that wants to try again keeps a copy.
 pub fn lay_out(mut draft: Draft, tables: &Tables, matcher: &Matcher, job: Job<'_>) -> Result<Placed> {
+    while draft.layout.may_spill_from_the_end() {
+        let said = Diagnostics::default();
+        let outcome = lay_out_once(draft.clone(), tables, matcher, Job { diagnostics: &said, ..job });
+        let spills = |Placed { draft, .. }: &Placed| draft.layout.next_spills(&draft.inputs.sections);
+        let moving = outcome.as_ref().map(spills).unwrap_or_default();
+        if moving.is_empty() {
+            said.revise(|message| {
+                job.diagnostics.report(message.clone());
+                false
+            });
+            return outcome;
+        }
+        draft.layout.spill(&moving);
+    }
+    lay_out_once(draft, tables, matcher, job)
+}
+
+fn lay_out_once(mut draft: Draft, tables: &Tables, matcher: &Matcher, job: Job<'_>) -> Result<Placed> {
     let Job { options, diagnostics, timer } = job;
     let (Draft { inputs, layout, live, frames, cpu, .. }, mut edits) = (&mut draft, Edits::default());
     for (&section, &rule) in &layout.state.premises.reached {

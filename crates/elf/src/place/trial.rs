@@ -84,7 +84,9 @@ impl Trial {
         inputs.matches = matches.collect();
 
         let agrees = |switch| layout.program.dialect.has(switch) == real.has(switch);
-        if options.collects_garbage && !(agrees(Switch::ImplicitKeep) && agrees(Switch::StartStop)) {
+        if options.collects_garbage
+            && !(agrees(Switch::ImplicitKeep) && agrees(Switch::StartStop) && agrees(Switch::LinkOrder))
+        {
             let found = gc::live_sections(inputs, frames, kept, layout, matcher, options);
             // Of the notes that were merged, only one stays whatever is collected.
             live.ids().filter(|&id| !inputs.bodies[id].is_merged_note()).for_each(|id| live[id] = found[id]);

@@ -1,11 +1,11 @@
-//! Gives common symbols their space: a block for each file and each kind of them.
+//! Gives common symbols their space: a block for each file and each kind of them, or in lld's dialect for each symbol.
 
 use hashbrown::HashMap;
 use object::elf;
-use tsugi_layout::{FileId, InputSection, align_up};
+use tsugi_layout::{FileId, InputSection, Switch, align_up};
 
 use crate::inputs::{Common, Files, LARGE, SymbolId, Symbols, made_section};
-use crate::options::CommonOrder;
+use crate::options::{CommonOrder, Options};
 use crate::quirks::gnu_order;
 
 #[derive(Default)]
@@ -16,11 +16,16 @@ pub struct Commons {
 }
 
 impl Commons {
-    pub fn allocate(files: &Files, symbols: &Symbols, order: Option<CommonOrder>) -> Self {
+    pub fn allocate(files: &Files, symbols: &Symbols, options: &Options) -> Self {
         let mut sorted: Vec<(SymbolId, Common)> = symbols.commons.iter().map(|(&id, &common)| (id, common)).collect();
-        gnu_order::sort(&mut sorted, files, symbols, |&(id, _)| id);
+        let are_separate = options.dialect.has(Switch::CommonsFirst);
+        if are_separate {
+            sorted.sort_by_key(|&(id, _)| id);
+        } else {
+            gnu_order::sort(&mut sorted, files, symbols, |&(id, _)| id);
+        }
         // Sorting tells alignments apart only up to 16 bytes when descending, and up to 32 when ascending.
-        match order {
+        match options.common_order {
             Some(CommonOrder::Descending) => {
                 sorted.sort_by_key(|(_, common)| std::cmp::Reverse(common.alignment.min(16)))
             }
@@ -37,7 +42,8 @@ impl Commons {
                 _ => (b"COMMON", 0),
             };
             let blocks = commons.blocks.entry(file).or_default();
-            let position = blocks.iter().position(|block| block.name == name).unwrap_or_else(|| {
+            let shared = (!are_separate).then(|| blocks.iter().position(|block| block.name == name));
+            let position = shared.flatten().unwrap_or_else(|| {
                 blocks.push(made_section(file, name, elf::SHT_NOBITS, elf::SHF_ALLOC.0 | elf::SHF_WRITE.0 | flag, 1));
                 blocks.len() - 1
             });

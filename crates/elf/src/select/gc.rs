@@ -55,7 +55,7 @@ pub fn live_sections(
     for id in inputs.describers() {
         match inputs.described_by(id) {
             None => gone.push(id),
-            Some(_) if matches[id].is_kept => {}
+            Some(_) if matches[id].is_kept && !layout.program.dialect.has(Switch::LinkOrder) => {}
             Some(described) if matcher.discards(matches[described], &layout.program) => gone.push(id),
             Some(described) if inputs.sections[described].has(elf::SHF_LINK_ORDER) => {
                 describers.entry(described).or_default().push(id)
@@ -214,7 +214,8 @@ impl<'g> Graph<'g> {
                 section.kind == elf::SHT_NOTE && !section.has(elf::SHF_GROUP) && !section.has(elf::SHF_LINK_ORDER);
             // Under `-r` no script keeps these, and the final link will.
             let is_array = matches!(section.kind, elf::SHT_PREINIT_ARRAY | elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY);
-            inputs.matches[id].is_kept
+            let goes_with_code = || layout.program.dialect.has(Switch::LinkOrder) && inputs.described_by(id).is_some();
+            (inputs.matches[id].is_kept && !goes_with_code())
                 || (is_array && options.sections.is_relocatable)
                 || section.has(elf::SHF_GNU_RETAIN)
                 || is_free_note

@@ -24,7 +24,7 @@ impl Inputs {
         options: &Options,
         diagnostics: &Diagnostics,
     ) -> Result<Self> {
-        let commons = Commons::allocate(&files, &symbols, options.common_order);
+        let commons = Commons::allocate(&files, &symbols, options);
         let mut tables: Vec<FileTable> = files.par_iter().map(|file| choose_sections(file, options)).collect();
         let describe = |tables: &mut [FileTable]| describe_all(target, &files, &commons, tables, matcher, diagnostics);
         let mut described = describe(&mut tables)?;

@@ -2,7 +2,7 @@
 
 use object::elf;
 use tsugi_base::Diagnostics;
-use tsugi_layout::{InputSection, Matcher, OrphanHandling, SectionId};
+use tsugi_layout::{InputSection, Matcher, OrphanHandling, SectionId, Switch};
 
 use super::sframe::StackFrames;
 use super::{permissions, properties};
@@ -41,10 +41,12 @@ pub fn add(
     let (program, order) = (&layout.program, inputs.target.order);
     let gnu_note = |kind, description: &[u8]| note(*b"GNU\0", kind, description, order);
     // A rule such as `*(*)` that takes attributes into some other section gets plain copies of them.
-    for id in inputs.with_role(Role::Attributes).collect::<Vec<_>>() {
+    let attributes: Vec<SectionId> = inputs.with_role(Role::Attributes).collect();
+    for (position, &id) in attributes.iter().enumerate() {
         let output = matcher.rule_of(inputs.matches[id]).map(|rule| &program.outputs[program.rules[rule].output]);
         if output.is_some_and(|output| output.name != inputs.sections[id].name && !output.discards()) {
             inputs.bodies[id].role = Role::Plain;
+            live[id] &= position == 0 || !program.dialect.has(Switch::AttributeCopies);
         }
     }
     // They describe code and data, and are collected with the last of those.

@@ -53,6 +53,7 @@ pub fn check(scripts: &[PathBuf], folders: &[PathBuf], selection: &Selection, di
             program.add(command)?;
         }
     }
+    program.finish()?;
     Matcher::new(&program)?;
     let mut layout = Layout::new(program, Settings::default());
     layout.find_checksums()?;

@@ -152,7 +152,9 @@ pub fn shadowed(layout: &Layout, link: Option<&Link<'_>>) -> Findings {
     // A wide rule gets one warning, with the names of the further sections that it leaves empty.
     let mut findings: IndexMap<RuleId, (Diagnostic, Vec<String>)> = IndexMap::new();
     // A section that spills goes on to its later matches.
-    if layout.state.settings.spills_between_regions {
+    // One of `OVERWRITE_SECTIONS` is meant to come first.
+    let overwrites = layout.program.outputs.iter().any(|output| output.syntax.overwrites);
+    if layout.state.settings.spills_between_regions || layout.state.settings.spills_from_the_end || overwrites {
         return Vec::new();
     }
     let output_of = |rule: RuleId| &layout.program.outputs[layout.program.rules[rule].output];

@@ -18,12 +18,19 @@ use crate::target::Target;
 const MAX_SCRIPT_DEPTH: usize = 16;
 
 /// A script with `INSERT` adds to the default script, unless it goes on to include another file.
-/// To lld, it must not go on to describe a section either.
+/// To lld, it must not go on to describe a section either; and one without `SECTIONS` only adds.
 pub(super) fn only_adds(commands: &[Command], last_opened: &Path, dialect: Dialect) -> bool {
+    let has_sections = commands.iter().any(|command| matches!(command, Command::Sections));
+    let overwrites = |command: &Command| matches!(command, Command::Section(section) if section.overwrites);
+    if !has_sections && (dialect.has(Switch::DefaultLayout) || commands.iter().any(overwrites)) {
+        return true;
+    }
     let (last_opened, mut includes_later) = (Provenance::File(last_opened.to_owned()), false);
     for command in commands.iter().rev() {
         let name = match command {
             Command::Insert { anchor, .. } => return !includes_later || anchor.place.source.provenance == last_opened,
+            _ if overwrites(command) => continue,
+            Command::Sections if dialect.has(Switch::DefaultLayout) => return false,
             Command::Section(_) if dialect.has(Switch::InsertPlace) => return false,
             Command::Section(section) => &section.name,
             Command::Assignment(assignment) => &assignment.target,
@@ -64,7 +71,12 @@ impl Loader<'_> {
         default_script::print(&text, target, self.options);
         let source = Source { name: "the default script".into(), provenance: Provenance::BuiltIn, text };
         let commands = tsugi_script::parse(source, &mut self.search)?;
-        self.run_script(Path::new(""), commands, Mode::default())
+        let overwrites = self.program.outputs.iter().any(|output| output.syntax.overwrites);
+        let own_entry =
+            self.requests.entry.clone().filter(|_| overwrites || self.options.dialect.has(Switch::DefaultLayout));
+        self.run_script(Path::new(""), commands, Mode::default())?;
+        self.requests.entry = own_entry.or(self.requests.entry.take());
+        Ok(())
     }
 
     pub(super) fn parse_script_named(&mut self, name: &Path) -> Result<(PathBuf, Vec<Command>)> {

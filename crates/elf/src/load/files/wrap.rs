@@ -36,7 +36,7 @@ fn expressions_in(section: &mut OutputSection) -> impl Iterator<Item = &mut Expr
         Item::Assignment(assignment) => Some(&mut assignment.value),
         Item::Assert(assert) => Some(&mut assert.condition),
         Item::Data { value, .. } | Item::Fill(value) => Some(value),
-        Item::Inputs(_) | Item::InitTable(_) => None,
+        Item::Inputs(_) | Item::InitTable(_) | Item::Class(_) | Item::LinkerVersion(_) => None,
     });
     [address, load_address, alignment, input_alignment, &mut trailer.fill].into_iter().flatten().chain(inner)
 }

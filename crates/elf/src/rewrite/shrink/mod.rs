@@ -72,7 +72,7 @@ pub fn can_shrink(draft: &Draft, options: &Options) -> bool {
 }
 
 /// Why the link cannot be shrunk, as the end of a sentence.
-fn obstacle(Draft { inputs, cpu, .. }: &Draft, options: &Options) -> Option<&'static str> {
+fn obstacle(Draft { inputs, cpu, layout, .. }: &Draft, options: &Options) -> Option<&'static str> {
     Some(if inputs.files.first().is_none_or(|file| cpu.machine_code(&file.object).is_none()) {
         "supports only RISC-V and little-endian Thumb code"
     } else if options.sections.is_relocatable {
@@ -81,6 +81,8 @@ fn obstacle(Draft { inputs, cpu, .. }: &Draft, options: &Options) -> Option<&'st
         "cannot be used for a dynamic or position-independent link"
     } else if !options.sections.order.is_empty() || options.section_sort.is_some() {
         "cannot be used with --symbol-ordering-file or --sort-section, since it chooses the order of the sections"
+    } else if layout.program.has_spilling_class() {
+        "cannot be used with a CLASS that is used twice, which may part a function from the code that it shares"
     } else if options.spills_between_regions {
         "cannot be used with --enable-non-contiguous-regions, which may part a function from the code that it shares"
     } else {
