@@ -78,6 +78,7 @@ fn damage_bytes(rng: &mut Rng, whole: &[u8]) -> Vec<u8> {
 fn check(arch: Arch, seeds: std::ops::Range<u64>) -> Vec<String> {
     let bench = Bench::new();
     bench.run_for(arch, concat!("cp '", env!("CARGO_MANIFEST_DIR"), "'/tests/reliability/damage/* .; . ./build"));
+    let order = arch.link_flags.join(" ");
     let (mut faults, mut linked, mut refused) = (Vec::new(), 0, 0);
     for seed in seeds {
         let rng = &mut Rng::with_seed(seed);
@@ -89,8 +90,9 @@ fn check(arch: Arch, seeds: std::ops::Range<u64>) -> Vec<String> {
             let whole = fs::read(bench.path(victim)).unwrap();
             let damaged = if victim == "link.ld" { damage_script(rng, &whole) } else { damage_bytes(rng, &whole) };
             bench.write(victim, &damaged);
-            let line =
-                format!("ulimit -v 4000000; ulimit -f 20000; exec timeout 20 \"$0\" --no-fork main.o {options} lib.a");
+            let line = format!(
+                "ulimit -v 4000000; ulimit -f 20000; exec timeout 20 \"$0\" --no-fork {order} main.o {options} lib.a"
+            );
             let done = Command::new("sh")
                 .args(["-c", &line, env!("CARGO_BIN_EXE_tsugi")])
                 .current_dir(&bench.0)
@@ -122,6 +124,7 @@ fn check(arch: Arch, seeds: std::ops::Range<u64>) -> Vec<String> {
 
 #[test]
 fn damaged_inputs_never_crash_the_linker() {
-    let faults: Vec<String> = Arch::ELF.into_iter().flat_map(|arch| check(arch, tsugi_harness::seeds(4))).collect();
+    let all = Arch::ELF.into_iter().chain([Arch::ARMEB8, Arch::AARCH64_BE]);
+    let faults: Vec<String> = all.flat_map(|arch| check(arch, tsugi_harness::seeds(4))).collect();
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 }

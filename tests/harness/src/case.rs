@@ -66,7 +66,7 @@ impl Case {
     /// The same case for each further target that `also` names. With `every_order`, for all that only differ in byte order.
     pub fn variants(&self, every_order: bool) -> Result<Vec<Case>> {
         let mut others = self.words("also")?.iter().map(|name| Arch::named(name)).collect::<Result<Vec<_>>>()?;
-        if every_order && self.has_reference() && self.get("driver").is_none() && self.get("run").is_none() {
+        if every_order && self.get("reference").is_none() && self.get("driver").is_none() && self.get("run").is_none() {
             let is_new = |other: &Arch| other.little_endian() == self.arch && !others.contains(other);
             others.extend(Vec::from_iter(Arch::BIG_ENDIAN.into_iter().filter(is_new)));
         }

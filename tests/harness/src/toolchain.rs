@@ -16,7 +16,7 @@ pub struct Arch {
     clang_target: &'static str,
     pub(crate) emulation: &'static str,
     /// What the linker needs besides.
-    pub(crate) link_flags: &'static [&'static str],
+    pub link_flags: &'static [&'static str],
     /// The QEMU machine for `run: board`.
     pub(crate) board: Option<&'static str>,
 }
