@@ -10,7 +10,7 @@ pub struct Function {
 }
 
 pub fn preamble(plan: &Plan) -> Vec<String> {
-    match plan.arch {
+    match plan.cpu() {
         Arch::ARM => vec![".syntax unified".into()],
         _ if plan.sometimes(Feature::Relaxation, 15) => vec![".option norvc".into()],
         _ => vec![],
@@ -18,7 +18,7 @@ pub fn preamble(plan: &Plan) -> Vec<String> {
 }
 
 pub fn thread_local_access(plan: &Plan, symbol: &str) -> String {
-    match plan.arch {
+    match plan.cpu() {
         Arch::ARM => format!(".long {symbol}(tpoff)"),
         Arch::AARCH64 => format!("add x0, x0, :tprel_lo12_nc:{symbol}"),
         Arch::I386 => format!(".long {symbol}@ntpoff"),
@@ -46,7 +46,7 @@ pub fn functions(plan: &Plan, stem: &str) -> Vec<Function> {
     // One far target for each side: the order of several veneers comes from GNU ld's hash tables.
     if plan.has(Feature::FarCalls) {
         for (section, side, target) in [(".text.far", "slow", "b_fast"), (".ramfunc.far", "fast", "a_slow")] {
-            let branch = match plan.arch {
+            let branch = match plan.cpu() {
                 Arch::ARM => plan.pick(&["bl", "b.w"]),
                 Arch::AARCH64 => plan.pick(&["bl", "b"]),
                 _ => plan.pick(&["call", "tail"]),
@@ -59,7 +59,7 @@ pub fn functions(plan: &Plan, stem: &str) -> Vec<Function> {
 }
 
 fn function(plan: &Plan, section: &str, name: String, body: String) -> Function {
-    let is_arm = plan.arch == Arch::ARM;
+    let is_arm = plan.cpu() == Arch::ARM;
     let body = body + if is_arm { "; bx lr" } else { "; ret" };
     let body = match plan.sometimes(Feature::Unwinding, 80) {
         false => body,

@@ -70,6 +70,14 @@ impl Plan {
         } else {
             plan.pick(&Arch::ELF)
         };
+        // lld, for which features are left out, has other names for the big-endian emulations.
+        plan.arch = match (plan.arch, seed % 6) {
+            _ if !left_out.is_empty() => plan.arch,
+            (Arch::ARM, 0) => Arch::ARMEB,
+            (Arch::ARM, 3) => Arch::ARMEB8,
+            (Arch::AARCH64, 0 | 3) => Arch::AARCH64_BE,
+            _ => plan.arch,
+        };
         plan.has_regions = plan.has(Feature::RegionAttributes) || plan.chance(65);
         plan.base = plan.pick(&[0, 0x1100, 0x0800_0000, 0x4000_0000]);
         plan.kinds = plan.choose_kinds();
@@ -100,6 +108,11 @@ impl Plan {
                 Home::Fast => 0x10_0000,
                 Home::Ram => 0x20_0000,
             }
+    }
+
+    /// The target, whatever its byte order.
+    pub fn cpu(&self) -> Arch {
+        self.arch.little_endian()
     }
 
     pub fn is_riscv(&self) -> bool {

@@ -236,12 +236,13 @@ impl Script<'_> {
 
     fn unwinding_tables(&mut self) {
         let plan = self.plan;
-        let tables = if plan.arch == Arch::ARM { [".ARM.extab", ".ARM.exidx"] } else { [".eh_frame_hdr", ".eh_frame"] };
+        let tables =
+            if plan.cpu() == Arch::ARM { [".ARM.extab", ".ARM.exidx"] } else { [".eh_frame_hdr", ".eh_frame"] };
         if plan.sometimes(Feature::Unwinding, 75) {
             for name in tables {
                 self.lines.push(format!(
                     "{name} : {{ *({name}{}) }}{}",
-                    if plan.arch == Arch::ARM { "*" } else { "" },
+                    if plan.cpu() == Arch::ARM { "*" } else { "" },
                     self.region(Home::Rom)
                 ));
             }

@@ -68,7 +68,8 @@ pub fn case(seed: u64) -> String {
     };
     let far_functions = (0..120).map(|number| format!("f{:x}_{number}", rng.u32(..) >> rng.u32(..32))).collect();
     let mut own = Generator { rng, is_arm: sets != [""], sets, far_functions };
-    let mut head = format!("arch: {}\ncflags: -mcpu={cpu}\n", if own.is_arm { "arm" } else { "aarch64" });
+    let [little, big] = if own.is_arm { ["arm", "armeb8"] } else { ["aarch64", "aarch64_be"] };
+    let mut head = format!("arch: {}\ncflags: -mcpu={cpu}\n", if seed.is_multiple_of(3) { big } else { little });
     head += own.pick(&["", "", "compiler: clang\n"]);
 
     let mut files = format!("-- link.ld --\n{SCRIPT}-- far.s --\n.section .fast, \"ax\"\n.global origin\norigin:\n");
