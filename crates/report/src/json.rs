@@ -78,9 +78,8 @@ impl Report {
             && self.reserved.iter().all(|reserved| reserved.region < self.regions.len())
             && self.files.iter().all(|file| below(file.pulled_by, self.files.len()))
             && self.inputs.iter().all(is_sound)
-            && self.symbols.iter().all(|symbol| {
-                below(symbol.input.max(symbol.leads_to.as_ref().and_then(|target| target.input)), self.inputs.len())
-            })
+            && self.symbols.iter().all(|symbol| below(symbol.input, self.inputs.len()))
+            && self.symbols.iter().all(|symbol| below(symbol.leads_to, self.symbols.len()))
     }
 }
 

@@ -276,16 +276,9 @@ pub struct Symbol {
     pub assignment: Option<Box<Line>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub library: Option<Box<Text>>,
+    /// For a veneer: the symbol that it jumps to.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub leads_to: Option<Box<Target>>,
-}
-
-/// Where a veneer leads.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Target {
-    pub address: Address,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub input: Option<usize>,
+    pub leads_to: Option<usize>,
 }
 
 impl fmt::Display for Address {

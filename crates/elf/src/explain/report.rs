@@ -1,5 +1,7 @@
 //! Builds the record that `--report` writes, and that explains a region's overflow.
 
+mod veneer_targets;
+
 use std::path::Path;
 
 use bstr::ByteSlice;
@@ -66,7 +68,9 @@ fn build(image: &Image<'_>, reasons: &Reasons<'_>) -> Report {
         || files.flat_map_iter(|file| defined_in(image, file, &indexes)).collect(),
     );
     symbols.extend(inputs.symbols.resolutions.ids().filter_map(|id| defined_elsewhere(image, &mut outline, id)));
+    let first_own = symbols.len();
     symbols.extend(made_by_the_linker(image, &*reasons.draft.cpu, &indexes));
+    veneer_targets::add(&mut symbols, first_own, &described);
     sites::add(&mut described, &symbols, &listed, &indexes, image, &graph);
     let files = inputs.files.iter().map(|file| File {
         name: file.object.origin.name.to_str_lossy(),

@@ -111,11 +111,13 @@ impl<'f> Explainer<'f> {
     }
 
     fn veneer(&self, index: usize) -> Paragraph {
-        let Some(target) = &self.facts.report.symbols[index].leads_to else { return topic("veneer to", None) };
-        let (at, facts) = (format!(", at {}", target.address), self.facts);
-        let named = |input| facts.symbol_at(input, target.address).map_or(Subject::Input(input), Subject::Symbol);
-        let place = target.input.map_or(words(target.address.to_string()), |input| linked("", named(input), at));
-        topic("veneer to", [place, words("for a branch that cannot get there by itself")])
+        let symbols = &self.facts.report.symbols;
+        let Some(target) = symbols[index].leads_to else { return topic("veneer to", None) };
+        let at = symbols[target].address.map(|address| format!(", at {address}")).unwrap_or_default();
+        topic(
+            "veneer to",
+            [linked("", Subject::Symbol(target), at), words("for a branch that cannot get there itself")],
+        )
     }
 
     fn definition(&self, index: usize) -> Paragraph {
