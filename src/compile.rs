@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tsugi_base::files::ledger::{self, Knowledge};
-use tsugi_base::{Diagnostic, Diagnostics, Result, files, threads};
-use tsugi_codegen::{Isa, Options, Stage, WORK_FOR_EACH_BYTE};
+use tsugi_base::{Diagnostics, Result, files, threads};
+use tsugi_codegen::{Core, Isa, Options, Stage, WORK_FOR_EACH_BYTE};
 use tsugi_sys::MappedFile;
 
 /// Compiles the LLVM bitcode that Clang 22 writes for riscv32 to an ELF object
@@ -25,8 +25,8 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     isa: Vec<PathBuf>,
     /// Use this instruction set instead of the one that Clang was given
-    #[arg(long, value_parser = ["rv32i", "rv32im"])]
-    march: Option<String>,
+    #[arg(long, value_parser = |text: &str| Core::parse(text).ok_or("expected a name such as rv32imac or rv32ec"))]
+    march: Option<Core>,
     /// Give each function a section of its own
     #[arg(long)]
     function_sections: bool,
@@ -69,16 +69,11 @@ fn compile(
         isa.extend(tsugi_base::text::decode(path, &bytes?)?.into_source(path))?;
     }
     threads::start(arguments.threads, bitcode.len() as u64 * WORK_FOR_EACH_BYTE)?;
-    let Arguments { assembly, function_sections, data_sections, print_after, .. } = arguments;
-    let multiply = arguments.march.map(|march| march == "rv32im");
-    let options =
-        Options { isa, multiply, assembly, function_sections, data_sections, print_after, is_sequential: false };
+    let Arguments { assembly, function_sections, data_sections, print_after, march: core, .. } = arguments;
+    let options = Options { isa, core, assembly, function_sections, data_sections, print_after, ..Options::default() };
     let name = arguments.input.display().to_string();
     let output = tsugi_codegen::compile(&name, bitcode, &options)?;
-    if output.omits_debug_information {
-        let warning = Diagnostic::warning(format!("{name}: its debug information is left out"));
-        diagnostics.report(warning.note("the back end writes none; compile without -g, or have Clang make the object"));
-    }
+    diagnostics.report_all(output.warnings);
     tsugi_base::diagnostics::print_to_stderr(&output.listing);
     Ok(output.bytes)
 }

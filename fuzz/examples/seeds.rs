@@ -103,23 +103,22 @@ fn with_debug_information(folder: &Path) -> Result<()> {
 
 fn from_back_end(folder: &Path) -> Result<()> {
     let compile = |source: &Path, level: &str| -> Result<Vec<u8>> {
-        let flags = "-march=rv32im -isystem /usr/lib/picolibc/riscv64-unknown-elf/include -fno-exceptions -w";
+        let flags = "-march=rv32imac -isystem /usr/lib/picolibc/riscv64-unknown-elf/include -fno-exceptions -w";
         let line = format!("$CLANG {flags} -O{level} -c -emit-llvm '{}' -o a.bc", source.display());
         process::shell(&line, Arch::RISCV32, folder)?;
         Ok(fs::read(folder.join("a.bc"))?)
     };
     for source in files_under(&project("tests/back_end/programs")) {
-        ["0", "s", "2"].into_iter().try_for_each(|level| save("bitcode", &compile(&source, level)?))?;
+        ["0", "s", "2", "s -g"].into_iter().try_for_each(|level| save("bitcode", &compile(&source, level)?))?;
     }
     let example = compile(&project("examples/custom-instructions/digest.c"), "2")?;
     save("bitcode", &example)?;
     fs::write(project("fuzz/corpus/digest.bc"), example)?;
-    for folder in ["examples/custom-instructions", "crates/codegen/src/isa"] {
-        for path in files_under(&project(folder)).filter(|path| path.extension().is_some_and(|it| it == "isa")) {
-            // With other names, the built-in instructions are custom ones.
-            let lines = fs::read_to_string(path)?.replace("\n", "\nmy.");
-            lines.lines().try_for_each(|line| save("isa", line.as_bytes()))?;
-        }
+    for (target, path) in
+        [("isa", "examples/custom-instructions/bitmanip.isa"), ("assembly", "tests/back_end/statements.s")]
+    {
+        fs::read_to_string(project(path))?.lines().try_for_each(|line| save(target, line.as_bytes()))?;
     }
+    save("assembly", b"lw $0, $3; add${2:i} $0, ${1:z}, $2; .L${:uid}: j .L${:uid}")?;
     save("isa", &fs::read(project("examples/custom-instructions/bitmanip.isa"))?)
 }

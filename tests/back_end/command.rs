@@ -10,7 +10,7 @@ pub fn add(trials: &mut Trials) {
     trials.add("same-bytes-at-every-thread-count", thread_counts);
     trials.add("fixed-registers-are-left-alone", fixed_registers);
     trials.add("jump-tables-can-be-forbidden", jump_tables);
-    trials.add("lost-debug-information-is-told", debug_information);
+    trials.add("what-is-left-out-is-told", warnings);
     trials.add("summary-lists-indirect-functions", indirect_functions);
     trials.add("sections-symbols-and-relocations", object_form);
     trials.add("unsupported-constructs-are-named", unsupported_constructs);
@@ -61,16 +61,31 @@ fn jump_tables(workshop: &Workshop) {
     }
 }
 
-fn debug_information(workshop: &Workshop) {
-    workshop.write("f.c", MULTIPLY);
-    for (options, is_told) in [("", false), ("-g", true)] {
-        workshop.clang("rv32im", &format!("-O2 {options} f.c"));
+fn warnings(workshop: &Workshop) {
+    let said = |arguments: &str| {
+        workshop.clang("rv32im", &format!("-O2 {arguments} -o f.bc"));
         let output = workshop.attempt("tsugi compile f.bc");
         assert!(output.status.success());
-        assert_eq!(
-            String::from_utf8_lossy(&output.stderr).contains("f.bc: its debug information is left out"),
-            is_told
-        );
+        String::from_utf8_lossy(&output.stderr).into_owned()
+    };
+    workshop.write("f.c", "void g(char *); void f(void) { char room[300]; g(room); }");
+    for options in [
+        "",
+        "-g",
+        "-ffast-math -ffreestanding -fno-builtin-abs -mtune=rocket",
+        "-fsanitize=undefined -fno-sanitize=function",
+    ] {
+        assert_eq!(said(&format!("{options} f.c")), "", "{options}");
+    }
+    workshop.write("f.ll", r#"define void @f() "made-up" "warn-stack-size"="200" { alloca [300 x i8] ret void }"#);
+    for (arguments, part) in [
+        ("-funwind-tables f.c", "f.bc: an unwind table"),
+        ("-g -fdebug-macro f.c", "macros"),
+        ("-O0 f.ll", "in function `f`: the stack frame has 304 bytes"),
+        ("f.ll", "the attribute \"made-up\""),
+    ] {
+        let said = said(arguments);
+        assert!(said.contains(part), "{arguments}: {said}");
     }
 }
 
@@ -128,7 +143,11 @@ fn unsupported_constructs(workshop: &Workshop) {
     let cases = [
         ("typedef int v __attribute__((vector_size(16))); void sum(v *a) { *a += *a; }", "", ["`sum`", "vectors"]),
         ("typedef int v __attribute__((vector_size(16))); v table = {1};", "", ["`table`", "vectors"]),
-        ("void idle(void) { __asm__ volatile(\"wfi\"); }", "", ["`idle`", "inline assembly"]),
+        (MULTIPLY, "-fsanitize=function", ["`f`", "-fsanitize=function"]),
+        (MULTIPLY, "-fsanitize=kcfi", ["not supported", "-fsanitize=kcfi"]),
+        (MULTIPLY, "-Xclang -fzero-call-used-regs=all", ["`f`", "clear registers"]),
+        ("#pragma comment(lib, \"m\")", "", ["not supported", "#pragma comment(lib)"]),
+        ("__attribute__((error(\"too big\"))) void never(void); void f(void) { never(); }", "", ["`never`", "too big"]),
         ("void leap(void) { __asm__ goto(\"j %l0\" :::: out); out:; }", "", ["`leap`", "inline assembly"]),
         ("__asm__(\"nop\");", "", ["file scope", "inline assembly"]),
         (
@@ -153,7 +172,7 @@ fn unsupported_constructs(workshop: &Workshop) {
         (MULTIPLY, "-fxray-instrument", ["`f`", "XRay"]),
         (MULTIPLY, "-fsplit-stack", ["`f`", "split stacks"]),
         (MULTIPLY, "-march=rv32imfd -mabi=ilp32d", ["ilp32d", "-mabi=ilp32"]),
-        (MULTIPLY, "-march=rv32e -mabi=ilp32e", ["not supported", "-mabi=ilp32"]),
+        (MULTIPLY, "-mabi=ilp32e", ["-march=rv32e", "only together"]),
         (MULTIPLY, "-ffixed-x31", ["`f`", "-ffixed-x31"]),
         (MULTIPLY, "-fPIC", ["position-independent", "-fno-pic"]),
         (MULTIPLY, "--target=riscv64 -march=rv64im -mabi=lp64", ["riscv64", "--target=riscv32"]),

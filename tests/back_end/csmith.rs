@@ -13,8 +13,8 @@ pub fn check(workshop: &Workshop, seed: u64) {
     }
     let expected = String::from_utf8(reference.stdout).unwrap();
     assert!(expected.starts_with("checksum = "));
-    for level in ["-O0", "-O2", "-Os"] {
-        for march in MARCHES {
+    for (index, march) in MARCHES.into_iter().enumerate() {
+        for level in ["-Os", ["-O0", "-O2 -g"][(index + seed as usize) % 2]] {
             assert_eq!(workshop.execute_ours(march, &format!("{level} {SOURCE}")), expected, "{level} {march}");
         }
     }

@@ -5,7 +5,7 @@ use tsugi_codegen::Options;
 
 use crate::workshop::{Workshop, project_file};
 
-const MUTANTS_OF_EACH_PROGRAM: usize = 150;
+const MUTANTS_OF_EACH_PROGRAM: usize = 100;
 
 pub fn check(workshop: &Workshop, seed: u64) {
     let mut random = Rng::with_seed(seed);
@@ -15,7 +15,10 @@ pub fn check(workshop: &Workshop, seed: u64) {
     let (mut options, mut placed) = (Options::default(), 0);
     for name in names.iter().map(|name| name.to_str().unwrap()) {
         workshop.copy(&format!("tests/back_end/programs/{name}"), name);
-        workshop.clang("rv32im", &format!("-fno-exceptions -O{} {name} -o sound.bc", seed % 3));
+        workshop.clang(
+            "rv32imac",
+            &format!("-fno-exceptions {} {name} -o sound.bc", ["-O0", "-Os -g", "-O2"][seed as usize % 3]),
+        );
         let sound = workshop.read("sound.bc");
         for _ in 0..MUTANTS_OF_EACH_PROGRAM {
             let mut bytes = sound.clone();

@@ -6,7 +6,7 @@ use std::fmt::Write;
 
 use fastrand::Rng;
 
-use crate::workshop::{MARCHES, Workshop, assert_same_lines};
+use crate::workshop::{RICHEST, Workshop, assert_same_lines};
 
 const FUNCTIONS: usize = 120;
 const STEPS: usize = 14;
@@ -225,7 +225,7 @@ pub fn check(workshop: &Workshop, seed: u64) {
     workshop.run("llc-22 -O0 -mattr=+m -filetype=obj random.bc -o reference.o");
     let expected = workshop.execute("rv32im", "driver.o reference.o");
     workshop.copy("examples/custom-instructions/bitmanip.isa", "bitmanip.isa");
-    for options in MARCHES.into_iter().chain(["rv32im --isa bitmanip.isa"]) {
+    for options in ["rv32i", "rv32imac", RICHEST, "rv32im --isa bitmanip.isa"] {
         workshop.run(&format!("tsugi compile random.bc --march {options}"));
         assert_same_lines(&workshop.execute("rv32im", "driver.o random.o"), &expected, options);
     }

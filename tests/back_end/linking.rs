@@ -8,12 +8,13 @@ const SOURCES: [(&str, &str); 4] = [
     ("area", "long long scale(long long); long long area(long long a) { return scale(a * a); } void spare(void) {}"),
     ("scale", "long long scale(long long a) { return a / 7 + __builtin_popcount(a); }"),
     // Nothing needs this member, so that it cannot be compiled does not matter.
-    ("idle", "void idle(void) { __asm__(\"wfi\"); }"),
+    ("idle", "void idle(void) { __asm__(\"vsetvli t0, a0, e8\"); }"),
 ];
 
 pub fn add(trials: &mut Trials) {
     trials.add("link/files-and-archives", files_and_archives);
     trials.add("link/same-as-compiling-first", same_as_compiling_first);
+    trials.add("link/warnings-of-what-is-taken", warnings);
     trials.add("link/refusals", refusals);
 }
 
@@ -73,6 +74,20 @@ fn same_as_compiling_first(workshop: &Workshop) {
         workshop.read("out")
     });
     assert!(direct == compiled);
+}
+
+fn warnings(workshop: &Workshop) {
+    for name in ["_start", "taken", "left"] {
+        let body = if name == "_start" { "taken();" } else { "old();" };
+        workshop.write("f.c", format!("__attribute__((warning(\"not in {name}\"), weak)) void old(void); void taken(void); void {name}(void) {{ {body} }}"));
+        workshop.clang("rv32im", &format!("f.c -o {name}.bc"));
+    }
+    workshop.run("llvm-ar-22 rcs libboth.a left.bc taken.bc");
+    let line = "tsugi --lto-backend=builtin _start.bc libboth.a -o out";
+    let output = workshop.attempt(line);
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && said.contains("not in taken") && !said.contains("left"), "{said}");
+    workshop.refuses(&format!("{line} --fatal-warnings"), &["libboth.a(taken.bc)", "call to `old`"]);
 }
 
 fn refusals(workshop: &Workshop) {

@@ -2,10 +2,12 @@
 //!
 //! A seed gives the same program on every run. `TSUGI_FIRST_SEED` and `TSUGI_SEEDS` ask for others.
 
+mod assembly;
 mod command;
 mod csmith;
 mod custom;
 mod damage;
+mod debugging;
 mod integers;
 mod linking;
 mod programs;
@@ -46,9 +48,11 @@ fn main() -> ExitCode {
     programs::add(&mut trials);
     command::add(&mut trials);
     custom::add(&mut trials);
+    assembly::add(&mut trials);
+    debugging::add(&mut trials);
     linking::add(&mut trials);
     trials.add_seeded("csmith", 5, csmith::check);
-    trials.add_seeded("signatures", 3, signatures::check);
+    trials.add_seeded("signatures", 4, signatures::check);
     trials.add_seeded("integers", 4, integers::check);
     trials.add_seeded("damage", 2, damage::check);
     libtest_mimic::run(&Arguments::from_args(), trials.0).exit_code()

@@ -1,12 +1,17 @@
 //! The programs in `programs/`, and a few too large to store, each held against GCC at every level of optimisation.
 
-use std::fmt::Write;
-
 use crate::Trials;
-use crate::workshop::{Workshop, assert_same_lines, project_file};
+use crate::workshop::{RICHEST, Workshop, assert_same_lines, project_file};
 
-const BUILDS: [(&str, &str); 6] =
-    [("rv32i", "-O0"), ("rv32im", "-O1 -g"), ("rv32im", "-O2"), ("rv32i", "-O2"), ("rv32im", "-O3"), ("rv32im", "-Os")];
+const BUILDS: [(&str, &str); 7] = [
+    ("rv32i", "-O0"),
+    ("rv32imac", "-O1 -g"),
+    ("rv32im", "-O2"),
+    ("rv32ec", "-O2"),
+    (RICHEST, "-O3"),
+    ("rv32imac", "-Os"),
+    ("rv32e", "-Oz -g"),
+];
 
 pub fn add(trials: &mut Trials) {
     for entry in project_file("tests/back_end/programs").read_dir().unwrap() {
@@ -18,6 +23,8 @@ pub fn add(trials: &mut Trials) {
     }
     trials.add("branches-reach-across-a-megabyte", far_branches);
     trials.add("function-stays-aligned-after-relaxation", aligned_function);
+    trials.add("atomics-are-inline", atomics);
+    trials.add("extensions-are-used", extensions);
     trials.add("float-casts-can-saturate", saturating_conversions);
     trials.add("interrupt-handler-keeps-every-register", interrupt_handler);
 }
@@ -26,46 +33,73 @@ pub fn add(trials: &mut Trials) {
 fn check(workshop: &Workshop, name: &str, builds: &[(&str, &str)]) {
     let options = format!("-fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-strict-aliasing -fwrapv {name}");
     let expected = workshop.execute("rv32im", &format!("-ffp-contract=off {options}"));
-    let image = || {
-        workshop.run("riscv64-unknown-elf-objcopy -O binary out image");
-        workshop.read("image")
-    };
     for (march, level) in builds {
         assert_same_lines(
             &workshop.execute_ours(march, &format!("{level} {options}")),
             &expected,
             &format!("{march} {level}"),
         );
-        let from_object = image();
+        let from_object = workshop.image("out");
         workshop.run("tsugi compile -S ours.bc -o ours.s");
-        workshop.link(march, "-Wa,--fatal-warnings ours.s");
-        assert!(image() == from_object, "{march} {level}: the assembly and the object differ");
+        workshop.gcc(march, "-c -Wa,--fatal-warnings ours.s");
+        workshop.link(march, "ours.o");
+        assert!(workshop.image("out") == from_object, "{march} {level}: the assembly and the object differ");
     }
 }
 
-fn far_branches(workshop: &Workshop) {
-    let mut text = String::from(
-        "@cell = global i32 0\n@format = constant [4 x i8] c\"%d\\0A\\00\"\ndeclare i32 @printf(ptr, ...)\n\
-         define i32 @main() {\nentry:\nbr label %top\ntop:\n%trip = phi i32 [0, %entry], [%next, %end]\n\
-         %skip = icmp eq i32 %trip, 1\nbr i1 %skip, label %end, label %body\nbody:\n",
-    );
-    // Each misaligned store of a wide number takes about 2 KiB of code.
-    for index in 0..700 {
-        writeln!(
-            text,
-            "%v{index} = load volatile i1024, ptr @wide, align 1\nstore volatile i1024 %v{index}, ptr @wide, align 1"
-        )
-        .unwrap();
+/// GCC 12 leaves narrow atomics to a library, so its side of the comparison does without them.
+fn atomics(workshop: &Workshop) {
+    workshop.copy("tests/back_end/atomics.c", "atomics.c");
+    let expected = workshop.execute("rv32im", "-DPLAIN atomics.c");
+    for (march, level) in [("rv32imac", "-O0"), ("rv32eac", "-Os"), ("rv32ia", "-O2")] {
+        assert_same_lines(&workshop.execute_ours(march, &format!("{level} atomics.c")), &expected, march);
     }
-    text += "%old = load i32, ptr @cell\n%new = add i32 %old, %trip\nstore i32 %new, ptr @cell\nbr label %end\nend:\n\
-             %next = add i32 %trip, 1\n%more = icmp ult i32 %next, 4\nbr i1 %more, label %top, label %done\ndone:\n\
-             %sum = load i32, ptr @cell\ncall i32 (ptr, ...) @printf(ptr @format, i32 %sum)\nret i32 0\n}\n@wide = global i1024 0\n";
-    workshop.write("far.ll", text);
-    assert_eq!(workshop.execute_ours("rv32i", "far.ll"), "5\n");
-    assert!(
-        workshop.run("tsugi compile -S ours.bc -o -").contains("\tjump "),
-        "the function is too small to need a far jump"
+    let assembly = workshop.run("tsugi compile -S ours.bc -o -");
+    for text in ["amoadd.w.aqrl", "amoswap.w.aq ", "amoor.w.rl", "lr.w.aqrl", "sc.w.rl", "fence rw, w", "fence r, rw"] {
+        assert!(assembly.contains(text), "{text}");
+    }
+}
+
+fn extensions(workshop: &Workshop) {
+    let cases = [
+        ("a + b * 4", "sh2add a0, a1, a0"),
+        ("a & ~b", "andn a0, a0, a1"),
+        ("a < b ? a : b", "minu a0, a0, a1"),
+        ("__builtin_popcount(a)", "cpop a0, a0"),
+        ("a | 1u << b", "bset a0, a0, a1"),
+        ("a & ~0x4000", "bclri a0, a0, 14"),
+        ("a ^ 0x80000000", "binvi a0, a0, 31"),
+        ("a + b", "c.add a0, a1"),
+    ];
+    let functions = cases
+        .iter()
+        .zip(0..)
+        .map(|((expression, _), index)| format!("int f{index}(unsigned a, unsigned b) {{ return {expression}; }}\n"));
+    workshop.write("f.c", functions.collect::<String>());
+    workshop.clang(RICHEST, "-O2 f.c");
+    let assembly = workshop.run("tsugi compile -S f.bc -o -");
+    for ((_, instruction), index) in cases.iter().zip(0..) {
+        assert!(assembly.contains(&format!("f{index}:\n\t{instruction}\n\tc.jr ra\n")), "{instruction}\n{assembly}");
+    }
+}
+
+/// The last loop holds more than a megabyte of padding, and each of the others a little more than some branch can reach.
+fn far_branches(workshop: &Workshop) {
+    let loops = [(1, 256), (1, 2048), (2, 4096), (300, 4096)].map(|(count, alignment)| {
+        let padding = format!("nop; .balign {alignment};").repeat(count);
+        format!("for (volatile int i = 4; i; i--) if (i != 2) {{ __asm__(\"{padding}\"); sum += i; }}")
+    });
+    workshop.write(
+        "far.c",
+        format!("#include <stdio.h>\nint main(void) {{ int sum = 0; {} printf(\"%d\\n\", sum); }}", loops.concat()),
     );
+    for march in ["rv32i", "rv32ec"] {
+        assert_eq!(workshop.execute_ours(march, "-O1 far.c"), "32\n");
+        assert!(
+            workshop.run("tsugi compile -S ours.bc -o -").contains("\tjump "),
+            "the function is too small to need a far jump"
+        );
+    }
 }
 
 fn aligned_function(workshop: &Workshop) {
@@ -78,7 +112,9 @@ fn aligned_function(workshop: &Workshop) {
             printf("%ld\n", address % 64);
         }"#;
     workshop.write("aligned.c", source);
-    assert_eq!(workshop.execute_ours("rv32i", "aligned.c"), "one\ntwo\n0\n");
+    for march in ["rv32i", "rv32imac"] {
+        assert_eq!(workshop.execute_ours(march, "aligned.c"), "one\ntwo\n0\n");
+    }
 }
 
 /// `mret` needs machine mode, so the test turns it into `ret`, and checks the rest of the handler.

@@ -6,8 +6,12 @@
 
 static long system_call(long number, long first, long second, long third) {
   register long a0 __asm__("a0") = first, a1 __asm__("a1") = second, a2 __asm__("a2") = third;
-  register long a7 __asm__("a7") = number;
-  __asm__ volatile("ecall" : "+r"(a0) : "r"(a1), "r"(a2), "r"(a7) : "memory");
+#ifdef __riscv_32e
+  register long chosen __asm__("t0") = number;
+#else
+  register long chosen __asm__("a7") = number;
+#endif
+  __asm__ volatile("ecall" : "+r"(a0) : "r"(a1), "r"(a2), "r"(chosen) : "memory");
   return a0;
 }
 

@@ -130,7 +130,7 @@ pub fn check(workshop: &Workshop, seed: u64) {
     workshop.write("callees.c", callees);
     workshop.write("callers.c", format!("{callers}int main(void) {{ {calls}return 0; }}\n"));
 
-    let march = MARCHES[seed as usize % 2];
+    let march = MARCHES[seed as usize % MARCHES.len()];
     workshop.gcc(march, "-O1 -c callers.c callees.c");
     let expected = workshop.execute(march, "callers.o callees.o");
     for level in ["-O0", "-O2"] {

@@ -6,10 +6,15 @@ use std::process::Output;
 
 use tsugi_harness::process;
 
-pub const MARCHES: [&str; 2] = ["rv32i", "rv32im"];
+/// With every extension that the back end uses.
+pub const RICHEST: &str = "rv32imac_zba_zbb_zbs";
+pub const MARCHES: [&str; 4] = ["rv32i", "rv32imac", "rv32ec", RICHEST];
 pub const PICOLIBC: &str = "/usr/lib/picolibc/riscv64-unknown-elf";
 /// Every extension that the tests' custom instructions come from.
 pub const QEMU: &str = "qemu-riscv32 -cpu rv32,zba=true,zbb=true,zbs=true";
+
+pub const BOARD: &str =
+    "qemu-system-riscv32 -M virt -bios none -display none -monitor none -nic none -icount shift=0,sleep=off";
 
 pub struct Workshop {
     pub folder: PathBuf,
@@ -21,6 +26,15 @@ pub fn project_file(path: &str) -> PathBuf {
 
 fn words(line: &str) -> Vec<&str> {
     line.split_whitespace().map(|word| if word == "tsugi" { env!("CARGO_BIN_EXE_tsugi") } else { word }).collect()
+}
+
+fn abi(march: &str) -> &'static str {
+    if march.starts_with("rv32e") { "ilp32e" } else { "ilp32" }
+}
+
+/// The nearest core that there are libraries for.
+fn library_march(march: &str) -> &str {
+    if march == "rv32ec" { "rv32e" } else { march.split('_').next().unwrap() }
 }
 
 impl Workshop {
@@ -67,25 +81,43 @@ impl Workshop {
     }
 
     pub fn clang(&self, march: &str, arguments: &str) {
-        let target = format!("--target=riscv32-unknown-elf -march={march} -mabi=ilp32 -isystem {PICOLIBC}/include");
+        let target =
+            format!("--target=riscv32-unknown-elf -march={march} -mabi={} -isystem {PICOLIBC}/include", abi(march));
         self.run(&format!("clang-22 {target} -w -c -emit-llvm {arguments}"));
     }
 
     pub fn gcc(&self, march: &str, arguments: &str) {
         self.run(&format!(
-            "riscv64-unknown-elf-gcc -march={march} -mabi=ilp32 -isystem {PICOLIBC}/include -w {arguments}"
+            "riscv64-unknown-elf-gcc -march={march} -mabi={} -isystem {PICOLIBC}/include -w {arguments}",
+            abi(march)
         ));
     }
 
     /// Links a program named `out` with picolibc.
     pub fn link(&self, march: &str, inputs: &str) {
-        if !self.has("runtime.o") {
+        let (nearest, abi) = (library_march(march), abi(march));
+        if !self.has(&format!("{abi}.o")) {
             self.write("runtime.c", include_str!("runtime.c"));
-            self.gcc("rv32i", "-O1 -c runtime.c");
+            self.gcc(&march[..5], &format!("-O1 -c runtime.c -o {abi}.o"));
         }
         let libraries =
-            format!("-L{PICOLIBC}/lib/{march}/ilp32 -Wl,--gc-sections,--start-group -lc -lm -lgcc -Wl,--end-group");
-        self.gcc(march, &format!("-nostdlib runtime.o {inputs} {libraries} -o out"));
+            format!("-L{PICOLIBC}/lib/{nearest}/{abi} -Wl,--gc-sections,--start-group -lc -lm -lgcc -Wl,--end-group");
+        self.gcc(nearest, &format!("-nostdlib {abi}.o {inputs} {libraries} -o out"));
+    }
+
+    /// The bytes that a program loads.
+    pub fn image(&self, program: &str) -> Vec<u8> {
+        self.run(&format!("riscv64-unknown-elf-objcopy -O binary {program} image"));
+        self.read("image")
+    }
+
+    /// Compiles a file of `firmware/` and its start-up code to bitcode, and gives the arguments that link them with nothing else.
+    pub fn firmware(&self, march: &str, options: &str, name: &str) -> String {
+        for file in ["board.h", "board.ld", "start.c", &format!("{name}.c")] {
+            self.copy(&format!("tests/back_end/firmware/{file}"), file);
+        }
+        self.clang(march, &format!("-ffreestanding {options} start.c {name}.c"));
+        format!("--lto-backend=builtin --gc-sections -T board.ld start.bc {name}.bc")
     }
 
     /// Links and runs a program, and gives what it printed.

@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use smallvec::{SmallVec, smallvec};
 
 use crate::flow::{BlockId, Blocks};
-use crate::register::Reg;
+use crate::register::{Reg, RegSet};
 use crate::symbol::Symbol;
 
 /// What a RISC-V branch can test.
@@ -40,6 +40,51 @@ pub struct Call<V> {
     pub callee: Callee<V>,
     pub arguments: Passed<V>,
     pub returns_twice: bool,
+}
+
+/// A statement of inline assembly.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Assembly<V> {
+    /// Differs for each statement of a function, so that no two are taken for the same.
+    pub serial: u32,
+    /// In LLVM's form, where `$0` stands for the first operand.
+    pub template: String,
+    pub operands: Vec<Operand<V>>,
+    pub clobbers: RegSet,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Operand<V> {
+    /// With the register that it must be in, if any.
+    Output(V, Option<Reg>),
+    Input(V, Option<Reg>),
+    /// An input in the register of the output with this index.
+    Tied(V, usize),
+    /// An address.
+    Memory(V),
+    /// A number or a symbol, as assembly spells it.
+    Immediate(String),
+}
+
+impl<V> Assembly<V> {
+    pub fn inputs(&self) -> impl Iterator<Item = &V> {
+        self.operands.iter().filter_map(|operand| match operand {
+            Operand::Input(value, _) | Operand::Tied(value, _) | Operand::Memory(value) => Some(value),
+            Operand::Output(..) | Operand::Immediate(_) => None,
+        })
+    }
+}
+
+impl<V: Display> Display for Assembly<V> {
+    fn fmt(&self, out: &mut Formatter) -> fmt::Result {
+        let operands = self.operands.iter().map(|operand| match operand {
+            Operand::Output(value, _) => format!("={value}"),
+            Operand::Input(value, _) | Operand::Tied(value, _) => value.to_string(),
+            Operand::Memory(address) => format!("({address})"),
+            Operand::Immediate(text) => text.clone(),
+        });
+        write!(out, "asm {:?}({})", self.template, list(operands))
+    }
 }
 
 #[derive(Clone, PartialEq)]

@@ -7,7 +7,10 @@
 //! - After `legalise`, every stage may trust its input.
 
 mod allocate;
+mod assembler;
+mod code;
 mod control;
+mod debug;
 mod emit;
 mod flow;
 mod frame;
@@ -20,18 +23,20 @@ mod register;
 mod relax;
 mod select;
 mod symbol;
+mod target;
 mod tidy;
 mod words;
 
+use std::collections::BTreeSet;
 use std::fmt::{Display, Write};
 
 use hashbrown::HashMap;
 use rayon::prelude::*;
-use tsugi_base::{Error, Id, Result};
+use tsugi_base::{Diagnostic, Error, Id, Result, bail};
 
 pub use self::isa::Isa;
 use self::machine::Listing;
-use self::register::Reg;
+pub use self::target::Core;
 
 /// How many bytes of objects a byte of bitcode counts as, in deciding whether threads are worth starting.
 pub const WORK_FOR_EACH_BYTE: u64 = 16;
@@ -59,8 +64,8 @@ impl Stage {
 #[derive(Default)]
 pub struct Options {
     pub isa: Isa,
-    /// Whether to use the M extension. By default each function follows the `-march` that Clang was given.
-    pub multiply: Option<bool>,
+    /// By default each function follows the `-march` that Clang was given.
+    pub core: Option<Core>,
     /// Gives assembly instead of an object.
     pub assembly: bool,
     pub function_sections: bool,
@@ -68,19 +73,33 @@ pub struct Options {
     pub print_after: Vec<Stage>,
     /// Keeps to the calling thread. A caller that holds a lock needs this, since a waiting thread runs other jobs.
     pub is_sequential: bool,
+    /// Also puts warnings into the object, as a `.gnu.warning` section, which a linker prints if it takes the object.
+    pub leaves_warnings_to_linker: bool,
 }
 
 pub struct Output {
     pub bytes: Vec<u8>,
     /// What `print_after` asked for.
     pub listing: String,
-    /// The bitcode was compiled with `-g`, which has no effect on the output.
-    pub omits_debug_information: bool,
+    pub warnings: Vec<Diagnostic>,
 }
 
 /// `name` is for messages. Any number of threads may call this at once; it works on the current rayon pool.
 pub fn compile(name: &str, bitcode: &[u8], options: &Options) -> Result<Output> {
-    compile_module(bitcode, options).map_err(|error| within(error, name))
+    let mut output = compile_module(bitcode, options).map_err(|error| within(error, name))?;
+    output.warnings = within(Error(output.warnings), name).0;
+    Ok(output)
+}
+
+/// Compiles a function that is one statement of inline assembly, for fuzzers, which seldom get through bitcode to its text.
+/// The operands are an output, an input, a number and a place in memory.
+#[doc(hidden)]
+pub fn compile_statement(template: &str, options: &Options) -> Result<Vec<u8>> {
+    let core = options.core.unwrap_or_default();
+    let module = ir::sample::module(template, core);
+    let functions = [compile_function(ir::sample::function(&module), Vec::new(), core, options)?.0];
+    let unit = emit::Unit::new(&module, core, &functions, &[], options)?;
+    if options.assembly { emit::assembly(&unit, &options.isa) } else { emit::object(&unit, &options.isa) }
 }
 
 fn compile_module(bytes: &[u8], options: &Options) -> Result<Output> {
@@ -91,11 +110,13 @@ fn compile_module(bytes: &[u8], options: &Options) -> Result<Output> {
         labelled.entry(function).or_default().push(block);
     }
     let bodies: Vec<_> = bitcode.bodies.iter().filter(|body| module.globals[body.function].is_defined()).collect();
+    let attributes = bodies.iter().filter_map(|body| module.function_attributes(body.function));
+    let core = widest_core(module, attributes.clone(), options);
+    let mut warnings = unheeded(module, attributes);
     let compile_body = |body: &read::Body| {
         let labelled = labelled.get(&body.function).cloned().unwrap_or_default();
-        let outcome = bitcode.function(body).and_then(|source| compile_function(&source, labelled, options));
-        let name = || tsugi_base::demangle::demangle(&module.globals[body.function].name);
-        outcome.map_err(|error| within(error, format!("in function `{}`", name())))
+        let outcome = bitcode.function(body).and_then(|source| compile_function(source, labelled, core, options));
+        outcome.map_err(|error| in_function(error, module, body.function))
     };
     let outcomes: Vec<_> = match options.is_sequential {
         true => bodies.into_iter().map(compile_body).collect(),
@@ -105,7 +126,11 @@ fn compile_module(bytes: &[u8], options: &Options) -> Result<Output> {
     let (mut functions, mut listing, mut errors) = (Vec::new(), String::new(), Vec::new());
     for outcome in outcomes {
         match outcome {
-            Ok((function, text)) => {
+            Ok((mut function, text)) => {
+                let own = std::mem::take(&mut function.code.facts.warnings);
+                if !own.is_empty() {
+                    warnings.extend(in_function(Error(own), module, function.id).0);
+                }
                 functions.push(function);
                 listing += &text;
             }
@@ -119,54 +144,92 @@ fn compile_module(bytes: &[u8], options: &Options) -> Result<Output> {
         let names = module.globals.entries().map(|(id, global)| format!("; @{} is {}\n", id.index(), global.name));
         listing.insert_str(0, &names.collect::<String>());
     }
-    let unit = emit::Unit::new(module, &functions, options)?;
+    let unit = emit::Unit::new(module, core, &functions, &warnings, options)?;
     if options.print_after.contains(&Stage::Emit) {
         listing += "; after emit\n";
         listing += &String::from_utf8_lossy(&emit::assembly(&unit, &options.isa)?);
     }
     let bytes = if options.assembly { emit::assembly(&unit, &options.isa) } else { emit::object(&unit, &options.isa) }?;
-    Ok(Output { bytes, listing, omits_debug_information: module.has_debug_information })
+    Ok(Output { bytes, listing, warnings })
+}
+
+/// The core that has the extensions of every function.
+fn widest_core<'a>(
+    module: &ir::Module,
+    functions: impl Iterator<Item = &'a ir::FunctionAttributes>,
+    options: &Options,
+) -> Core {
+    let mut core = Core::default();
+    core.add(if module.is_embedded { "e" } else { "i" });
+    functions.for_each(|function| core.extensions |= options.core.unwrap_or(function.core).extensions);
+    core
+}
+
+/// A warning for each thing that the module asks for in vain, however many functions ask.
+fn unheeded<'a>(
+    module: &'a ir::Module,
+    functions: impl Iterator<Item = &'a ir::FunctionAttributes>,
+) -> Vec<Diagnostic> {
+    let attributes: BTreeSet<_> = functions.flat_map(|function| &function.unheeded).collect();
+    let warning = |what: &String| Diagnostic::warning(format!("{what} is asked for, and left out"));
+    let debugging = module.unheeded.iter().map(|what| warning(what).of_lint("no-debug-information"));
+    attributes.into_iter().map(|what| warning(what).of_lint("unheeded-attribute")).chain(debugging).collect()
 }
 
 fn compile_function(
-    source: &ir::Function,
+    source: ir::Function,
     mut labelled: Vec<flow::BlockId>,
+    widest: Core,
     options: &Options,
 ) -> Result<(emit::Compiled, String)> {
     let (isa, attributes) = (&options.isa, &source.attributes.function);
-    let has_multiply = options.multiply.unwrap_or(attributes.has_multiply);
-    let rules = isa.rules(has_multiply);
+    let core = options.core.unwrap_or(attributes.core);
+    if core.is_embedded() != source.module.is_embedded {
+        bail!("-march=rv32e and -mabi=ilp32e are supported only together");
+    }
+    let rules = isa.rules(core);
     let mut listing = String::new();
     let mut print = |stage: Stage, text: &dyn Display| {
         if options.print_after.contains(&stage) {
             let _ = write!(listing, "; {} after {}\n{text}", source.module.globals[source.id].name, stage.name());
         }
     };
-    print(Stage::Read, source);
+    print(Stage::Read, &source);
 
     labelled.extend(
         legalise::labelled_blocks(source.module, &source.values)
             .filter(|label| label.0 == source.id)
             .map(|label| label.1),
     );
-    let words = legalise::function(source, rules, &labelled)?;
+    let words = legalise::function(&source, rules, core, &labelled)?;
     print(Stage::Legalise, &words);
 
-    let mut function = select::function(words, isa, rules);
+    let mut function = select::function(words, rules);
     print(Stage::Select, &Listing(&function, isa));
 
-    let frame_pointer = if frame::needs_frame_pointer(&function.facts, attributes) { Reg::FP.bit() } else { 0 };
-    allocate::function(&mut function, attributes.reserved_registers, frame_pointer)?;
+    let has_frame_pointer = frame::needs_frame_pointer(&function.facts, attributes);
+    allocate::function(&mut function, attributes, has_frame_pointer)?;
     print(Stage::Allocate, &Listing(&function, isa));
 
-    frame::lay_out(&mut function, &isa.named, attributes)?;
+    let layout = frame::lay_out(&mut function, attributes)?;
     print(Stage::Frame, &Listing(&function, isa));
 
-    tidy::order_blocks(&mut function);
-    let code = relax::function(function, isa, attributes.interrupt_return);
+    tidy::arrange(&mut function);
+    let survey = source.module.debug.is_some().then(|| debug::survey(&source, &mut function, layout));
+    let mut code = relax::function(function, source.id, attributes, widest.shortest_instruction())?;
+    relax::drop_unused_labels(&mut code);
     print(Stage::Relax, &std::fmt::from_fn(|out| out.write_str(&code.listing(isa))));
 
-    Ok((emit::Compiled { id: source.id, code, is_relaxable: !attributes.forbids_relaxation, has_multiply }, listing))
+    // `mtvec` holds only a multiple of four, and a naked function may be a trap handler too.
+    let is_handler = attributes.interrupt_return.is_some() || attributes.is_naked;
+    let alignment = code.alignment().max(if is_handler { 4 } else { core.shortest_instruction() });
+    let id = source.id;
+    let debug = survey.map(|survey| survey.describe(source, &mut code));
+    Ok((emit::Compiled { id, code, alignment, debug }, listing))
+}
+
+fn in_function(error: Error, module: &ir::Module, function: ir::GlobalId) -> Error {
+    within(error, format!("in function `{}`", tsugi_base::demangle::demangle(&module.globals[function].name)))
 }
 
 /// `what` is in the plural.

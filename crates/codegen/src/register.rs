@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 /// The numbers below 32 are the machine's registers, and the rest are virtual.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Reg(pub u32);
 
 /// A set of the machine's registers, a bit for each.
@@ -13,6 +13,8 @@ pub type RegSet = u32;
 pub const CALLER_SAVED: RegSet = 0xf003_fce2;
 /// `s0` to `s11`.
 pub const CALLEE_SAVED: RegSet = 0x0ffc_0300;
+/// `s0`, `s1` and `a0` to `a5`, the only ones that most compressed instructions can name.
+pub const POPULAR: RegSet = 0xff00;
 
 impl Reg {
     pub const ZERO: Self = Self(0);
@@ -23,18 +25,30 @@ impl Reg {
     /// Holds the target of a tail call, while the epilogue restores other registers.
     pub const T1: Self = Self(6);
     pub const FP: Self = Self(8);
-    /// `t6` is never allocated: far stack slots and far jumps need a register after allocation.
-    pub const SCRATCH: Self = Self(31);
     pub const FIRST_VIRTUAL: u32 = 32;
 
     pub fn argument(index: u32) -> Self {
         Self(10 + index)
     }
 
+    /// By the ABI's name, or as `x0` to `x31`.
+    pub fn named(name: &str) -> Option<Self> {
+        let numbered = || (0..32).find(|number| name.strip_prefix('x') == Some(&number.to_string()));
+        let position = NAMES.iter().position(|&known| known == name).or((name == "fp").then_some(8));
+        position.or_else(numbered).map(|number| Self(number as u32))
+    }
+
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+
+    #[inline]
     pub fn is_virtual(self) -> bool {
         self.0 >= Self::FIRST_VIRTUAL
     }
 
+    #[inline]
     pub const fn bit(self) -> RegSet {
         1 << self.0
     }

@@ -1,78 +1,36 @@
-//! Stage 6, relax: lays the blocks end to end, and gives each branch a form that reaches its target.
+//! Stage 6, relax: lays the blocks end to end, compresses what can be, and gives each branch a form that reaches its target.
 //!
 //! The linker only ever shortens code, so what reaches here still reaches afterwards.
 
-use std::fmt::Write;
+use tsugi_base::{IdVec, Result};
 
-use tsugi_base::{Id, IdVec};
-
+use crate::assembler::{self, Assembler};
+use crate::code::{Code, Kind, Label, Line};
 use crate::control::{Callee, Condition, Exit};
 use crate::flow::BlockId;
-use crate::isa::Isa;
-use crate::machine::{Function, Imm, Inst, Operation, operation_text};
+use crate::ir::{FunctionAttributes, GlobalId};
+use crate::isa::Standard;
+use crate::machine::{Block, Function, Imm, Inst, Operation, Trace};
 use crate::register::Reg;
 use crate::symbol::Symbol;
-use crate::words::{Address, Base, Facts};
+use crate::words::{Address, Base};
 
+const SHORT_BRANCH_REACH: u32 = 1 << 8;
+const SHORT_JUMP_REACH: u32 = 1 << 11;
 const BRANCH_REACH: u32 = 1 << 12;
 const JUMP_REACH: u32 = 1 << 20;
 /// After this many rounds, every branch that the others could push out of reach is lengthened at once.
-const EXACT_ROUNDS: u32 = 8;
+const EXACT_ROUNDS: u32 = 12;
 
-/// Labels are numbered as blocks are, and those that relaxation adds come after them.
-pub type Label = BlockId;
-
-#[derive(Clone, Copy)]
-pub enum Line {
-    Label(Label),
-    Operation(Operation),
-    Branch(Condition<Reg>, Label),
-    Jump(Label),
-    /// `auipc` and `jalr`, as are the two that follow.
-    FarJump(Label),
-    Call(Symbol),
-    TailCall(Symbol),
+struct Lister<'a> {
+    code: Code,
+    attributes: &'a FunctionAttributes,
+    assembler: Assembler,
+    trace: Trace,
 }
 
-pub struct Code {
-    pub lines: Vec<Line>,
-    pub label_count: usize,
-    /// Every label in its tables and its labels is placed.
-    pub facts: Facts,
-}
-
-impl Line {
-    pub fn size(&self) -> u32 {
-        match self {
-            Self::Label(_) => 0,
-            Self::Operation(_) | Self::Branch(..) | Self::Jump(_) => 4,
-            Self::FarJump(_) | Self::Call(_) | Self::TailCall(_) => 8,
-        }
-    }
-
-    pub fn target(&self) -> Option<Label> {
-        if let Self::Branch(_, label) | Self::Jump(label) | Self::FarJump(label) = *self { Some(label) } else { None }
-    }
-
-    /// In the assembler's syntax, with the given spellings of addresses and labels.
-    pub fn text(&self, isa: &Isa, name: impl Fn(Address) -> String, label: impl Fn(Label) -> String) -> String {
-        let symbol = |symbol| name(Address { base: Base::Symbol(symbol), offset: 0 });
-        match *self {
-            Self::Label(own) => format!("{}:", label(own)),
-            Self::Operation(operation) => operation_text(isa, &operation, name),
-            Self::Branch(Condition { test, left, right }, target) => {
-                format!("{} {left}, {right}, {}", isa.instructions[isa.named.branch(test)].name, label(target))
-            }
-            Self::Jump(target) => format!("j {}", label(target)),
-            Self::FarJump(target) => format!("jump {}, {}", label(target), Reg::SCRATCH),
-            Self::Call(callee) => format!("call {}", symbol(callee)),
-            Self::TailCall(callee) => format!("tail {}", symbol(callee)),
-        }
-    }
-}
-
-/// `interrupt_return` names the instruction that returns, if it is not `ret`.
-pub fn function(mut function: Function, isa: &Isa, interrupt_return: Option<&str>) -> Code {
+/// `granule` is the size of the shortest instruction in the object, which linkers take from its header.
+pub fn function(mut function: Function, id: GlobalId, attributes: &FunctionAttributes, granule: u32) -> Result<Code> {
     let mut is_placed = IdVec::filled(false, function.blocks.len());
     function.order.iter().for_each(|&id| is_placed[id] = true);
     // What cannot be reached may still be named, by a table or by `&&label`.
@@ -82,128 +40,162 @@ pub fn function(mut function: Function, isa: &Isa, interrupt_return: Option<&str
             *label = BlockId::ENTRY;
         }
     }
-    let mut code = Code { lines: Vec::new(), label_count: function.blocks.len(), facts: function.facts };
-    let jump_to = |rd, address| Line::Operation(Operation::immediate(isa.named.jalr, rd, address, Imm::Number(0)));
+    let mode = assembler::Mode { core: function.facts.core, is_relaxable: !attributes.forbids_relaxation };
+    let code = Code { lines: Vec::new(), label_count: function.blocks.len(), facts: function.facts };
+    let mut lister = Lister { code, attributes, assembler: Assembler::new(id, mode, granule), trace: Trace::default() };
     for (index, &id) in function.order.iter().enumerate() {
-        let (block, next) = (&function.blocks[id], function.order.get(index + 1).copied());
-        code.lines.push(Line::Label(id));
-        for inst in &block.insts {
-            match *inst {
-                Inst::Operation(operation) => code.lines.push(Line::Operation(operation)),
-                Inst::Select { rd, condition, then, .. } => {
-                    code.only_if(
-                        condition,
-                        Line::Operation(Operation::immediate(isa.named.addi, rd, then, Imm::Number(0))),
-                    );
+        lister.push(Kind::Label(id));
+        lister.body(&function.blocks[id])?;
+        lister.exit(&function.blocks[id], function.order.get(index + 1).copied());
+    }
+    let Lister { mut code, assembler, .. } = lister;
+    assembler.finish(&mut code)?;
+    lengthen_branches(&mut code);
+    Ok(code)
+}
+
+impl Lister<'_> {
+    fn push(&mut self, kind: Kind) {
+        self.code.lines.push(Line { kind, trace: self.trace, is_relaxable: !self.attributes.forbids_relaxation });
+    }
+
+    fn operation(&mut self, operation: Operation) {
+        self.push(Kind::of_operation(operation, self.code.facts.core));
+    }
+
+    fn branch(&mut self, condition: Option<Condition<Reg>>, target: Label) {
+        self.push(Kind::branch(condition, target, self.code.facts.core));
+    }
+
+    fn jump_through(&mut self, link: Reg, address: Reg) {
+        self.operation(Operation::immediate(Standard::Jalr, link, address, Imm::Number(0)));
+    }
+
+    fn body(&mut self, block: &Block) -> Result<()> {
+        // The condition of the select just before, if it still holds. The next may then share its branch.
+        let mut guard = None;
+        for step in &block.steps {
+            self.trace = step.trace;
+            let last_guard = guard.take();
+            match step.inst {
+                Inst::Operation(operation) => self.operation(operation),
+                Inst::Select { rd, condition, then, addend, .. } => {
+                    let after = match self.code.lines.pop_if(|_| last_guard == Some(condition)) {
+                        Some(line) => line.kind,
+                        None => {
+                            let after = self.code.new_label();
+                            self.trace.results = [Reg::ZERO; 2];
+                            self.branch(Some(condition.inverse()), after);
+                            Kind::Label(after)
+                        }
+                    };
+                    self.trace = step.trace;
+                    self.operation(Operation::immediate(Standard::Addi, rd, then, Imm::Number(addend)));
+                    self.push(after);
+                    guard = Some(condition).filter(|_| rd != condition.left && rd != condition.right);
                 }
-                Inst::Call(ref call, _) => code.lines.push(match call.callee {
-                    Callee::Direct(symbol) => Line::Call(symbol),
-                    Callee::Indirect(address) => jump_to(Reg::RA, address),
-                }),
+                Inst::Call(ref call, _) => match call.callee {
+                    Callee::Direct(symbol) => self.push(Kind::Call(symbol)),
+                    Callee::Indirect(address) => self.jump_through(Reg::RA, address),
+                },
+                Inst::Assembly(ref assembly) => self.assembler.statement(assembly, step.trace, &mut self.code)?,
                 _ => unreachable!("laying out the frame expands the rest"),
             }
         }
-        let jump = |target| (Some(target) != next).then_some(Line::Jump(target));
-        let last = match block.exit {
-            Exit::Jump(target, _) => jump(target),
+        Ok(())
+    }
+
+    fn exit(&mut self, block: &Block, next: Option<BlockId>) {
+        self.trace = block.exit_trace;
+        match block.exit {
+            Exit::Jump(target, _) if Some(target) == next => {}
+            Exit::Jump(target, _) => self.branch(None, target),
             Exit::Branch { condition, then, otherwise, probability } => {
                 let is_inverted = Some(then) == next || Some(otherwise) != next && probability < Some(0.5);
-                code.lines.push(if is_inverted {
-                    Line::Branch(condition.inverse(), otherwise)
-                } else {
-                    Line::Branch(condition, then)
-                });
-                jump(if is_inverted { then } else { otherwise })
+                let (condition, then, otherwise) =
+                    if is_inverted { (condition.inverse(), otherwise, then) } else { (condition, then, otherwise) };
+                if then != otherwise {
+                    self.branch(Some(condition), then);
+                }
+                if Some(otherwise) != next {
+                    self.branch(None, otherwise);
+                }
             }
-            Exit::Indirect(address, _) => Some(jump_to(Reg::ZERO, address)),
-            Exit::Return(_) => Some(
-                interrupt_return
-                    .map_or(jump_to(Reg::ZERO, Reg::RA), |name| Line::Operation(Operation::plain(isa.find(name)))),
-            ),
-            Exit::TailCall(ref call) => Some(match call.callee {
-                Callee::Direct(symbol) => Line::TailCall(symbol),
-                Callee::Indirect(address) => jump_to(Reg::ZERO, address),
-            }),
+            Exit::Indirect(address, _) => self.jump_through(Reg::ZERO, address),
+            Exit::Return(_) => match self.attributes.interrupt_return {
+                Some(op) => self.operation(Operation::plain(op)),
+                None => self.jump_through(Reg::ZERO, Reg::RA),
+            },
+            Exit::TailCall(ref call) => match call.callee {
+                Callee::Direct(symbol) => self.push(Kind::TailCall(symbol)),
+                Callee::Indirect(address) => self.jump_through(Reg::ZERO, address),
+            },
             // A function with no code would share its address with the next.
-            Exit::Unreachable => (code.lines.len() == 1).then(|| Line::Operation(Operation::plain(isa.find("unimp")))),
-        };
-        code.lines.extend(last);
+            Exit::Unreachable if self.code.lines.len() == 1 => self.operation(Operation::plain(Standard::Unimp)),
+            Exit::Unreachable => {}
+        }
     }
-    code.lengthen_branches();
-    code.drop_unused_labels();
-    code
 }
 
-impl Code {
-    pub fn size(&self) -> u32 {
-        self.lines.iter().map(Line::size).sum()
-    }
-
-    pub fn label_offsets(&self) -> IdVec<Label, u32> {
-        let (mut offsets, mut offset) = (IdVec::filled(0, self.label_count), 0);
-        for line in &self.lines {
-            if let Line::Label(label) = *line {
-                offsets[label] = offset;
-            }
-            offset += line.size();
-        }
-        offsets
-    }
-
-    /// For `--print-after=relax`.
-    pub fn listing(&self, isa: &Isa) -> String {
-        let mut text = String::new();
-        for line in &self.lines {
-            let indent = if let Line::Label(_) = line { "" } else { "  " };
-            let _ =
-                writeln!(text, "{indent}{}", line.text(isa, |address| address.to_string(), |label| label.to_string()));
-        }
-        text
-    }
-
-    fn only_if(&mut self, condition: Condition<Reg>, line: Line) {
-        let after = Label::new(self.label_count);
-        self.label_count += 1;
-        self.lines.extend([Line::Branch(condition.inverse(), after), line, Line::Label(after)]);
-    }
-
-    fn lengthen_branches(&mut self) {
-        for round in 0.. {
-            // No line grows to more than three times its size.
-            let margin = if round == EXACT_ROUNDS { 4 } else { 1 };
-            let (targets, mut offset, mut has_grown) = (self.label_offsets(), 0u32, false);
-            for line in std::mem::take(&mut self.lines) {
-                let distance =
-                    line.target().map_or(0, |target| offset.abs_diff(targets[target]).saturating_mul(margin));
-                offset += line.size();
-                match line {
-                    Line::Branch(condition, target) if distance >= BRANCH_REACH => {
-                        self.only_if(condition, Line::Jump(target))
-                    }
-                    Line::Jump(target) if distance >= JUMP_REACH => self.lines.push(Line::FarJump(target)),
-                    _ => {
-                        self.lines.push(line);
-                        continue;
-                    }
+fn lengthen_branches(code: &mut Code) {
+    for round in 0.. {
+        // No line grows to more than six times its size.
+        let margin = if round == EXACT_ROUNDS { 6 } else { 1 };
+        let (targets, mut offset, mut has_grown) = (code.label_offsets(), 0u32, false);
+        for line in std::mem::take(&mut code.lines) {
+            let start = offset;
+            offset += line.kind.size();
+            let Kind::Branch { condition, target, is_short } = line.kind else {
+                code.lines.push(line);
+                continue;
+            };
+            let distance = start.abs_diff(targets[target]).saturating_mul(margin);
+            let short_reach = if condition.is_some() { SHORT_BRANCH_REACH } else { SHORT_JUMP_REACH };
+            let kind = match condition {
+                Some(condition) if distance >= BRANCH_REACH => {
+                    let after = code.new_label();
+                    let skip = Kind::branch(Some(condition.inverse()), after, code.facts.core);
+                    let skip = if is_short { skip } else { lengthened(skip) };
+                    let jump = Kind::Branch { condition: None, target, is_short: false };
+                    code.lines.extend([skip, jump].map(|kind| Line { kind, ..line }));
+                    Kind::Label(after)
                 }
-                has_grown = true;
-            }
-            if !has_grown {
-                break;
-            }
+                None if distance >= JUMP_REACH => Kind::FarJump(target),
+                _ if is_short && distance >= short_reach => lengthened(line.kind),
+                _ => {
+                    code.lines.push(line);
+                    continue;
+                }
+            };
+            code.lines.push(Line { kind, ..line });
+            has_grown = true;
+        }
+        if !has_grown {
+            break;
         }
     }
+}
 
-    fn drop_unused_labels(&mut self) {
-        let mut is_used = IdVec::filled(false, self.label_count);
-        let in_tables = self.facts.tables.iter().flatten().copied();
-        let labels = self
-            .lines
-            .iter()
-            .filter_map(Line::target)
-            .chain(in_tables)
-            .chain(self.facts.labels.iter().map(|label| label.1));
-        labels.for_each(|label| is_used[label] = true);
-        self.lines.retain(|line| !matches!(*line, Line::Label(label) if !is_used[label]));
+fn lengthened(kind: Kind) -> Kind {
+    match kind {
+        Kind::Branch { condition, target, .. } => Kind::Branch { condition, target, is_short: false },
+        _ => kind,
     }
+}
+
+pub fn drop_unused_labels(code: &mut Code) {
+    let mut is_used = IdVec::filled(false, code.label_count);
+    let named = |line: &Line| match line.kind {
+        Kind::Operation(Operation { imm, .. }) => match imm.address() {
+            Some(Address { base: Base::Symbol(Symbol::Place(_, label)), .. }) => Some(label),
+            _ => None,
+        },
+        Kind::Call(Symbol::Place(_, label)) | Kind::TailCall(Symbol::Place(_, label)) => Some(label),
+        kind => kind.target(),
+    };
+    let in_tables = code.facts.tables.iter().flatten().copied();
+    let labels =
+        code.lines.iter().filter_map(named).chain(in_tables).chain(code.facts.labels.iter().map(|label| label.1));
+    labels.for_each(|label| is_used[label] = true);
+    code.lines.retain(|line| !matches!(line.kind, Kind::Label(label) if !is_used[label]));
 }

@@ -16,6 +16,10 @@ pub enum Symbol {
     Table(u32),
     /// `&&label`, by its block in the IR.
     Label(GlobalId, BlockId),
+    /// A label in a function's finished code.
+    Place(GlobalId, BlockId),
+    /// The start of a section of debug information.
+    Section(&'static str),
 }
 
 impl Display for Symbol {
@@ -24,7 +28,8 @@ impl Display for Symbol {
             Self::Global(global) => write!(out, "@{}", global.index()),
             Self::Library(index) => write!(out, "library{index}"),
             Self::Table(index) => write!(out, "table{index}"),
-            Self::Label(function, block) => write!(out, "@{}.{block}", function.index()),
+            Self::Section(name) => out.write_str(name),
+            Self::Label(function, block) | Self::Place(function, block) => write!(out, "@{}.{block}", function.index()),
         }
     }
 }

@@ -9,11 +9,11 @@ use tsugi_base::{Error, Result};
 
 use super::data::Data;
 use super::sections::Section;
-use super::{Compiled, Content, Piece, Target, Unit};
+use super::{Compiled, Content, Piece, SIGNATURE, Target, Unit};
+use crate::code::{Kind, Line};
 use crate::ir::{GlobalId, Linkage, Visibility};
-use crate::isa::{Isa, Origin};
+use crate::isa::{Isa, Opcode};
 use crate::machine::{Imm, Operation};
-use crate::relax::Line;
 use crate::symbol::Symbol;
 use crate::words::{Address, Base};
 
@@ -36,7 +36,7 @@ pub fn assembly(unit: &Unit, isa: &Isa) -> Result<Vec<u8>> {
     let mut writer = Writer { unit, isa, text: String::new(), named: RefCell::default() };
     put!(writer, ".file {}", string(&unit.module.source_name));
     put!(writer, ".attribute arch, \"{}\"", unit.architecture());
-    put!(writer, ".attribute stack_align, 16");
+    put!(writer, ".attribute stack_align, {}", unit.core.stack_alignment());
     unit.sections.iter().for_each(|section| writer.section(section));
     for &(id, size, alignment) in &unit.commons {
         put!(writer, ".comm {}, {size}, {alignment}", writer.name(Target::Global(id)));
@@ -50,6 +50,7 @@ pub fn assembly(unit: &Unit, isa: &Isa) -> Result<Vec<u8>> {
             writer.declare(id);
         }
     }
+    put!(writer, ".ident \"{SIGNATURE}\"");
     put!(writer, ".section .note.GNU-stack, \"\", @progbits");
     error.map_or(Ok(writer.text.into_bytes()), Err)
 }
@@ -111,6 +112,10 @@ impl<'a> Writer<'a> {
         }
         match piece.content {
             Content::Data(ref data) => self.data(data),
+            Content::Whole(section, ref data) => {
+                put!(self, "{}:", self.name(Target::Section(section)));
+                self.data(data);
+            }
             Content::Code(function) => self.code(function),
             Content::Table(function, index) => {
                 put!(self, "{}:", self.name(Target::Table(function.id, index)));
@@ -147,33 +152,42 @@ impl<'a> Writer<'a> {
     }
 
     fn code(&mut self, function: &'a Compiled) {
-        if !function.is_relaxable {
-            put!(self, ".option norelax");
-        }
-        for line in &function.code.lines {
+        let (core, mut is_relaxing) = (function.code.facts.core, true);
+        for &Line { kind, is_relaxable, .. } in &function.code.lines {
+            // GNU as leaves padding to the linker only while it relaxes.
+            let is_relaxable = is_relaxable || matches!(kind, Kind::Align { .. });
+            if std::mem::replace(&mut is_relaxing, is_relaxable) != is_relaxable {
+                put!(self, ".option {}", if is_relaxable { "relax" } else { "norelax" });
+            }
             let address = |Address { base, offset }| match base {
                 Base::Symbol(symbol) => self.symbol(symbol, Some(function)) + &addend(offset.into()),
                 Base::ThreadLocal(global) => self.name(Target::Global(global)) + &addend(offset.into()),
                 Base::Frame(_) => unreachable!("laying out the frame makes its addresses numbers"),
             };
-            let text = line.text(self.isa, address, |label| self.name(Target::Label(function.id, label)));
-            match *line {
+            let text = kind.text(self.isa, core, address, |label| self.name(Target::Label(function.id, label)));
+            match kind {
                 // The assembler has never heard of a custom instruction.
-                Line::Operation(Operation { opcode, rd, sources, imm: Imm::Number(value) })
-                    if self.isa.instructions[opcode].origin == Origin::Custom =>
-                {
-                    put!(
-                        self,
-                        ".insn {:#010x}  # {text}",
-                        self.isa.instructions[opcode].encoding.encode(rd, sources, value)
-                    );
+                Kind::Operation(Operation { opcode: Opcode::Custom(id), rd, sources, imm: Imm::Number(value) }) => {
+                    put!(self, ".insn {:#010x}  # {text}", self.isa.custom[id].encoding.encode(rd, sources, value));
                 }
+                _ if self.would_be_compressed(kind) => put!(self, ".option norvc; {text}; .option rvc"),
                 _ => put!(self, "{text}"),
             }
         }
-        if !function.is_relaxable {
+        if !is_relaxing {
             put!(self, ".option relax");
         }
+    }
+
+    /// Whether the assembler might shorten a line that is long in the object.
+    fn would_be_compressed(&self, kind: Kind) -> bool {
+        let shortest = match kind {
+            Kind::Ready(instruction) => Kind::of_instruction(instruction, self.unit.core),
+            Kind::Branch { condition, target, .. } => Kind::branch(condition, target, self.unit.core),
+            Kind::Operation(Operation { imm: Imm::Relative(_), .. }) => return self.unit.core.is_compressed(),
+            _ => kind,
+        };
+        shortest.size() < kind.size()
     }
 
     /// States a symbol's binding and visibility, and returns its name.

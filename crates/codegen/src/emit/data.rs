@@ -57,7 +57,7 @@ impl Data {
             bytes
         };
         match &value.kind {
-            ValueKind::Zero => Ok(()),
+            ValueKind::Zero | ValueKind::Undefined => Ok(()),
             _ if types.layout(ty)?.size == 0 => Ok(()),
             ValueKind::Number(limbs) => self.append(offset, &number(limbs)),
             ValueKind::Bytes(bytes) => self.append(offset, bytes),

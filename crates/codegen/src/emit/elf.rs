@@ -9,15 +9,16 @@ use object::{
 };
 use object::{LittleEndian, SymbolFlags, SymbolKind, SymbolScope};
 use tsugi_base::{Error, Result};
+use tsugi_machine_code::riscv::Instruction;
 
 use super::data::Data;
 use super::sections::Section;
-use super::{Compiled, Content, Piece, Target, Unit};
+use super::{Compiled, Content, Piece, SIGNATURE, Target, Unit};
+use crate::code::{Kind, Line, branch_of_size};
 use crate::ir::{GlobalKind, Linkage, Visibility};
-use crate::isa::Isa;
+use crate::isa::{Isa, Opcode, Standard};
 use crate::machine::{Imm, Operation};
 use crate::register::Reg;
-use crate::relax::Line;
 use crate::symbol;
 use crate::words::{Address, Base};
 
@@ -28,12 +29,14 @@ struct Writer<'a> {
     symbols: HashMap<Target<'a>, SymbolId>,
     /// Stands in relocations that have no symbol, until [`clear_marker_symbols`].
     no_symbol: SymbolId,
+    architecture: String,
 }
 
 pub fn object(unit: &Unit, isa: &Isa) -> Result<Vec<u8>> {
     let mut object = Object::new(BinaryFormat::Elf, Architecture::Riscv32, Endianness::Little);
     let no_symbol = object.add_file_symbol(unit.module.source_name.to_vec());
-    let mut writer = Writer { unit, isa, object, symbols: HashMap::new(), no_symbol };
+    let mut writer =
+        Writer { unit, isa, object, symbols: HashMap::new(), no_symbol, architecture: unit.architecture() };
     let mut groups = vec![Vec::new(); unit.module.comdats.len()];
     for section in &unit.sections {
         let id = writer.section(section)?;
@@ -118,6 +121,11 @@ impl<'a> Writer<'a> {
                     (start, data.size)
                 }
                 Content::Data(ref data) => (self.data(id, data, alignment)?, data.size),
+                Content::Whole(name, ref data) => {
+                    let start = self.data(id, data, alignment)?;
+                    self.define(Target::Section(name), SymbolSection::Section(id), start, 0);
+                    (start, data.size)
+                }
                 Content::Table(function, index) => (self.table(id, function, index)?, 0),
                 Content::Code(function) => (self.code(id, function, alignment)?, function.code.size()),
             };
@@ -155,70 +163,99 @@ impl<'a> Writer<'a> {
     }
 
     fn code(&mut self, section: SectionId, function: &'a Compiled, alignment: u64) -> Result<u64> {
-        let (unit, isa, named) = (self.unit, self.isa, &self.isa.named);
-        let encode =
-            |opcode, rd, sources, value| isa.instructions[opcode].encoding.encode(rd, sources, value).to_le_bytes();
-        if alignment > 4 {
-            // The linker removes as many of these `nop`s as it must, once it has shortened what comes before.
-            let padding = encode(named.addi, Reg::ZERO, [Reg::ZERO; 3], 0).repeat(alignment as usize / 4 - 1);
-            let start = self.object.append_section_data(section, &padding, 4);
+        let (unit, core) = (self.unit, function.code.facts.core);
+        let (granule, end) = (unit.core.shortest_instruction(), self.object.append_section_data(section, &[], 1));
+        let mut start = self.object.append_section_data(section, &[], granule.into());
+        if alignment > granule.into() && end > 0 {
+            let padding = nops(alignment as u32 - granule);
             self.relocate(section, start, elf::R_RISCV_ALIGN, self.no_symbol, padding.len() as i64)?;
+            start = self.object.append_section_data(section, &padding, 1) + padding.len() as u64;
         }
-        let start = self.object.append_section_data(section, &[], 4);
+        if end == 0 {
+            self.mark_mapping(section, 0, false);
+        }
         let (labels, mut bytes) = (function.code.label_offsets(), Vec::with_capacity(function.code.size() as usize));
-        for &line in &function.code.lines {
+        let mut is_in_data = false;
+        for &Line { kind, is_relaxable, .. } in &function.code.lines {
             let offset = start + bytes.len() as u64;
+            let is_data = matches!(kind, Kind::Bits { is_instruction: false, .. });
+            if kind.size() > 0 && std::mem::replace(&mut is_in_data, is_data) != is_data {
+                self.mark_mapping(section, offset, is_data);
+            }
             let local = |label| Target::Label(function.id, label);
-            let distance = line.target().map_or(0, |label| labels[label] as i32 - bytes.len() as i32);
             let mut far = |link: Reg, scratch: Reg| {
-                bytes.extend(encode(named.auipc, scratch, [Reg::ZERO; 3], 0));
-                bytes.extend(encode(named.jalr, link, [scratch; 3], 0));
+                for (op, rd, base) in [(Standard::Auipc, scratch, Reg::ZERO), (Standard::Jalr, link, scratch)] {
+                    encode(Operation::immediate(op, rd, base, Imm::Number(0)).instruction(), &mut bytes);
+                }
             };
-            let (kind, target, addend) = match line {
-                Line::Label(label) => {
+            let (r_type, target, addend) = match kind {
+                Kind::Label(label) => {
                     self.define(local(label), SymbolSection::Section(section), offset, 0);
                     continue;
                 }
-                Line::Operation(Operation { opcode, rd, sources, imm }) => {
-                    bytes.extend(encode(opcode, rd, sources, if let Imm::Number(value) = imm { value } else { 0 }));
-                    let Some((kind, symbol, addend)) = relocation(imm, named.stores.contains(&opcode)) else {
-                        continue;
+                Kind::Ready(instruction) => {
+                    encode(Some(instruction), &mut bytes);
+                    continue;
+                }
+                Kind::Bits { value, size, .. } => {
+                    bytes.extend(&value.to_le_bytes()[..size as usize]);
+                    continue;
+                }
+                Kind::Align { padding, .. } => {
+                    bytes.extend(nops(padding));
+                    self.relocate(section, offset, elf::R_RISCV_ALIGN, self.no_symbol, padding.into())?;
+                    continue;
+                }
+                Kind::Operation(Operation { opcode: Opcode::Custom(id), rd, sources, imm: Imm::Number(value) }) => {
+                    bytes.extend(self.isa.custom[id].encoding.encode(rd, sources, value).to_le_bytes());
+                    continue;
+                }
+                Kind::Operation(operation) => {
+                    encode(operation.instruction(), &mut bytes);
+                    let (r_type, symbol, addend) = relocation(operation);
+                    (r_type, unit.resolve(symbol, Some(function))?, addend)
+                }
+                Kind::Branch { condition, target, is_short } => {
+                    encode(branch_of_size(condition, labels[target] as i32 - bytes.len() as i32, is_short), &mut bytes);
+                    let r_type = match (condition, is_short) {
+                        (Some(_), true) => elf::R_RISCV_RVC_BRANCH,
+                        (Some(_), false) => elf::R_RISCV_BRANCH,
+                        (None, true) => elf::R_RISCV_RVC_JUMP,
+                        (None, false) => elf::R_RISCV_JAL,
                     };
-                    (kind, unit.resolve(symbol, Some(function))?, addend)
+                    (r_type, local(target), 0)
                 }
-                Line::Branch(condition, label) => {
-                    bytes.extend(encode(
-                        named.branch(condition.test),
-                        Reg::ZERO,
-                        [condition.left, condition.right, Reg::ZERO],
-                        distance,
-                    ));
-                    (elf::R_RISCV_BRANCH, local(label), 0)
-                }
-                Line::Jump(label) => {
-                    bytes.extend(encode(named.jal, Reg::ZERO, [Reg::ZERO; 3], distance));
-                    (elf::R_RISCV_JAL, local(label), 0)
-                }
-                Line::FarJump(label) => {
-                    far(Reg::ZERO, Reg::SCRATCH);
+                Kind::FarJump(label) => {
+                    far(Reg::ZERO, core.scratch());
                     (elf::R_RISCV_CALL_PLT, local(label), 0)
                 }
-                Line::Call(callee) => {
+                Kind::Call(callee) => {
                     far(Reg::RA, Reg::RA);
                     (elf::R_RISCV_CALL_PLT, unit.resolve(callee, Some(function))?, 0)
                 }
-                Line::TailCall(callee) => {
+                Kind::TailCall(callee) => {
                     far(Reg::ZERO, Reg::T1);
                     (elf::R_RISCV_CALL_PLT, unit.resolve(callee, Some(function))?, 0)
                 }
             };
             let symbol = self.symbol(target);
-            self.relocate(section, offset, kind, symbol, addend.into())?;
-            if function.is_relaxable && !matches!(line, Line::Branch(..) | Line::Jump(_)) {
+            self.relocate(section, offset, r_type, symbol, addend.into())?;
+            let is_branch =
+                matches!(kind, Kind::Branch { .. } | Kind::Operation(Operation { imm: Imm::Relative(_), .. }));
+            if is_relaxable && !is_branch {
                 self.relocate(section, offset, elf::R_RISCV_RELAX, self.no_symbol, 0)?;
             }
         }
-        Ok(self.object.append_section_data(section, &bytes, 4))
+        if is_in_data {
+            self.mark_mapping(section, start + bytes.len() as u64, false);
+        }
+        Ok(self.object.append_section_data(section, &bytes, 1))
+    }
+
+    /// Tells disassemblers and the linker where code starts, with which extensions, and where data among it does.
+    fn mark_mapping(&mut self, section: SectionId, value: u64, is_data: bool) {
+        let name = if is_data { "$d".into() } else { format!("$x{}", self.architecture) };
+        self.object.add_symbol(Symbol { section: SymbolSection::Section(section), value, ..local_symbol(name.into()) });
     }
 
     fn relocate(
@@ -244,7 +281,7 @@ impl<'a> Writer<'a> {
         *self.symbols.entry(target).or_insert_with(|| {
             let symbol = local_symbol(self.unit.name(target).into());
             let (binding, kind, visibility) = match target {
-                Target::Table(..) | Target::Label(..) => return self.object.add_symbol(symbol),
+                Target::Table(..) | Target::Label(..) | Target::Section(_) => return self.object.add_symbol(symbol),
                 Target::Library(_) => (elf::STB_GLOBAL, elf::STT_NOTYPE, elf::STV_DEFAULT),
                 Target::Global(id) => {
                     let global = &self.unit.module.globals[id];
@@ -287,15 +324,25 @@ impl<'a> Writer<'a> {
         })
     }
 
-    /// The header's flags, the RISC-V attributes, and the note that the stack need not be executable.
+    /// The header's flags, the RISC-V attributes, our signature, and the note that the stack need not be executable.
     fn describe_target(&mut self) {
         const STACK_ALIGN: u8 = 4;
         const ARCHITECTURE: u8 = 5;
         // GNU ld honours SHF_GNU_RETAIN only in objects that claim the GNU ABI.
         let retains = self.unit.sections.iter().any(|section| section.flags.contains(elf::SHF_GNU_RETAIN));
         let os_abi = if retains { elf::ELFOSABI_GNU } else { elf::ELFOSABI_NONE };
-        self.object.flags = FileFlags::Elf { os_abi, abi_version: 0, e_flags: Default::default() };
-        let tags = [&[STACK_ALIGN, 16, ARCHITECTURE], self.unit.architecture().as_bytes(), b"\0"].concat();
+        let (core, mut e_flags) = (self.unit.core, elf::FileFlags::default());
+        if core.is_compressed() {
+            e_flags |= elf::EF_RISCV_RVC;
+        }
+        if core.is_embedded() {
+            e_flags |= elf::EF_RISCV_RVE;
+        }
+        self.object.flags = FileFlags::Elf { os_abi, abi_version: 0, e_flags };
+        let comment = self.object.add_section(Vec::new(), ".comment".into(), SectionKind::OtherString);
+        self.object.set_section_data(comment, format!("\0{SIGNATURE}\0").into_bytes(), 1);
+        let tags =
+            [&[STACK_ALIGN, core.stack_alignment() as u8, ARCHITECTURE], self.architecture.as_bytes(), b"\0"].concat();
         let file = [&[1][..], &(5 + tags.len() as u32).to_le_bytes(), &tags].concat();
         let attributes = [&b"A"[..], &(10 + file.len() as u32).to_le_bytes(), b"riscv\0", &file].concat();
         for (name, sh_type, bytes) in [
@@ -309,17 +356,34 @@ impl<'a> Writer<'a> {
     }
 }
 
-fn relocation(imm: Imm, is_store: bool) -> Option<(RelocationType, symbol::Symbol, i32)> {
-    let (Address { base, offset }, [absolute, thread_local]) = match imm {
-        Imm::Number(_) => return None,
+fn encode(instruction: Option<Instruction>, bytes: &mut Vec<u8>) {
+    let encoding = instruction.and_then(|instruction| instruction.encode());
+    bytes.extend_from_slice(&encoding.expect("its operands were chosen to fit"));
+}
+
+fn nops(size: u32) -> Vec<u8> {
+    const NOP: [u8; 4] = [0x13, 0, 0, 0];
+    const SHORT_NOP: [u8; 2] = [0x01, 0];
+    [&SHORT_NOP[..size as usize % 4], &NOP.repeat(size as usize / 4)].concat()
+}
+
+fn relocation(operation: Operation) -> (RelocationType, symbol::Symbol, i32) {
+    let is_store = operation.is_store();
+    let (Address { base, offset }, [absolute, thread_local]) = match operation.imm {
+        Imm::Number(_) => unreachable!("a standard instruction with a number is ready"),
         Imm::High(address) => (address, [elf::R_RISCV_HI20, elf::R_RISCV_TPREL_HI20]),
         Imm::Low(address) if is_store => (address, [elf::R_RISCV_LO12_S, elf::R_RISCV_TPREL_LO12_S]),
         Imm::Low(address) => (address, [elf::R_RISCV_LO12_I, elf::R_RISCV_TPREL_LO12_I]),
         Imm::ThreadAdd(address) => (address, [elf::R_RISCV_TPREL_ADD; 2]),
+        Imm::Relative(address) if operation.condition().is_some() => (address, [elf::R_RISCV_BRANCH; 2]),
+        Imm::Relative(address) => (address, [elf::R_RISCV_JAL; 2]),
+        Imm::RelativeHigh(address) => (address, [elf::R_RISCV_PCREL_HI20; 2]),
+        Imm::RelativeLow(address) if is_store => (address, [elf::R_RISCV_PCREL_LO12_S; 2]),
+        Imm::RelativeLow(address) => (address, [elf::R_RISCV_PCREL_LO12_I; 2]),
     };
     match base {
-        Base::Symbol(symbol) => Some((absolute, symbol, offset)),
-        Base::ThreadLocal(global) => Some((thread_local, symbol::Symbol::Global(global), offset)),
+        Base::Symbol(symbol) => (absolute, symbol, offset),
+        Base::ThreadLocal(global) => (thread_local, symbol::Symbol::Global(global), offset),
         Base::Frame(_) => unreachable!("laying out the frame makes its addresses numbers"),
     }
 }

@@ -2,34 +2,44 @@
 
 mod assembly;
 mod data;
+mod dwarf;
 mod elf;
 mod sections;
 
 use bstr::BString;
 use hashbrown::{HashMap, HashSet};
 use object::elf::{SHF_ALLOC, SHF_GNU_RETAIN, SHF_WRITE, SHT_NOBITS};
-use tsugi_base::{Id, Result, bail};
+use tsugi_base::{Diagnostic, Id, Result, bail};
 
 pub use self::assembly::assembly;
 use self::data::{Data, Sum};
 pub use self::elf::object;
 use self::sections::{Placement, Section, Sections};
+use crate::code::{Code, Kind, Label};
+use crate::debug::Description;
 use crate::flow::BlockId;
 use crate::ir::{GlobalId, GlobalKind, Linkage, Module, ValueId, ValueKind};
-use crate::relax::{Code, Label};
+use crate::isa::Standard;
 use crate::symbol::Symbol;
+use crate::target::Core;
 use crate::{Options, unsupported, within};
+
+/// For `.comment`. `--shrink` takes an object that no compiler has signed for hand-written, and leaves it alone.
+const SIGNATURE: &str = concat!("Tsugi back end ", env!("CARGO_PKG_VERSION"));
 
 pub struct Compiled {
     pub id: GlobalId,
     pub code: Code,
-    pub is_relaxable: bool,
-    pub has_multiply: bool,
+    /// What it needs even if the source asks for less.
+    pub alignment: u32,
+    pub debug: Option<Description>,
 }
 
 /// Everything that the output holds, in a form that suits both ways of writing it.
 pub struct Unit<'a> {
     module: &'a Module,
+    /// Has every extension that some function has.
+    core: Core,
     functions: HashMap<GlobalId, &'a Compiled>,
     by_name: HashMap<&'a [u8], GlobalId>,
     sections: Vec<Section<'a>>,
@@ -50,6 +60,8 @@ enum Content<'a> {
     /// One of a function's jump tables.
     Table(&'a Compiled, u32),
     Data(Data),
+    /// All of a section that is not loaded, by its name.
+    Whole(&'static str, Data),
 }
 
 /// What a [`Symbol`] means, whichever function it came from.
@@ -59,12 +71,20 @@ enum Target<'a> {
     Library(&'a str),
     Table(GlobalId, u32),
     Label(GlobalId, Label),
+    Section(&'static str),
 }
 
 impl<'a> Unit<'a> {
-    pub fn new(module: &'a Module, functions: &'a [Compiled], options: &Options) -> Result<Self> {
+    pub fn new(
+        module: &'a Module,
+        core: Core,
+        functions: &'a [Compiled],
+        warnings: &[Diagnostic],
+        options: &Options,
+    ) -> Result<Self> {
         let mut unit = Self {
             module,
+            core,
             functions: functions.iter().map(|function| (function.id, function)).collect(),
             by_name: module.globals.entries().map(|(id, global)| (&global.name[..], id)).collect(),
             sections: Vec::new(),
@@ -83,6 +103,15 @@ impl<'a> Unit<'a> {
         }
         unit.add_constructors("llvm.global_ctors", ".init_array", &mut sections)?;
         unit.add_constructors("llvm.global_dtors", ".fini_array", &mut sections)?;
+        if let Some(debug) = &module.debug {
+            for (name, data) in dwarf::sections(module, debug, functions)? {
+                sections.add_unloaded(name, data);
+            }
+        }
+        if options.leaves_warnings_to_linker && !warnings.is_empty() {
+            let bytes = warnings.iter().map(|warning| &warning.message[..]).collect::<Vec<_>>().join("\n").into_bytes();
+            sections.add_unloaded(".gnu.warning", Data { size: bytes.len() as u32, bytes, pointers: Vec::new() });
+        }
         unit.sections = sections.all;
         Ok(unit)
     }
@@ -104,7 +133,12 @@ impl<'a> Unit<'a> {
             }
             GlobalKind::Alias(_) => return self.add_alias(id).map(|()| 0),
             GlobalKind::Function { .. } => {
-                (Content::Code(self.functions[&id]), global.alignment.unwrap_or(4).max(4), options.function_sections)
+                let function = self.functions[&id];
+                (
+                    Content::Code(function),
+                    global.alignment.unwrap_or(1).max(function.alignment),
+                    options.function_sections,
+                )
             }
             GlobalKind::Variable { initialiser, .. } => {
                 let data = Data::new(module, initialiser.expect("it is defined"), global.value_type)?;
@@ -196,6 +230,8 @@ impl<'a> Unit<'a> {
         let user = || user.expect("only functions have tables and library calls");
         Ok(match symbol {
             Symbol::Global(global) => Target::Global(global),
+            Symbol::Place(function, label) => Target::Label(function, label),
+            Symbol::Section(name) => Target::Section(name),
             Symbol::Table(index) => Target::Table(user().id, index),
             Symbol::Library(index) => {
                 let name = &user().code.facts.library[index as usize];
@@ -222,12 +258,25 @@ impl<'a> Unit<'a> {
                 global => global.name.clone(),
             },
             Target::Library(name) => name.into(),
+            Target::Section(name) => format!(".L{name}").into(),
             Target::Table(function, index) => format!(".L{}.table{index}", function.index()).into(),
             Target::Label(function, label) => format!(".L{}.{}", function.index(), label.index()).into(),
         }
     }
 
-    fn architecture(&self) -> &'static str {
-        if self.functions.values().any(|function| function.has_multiply) { "rv32i2p1_m2p0" } else { "rv32i2p1" }
+    /// It covers what inline assembly has asked for with `.option arch`, too.
+    fn architecture(&self) -> String {
+        let (mut core, mut more) = (self.core, Vec::new());
+        for line in self.functions.values().flat_map(|function| &function.code.lines) {
+            let Kind::Ready(instruction) = line.kind else { continue };
+            core.extensions |= instruction.needs();
+            let name = match instruction.op() {
+                Standard::FenceI => "zifencei",
+                _ if instruction.mnemonic().starts_with("csr") => "zicsr",
+                _ => continue,
+            };
+            more.extend((!more.contains(&name)).then_some(name));
+        }
+        core.architecture(&more)
     }
 }

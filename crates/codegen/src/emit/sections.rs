@@ -41,6 +41,11 @@ impl<'a> Sections<'a> {
         section.pieces.push(piece);
         section
     }
+
+    pub fn add_unloaded(&mut self, name: &'static str, data: Data) {
+        let piece = Piece { global: None, alignment: 1, content: Content::Whole(name, data) };
+        self.add(Placement { name: name.into(), flags: Default::default(), comdat: None }, piece);
+    }
 }
 
 fn kind_by_name(name: &[u8]) -> SectionType {

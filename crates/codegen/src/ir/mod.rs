@@ -2,19 +2,29 @@
 //!
 //! Every id in it exists. Operand types and dominance are not yet checked: the legaliser does that as it goes.
 
+pub mod metadata;
 mod operation;
 pub mod print;
+pub mod sample;
 mod types;
 
 use bstr::BString;
 use smallvec::SmallVec;
+use tsugi_base::diagnostics::Severity;
 use tsugi_base::{Id, IdVec, define_id};
+use tsugi_machine_code::riscv;
 
+use self::metadata::{FunctionDebug, Item, Metadata, ModuleDebug};
 pub use self::operation::*;
 pub use self::types::*;
 pub use crate::flow::BlockId;
+use crate::target::Core;
 
 define_id!(pub GlobalId);
+define_id!(
+    /// Counts a function's instructions through all its blocks.
+    pub InstructionId
+);
 define_id!(
     /// The module's values come first, and then those of the function at hand.
     pub ValueId
@@ -31,7 +41,25 @@ pub struct Module {
     pub comdats: Vec<BString>,
     /// Variables up to this size go where `gp` can reach them.
     pub small_data_limit: u32,
-    pub has_debug_information: bool,
+    pub metadata: Vec<Item>,
+    /// Present under `-g`.
+    pub debug: Option<ModuleDebug>,
+    /// The ABI is ilp32e.
+    pub is_embedded: bool,
+    /// The kinds of debug information that the module asks for and does not get.
+    pub unheeded: Vec<String>,
+}
+
+impl Module {
+    /// With the items of one function, if any.
+    pub fn metadata<'a>(&'a self, function: &'a [Item]) -> Metadata<'a> {
+        Metadata { module: &self.metadata, function, module_values: &self.values }
+    }
+
+    pub fn function_attributes(&self, id: GlobalId) -> Option<&FunctionAttributes> {
+        let GlobalKind::Function { attributes, .. } = self.globals[id].kind else { return None };
+        Some(&self.attributes[attributes].function)
+    }
 }
 
 pub struct Global {
@@ -93,8 +121,9 @@ pub enum ValueKind {
     Global(GlobalId),
     /// An argument or an instruction's result.
     Local,
-    /// Also `undef` and `poison`, which may be anything.
     Zero,
+    /// `undef` and `poison`, which may be anything, and get zeros.
+    Undefined,
     /// An integer or a float's bits, lowest first. Missing limbs are zero.
     Number(SmallVec<[u64; 1]>),
     /// An array of numbers, as it lies in memory.
@@ -102,6 +131,10 @@ pub enum ValueKind {
     Aggregate(Vec<ValueId>),
     BlockAddress(ValueId, BlockId),
     Expression(Box<Operation>),
+    Assembly {
+        template: String,
+        constraints: String,
+    },
     Unsupported(&'static str),
 }
 
@@ -119,9 +152,18 @@ impl Attributes {
     }
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct FunctionAttributes {
-    pub has_multiply: bool,
+    pub core: Core,
+    pub is_naked: bool,
+    /// Of a call: it must stay apart from equal ones, so that its return address tells which it was.
+    pub forbids_merging: bool,
+    /// The message of an `error` or `warning` attribute, which any call that remains draws.
+    pub complaint: Option<(Severity, BString)>,
+    /// From `-Wframe-larger-than`.
+    pub frame_limit: Option<u32>,
+    /// What it asks for and does not get, although the code is right without it.
+    pub unheeded: Vec<String>,
     pub forbids_relaxation: bool,
     pub forbids_tail_calls: bool,
     /// Code that runs while the flash is busy must not read a table there.
@@ -135,7 +177,7 @@ pub struct FunctionAttributes {
     pub is_cold: bool,
     pub prefers_small_code: bool,
     /// The instruction that an interrupt handler returns with.
-    pub interrupt_return: Option<&'static str>,
+    pub interrupt_return: Option<riscv::Op>,
     /// A bit for each register that `-ffixed-xN` keeps from us.
     pub reserved_registers: u32,
     pub unsupported: Option<&'static str>,
@@ -155,6 +197,7 @@ pub enum Signedness {
 }
 
 pub struct Instruction {
+    pub id: InstructionId,
     pub operation: Operation,
     pub result: Option<ValueId>,
 }
@@ -168,6 +211,8 @@ pub struct Function<'a> {
     /// Starts with the arguments.
     pub values: Vec<Value>,
     pub blocks: IdVec<BlockId, Vec<Instruction>>,
+    pub metadata: Vec<Item>,
+    pub debug: FunctionDebug,
 }
 
 impl Function<'_> {
@@ -188,7 +233,7 @@ impl Value {
     /// The low 64 bits of a constant number.
     pub fn number(&self) -> Option<u64> {
         match &self.kind {
-            ValueKind::Zero => Some(0),
+            ValueKind::Zero | ValueKind::Undefined => Some(0),
             ValueKind::Number(limbs) => limbs.first().copied(),
             _ => None,
         }

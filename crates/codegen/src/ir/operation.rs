@@ -35,8 +35,8 @@ pub enum Operation {
     },
     Load(Access),
     Store(Access, ValueId),
-    /// `atomicrmw`, with the name that C gives the operation.
-    Modify(Access, &'static str, ValueId),
+    /// `atomicrmw`
+    Modify(Access, Update, ValueId),
     CompareExchange {
         access: Access,
         expected: ValueId,
@@ -83,6 +83,21 @@ pub enum BinaryOp {
     /// An `or` of values that share no bit, which is also their sum.
     DisjointOr,
     Xor,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Update {
+    Swap,
+    Add,
+    Sub,
+    And,
+    Nand,
+    Or,
+    Xor,
+    Max,
+    Min,
+    Maxu,
+    Minu,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

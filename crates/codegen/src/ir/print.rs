@@ -34,11 +34,13 @@ impl Function<'_> {
             &ValueKind::Global(global) => format!("@{}", self.module.globals[global].name),
             ValueKind::Local => format!("%{}", id.index() - self.module.values.len()),
             ValueKind::Zero => "0".into(),
+            ValueKind::Undefined => "undef".into(),
             ValueKind::Number(limbs) if limbs.len() == 1 => (limbs[0] as i64).to_string(),
             ValueKind::Number(limbs) => limbs.iter().rev().fold("0x".into(), |text, limb| format!("{text}{limb:016x}")),
             ValueKind::Bytes(_) | ValueKind::Aggregate(_) => "{...}".into(),
             ValueKind::BlockAddress(_, block) => format!("&{block}"),
             ValueKind::Expression(operation) => format!("{}(...)", self.mnemonic(operation)),
+            ValueKind::Assembly { template, .. } => format!("asm {template:?}"),
             ValueKind::Unsupported(what) => format!("<{what}>"),
         };
         format!("{} {text}", self.module.types.name(value.ty))
@@ -77,7 +79,7 @@ impl Function<'_> {
             Operation::Alloca { element, .. } => format!("alloca {},", types.name(element)),
             Operation::Load(access) => format!("load{}", if access.is_volatile { " volatile" } else { "" }),
             Operation::Store(access, _) => format!("store{}", if access.is_volatile { " volatile" } else { "" }),
-            Operation::Modify(_, name, _) => format!("atomicrmw {name}"),
+            Operation::Modify(_, update, _) => format!("atomicrmw {update:?}").to_lowercase(),
             Operation::CompareExchange { .. } => "cmpxchg".into(),
             Operation::Fence { .. } => "fence".into(),
             Operation::Call(_) => "call".into(),

@@ -1,6 +1,6 @@
-//! The instruction table: each instruction's encoding, and the patterns that select it.
+//! The instructions that can be selected: the standard ones of `tsugi_machine_code`, and those that `--isa` describes.
 //!
-//! RV32I and M are written in the format that `--isa` reads, so a custom instruction is handled as they are.
+//! Both kinds get their patterns from text in one format, so a custom instruction is selected as the others are.
 
 mod parse;
 mod pattern;
@@ -8,31 +8,31 @@ mod pattern;
 use std::sync::Arc;
 
 use tsugi_base::diagnostics::{Provenance, Source};
-use tsugi_base::{Id, IdVec, Result, define_id};
+use tsugi_base::{IdVec, Result, define_id};
+pub use tsugi_machine_code::riscv::Op as Standard;
 
+use self::pattern::Table;
 pub use self::pattern::{Match, Rules};
-use crate::control::Test;
 use crate::register::Reg;
+use crate::target::Core;
 
-define_id!(pub Opcode);
+define_id!(pub CustomId);
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Origin {
-    Base,
-    Multiply,
-    Custom,
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Opcode {
+    Standard(Standard),
+    Custom(CustomId),
 }
 
 #[derive(Clone)]
-pub struct Instruction {
+pub struct Custom {
     pub name: String,
-    pub origin: Origin,
     pub encoding: Encoding,
 }
 
 #[derive(Clone, Default)]
 pub struct Encoding {
-    pub fixed_bits: u32,
+    fixed_bits: u32,
     fixed_mask: u32,
     /// The lowest bit of `rd`, `rs1`, `rs2` and `rs3`.
     pub registers: [Option<u32>; 4],
@@ -78,72 +78,29 @@ impl Encoding {
     }
 }
 
-/// The instructions that the back end places itself.
-pub struct Named {
-    pub add: Opcode,
-    pub addi: Opcode,
-    pub slli: Opcode,
-    pub srli: Opcode,
-    pub lui: Opcode,
-    pub auipc: Opcode,
-    pub jal: Opcode,
-    pub jalr: Opcode,
-    pub lw: Opcode,
-    pub sw: Opcode,
-    /// By the logarithm of the size: signed, then unsigned.
-    pub loads: [[Opcode; 2]; 3],
-    pub stores: [Opcode; 3],
-    branches: [Opcode; 6],
-}
-
-impl Named {
-    pub fn branch(&self, test: Test) -> Opcode {
-        self.branches[test as usize]
-    }
-}
-
-/// RV32I, the M extension, and any custom instructions.
+/// The standard instructions, and any custom ones.
 pub struct Isa {
-    pub(crate) instructions: IdVec<Opcode, Instruction>,
-    pub(crate) named: Named,
-    /// Without M, and with it.
-    rules: [Rules; 2],
+    pub(crate) custom: IdVec<CustomId, Custom>,
+    rules: Table,
 }
 
 impl Default for Isa {
     fn default() -> Self {
-        let (mut instructions, mut rules) = Default::default();
-        for (text, origin) in [(include_str!("rv32i.isa"), Origin::Base), (include_str!("rv32m.isa"), Origin::Multiply)]
-        {
-            let source = Source { name: "built-in table".into(), provenance: Provenance::BuiltIn, text: text.into() };
-            parse::table(&Arc::new(source), origin, &mut instructions, &mut rules)
-                .expect("the built-in table is sound");
-        }
-        let find = |name| find(&instructions, name);
-        let [add, addi, slli, srli, lui, auipc, jal, jalr, lw, sw] =
-            ["add", "addi", "slli", "srli", "lui", "auipc", "jal", "jalr", "lw", "sw"].map(find);
-        let loads = [["lb", "lbu"], ["lh", "lhu"], ["lw", "lw"]].map(|pair| pair.map(find));
-        let (stores, branches) = (["sb", "sh", "sw"].map(find), ["beq", "bne", "blt", "bge", "bltu", "bgeu"].map(find));
-        let named = Named { add, addi, slli, srli, lui, auipc, jal, jalr, lw, sw, loads, stores, branches };
-        Self { instructions, named, rules }
+        let mut isa = Self { custom: IdVec::default(), rules: Table::default() };
+        let text = include_str!("standard.isa").into();
+        let source = Source { name: "built-in table".into(), provenance: Provenance::BuiltIn, text };
+        parse::standard_table(&Arc::new(source), &mut isa.rules).expect("the built-in table is sound");
+        isa
     }
 }
 
 impl Isa {
     /// Adds the instructions of an `--isa` file. An error shows each mistake in its line.
     pub fn extend(&mut self, source: Source) -> Result<()> {
-        parse::table(&Arc::new(source), Origin::Custom, &mut self.instructions, &mut self.rules)
+        parse::custom_table(&Arc::new(source), &mut self.custom, &mut self.rules)
     }
 
-    pub(crate) fn rules(&self, has_multiply: bool) -> &Rules {
-        &self.rules[usize::from(has_multiply)]
+    pub(crate) fn rules(&self, core: Core) -> Rules<'_> {
+        Rules { table: &self.rules, core }
     }
-
-    pub(crate) fn find(&self, name: &str) -> Opcode {
-        find(&self.instructions, name)
-    }
-}
-
-fn find(instructions: &[Instruction], name: &str) -> Opcode {
-    Opcode::new(instructions.iter().position(|instruction| instruction.name == name).expect("the base table has it"))
 }

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use tsugi_base::diagnostics::{Place, Source};
 use tsugi_base::{Diagnostic, Error, IdVec, Result};
+use tsugi_machine_code::riscv::{Extensions, Instruction, Xlen};
 
-use super::pattern::Pattern;
-use super::{Encoding, Immediate, Instruction, Opcode, Origin, Rules, Slice};
+use super::pattern::{Pattern, Table};
+use super::{Custom, CustomId, Encoding, Immediate, Opcode, Slice};
 use crate::words::{OPS, Op};
 
 const REGISTERS: [&str; 4] = ["rd", "rs1", "rs2", "rs3"];
@@ -25,28 +26,47 @@ struct Line<'a> {
     op_count: usize,
 }
 
-pub fn table(
-    source: &Arc<Source>,
-    origin: Origin,
-    instructions: &mut IdVec<Opcode, Instruction>,
-    rules: &mut [Rules; 2],
-) -> Result<()> {
-    let mut mistakes = Vec::new();
-    for text in source.text.trim_start_matches('\u{feff}').split(['\n', '\r']) {
-        let mut line = Line { source, rest: text.split('#').next().unwrap_or(text).trim(), op_count: 0 };
-        if line.rest.is_empty() {
-            continue;
+fn lines(source: &Arc<Source>) -> impl Iterator<Item = Line<'_>> {
+    let lines = source.text.trim_start_matches('\u{feff}').split(['\n', '\r']);
+    let lines = lines.map(|text| Line { source, rest: text.split('#').next().unwrap_or(text).trim(), op_count: 0 });
+    lines.filter(|line| !line.rest.is_empty())
+}
+
+/// Its lines have no encodings. `imm` has twelve bits, and `uimm` five.
+pub fn standard_table(source: &Arc<Source>, rules: &mut Table) -> Result<()> {
+    for mut line in lines(source) {
+        let instruction = Instruction::named(line.token(), Xlen::Rv32).expect("it is a standard instruction");
+        let (syntax, is_signed) = (instruction.syntax(), !line.rest.contains("uimm"));
+        let immediate = Immediate { is_signed, mask: if is_signed { 0xfff } else { 31 }, slices: Vec::new() };
+        let operands = Encoding {
+            registers: ['d', 's', 't', 'r'].map(|letter| syntax.contains(letter).then_some(0)),
+            immediate: syntax.contains('i').then_some(immediate),
+            ..Encoding::default()
+        };
+        for (op, patterns) in line.patterns(&operands)? {
+            rules.add(Opcode::Standard(instruction.op()), instruction.needs(), op, patterns, &operands.immediate);
         }
-        if instructions.len() + mistakes.len() >= MAX_INSTRUCTIONS {
+    }
+    Ok(())
+}
+
+pub fn custom_table(source: &Arc<Source>, custom: &mut IdVec<CustomId, Custom>, rules: &mut Table) -> Result<()> {
+    // The names and encodings of other extensions are free for a core that lacks them.
+    let reserved: Vec<_> = Instruction::all(Xlen::Rv32)
+        .filter(|instruction| (Extensions::M | Extensions::ZMMUL).contains(instruction.needs()))
+        .collect();
+    let mut mistakes = Vec::new();
+    for mut line in lines(source) {
+        if custom.len() + mistakes.len() >= MAX_INSTRUCTIONS {
             mistakes.push(line.mistake(line.rest, format!("a table may hold at most {MAX_INSTRUCTIONS} instructions")));
             break;
         }
-        match line.instruction(origin, instructions) {
-            Ok((instruction, patterns)) => {
+        match line.instruction(&reserved, custom) {
+            Ok((instruction, roots)) => {
                 let immediate = instruction.encoding.immediate.clone();
-                let opcode = instructions.push(instruction);
-                for rules in &mut rules[usize::from(origin == Origin::Multiply)..] {
-                    patterns.iter().for_each(|(op, operands)| rules.add(opcode, *op, operands, immediate.clone()));
+                let opcode = Opcode::Custom(custom.push(instruction));
+                for (op, patterns) in roots {
+                    rules.add(opcode, Extensions::empty(), op, patterns, &immediate);
                 }
             }
             Err(mistake) => mistakes.push(mistake),
@@ -56,46 +76,46 @@ pub fn table(
 }
 
 impl<'a> Line<'a> {
-    fn instruction(&mut self, origin: Origin, known: &[Instruction]) -> Parsed<(Instruction, Vec<Root>)> {
+    fn instruction(&mut self, reserved: &[Instruction], known: &[Custom]) -> Parsed<(Custom, Vec<Root>)> {
         let name = self.token();
         if !name.starts_with(|first: char| first.is_ascii_alphabetic()) {
             return Err(self.mistake(name, "a line should start with the name of an instruction"));
         }
-        if known.iter().any(|other| other.name == name) {
+        if known.iter().any(|other| other.name == name) || reserved.iter().any(|other| other.mnemonic() == name) {
             return Err(self
                 .mistake(name, format!("`{name}` is already defined"))
                 .note("give it more patterns with `|`"));
         }
         let encoding_text = self.rest.split('=').next().unwrap_or(self.rest).trim();
         let encoding = self.encoding(encoding_text)?;
+        let patterns = self.patterns(&encoding)?;
+        if patterns.is_empty() {
+            return Err(self
+                .mistake(self.rest, format!("`{name}` has no pattern"))
+                .note("add `=` and what it computes"));
+        }
+        if encoding.registers[0].is_none() {
+            return Err(self.mistake(encoding_text, "the encoding has no `rd` for the result"));
+        }
+        // An instruction may be a special case of another custom one, but never of a standard one.
+        let (bits, mask) = (encoding.fixed_bits, encoding.fixed_mask);
+        let standard = reserved.iter().find(|other| other.overlaps(bits, mask)).map(Instruction::mnemonic);
+        let custom = known.iter().find(|other| other.encoding.fixed_bits == bits && other.encoding.fixed_mask == mask);
+        if let Some(other) = standard.or(custom.map(|other| &other.name[..])) {
+            return Err(self.mistake(encoding_text, format!("this encoding is already that of `{other}`")));
+        }
+        Ok((Custom { name: name.into(), encoding }, patterns))
+    }
+
+    fn patterns(&mut self, encoding: &Encoding) -> Parsed<Vec<Root>> {
         let mut patterns = Vec::new();
         while self.accept(if patterns.is_empty() { "=" } else { "|" }) {
-            patterns.push(self.whole_pattern(&encoding)?);
+            patterns.push(self.whole_pattern(encoding)?);
         }
         if !self.rest.is_empty() {
             return Err(self.mistake(self.rest.trim_start(), "expected `|` or the end of the line"));
         }
-        if origin == Origin::Custom {
-            if patterns.is_empty() {
-                return Err(self
-                    .mistake(self.rest, format!("`{name}` has no pattern"))
-                    .note("add `=` and what it computes"));
-            }
-            if encoding.registers[0].is_none() {
-                return Err(self.mistake(encoding_text, "the encoding has no `rd` for the result"));
-            }
-            // An instruction may be a special case of another custom one, but never of a standard one.
-            let is_clash = |other: &&Instruction| match (&other.encoding, other.origin) {
-                (other, Origin::Custom) => {
-                    (other.fixed_bits, other.fixed_mask) == (encoding.fixed_bits, encoding.fixed_mask)
-                }
-                (other, _) => (other.fixed_bits ^ encoding.fixed_bits) & other.fixed_mask & encoding.fixed_mask == 0,
-            };
-            if let Some(other) = known.iter().find(is_clash) {
-                return Err(self.mistake(encoding_text, format!("this encoding is already that of `{}`", other.name)));
-            }
-        }
-        Ok((Instruction { name: name.into(), origin, encoding }, patterns))
+        Ok(patterns)
     }
 
     fn encoding(&mut self, text: &str) -> Parsed<Encoding> {

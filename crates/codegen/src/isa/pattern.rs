@@ -3,9 +3,11 @@
 use std::cmp::Reverse;
 
 use smallvec::SmallVec;
+use tsugi_machine_code::riscv::Extensions;
 
 use super::{Immediate, Opcode};
-use crate::words::{Function, Node, OPS, Op, Word, ZERO};
+use crate::target::Core;
+use crate::words::{Function, Node, OPS, Op, Word, ZERO, is_small};
 
 #[derive(Clone)]
 pub enum Pattern {
@@ -27,6 +29,7 @@ impl Pattern {
 #[derive(Clone)]
 struct Rule {
     opcode: Opcode,
+    needs: Extensions,
     operands: Vec<Pattern>,
     immediate: Option<Immediate>,
     /// How many operations it covers, and then how many constants.
@@ -34,7 +37,14 @@ struct Rule {
 }
 
 /// For each operation, the rules that end in it, best first.
-pub struct Rules(Vec<Vec<Rule>>);
+pub struct Table(Vec<Vec<Rule>>);
+
+/// The rules whose instructions a core has.
+#[derive(Clone, Copy)]
+pub struct Rules<'a> {
+    pub(super) table: &'a Table,
+    pub(super) core: Core,
+}
 
 /// An instruction, and the words that fill its operands.
 #[derive(Clone, Copy)]
@@ -52,15 +62,22 @@ struct Bindings {
 
 type Goals<'a> = SmallVec<[(&'a Pattern, Word); 6]>;
 
-impl Default for Rules {
+impl Default for Table {
     fn default() -> Self {
         Self(vec![Vec::new(); OPS.len()])
     }
 }
 
-impl Rules {
+impl Table {
     /// Of two rules that are equally good, the later one wins, so that a custom instruction can replace a standard one.
-    pub(super) fn add(&mut self, opcode: Opcode, op: Op, operands: &[Pattern], immediate: Option<Immediate>) {
+    pub(super) fn add(
+        &mut self,
+        opcode: Opcode,
+        needs: Extensions,
+        op: Op,
+        operands: Vec<Pattern>,
+        immediate: &Option<Immediate>,
+    ) {
         let count =
             |is_counted: fn(&&Pattern) -> bool| operands.iter().flat_map(Pattern::parts).filter(is_counted).count();
         let benefit = (
@@ -68,13 +85,19 @@ impl Rules {
             count(|part| matches!(part, Pattern::Immediate | Pattern::Constant(_))),
         );
         let rules = &mut self.0[op as usize];
-        rules.insert(0, Rule { opcode, operands: operands.to_vec(), immediate, benefit });
+        rules.insert(0, Rule { opcode, needs, operands, immediate: immediate.clone(), benefit });
         rules.sort_by_key(|rule| Reverse(rule.benefit));
+    }
+}
+
+impl Rules<'_> {
+    fn ending_in(&self, op: Op) -> impl Iterator<Item = &Rule> {
+        self.table.0[op as usize].iter().filter(|rule| self.core.extensions.contains(rule.needs))
     }
 
     /// Whether some instruction computes `op` on any operands.
     pub fn has(&self, op: Op) -> bool {
-        self.0[op as usize].iter().any(|rule| match rule.operands[..] {
+        self.ending_in(op).any(|rule| match rule.operands[..] {
             [Pattern::Source(_)] => true,
             [Pattern::Source(left), Pattern::Source(right)] => left != right,
             _ => false,
@@ -87,7 +110,7 @@ impl Rules {
 
     /// An operation inside a pattern may have other users, and is then computed twice, which costs no instruction.
     pub fn best(&self, function: &Function, op: Op, operands: [Word; 3]) -> Option<Match> {
-        self.0[op as usize].iter().find_map(|rule| {
+        self.ending_in(op).find_map(|rule| {
             let Bindings { sources, immediate } =
                 rule.descend(function, op, &rule.operands, operands, &Goals::new(), Bindings::default())?;
             Some(Match {
@@ -127,6 +150,18 @@ impl Rule {
                 (Pattern::Op(wanted, patterns), Word::Node(node)) => match function.nodes[node] {
                     Node::Pure(op, words) if op == *wanted => {
                         return self.descend(function, op, patterns, words, &goals, bindings);
+                    }
+                    _ => false,
+                },
+                // A mask of one bit, or of all but one, that is too wide for an ordinary immediate.
+                (Pattern::Op(op, patterns), Word::Constant(value)) if !is_small(value) => match (op, &patterns[..]) {
+                    (Op::Xor, [inner @ Pattern::Op(..), Pattern::Constant(-1)]) => {
+                        goals.push((inner, Word::Constant(!value)));
+                        true
+                    }
+                    (Op::Shl, [Pattern::Constant(1), amount @ Pattern::Immediate]) if value.count_ones() == 1 => {
+                        goals.push((amount, Word::Constant(value.trailing_zeros() as i32)));
+                        true
                     }
                     _ => false,
                 },

@@ -7,6 +7,7 @@ use super::integers::{constant, top_bits};
 use super::{Legaliser, Words};
 use crate::control::Test;
 use crate::ir::Signedness::Unsigned;
+use crate::ir::{Predicate, Relation, ValueId};
 use crate::words::{ONE, Op, Word, ZERO};
 
 impl Legaliser<'_> {
@@ -33,7 +34,29 @@ impl Legaliser<'_> {
         }
         let mut result = constant(0, bits);
         result[0] = self.build.op_constant(Op::Sub, total, if op == Op::Ctlz { spare } else { 0 });
+        if let (Op::Ctpop, &[word], Word::Node(_)) = (op, &words[..], result[0]) {
+            self.counted.insert(result[0], word);
+        }
         result
+    }
+
+    /// Clang turns the test for a power of two into a count of ones, which takes a dozen instructions to make.
+    pub(super) fn compare_bit_count(&mut self, predicate: Predicate, count: ValueId, limit: ValueId) -> Option<Word> {
+        let (Predicate::Integer(relation), Some(limit)) = (predicate, self.source.value(limit).number()) else {
+            return None;
+        };
+        let (words, 8..=32) = self.integer(count).ok()? else { return None };
+        let &word = self.counted.get(&words[0]).filter(|_| !self.rules.has(Op::Ctpop))?;
+        let (op, test) = match (relation, limit) {
+            (Relation::Less(Unsigned), 2) => (Op::And, Test::Eq),
+            (Relation::Greater(Unsigned), 1) => (Op::And, Test::Ne),
+            (Relation::Equal, 1) => (Op::Xor, Test::Ltu),
+            (Relation::NotEqual, 1) => (Op::Xor, Test::Geu),
+            _ => return None,
+        };
+        let below = self.build.op(Op::Sub, word, ONE);
+        let combined = self.build.op(op, word, below);
+        Some(self.build.test(test, if op == Op::And { ZERO } else { below }, combined))
     }
 
     /// `op` is `Bswap` or `Bitreverse`.

@@ -63,7 +63,8 @@ impl Legaliser<'_> {
     }
 
     pub(super) fn exit(&mut self, exit: Exit<Word>) {
-        self.build.function.blocks[self.build.current].exit = exit;
+        let block = &mut self.build.function.blocks[self.build.current];
+        (block.exit, block.exit_origin) = (exit, self.build.origin);
     }
 
     fn jump(&mut self, target: BlockId) -> Result<Exit<Word>> {

@@ -1,22 +1,23 @@
-//! The ilp32 calling convention of the RISC-V psABI, for callers and callees alike.
+//! The ilp32 and ilp32e calling conventions of the RISC-V psABI, for callers and callees alike.
 //!
 //! Clang has already turned structs into integers, pairs or pointers. What is left is this: words go in a0 to a7 and
 //! then on the stack; a pair may be split between the two, is 8-aligned when wholly on the stack, and starts in an
 //! even register when variadic; anything wider goes by reference, as does a result of more than two words.
+//! Under ilp32e the registers end at a5, and pairs are not aligned.
 
 use smallvec::{SmallVec, smallvec};
-use tsugi_base::{Result, bail};
+use tsugi_base::demangle::demangle;
+use tsugi_base::diagnostics::Severity;
+use tsugi_base::{Diagnostic, Result, bail};
 
 use super::integers::top_bits;
 use super::{Legaliser, Words};
 use crate::control::{Call, Callee, Exit, Passed};
 use crate::ir::{self, GlobalKind, Instruction, Operation, TypeId, ValueAttributes, ValueId, ValueKind};
 use crate::register::Reg;
-use crate::symbol::Symbol;
+use crate::target::Core;
 use crate::unsupported;
 use crate::words::{Address, Area, Base, Known, Node, Statement, Word};
-
-const ARGUMENT_REGISTERS: u32 = 8;
 
 enum Location {
     Register(Reg),
@@ -25,6 +26,7 @@ enum Location {
 
 #[derive(Default)]
 struct Assigner {
+    core: Core,
     registers: u32,
     stack_bytes: u32,
 }
@@ -32,14 +34,15 @@ struct Assigner {
 impl Assigner {
     /// Places a scalar of one or two words.
     fn assign(&mut self, word_count: usize, is_variadic: bool) -> SmallVec<[Location; 2]> {
-        if word_count == 2 && is_variadic {
+        let (available, is_aligned) = (self.core.argument_registers(), word_count == 2 && !self.core.is_embedded());
+        if is_aligned && is_variadic {
             self.registers = self.registers.next_multiple_of(2);
         }
-        if word_count == 2 && self.registers == ARGUMENT_REGISTERS {
+        if is_aligned && self.registers == available {
             self.stack_bytes = self.stack_bytes.next_multiple_of(8);
         }
         let mut next = || {
-            if self.registers < ARGUMENT_REGISTERS {
+            if self.registers < available {
                 self.registers += 1;
                 return Location::Register(Reg::argument(self.registers - 1));
             }
@@ -63,7 +66,11 @@ struct Outgoing {
 
 impl Legaliser<'_> {
     pub(super) fn receive_arguments(&mut self) -> Result<()> {
-        let (signature, mut assigner) = (self.source.signature, Assigner::default());
+        // A naked function takes its arguments where it finds them.
+        if self.source.attributes.function.is_naked {
+            return Ok(());
+        }
+        let (signature, mut assigner) = (self.source.signature, Assigner { core: self.core, ..Assigner::default() });
         if self.word_count(signature.result)? > 2 {
             self.result_address = Some(self.receive(&mut assigner, 1)[0]);
         }
@@ -79,7 +86,7 @@ impl Legaliser<'_> {
         }
         if signature.is_variadic {
             // The unnamed registers go just below the stack arguments, so that `va_arg` walks one array.
-            let saved_bytes = 4 * (ARGUMENT_REGISTERS - assigner.registers);
+            let saved_bytes = 4 * (self.core.argument_registers() - assigner.registers);
             self.build.function.facts.variadic_bytes = saved_bytes;
             self.first_variadic = assigner.stack_bytes as i32 - saved_bytes as i32;
             let unnamed: Words = (0..saved_bytes / 4).map(|_| self.receive(&mut assigner, 1)[0]).collect();
@@ -147,6 +154,10 @@ impl Legaliser<'_> {
     ) -> Result<Option<Words>> {
         let module = self.source.module;
         let (signature, site) = (self.types.signature(call.signature)?, &module.attributes[call.attributes]);
+        self.build.function.facts.forbids_merging |= site.function.forbids_merging;
+        if let ValueKind::Assembly { template, constraints } = &self.source.value(call.callee).kind {
+            return self.inline_assembly(template, constraints, &call.arguments, signature.result).map(Some);
+        }
         let mut declared = &module.attributes[0];
         if let ValueKind::Global(global) = self.source.value(call.callee).kind
             && let GlobalKind::Function { attributes, .. } = module.globals[global].kind
@@ -155,6 +166,14 @@ impl Legaliser<'_> {
                 return self.intrinsic(name, call, signature.result).map(Some);
             }
             declared = &module.attributes[attributes];
+            self.build.function.facts.forbids_merging |= declared.function.forbids_merging;
+            if let Some((severity, message)) = &declared.function.complaint {
+                let message = format!("call to `{}`: {message}", demangle(&module.globals[global].name));
+                if *severity == Severity::Error {
+                    bail!("{message}");
+                }
+                self.build.function.facts.warnings.push(Diagnostic::warning(message).of_lint("library-warning"));
+            }
         }
         let address = self.pointer(call.callee)?;
         let callee = match self.build.function.node(address) {
@@ -228,18 +247,15 @@ impl Legaliser<'_> {
 
     /// Calls a function of libgcc or libc. Each argument is the words of one scalar.
     pub(super) fn library(&mut self, name: &str, arguments: &[&[Word]], result_words: usize) -> Words {
-        let library = &mut self.build.function.facts.library;
-        let index = library.iter().position(|known| known == name).unwrap_or_else(|| {
-            library.push(name.to_owned());
-            library.len() - 1
-        });
+        let symbol = self.build.function.facts.library_symbol(name);
         let mut outgoing = self.begin_call(result_words);
         arguments.iter().for_each(|scalar| self.pass(&mut outgoing, scalar, false));
-        self.finish_call(outgoing, Callee::Direct(Symbol::Library(index as u32)), false)
+        self.finish_call(outgoing, Callee::Direct(symbol), false)
     }
 
     fn begin_call(&mut self, result_words: usize) -> Outgoing {
         let mut outgoing = Outgoing { result_words, ..Outgoing::default() };
+        outgoing.assigner.core = self.core;
         if result_words > 2 {
             let address = self.temporary(result_words);
             (outgoing.result_address, outgoing.uses_frame) = (Some(address), true);
@@ -274,7 +290,7 @@ impl Legaliser<'_> {
         }
         let facts = &mut self.build.function.facts;
         facts.outgoing_bytes =
-            facts.outgoing_bytes.max(outgoing.assigner.stack_bytes.next_multiple_of(super::STACK_ALIGNMENT));
+            facts.outgoing_bytes.max(outgoing.assigner.stack_bytes.next_multiple_of(self.core.stack_alignment()));
         let in_registers = if outgoing.result_address.is_some() { 0 } else { outgoing.result_words as u32 };
         let results: Passed<_> =
             (0..in_registers).map(|index| (Reg::argument(index), self.build.opaque(Known::NOTHING))).collect();

@@ -10,6 +10,7 @@ use super::memory::Place;
 use super::{Legaliser, Words};
 use crate::ir::Signedness::{Signed, Unsigned};
 use crate::ir::{BinaryOp, Call, Relation, Type, TypeId, ValueId};
+use crate::isa::Standard;
 use crate::unsupported;
 use crate::words::{Area, Base, Known, ONE, Op, Statement, Word, ZERO};
 
@@ -219,8 +220,8 @@ impl Legaliser<'_> {
             {
                 return Err(unsupported("traps that call a function (-ftrap-function)"));
             }
-            ("trap" | "ubsantrap", _) => self.build.push(Statement::Plain("unimp")),
-            ("debugtrap", _) => self.build.push(Statement::Plain("ebreak")),
+            ("trap" | "ubsantrap", _) => self.build.push(Statement::Plain(Standard::Unimp, 0)),
+            ("debugtrap", _) => self.build.push(Statement::Plain(Standard::Ebreak, 0)),
             ("clear_cache", [_, _]) => drop(self.library("__clear_cache", &[&operands[0], &operands[1]], 0)),
             _ => return self.value_intrinsic(name, &call.arguments, operands, result),
         }

@@ -1,16 +1,12 @@
-//! Addresses, the stack, loads and stores, block copies and atomics. No access is ever misaligned.
+//! Addresses, the stack, loads and stores, and block copies. No access is ever misaligned.
 
-use smallvec::smallvec;
 use tsugi_base::{Result, bail};
 
 use super::{Legaliser, Words};
 use crate::flow::BlockId;
 use crate::ir::Signedness::{self, Signed, Unsigned};
-use crate::ir::{Access, Ordering, Type, TypeId, ValueId};
-use crate::unsupported;
-use crate::words::{Area, Base, Known, Op, Slot, Statement, Word, ZERO, split_constant};
-
-pub const STACK_ALIGNMENT: u32 = 16;
+use crate::ir::{Access, Type, TypeId, ValueId};
+use crate::words::{Area, Base, Known, Op, Slot, Statement, Word, ZERO, is_small, split_constant};
 
 /// An address, and what may be assumed of it.
 #[derive(Clone, Copy)]
@@ -41,6 +37,7 @@ impl Legaliser<'_> {
     pub(super) fn offset(&mut self, element: TypeId, base: ValueId, indices: &[ValueId]) -> Result<Word> {
         let (mut address, mut constant, mut ty) = (self.pointer(base)?, 0i32, element);
         for (position, &index) in indices.iter().enumerate() {
+            let is_private = self.local_index(index).is_some_and(|local| self.locals[local].uses == 1);
             let mut index = self.word(index, Signed)?;
             match (self.types.kind(ty), index) {
                 _ if position == 0 => {}
@@ -56,7 +53,18 @@ impl Legaliser<'_> {
             if let Word::Constant(count) = index {
                 (index, constant) = (ZERO, constant.wrapping_add(count.wrapping_mul(stride)));
             }
+            if let Some((variable, Word::Constant(count))) = self.build.function.operands_of(Op::Add, index)
+                && is_private
+                && is_small(count.wrapping_mul(stride))
+            {
+                (index, constant) = (variable, constant.wrapping_add(count.wrapping_mul(stride)));
+            }
             if index != ZERO {
+                if let Some((start, Word::Constant(offset))) = self.build.function.operands_of(Op::Add, address)
+                    && is_small(offset)
+                {
+                    (address, constant) = (start, constant.wrapping_add(offset));
+                }
                 let scaled = self.word_op(Op::Mul, index, Word::Constant(stride));
                 address = self.build.op(Op::Add, address, scaled);
             }
@@ -66,12 +74,14 @@ impl Legaliser<'_> {
 
     pub(super) fn alloca(&mut self, element: TypeId, count: ValueId, alignment: u32) -> Result<Word> {
         let (stride, count) = (self.types.layout(element)?.size, self.word(count, Unsigned)?);
-        let mask = -(alignment.max(STACK_ALIGNMENT) as i32);
+        let mask = -(alignment.max(self.core.stack_alignment()) as i32);
         if let (Word::Constant(count), BlockId::ENTRY) = (count, self.block) {
             // A variable that wants more alignment than the stack has finds it inside a larger slot.
-            let slack = alignment.saturating_sub(STACK_ALIGNMENT);
-            let slot = self
-                .stack_slot(stride.saturating_mul(count as u32).saturating_add(slack), alignment.min(STACK_ALIGNMENT));
+            let slack = alignment.saturating_sub(self.core.stack_alignment());
+            let slot = self.stack_slot(
+                stride.saturating_mul(count as u32).saturating_add(slack),
+                alignment.min(self.core.stack_alignment()),
+            );
             let last = self.build.op_constant(Op::Add, slot, slack as i32);
             return Ok(if slack == 0 { slot } else { self.build.op_constant(Op::And, last, mask) });
         }
@@ -95,13 +105,16 @@ impl Legaliser<'_> {
 
     /// Room for a value that is passed by reference.
     pub(super) fn temporary(&mut self, word_count: usize) -> Word {
-        self.stack_slot(4 * word_count as u32, (4 * word_count as u32).next_power_of_two().min(STACK_ALIGNMENT))
+        self.stack_slot(
+            4 * word_count as u32,
+            (4 * word_count as u32).next_power_of_two().min(self.core.stack_alignment()),
+        )
     }
 
     pub(super) fn load(&mut self, access: Access, ty: TypeId, extension: Signedness) -> Result<Words> {
         let place = self.place(access)?;
-        if let Some(ordering) = access.atomic {
-            return self.atomic("load", ty, &[&[place.address], &[Word::Constant(ordering)]], self.word_count(ty)?);
+        if access.atomic.is_some() {
+            return self.atomic_load(access, ty, extension);
         }
         let mut words = Words::new();
         for (bits, start) in self.scalars(ty)? {
@@ -122,9 +135,8 @@ impl Legaliser<'_> {
 
     pub(super) fn store(&mut self, access: Access, value: ValueId) -> Result<()> {
         let (place, words, ty) = (self.place(access)?, self.words(value)?, self.source.value(value).ty);
-        if let Some(ordering) = access.atomic {
-            let words = self.atomic_operand(value)?;
-            return self.atomic("store", ty, &[&[place.address], &words, &[Word::Constant(ordering)]], 0).map(drop);
+        if access.atomic.is_some() {
+            return self.atomic_store(access, value);
         }
         let mut rest = &words[..];
         for (bits, start) in self.scalars(ty)? {
@@ -216,58 +228,6 @@ impl Legaliser<'_> {
                     byte
                 },
             );
-        }
-    }
-
-    pub(super) fn fence(&mut self, is_between_threads: bool) -> Words {
-        // Memory operations are never reordered here, which is all that a signal fence asks.
-        if is_between_threads {
-            self.build.push(Statement::Plain("fence"));
-        }
-        Words::new()
-    }
-
-    pub(super) fn atomic_modify(&mut self, access: Access, name: &str, value: ValueId) -> Result<Words> {
-        let (address, words) = (self.pointer(access.address)?, self.atomic_operand(value)?);
-        let ordering = Word::Constant(access.atomic.unwrap_or_default());
-        self.atomic(name, self.source.value(value).ty, &[&[address], &words, &[ordering]], words.len())
-    }
-
-    pub(super) fn compare_exchange(
-        &mut self,
-        access: Access,
-        expected: ValueId,
-        new: ValueId,
-        failure: Ordering,
-    ) -> Result<Words> {
-        let ty = self.source.value(new).ty;
-        let (address, expected, new) =
-            (self.pointer(access.address)?, self.typed(expected, ty)?, self.atomic_operand(new)?);
-        let seen = self.temporary(expected.len());
-        self.store_words(seen, &expected);
-        let [success, failure] = [access.atomic.unwrap_or_default(), failure].map(Word::Constant);
-        let has_succeeded =
-            self.atomic("compare_exchange", ty, &[&[address], &[seen], &new, &[success], &[failure]], 1)?;
-        let mut result = self.load_words(seen, expected.len());
-        result.extend(has_succeeded);
-        Ok(result)
-    }
-
-    fn atomic_operand(&mut self, value: ValueId) -> Result<Words> {
-        let words = self.words(value)?;
-        Ok(match self.types.scalar_bits(self.source.value(value).ty) {
-            Some(bits) => self.extend(&words, bits, Unsigned),
-            None => smallvec![],
-        })
-    }
-
-    /// Without the A extension, every atomic access is a call such as `__atomic_fetch_add_4`.
-    fn atomic(&mut self, name: &str, ty: TypeId, arguments: &[&[Word]], result_words: usize) -> Result<Words> {
-        match self.types.scalar_bits(ty) {
-            Some(bits @ (8 | 16 | 32 | 64)) => {
-                Ok(self.library(&format!("__atomic_{name}_{}", bits / 8), arguments, result_words))
-            }
-            _ => Err(unsupported(format!("atomic operations on {}", self.types.name(ty)))),
         }
     }
 }

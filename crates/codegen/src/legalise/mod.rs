@@ -4,6 +4,8 @@
 //! The bits of the top word past a scalar's width hold anything, except that an `i1` is always 0 or 1.
 //! Types and dominance are checked here, so that later stages can trust what they get.
 
+mod assembly;
+mod atomics;
 mod bits;
 mod branches;
 mod calls;
@@ -12,20 +14,20 @@ mod floats;
 mod integers;
 mod intrinsics;
 mod memory;
+mod survey;
 mod switches;
 
+use hashbrown::HashMap;
 use smallvec::{SmallVec, smallvec};
 use tsugi_base::{Id, Result, bail};
 
-pub use self::memory::STACK_ALIGNMENT;
 use crate::flow::{BlockId, Flow};
-use crate::ir::{
-    self, CastOp, GlobalId, Operation, Predicate, Relation, Signedness, Type, TypeId, Types, ValueId, ValueKind,
-};
+use crate::ir::{self, CastOp, GlobalId, Operation, Predicate, Signedness, Type, TypeId, Types, ValueId, ValueKind};
 use crate::isa::Rules;
 use crate::symbol::Symbol;
+use crate::target::Core;
 use crate::unsupported;
-use crate::words::{self, Base, Builder, Word, ZERO};
+use crate::words::{self, Address, Base, Builder, Node, Watched, Word, ZERO};
 
 /// Clang copies large aggregates through memory, so only hand-written IR comes near this.
 const MAX_VALUE_WORDS: u32 = 1024;
@@ -37,7 +39,8 @@ type Words = SmallVec<[Word; 2]>;
 struct Legaliser<'a> {
     source: &'a ir::Function<'a>,
     types: &'a Types,
-    rules: &'a Rules,
+    rules: Rules<'a>,
+    core: Core,
     flow: &'a Flow,
     build: Builder<'a>,
     /// The IR block at hand.
@@ -50,6 +53,9 @@ struct Legaliser<'a> {
     /// The offset of the first variadic argument in the incoming area.
     first_variadic: i32,
     expression_parts: u32,
+    /// For each word that is a count of ones, the word that was counted.
+    counted: HashMap<Word, Word>,
+    assembly_count: u32,
 }
 
 #[derive(Clone, Default)]
@@ -60,7 +66,7 @@ struct Local {
     signed_votes: i32,
 }
 
-pub fn function(source: &ir::Function, rules: &Rules, labelled: &[BlockId]) -> Result<words::Function> {
+pub fn function(source: &ir::Function, rules: Rules, core: Core, labelled: &[BlockId]) -> Result<words::Function> {
     if let Some(what) = source.attributes.function.unsupported {
         return Err(unsupported(what));
     }
@@ -73,6 +79,7 @@ pub fn function(source: &ir::Function, rules: &Rules, labelled: &[BlockId]) -> R
         source,
         types: &source.module.types,
         rules,
+        core,
         flow: &flow,
         build: Builder::new(&flow),
         block: BlockId::ENTRY,
@@ -81,7 +88,12 @@ pub fn function(source: &ir::Function, rules: &Rules, labelled: &[BlockId]) -> R
         result_address: None,
         first_variadic: 0,
         expression_parts: 0,
+        counted: HashMap::new(),
+        assembly_count: 0,
     };
+    let facts = &mut legaliser.build.function.facts;
+    (facts.core, facts.prefers_small_code) = (core, source.attributes.function.prefers_small_code);
+    facts.forbids_merging = source.attributes.function.forbids_merging;
     legaliser.survey_uses();
     legaliser.receive_arguments()?;
     legaliser.declare_phis()?;
@@ -90,6 +102,7 @@ pub fn function(source: &ir::Function, rules: &Rules, labelled: &[BlockId]) -> R
         legaliser.lower_block()?;
     }
     legaliser.place_remaining_labels()?;
+    legaliser.watch_variables();
     Ok(legaliser.build.finish())
 }
 
@@ -105,25 +118,29 @@ pub fn labelled_blocks(module: &ir::Module, values: &[ir::Value]) -> impl Iterat
 }
 
 impl Legaliser<'_> {
-    fn survey_uses(&mut self) {
-        for instruction in self.source.blocks.iter().flatten() {
-            let vote = match instruction.operation {
-                Operation::Cast(CastOp::Resize(signedness), from) => {
-                    let bits = |value| self.types.scalar_bits(self.source.value(value).ty);
-                    instruction.result.filter(|&to| bits(to) > bits(from)).map(|_| signedness)
+    /// Notes the words of the values that debug information names. It builds nothing, so that `-g` changes no code.
+    fn watch_variables(&mut self) {
+        let records = self.source.debug.records.iter();
+        for id in records.flat_map(|record| record.value.into_iter().chain(record.address.map(|address| address.0))) {
+            let value = self.source.value(id);
+            let words = match value.kind {
+                _ if self.types.scalar_bits(value.ty).is_none() => continue,
+                ValueKind::Global(global) if !self.source.module.globals[global].is_thread_local => {
+                    let address = Address { base: Base::Symbol(Symbol::Global(global)), offset: 0 };
+                    self.build.function.facts.watched.insert(id, vec![Watched::Address(address)]);
+                    continue;
                 }
-                Operation::Compare(
-                    Predicate::Integer(Relation::Less(signedness) | Relation::Greater(signedness)),
-                    ..,
-                ) => Some(signedness),
-                _ => None,
+                ValueKind::Zero | ValueKind::Number(_) => self.words(id).ok(),
+                _ => self.local_index(id).and_then(|index| self.locals[index].definition.clone()).map(|entry| entry.1),
             };
-            for operand in instruction.operation.operands() {
-                if let Some(index) = self.local_index(operand) {
-                    self.locals[index].uses += 1;
-                    self.locals[index].signed_votes +=
-                        vote.map_or(0, |vote| if vote == Signedness::Signed { 1 } else { -1 });
-                }
+            let watch = |word| match (word, self.build.function.node(word)) {
+                (Word::Constant(number), _) => Watched::Number(number),
+                (_, Some(Node::Address(address))) => Watched::Address(address),
+                (Word::Node(node), _) => Watched::Computed(node.register()),
+            };
+            if let Some(words) = words {
+                let watched = words.into_iter().map(watch).collect();
+                self.build.function.facts.watched.insert(id, watched);
             }
         }
     }
@@ -132,6 +149,7 @@ impl Legaliser<'_> {
         let instructions = &self.source.blocks[self.block];
         let phi_count = branches::phis(self.source, self.block).count();
         for (index, instruction) in instructions.iter().enumerate() {
+            self.build.origin = Some(instruction.id);
             let ty = instruction.result.map(|result| self.source.value(result).ty);
             let words = match &instruction.operation {
                 Operation::Phi(_) if index < phi_count => continue,
@@ -177,6 +195,9 @@ impl Legaliser<'_> {
             }
             Operation::Cast(op, value) => self.cast(op, value, ty),
             Operation::Compare(predicate, left, right) => {
+                if let Some(answer) = self.compare_bit_count(predicate, left, right) {
+                    return Ok(smallvec![answer]);
+                }
                 let ty = self.source.value(left).ty;
                 let (left, right) = (self.typed(left, ty)?, self.typed(right, ty)?);
                 Ok(smallvec![match predicate {
@@ -201,7 +222,7 @@ impl Legaliser<'_> {
             }
             Operation::Freeze(value) => self.typed(value, ty),
             Operation::Alloca { element, count, alignment } => Ok(smallvec![self.alloca(element, count, alignment)?]),
-            Operation::Modify(access, name, value) => self.atomic_modify(access, name, value),
+            Operation::Modify(access, update, value) => self.atomic_modify(access, update, value),
             Operation::CompareExchange { access, expected, new, failure } => {
                 self.compare_exchange(access, expected, new, failure)
             }
@@ -257,7 +278,7 @@ impl Legaliser<'_> {
                 smallvec![self.build.address(Base::ThreadLocal(global), 0)]
             }
             &ValueKind::Global(global) => smallvec![self.build.address(Base::Symbol(Symbol::Global(global)), 0)],
-            ValueKind::Zero => smallvec![ZERO; count],
+            ValueKind::Zero | ValueKind::Undefined => smallvec![ZERO; count],
             ValueKind::Number(limbs) => {
                 let limb = |index: usize| limbs.get(index / 2).map_or(0, |limb| limb >> (index % 2 * 32));
                 (0..count).map(|index| Word::Constant(limb(index) as i32)).collect()
@@ -288,6 +309,7 @@ impl Legaliser<'_> {
                 }
             }
             ValueKind::Expression(operation) => self.expression(operation, value.ty)?,
+            ValueKind::Assembly { .. } => bail!("damaged bitcode: inline assembly stands where a value should"),
             ValueKind::Unsupported(what) => return Err(unsupported(what)),
         };
         if words.len() != count {

@@ -5,12 +5,15 @@
 mod print;
 
 use tsugi_base::IdVec;
+use tsugi_machine_code::Register;
+use tsugi_machine_code::riscv::{Instruction, Xlen};
 
 pub use self::print::{Listing, operation_text};
-use crate::control::{Call, Condition, Exit, Passed};
+use crate::control::{Assembly, Call, Condition, Exit, Operand, Passed, Test};
 use crate::flow::BlockId;
-use crate::isa::Opcode;
-use crate::register::Reg;
+use crate::ir::InstructionId;
+use crate::isa::{Opcode, Standard};
+use crate::register::{CALLER_SAVED, Reg, RegSet};
 use crate::words::{Address, Area, Base, Facts};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -21,6 +24,29 @@ pub enum Imm {
     Low(Address),
     /// Marks the addition of `tp`, which the linker may remove.
     ThreadAdd(Address),
+    /// The rest come from inline assembly. This one is the target of a branch or a jump.
+    Relative(Address),
+    RelativeHigh(Address),
+    /// Names the place of the `auipc`.
+    RelativeLow(Address),
+}
+
+impl Imm {
+    pub fn address_mut(&mut self) -> Option<&mut Address> {
+        match self {
+            Self::Number(_) => None,
+            Self::High(address)
+            | Self::Low(address)
+            | Self::ThreadAdd(address)
+            | Self::Relative(address)
+            | Self::RelativeHigh(address)
+            | Self::RelativeLow(address) => Some(address),
+        }
+    }
+
+    pub fn address(mut self) -> Option<Address> {
+        self.address_mut().copied()
+    }
 }
 
 /// One instruction of the table. The registers that its encoding lacks are `zero`.
@@ -32,17 +58,61 @@ pub struct Operation {
     pub imm: Imm,
 }
 
+/// In the order of [`Test`].
+const BRANCHES: [(Test, Standard); 6] = [
+    (Test::Eq, Standard::Beq),
+    (Test::Ne, Standard::Bne),
+    (Test::Lt, Standard::Blt),
+    (Test::Ge, Standard::Bge),
+    (Test::Ltu, Standard::Bltu),
+    (Test::Geu, Standard::Bgeu),
+];
+
 impl Operation {
-    pub fn immediate(opcode: Opcode, rd: Reg, source: Reg, imm: Imm) -> Self {
-        Self { opcode, rd, sources: [source, Reg::ZERO, Reg::ZERO], imm }
+    pub fn immediate(op: Standard, rd: Reg, source: Reg, imm: Imm) -> Self {
+        Self { opcode: Opcode::Standard(op), rd, sources: [source, Reg::ZERO, Reg::ZERO], imm }
     }
 
-    pub fn store(opcode: Opcode, value: Reg, base: Reg, imm: Imm) -> Self {
-        Self { opcode, rd: Reg::ZERO, sources: [base, value, Reg::ZERO], imm }
+    pub fn registers(op: Standard, rd: Reg, left: Reg, right: Reg) -> Self {
+        Self { opcode: Opcode::Standard(op), rd, sources: [left, right, Reg::ZERO], imm: Imm::Number(0) }
     }
 
-    pub fn plain(opcode: Opcode) -> Self {
-        Self::immediate(opcode, Reg::ZERO, Reg::ZERO, Imm::Number(0))
+    pub fn store(op: Standard, value: Reg, base: Reg, imm: Imm) -> Self {
+        Self { imm, ..Self::registers(op, Reg::ZERO, base, value) }
+    }
+
+    pub fn plain(op: Standard) -> Self {
+        Self::immediate(op, Reg::ZERO, Reg::ZERO, Imm::Number(0))
+    }
+
+    pub fn branch(Condition { test, left, right }: Condition<Reg>, imm: Imm) -> Self {
+        Self { imm, ..Self::registers(BRANCHES[test as usize].1, Reg::ZERO, left, right) }
+    }
+
+    /// What it tests, if it is a branch.
+    pub fn condition(&self) -> Option<Condition<Reg>> {
+        let &(test, _) = BRANCHES.iter().find(|branch| self.standard() == Some(branch.1))?;
+        Some(Condition { test, left: self.sources[0], right: self.sources[1] })
+    }
+
+    pub fn standard(&self) -> Option<Standard> {
+        if let Opcode::Standard(op) = self.opcode { Some(op) } else { None }
+    }
+
+    pub fn is_store(&self) -> bool {
+        matches!(self.standard(), Some(Standard::Sb | Standard::Sh | Standard::Sw))
+    }
+
+    /// A standard operation on the machine's registers, at full length. An immediate that the linker fills in is zero.
+    pub fn instruction(&self) -> Option<Instruction> {
+        let op = self.standard()?;
+        let immediate = match (self.imm, op) {
+            (Imm::Number(high), Standard::Lui | Standard::Auipc) => high << 12,
+            (Imm::Number(value), _) => value,
+            _ => 0,
+        };
+        let [rd, rs1, rs2] = [self.rd, self.sources[0], self.sources[1]].map(|own| Register::integer(own.0 as u8));
+        Some(Instruction::new(op, Xlen::Rv32).rd(rd).rs1(rs1).rs2(rs2).immediate(immediate))
     }
 }
 
@@ -65,14 +135,16 @@ pub enum Inst {
     Operation(Operation),
     /// One to three instructions, once the frame is laid out.
     Constant(Reg, Constant),
-    /// A branch over a move. It stays whole until the end, so that it splits no block.
+    /// A branch over `addi rd, then, addend`. It stays whole until the end, so that it splits no block.
     Select {
         rd: Reg,
         condition: Condition<Reg>,
         then: Reg,
+        addend: i32,
         otherwise: Reg,
     },
     Call(Box<Call<Reg>>, Passed<Reg>),
+    Assembly(Box<Assembly<Reg>>),
     /// Defines the function's arguments.
     Arguments(Passed<Reg>),
     /// The next three come from allocation.
@@ -97,6 +169,15 @@ pub enum Role {
 }
 
 impl Inst {
+    /// What it overwrites besides its results.
+    pub fn clobbers(&self) -> RegSet {
+        match self {
+            Self::Call(..) => CALLER_SAVED,
+            Self::Assembly(assembly) => assembly.clobbers,
+            _ => 0,
+        }
+    }
+
     /// Visits the uses and then the definitions, each with the register that it must be in, if any.
     pub fn visit(&mut self, mut visit: impl FnMut(&mut Reg, Role, Option<Reg>)) {
         match self {
@@ -105,7 +186,7 @@ impl Inst {
                 visit(rd, Role::Def, None);
             }
             Self::Constant(rd, _) | Self::Reload { to: rd, .. } => visit(rd, Role::Def, None),
-            Self::Select { rd, condition, then, otherwise } => {
+            Self::Select { rd, condition, then, otherwise, .. } => {
                 for source in [otherwise, then, &mut condition.left, &mut condition.right] {
                     visit(source, Role::Use, None);
                 }
@@ -114,6 +195,20 @@ impl Inst {
             Self::Call(call, results) => {
                 visit_call(call, false, &mut visit);
                 results.iter_mut().for_each(|(fixed, result)| visit(result, Role::Def, Some(*fixed)));
+            }
+            Self::Assembly(assembly) => {
+                for operand in &mut assembly.operands {
+                    match operand {
+                        Operand::Input(value, fixed) => visit(value, Role::Use, *fixed),
+                        Operand::Tied(value, _) | Operand::Memory(value) => visit(value, Role::Use, None),
+                        Operand::Output(..) | Operand::Immediate(_) => {}
+                    }
+                }
+                for operand in &mut assembly.operands {
+                    if let Operand::Output(value, fixed) = operand {
+                        visit(value, Role::Def, *fixed);
+                    }
+                }
             }
             Self::Arguments(arguments) => {
                 arguments.iter_mut().for_each(|(fixed, value)| visit(value, Role::Def, Some(*fixed)))
@@ -149,13 +244,67 @@ fn visit_call(call: &mut Call<Reg>, is_tail: bool, visit: &mut impl FnMut(&mut R
     }
 }
 
+/// What debug information needs to know of an instruction. It never affects the code.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Trace {
+    pub origin: Option<InstructionId>,
+    /// The virtual registers that its first two results were, or else `zero`.
+    pub results: [Reg; 2],
+    /// How far the frame is built when it starts: an index into the frame's `states`.
+    pub frame: u8,
+    /// Counts instructions and exits in their final order.
+    pub serial: u32,
+}
+
+#[derive(Clone)]
+pub struct Step {
+    pub inst: Inst,
+    pub trace: Trace,
+}
+
+impl Trace {
+    /// For an instruction that only helps this one.
+    pub fn step(self, inst: Inst) -> Step {
+        Step { inst, trace: Self { results: [Reg::ZERO; 2], ..self } }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Home {
+    Register(Reg),
+    Slot(u32),
+}
+
 #[derive(Clone)]
 pub struct Block {
     pub parameters: Vec<Reg>,
-    pub insts: Vec<Inst>,
+    /// From allocation on: the virtual register that each parameter or argument was, and where it arrives.
+    pub arrivals: Vec<(Reg, Home)>,
+    pub steps: Vec<Step>,
     pub exit: Exit<Reg>,
+    pub exit_trace: Trace,
     /// How often it is likely to run, for each call of the function.
     pub frequency: f32,
+}
+
+impl Block {
+    pub fn new(steps: Vec<Step>, exit: Exit<Reg>, exit_trace: Trace, frequency: f32) -> Self {
+        Self { parameters: Vec::new(), arrivals: Vec::new(), steps, exit, exit_trace, frequency }
+    }
+
+    pub fn insts(&self) -> impl DoubleEndedIterator<Item = &Inst> {
+        self.steps.iter().map(|step| &step.inst)
+    }
+
+    pub fn insts_mut(&mut self) -> impl DoubleEndedIterator<Item = &mut Inst> {
+        self.steps.iter_mut().map(|step| &mut step.inst)
+    }
+
+    /// As [`Inst::visit`], for each instruction and then the exit.
+    pub fn visit(&mut self, mut visit: impl FnMut(&mut Reg, Role, Option<Reg>)) {
+        self.insts_mut().for_each(|inst| inst.visit(&mut visit));
+        self.exit.visit(visit);
+    }
 }
 
 pub struct Function {

@@ -48,7 +48,8 @@ fn constant(
     }
     let expression = |operation| ValueKind::Expression(Box::new(operation));
     Ok(match code {
-        2 | 3 | 26 => ValueKind::Zero,
+        2 => ValueKind::Zero,
+        3 | 26 => ValueKind::Undefined,
         4 => ValueKind::Number(smallvec![fields.signed()? as u64]),
         5 => ValueKind::Number((0..fields.0.len().max(1)).map(|_| Ok(fields.signed()? as u64)).collect::<Result<_>>()?),
         6 => ValueKind::Number([fields.take()?].iter().chain(fields.0).copied().collect()),
@@ -93,7 +94,20 @@ fn constant(
             let [_, function, block] = fields.array()?;
             ValueKind::BlockAddress(value(function), BlockId::new(block.min(i32::MAX as u64) as usize))
         }
-        30 => ValueKind::Unsupported("inline assembly statements"),
+        30 => {
+            let [_signature, flags] = fields.array()?;
+            let mut text = || {
+                let length = fields.take()? as usize;
+                let Some(text) = fields.0.split_off(..length) else { bail_damaged!("inline assembly is cut short") };
+                Ok(String::from_utf8_lossy(&Fields(text).text()).into_owned())
+            };
+            match flags {
+                0 | 1 => ValueKind::Assembly { template: text()?, constraints: text()? },
+                _ => {
+                    ValueKind::Unsupported("inline assembly statements that unwind, align the stack or have a dialect")
+                }
+            }
+        }
         27 | 29 | 33 | 34 => ValueKind::Unsupported("signed, checked and `dso_local_equivalent` pointers"),
         _ => bail_damaged!("a constant has the unknown code {code}"),
     })

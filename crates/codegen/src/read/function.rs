@@ -5,9 +5,10 @@ use tsugi_bitcode::bail_damaged;
 use tsugi_bitcode::bitstream::{Block, Entry, Fields};
 use tsugi_bitcode::codes::block_id;
 
-use super::metadata::{self, Item};
+use super::metadata::{self, Roots};
 use super::{Bitcode, Body, alignment, check_calling_convention, constants, id_below, index_below};
 use crate::ir::Signedness::{Signed, Unsigned};
+use crate::ir::metadata::{Item, Location, Record};
 use crate::ir::*;
 use crate::unsupported;
 
@@ -16,9 +17,10 @@ struct Reader<'a> {
     types: &'a Types,
     function: Function<'a>,
     block_count: usize,
+    instruction_count: usize,
     /// The instructions of the block that has not yet ended.
     open_block: Vec<Instruction>,
-    metadata: Vec<Item<'a>>,
+    latest_location: Option<Location>,
     /// How many values the operands so far require. Some refer ahead, so this is checked at the end.
     needed: usize,
     has_operand_bundle: bool,
@@ -35,10 +37,20 @@ impl Bitcode<'_> {
         let mut reader = Reader {
             bitcode: self,
             types: &module.types,
-            function: Function { module, id: body.function, signature, attributes, values, blocks: IdVec::default() },
+            function: Function {
+                module,
+                id: body.function,
+                signature,
+                attributes,
+                values,
+                blocks: IdVec::default(),
+                metadata: Vec::new(),
+                debug: Default::default(),
+            },
             block_count: 0,
+            instruction_count: 0,
             open_block: Vec::new(),
-            metadata: Vec::new(),
+            latest_location: None,
             needed: 0,
             has_operand_bundle: false,
         };
@@ -52,6 +64,7 @@ impl Bitcode<'_> {
         if reader.needed > reader.next_number() {
             bail_damaged!("value {} does not exist", reader.needed - 1);
         }
+        reader.finish_debug_information();
         Ok(reader.function)
     }
 }
@@ -63,13 +76,13 @@ impl<'a> Reader<'a> {
             block_id::CONSTANTS => {
                 constants::read(block, info, self.types, module.values.len(), &mut self.function.values)
             }
-            block_id::METADATA => metadata::read(block, info, &mut self.metadata).map(drop),
-            block_id::METADATA_ATTACHMENTS => self.attach_branch_weights(block),
+            block_id::METADATA => metadata::read(block, info, &mut self.function.metadata, &mut Roots::default()),
+            block_id::METADATA_ATTACHMENTS => self.attachments(block),
             _ => Ok(()),
         }
     }
 
-    fn attach_branch_weights(&mut self, block: Block) -> Result<()> {
+    fn attachments(&mut self, block: Block) -> Result<()> {
         const PROFILE: u64 = 2;
         let block_ends = self.function.blocks.iter().scan(0, |count, instructions| {
             *count += instructions.len() as u64;
@@ -78,12 +91,22 @@ impl<'a> Reader<'a> {
         let terminators: Vec<_> = block_ends.collect();
         block.records(&self.bitcode.info, |_, fields, _| {
             // The function's own attachments have no instruction number, so their length is even.
+            let (own, pairs) = (fields.0.len() % 2 == 0, fields.0[fields.0.len() % 2..].chunks(2));
+            for pair in pairs {
+                metadata::check_attachment(pair[0])?;
+                if own && pair[0] == metadata::DEBUG {
+                    self.function.debug.subprogram = Some(pair[1]);
+                }
+            }
             if let [instruction, attachments @ ..] = fields.0
-                && attachments.len() % 2 == 0
+                && !own
                 && let Some(attachment) = attachments.chunks(2).find(|pair| pair[0] == PROFILE)
                 && let Ok(block) = terminators.binary_search(instruction)
-                && let [Item::String(b"branch_weights"), .., Item::Value(then), Item::Value(otherwise)] =
-                    metadata::tuple(&self.bitcode.metadata, &self.metadata, attachment[1])[..]
+                && let Some(weights) = self.function.module.metadata(&self.function.metadata).node(attachment[1])
+                && weights.string(0) == Some(b"branch_weights")
+                && let Some(first) = weights.fields.len().checked_sub(2)
+                && let [Some(Item::Value(then)), Some(Item::Value(otherwise))] =
+                    [weights.item(first), weights.item(first + 1)]
             {
                 let weight = |&number: &u64| {
                     let value = id_below(number, self.next_number(), "value")?;
@@ -104,7 +127,8 @@ impl<'a> Reader<'a> {
         match code {
             1 if self.block_count == 0 => self.block_count = fields.take()?.min(i32::MAX as u64) as usize,
             55 => self.has_operand_bundle = true,
-            // Debug locations and records, and the users of block addresses.
+            33 | 35 | 61..=66 if self.function.module.debug.is_some() => self.debug_record(code, fields)?,
+            // The same, and the users of block addresses.
             33 | 35 | 60..=66 => {}
             _ => {
                 let (operation, ty) = self.instruction(code, &mut fields)?;
@@ -113,13 +137,70 @@ impl<'a> Reader<'a> {
                     ValueId::new(self.next_number() - 1)
                 });
                 let ends_block = operation.successors().is_some();
-                self.open_block.push(Instruction { operation, result });
+                self.open_block.push(Instruction { id: InstructionId::new(self.instruction_count), operation, result });
+                self.instruction_count += 1;
+                if self.function.module.debug.is_some() {
+                    self.function.debug.locations.push(None);
+                }
                 if ends_block {
                     self.function.blocks.push(std::mem::take(&mut self.open_block));
                 }
             }
         }
         Ok(())
+    }
+
+    /// A location or a variable's record follows the instruction that it belongs to, although the record holds before it.
+    fn debug_record(&mut self, code: u64, mut fields: Fields) -> Result<()> {
+        const LOCATION_AGAIN: u64 = 33;
+        const LOCATION: u64 = 35;
+        const DECLARE: u64 = 62;
+        const ASSIGN: u64 = 63;
+        const SIMPLE_VALUE: u64 = 64;
+        const LABEL: u64 = 65;
+        let Some(before) = self.instruction_count.checked_sub(1).map(InstructionId::new) else {
+            bail_damaged!("debug information comes before the first instruction");
+        };
+        if code == LOCATION {
+            let [line, column, scope, inlined_at] = fields.array()?;
+            let (line, column, inlined_at) = (line as u32, column as u32, inlined_at.checked_sub(1));
+            self.latest_location = scope.checked_sub(1).map(|scope| Location { line, column, scope, inlined_at });
+        }
+        match code {
+            LOCATION | LOCATION_AGAIN => self.function.debug.locations[before] = self.latest_location,
+            LABEL => {}
+            _ => {
+                let [location, variable, expression, operand] = fields.array()?;
+                let metadata = self.function.module.metadata(&self.function.metadata);
+                let named = |id: u64| metadata.item(id).and_then(Item::value);
+                let (value, address) = match code {
+                    SIMPLE_VALUE => (self.next_number().checked_sub(operand as usize).map(ValueId::new), None),
+                    DECLARE => (None, named(operand).zip(Some(expression))),
+                    ASSIGN => {
+                        let [_assignment, address_expression, address] = fields.array()?;
+                        (named(operand), named(address).zip(Some(address_expression)))
+                    }
+                    _ => (named(operand), None),
+                };
+                self.function.debug.records.push(Record { before, location, variable, expression, value, address });
+            }
+        }
+        Ok(())
+    }
+
+    /// Drops what names no value, and keeps the function's numbers for the types that have them as sizes.
+    fn finish_debug_information(&mut self) {
+        let (count, function) = (self.next_number(), &mut self.function);
+        for record in &mut function.debug.records {
+            record.value = record.value.filter(|value| value.index() < count);
+            record.address = record.address.filter(|address| address.0.index() < count);
+        }
+        for item in &mut function.metadata {
+            let own = item.value().and_then(|value| value.index().checked_sub(function.module.values.len()));
+            if let Some(number) = own.and_then(|index| function.values.get(index)?.number()) {
+                *item = Item::Number(number);
+            }
+        }
     }
 
     /// Returns the operation, and the type of its result if it can have one.
@@ -190,13 +271,13 @@ impl<'a> Reader<'a> {
             56 => self.typed_value(fields).map(|(value, ty)| (Operation::Negate(value), ty))?,
             58 => self.typed_value(fields).map(|(value, ty)| (Operation::Freeze(value), ty))?,
             59 => {
-                const NAMES: [&str; 7] =
-                    ["exchange", "fetch_add", "fetch_sub", "fetch_and", "fetch_nand", "fetch_or", "fetch_xor"];
+                use Update::*;
+                const UPDATES: [Update; 11] = [Swap, Add, Sub, And, Nand, Or, Xor, Max, Min, Maxu, Minu];
                 let ((address, _), (value, ty)) = (self.typed_value(fields)?, self.typed_value(fields)?);
                 let [op, volatile, order, _, align] = fields.array()?;
-                let name =
-                    NAMES.get(op as usize).ok_or_else(|| unsupported("atomic minima, maxima and float operations"))?;
-                (Operation::Modify(access(address, &mut Fields(&[align, volatile, order]), true)?, name, value), ty)
+                let &update =
+                    UPDATES.get(op as usize).ok_or_else(|| unsupported("atomic float and wrapping operations"))?;
+                (Operation::Modify(access(address, &mut Fields(&[align, volatile, order]), true)?, update, value), ty)
             }
             _ => return Ok((self.instruction_without_result(code, fields)?, None)),
         };
@@ -234,7 +315,7 @@ impl<'a> Reader<'a> {
             6..=8 => return Err(unsupported("vectors")),
             13 | 39 | 47..=52 => return Err(unsupported("C++ exceptions")),
             23 => return Err(unsupported("`va_arg` instructions, which Clang does not write for RISC-V,")),
-            57 => return Err(unsupported("inline assembly statements (asm goto)")),
+            57 => return Err(unsupported("inline assembly statements that jump to C labels (asm goto)")),
             _ => bail_damaged!("an instruction has the unknown code {code}"),
         })
     }
@@ -309,7 +390,8 @@ impl<'a> Reader<'a> {
 fn access(address: ValueId, fields: &mut Fields, is_atomic: bool) -> Result<Access> {
     let [align, volatile] = fields.array()?;
     let atomic = if is_atomic { Some(ordering(fields.take()?)?) } else { None };
-    Ok(Access { address, alignment: alignment(align)?.unwrap_or(1), is_volatile: volatile != 0, atomic })
+    // A device's address may be a multiple of anything, and no access cares about more than 16 bytes.
+    Ok(Access { address, alignment: alignment(align.min(5))?.unwrap_or(1), is_volatile: volatile != 0, atomic })
 }
 
 fn ordering(field: u64) -> Result<Ordering> {

@@ -52,6 +52,11 @@ fn global(code: u64, mut fields: Fields, sections: &[BString], module: &Module) 
             if flags >> 2 != 0 {
                 return Err(unsupported("address spaces"));
             }
+            let [_is_local, _, partition_length, sanitiser, _code_model] = std::array::from_fn(|_| fields.optional());
+            const MEMORY_TAG: u64 = 4;
+            if partition_length != 0 || sanitiser & MEMORY_TAG != 0 {
+                return Err(unsupported("partitions and tagged variables"));
+            }
             let initialiser = initialiser.checked_sub(1).map(value);
             let kind = GlobalKind::Variable {
                 initialiser,
@@ -69,6 +74,11 @@ fn global(code: u64, mut fields: Fields, sections: &[BString], module: &Module) 
             }
             if collector | prologue | prefix != 0 {
                 return Err(unsupported("garbage collectors, prologue data and prefix data"));
+            }
+            let [_personality, _is_local, _address_space, _, partition_length] =
+                std::array::from_fn(|_| fields.optional());
+            if partition_length != 0 {
+                return Err(unsupported("partitions"));
             }
             let attributes = index_below(attributes, module.attributes.len(), "attribute list")?;
             let kind = GlobalKind::Function { has_body: is_declaration == 0, attributes };

@@ -15,18 +15,21 @@ use tsugi_bitcode::bail_damaged;
 use tsugi_bitcode::bitstream::{self, Block, BlockInfo, Entry, Fields};
 use tsugi_bitcode::codes::block_id;
 
-use self::metadata::Item;
-use crate::ir::{Attributes, GlobalId, GlobalKind, MAX_INTEGER_BITS, Module, Signature, Type, TypeId, Types, Value};
+use self::metadata::Roots;
+use crate::ir::metadata::{ModuleDebug, Node, kind};
+use crate::ir::{
+    Attributes, GlobalId, GlobalKind, MAX_INTEGER_BITS, Module, Signature, Type, TypeId, Types, ValueKind,
+};
 use crate::unsupported;
 
 const PRODUCER: &str = "LLVM22.";
-const DATA_LAYOUT: &str = "e-m:e-p:32:32-i64:64-n32-S128";
+const ILP32_LAYOUT: &[u8] = b"e-m:e-p:32:32-i64:64-n32-S128";
+const ILP32E_LAYOUT: &[u8] = b"e-m:e-p:32:32-i64:64-n32-S32";
 
 pub struct Bitcode<'a> {
     pub module: Module,
     pub bodies: Vec<Body<'a>>,
     info: BlockInfo,
-    metadata: Vec<Item<'a>>,
     boolean: TypeId,
     pointer: TypeId,
 }
@@ -76,7 +79,7 @@ fn read_module<'a>(block: Block<'a>, strings: &[u8]) -> Result<Bitcode<'a>> {
     let mut module = Module { attributes: vec![Attributes::default()], ..Module::default() };
     let mut info = BlockInfo::default();
     let mut groups = HashMap::new();
-    let (mut sections, mut metadata, mut flags, mut bodies) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let (mut sections, mut roots, mut bodies) = (Vec::new(), Roots::default(), Vec::new());
     let mut has_target = false;
     block.read(&BlockInfo::default(), |entry, reader| {
         let fields = Fields(&reader.fields);
@@ -89,7 +92,7 @@ fn read_module<'a>(block: Block<'a>, strings: &[u8]) -> Result<Bitcode<'a>> {
                     block.records(&info, |code, fields, _| read_type(code, fields, &mut module.types))?
                 }
                 block_id::CONSTANTS => constants::read(block, &info, &module.types, 0, &mut module.values)?,
-                block_id::METADATA => flags.extend(metadata::read(block, &info, &mut metadata)?),
+                block_id::METADATA => metadata::read(block, &info, &mut module.metadata, &mut roots)?,
                 block_id::FUNCTION => bodies.push(block),
                 _ => {}
             },
@@ -98,8 +101,12 @@ fn read_module<'a>(block: Block<'a>, strings: &[u8]) -> Result<Bitcode<'a>> {
                 triple if triple.split_str("-").next() == Some(b"riscv32") => has_target = true,
                 triple => bail!("the target {:?} is not supported; compile with --target=riscv32", triple.as_bstr()),
             },
-            Entry::Record(3) if fields.text() != DATA_LAYOUT.as_bytes() => {
-                bail!("the data layout {:?} is not supported; compile with -mabi=ilp32", fields.text().as_bstr())
+            Entry::Record(3) if fields.text() == ILP32E_LAYOUT => module.is_embedded = true,
+            Entry::Record(3) if fields.text() != ILP32_LAYOUT => {
+                bail!(
+                    "the data layout {:?} is not supported; compile with -mabi=ilp32 or ilp32e",
+                    fields.text().as_bstr()
+                )
             }
             Entry::Record(4) if !fields.is_empty() => {
                 return Err(unsupported("inline assembly statements at file scope"));
@@ -114,9 +121,12 @@ fn read_module<'a>(block: Block<'a>, strings: &[u8]) -> Result<Bitcode<'a>> {
         bail!("the module names no target; compile with --target=riscv32");
     }
     globals::check(&module)?;
-    for flag in flags {
-        apply_flag(&metadata::tuple(&metadata, &[], flag), &mut module)?;
+    let mut settings = Settings::default();
+    for flag in roots.flags.iter().filter_map(|&id| module.metadata(&[]).node(id)) {
+        settings.apply(flag, module.is_embedded)?;
     }
+    module.small_data_limit = settings.small_data_limit;
+    find_debug_information(&mut module, roots, settings.dwarf_version);
     let has_body = |&id: &GlobalId| matches!(module.globals[id].kind, GlobalKind::Function { has_body: true, .. });
     let functions: Vec<_> = module.globals.ids().filter(has_body).collect();
     if functions.len() != bodies.len() {
@@ -124,26 +134,63 @@ fn read_module<'a>(block: Block<'a>, strings: &[u8]) -> Result<Bitcode<'a>> {
     }
     let bodies = functions.into_iter().zip(bodies).map(|(function, block)| Body { function, block }).collect();
     let (boolean, pointer) = (module.types.find_or_add(Type::Integer(1)), module.types.find_or_add(Type::Pointer));
-    Ok(Bitcode { module, bodies, info, metadata, boolean, pointer })
+    Ok(Bitcode { module, bodies, info, boolean, pointer })
 }
 
-fn apply_flag(flag: &[&Item], module: &mut Module) -> Result<()> {
-    let [_, Item::String(name), value] = *flag else { return Ok(()) };
-    let number = match *value {
-        Item::Value(number) => module.values.get(number as usize).and_then(Value::number).unwrap_or(0),
-        _ => 0,
-    };
-    match (*name, value) {
-        (b"target-abi", Item::String(abi)) if abi != b"ilp32" => {
-            bail!("the ABI {:?} is not supported; compile with -mabi=ilp32", abi.as_bstr())
+/// What the module's flags say.
+#[derive(Default)]
+struct Settings {
+    small_data_limit: u32,
+    dwarf_version: u64,
+}
+
+impl Settings {
+    fn apply(&mut self, flag: Node, is_embedded: bool) -> Result<()> {
+        let (number, expected_abi) = (flag.constant(2).unwrap_or(0), if is_embedded { "ilp32e" } else { "ilp32" });
+        match (flag.string(1).unwrap_or_default(), flag.string(2)) {
+            (b"target-abi", Some(abi)) if abi != expected_abi.as_bytes() => {
+                bail!("the ABI {:?} is not supported; compile with -mabi=ilp32 or ilp32e", abi.as_bstr())
+            }
+            (b"PIC Level", _) if number != 0 => {
+                bail!("position-independent code is not supported; compile with -fno-pic")
+            }
+            (b"cf-protection-branch", _) if number != 0 => return Err(unsupported("landing pads (-fcf-protection)")),
+            (b"kcfi", _) if number != 0 => return Err(unsupported("checks of indirect calls (-fsanitize=kcfi)")),
+            (b"Dwarf Version", _) => self.dwarf_version = number,
+            (b"SmallDataLimit", _) => self.small_data_limit = number as u32,
+            _ => {}
         }
-        (b"PIC Level", _) if number != 0 => bail!("position-independent code is not supported; compile with -fno-pic"),
-        (b"cf-protection-branch", _) if number != 0 => return Err(unsupported("landing pads (-fcf-protection)")),
-        (b"Dwarf Version", _) => module.has_debug_information = true,
-        (b"SmallDataLimit", _) => module.small_data_limit = number as u32,
-        _ => {}
+        Ok(())
     }
-    Ok(())
+}
+
+fn find_debug_information(module: &mut Module, roots: Roots, version: u64) {
+    const SPLIT_NAME: usize = 7;
+    const EMISSION: usize = 8;
+    const MACROS: usize = 15;
+    let metadata = module.metadata(&[]);
+    // Clang also tracks locations for its remarks alone, in a unit that asks for no output.
+    let units = roots.units.iter().filter_map(|&id| metadata.node_of(kind::COMPILE_UNIT, id));
+    let units: Vec<_> = units.filter(|unit| unit.number(EMISSION) != 0).collect();
+    let unheeded = [
+        (units.iter().any(|unit| unit.list(MACROS).next().is_some()), "debug information on macros"),
+        (
+            units.iter().any(|unit| unit.string(SPLIT_NAME).is_some()),
+            "a file apart for debug information (-gsplit-dwarf)",
+        ),
+        (!units.is_empty() && !matches!(version, 4 | 5), "a version of DWARF other than 4 and 5"),
+    ];
+    let global = |&(value, description): &(u64, u64)| match module.values.get(value as usize)?.kind {
+        ValueKind::Global(global) => Some((global, description)),
+        _ => None,
+    };
+    let debug = ModuleDebug {
+        version: version.clamp(4, 5) as u16,
+        units: units.iter().map(|unit| unit.id).collect(),
+        globals: roots.variables.iter().filter_map(global).collect(),
+    };
+    module.debug = Some(debug).filter(|debug| !debug.units.is_empty());
+    module.unheeded.extend(unheeded.into_iter().filter(|entry| entry.0).map(|entry| entry.1.into()));
 }
 
 fn read_type(code: u64, mut fields: Fields, types: &mut Types) -> Result<()> {

@@ -51,11 +51,14 @@ pub fn operands(function: &Function, covers: &Covers, statement: &Statement) -> 
         Statement::Store { address, value, .. } => smallvec![base_and_offset(function, address).0, value],
         Statement::Call(ref call, _) => call.operands().copied().collect(),
         Statement::WriteStackTop(value) => smallvec![value],
-        Statement::Plain(_) | Statement::ReadThreadPointer(_) | Statement::ReadStackTop(_) => smallvec![],
+        Statement::Assembly(ref assembly) => assembly.inputs().copied().collect(),
+        Statement::Plain(..) | Statement::Origin(_) | Statement::ReadThreadPointer(_) | Statement::ReadStackTop(_) => {
+            smallvec![]
+        }
     }
 }
 
-pub fn choose(function: &Function, flow: &Flow, rules: &Rules) -> Covers {
+pub fn choose(function: &Function, flow: &Flow, rules: Rules) -> Covers {
     let mut covers = IdVec::filled(None, function.nodes.len());
     let mut load_bases = IdVec::filled(ZERO, function.nodes.len());
     let mut needed = Vec::new();
@@ -100,7 +103,8 @@ fn select(function: &Function, op: Op, [condition, then, otherwise]: [Word; 3]) 
     assert_eq!(op, Op::Select, "the legaliser leaves only what the table has");
     let condition = function.condition(condition);
     let expendability = |word| match function.node(word) {
-        None if word == ZERO => 0,
+        // The move that the branch skips can make a small number itself.
+        None if matches!(word, Word::Constant(value) if is_small(value)) => 0,
         None | Some(Node::Address(_)) => 3,
         Some(Node::Parameter(..)) => 2,
         Some(_) => 1,

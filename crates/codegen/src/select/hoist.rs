@@ -13,34 +13,38 @@ const MAX_FOR_LOOP: usize = 6;
 /// Where a loop makes calls this often, the few registers that calls preserve are better spent on variables.
 const CALLS_FOR_EACH_TRIP: f32 = 0.01;
 
-pub fn constants(function: &mut Function, flow: &Flow) {
+/// For each register, whether it is copied to a given one. Moving its constant away would only trade it for a move.
+pub fn pinned(function: &mut Function) -> Vec<bool> {
+    let mut is_pinned = vec![false; function.register_count as usize];
+    for block in function.blocks.iter_mut() {
+        block.visit(|register, _, fixed| is_pinned[register.index()] |= fixed.is_some());
+        if let Exit::Jump(_, arguments) = &block.exit {
+            arguments.iter().for_each(|argument| is_pinned[argument.index()] = true);
+        }
+        for inst in block.insts() {
+            if let Inst::Select { otherwise, .. } = inst {
+                is_pinned[otherwise.index()] = true;
+            }
+        }
+    }
+    is_pinned
+}
+
+pub fn constants(function: &mut Function, flow: &Flow, is_pinned: &[bool]) {
     if flow.order.iter().all(|&block| flow.loop_of[block].is_none()) {
         return;
     }
-    // A constant that must be in a given register would only be traded for a move.
-    let mut is_pinned = vec![false; function.register_count as usize];
     let mut calls = IdVec::filled(0.0, function.blocks.len());
     for &id in &flow.order {
-        let block = &mut function.blocks[id];
-        let mut pin = |register: &mut Reg, _, fixed: Option<Reg>| is_pinned[register.0 as usize] |= fixed.is_some();
-        block.insts.iter_mut().for_each(|inst| inst.visit(&mut pin));
-        block.exit.visit(&mut pin);
-        if let Exit::Jump(_, arguments) = &block.exit {
-            arguments.iter().for_each(|argument| is_pinned[argument.0 as usize] = true);
-        }
-        for inst in &block.insts {
-            match inst {
-                Inst::Select { otherwise, .. } => is_pinned[otherwise.0 as usize] = true,
-                Inst::Call(..) => flow.loops_around(id).for_each(|header| calls[header] += block.frequency),
-                _ => {}
-            }
-        }
+        let block = &function.blocks[id];
+        let count = block.insts().filter(|inst| matches!(inst, Inst::Call(..))).count();
+        flow.loops_around(id).for_each(|header| calls[header] += block.frequency * count as f32);
     }
 
     // How much each constant costs in each innermost loop, in the order of first appearance.
     let (mut candidates, mut indices) = (Vec::new(), HashMap::new());
     for (id, header) in flow.order.iter().filter_map(|&id| Some((id, flow.loop_of[id]?))) {
-        for inst in &function.blocks[id].insts {
+        for inst in function.blocks[id].insts() {
             if let &Inst::Constant(register, constant) = inst
                 && !is_pinned[register.0 as usize]
             {
@@ -72,17 +76,19 @@ pub fn constants(function: &mut Function, flow: &Flow) {
     let mut replacement: Vec<Reg> = (0..function.register_count).map(Reg).collect();
     for &id in &flow.order {
         let block = &mut function.blocks[id];
-        block.insts.retain(|inst| match (inst, flow.loop_of[id]) {
+        block.steps.retain(|step| match (&step.inst, flow.loop_of[id]) {
             (&Inst::Constant(register, constant), Some(header)) if !is_pinned[register.0 as usize] => {
                 hoisted.get(&(header, constant)).map(|&kept| replacement[register.0 as usize] = kept).is_none()
             }
             _ => true,
         });
         let mut replace = |register: &mut Reg, _: Role, _| *register = replacement[register.0 as usize];
-        block.insts.iter_mut().for_each(|inst| inst.visit(&mut replace));
-        block.exit.visit(&mut replace);
+        block.visit(&mut replace);
     }
-    additions.into_iter().for_each(|(home, inst)| function.blocks[home].insts.push(inst));
+    for (home, inst) in additions {
+        let block = &mut function.blocks[home];
+        block.steps.push(block.exit_trace.step(inst));
+    }
 }
 
 /// In instructions.

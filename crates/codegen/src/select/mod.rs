@@ -3,18 +3,19 @@
 mod cover;
 mod frequency;
 mod hoist;
+mod share;
 mod sink;
 
 use hashbrown::HashMap;
 use smallvec::SmallVec;
-use tsugi_base::{Id, IdVec};
+use tsugi_base::IdVec;
 
 use self::cover::{Cover, Covers};
-use crate::control::{Call, Callee, Condition, Exit, Passed};
+use crate::control::{Assembly, Call, Callee, Condition, Exit, Operand, Passed};
 use crate::flow::{BlockId, Flow};
-use crate::ir::Signedness;
-use crate::isa::{Isa, Match, Rules};
-use crate::machine::{self, Constant, Imm, Inst, Operation};
+use crate::ir::{InstructionId, Signedness};
+use crate::isa::{Match, Opcode, Rules, Standard};
+use crate::machine::{self, Constant, Imm, Inst, Operation, Role, Step, Trace};
 use crate::register::Reg;
 use crate::words::{self, Address, Base, Node, NodeId, Op, Statement, Word, ZERO};
 
@@ -23,11 +24,15 @@ const RECENT_CONSTANTS: usize = 8;
 /// From this many places in one variable, one `lui` and `addi` beat a `lui` for each.
 const MIN_PLACES_FOR_ANCHOR: usize = 3;
 
+/// By the logarithm of the size: signed, then unsigned.
+const LOADS: [[Standard; 2]; 3] = [[Standard::Lb, Standard::Lbu], [Standard::Lh, Standard::Lhu], [Standard::Lw; 2]];
+const STORES: [Standard; 3] = [Standard::Sb, Standard::Sh, Standard::Sw];
+
 struct Selector<'a> {
     source: &'a words::Function,
-    isa: &'a Isa,
     covers: Covers,
-    insts: Vec<Inst>,
+    steps: Vec<Step>,
+    origin: Option<InstructionId>,
     register_count: u32,
     recent: Vec<(Constant, Reg)>,
     /// Increments that wait for their first use, so that the old value is dead by then and can give up its register.
@@ -36,23 +41,23 @@ struct Selector<'a> {
     is_in_loop: bool,
 }
 
-pub fn function(mut source: words::Function, isa: &Isa, rules: &Rules) -> machine::Function {
+pub fn function(mut source: words::Function, rules: Rules) -> machine::Function {
     let flow = Flow::new(source.blocks.iter().map(|block| block.exit.successors()).collect());
     let frequency = frequency::estimate(&mut source, &flow);
     let covers = cover::choose(&source, &flow, rules);
     sink::computations(&mut source, &covers, &flow, &frequency);
     let mut selector = Selector {
         source: &source,
-        isa,
         covers,
-        insts: Vec::new(),
+        steps: Vec::new(),
+        origin: None,
         register_count: Reg::FIRST_VIRTUAL + source.nodes.len() as u32,
         recent: Vec::new(),
         postponed: Vec::new(),
         anchors: HashMap::new(),
         is_in_loop: false,
     };
-    let unused = machine::Block { parameters: Vec::new(), insts: Vec::new(), exit: Exit::Unreachable, frequency: 0.0 };
+    let unused = machine::Block::new(Vec::new(), Exit::Unreachable, Trace::default(), 0.0);
     let mut blocks = IdVec::filled(unused, source.blocks.len());
     // A block starts with its dominator's constants, unless they would have to outlive a call or a loop.
     let mut left_behind = IdVec::filled((0, Vec::new()), source.blocks.len());
@@ -64,18 +69,18 @@ pub fn function(mut source: words::Function, isa: &Isa, rules: &Rules) -> machin
         selector.recent = if is_near { constants.clone() } else { Vec::new() };
         selector.is_in_loop = flow.loop_of[id].is_some();
         blocks[id] = selector.block(id, frequency[id]);
-        barriers += u32::from(blocks[id].insts.iter().any(|inst| matches!(inst, Inst::Call(..))));
+        barriers += u32::from(blocks[id].insts().any(|inst| matches!(inst, Inst::Call(..))));
         left_behind[id] = (barriers, std::mem::take(&mut selector.recent));
     }
     let register_count = selector.register_count;
     let mut function =
         machine::Function { blocks, order: flow.order.clone(), register_count, spill_bytes: 0, facts: source.facts };
-    hoist::constants(&mut function, &flow);
+    let is_pinned = hoist::pinned(&mut function);
+    hoist::constants(&mut function, &flow, &is_pinned);
+    if function.facts.prefers_small_code {
+        share::constants(&mut function, &flow, &is_pinned);
+    }
     function
-}
-
-fn register_of(node: NodeId) -> Reg {
-    Reg(Reg::FIRST_VIRTUAL + node.index() as u32)
 }
 
 impl Selector<'_> {
@@ -83,30 +88,40 @@ impl Selector<'_> {
         let block = &self.source.blocks[id];
         self.find_anchors(&block.statements);
         if id == BlockId::ENTRY {
-            self.insts.push(Inst::Arguments(self.needed(&self.source.arguments)));
+            self.push(Inst::Arguments(self.needed(&self.source.arguments)));
         }
         block.statements.iter().for_each(|statement| self.statement(statement));
         for node in std::mem::take(&mut self.postponed) {
             self.compute(node);
         }
+        self.origin = block.exit_origin;
         let exit = self.exit(&block.exit);
-        let parameters = block
-            .parameters
-            .iter()
-            .filter(|&&node| self.covers[node].is_some())
-            .map(|&node| register_of(node))
-            .collect();
-        machine::Block { parameters, insts: std::mem::take(&mut self.insts), exit, frequency }
+        let parameters =
+            block.parameters.iter().filter(|&&node| self.covers[node].is_some()).map(|&node| node.register()).collect();
+        let trace = Trace { origin: self.origin, ..Trace::default() };
+        machine::Block { parameters, ..machine::Block::new(std::mem::take(&mut self.steps), exit, trace, frequency) }
+    }
+
+    fn push(&mut self, mut inst: Inst) {
+        let mut trace = Trace { origin: self.origin, ..Trace::default() };
+        let mut results = trace.results.iter_mut();
+        inst.visit(|&mut register, role, _| {
+            if role == Role::Def
+                && let Some(result) = results.next()
+            {
+                *result = register;
+            }
+        });
+        self.steps.push(Step { inst, trace });
     }
 
     fn statement(&mut self, statement: &Statement) {
-        let named = &self.isa.named;
         let outgoing = self.source.facts.outgoing_bytes as i32;
         let operation = match *statement {
             Statement::Compute(node) => {
                 return match self.covers[node] {
                     Some(Cover::Instruction(Match { opcode, sources: [source, ..], .. }))
-                        if opcode == named.addi
+                        if opcode == Opcode::Standard(Standard::Addi)
                             && self.postponed.len() < 16
                             && matches!(self.source.node(source), Some(Node::Parameter(..))) =>
                     {
@@ -117,42 +132,49 @@ impl Selector<'_> {
             }
             Statement::Load { result, is_volatile: false, .. } if self.covers[result].is_none() => return,
             Statement::Load { result, bytes, extension, address, .. } => {
-                let opcode = named.loads[bytes.ilog2() as usize][usize::from(extension == Signedness::Unsigned)];
+                let opcode = LOADS[bytes.ilog2() as usize][usize::from(extension == Signedness::Unsigned)];
                 let (base, offset) = self.memory_operand(address);
-                Operation::immediate(opcode, register_of(result), base, offset)
+                Operation::immediate(opcode, result.register(), base, offset)
             }
             Statement::Store { bytes, address, value } => {
                 let (value, (base, offset)) = (self.register(value), self.memory_operand(address));
-                Operation::store(named.stores[bytes.ilog2() as usize], value, base, offset)
+                Operation::store(STORES[bytes.ilog2() as usize], value, base, offset)
             }
             Statement::Call(ref call, ref results) => {
                 let call = Box::new(self.call(call));
                 self.recent.clear();
-                return self.insts.push(Inst::Call(call, self.needed(results)));
+                return self.push(Inst::Call(call, self.needed(results)));
             }
-            Statement::Plain(name) => Operation::plain(self.isa.find(name)),
+            Statement::Assembly(ref assembly) => {
+                let assembly = Box::new(self.assembly(assembly));
+                return self.push(Inst::Assembly(assembly));
+            }
+            Statement::Plain(op, immediate) => Operation::immediate(op, Reg::ZERO, Reg::ZERO, Imm::Number(immediate)),
+            Statement::Origin(origin) => return self.origin = Some(origin),
             Statement::ReadThreadPointer(result) => {
-                Operation::immediate(named.addi, register_of(result), Reg::TP, Imm::Number(0))
+                Operation::immediate(Standard::Addi, result.register(), Reg::TP, Imm::Number(0))
             }
-            Statement::ReadStackTop(result) => self.add_constant(register_of(result), Reg::SP, outgoing),
+            Statement::ReadStackTop(result) => self.add_constant(result.register(), Reg::SP, outgoing),
             Statement::WriteStackTop(value) => {
                 let value = self.register(value);
                 self.add_constant(Reg::SP, value, -outgoing)
             }
         };
-        self.insts.push(Inst::Operation(operation));
+        self.push(Inst::Operation(operation));
     }
 
     fn compute(&mut self, node: NodeId) {
-        let (rd, named) = (register_of(node), &self.isa.named);
+        let (rd, outer_origin) = (node.register(), std::mem::replace(&mut self.origin, self.source.origins[node]));
         let inst = match self.covers[node] {
-            None | Some(Cover::Given) => return,
-            Some(Cover::Select { condition, then, otherwise }) => Inst::Select {
-                rd,
-                condition: self.condition(condition),
-                then: self.register(then),
-                otherwise: self.own_register(otherwise),
-            },
+            None | Some(Cover::Given) => return self.origin = outer_origin,
+            Some(Cover::Select { condition, then, otherwise }) => {
+                let (then, addend) = match then {
+                    Word::Constant(value) if words::is_small(value) => (Reg::ZERO, value),
+                    _ => (self.register(then), 0),
+                };
+                let (condition, otherwise) = (self.condition(condition), self.own_register(otherwise));
+                Inst::Select { rd, condition, then, addend, otherwise }
+            }
             Some(Cover::Instruction(Match { opcode, sources, immediate })) => {
                 Inst::Operation(match self.source.nodes[node] {
                     // Two shifts beat making a wide mask and applying it, unless a loop can keep the mask.
@@ -161,8 +183,8 @@ impl Selector<'_> {
                     {
                         let (value, raised, spare) =
                             (self.register(value), self.new_register(), Imm::Number(mask.leading_zeros() as i32));
-                        self.insts.push(Inst::Operation(Operation::immediate(named.slli, raised, value, spare)));
-                        Operation::immediate(named.srli, rd, raised, spare)
+                        self.push(Inst::Operation(Operation::immediate(Standard::Slli, raised, value, spare)));
+                        Operation::immediate(Standard::Srli, rd, raised, spare)
                     }
                     _ => Operation {
                         opcode,
@@ -173,7 +195,20 @@ impl Selector<'_> {
                 })
             }
         };
-        self.insts.push(inst);
+        self.push(inst);
+        self.origin = outer_origin;
+    }
+
+    fn assembly(&mut self, assembly: &Assembly<Word>) -> Assembly<Reg> {
+        let operands = assembly.operands.iter().map(|operand| match *operand {
+            Operand::Output(word, fixed) => Operand::Output(self.own_register(word), fixed),
+            Operand::Input(word, fixed) => Operand::Input(self.own_register(word), fixed),
+            Operand::Tied(word, index) => Operand::Tied(self.own_register(word), index),
+            Operand::Memory(address) => Operand::Memory(self.own_register(address)),
+            Operand::Immediate(ref text) => Operand::Immediate(text.clone()),
+        });
+        let Assembly { serial, clobbers, ref template, .. } = *assembly;
+        Assembly { serial, template: template.clone(), operands: operands.collect(), clobbers }
     }
 
     fn exit(&mut self, exit: &Exit<Word>) -> Exit<Reg> {
@@ -213,7 +248,7 @@ impl Selector<'_> {
         values
             .iter()
             .filter(|value| self.covers[value.1].is_some())
-            .map(|&(fixed, node)| (fixed, register_of(node)))
+            .map(|&(fixed, node)| (fixed, node.register()))
             .collect()
     }
 
@@ -262,14 +297,9 @@ impl Selector<'_> {
 
     fn add_constant(&mut self, rd: Reg, source: Reg, value: i32) -> Operation {
         if words::is_small(value) {
-            return Operation::immediate(self.isa.named.addi, rd, source, Imm::Number(value));
+            return Operation::immediate(Standard::Addi, rd, source, Imm::Number(value));
         }
-        Operation {
-            opcode: self.isa.named.add,
-            rd,
-            sources: [source, self.register(Word::Constant(value)), Reg::ZERO],
-            imm: Imm::Number(0),
-        }
+        Operation::registers(Standard::Add, rd, source, self.register(Word::Constant(value)))
     }
 
     fn constant(&self, word: Word) -> Option<Constant> {
@@ -298,7 +328,7 @@ impl Selector<'_> {
                     self.postponed.remove(index);
                     self.compute(node);
                 }
-                register_of(node)
+                node.register()
             }
             (None, Word::Constant(_)) => unreachable!("a number is a constant"),
         }
@@ -318,7 +348,7 @@ impl Selector<'_> {
 
     fn make(&mut self, constant: Constant) -> Reg {
         let register = self.new_register();
-        self.insts.push(Inst::Constant(register, constant));
+        self.push(Inst::Constant(register, constant));
         register
     }
 

@@ -5,30 +5,24 @@ use tsugi_base::IdVec;
 use crate::control::Exit;
 use crate::flow::BlockId;
 use crate::machine::{Function, Inst, Role};
-use crate::register::{CALLER_SAVED, Reg, RegSet};
+use crate::register::{Reg, RegSet};
 
 #[derive(Clone, Copy, Default)]
 pub struct Effect {
     pub reads: RegSet,
     pub writes: RegSet,
-    /// The operands that must stay in the register that they are in.
-    pub pinned: RegSet,
 }
 
 impl Effect {
     pub fn of(inst: &mut Inst) -> Self {
-        let mut effect = match *inst {
-            Inst::Call(..) => Self { writes: CALLER_SAVED, pinned: CALLER_SAVED, reads: 0 },
-            Inst::Select { rd, .. } => Self { pinned: rd.bit(), ..Self::default() },
-            _ => Self::default(),
-        };
-        inst.visit(|&mut register, role, fixed| effect.add(register, role, fixed));
+        let mut effect = Self { reads: 0, writes: inst.clobbers() };
+        inst.visit(|&mut register, role, _| effect.add(register, role));
         effect
     }
 
     pub fn of_exit(exit: &mut Exit<Reg>) -> Self {
         let mut effect = Self::default();
-        exit.visit(|&mut register, role, fixed| effect.add(register, role, fixed));
+        exit.visit(|&mut register, role, _| effect.add(register, role));
         effect
     }
 
@@ -37,9 +31,8 @@ impl Effect {
         live & !self.writes | self.reads
     }
 
-    fn add(&mut self, register: Reg, role: Role, fixed: Option<Reg>) {
+    fn add(&mut self, register: Reg, role: Role) {
         *if role == Role::Use { &mut self.reads } else { &mut self.writes } |= register.bit();
-        self.pinned |= fixed.map_or(0, Reg::bit);
     }
 }
 
@@ -50,10 +43,11 @@ impl Liveness {
     pub fn new(function: &mut Function) -> Self {
         let summarise = |&id: &BlockId| {
             let block = &mut function.blocks[id];
-            let whole =
-                block.insts.iter_mut().rev().map(Effect::of).fold(Effect::of_exit(&mut block.exit), |later, effect| {
-                    Effect { reads: effect.before(later.reads), writes: effect.writes | later.writes, pinned: 0 }
-                });
+            let exit = Effect::of_exit(&mut block.exit);
+            let whole = block.insts_mut().rev().map(Effect::of).fold(exit, |later, effect| Effect {
+                reads: effect.before(later.reads),
+                writes: effect.writes | later.writes,
+            });
             (id, whole, block.exit.successors())
         };
         let summaries: Vec<_> = function.order.iter().rev().map(summarise).collect();

@@ -3,32 +3,49 @@
 mod liveness;
 mod moves;
 mod order;
-mod rename;
+mod tails;
 
-use hashbrown::HashMap;
 use tsugi_base::IdVec;
 
-use self::liveness::{Effect, Liveness};
-pub use self::order::order_blocks;
+pub use self::liveness::{Effect, Liveness};
 use crate::control::Exit;
 use crate::flow::BlockId;
-use crate::machine::{Block, Constant, Function, Inst};
-use crate::register::RegSet;
+use crate::machine::{Block, Constant, Function, Inst, Step};
 use crate::words::is_small;
 
 /// An edge that is taken less often than this keeps its move to itself.
 const MIN_SHARE_TO_SPECULATE: f32 = 0.2;
 
-/// `usable` are the registers that the allocator was given.
-pub fn function(function: &mut Function, usable: RegSet) {
+pub fn function(function: &mut Function) {
     let edges_into = count_edges(function);
-    moves::forward_copies(function, &edges_into);
+    moves::drop_repeats(function, &edges_into);
     let mut liveness = Liveness::new(function);
-    moves::coalesce(function, &liveness);
-    rename::pack_saved_registers(function, &mut liveness, usable);
-    moves::coalesce(function, &liveness);
+    moves::drop_dead(function, &liveness);
     empty_edge_blocks(function, &edges_into, &mut liveness);
-    share_blocks(function);
+    skip_empty_blocks(function);
+}
+
+/// For code whose frame is laid out.
+pub fn arrange(function: &mut Function) {
+    if function.facts.prefers_small_code && !function.facts.forbids_merging {
+        tails::merge(function);
+        skip_empty_blocks(function);
+    }
+    return_directly(function);
+    order::order_blocks(function);
+}
+
+/// A jump to a bare return is no shorter than the return.
+fn return_directly(function: &mut Function) {
+    for &id in &function.order {
+        if let Exit::Jump(target, _) = function.blocks[id].exit
+            && let Block { exit: exit @ Exit::Return(_), steps, exit_trace, .. } = &function.blocks[target]
+            && steps.is_empty()
+        {
+            (function.blocks[id].exit, function.blocks[id].exit_trace) = (exit.clone(), *exit_trace);
+        }
+    }
+    drop_unreachable(function);
 }
 
 fn count_edges(function: &Function) -> IdVec<BlockId, u32> {
@@ -44,12 +61,12 @@ fn empty_edge_blocks(function: &mut Function, edges_into: &IdVec<BlockId, u32>, 
         let (tested, frequency) = (Effect::of_exit(&mut function.blocks[id].exit).reads, function.blocks[id].frequency);
         for (edge, other) in [(then, otherwise), (otherwise, then)] {
             let block = &mut function.blocks[edge];
-            let (Exit::Jump(target, _), &[Inst::Move { to, .. } | Inst::Constant(to, _)]) =
-                (&block.exit, &block.insts[..])
+            let (Exit::Jump(target, _), &[Step { inst: Inst::Move { to, .. } | Inst::Constant(to, _), .. }]) =
+                (&block.exit, &block.steps[..])
             else {
                 continue;
             };
-            let is_one_instruction = match block.insts[0] {
+            let is_one_instruction = match block.steps[0].inst {
                 Inst::Constant(_, constant) => matches!(constant, Constant::Number(value) if is_small(value)),
                 _ => true,
             };
@@ -59,27 +76,21 @@ fn empty_edge_blocks(function: &mut Function, edges_into: &IdVec<BlockId, u32>, 
                 && (tested | liveness.0[other]) & to.bit() == 0
             {
                 liveness.0[edge] = liveness.0[*target];
-                let inst = block.insts.pop();
-                function.blocks[id].insts.extend(inst);
+                let step = block.steps.pop();
+                function.blocks[id].steps.extend(step);
             }
         }
     }
 }
 
-/// Skips the blocks that are empty, as most on edges are, and keeps one of each set that do the same and go on alike.
-fn share_blocks(function: &mut Function) {
+/// Most blocks on edges are empty.
+fn skip_empty_blocks(function: &mut Function) {
     let mut destination: IdVec<BlockId, BlockId> = function.blocks.ids().collect();
-    let mut seen = HashMap::new();
     for &id in function.order[1..].iter().rev() {
-        if let Block { exit: Exit::Jump(target, _), insts, .. } = &function.blocks[id] {
-            let target = destination[*target];
-            destination[id] = if insts.is_empty() { target } else { *seen.entry((insts, target)).or_insert(id) };
-        }
-    }
-    drop(seen);
-    for &id in &function.order {
-        if destination[id] != id && !function.blocks[id].insts.is_empty() {
-            function.blocks[destination[id]].frequency += function.blocks[id].frequency;
+        if let Block { exit: Exit::Jump(target, _), steps, .. } = &function.blocks[id]
+            && steps.is_empty()
+        {
+            destination[id] = destination[*target];
         }
     }
     let facts = &mut function.facts;

@@ -10,6 +10,8 @@ pub struct Builder<'a> {
     pub function: Function,
     /// The block that statements go to.
     pub current: BlockId,
+    /// The IR instruction at hand.
+    pub origin: Option<InstructionId>,
     /// The IR's graph. Its blocks keep their numbers, and new ones follow them.
     flow: &'a Flow,
     made: HashMap<Node, (NodeId, BlockId)>,
@@ -17,13 +19,20 @@ pub struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     pub fn new(flow: &'a Flow) -> Self {
-        let mut builder = Self { function: Function::default(), current: BlockId::ENTRY, flow, made: HashMap::new() };
+        let mut builder =
+            Self { function: Function::default(), current: BlockId::ENTRY, origin: None, flow, made: HashMap::new() };
         flow.successors.iter().for_each(|_| _ = builder.add_block(Exit::Unreachable));
         builder
     }
 
     pub fn add_block(&mut self, exit: Exit<Word>) -> BlockId {
-        self.function.blocks.push(Block { parameters: Vec::new(), statements: Vec::new(), exit, is_cold: false })
+        self.function.blocks.push(Block {
+            parameters: Vec::new(),
+            statements: Vec::new(),
+            exit,
+            exit_origin: self.origin,
+            is_cold: false,
+        })
     }
 
     pub fn add_parameter(&mut self, block: BlockId, known: Known) -> Word {
@@ -44,7 +53,11 @@ impl<'a> Builder<'a> {
     }
 
     pub fn push(&mut self, statement: Statement) {
-        self.function.blocks[self.current].statements.push(statement);
+        let statements = &mut self.function.blocks[self.current].statements;
+        if !matches!(statement, Statement::Compute(_)) {
+            statements.extend(self.origin.map(Statement::Origin));
+        }
+        statements.push(statement);
     }
 
     /// Pushes a statement that gives a word.
@@ -119,6 +132,7 @@ impl<'a> Builder<'a> {
             .for_each(|target| edges_into[target] += 1);
         for block in self.function.blocks.ids() {
             if let mut exit @ Exit::Branch { .. } = self.function.blocks[block].exit.clone() {
+                self.origin = self.function.blocks[block].exit_origin;
                 for target in exit.successors_mut().into_iter().filter(|target| edges_into[**target] > 1) {
                     *target = self.add_block(Exit::Jump(*target, Vec::new()));
                 }
@@ -151,6 +165,7 @@ impl<'a> Builder<'a> {
 
     fn add_node(&mut self, node: Node, known: Known) -> NodeId {
         self.function.known.push(known);
+        self.function.origins.push(self.origin);
         self.function.nodes.push(node)
     }
 }

@@ -6,16 +6,28 @@ mod builder;
 mod print;
 mod simplify;
 
-use tsugi_base::{IdVec, define_id};
+use hashbrown::HashMap;
+use indexmap::IndexSet;
+use tsugi_base::{Diagnostic, Id, IdVec, define_id};
+use tsugi_machine_code::riscv;
 
 pub use self::builder::Builder;
-use crate::control::{Call, Condition, Exit, Passed, Test};
+use crate::control::{Assembly, Call, Condition, Exit, Passed, Test};
 use crate::flow::BlockId;
-use crate::ir::{GlobalId, Signedness};
+use crate::ir::{GlobalId, InstructionId, Signedness, ValueId};
+use crate::register::Reg;
 use crate::symbol::Symbol;
+use crate::target::Core;
 
 define_id!(pub NodeId);
 define_id!(pub SlotId);
+
+impl NodeId {
+    /// The virtual register that holds it.
+    pub fn register(self) -> Reg {
+        Reg(Reg::FIRST_VIRTUAL + self.index() as u32)
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Word {
@@ -111,8 +123,11 @@ pub enum Statement {
         value: Word,
     },
     Call(Box<Call<Word>>, Passed<NodeId>),
-    /// An instruction without operands, by its name in the table.
-    Plain(&'static str),
+    Assembly(Box<Assembly<Word>>),
+    /// An instruction without registers, and its immediate.
+    Plain(riscv::Op, i32),
+    /// Says where the next statement comes from. A computation has [`Function::origins`] instead, since it may move.
+    Origin(InstructionId),
     ReadThreadPointer(NodeId),
     /// The stack's top is just above the room for outgoing arguments.
     ReadStackTop(NodeId),
@@ -123,7 +138,17 @@ pub struct Block {
     pub parameters: Vec<NodeId>,
     pub statements: Vec<Statement>,
     pub exit: Exit<Word>,
+    pub exit_origin: Option<InstructionId>,
     pub is_cold: bool,
+}
+
+/// A word of a value that debug information names.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Watched {
+    Number(i32),
+    Address(Address),
+    /// By the virtual register that it was given.
+    Computed(Reg),
 }
 
 #[derive(Clone, Copy)]
@@ -132,15 +157,27 @@ pub struct Slot {
     pub alignment: u32,
 }
 
+impl Facts {
+    /// A symbol by its name alone.
+    pub fn library_symbol(&mut self, name: &str) -> Symbol {
+        Symbol::Library(self.library.insert_full(name.to_owned()).0 as u32)
+    }
+}
+
 /// What the legaliser learns about a function, and every later stage carries along.
 #[derive(Default)]
 pub struct Facts {
+    pub core: Core,
+    pub prefers_small_code: bool,
+    pub forbids_merging: bool,
+    pub warnings: Vec<Diagnostic>,
+    pub watched: HashMap<ValueId, Vec<Watched>>,
     pub slots: IdVec<SlotId, Slot>,
     pub outgoing_bytes: u32,
     pub variadic_bytes: u32,
     pub moves_stack: bool,
     pub reads_frame: bool,
-    pub library: Vec<String>,
+    pub library: IndexSet<String, foldhash::fast::FixedState>,
     pub tables: Vec<Vec<BlockId>>,
     /// The IR blocks whose address is taken, each with the block that the address must lead to.
     pub labels: Vec<(BlockId, BlockId)>,
@@ -150,6 +187,7 @@ pub struct Facts {
 pub struct Function {
     pub nodes: IdVec<NodeId, Node>,
     known: IdVec<NodeId, Known>,
+    pub origins: IdVec<NodeId, Option<InstructionId>>,
     pub arguments: Passed<NodeId>,
     pub blocks: IdVec<BlockId, Block>,
     pub facts: Facts,

@@ -60,7 +60,9 @@ impl Display for Function {
                         writeln!(out, "  store.{}({address}, {value})", bytes * 8)
                     }
                     Statement::Call(call, results) => writeln!(out, "  ({}) = {call}", list_passed(results)),
-                    Statement::Plain(name) => writeln!(out, "  {name}"),
+                    Statement::Assembly(assembly) => writeln!(out, "  {assembly}"),
+                    Statement::Plain(op, _) => writeln!(out, "  {}", format!("{op:?}").to_lowercase()),
+                    Statement::Origin(_) => Ok(()),
                     Statement::ReadThreadPointer(result) => writeln!(out, "  {result} = thread pointer"),
                     Statement::ReadStackTop(result) => writeln!(out, "  {result} = stack top"),
                     Statement::WriteStackTop(value) => writeln!(out, "  stack top = {value}"),

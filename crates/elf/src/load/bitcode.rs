@@ -22,7 +22,15 @@ impl Backend {
             }
             // Clang's -ffunction-sections does not reach the bitcode, and collection needs it.
             let (function_sections, data_sections) = (options.collects_garbage, options.collects_garbage);
-            Ok(tsugi_codegen::Options { isa, function_sections, data_sections, is_sequential, ..Default::default() })
+            // A member may be compiled ahead and never taken, and its warnings then concern nobody.
+            Ok(tsugi_codegen::Options {
+                isa,
+                function_sections,
+                data_sections,
+                is_sequential,
+                leaves_warnings_to_linker: true,
+                ..Default::default()
+            })
         };
         Ok(Self { for_files: settings(false)?, for_members: settings(true)? })
     }

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use super::shapes::Field;
 use super::table::{ROWS, Row};
 use super::{Extensions, Instruction, Isa, Op, Xlen, ZERO};
 use crate::encoding::{Encoding, halfword};
@@ -65,6 +66,37 @@ impl Instruction {
     /// The operation that assembly language means by a mnemonic which is neither an alias nor compressed.
     pub fn named(mnemonic: &str, xlen: Xlen) -> Option<Self> {
         ROWS[..Op::Unknown as usize].iter().find(|row| row.mnemonic == mnemonic).map(|row| Self::new(row.op, xlen))
+    }
+
+    /// Every operation that registers of this width have, at its full length.
+    pub fn all(xlen: Xlen) -> impl Iterator<Item = Self> {
+        let operations = ROWS[..Op::Unknown as usize].iter().map(move |row| Self::new(row.op, xlen));
+        operations.filter(move |instruction| instruction.row().suits(xlen))
+    }
+
+    pub fn mnemonic(&self) -> &'static str {
+        self.row().mnemonic
+    }
+
+    /// Its operands in assembly language, such as `d, i(s)`. `d`, `s` and `t` are rd, rs1 and rs2; `i` is the immediate,
+    /// `u` its upper 20 bits, `p` a target, `f` a fence's two sets, and `m` the modifier.
+    pub fn syntax(&self) -> &'static str {
+        self.row().shape.syntax
+    }
+
+    pub fn needs(&self) -> Extensions {
+        self.row().needs
+    }
+
+    /// Whether `word` could be this operation, if only the bits of `mask` are known.
+    pub fn overlaps(&self, word: u32, mask: u32) -> bool {
+        let row = self.row();
+        let operands = row.shape.fields.iter().fold(0, |mask, field| mask | field.mask());
+        // On RV32, the sixth bit of a shift's amount is zero.
+        let is_narrow =
+            self.xlen == Xlen::Rv32 && row.shape.fields.iter().any(|field| matches!(field, Field::BelowXlen));
+        let operands = if is_narrow { operands & !(1 << 25) } else { operands };
+        (row.bits ^ word) & mask & !operands == 0
     }
 
     fn of_row(number: u16, xlen: Xlen) -> Self {

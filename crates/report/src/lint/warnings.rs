@@ -14,6 +14,7 @@ pub const WARNINGS: &[&str] = &[
     "ignored-option",
     "incomplete-reach",
     "just-symbols-wins",
+    "large-frame",
     "library-warning",
     "literal-in-execute-only",
     "lost-secure-entry",
@@ -36,6 +37,7 @@ pub const WARNINGS: &[&str] = &[
     "thread-local-mismatch",
     "unclosed-group",
     "undefined-symbol",
+    "unheeded-attribute",
     "unreadable-unwind-table",
     "unused-name",
 ];
