@@ -88,7 +88,7 @@ fn any_graph_is_refused_or_answered() {
         assert!(!answers.concat().contains('\u{1b}'));
         serde_json::from_str::<serde_json::Value>(&json(&listing, &analysis.graph)).unwrap();
         assert!(changes::between(&read, &read).unwrap().is_empty());
-        changes::between(&previous, &read).iter().flatten().for_each(|change| drop((change.line(), change.excess(0))));
+        changes::between(&previous, &read).iter().flatten().for_each(|change| drop((change.entry(), change.excess(0))));
         previous = read;
     }
     assert!((300..2000).contains(&refused), "{refused}");
