@@ -3,6 +3,7 @@
 
 mod code;
 mod expressions;
+mod firmware;
 mod lto;
 mod objects;
 mod plan;
@@ -39,8 +40,9 @@ fn main() -> ExitCode {
     let for_lld = seeds.clone().step_by(4).map(|seed| trial(format!("lld-{seed}"), case(seed, true)));
     let optimised = seeds.clone().step_by(16).map(|seed| trial(format!("lto-{seed}"), lto::case(seed)));
     let crowded = seeds.clone().step_by(16).map(|seed| trial(format!("veneers-{seed}"), veneers::case(seed)));
+    let moving = seeds.clone().step_by(8).map(|seed| trial(format!("firmware-{seed}"), firmware::case(seed)));
     let plain = seeds.map(|seed| trial(format!("seed-{seed}"), case(seed, false)));
-    let trials = plain.chain(for_lld).chain(optimised).chain(crowded).collect();
+    let trials = plain.chain(for_lld).chain(optimised).chain(crowded).chain(moving).collect();
     let conclusion = libtest_mimic::run(&Arguments::from_args(), trials);
 
     // Agreeing on a refusal proves little, so a generator that mostly writes bad scripts must not pass.

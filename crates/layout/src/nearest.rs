@@ -12,6 +12,14 @@ pub struct NearestSections<'l> {
     starts: Vec<(u64, OutputId)>,
     first: Option<OutputId>,
     neighbours: OnceLock<HashMap<AssignmentId, Option<OutputId>>>,
+    sides: OnceLock<HashMap<OutputId, Sides>>,
+}
+
+/// The sections in the output between which the script has one that is not.
+#[derive(Clone, Copy, Default)]
+struct Sides {
+    before: Option<OutputId>,
+    after: Option<OutputId>,
 }
 
 impl<'l> NearestSections<'l> {
@@ -25,7 +33,7 @@ impl<'l> NearestSections<'l> {
         let first = starts.first().map(|&(_, id)| id);
         starts.sort_by_key(|&(address, _)| address);
         starts.dedup_by_key(|&mut (address, _)| address);
-        Self { layout, starts, first, neighbours: OnceLock::new() }
+        Self { layout, starts, first, neighbours: OnceLock::new(), sides: OnceLock::new() }
     }
 
     /// The allocated section that starts closest below an address, or else the first.
@@ -46,8 +54,47 @@ impl<'l> NearestSections<'l> {
         match symbol.assignment.and_then(|id| self.neighbours.get_or_init(|| self.find_neighbours()).get(&id)) {
             _ if !symbol.is_address_to_gnu_ld() => None,
             Some(&neighbour) if symbol.output().is_none() => neighbour,
-            _ => self.of_symbol(symbol),
+            _ => match symbol.output() {
+                Some(own) => self.in_place_of(own, self.layout.state.value_of(symbol)),
+                None => self.of_symbol(symbol),
+            },
         }
+    }
+
+    /// The section itself if it is in the output. Otherwise GNU ld takes the neighbour that is more like it.
+    pub fn in_place_of(&self, own: OutputId, address: u64) -> Option<OutputId> {
+        let outputs = &self.layout.state.outputs;
+        if outputs[own].is_present() {
+            return Some(own);
+        }
+        let sides = self.sides.get_or_init(|| self.find_sides()).get(&own).copied().unwrap_or_default();
+        let Sides { before: Some(before), after: Some(after) } = sides else { return sides.before.or(sides.after) };
+        let [traits, of_before, of_after] = [own, before, after].map(|id| outputs[id].traits);
+        let (tells_apart, misfits) = (of_before ^ of_after, traits ^ of_after);
+        let kind = Traits::ALLOCATED | Traits::THREAD_LOCAL;
+        let takes_before = if tells_apart.intersects(kind | Traits::LOADED) {
+            misfits.intersects(kind) || (of_before - of_after).contains(Traits::LOADED)
+        } else if let Some(first) = [Traits::READ_ONLY, Traits::CODE].into_iter().find(|&it| tells_apart.contains(it)) {
+            misfits.contains(first)
+        } else {
+            address < outputs[after].address
+        };
+        Some(if takes_before { before } else { after })
+    }
+
+    fn find_sides(&self) -> HashMap<OutputId, Sides> {
+        let (mut sides, mut waiting, mut before) = (HashMap::new(), Vec::new(), None);
+        for statement in &self.layout.program.statements {
+            let &Statement::Output(id) = statement else { continue };
+            if self.layout.state.outputs[id].is_present() {
+                sides.extend(waiting.drain(..).map(|gone| (gone, Sides { before, after: Some(id) })));
+                before = Some(id);
+            } else {
+                waiting.push(id);
+            }
+        }
+        sides.extend(waiting.into_iter().map(|gone| (gone, Sides { before, after: None })));
+        sides
     }
 
     /// An assignment between sections belongs to the one before it. It belongs to the next if `.` has been moved in

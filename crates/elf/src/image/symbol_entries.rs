@@ -2,11 +2,11 @@
 
 use object::elf;
 use tsugi_base::IdVec;
-use tsugi_layout::OutputId;
+use tsugi_layout::{Dialect, OutputId};
 
 use super::Image;
 use crate::format::{ABSOLUTE, Symbol, SymbolEntry};
-use crate::inputs::{Definition, Place, State, Status, SymbolId};
+use crate::inputs::{Definition, Inputs, Place, State, Status, SymbolId};
 
 /// The index of each output section in the section table; zero if it has none.
 pub type SectionIndexes = IdVec<OutputId, u32>;
@@ -15,6 +15,13 @@ pub fn section_indexes(image: &Image<'_>) -> SectionIndexes {
     let mut indexes = IdVec::filled(0, image.layout.program.outputs.len());
     image.layout.present_outputs().zip(1..).for_each(|(id, index)| indexes[id] = index);
     indexes
+}
+
+/// Whether a symbol without a section of its own is listed where GNU ld lists it. A kernel copies the letters that `nm`
+/// derives from that into its image.
+fn follows_gnu_ld(image: &Image<'_>) -> bool {
+    let is_static = !image.inputs.linkage.is_dynamic && !image.options.sections.is_relocatable;
+    image.inputs.is_firmware || (is_static && image.options.dialect == Dialect::GNU && image.options.has_script())
 }
 
 #[inline]
@@ -49,6 +56,9 @@ pub fn entry_of(
             let output = image.layout.state.positions[section].output?;
             entry.value = image.addresses.of_offset(section, definition.value)?;
             entry.section = match indexes[output] {
+                0 if follows_gnu_ld(image) => {
+                    image.nearest_sections.in_place_of(output, entry.value).map_or(ABSOLUTE, |near| indexes[near])
+                }
                 0 => image.nearest_sections.of_address(entry.value).map_or(ABSOLUTE, |near| indexes[near]),
                 index => index,
             };
@@ -71,7 +81,7 @@ pub fn global_entry(image: &Image<'_>, indexes: &SectionIndexes, id: SymbolId) -
         (image.inputs, image.inputs.symbols.resolutions[id], image.addresses.of_global(id));
     if let Some(symbol) = image.addresses.script_symbol(id) {
         let nearest = &image.nearest_sections;
-        let home = if inputs.is_firmware { nearest.of_symbol_to_gnu_ld(symbol) } else { nearest.of_symbol(symbol) };
+        let home = if follows_gnu_ld(image) { nearest.of_symbol_to_gnu_ld(symbol) } else { nearest.of_symbol(symbol) };
         let section = home.map_or(ABSOLUTE, |output| indexes[output]);
         let entry = SymbolEntry {
             binding: elf::STB_GLOBAL,
@@ -93,7 +103,17 @@ pub fn global_entry(image: &Image<'_>, indexes: &SectionIndexes, id: SymbolId) -
         _ if symbol.binding == elf::STB_GNU_UNIQUE => symbol.binding,
         _ => elf::STB_GLOBAL,
     };
-    entry_of(image, indexes, &symbol, inputs.definitions[id])
+    let entry = entry_of(image, indexes, &symbol, inputs.definitions[id])?;
+    Some(if inputs.is_firmware && is_table_as_constant(inputs, id) {
+        SymbolEntry { section: ABSOLUTE, ..entry }
+    } else {
+        entry
+    })
+}
+
+fn is_table_as_constant(inputs: &Inputs, id: SymbolId) -> bool {
+    let (quirks, name) = (inputs.target.firmware_quirks(), inputs.symbols.names.text(id));
+    quirks.lists_tables_as_constants && quirks.table_symbols.iter().any(|table| table.as_bytes() == name)
 }
 
 /// `-z unique-symbol`: adds to each name how many of its kind came before it, in hexadecimal.

@@ -89,6 +89,18 @@ pub fn decide(
     diagnostics.check().map(|()| exports)
 }
 
+impl Inputs {
+    /// Those of some private symbols that the version script does not list as local.
+    pub fn spared_by_versions(&self, ids: Vec<SymbolId>, requests: &Requests, diagnostics: &Diagnostics) -> Exports {
+        if ids.is_empty() {
+            return Exports::new();
+        }
+        let versions = VersionScript::new(&requests.versions);
+        let version = |id| versions.version(self, id, self.symbols.names.text(id), diagnostics);
+        ids.into_iter().filter_map(|id| Some((id, version(id)?))).collect()
+    }
+}
+
 fn promise_own_symbols(inputs: &mut Inputs, options: &Options) {
     let named: HashSet<&[u8]> = inputs.without_dot().map(|id| inputs.sections[id].name).collect();
     let bounds = named.iter().flat_map(|&name| [[b"__start_", name].concat(), [b"__stop_", name].concat()]);

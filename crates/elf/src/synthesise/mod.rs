@@ -43,6 +43,9 @@ pub fn tables(draft: &mut Draft, goal: &Goal, job: Job<'_>) -> Result<Tables> {
     if draft.inputs.is_firmware {
         needs.has_got |= !demands.calls.is_empty();
         demands.slots_by_first_use = needs.slots.clone();
+        firmware::add_discarded(&mut demands.fixups, draft, matcher);
+        let private = firmware::declared_in_private(draft, &demands);
+        draft.exports.extend(draft.inputs.spared_by_versions(private, &goal.requests, diagnostics));
     }
     let got = timer.pass("plan the GOT", || got::plan(&mut draft.inputs, needs, matcher));
     let dynamic = timer.pass("plan dynamic tables", || Dynamic::plan(draft, demands, &got, &notes, goal, job))?;

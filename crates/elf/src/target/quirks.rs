@@ -46,9 +46,17 @@ pub struct FirmwareQuirks {
     pub drops_idle_got: bool,
     /// The PLT's sections come before the GOT's.
     pub makes_plt_first: bool,
+    /// Pointers to globals get room for relocations even if the script discards them.
+    pub counts_discarded_pointers: bool,
+    /// The symbols that GNU ld defines for its tables before it reads the first object's.
+    pub table_symbols: &'static [&'static str],
+    /// `.symtab` calls those absolute.
+    pub lists_tables_as_constants: bool,
+    /// In a library, the GOT slot of a protected function is filled by name.
+    pub names_protected_functions: bool,
     /// A word that has a relative relocation is not filled in.
     pub leaves_words_to_loader: bool,
-    /// A program has a dynamic symbol for each global that has a GOT slot.
+    /// A program has a dynamic symbol for each global that has a GOT slot, and its pointers name any that is listed.
     pub lists_symbols_with_slots: bool,
     /// `DT_RELA` and its companions are there even if the table is empty.
     pub always_describes_relocations: bool,
@@ -121,6 +129,10 @@ impl super::Target {
                 drops_idle_got: false,
                 plt_alignment: 4,
                 makes_plt_first: false,
+                counts_discarded_pointers: true,
+                names_protected_functions: true,
+                table_symbols: &["_DYNAMIC", "_GLOBAL_OFFSET_TABLE_"],
+                lists_tables_as_constants: true,
                 leaves_words_to_loader: false,
                 lists_symbols_with_slots: false,
                 always_describes_relocations: false,
@@ -134,6 +146,10 @@ impl super::Target {
                 drops_idle_got: false,
                 plt_alignment: 4,
                 makes_plt_first: false,
+                counts_discarded_pointers: true,
+                names_protected_functions: true,
+                table_symbols: &["_DYNAMIC", "_GLOBAL_OFFSET_TABLE_"],
+                lists_tables_as_constants: true,
                 leaves_words_to_loader: false,
                 lists_symbols_with_slots: false,
                 always_describes_relocations: false,
@@ -147,6 +163,10 @@ impl super::Target {
                 drops_idle_got: true,
                 plt_alignment: 16,
                 makes_plt_first: false,
+                counts_discarded_pointers: true,
+                names_protected_functions: true,
+                table_symbols: &["_DYNAMIC", "_GLOBAL_OFFSET_TABLE_", "_PROCEDURE_LINKAGE_TABLE_"],
+                lists_tables_as_constants: true,
                 leaves_words_to_loader: true,
                 lists_symbols_with_slots: true,
                 always_describes_relocations: true,
@@ -160,6 +180,10 @@ impl super::Target {
                 drops_idle_got: true,
                 plt_alignment: 16,
                 makes_plt_first: true,
+                counts_discarded_pointers: false,
+                names_protected_functions: false,
+                table_symbols: &["_DYNAMIC", "_GLOBAL_OFFSET_TABLE_"],
+                lists_tables_as_constants: false,
                 leaves_words_to_loader: false,
                 lists_symbols_with_slots: false,
                 always_describes_relocations: false,

@@ -12,6 +12,7 @@ use crate::options::{Options, Symbolic};
 const DT_GNU_FLAGS_1: DynamicTag = DynamicTag(0x6fff_fdf4);
 const DF_GNU_1_UNIQUE: u64 = 1;
 
+#[derive(Clone)]
 pub(super) enum Operand {
     Number(u64),
     Section(SectionId),

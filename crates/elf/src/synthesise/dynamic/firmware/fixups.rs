@@ -5,6 +5,7 @@ use object::elf::{self, RelocationType};
 use tsugi_base::demangle::demangle;
 use tsugi_base::diagnostics::Severity;
 use tsugi_base::{Diagnostic, Diagnostics, IdVec};
+use tsugi_layout::{Matcher, SectionId};
 
 use super::super::constants::is_constant;
 use super::super::fixup::{Action, Fixup};
@@ -14,7 +15,8 @@ use crate::format::Relocation;
 use crate::image::{Got, Image};
 use crate::inputs::{Entry, Inputs, Made, Reach, Role, SymbolKey};
 use crate::options::{Options, Symbolic};
-use crate::target::{Abi, Constants, EarlySlots};
+use crate::select::Draft;
+use crate::target::{Abi, Constants, EarlySlots, Use};
 
 fn is_in_got(fixup: &Fixup, inputs: &Inputs) -> bool {
     inputs.bodies[fixup.section].role == Role::Made(Made::Got)
@@ -28,13 +30,16 @@ pub fn adapt(fixups: &mut [Fixup], inputs: &Inputs, got: &Got, options: &Options
         let is_slot = is_in_got(fixup, inputs);
         let global = if let Some(SymbolKey::Global(id)) = fixup.symbol { Some(id) } else { None };
         let resolution = global.map(|id| inputs.symbols.resolutions[id]).unwrap_or_default();
-        let is_exported = is_library && resolution.reach.contains(Reach::EXPORTED);
-        let is_open = is_exported && options.dynamic.symbolic != Symbolic::All;
+        let is_exported = resolution.reach.contains(Reach::EXPORTED);
+        let is_open = is_library && is_exported && options.dynamic.symbolic != Symbolic::All;
         let is_protected = resolution.visibility == elf::STV_PROTECTED.0;
-        let is_named = if is_slot {
-            is_open && resolution.is_scripted && !is_protected
-        } else {
-            (is_open && (resolution.is_scripted || is_protected)) || global.is_some_and(|id| with_slots.contains(&id))
+        let is_function = global.is_some_and(|id| inputs.definitions[id].kind == elf::STT_FUNC);
+        let is_listed = is_exported || global.is_some_and(|id| with_slots.contains(&id));
+        let is_named = match (is_slot, is_protected) {
+            (true, true) => is_open && is_function && inputs.target.firmware_quirks().names_protected_functions,
+            (true, false) => is_open && resolution.is_scripted,
+            (false, _) if !is_library => is_listed && inputs.target.firmware_quirks().lists_symbols_with_slots,
+            (false, _) => is_open && (resolution.is_scripted || is_protected),
         };
         let moves_constant = match inputs.target.firmware_quirks().constants {
             Constants::Move => true,
@@ -50,18 +55,54 @@ pub fn adapt(fixups: &mut [Fixup], inputs: &Inputs, got: &Got, options: &Options
     }
 }
 
-/// GNU ld relocates some slots when it meets their first use, and the others at the end.
+/// GNU ld relocates some slots when it meets their first use. The others wait until it writes their symbols, and it
+/// writes those that it has made local first.
 pub fn sort_slots(fixups: &mut [Fixup], by_first_use: &[Entry], inputs: &Inputs) {
+    #[derive(PartialEq, Eq, PartialOrd, Ord)]
+    enum Turn {
+        AtFirstUse(usize),
+        WithLocals,
+        WithGlobals,
+    }
     let ranks: HashMap<_, usize> = by_first_use.iter().map(|&(key, _)| key).zip(0..).collect();
-    let is_early = |fixup: &Fixup| match (fixup.symbol, inputs.target.firmware_quirks().early_slots) {
-        (None | Some(SymbolKey::Local(..)), _) => true,
-        (Some(SymbolKey::Global(_)), EarlySlots::Local) => false,
-        (Some(SymbolKey::Global(id)), EarlySlots::Unlisted) => {
-            !inputs.symbols.resolutions[id].reach.intersects(Reach::EXPORTED | Reach::DYNAMIC)
+    fixups.sort_by_key(|fixup| {
+        let early = Turn::AtFirstUse(ranks.get(&fixup.symbol).copied().unwrap_or(0));
+        let Some(SymbolKey::Global(id)) = fixup.symbol else { return early };
+        let reach = inputs.symbols.resolutions[id].reach;
+        match inputs.target.firmware_quirks().early_slots {
+            EarlySlots::All => early,
+            EarlySlots::Unlisted if reach.contains(Reach::LOCAL) && !inputs.linkage.is_shared_library => early,
+            _ if reach.contains(Reach::LOCAL) => Turn::WithLocals,
+            EarlySlots::Unlisted if !reach.intersects(Reach::EXPORTED | Reach::DYNAMIC) => early,
+            _ => Turn::WithGlobals,
         }
-        (Some(SymbolKey::Global(_)), EarlySlots::All) => true,
+    });
+}
+
+/// GNU ld makes room for the pointers to globals even in sections that the script discards. A kernel has many such.
+pub fn add_discarded(fixups: &mut Vec<Fixup>, draft: &Draft, matcher: &Matcher) {
+    let Draft { inputs, layout, live, .. } = draft;
+    if !inputs.target.firmware_quirks().counts_discarded_pointers {
+        return;
+    }
+    let is_discarded = |&id: &SectionId| {
+        live[id] && inputs.sections[id].has(elf::SHF_ALLOC) && matcher.discards(inputs.matches[id], &layout.program)
     };
-    fixups.sort_by_key(|fixup| if is_early(fixup) { ranks[&fixup.symbol] } else { usize::MAX });
+    // The room lies where the first pointer of any kind in a section of that name would have had it.
+    let (kept, mut firsts) = (fixups.len(), HashMap::new());
+    for section in inputs.tables.iter().flat_map(|table| table.sections()).filter(is_discarded) {
+        let is_pointer = |own: &Relocation| inputs.target.use_in_code(own, inputs.bodies[section].data) == Use::Pointer;
+        for relocation in inputs.relocations(section).iter().filter(is_pointer) {
+            let first = *firsts.entry(inputs.sections[section].name).or_insert(section);
+            let key = inputs.key(inputs.sections[section].file, relocation.symbol);
+            if matches!(key, SymbolKey::Global(_)) && !inputs.prospect(key).is_missing() {
+                fixups.push(Fixup::at(first, 0, Action::RelativeIfPlaced, key));
+            }
+        }
+    }
+    if fixups.len() > kept {
+        fixups.sort_by_key(|fixup| fixup.section);
+    }
 }
 
 /// Whether the word keeps the bytes that it had in its object, or zero in the GOT.
@@ -91,8 +132,8 @@ pub fn in_order(fixups: &[Fixup], is_sorted: bool, image: &Image<'_>, abi: &Abi,
         }
         fixups.sort_by_key(|fixup| (fixup.action == Action::Resolve, ranks[image.inputs.sections[fixup.section].file]));
     }
-    let mut table: Vec<Relocation> = fixups.iter().filter_map(|fixup| fixup.finish(image, abi, symbols)).collect();
-    table.resize(fixups.len(), nothing);
+    let mut table: Vec<Relocation> =
+        fixups.iter().map(|fixup| fixup.finish(image, abi, symbols).unwrap_or(nothing)).collect();
     if is_sorted {
         // The relative ones go first. The others stand together by symbol, in the order of each one's first use.
         let mut first_uses = HashMap::new();

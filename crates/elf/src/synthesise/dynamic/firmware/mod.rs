@@ -11,9 +11,9 @@ mod tags;
 
 use tsugi_layout::{Dialect, Layout, SectionId};
 
-pub use self::fixups::{adapt, advise_of_moved_constants, in_order, is_word_left, sort_slots};
+pub use self::fixups::{adapt, add_discarded, advise_of_moved_constants, in_order, is_word_left, sort_slots};
 pub use self::sections::{add_section, reserve_sections};
-pub use self::symbols::Listing;
+pub use self::symbols::{Listing, declared_in_private};
 pub use self::tags::arrange_tags;
 use super::Dynamic;
 use crate::format::{Encoder, Relocation};
@@ -60,9 +60,9 @@ impl Dynamic {
                     });
                 }
             }
-            Table::Symbols => self.symbols.write(image, listing.write_section_symbols(image, out)),
+            Table::Symbols => self.symbols.write(image, listing.write_locals(image, out)),
             Table::Tags => {
-                self.tags.write(image, out);
+                tags::kept(&self.tags, image.layout).write(image, out);
                 tags::write_relative_count(self.fixups.relative_count(image), image.inputs, out);
             }
             Table::Calls | Table::IndirectCalls | Table::PackedRelocations => return false,

@@ -4,7 +4,7 @@
 use object::elf::{self, SectionType};
 use tsugi_layout::{InputSection, Matcher, SectionId};
 
-use crate::inputs::{Body, Inputs, first_file, made_section};
+use crate::inputs::{Body, Event, Inputs, Moment, first_file, made_section};
 use crate::options::{HashStyle, Options};
 
 struct Shape {
@@ -53,13 +53,17 @@ fn shapes(inputs: &Inputs, options: &Options) -> Vec<Shape> {
     shapes
 }
 
-/// Adds them all, still empty.
+/// Adds them all, still empty, and gives their symbols a place in the table of names.
 pub fn reserve_sections(inputs: &mut Inputs, matcher: &Matcher, options: &Options) {
     let owner = first_file(inputs);
     for Shape { name, kind, flags, alignment } in shapes(inputs, options) {
         let section = made_section(owner, name.as_bytes(), kind, elf::SHF_ALLOC.0 | flags, alignment);
         let id = inputs.add_section(InputSection { is_vacated: true, ..section }, Body::default(), Some(matcher));
         inputs.reserved_sections.push(id);
+    }
+    for name in inputs.target.firmware_quirks().table_symbols {
+        let event = Event::Name(inputs.intern(name.as_bytes()));
+        inputs.symbols.history.push(Moment { files_before: 1, event });
     }
 }
 

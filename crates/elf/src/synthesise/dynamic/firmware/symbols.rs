@@ -1,24 +1,28 @@
 //! `.dynsym`, `.dynstr` and the hash tables.
 //!
 //! Globals stand in the order of GNU ld's own table of names. If there are relocations, up to two symbols for output
-//! sections go before them, which nothing uses but which shift every index.
+//! sections go before them, and then some hidden symbols of the script. Nothing uses those, but they shift every index.
 
-use hashbrown::HashSet;
+use std::ops::Range;
+
+use hashbrown::{HashMap, HashSet};
 use object::elf;
+use tsugi_base::Id;
 use tsugi_layout::{Layout, OutputId, SectionId, Traits};
+use tsugi_script::Assignment;
 
-use super::super::Maker;
 use super::super::strings::Strings;
 use super::super::symbols::Symbols;
 use super::super::tags::Tags;
 use super::super::versions::OwnVersions;
+use super::super::{Demands, Maker};
 use crate::format::hash_tables::{self, GnuShape};
 use crate::format::{Encoder, NO_VERSION, SymbolEntry};
-use crate::image::{Got, Image, section_indexes};
-use crate::inputs::{Inputs, Reach, SymbolId, SymbolKey, split_version};
+use crate::image::{Fault, Got, Image, global_entry, section_indexes};
+use crate::inputs::{Event, Inputs, Moment, Reach, SymbolId, SymbolKey, split_version};
 use crate::options::{HashStyle, Options};
 use crate::quirks::gnu_order;
-use crate::select::Exports;
+use crate::select::{Draft, Exports};
 use crate::target::SectionSymbols;
 
 /// A hash table has the largest of these numbers of buckets that is not above its number of symbols.
@@ -28,7 +32,9 @@ const BUCKET_COUNTS: [u32; 16] = [1, 3, 17, 37, 67, 97, 131, 197, 263, 521, 1031
 #[derive(Default)]
 pub struct Listing {
     pub has_section_symbols: bool,
-    /// Each global's System V hash and its index among the globals, in the order of GNU ld's table of names.
+    /// The hidden symbols, with the offsets of their names.
+    hidden: Vec<(SymbolId, u32)>,
+    /// Each named symbol's System V hash and its index among those: the hidden ones, then the globals.
     system_v: Vec<(u32, u32)>,
     /// The GNU hashes of the last globals, which are those that the loader can find.
     gnu: Vec<u32>,
@@ -63,6 +69,29 @@ pub(super) fn has_slot_and_name(inputs: &Inputs, got: &Got) -> impl Iterator<Ite
         let resolution = inputs.symbols.resolutions[id];
         (resolution.is_defined_here() && !resolution.reach.contains(Reach::LOCAL)).then_some(id)
     })
+}
+
+/// A library keeps a local entry for each hidden name that an object declares before the script defines it, unless it is
+/// called. `PROVIDE` defines nothing until all objects have been read.
+pub fn declared_in_private(Draft { inputs, layout, .. }: &Draft, demands: &Demands) -> Vec<SymbolId> {
+    if !inputs.linkage.is_shared_library {
+        return Vec::new();
+    }
+    let is_call =
+        |fault: &&Fault| inputs.target.use_in_code(&fault.relocation, inputs.bodies[fault.section].data).accepts_stub();
+    let target_of = |fault: &Fault| inputs.key(inputs.sections[fault.section].file, fault.relocation.symbol);
+    let called: HashSet<SymbolKey> = demands.distances.iter().filter(is_call).map(target_of).collect();
+    let named =
+        |moment: &Moment| if let Event::Name(id) = moment.event { Some((id, moment.files_before)) } else { None };
+    let files_before: HashMap<SymbolId, usize> = inputs.symbols.history.iter().filter_map(named).collect();
+    let kept = |assignment: &Assignment| {
+        let id = inputs.symbols.find(&assignment.target.text).filter(|_| !assignment.is_hidden)?;
+        let resolution = inputs.symbols.resolutions[id];
+        let is_declared_first = assignment.is_provided || resolution.file?.index() < *files_before.get(&id)?;
+        let is_private = resolution.is_scripted && resolution.is_hidden();
+        (is_declared_first && is_private && !called.contains(&SymbolKey::Global(id))).then_some(id)
+    };
+    layout.program.assignments.iter().filter_map(kept).collect()
 }
 
 fn name_of(inputs: &Inputs, id: SymbolId) -> &'static [u8] {
@@ -131,7 +160,10 @@ impl Listing {
     ) -> (Self, Symbols) {
         let (inputs, target) = (&*maker.inputs, maker.inputs.target);
         let style = target.hash_style(options);
-        let mut entries: Vec<_> = listed.iter().map(|&listed| Symbols::entry(inputs, listed)).collect();
+        let (hidden, globals): (Exports, Exports) =
+            listed.into_iter().partition(|&(id, _)| inputs.symbols.resolutions[id].is_hidden());
+        let hidden: Vec<_> = hidden.into_iter().map(|(id, _)| (id, strings.add(name_of(inputs, id)))).collect();
+        let mut entries: Vec<_> = globals.iter().map(|&listed| Symbols::entry(inputs, listed)).collect();
         if style != HashStyle::SystemV {
             let hashed = entries.iter().filter(|entry| entry.hash.is_some()).count();
             let buckets = gnu_shape(hashed, target.word_size() as u32).buckets;
@@ -139,7 +171,9 @@ impl Listing {
         }
         let gnu = entries.iter().filter_map(|entry| entry.hash).collect();
         let symbols = Symbols::of_entries(entries, inputs, strings);
-        let system_v = listed.iter().map(|&(id, _)| (elf::hash(name_of(inputs, id)), symbols.index(id))).collect();
+        let of_hidden = hidden.iter().map(|&(id, _)| id).zip(1..);
+        let of_globals = globals.iter().map(|&(id, _)| (id, hidden.len() as u32 + symbols.index(id)));
+        let system_v = of_hidden.chain(of_globals).map(|(id, index)| (elf::hash(name_of(inputs, id)), index)).collect();
 
         let mut add = |is_wanted: bool, tag, name, kind| {
             // A size for now, so that the output section counts as filled.
@@ -152,11 +186,15 @@ impl Listing {
             gnu: add(style != HashStyle::SystemV, elf::DT_GNU_HASH, ".gnu.hash", elf::SHT_GNU_HASH),
             symbols: Some(symbols.add_section(maker, tags)),
         };
-        (Self { has_section_symbols: false, system_v, gnu, sections }, symbols)
+        (Self { has_section_symbols: false, hidden, system_v, gnu, sections }, symbols)
     }
 
-    /// The output sections that get symbols.
-    pub fn section_symbols(&self, inputs: &Inputs, layout: &Layout) -> Vec<OutputId> {
+    /// The indexes of the sections' symbols, and of the hidden ones that GNU ld counts with them.
+    pub fn section_symbols(&self, inputs: &Inputs, layout: &Layout) -> Range<usize> {
+        1..1 + self.outputs_with_symbols(inputs, layout).len() + self.hidden.len()
+    }
+
+    fn outputs_with_symbols(&self, inputs: &Inputs, layout: &Layout) -> Vec<OutputId> {
         if !self.has_section_symbols {
             return Vec::new();
         }
@@ -185,14 +223,14 @@ impl Listing {
     }
 
     pub(super) fn fit(&self, inputs: &mut Inputs, layout: &Layout) {
-        let (extra, globals) = (self.section_symbols(inputs, layout).len() as u32, self.system_v.len() as u32);
-        let (count, variant) = (1 + extra + globals, inputs.target.variant);
+        let (extra, named) = (self.outputs_with_symbols(inputs, layout).len() as u32, self.system_v.len() as u32);
+        let (count, variant) = (1 + extra + named, inputs.target.variant);
         if let Some(id) = self.sections.symbols {
             inputs.sections[id].size = u64::from(count) * inputs.target.symbol_size();
         }
         if let Some(id) = self.sections.system_v {
             let entries = self.system_v.iter().map(|&(hash, index)| (hash, extra + index));
-            inputs.replace_contents(id, hash_tables::system_v(entries, bucket_count(globals as usize), count, variant));
+            inputs.replace_contents(id, hash_tables::system_v(entries, bucket_count(named as usize), count, variant));
         }
         if let Some(id) = self.sections.gnu {
             let first = if self.gnu.is_empty() { 1 } else { count - self.gnu.len() as u32 };
@@ -204,14 +242,15 @@ impl Listing {
         let is_versions =
             |&id: &SectionId| inputs.sections[id].kind == elf::SHT_GNU_VERSYM && !inputs.sections[id].is_vacated;
         if let Some(id) = inputs.reserved_sections.iter().copied().find(is_versions) {
-            inputs.replace_contents(id, [&vec![0; 2 * extra as usize], inputs.bodies[id].data].concat());
+            let locals = self.section_symbols(inputs, layout).len();
+            inputs.replace_contents(id, [&vec![0; 2 * locals], inputs.bodies[id].data].concat());
         }
     }
 
-    /// Writes the sections' symbols. Returns the rest of `.dynsym`, from the entry before the first global.
-    pub fn write_section_symbols<'o>(&self, image: &Image<'_>, out: &'o mut [u8]) -> &'o mut [u8] {
+    /// Writes the local symbols. Returns the rest of `.dynsym`, from the entry before the first global.
+    pub fn write_locals<'o>(&self, image: &Image<'_>, out: &'o mut [u8]) -> &'o mut [u8] {
         let (outputs, size) =
-            (self.section_symbols(image.inputs, image.layout), image.inputs.target.symbol_size() as usize);
+            (self.outputs_with_symbols(image.inputs, image.layout), image.inputs.target.symbol_size() as usize);
         let (indexes, mut encoder) =
             (section_indexes(image), Encoder::new(&mut out[size..], image.inputs.target.variant));
         for &id in &outputs {
@@ -221,6 +260,10 @@ impl Listing {
                 &SymbolEntry { kind: elf::STT_SECTION, section: indexes[id], value, ..SymbolEntry::default() },
             );
         }
-        &mut out[outputs.len() * size..]
+        for &(id, name) in &self.hidden {
+            let entry = global_entry(image, &indexes, id).unwrap_or_default();
+            encoder.symbol(name, &SymbolEntry { binding: elf::STB_LOCAL, other: 0, ..entry });
+        }
+        &mut out[(outputs.len() + self.hidden.len()) * size..]
     }
 }

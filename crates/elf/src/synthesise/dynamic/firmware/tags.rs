@@ -48,13 +48,24 @@ pub fn arrange_tags(tags: &mut Tags, inputs: &Inputs, options: &Options) -> bool
     has(tags, elf::DT_RELA) || has(tags, elf::DT_REL)
 }
 
+/// A script that discards `.dynstr` loses all the tags that describe symbols.
+pub(super) fn kept(tags: &Tags, layout: &Layout) -> Tags {
+    const OF_SYMBOLS: [DynamicTag; 6] =
+        [elf::DT_HASH, elf::DT_GNU_HASH, elf::DT_STRTAB, elf::DT_SYMTAB, elf::DT_STRSZ, elf::DT_SYMENT];
+    let has_names = tags.0.iter().any(|entry| match *entry {
+        (elf::DT_STRTAB, Operand::Section(id)) => layout.state.positions[id].output.is_some(),
+        _ => false,
+    });
+    Tags(tags.0.iter().filter(|(tag, _)| has_names || !OF_SYMBOLS.contains(tag)).cloned().collect())
+}
+
 pub(super) fn size(tags: &Tags, inputs: &Inputs, layout: &Layout, options: &Options) -> u64 {
     let is_present = |(_, operand): &&(DynamicTag, Operand)| match *operand {
         Operand::Start(name) | Operand::Size(name) => layout.present_output_named(name).is_some(),
         Operand::Symbol(id) => inputs.symbols.resolutions[id].is_defined_here(),
         _ => true,
     };
-    let count = tags.0.iter().filter(is_present).count() as u64;
+    let count = kept(tags, layout).0.iter().filter(is_present).count() as u64;
     (count + 1 + u64::from(options.dynamic.spare_tags.unwrap_or(SPARE_TAGS))) * 2 * inputs.target.word_size()
 }
 
