@@ -5,6 +5,7 @@ use crate::format::{Applied, Problem, SymbolPlace};
 use crate::image::{Image, Site};
 use crate::inputs::SymbolKey;
 use crate::target::Use;
+use crate::target::{FirstValue, IndirectOrder, StaticIndirect, StubShape};
 
 pub const FEATURES: Features = Features { property: 0xc000_0002, names: &["IBT", "SHSTK", "LAM_U48", "LAM_U57"] };
 
@@ -48,5 +49,16 @@ pub fn direct_call(callee: SymbolKey, image: &Image<'_>) -> ([u8; 6], usize) {
         Some(_) if image.inputs.name_of(callee).ends_with(b"__tls_get_addr") => usual,
         Some(padding) if padding.follows => ([0xe8, 0, 0, 0, 0, padding.byte], 1),
         Some(padding) => ([padding.byte, 0xe8, 0, 0, 0, 0], 0),
+    }
+}
+
+pub fn static_indirect(stubs: StubShape, first_value: FirstValue) -> StaticIndirect {
+    StaticIndirect {
+        short_stubs: Some(stubs),
+        alignment: stubs.size,
+        first_value,
+        order: IndirectOrder::Backwards,
+        stubs_need_got: true,
+        ..StaticIndirect::USUAL
     }
 }

@@ -54,6 +54,10 @@ impl Got {
         Some(image.layout.state.address_of(self.section?)? + offset)
     }
 
+    pub fn place_of(&self, entry: Entry) -> Option<(SectionId, u64)> {
+        self.section.zip(self.offsets.get(&entry).copied())
+    }
+
     /// Each entry with its offset.
     pub fn entries(&self) -> impl Iterator<Item = (Entry, u64)> {
         self.slots.iter().map(|entry| (*entry, self.offsets[entry]))

@@ -341,6 +341,11 @@ const ARM: &[Spec<Options>] = &[
             ])?),
         )
     }),
+    Spec::flag(
+        "long-plt",
+        "In a static link, IFUNC stubs reach their slots at any distance, as all other stubs do",
+        |o| o.arm.has_long_plt = true,
+    ),
     Spec::flag("use-blx", "Call between Arm and Thumb with BLX, whatever the architecture", |o| o.arm.uses_blx = true),
     Spec::flag("fix-arm1176", "Avoid BLX on Armv5 and Armv6, for an ARM1176 erratum (default)", |o| {
         o.arm.trusts_arm1176 = false
@@ -490,7 +495,6 @@ const IGNORED: &[Spec<Options>] = &[
         "They tune the merging of `.ctf` sections, which are only joined",
     ),
     Spec::ignored("ctf-share-types", Takes::Value, "So does this"),
-    Spec::ignored("long-plt", Takes::Nothing, "It asks for what happens anyway"),
 ];
 
 const REFUSED: &[Spec<Options>] = &[

@@ -10,7 +10,7 @@ mod uses;
 use object::elf;
 
 pub use self::facts::{DynamicFacts, Facts, GotShape, LoaderExtras, RelocationFacts, ThreadLocalFacts, ThreadPointer};
-pub use self::plt::{Abi, Stub, StubShape};
+pub use self::plt::{Abi, FirstValue, IndirectOrder, StaticIndirect, Stub, StubPrefix, StubShape};
 pub use self::quirks::{Constants, EarlySlots, GotOwner, Quirks, SectionSymbols};
 pub use self::uses::{DataField, Operation, Slot, Use};
 use crate::format::{Applied, Relocation, Variant, swap_fields};

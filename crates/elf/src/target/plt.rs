@@ -29,6 +29,62 @@ pub struct Abi {
     pub indirect_stubs: Option<StubShape>,
     /// The stubs are Thumb code, so their addresses are odd.
     pub is_thumb: bool,
+    pub static_indirect: StaticIndirect,
+}
+
+/// What GNU ld makes for IFUNC symbols in a static link.
+#[derive(Clone, Copy)]
+pub struct StaticIndirect {
+    /// They are never bound lazily, and so may be shorter than the usual ones.
+    pub short_stubs: Option<StubShape>,
+    pub alignment: u64,
+    pub prefix: Option<StubPrefix>,
+    pub first_value: FirstValue,
+    pub order: IndirectOrder,
+    /// Even a function that is only loaded from the GOT has a stub.
+    pub always_has_stub: bool,
+    /// A pointer in writable data is no reason for a stub.
+    pub resolves_pointers: bool,
+    pub stubs_need_got: bool,
+}
+
+impl StaticIndirect {
+    pub const USUAL: Self = Self {
+        short_stubs: None,
+        alignment: 16,
+        prefix: None,
+        first_value: FirstValue::FirstStub,
+        order: IndirectOrder::ByStub,
+        always_has_stub: false,
+        resolves_pointers: true,
+        stubs_need_got: false,
+    };
+}
+
+/// Code in front of a stub, for branches that cannot switch to its instruction set.
+#[derive(Clone, Copy)]
+pub struct StubPrefix {
+    pub code: &'static [u8],
+    pub is_needed_by: fn(RelocationType) -> bool,
+}
+
+/// What a stub's slot holds in the file.
+#[derive(Clone, Copy)]
+pub enum FirstValue {
+    Resolver,
+    FirstStub,
+    InOwnStub(u64),
+}
+
+/// The order of the relocations, with which goes an order of the slots.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum IndirectOrder {
+    /// Globals have their slots first. In the GOT, all come behind those of other symbols.
+    ByStub,
+    /// The stubs' relocations fill the table from its end. In the GOT, only locals come last.
+    Backwards,
+    /// Locals have their slots first.
+    ByUse,
 }
 
 #[derive(Clone, Copy)]

@@ -5,6 +5,7 @@ use object::elf;
 use super::relocate::{NOP, page, with_address};
 use crate::format::{Applied, aligned, bits, signed};
 use crate::target::Abi;
+use crate::target::StaticIndirect;
 
 const BRANCH_TARGET: u32 = 0xd503_245f;
 /// stp x16, x30, [sp, #-16]!
@@ -30,6 +31,7 @@ pub fn abi(marks_branch_targets: bool) -> Abi {
         lazy_offset: None,
         indirect_stubs: None,
         is_thumb: false,
+        static_indirect: StaticIndirect { always_has_stub: true, resolves_pointers: false, ..StaticIndirect::USUAL },
     };
     if !marks_branch_targets {
         return plain;

@@ -7,6 +7,7 @@ use tsugi_layout::SectionId;
 use tsugi_machine_code::mapping::Mapping;
 
 use super::attributes::Core;
+use super::plt::FROM_THUMB;
 use super::relocate::{put_thumb_immediate, store_thumb};
 use super::{Arm, thumb_code_around};
 use crate::addresses::Addresses;
@@ -243,6 +244,23 @@ pub fn targets_thumb(callee: &Value, core: &Core) -> Option<bool> {
     is_told.then_some(callee.pointer() & 1 != 0 || core.is_thumb_only)
 }
 
+/// A Thumb branch that cannot switch sets enters an IFUNC symbol's stub by the Thumb code in front of it.
+#[inline(always)]
+fn entered(callee: Value, branch: Branch, addresses: &Addresses<'_>, core: &Core) -> Value {
+    let takes_prefix = callee.kind == elf::STT_GNU_IFUNC
+        && callee.status == Status::Placed
+        && !callee.is_scripted
+        && !addresses.inputs.linkage.is_dynamic
+        && branch.is_thumb()
+        && !core.is_thumb_only
+        && !(branch == Branch::ThumbCall && core.has_blx);
+    if takes_prefix {
+        Value { address: callee.address.wrapping_sub(FROM_THUMB.code.len() as u64), is_thumb: true, ..callee }
+    } else {
+        callee
+    }
+}
+
 fn veneer_kind(
     branch: Branch,
     callee: &Value,
@@ -300,7 +318,7 @@ pub fn veneer_for(
     addresses: &Addresses<'_>,
     core: &Core,
 ) -> Option<Veneer<Kind>> {
-    let callee = addresses.callee(target, addend);
+    let callee = entered(addresses.callee(target, addend), branch, addresses, core);
     let distance = (callee.address & !1).wrapping_add_signed(addend).wrapping_sub(place) as i64;
     let is_execute_only = addresses.inputs.sections[section].flags & EXECUTE_ONLY != 0;
     // A veneer must choose an instruction set, even for a label that has no type.
@@ -319,7 +337,8 @@ pub fn veneer_for(
 impl Arm {
     #[inline(always)]
     pub(super) fn apply_branch(&self, branch: Branch, section: SectionId, site: &Site<'_>, out: &mut [u8]) -> Applied {
-        let (core, addresses, callee) = (&self.core, &site.image.addresses, site.callee());
+        let (core, addresses) = (&self.core, &site.image.addresses);
+        let callee = entered(site.callee(), branch, addresses, core);
         if callee.status == Status::WeakUndefined && !callee.is_dynamic && branch != Branch::ThumbConditional {
             return self.skip_call(branch, out, site.at);
         }

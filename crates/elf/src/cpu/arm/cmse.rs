@@ -70,7 +70,12 @@ impl Gateways {
         gateways.entries.sort_by_key(|entry| entry.secure);
         gnu_order::sort_table(&mut gateways.entries, options.hash_size, |entry| symbols.names.text(entry.public));
         gateways.has_address = options.section_starts.iter().any(|(name, _)| name == SECTION);
-        let earlier = earlier_gateways(options)?;
+        let mut earlier = earlier_gateways(options)?;
+        // A function that starts with its own `SG` lies with the other code.
+        let is_own_gateway = |entry: &&Entry| entry.offset.is_none();
+        let own_gateways: Vec<_> =
+            gateways.entries.iter().filter(is_own_gateway).map(|entry| symbols.names.text(entry.public)).collect();
+        earlier.retain(|(name, _)| !own_gateways.contains(name));
         gateways.earlier_start = earlier.iter().map(|&(_, address)| address).min();
         let start = gateways.earlier_start.unwrap_or(0);
         gateways.size = earlier.iter().map(|&(_, address)| address - start + GATEWAY_SIZE).max().unwrap_or(0);
@@ -215,7 +220,11 @@ fn earlier_gateways(options: &Options) -> Result<Vec<(&'static [u8], u64)>> {
     }
     let name = path.as_os_str().as_encoded_bytes().to_vec().leak();
     let library = Object::parse(InputFile { name, archive: None }, map_file(path)?)?;
-    let gateway = |(index, symbol): (u32, Symbol)| match (symbol.place, symbol.kind, symbol.value % GATEWAY_SIZE) {
+    let gateway = |(index, symbol): (u32, Symbol)| match (
+        symbol.place,
+        symbol.kind,
+        symbol.value % if symbol.size == GATEWAY_SIZE { GATEWAY_SIZE } else { 2 },
+    ) {
         (SymbolPlace::Absolute, elf::STT_FUNC, 1) => {
             Ok((library.name_of(index), (symbol.value - 1) & u64::from(u32::MAX)))
         }

@@ -37,6 +37,7 @@ use self::attributes::Core;
 use self::big_endian::{BE8, CodeOrder};
 use self::pools::ArmPools;
 use super::scanner::Scanner;
+use crate::target::StaticIndirect;
 
 use super::{CodeFacts, Cpu, StackFacts};
 use crate::addresses::Placement;
@@ -163,7 +164,14 @@ impl Cpu for Arm {
     }
 
     fn fit_plt(&self, usual: Abi, _: &Inputs, _: bool) -> Abi {
-        if self.core.is_thumb_only { thumb_plt::abi(usual, &self.core) } else { usual }
+        if self.core.is_thumb_only {
+            let static_indirect = StaticIndirect { short_stubs: None, prefix: None, ..usual.static_indirect };
+            thumb_plt::abi(Abi { static_indirect, ..usual }, &self.core)
+        } else if self.core.has_blx {
+            usual
+        } else {
+            plt::without_blx(usual)
+        }
     }
 
     fn add_sections(&mut self, inputs: &mut Inputs, matcher: &Matcher, program: &Program) -> Result<()> {
@@ -224,7 +232,7 @@ impl Cpu for Arm {
         self.pools
             .symbols(&image.addresses)
             .into_iter()
-            .chain(plt::mapping_symbols(&self.fit_plt(plt::abi(), image.inputs, false), image.inputs))
+            .chain(plt::mapping_symbols(&self.fit_plt(plt::abi(), image.inputs, false), image.inputs, image.options))
             .chain(self.gateways.mapping_symbol())
             .chain(self.substitutes.symbols.iter().cloned())
             .chain(mappings::for_unmarked_data(image))

@@ -3,9 +3,19 @@
 use object::elf;
 use tsugi_machine_code::mapping::Mapping;
 
+use crate::format::unsigned;
 use crate::format::{Applied, bits};
 use crate::inputs::{Inputs, OwnSymbol};
+use crate::options::Options;
 use crate::target::{Abi, Stub};
+use crate::target::{FirstValue, IndirectOrder, StaticIndirect, StubPrefix, StubShape};
+
+const SHORT_STUB: u64 = 12;
+/// bx pc; and a branch back, which is never reached
+pub const FROM_THUMB: StubPrefix = StubPrefix {
+    code: &[0x78, 0x47, 0xfd, 0xe7],
+    is_needed_by: |kind| matches!(kind, elf::R_ARM_THM_JUMP24 | elf::R_ARM_THM_JUMP19),
+};
 
 pub fn abi() -> Abi {
     Abi {
@@ -27,6 +37,15 @@ pub fn abi() -> Abi {
         lazy_offset: None,
         indirect_stubs: None,
         is_thumb: false,
+        static_indirect: StaticIndirect {
+            short_stubs: Some(StubShape { size: SHORT_STUB, stub: short_stub }),
+            alignment: 4,
+            prefix: Some(FROM_THUMB),
+            first_value: FirstValue::Resolver,
+            order: IndirectOrder::ByUse,
+            resolves_pointers: false,
+            ..StaticIndirect::USUAL
+        },
     }
 }
 
@@ -48,8 +67,23 @@ fn stub(stub: Stub) -> Applied<Vec<u8>> {
     Ok(code.map(u32::to_le_bytes).concat())
 }
 
+/// The same without the first `add`, for slots up to 256 MiB ahead.
+fn short_stub(stub: Stub) -> Applied<Vec<u8>> {
+    let d = unsigned(stub.slot.wrapping_sub(stub.address).wrapping_sub(8) as i64, 28)?;
+    Ok([0xe28f_c600 | bits(d, 27, 20), 0xe28c_ca00 | bits(d, 19, 12), 0xe5bc_f000 | bits(d, 11, 0)]
+        .map(u32::to_le_bytes)
+        .concat())
+}
+
+/// For a core without `BLX`, whose calls cannot switch either.
+pub fn without_blx(mut abi: Abi) -> Abi {
+    let is_needed_by = |kind| kind == elf::R_ARM_THM_PC22 || (FROM_THUMB.is_needed_by)(kind);
+    abi.static_indirect.prefix = Some(StubPrefix { is_needed_by, ..FROM_THUMB });
+    abi
+}
+
 /// Every kind of header ends in a literal, and so do stubs that are longer than 16 bytes.
-pub fn mapping_symbols(abi: &Abi, inputs: &Inputs) -> Vec<OwnSymbol> {
+pub fn mapping_symbols(abi: &Abi, inputs: &Inputs, options: &Options) -> Vec<OwnSymbol> {
     let code = if abi.is_thumb { Mapping::Thumb } else { Mapping::Arm };
     let mut stubs: Vec<_> = inputs.stubs.values().map(|&(section, entry, _)| (section, entry & !1)).collect();
     stubs.sort_unstable();
@@ -57,6 +91,17 @@ pub fn mapping_symbols(abi: &Abi, inputs: &Inputs) -> Vec<OwnSymbol> {
     for table in stubs.chunk_by(|a, b| a.0 == b.0) {
         let (section, first) = table[0];
         let mut mark = |mapping, offset| symbols.push(OwnSymbol::mapping(mapping, section, offset));
+        if !inputs.linkage.is_dynamic && !abi.is_thumb {
+            let (size, mut end) = (if options.arm.has_long_plt { abi.stub_size } else { SHORT_STUB }, 0);
+            for &(_, start) in table {
+                if start != end {
+                    mark(Mapping::Thumb, end);
+                }
+                mark(code, start);
+                end = start + size;
+            }
+            continue;
+        }
         if first != 0 {
             mark(code, 0);
             mark(Mapping::Data, first - 4);

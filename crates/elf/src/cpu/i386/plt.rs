@@ -4,7 +4,9 @@
 
 use object::elf;
 
+use crate::cpu::x86;
 use crate::format::Applied;
+use crate::target::FirstValue;
 use crate::target::{Abi, Stub, StubShape};
 
 const END_BRANCH: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfb];
@@ -31,11 +33,23 @@ pub fn abi(marks_branch_targets: bool) -> Abi {
         lazy_offset: Some(6),
         indirect_stubs: None,
         is_thumb: false,
+        static_indirect: x86::static_indirect(
+            StubShape { size: 8, stub: |stub| only_jump(&[], stub, &[0x66, 0x90]) },
+            FirstValue::Resolver,
+        ),
     };
     if !marks_branch_targets {
         return plain;
     }
-    Abi { stub_size: 32, stub: |stub| call_through(END_BRANCH, 0x05, stub.slot, stub), lazy_offset: Some(10), ..plain }
+    let stub = |stub| only_jump(END_BRANCH, stub, &[0x66, 0x0f, 0x1f, 0x44, 0, 0]);
+    let static_indirect = x86::static_indirect(StubShape { size: 16, stub }, FirstValue::Resolver);
+    Abi {
+        static_indirect,
+        stub_size: 32,
+        stub: |stub| call_through(END_BRANCH, 0x05, stub.slot, stub),
+        lazy_offset: Some(10),
+        ..plain
+    }
 }
 
 pub fn movable(fixed: Abi, marks_branch_targets: bool) -> Abi {
@@ -76,4 +90,8 @@ fn without_register(stub: Stub) -> Applied<Vec<u8>> {
     code.extend([0x89, 0x44, 0x24, 4, 0x58, 0xc3]);
     code.resize(32, 0xcc);
     Ok(code)
+}
+
+fn only_jump(start: &[u8], stub: Stub, padding: &[u8]) -> Applied<Vec<u8>> {
+    Ok([start, &with_word(4, 0x05, stub.slot), padding].concat())
 }

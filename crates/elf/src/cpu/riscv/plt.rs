@@ -3,6 +3,7 @@
 use object::elf;
 
 use crate::format::{Applied, bits, signed};
+use crate::target::StaticIndirect;
 use crate::target::{Abi, Stub};
 
 const HEADER_SIZE: u64 = 32;
@@ -27,6 +28,7 @@ pub fn abi(is_64: bool) -> Abi {
         lazy_offset: None,
         indirect_stubs: None,
         is_thumb: false,
+        static_indirect: StaticIndirect::USUAL,
     };
     if is_64 {
         return wide;

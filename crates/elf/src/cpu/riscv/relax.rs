@@ -317,7 +317,10 @@ fn walk(
         stage,
         shrinkage: inputs.shrinkage.as_ref(),
         global_pointer,
-        template: layout.present_outputs().find(|&id| outputs[id].traits.contains(Traits::THREAD_LOCAL)),
+        template: layout
+            .present_outputs()
+            .chain(outputs.ids())
+            .find(|&id| outputs[id].traits.contains(Traits::THREAD_LOCAL)),
         largest_alignment: layout.present_outputs().map(|id| outputs[id].alignment()).max().unwrap_or(1),
         drift,
         page_slack: layout.state.settings.max_page_size << u8::from(layout.state.settings.has_relro),

@@ -2,8 +2,10 @@
 
 use object::elf;
 
+use crate::cpu::x86;
 use crate::format::{Applied, signed};
 use crate::target::{Abi, Stub};
+use crate::target::{FirstValue, StubShape};
 
 const END_BRANCH: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
 
@@ -27,11 +29,17 @@ pub fn abi(marks_branch_targets: bool) -> Abi {
         lazy_offset: Some(6),
         indirect_stubs: None,
         is_thumb: false,
+        static_indirect: x86::static_indirect(
+            StubShape { size: 8, stub: |stub| only_jump(&[], stub, &[0x66, 0x90]) },
+            FirstValue::InOwnStub(6),
+        ),
     };
     // endbr64; push %r11
     let header = |address, slots| header(&[END_BRANCH, &[0x41, 0x53]].concat(), address, slots);
     if marks_branch_targets {
-        Abi { header_size: 32, header, stub: marked_stub, lazy_offset: None, ..plain }
+        let stub = |stub| only_jump(END_BRANCH, stub, &[0x66, 0x0f, 0x1f, 0x44, 0, 0]);
+        let static_indirect = x86::static_indirect(StubShape { size: 16, stub }, FirstValue::InOwnStub(0));
+        Abi { static_indirect, header_size: 32, header, stub: marked_stub, lazy_offset: None, ..plain }
     } else {
         plain
     }
@@ -67,4 +75,10 @@ fn stub(stub: Stub) -> Applied<Vec<u8>> {
 fn marked_stub(stub: Stub) -> Applied<Vec<u8>> {
     let mut code = [END_BRANCH, &[0x41, 0xbb], &stub.index.to_le_bytes()].concat();
     reach(&mut code, stub.address, &[0xff, 0x25], stub.slot).map(|()| code)
+}
+
+fn only_jump(start: &[u8], stub: Stub, padding: &[u8]) -> Applied<Vec<u8>> {
+    let mut code = start.to_vec();
+    reach(&mut code, stub.address, &[0xff, 0x25], stub.slot)?;
+    Ok([&code, padding].concat())
 }

@@ -5,6 +5,7 @@ use tsugi_layout::SectionId;
 
 use super::fixup::{Action, Fixup, may_move};
 use super::gathering::Destinations;
+use super::indirect::IndirectUse;
 use crate::format::{Problem, Relocation, SymbolPlace};
 use crate::image::{Fault, is_left_to_loader};
 use crate::inputs::{Entry, Inputs, Place, Reach, Role, Status, SymbolId, SymbolKey};
@@ -29,6 +30,8 @@ pub struct Demands {
     pub calls: Vec<SymbolId>,
     /// Functions that a resolver chooses at start-up.
     pub indirect: Vec<SymbolKey>,
+    /// The same in a static link, with each use.
+    pub indirect_uses: Vec<IndirectUse>,
     /// Libraries' symbols that need an address in the executable.
     pub pinned: Vec<SymbolId>,
     pub fixups: Vec<Fixup>,
@@ -64,6 +67,9 @@ impl Demands {
         let value = inputs.prospect(key);
         let dynamic = if let (SymbolKey::Global(id), true) = (key, value.is_dynamic) { Some(id) } else { None };
         if value.kind == elf::STT_GNU_IFUNC && dynamic.is_none() {
+            if !linkage.is_dynamic {
+                return self.indirect_uses.push(IndirectUse { key, section, relocation: *relocation, used });
+            }
             self.indirect.push(key);
         }
         let moves = linkage.is_position_independent && value.status == Status::Placed;
@@ -155,6 +161,7 @@ impl Demands {
     pub fn append(&mut self, other: Self) {
         self.calls.extend(other.calls);
         self.indirect.extend(other.indirect);
+        self.indirect_uses.extend(other.indirect_uses);
         self.pinned.extend(other.pinned);
         self.changed_text = self.changed_text.or(other.changed_text);
         self.faults.extend(other.faults);

@@ -10,6 +10,7 @@ mod demands;
 pub mod firmware;
 mod fixup;
 mod gathering;
+mod indirect;
 mod plt;
 mod relocations;
 mod strings;
@@ -27,6 +28,7 @@ pub use self::demands::Demands;
 use self::firmware::Listing;
 use self::fixup::Action;
 pub use self::gathering::Destinations;
+use self::indirect::Indirect;
 use self::relocations::Fixups;
 use self::versions::OwnVersions;
 use super::notes::Notes;
@@ -42,6 +44,7 @@ use crate::target::{Abi, Target};
 pub struct Dynamic {
     abi: Abi,
     plt: plt::Plt,
+    indirect: Indirect,
     fixups: Fixups,
     symbols: symbols::Symbols,
     tags: tags::Tags,
@@ -87,10 +90,11 @@ impl Maker<'_> {
 impl Dynamic {
     /// For an output that is not loaded.
     pub fn none(target: Target) -> Self {
-        let (plt, fixups, symbols, tags, faults, doubts, distances) = Default::default();
+        let (plt, indirect, fixups, symbols, tags, faults, doubts, distances) = Default::default();
         Self {
             abi: (target.cpu.dynamic.abi)(target.is_64, false),
             plt,
+            indirect,
             fixups,
             symbols,
             tags,
@@ -131,6 +135,8 @@ impl Dynamic {
         copies::warn_of_shrunk_commons(&maker.inputs.symbols, diagnostics);
         let copied = copies::plan(maker, &mut demands);
         let (plt, mut for_calls) = plt::Plt::plan(maker, &abi, got, &mut demands);
+        let mut indirect = Indirect::new(std::mem::take(&mut demands.indirect_uses), maker.inputs, &abi);
+        for_calls.extend(indirect.add_sections(maker, &abi, got, options));
         let mut general = std::mem::take(&mut demands.fixups);
         let mut for_got = fixup::for_got(maker.inputs, got);
         if maker.inputs.is_firmware {
@@ -146,8 +152,19 @@ impl Dynamic {
         let fixups = Fixups::plan(maker, general, for_calls, &demands.destinations, options);
         let (symbols, tags) = (symbols::Symbols::default(), tags::Tags::default());
         let Demands { faults, doubts, distances, .. } = demands;
-        let mut dynamic =
-            Self { abi, plt, fixups, symbols, tags, tags_section: None, listing: None, faults, doubts, distances };
+        let mut dynamic = Self {
+            abi,
+            plt,
+            indirect,
+            fixups,
+            symbols,
+            tags,
+            tags_section: None,
+            listing: None,
+            faults,
+            doubts,
+            distances,
+        };
         if linkage.is_dynamic {
             let own_name = options
                 .dynamic
@@ -246,6 +263,9 @@ impl Dynamic {
     ) -> std::result::Result<(), String> {
         match table {
             _ if self.write_for_firmware(image, section, table, out) => {}
+            Table::IndirectCalls if !image.inputs.linkage.is_dynamic => {
+                return self.indirect.write_stubs(image, &self.abi, out);
+            }
             Table::Calls | Table::IndirectCalls => return self.plt.write(image, &self.abi, table, out),
             Table::Relocations | Table::CallRelocations => {
                 self.fixups.write(image, &self.abi, &self.symbols, section, out)
@@ -264,6 +284,7 @@ impl Dynamic {
             Encoder::new(out, image.inputs.target.variant).word(tags);
         }
         self.plt.write_slots(image, &self.abi, section, out);
+        self.indirect.write_slots(image, &self.abi, section, out);
         self.clear_unapplied(image, section, out);
     }
 

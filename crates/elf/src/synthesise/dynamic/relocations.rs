@@ -120,7 +120,14 @@ impl Fixups {
     ) -> Self {
         let (inputs, target) = (&*maker.inputs, maker.inputs.target);
         let packed = if options.dynamic.packs_relocations { pack(inputs, &mut general) } else { Vec::new() };
-        let unapplied = unapplied(inputs, &general, options);
+        let mut unapplied = unapplied(inputs, &general, options);
+        // Only a stub's slot holds anything before its resolver has run.
+        if !inputs.linkage.is_dynamic && target.has_explicit_addends() {
+            unapplied.extend(
+                for_calls.iter().filter(|fixup| inputs.bodies[fixup.section].role != Role::Made(Made::IndirectSlots)),
+            );
+            unapplied.sort_by_key(|fixup| fixup.section);
+        }
         let calls_name = [target.relocation_section().1, if inputs.linkage.is_dynamic { ".plt" } else { ".iplt" }];
         let groups =
             Gatherer { inputs, matcher: maker.matcher, destinations, options, owner: maker.owner }.divide(general);
