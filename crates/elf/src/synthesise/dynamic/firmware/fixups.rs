@@ -161,6 +161,7 @@ pub fn advise_of_moved_constants<'f>(
             let name = demangle(image.inputs.symbols.names.text(id));
             let place = image.inputs.describe(fixup.section, fixup.offset);
             let warning = Diagnostic::warning(format!("`{name}` is a constant, but it is relocated with the image"))
+                .of_lint("relocated-constant")
                 .note(format!("as with GNU ld, {place} gets a relative relocation"))
                 .note("if it is to stay fixed, write the number in the source instead");
             diagnostics.report(Diagnostic { severity: Severity::Advice, ..warning });
