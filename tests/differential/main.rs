@@ -105,7 +105,7 @@ fn options(plan: &Plan) -> Vec<&'static str> {
         (plan.has(Feature::Relaxation), 10, &["--no-relax"]),
         (plan.has(Feature::Provide), 40, &["--defsym=setting=0x40", "--defsym=setting=_start+4"]),
         (plan.has(Feature::Addresses), 20, &["-n", "-N", "-zmax-page-size=0x1000"]),
-        (plan.has(Feature::Unwinding) && plan.arch == Arch::ARM, 100, &["--defsym=__aeabi_unwind_cpp_pr0=0"]),
+        (plan.has(Feature::Unwinding) && plan.cpu() == Arch::ARM, 100, &["--defsym=__aeabi_unwind_cpp_pr0=0"]),
         // GNU ld for bare-metal RISC-V does not have the option.
         (plan.has(Feature::Unwinding) && !plan.is_riscv(), 40, &["--eh-frame-hdr"]),
     ];
