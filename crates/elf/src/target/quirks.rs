@@ -102,6 +102,24 @@ pub enum GotOwner {
     Preparer,
 }
 
+const X86_FIRMWARE: FirmwareQuirks = FirmwareQuirks {
+    interpreters: ["/lib/ld64.so.1"; 2],
+    section_symbols: SectionSymbols::None,
+    constants: Constants::Stay,
+    early_slots: EarlySlots::Unlisted,
+    drops_idle_got: true,
+    plt_alignment: 16,
+    makes_plt_first: true,
+    counts_discarded_pointers: false,
+    names_protected_functions: false,
+    table_symbols: &["_DYNAMIC", "_GLOBAL_OFFSET_TABLE_"],
+    lists_tables_as_constants: false,
+    leaves_words_to_loader: false,
+    lists_symbols_with_slots: false,
+    always_describes_relocations: false,
+    has_old_defaults_on_bare_metal: false,
+};
+
 impl super::Target {
     pub fn hash_style(self, options: &Options) -> HashStyle {
         let default = if self.has_old_defaults(options) { HashStyle::SystemV } else { HashStyle::Both };
@@ -172,23 +190,8 @@ impl super::Target {
                 always_describes_relocations: true,
                 has_old_defaults_on_bare_metal: false,
             },
-            _ => &FirmwareQuirks {
-                interpreters: ["/lib/ld64.so.1"; 2],
-                section_symbols: SectionSymbols::None,
-                constants: Constants::Stay,
-                early_slots: EarlySlots::Unlisted,
-                drops_idle_got: true,
-                plt_alignment: 16,
-                makes_plt_first: true,
-                counts_discarded_pointers: false,
-                names_protected_functions: false,
-                table_symbols: &["_DYNAMIC", "_GLOBAL_OFFSET_TABLE_"],
-                lists_tables_as_constants: false,
-                leaves_words_to_loader: false,
-                lists_symbols_with_slots: false,
-                always_describes_relocations: false,
-                has_old_defaults_on_bare_metal: false,
-            },
+            elf::EM_386 => &FirmwareQuirks { interpreters: ["/usr/lib/libc.so.1"; 2], ..X86_FIRMWARE },
+            _ => &X86_FIRMWARE,
         }
     }
 }
