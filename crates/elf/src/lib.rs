@@ -77,6 +77,7 @@ pub fn run(arguments: &[BString], diagnostics: &Diagnostics) -> Result<()> {
             return default_script::print_for_no_input(&options);
         }
     }
+    load::possible::locate_lists(&mut options);
     options.lints.apply_to(diagnostics);
     link::link(&options, diagnostics)
 }

@@ -70,6 +70,16 @@ pub fn find(options: &Options) -> Findings {
     walk.findings
 }
 
+/// Version scripts and lists of symbols are looked for as scripts are. From here on they go by the paths found.
+pub fn locate_lists(options: &mut Options) {
+    let dynamic = &options.dynamic;
+    let lists = [&dynamic.version_scripts, &dynamic.dynamic_lists, &dynamic.export_lists];
+    let locate = |name: &PathBuf| Search::new(options).file(name).unwrap_or_else(|| name.clone());
+    let found = lists.map(|names| names.iter().map(locate).collect());
+    let dynamic = &mut options.dynamic;
+    [dynamic.version_scripts, dynamic.dynamic_lists, dynamic.export_lists] = found;
+}
+
 /// Where `--default-script` is found, if it is.
 pub fn default_script(options: &Options) -> Option<PathBuf> {
     options.default_script.as_ref().and_then(|name| Search::new(options).file(name))
