@@ -9,6 +9,7 @@ use tsugi_base::{Id, IdVec};
 use tsugi_layout::FileId;
 
 use crate::inputs::{Entry, Event, Files, Inputs, State, SymbolId, SymbolKey, Symbols};
+use crate::target::IndirectOrder;
 
 const FIRST_SIZE: u64 = 4051;
 /// The sizes that a table grows to, and that `--hash-size` is rounded up to.
@@ -109,7 +110,7 @@ pub(super) fn steps(files: &Files, symbols: &Symbols) -> impl Iterator<Item = St
     steps.into_iter().map(|(_, step)| step)
 }
 
-/// Local symbols by file and index, then the module, then global symbols.
+/// Local symbols by file and index, then the module, then global symbols. On most CPUs, IFUNC symbols follow.
 pub fn got_slots(mut slots: Vec<Entry>, inputs: &Inputs) -> Vec<Entry> {
     slots.sort_by_key(|&(key, slot)| {
         (key.map_or(1, |key| if matches!(key, SymbolKey::Local(..)) { 0 } else { 2 }), key, slot)
@@ -121,5 +122,13 @@ pub fn got_slots(mut slots: Vec<Entry>, inputs: &Inputs) -> Vec<Entry> {
     sort(&mut globals, &inputs.files, &inputs.symbols, |&(id, _)| id);
     slots.truncate(slots.len() - globals.len());
     slots.extend(globals.into_iter().map(|(id, slot)| (Some(SymbolKey::Global(id)), slot)));
+    let order = (inputs.target.cpu.dynamic.abi)(inputs.target.is_64, false).static_indirect.order;
+    slots.sort_by_cached_key(|&(key, _)| {
+        match key.filter(|&key| inputs.definition_of(key).kind == object::elf::STT_GNU_IFUNC) {
+            Some(SymbolKey::Local(..)) if order != IndirectOrder::ByUse => 2,
+            Some(SymbolKey::Global(_)) if order == IndirectOrder::ByStub => 1,
+            _ => 0,
+        }
+    });
     slots
 }
