@@ -32,9 +32,28 @@ const GNU: Reference = Reference {
               copy-dt-needed-entries, \
               \
               thumb-entry, \
-              z noreloc-overflow, z pac-plt, \
+              z noreloc-overflow, \
               z report-relative-reloc",
 };
+
+const LLD: Reference = Reference {
+    programs: &["ld.lld-22"],
+    options_in: lld_options_in,
+    least: 250,
+    refused: "load-pass-plugin, lto-newpm-passes, thinlto-single-module, split-stack-adjust-size",
+};
+
+#[test]
+fn every_option_of_lld_is_taken() {
+    check(&LLD);
+}
+
+/// Each line starts with one option, as in `  --entry=<entry>  Name of entry point symbol`.
+fn lld_options_in(line: &str) -> Vec<String> {
+    let name = line.strip_prefix("  -").and_then(|rest| rest.trim_start_matches('-').split([' ', '=']).next());
+    // A level is a part of the name, as in `--lto-O2`.
+    Vec::from_iter(name.map(|name| name.split_once('<').map_or(name.to_owned(), |(stem, _)| format!("{stem}2"))))
+}
 
 #[test]
 fn every_option_of_gnu_ld_is_taken() {

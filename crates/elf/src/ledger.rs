@@ -41,6 +41,20 @@ fn add_side_outputs(requests: &Requests, output: &Path, options: &Options) {
     if options.map.as_deref() == Some(Path::new("-")) {
         ledger::add_listing_on_standard_output("-Map");
     }
+    let listings = &options.lld.listings;
+    for (path, option) in [
+        (&listings.extractions, "--why-extract"),
+        (&listings.archives, "--print-archive-stats"),
+        (&listings.garbage, "--print-gc-sections"),
+        (&listings.symbol_order, "--print-symbol-order"),
+        (&listings.time_trace(output), "--time-trace"),
+    ] {
+        match path.as_deref() {
+            Some(path) if path == Path::new("-") => ledger::add_listing_on_standard_output(option),
+            Some(path) => ledger::add_output(path, option, Role::Other),
+            None => {}
+        }
+    }
     options.reports.add_to_ledger();
 }
 
@@ -48,7 +62,8 @@ fn add_side_outputs(requests: &Requests, output: &Path, options: &Options) {
 fn named_by_options(options: &Options) -> impl Iterator<Item = &PathBuf> {
     let dynamic = &options.dynamic;
     let lists = [&dynamic.version_scripts, &dynamic.dynamic_lists, &dynamic.export_lists, &options.lto_isa];
-    lists.into_iter().flatten().chain(&options.arm.in_implib).chain(&options.guards.stack_hints)
+    let stand_ins = options.lld.remappings.iter().map(|(_, path)| path).filter(|path| path.is_file());
+    lists.into_iter().flatten().chain(stand_ins).chain(&options.arm.in_implib).chain(&options.guards.stack_hints)
 }
 
 /// The map's file, unless it has none. A folder gets a map that is named after the output, and `%` stands for the
@@ -121,7 +136,8 @@ fn find_remaining_inputs(options: &Options) -> possible::Findings {
 /// The files whose change calls for a new link. Response files are left out: build tools delete theirs afterwards.
 pub fn prerequisites(inputs: &Inputs, requests: &Requests, options: &Options) -> Vec<PathBuf> {
     let indirect = inputs.symbols.shared.indirect.iter().map(|library| library.object.origin.name.to_path_lossy());
-    let others = requests.thin_members.iter().chain(named_by_options(options)).cloned();
+    let others =
+        requests.thin_members.iter().chain(&inputs.symbols.dependent_files).chain(named_by_options(options)).cloned();
     let others = others.chain(indirect.map(Into::into)).chain(tsugi_lto::profiles(&options.lto));
     let mut listed: HashSet<PathBuf> = requests.read.iter().cloned().collect();
     let others = others.filter(|path| reading::is_file(path) && listed.insert(path.clone()));

@@ -18,6 +18,7 @@ pub fn link(options: &Options, diagnostics: &Diagnostics) -> Result<()> {
     let mut requests = Requests::default();
     let opened = job.timer.pass("load", || load::open(options, &mut requests, diagnostics));
     let output = requests.output_path(options);
+    let time_trace = options.lld.listings.time_trace(&output);
     let outcome = ledger::add_files(opened, &mut requests, &output, options).and_then(|opened| {
         let outcome =
             Goal::new(opened, requests, output, options).and_then(|(goal, loaded)| phases(loaded, &goal, job));
@@ -29,7 +30,8 @@ pub fn link(options: &Options, diagnostics: &Diagnostics) -> Result<()> {
     if options.prints_time {
         diagnostics::print(&job.timer.table());
     }
-    outcome
+    let trace = || job.timer.trace(options.lld.listings.shortest_traced_pass);
+    outcome.and_then(|()| time_trace.map_or(Ok(()), |path| explain::causes::save(&path, &trace())))
 }
 
 fn phases(loaded: Loaded, goal: &Goal, job: Job<'_>) -> Result<()> {

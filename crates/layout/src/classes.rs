@@ -3,54 +3,13 @@
 //! The first use gets the class's own rules. Each later use gets copies, which match nothing: sections come to them
 //! only by [spilling](crate::spilling).
 
-use hashbrown::HashMap;
-use tsugi_base::{Diagnostic, Id, Result};
+use tsugi_base::{Id, Result};
 use tsugi_script::{ClassUse, InputRule, Name};
 
+use crate::class_table::{Class, Use};
 use crate::matching::flag_masks;
 use crate::program::Rule;
-use crate::{InputSection, OutputId, Program, RuleId, error_at};
-
-#[derive(Clone, Default)]
-pub(crate) struct Classes {
-    /// In the order of their definitions.
-    all: Vec<Class>,
-    by_name: HashMap<String, usize>,
-    /// For each rule of a class, where its sections may go.
-    uses: HashMap<RuleId, Vec<Use>>,
-}
-
-#[derive(Clone)]
-struct Class {
-    name: Name,
-    rules: Vec<RuleId>,
-    is_used: bool,
-}
-
-#[derive(Clone)]
-struct Use {
-    rule: RuleId,
-    required_flags: u32,
-    forbidden_flags: u32,
-}
-
-impl Classes {
-    pub fn is_empty(&self) -> bool {
-        self.all.is_empty()
-    }
-
-    /// The rules that may place a section which `rule` matches, in order.
-    pub fn places(&self, rule: RuleId, section: &InputSection<'_>) -> Vec<RuleId> {
-        let admits = |it: &&Use| section.flags & (it.required_flags | it.forbidden_flags) == it.required_flags;
-        self.uses.get(&rule).map_or(vec![rule], |uses| uses.iter().filter(admits).map(|it| it.rule).collect())
-    }
-
-    pub fn check_used(&self) -> Result<()> {
-        let Some(Class { name, .. }) = self.all.iter().find(|class| !class.is_used) else { return Ok(()) };
-        let error = Diagnostic::error(format!("no section uses class `{}`", name.text)).at(name.place.clone(), "");
-        Err(error.note(format!("write `CLASS({})` inside an output section below it", name.text)).into())
-    }
-}
+use crate::{OutputId, Program, RuleId, error_at};
 
 impl Program {
     pub fn has_classes(&self) -> bool {

@@ -160,7 +160,11 @@ impl Layout {
         entries: &mut IdVec<RuleId, Vec<Entry>>,
         orphans: &mut Vec<SectionId>,
     ) {
-        let load_order = |id: SectionId| (inputs.sections[id].file, id);
+        let has_tables_last = self.program.dialect.has(Switch::DynamicTables);
+        let load_order = |id: SectionId| {
+            let section = &inputs.sections[id];
+            (place_among_tables(section).filter(|_| has_tables_last), section.file, id)
+        };
         for (id, output) in self.program.outputs.entries() {
             let Some(constraint) = output.syntax.constraint else { continue };
             let is_writable = output

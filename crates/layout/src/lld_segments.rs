@@ -6,7 +6,7 @@
 
 use object::elf;
 
-use crate::{Layout, OutputId, RegionId, Segment, SegmentOptions, Traits};
+use crate::{AccessRules, Layout, OutputId, RegionId, Segment, SegmentOptions, Traits};
 
 /// lld stores a gap of any size, such as the one between flash and RAM in a script without `MEMORY`.
 const MAX_STORED_GAP: u64 = 16 << 20;
@@ -14,19 +14,6 @@ const MAX_STORED_GAP: u64 = 16 << 20;
 const READ: u32 = elf::PF_R.0;
 const WRITE: u32 = elf::PF_W.0;
 const EXECUTE: u32 = elf::PF_X.0;
-
-/// Which kinds of access get segments of their own.
-#[derive(Clone, Copy, Default)]
-pub struct AccessRules {
-    /// `--no-rosegment`
-    pub joins_constants_with_code: bool,
-    /// `--xosegment`, which `--execute-only` implies.
-    pub separates_unreadable_code: bool,
-    /// `--execute-only`
-    pub hides_all_code: bool,
-    /// `-N`
-    pub allows_everything: bool,
-}
 
 impl AccessRules {
     /// Equal for two kinds of access that may share a segment.

@@ -8,7 +8,7 @@ use tsugi_script::{
     Assert, Assignment, Command, Expression, InputRule, Item, Name, Oddity, OutputSection, Place, ProgramHeader, Region,
 };
 
-use crate::classes::Classes;
+use crate::class_table::Classes;
 use crate::{AssignmentId, Dialect, OutputId, RegionId, RuleId, Site, Switch, error_at, made_up_place};
 
 #[derive(Clone)]

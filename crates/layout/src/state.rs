@@ -14,8 +14,7 @@ use tsugi_script::{Place, Question};
 use crate::data_segment::DataSegment;
 use crate::plan::{Banked, Banks};
 use crate::{
-    AccessRules, AssignmentId, Checksums, InputSection, OutputId, Program, RegionId, RuleId, ScriptSymbol, SectionId,
-    Traits,
+    AssignmentId, Checksums, InputSection, OutputId, Program, RegionId, RuleId, ScriptSymbol, SectionId, Traits,
 };
 
 /// What expressions can ask about the target and the command line.
@@ -45,6 +44,19 @@ pub struct Settings {
     pub trap: u8,
     /// The empty sections that lld offers to every script.
     pub placeholders: Vec<InputSection<'static>>,
+}
+
+/// Which kinds of access get segments of their own.
+#[derive(Clone, Copy, Default)]
+pub struct AccessRules {
+    /// `--no-rosegment`
+    pub joins_constants_with_code: bool,
+    /// `--xosegment`, which `--execute-only` implies.
+    pub separates_unreadable_code: bool,
+    /// `--execute-only`
+    pub hides_all_code: bool,
+    /// `-N`
+    pub allows_everything: bool,
 }
 
 #[derive(Clone)]

@@ -193,10 +193,9 @@ pub const fn further_specs<T: AsMut<Options>>() -> [Spec<T>; 18] {
             "LLVM: compile bitcode of -funified-lto as `full` or `thin`; or `default`",
             |o, v| {
                 withdraw(o, "unifiedlto");
-                match v.choice(&[("full", Some(false)), ("thin", Some(true)), ("default", None)])? {
-                    // The plugin reads such bitcode as it is marked, for ThinLTO, unless it is told otherwise.
-                    Some(false) => flag(o, "unifiedlto"),
-                    Some(true) | None => {}
+                // The plugin reads such bitcode as it is marked, for ThinLTO, unless it is told otherwise.
+                if v.choice(&[("full", true), ("thin", false), ("default", false)])? {
+                    flag(o, "unifiedlto");
                 }
                 Ok(())
             },

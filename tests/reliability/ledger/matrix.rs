@@ -198,7 +198,15 @@ fn a_dynamic_link_loses_no_file() {
         arguments: "a.o -Llib -ldirect --version-script versions --dynamic-list dynamic
             --export-dynamic-symbol-list exported",
         inputs: "lib/libdirect.so lib/libindirect.so versions dynamic exported",
-        outputs: &["--output=", "-Map=", "--report=", "--dependency-file=", "--reproduce="],
+        outputs: &[
+            "--output=",
+            "-Map=",
+            "--report=",
+            "--dependency-file=",
+            "--reproduce=",
+            "--why-extract=",
+            "--time-trace=",
+        ],
         failures: ELF_FAILURES,
     };
     link.check();

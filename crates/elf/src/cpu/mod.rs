@@ -61,7 +61,7 @@ pub trait Cpu: Sync {
     }
 
     fn features(&self) -> Features {
-        Features { property: 0xc000_0000, names: &["BTI"] }
+        Features { property: 0xc000_0000, names: &["BTI", "PAC", "GCS"] }
     }
 
     /// The features that a file claims in another way than by a GNU property.
@@ -103,6 +103,11 @@ pub trait Cpu: Sync {
 
     /// Notes the symbols that such an instruction does not reach in a trial layout, so that the scan gives them slots.
     fn keep_far_loads(&mut self, _trial: &Image<'_>) {}
+
+    /// Gives the PLT the protection that the options ask for.
+    fn harden_plt(&self, usual: Abi, _marks_branch_targets: bool, _options: &Options) -> Abi {
+        usual
+    }
 
     fn add_sections(&mut self, _inputs: &mut Inputs, _matcher: &Matcher, _program: &Program) -> Result<()> {
         Ok(())
@@ -270,7 +275,7 @@ impl Taking {
     fn of(used: Use, field: ReferenceKind) -> Option<Self> {
         match used {
             Use::Pointer => Some(Self { kind: ReferenceKind::Pointer, is_through_got: false }),
-            Use::Callable | Use::Absolute | Use::Relative | Use::GotBase => {
+            Use::Callable | Use::Absolute | Use::Relative | Use::GotBase | Use::SignedPointer => {
                 Some(Self { kind: field, is_through_got: false })
             }
             Use::Slot(Slot::Address) => Some(Self { kind: field, is_through_got: true }),

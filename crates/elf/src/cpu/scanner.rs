@@ -84,6 +84,7 @@ impl Scanner<'_> {
     #[inline(always)]
     fn may_concern_loader(&self, used: Use, relocation: &Relocation) -> bool {
         match (used, self.inputs.files[self.file].global(relocation.symbol)) {
+            (Use::SignedPointer, _) => true,
             _ if self.is_ordinary.is_empty() => false,
             (_, Some(id)) if !self.is_ordinary[id.index()] => true,
             // Without a symbol, the addend is a fixed address.

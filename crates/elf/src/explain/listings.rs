@@ -23,7 +23,10 @@ pub fn write(image: &Image<'_>, live: &Live, requests: &Requests, output: &Path)
             let (name, file) = (section.name.as_bstr(), inputs.origins[section.file]);
             add_line!(text, "tsugi: removing unused section '{name}' in file '{file}'");
         }
-        diagnostics::print_to_stderr(&text);
+        match &options.lld.listings.garbage {
+            Some(path) => super::causes::save(path, &text)?,
+            None => diagnostics::print_to_stderr(&text),
+        }
     }
     let path = options.map.as_ref().or(requests.map.as_ref());
     let mut text = path.map(|_| map::text(image, live, requests, output)).unwrap_or_default();

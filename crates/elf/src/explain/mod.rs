@@ -1,5 +1,6 @@
 //! What a link tells about itself: lints, the map and other listings, and the report.
 
+pub mod causes;
 mod lints;
 pub mod listings;
 mod map;
@@ -37,6 +38,7 @@ pub fn link<'w>(
             true
         });
     }
+    causes::write(draft, &goal.requests, options)?;
     let written = written.and_then(|written| diagnostics.check_before_output(options.fatal_warnings).map(|()| written));
     let reasons = Reasons { draft, matcher: &goal.matcher };
     timer.pass("report", || report::write(writer, &reasons, &goal.output, written.is_err(), stack, diagnostics))?;

@@ -18,6 +18,12 @@ impl GnuShape {
         let filter_words = (symbols as u32 / (8 * word_size / BLOOM_BITS_FOR_SYMBOL)).next_power_of_two();
         Self { buckets: (symbols as u32 / 3) | 1, filter_words, shift: BLOOM_SHIFT }
     }
+
+    pub fn of_lld(symbols: usize, word_size: u32) -> Self {
+        let filled_words = symbols as u64 * u64::from(BLOOM_BITS_FOR_SYMBOL) / u64::from(8 * word_size);
+        let filter_words = (filled_words as u32 + 1).next_power_of_two();
+        Self { buckets: (symbols as u32 / 4).max(1), filter_words, shift: BLOOM_SHIFT }
+    }
 }
 
 /// `entries` pairs hashes with the indexes of their symbols.

@@ -41,6 +41,8 @@ pub struct Object {
     pub groups: Vec<Group>,
     /// A compiler's intermediate code, which it holds beside its machine code or in place of it.
     pub ir: Option<Ir<'static>>,
+    /// The names of the libraries that it asks for, each with a zero behind it.
+    pub dependent_libraries: &'static [u8],
     /// One for each section, so that later passes need not fetch the headers of those that they pass over.
     pub classes: Vec<Class>,
 }
@@ -106,6 +108,7 @@ impl Object {
             first_global: 0,
             groups: Vec::new(),
             ir: None,
+            dependent_libraries: &[],
             classes: Vec::new(),
         }
     }
@@ -189,6 +192,7 @@ impl Object {
                     let signature = (flags.get(ENDIAN) & elf::GRP_COMDAT.0 != 0).then_some(header.info);
                     self.groups.push(Group { signature, members });
                 }
+                elf::SHT_LLVM_DEPENDENT_LIBRARIES => self.dependent_libraries = self.contents(&header)?,
                 _ if !header.has(elf::SHF_EXCLUDE) => {}
                 _ if self.section_name_starts_with(&header, b".gnu.lto_") => {
                     self.ir = Some(Ir { compiler: Compiler::Gcc, bytes: self.file })

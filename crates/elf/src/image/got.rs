@@ -3,6 +3,7 @@
 use std::num::NonZeroU32;
 
 use hashbrown::HashMap;
+use object::elf;
 use tsugi_base::Id;
 use tsugi_layout::SectionId;
 
@@ -76,11 +77,16 @@ impl Got {
     pub fn write(&self, image: &Image<'_>, out: &mut [u8]) {
         let word = image.inputs.target.word_size() as usize;
         let (is_library, extras) = (image.inputs.linkage.is_shared_library, &image.inputs.target.cpu.dynamic.extras);
+        let (function_schema, data_schema) = extras.signing.map_or((0, 0), |it| (it.function_schema, it.data_schema));
         for &(key, slot) in &self.slots {
             let value = key.map(|key| image.addresses.of_key(key, 0)).unwrap_or_default();
             let in_block = if value.is_defined() { value.address.wrapping_sub(image.tls_start) } else { 0 };
             // An executable is module 1.
             let words = match slot {
+                Slot::SignedAddress if value.is_missing() => [0, 0],
+                Slot::SignedAddress if value.kind == elf::STT_FUNC => [function_schema, 0],
+                Slot::SignedAddress => [data_schema, 0],
+                Slot::SignedDescriptor => [function_schema, data_schema],
                 _ if value.is_dynamic => [0, 0],
                 Slot::Address => [value.pointer(), 0],
                 // The loader adds the place of the library's block.

@@ -100,7 +100,7 @@ pub fn global_entry(image: &Image<'_>, indexes: &SectionIndexes, id: SymbolId) -
     symbol.other = symbol.other & !3 | resolution.visibility;
     symbol.binding = match resolution.state {
         State::Weak | State::WeakUndefined => elf::STB_WEAK,
-        _ if symbol.binding == elf::STB_GNU_UNIQUE => symbol.binding,
+        _ if symbol.binding == elf::STB_GNU_UNIQUE && !image.options.lld.forgets_uniqueness => symbol.binding,
         _ => elf::STB_GLOBAL,
     };
     let entry = entry_of(image, indexes, &symbol, inputs.definitions[id])?;

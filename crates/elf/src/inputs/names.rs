@@ -14,6 +14,8 @@ use tsugi_base::shares::{joined, with_room};
 use tsugi_base::{Id, IdVec};
 
 use super::symbols::SymbolId;
+use tsugi_script::glob::Glob;
+
 use crate::format::{Object, SymbolPlace};
 
 pub struct Known {
@@ -101,6 +103,11 @@ impl Names {
 
     pub fn count(&self) -> usize {
         self.texts.len()
+    }
+
+    pub fn matching(&self, patterns: &[Glob]) -> impl Iterator<Item = SymbolId> {
+        let candidates = self.ids().take_while(|_| !patterns.is_empty());
+        candidates.filter(|&id| patterns.iter().any(|pattern| pattern.matches(self.text(id))))
     }
 
     pub fn ids(&self) -> impl DoubleEndedIterator<Item = SymbolId> + use<> {

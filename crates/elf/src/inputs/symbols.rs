@@ -74,6 +74,8 @@ pub struct Symbols {
     pub hidden_handlers: Vec<tsugi_report::lint::HiddenHandler>,
     /// `--hash-size`, on which the order of some symbols in the output depends.
     pub hash_size: Option<u64>,
+    /// The files that were read because an object names them.
+    pub dependent_files: Vec<std::path::PathBuf>,
     pub history: Vec<Moment>,
 }
 

@@ -136,6 +136,10 @@ impl Slot {
     }
 
     pub fn words(self) -> u64 {
-        if matches!(self, Self::Address | Self::TlsOffset | Self::NegatedTlsOffset) { 1 } else { 2 }
+        if matches!(self, Self::Address | Self::SignedAddress | Self::TlsOffset | Self::NegatedTlsOffset) {
+            1
+        } else {
+            2
+        }
     }
 }

@@ -31,6 +31,12 @@ SECTIONS {
 ?!arm   .plt : { *(.plt) *(.iplt) }
 ?arm   .plt : { *(.plt) }
 ?arm   .iplt : { *(.iplt) }
+?text-prefixes   .text.unlikely : { *(.text.unlikely .text.unlikely.*) }@FILL
+?text-prefixes   .text.exit : { *(.text.exit .text.exit.*) }@FILL
+?text-prefixes   .text.startup : { *(.text.startup .text.startup.*) }@FILL
+?text-prefixes   .text.hot : { *(.text.hot .text.hot.*) }@FILL
+?text-prefixes   .text.split : { *(.text.split .text.split.*) }@FILL
+?text-prefixes   .text.unknown : { *(.text.unknown .text.unknown.*) }@FILL
   .text : {
 ?!ordered     *(.text.unlikely .text.unlikely.* .text.*_unlikely)
 ?!ordered     *(.text.exit .text.exit.*)

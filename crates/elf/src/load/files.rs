@@ -72,6 +72,8 @@ struct Loader<'l> {
     pending: Vec<Pending>,
     archives: Vec<OpenedArchive>,
     archive_indexes: HashMap<PathBuf, usize>,
+    /// The objects since `--start-lib`.
+    members: Vec<(&'static Path, &'static [u8])>,
     /// The names under which files were opened, and the ones among them that a section rule opened first.
     opened: HashSet<PathBuf>,
     opened_by_rule: HashSet<PathBuf>,
@@ -87,22 +89,8 @@ fn origin_of(path: &'static Path) -> InputFile<'static> {
 
 /// `requests` is filled in even if loading fails, so that the caller knows which file the output is.
 pub fn open(options: &Options, requests: &mut Requests, diagnostics: &Diagnostics) -> Result<Opened> {
-    let mut loader = Loader {
-        options,
-        diagnostics,
-        search: Search::new(options),
-        requests,
-        program: Program::default(),
-        pending: Vec::new(),
-        archives: Vec::new(),
-        archive_indexes: HashMap::new(),
-        opened: HashSet::new(),
-        opened_by_rule: HashSet::new(),
-        target: options.emulation.as_deref().map(targets::of_emulation).transpose()?,
-        backend: None,
-        input_bytes: 0,
-        script_depth: 0,
-    };
+    let target = options.emulation.as_deref().map(targets::of_emulation).transpose()?;
+    let mut loader = Loader::new(target, options, requests, diagnostics);
     let outcome = loader.read_arguments();
     loader.requests.read = std::mem::take(&mut loader.search.read);
     let (target, format) = outcome?;
@@ -115,6 +103,28 @@ pub fn open(options: &Options, requests: &mut Requests, diagnostics: &Diagnostic
         loader.pending.into_par_iter().map(|pending| parse(pending, target, backend)).collect();
     let items = diagnostics.gather(parsed)?;
     Ok(Opened { target, format, items, archives: loader.archives, program: loader.program })
+}
+
+/// Opens a library that an object names: as `-l` would, or else as a file. Also returns the files that were read.
+pub fn open_dependent(
+    name: &str,
+    target: Target,
+    options: &Options,
+    diagnostics: &Diagnostics,
+) -> Result<(Opened, Vec<PathBuf>)> {
+    let mut requests = Requests::default();
+    let mut loader = Loader::new(Some(target), options, &mut requests, diagnostics);
+    let mode = Mode { is_static: options.mode.is_static, as_needed: options.mode.as_needed, ..Mode::default() };
+    match (loader.open_library(name, mode), loader.search.file(Path::new(name))) {
+        (Err(_), Some(path)) if loader.opened.is_empty() => loader.open(path, mode)?,
+        (outcome, _) => outcome?,
+    }
+    if !loader.program.statements.is_empty() {
+        bail!("`{name}` is a script that does more than name files; give it on the command line");
+    }
+    let items = loader.pending.into_iter().map(|pending| parse(pending, target, None)).collect::<Result<_>>()?;
+    let opened = Opened { target, format: Format::Elf, items, archives: loader.archives, program: loader.program };
+    Ok((opened, loader.search.read))
 }
 
 fn parse(pending: Pending, target: Target, backend: Option<&Backend>) -> Result<Item> {
@@ -130,7 +140,32 @@ fn parse(pending: Pending, target: Target, backend: Option<&Backend>) -> Result<
     })
 }
 
-impl Loader<'_> {
+impl<'l> Loader<'l> {
+    fn new(
+        target: Option<Target>,
+        options: &'l Options,
+        requests: &'l mut Requests,
+        diagnostics: &'l Diagnostics,
+    ) -> Self {
+        Self {
+            options,
+            diagnostics,
+            search: Search::new(options),
+            requests,
+            program: Program::default(),
+            pending: Vec::new(),
+            archives: Vec::new(),
+            archive_indexes: HashMap::new(),
+            opened: HashSet::new(),
+            opened_by_rule: HashSet::new(),
+            target,
+            members: Vec::new(),
+            backend: None,
+            input_bytes: 0,
+            script_depth: 0,
+        }
+    }
+
     fn read_arguments(&mut self) -> Result<(Target, Format)> {
         if self.options.compiles_bitcode {
             self.backend = Some(Box::leak(Box::new(Backend::new(self.options)?)));
@@ -164,9 +199,11 @@ impl Loader<'_> {
                 }
                 Argument::GroupStart => self.add(Item::GroupStart),
                 Argument::GroupEnd => self.add(Item::GroupEnd),
+                Argument::EndOfMembers => self.end_members(),
             };
             self.diagnostics.report_all(outcome.err().into_iter().flat_map(|error| error.0));
         }
+        self.end_members()?;
         self.diagnostics.check()?;
         if let (false, Some(name)) = (replaces_default, &self.options.default_script) {
             let (path, commands) = self.parse_script_named(name)?;
@@ -189,6 +226,15 @@ impl Loader<'_> {
     fn add(&mut self, item: Item) -> Result<()> {
         self.pending.push(Pending::Ready(item));
         Ok(())
+    }
+
+    fn end_members(&mut self) -> Result<()> {
+        if self.members.is_empty() {
+            return Ok(());
+        }
+        let (archive, backend) = (Archive::of_files(std::mem::take(&mut self.members))?, self.backend);
+        self.archives.push(OpenedArchive { name: b"--start-lib", data: &object::archive::MAGIC, archive, backend });
+        self.add(Item::Archive(self.archives.len() - 1, Mode::default()))
     }
 
     fn map(&mut self, path: PathBuf) -> Result<(&'static Path, &'static [u8])> {
@@ -217,6 +263,7 @@ impl Loader<'_> {
         let mut error = self.search.not_found(&format!("library `-l{name}`"));
         let mut found = None;
         for (misses, path) in self.search.libraries(name, mode.is_static) {
+            let Some(path) = self.options.lld.remapped(path) else { return Ok(()) };
             let mode = Mode { is_binary: false, is_searched: true, misses: misses as u16, ..mode };
             if let Some(&index) = self.archive_indexes.get(&path) {
                 self.pending.push(Pending::Ready(Item::Archive(index, mode)));
@@ -244,6 +291,7 @@ impl Loader<'_> {
     }
 
     fn open(&mut self, path: PathBuf, mode: Mode) -> Result<()> {
+        let Some(path) = self.options.lld.remapped(path) else { return Ok(()) };
         if let Some(&index) = self.archive_indexes.get(&path) {
             return self.add(Item::Archive(index, mode));
         }
@@ -275,6 +323,10 @@ impl Loader<'_> {
         }
         if is_shared_library(data) {
             self.pending.push(Pending::Shared(path, data, mode));
+            return Ok(());
+        }
+        if !is_text(data) && mode.is_member {
+            self.members.push((path, data));
             return Ok(());
         }
         if !is_text(data) {

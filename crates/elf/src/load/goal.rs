@@ -36,7 +36,12 @@ fn settings(target: Target, is_dynamic: bool, program: &Program, options: &Optio
         spills_between_regions: options.spills_between_regions && !spills_as_lld,
         spills_from_the_end: options.spills_between_regions && spills_as_lld,
         start_address: base.filter(|_| program.dialect.has(Switch::ImageBase)).map_or(0, |start| start.1),
-        access: AccessRules { allows_everything: options.paging == Paging::WritableText, ..AccessRules::default() },
+        access: AccessRules {
+            joins_constants_with_code: options.lld.joins_constants_with_code,
+            separates_unreadable_code: options.lld.separates_unreadable_code || options.lld.hides_code,
+            hides_all_code: options.lld.hides_code,
+            allows_everything: options.paging == Paging::WritableText,
+        },
         emits_relocations: options.emits_relocations,
         is_big_endian: target.order.is_big(),
         has_small_data: target.cpu.has_small_data,
@@ -69,6 +74,7 @@ impl Goal {
     pub fn new(opened: Opened, requests: Requests, output: PathBuf, options: &Options) -> Result<(Self, Loaded)> {
         let Opened { target, format, items, archives, mut program } = opened;
         program.finish()?;
+        options.lld.check_machine(target.machine, target.has_explicit_addends(), target.description)?;
         program.dialect = lld::applied(options.dialect, &program);
         let entry = options.entry.clone().or(requests.entry.clone()).or(lld::entry(&program, options));
         let is_name = |entry: &&String| Value(entry.as_str().into()).number().is_err();

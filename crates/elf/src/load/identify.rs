@@ -30,7 +30,8 @@ pub fn identity_of(path: &Path, data: &[u8]) -> Option<Identity> {
     if !archive::is_archive(data) {
         return of_object(data);
     }
-    match Archive::parse(path, data).ok()?.first_member()?.contents {
+    let archive = Archive::parse(path, data).ok()?;
+    match archive.first_member().or_else(|| archive.leading_member())?.contents {
         Contents::Inline(bytes) => of_object(bytes),
         Contents::File(path) => of_object(&MappedFile::open(&path).ok()?),
     }

@@ -13,8 +13,8 @@ mod version_patterns;
 
 pub use self::bitcode::parse_object;
 pub use self::default_script::system_folders;
-pub use self::files::open;
 pub use self::files::{Item, Opened, OpenedArchive};
+pub use self::files::{open, open_dependent};
 pub use self::goal::{DEFAULT_ENTRY, Goal, Loaded};
 pub use self::requests::Requests;
 pub use self::search::under_sysroot;

@@ -72,7 +72,7 @@ impl Requests {
             Some("binary") => Format::Raw(Form::Binary),
             Some("ihex") => Format::Raw(Form::IntelHex),
             Some("srec") => Format::Raw(Form::SRecords),
-            Some(other) if of_format.is_none() => {
+            Some(other) if of_format.is_none() && other != "elf" => {
                 let message = format!(
                     "the output format `{other}` is not supported for {}; it takes {}, binary, ihex or srec",
                     target.description, target.format

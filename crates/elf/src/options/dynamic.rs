@@ -291,7 +291,13 @@ pub const SPECS: &[Spec<Options>] = &[
     Spec::flag("no-apply-dynamic-relocs", "It is zero, unless the loader reads it", |o| {
         o.dynamic.leaves_words_to_loader = true
     }),
-    Spec::value("pack-dyn-relocs", "FORMAT", "relr is the same as `-z pack-relative-relocs`; or none", |o, v| {
-        set(&mut o.dynamic.packs_relocations, v.choice(&[("relr", true), ("none", false)])?)
-    }),
+    Spec::value(
+        "pack-dyn-relocs",
+        "FORMAT",
+        "relr is `-z pack-relative-relocs`; none and android pack nothing",
+        |o, v| {
+            let formats = [("relr", true), ("android+relr", true), ("android", false), ("none", false)];
+            set(&mut o.dynamic.packs_relocations, v.choice(&formats)?)
+        },
+    ),
 ];

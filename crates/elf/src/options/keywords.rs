@@ -94,7 +94,8 @@ const KEYWORDS: &[Keyword] = &[
     }),
     ("noindirect-extern-access", "x86: leave that mark out", |o, _| o.dynamic.has_indirect_access = Some(false)),
     ("force-bti", "AArch64: mark the output as fit for BTI, and warn of objects that are not", |o, _| {
-        (o.dynamic.forced_features, o.dynamic.doubted_features) = (1, 1)
+        o.dynamic.forced_features |= 1;
+        o.dynamic.doubted_features |= 1;
     }),
     ("x86-64-baseline", "Record that the output needs this level of the instruction set", |o, _| {
         o.dynamic.needed_isa_levels |= 1
@@ -145,7 +146,7 @@ pub fn apply(options: &mut Options, value: Value<'_>) -> Applied {
     let Some((.., effect)) =
         KEYWORDS.iter().find(|(spellings, ..)| spellings.split(' ').any(|spelling| spelling == word))
     else {
-        return Err(format!("the keyword `{text}` is not supported"));
+        return super::lld_keywords::apply(options, text);
     };
     let number = if word.ends_with('=') { Value(number.into()).number()? } else { 0 };
     if word.ends_with("page-size=") && !number.is_power_of_two() {
@@ -165,6 +166,7 @@ pub fn reference() -> String {
     }
     let meaning = "x86: the spare byte of a call that no longer goes through the GOT: `prefix-addr` (the default), `suffix-nop`, `prefix-BYTE` or `suffix-BYTE`";
     let _ = writeln!(text, "| `{CALL_PADDING}PADDING` | {meaning} |");
+    text += &super::lld_keywords::reference();
     let meaning = "Sections that match, and are not loaded, get N for the address of what is not in the output";
     text + &format!("| `{TOMBSTONE}PATTERN=N` | {meaning} |\n")
 }

@@ -13,6 +13,8 @@ impl AsMut<tsugi_lto::Options> for Options {
 
 pub const SHARED: &[Spec<Options>] = &tsugi_lto::specs();
 
+pub const FROM_LLD: &[Spec<Options>] = &tsugi_lto::further_specs();
+
 pub const SPECS: &[Spec<Options>] = &[
     Spec::flag("lto-match-source-files", "File patterns see the files that the generated code came from", |o| {
         o.lto_matches_source_files = true

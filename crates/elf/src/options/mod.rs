@@ -1,10 +1,13 @@
 //! What the command line asks for.
 
 mod also;
+mod call_graph;
 mod dynamic;
 mod guards;
 mod keywords;
 mod limits;
+mod lld;
+mod lld_keywords;
 mod lto;
 mod sections;
 mod table;
@@ -25,6 +28,9 @@ use self::guards::Guards;
 pub use self::guards::StackWarnings;
 pub use self::keywords::reference as keyword_reference;
 use self::limits::StackLimits;
+use self::lld::LldOptions;
+pub use self::lld::{Shuffle, TagChecks};
+pub use self::lld_keywords::GCS;
 use self::sections::SectionOptions;
 pub use self::sections::{Compression, Folding};
 pub use self::table::TABLE;
@@ -38,6 +44,8 @@ pub enum Argument {
     JustSymbols(PathBuf),
     GroupStart,
     GroupEnd,
+    /// `--end-lib`
+    EndOfMembers,
 }
 
 /// The switches that apply to the files after them.
@@ -47,6 +55,8 @@ pub struct Mode {
     pub is_binary: bool,
     pub is_static: bool,
     pub as_needed: bool,
+    /// It stands behind `--start-lib`.
+    pub is_member: bool,
     /// `-l` found the file.
     pub is_searched: bool,
     /// How many paths `-l` tried in vain.
@@ -222,6 +232,7 @@ pub struct Options {
     pub arm: ArmOptions,
     pub dynamic: DynamicOptions,
     pub sections: SectionOptions,
+    pub lld: LldOptions,
 
     /// `-` is standard output.
     pub map: Option<PathBuf>,
@@ -251,6 +262,10 @@ impl Options {
             options.arguments.push(Argument::File(tsugi_sys::existing_spelling(name.path()), options.mode));
         })?;
         parsed.skips_gp_relaxation |= parsed.dialect.has(Switch::GlobalPointer) && !parsed.asks_for_gp_relaxation;
+        parsed.sections.order.extend_from_slice(&parsed.lld.call_graph_order);
+        if let (Some(text), Dialect::LLD) = (&mut parsed.dynamic.package, parsed.dialect) {
+            *text = lld::percent_decoded(text)?;
+        }
         Ok(parsed)
     }
 

@@ -8,6 +8,7 @@ use object::elf;
 use tsugi_base::options::Spec;
 use tsugi_base::text;
 use tsugi_layout::Unique;
+use tsugi_script::glob::Glob;
 
 use super::Options;
 use super::table::{add, set};
@@ -59,6 +60,8 @@ pub struct SectionOptions {
     pub order: Vec<String>,
     pub allows_unordered: bool,
     pub compression: Option<Compression>,
+    /// What `--compress-sections` asks for, each with its level. The last match counts.
+    pub(super) compressed: Vec<(Glob, Option<Compression>, Option<u32>)>,
     /// The only defined symbols that `.symtab` lists.
     pub retained: Option<HashSet<Vec<u8>>>,
     /// The files that those lists came from.
@@ -66,12 +69,31 @@ pub struct SectionOptions {
 }
 
 impl SectionOptions {
-    /// Names separated by white space. `#` starts a comment.
+    pub fn compresses(&self) -> bool {
+        self.compression.is_some() || !self.compressed.is_empty()
+    }
+
+    /// How a section that is not loaded is compressed, and at which level.
+    pub fn compression_of(&self, name: &[u8]) -> Option<(Compression, u32)> {
+        const QUICK: u32 = 3;
+        match self.compressed.iter().rfind(|(pattern, ..)| pattern.matches(name)) {
+            Some(&(_, method, level)) => Some((method?, level.unwrap_or(QUICK))),
+            None => Some((self.compression.filter(|_| name.starts_with(b".debug"))?, QUICK)),
+        }
+    }
+
+    /// Names separated by white space.
     fn read_names(&mut self, path: PathBuf) -> Result<Vec<Vec<u8>>, String> {
+        let lines = self.read_lines(path)?;
+        Ok(lines.iter().flat_map(|line| line.fields_with(char::is_whitespace)).map(Vec::from).collect())
+    }
+
+    /// The lines that are not empty. `#` starts a comment.
+    pub(super) fn read_lines(&mut self, path: PathBuf) -> Result<Vec<Vec<u8>>, String> {
         let text = text::read(&path).map_err(|error| error.to_string())?;
         self.list_files.push(path);
         let lines = text.lines().filter_map(|line| line.split_str("#").next());
-        Ok(lines.flat_map(|line| line.fields_with(char::is_whitespace)).map(Vec::from).collect())
+        Ok(lines.map(<[u8]>::trim_ascii).filter(|line| !line.is_empty()).map(Vec::from).collect())
     }
 }
 

@@ -23,8 +23,12 @@ pub static TABLE: &[Group<Options>] = &[
     Group { title: "Arm and AArch64", specs: ARM },
     Group { title: "Guards", specs: super::guards::SPECS },
     Group { title: "Listings and messages", specs: LISTINGS },
+    Group { title: "From lld and later GNU ld", specs: super::lld::SPECS },
+    Group { title: "Link-time optimisation, from lld", specs: super::lto::FROM_LLD },
     Group { title: "Accepted and ignored", specs: IGNORED },
+    Group { title: "Accepted and ignored, from lld", specs: super::lld::IGNORED },
     Group { title: "Refused", specs: REFUSED },
+    Group { title: "Refused, from lld", specs: super::lld::REFUSED },
 ];
 
 pub(super) fn set<T>(field: &mut T, value: T) -> Applied {
@@ -428,7 +432,10 @@ const LISTINGS: &[Spec<Options>] = &[
         o.lists_mangled_names = true
     }),
     Spec::flag("print-memory-usage", "Print how full each region is", |o| o.prints_memory_usage = true),
-    Spec::flag("print-gc-sections", "List the sections that are removed", |o| o.prints_garbage = true),
+    Spec::optional("print-gc-sections", "FILE", "List the sections that are removed", |o, v| {
+        o.prints_garbage = true;
+        set(&mut o.lld.listings.garbage, v.map(Value::path))
+    }),
     Spec::flag("no-print-gc-sections", "Do not list them (the default)", |o| o.prints_garbage = false),
     Spec::value("report", "FILE", tsugi_report::Destinations::HELP, |o, v| o.reports.add(v)),
     Spec::value("lint", "NAME", "Run these lints too; `all` is every lint", |o, v| o.lints.set(v.text()?, Level::Warn)),
@@ -499,7 +506,6 @@ const IGNORED: &[Spec<Options>] = &[
 
 const REFUSED: &[Spec<Options>] = &[
     Spec::refused("copy-dt-needed-entries add-needed", Takes::Nothing, "name each library that the program uses"),
-    Spec::refused("gdb-index", Takes::Nothing, "run gdb-add-index on the output"),
     Spec::refused("c mri-script", Takes::Value, "MRI's command language is obsolete; write a linker script"),
     Spec::refused(
         "split-by-file split-by-reloc",

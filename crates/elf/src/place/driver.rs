@@ -16,7 +16,7 @@ use crate::cpu::Cpu;
 use crate::inputs::{Body, Inputs, Live, Sequence, made_section};
 use crate::options::{Options, Paging};
 use crate::quirks::has_default_script;
-use crate::rewrite::merge;
+use crate::rewrite::{eh_frame, merge};
 use crate::select::Frames;
 use crate::synthesise::{Notes, Tables, permissions};
 use crate::target::Target;
@@ -76,6 +76,7 @@ pub fn gather(
     diagnostics: &Diagnostics,
 ) -> Result<()> {
     layout.gather(described, &gather_options(options), objects, diagnostics)?;
+    ordering::shuffle(inputs, layout, options);
     ordering::apply(inputs, layout, options, diagnostics);
     if options.guards.warns_of_further_rules {
         layout.report_further_rules(&Described { files: &inputs.origins, sections: &inputs.sections }, diagnostics);
@@ -187,15 +188,22 @@ impl Placement<'_> {
             self.layout.state.define_address(FILE_HEADER, 0);
         }
         adopt_script_symbols(self.inputs, self.layout);
-        let is_stale = frame_sizes.iter().any(|&(id, size)| self.inputs.sections[id].size != size);
+        let is_stale = frame_sizes.iter().any(|&(id, size)| self.inputs.sections[id].size != size)
+            || (!frame_sizes.is_empty() && self.layout.program.dialect.has(Switch::FrameRecords));
         for (id, size) in frame_sizes {
+            if self.layout.program.dialect.has(Switch::FrameRecords) {
+                self.inputs.sections[id].alignment_log2 = eh_frame::LLD_ALIGNMENT.ilog2() as u8;
+            }
             (self.inputs.sections[id].size, self.inputs.sections[id].is_vacated) = (size, size == 0);
         }
         if is_stale {
             self.again()?;
         }
         let segments = self.settle_code(cpu, &options)?;
-        let file = self.layout.file_image(segments, &options, self.diagnostics)?;
+        let mut file = self.layout.file_image(segments, &options, self.diagnostics)?;
+        if self.options.lld.hides_code {
+            permissions::hide_code(&mut file.segments, self.layout)?;
+        }
         if wants_file_header {
             match file.segments.iter().find(|segment| segment.kind == elf::PT_LOAD && segment.has_file_header) {
                 Some(segment) => self.layout.state.define_address(FILE_HEADER, segment.address),
@@ -293,8 +301,8 @@ pub fn segment_options(inputs: &Inputs, layout: &Layout, notes: &Notes, options:
         stack_header: permissions::stack_header(inputs, &layout.program, options),
         stack_size: options.stack_size,
         processor_segment: target.cpu.own_segment,
-        markers: [None; 2],
-        separates_loads: false,
+        markers: options.lld.openbsd_markers,
+        separates_loads: options.lld.separates_loads,
         unwind_index: notes.eh_frame_header.and_then(|header| layout.state.positions[header].output),
     }
 }

@@ -54,6 +54,9 @@ fn lay_out_once(mut draft: Draft, tables: &Tables, matcher: &Matcher, job: Job<'
     let mut placement = Placement { inputs, edits: &mut edits, layout, options, diagnostics };
     timer.pass("place sections", || placement.gather(live, matcher))?;
     timer.pass("merge strings", || placement.merge());
+    if let Some(seed) = options.lld.padding_seed {
+        ordering::pad_at_random(placement.inputs, placement.layout, seed);
+    }
     placement.divide();
     let file = timer.pass("assign addresses", || placement.settle(&mut **cpu, frames, tables))?;
     let finals = timer.pass("value symbols", || placement.addresses().all_globals());

@@ -12,7 +12,7 @@ use tsugi_layout::FileImage;
 use tsugi_report::stack::{StackRecord, Unanalysed};
 
 use crate::addresses::{Addresses, Edits, Placement};
-use crate::explain::{listings, report};
+use crate::explain::{causes, listings, report};
 use crate::image::Image;
 use crate::inputs::{Inputs, SymbolId};
 use crate::job::Job;
@@ -47,6 +47,7 @@ pub fn link(mut draft: Draft, tables: &Tables, goal: &Goal, job: Job<'_>) -> Res
     check_required(&writer, diagnostics);
     let written = write::object(&writer, &arrangement, output, diagnostics);
     listings::write(&image, live, requests, output)?;
+    causes::write(&draft, requests, options)?;
     let failed = written.is_err() || diagnostics.check_before_output(options.fatal_warnings).is_err();
     let stack = Some(StackRecord::Unanalysed(Unanalysed::Relocatable));
     report::write(&image, &report::Reasons { draft: &draft, matcher }, output, failed, stack, diagnostics)?;
@@ -66,6 +67,8 @@ fn check_request(inputs: &Inputs, format: Format, kept: &[SymbolId], options: &O
         (options.sections.folding != Folding::Nothing, "--icf"),
         (format != Format::Elf, "a raw output format"),
         (!options.also.is_empty(), "--also"),
+        (options.lld.has_gdb_index, "--gdb-index"),
+        (options.lld.omits_section_table, "-z nosectionheader"),
     ];
     if let Some((_, option)) = conflicts.iter().find(|conflict| conflict.0) {
         bail!("-r cannot be combined with {option}");

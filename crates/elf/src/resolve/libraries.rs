@@ -92,6 +92,27 @@ impl Listing {
         }
         Ok(listing)
     }
+
+    /// Each name, with the number of the member that defines it.
+    pub fn definitions(&self) -> impl Iterator<Item = (&'static [u8], usize)> {
+        self.names.iter().zip(&self.definers).map(|(&name, &number)| (name, number as usize))
+    }
+
+    pub fn object(&self, opened: &OpenedArchive, number: usize) -> Result<Object> {
+        self.members[number].object(opened)
+    }
+}
+
+impl Locator {
+    fn object(&self, opened: &OpenedArchive) -> Result<Object> {
+        match self {
+            Self::Offset(offset) => parse(opened, &opened.archive.member_at(*offset)?),
+            Self::Read(raw, parsed) => match parsed.lock().unwrap_or_else(PoisonError::into_inner).take() {
+                Some(object) => Ok(*object),
+                None => parse(opened, raw),
+            },
+        }
+    }
 }
 
 /// GNU ar leaves intermediate code out of the index unless it has a plugin. Finding that out touches every member, so
@@ -117,7 +138,8 @@ fn contents(member: &RawMember<'static>) -> Result<(InputFile<'static>, &'static
         Contents::Inline(data) => (member.name, *data),
         Contents::File(path) => (path.as_os_str().as_encoded_bytes().to_vec().leak(), map_file(path)?),
     };
-    Ok((InputFile { name, archive: Some(member.archive.as_os_str().as_encoded_bytes()) }, data))
+    let archive = Some(member.archive.as_os_str().as_encoded_bytes()).filter(|path| !path.is_empty());
+    Ok((InputFile { name, archive }, data))
 }
 
 pub struct Libraries<'l> {
@@ -241,14 +263,7 @@ impl<'l> Libraries<'l> {
 
     pub fn prepare(&self, id: MemberId) -> Result<Prepared> {
         let member = &self.members[id];
-        let opened = &self.archives[member.archive];
-        let object = match &member.raw {
-            Locator::Offset(offset) => parse(opened, &opened.archive.member_at(*offset)?)?,
-            Locator::Read(raw, parsed) => match parsed.lock().unwrap_or_else(PoisonError::into_inner).take() {
-                Some(object) => *object,
-                None => parse(opened, raw)?,
-            },
-        };
+        let object = member.raw.object(&self.archives[member.archive])?;
         Ok(Prepared { globals: self.known.globals_of(&object, member.listed.clone()), object })
     }
 }

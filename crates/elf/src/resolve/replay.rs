@@ -1,6 +1,7 @@
 //! Goes through the inputs in order, as GNU ld does: an archive is searched where it stands, and only there.
 
 mod archives;
+mod dependent;
 mod files;
 pub mod lto;
 mod order;
@@ -9,6 +10,7 @@ mod verdicts;
 mod watch;
 
 use hashbrown::HashMap;
+use tsugi_base::demangle::demangle;
 use tsugi_base::shares::filled;
 use tsugi_base::{Diagnostic, Diagnostics, Id, IdVec, Result, bail};
 use tsugi_layout::{FileId, InputFile, Layout, ObjectSymbol, Objects, SectionId, Switch};
@@ -60,6 +62,7 @@ struct Replay<'r> {
     mentions: Vec<Mention>,
     groups: Vec<Group>,
     lto: lto::Progress<'r>,
+    dependent: dependent::Dependent,
     resolved: Resolved,
 }
 
@@ -86,6 +89,7 @@ pub fn symbols(
         passed_over: HashMap::new(),
         hidden_handlers: Vec::new(),
         hash_size: options.hash_size,
+        dependent_files: Vec::new(),
         history: Vec::new(),
     };
     let mut replay = Replay {
@@ -102,6 +106,7 @@ pub fn symbols(
         thread_locals: Vec::new(),
         mentions: Vec::new(),
         groups: Vec::new(),
+        dependent: Default::default(),
         lto,
         resolved: Resolved {
             files: Files::default(),
@@ -147,6 +152,8 @@ impl Replay<'_> {
             self.wrapped.extend([(plain, wrapper), (real, plain)]);
         }
         roots.iter().for_each(|name| self.need_name(name));
+        let offered = self.names_by_pattern(|id| self.libraries.archive_defining(id).is_some());
+        offered.iter().for_each(|name| self.need_name(name));
         // The first mention in each open group, and how many names were needed when it opened.
         let mut groups: Vec<(usize, usize)> = Vec::new();
         let (ignores_order, mut deferred) = (layout.program.dialect.has(Switch::ArchiveOrder), Vec::new());
@@ -188,13 +195,24 @@ impl Replay<'_> {
             self.search_group(first, needs);
         }
         if ignores_order {
+            let found_in_order = self.resolved.files.len();
+            self.search_everything(&deferred, layout)?;
+            self.warn_of_back_references(found_in_order);
+        }
+        let before = self.resolved.files.len();
+        self.add_dependent_libraries()?;
+        if ignores_order && self.resolved.files.len() > before {
             self.search_everything(&deferred, layout)?;
         }
-        if !self.lto.open.is_empty() {
+        while !self.lto.open.is_empty() {
             // The optimiser must keep what the libraries' own libraries use.
             dependencies::read(&mut self.resolved.symbols, self.target, self.options);
             self.note(Event::Compiling);
-            self.optimise(roots, &layout.program)?;
+            let kept = self.names_by_pattern(|id| self.resolved.symbols.resolutions[id].is_defined_by_file());
+            self.optimise(&[roots, &kept].concat(), &layout.program)?;
+            if !self.resolved.is_finished {
+                self.add_dependent_libraries()?;
+            }
         }
         self.resolved.symbols.finish_libraries();
         Ok(())
@@ -202,6 +220,27 @@ impl Replay<'_> {
 
     fn note(&mut self, event: Event) {
         self.resolved.symbols.history.push(Moment { files_before: self.resolved.files.len(), event });
+    }
+
+    /// The names that `--undefined-glob` matches, among those that pass a test.
+    fn names_by_pattern(&self, test: impl Fn(SymbolId) -> bool) -> Vec<&'static str> {
+        let names = &self.resolved.symbols.names;
+        let matching = names.matching(&self.options.lld.undefined_patterns).filter(|&id| test(id));
+        matching.filter_map(|id| str::from_utf8(names.text(id)).ok()).collect()
+    }
+
+    /// The files from `first` on are members that a search in order has not found.
+    fn warn_of_back_references(&self, first: usize) {
+        let (files, lld) = (&self.resolved.files, &self.options.lld);
+        for file in files.iter().skip(first).filter(|_| lld.warns_of_back_references) {
+            let (member, Some((id, Some(user)))) = (file.object.origin, file.pulled_by) else { continue };
+            let is_excused = lld.excused_archives.iter().any(|it| it.matches(member.archive.unwrap_or(member.name)));
+            if user.index() < first && !is_excused {
+                let (name, user) = (demangle(self.resolved.symbols.names.text(id)), files[user].object.origin);
+                let warning = Diagnostic::warning(format!("backward reference: {user} needs `{name}` from {member}"));
+                self.diagnostics.report(warning.note("GNU ld would not find it; name the archive after that file"));
+            }
+        }
     }
 
     fn need_name(&mut self, name: &str) {

@@ -8,7 +8,7 @@ use std::hash::Hash;
 use hashbrown::HashMap;
 use rayon::prelude::*;
 use tsugi_dwarf::cfi::{self, CODE_FIELD};
-use tsugi_layout::{FileId, Layout, SectionId, State, align_up};
+use tsugi_layout::{FileId, Layout, SectionId, State, Switch, align_up};
 
 use crate::addresses::{Addresses, Cuts, Edit, Edits};
 use crate::format::{Relocation, swap_records};
@@ -18,6 +18,9 @@ use crate::select::{FrameTable, Frames, Record, RecordKind};
 
 /// `DW_EH_PE_omit`
 const OMITTED: u8 = 0xff;
+const TERMINATOR_SIZE: u64 = 4;
+/// lld sets the records of one object right behind those of another.
+pub const LLD_ALIGNMENT: u64 = 4;
 
 /// What a CIE's relocation refers to.
 #[derive(PartialEq, Eq, Hash)]
@@ -96,7 +99,13 @@ impl Frames {
             .par_iter_mut()
             .flatten()
             .filter(|table| layout.state.positions[table.section].output == Some(output));
-        in_output.for_each(|table| table.choose(inputs, &layout.state));
+        let follows_lld = layout.program.dialect.has(Switch::FrameRecords);
+        in_output.for_each(|table| {
+            table.choose(inputs, &layout.state);
+            if follows_lld {
+                table.records.iter_mut().for_each(|record| record.padding = 0);
+            }
+        });
         self.unindexed = self.unreadable.iter().copied().find(|&id| layout.state.positions[id].output == Some(output));
         let members: Vec<SectionId> = layout.inputs_of(output).collect();
         let mut first_cies = HashMap::new();
@@ -139,11 +148,18 @@ impl Frames {
             sizes.push((id, inputs.sections[id].size - cuts.as_ref().map_or(0, Cuts::total)));
             cuts.into_iter().for_each(|cuts| edits.set(id, Edit::Cut(cuts)));
         }
+        if follows_lld {
+            let is_open =
+                |table: &FrameTable| table.records.last().is_none_or(|last| last.kind != RecordKind::Terminator);
+            self.terminated = members.last().copied().filter(|&id| self.table(inputs, id).is_some_and(is_open));
+            if let Some((_, size)) = sizes.last_mut().filter(|_| self.terminated.is_some()) {
+                *size += TERMINATOR_SIZE;
+            }
+        }
         // Zeros between two sections would read as a terminator, so each but the last is padded from within.
-        let last = sizes.iter().rposition(|&(_, size)| size > 4).unwrap_or(0);
-        sizes[..last]
-            .iter_mut()
-            .for_each(|(_, size)| *size = align_up(*size, layout.state.outputs[output].alignment()));
+        let last = sizes.iter().rposition(|&(_, size)| size > TERMINATOR_SIZE).unwrap_or(0);
+        let alignment = if follows_lld { LLD_ALIGNMENT } else { layout.state.outputs[output].alignment() };
+        sizes[..last].iter_mut().for_each(|(_, size)| *size = align_up(*size, alignment));
         sizes
     }
 
@@ -160,6 +176,10 @@ impl Frames {
         }
         // Each record reaches to the next, and the last to the section's end.
         let mut end = addresses.inputs.sections[id].size;
+        if self.terminated == Some(id) {
+            end -= TERMINATOR_SIZE;
+            set(end, 0);
+        }
         for record in table.records.iter().rev().filter(|record| record.is_kept) {
             let start = cuts.start(record.range.start.into());
             set(start, if record.kind == RecordKind::Terminator { 0 } else { end - start - 4 });

@@ -2,7 +2,7 @@
 
 mod checked;
 mod descriptions;
-mod eh_frame;
+pub mod eh_frame;
 mod machine_code;
 pub mod merge;
 mod no_operations;

@@ -6,7 +6,7 @@ use object::elf;
 use rayon::prelude::*;
 use tsugi_base::{Diagnostics, Id, Result};
 use tsugi_layout::Dialect;
-use tsugi_layout::{FileId, Layout};
+use tsugi_layout::{FileId, Layout, Switch};
 
 use super::symbol_versions::{VersionScript, bind_to_default_versions, check_nodes, name_versions};
 use crate::format::NO_VERSION;
@@ -85,7 +85,9 @@ pub fn decide(
     if checks_libraries {
         dependencies::check(inputs, &missing, options, diagnostics);
     }
-    exports.extend(name_versions(nodes, inputs));
+    if !layout.program.dialect.has(Switch::DynamicTables) {
+        exports.extend(name_versions(nodes, inputs));
+    }
     diagnostics.check().map(|()| exports)
 }
 

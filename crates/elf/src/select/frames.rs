@@ -54,6 +54,8 @@ pub struct Frames {
     pub unreadable: Vec<SectionId>,
     /// One of those that is in the output's `.eh_frame`. A table of the others' FDEs would hide its own.
     pub unindexed: Option<SectionId>,
+    /// The section that has grown by a terminator.
+    pub terminated: Option<SectionId>,
 }
 
 fn parse(inputs: &Inputs, section: SectionId) -> Option<FrameTable> {
@@ -128,7 +130,7 @@ impl Frames {
             (tables, unreadable)
         };
         let (tables, unreadable): (Vec<_>, Vec<_>) = inputs.tables.par_iter().map(of_file).unzip();
-        Self { tables: tables.into(), unreadable: unreadable.concat(), unindexed: None }
+        Self { tables: tables.into(), unreadable: unreadable.concat(), unindexed: None, terminated: None }
     }
 
     /// What unwinding through each section of code needs: pairs of that section and a symbol index.

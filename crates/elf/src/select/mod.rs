@@ -62,6 +62,8 @@ pub fn sections(resolved: Resolved, mut layout: Layout, goal: &Goal, job: Job<'_
     let entry = inputs.symbols.find(goal.entry.as_deref().unwrap_or(DEFAULT_ENTRY));
     let hooks = options.dynamic.start_and_end();
     let named = goal.roots.iter().map(String::as_str).chain(hooks).filter_map(|name| inputs.symbols.find(name));
+    let matching = inputs.symbols.names.matching(&options.lld.undefined_patterns);
+    let named = named.chain(matching.filter(|&id| inputs.symbols.resolutions[id].is_defined_by_file()));
     let kept: Vec<_> = named.chain(entry).chain(cpu.roots()).chain(exports.iter().map(|export| export.0)).collect();
     let mut live =
         timer.pass("collect garbage", || gc::live_sections(&inputs, &frames, &kept, &layout, matcher, options));

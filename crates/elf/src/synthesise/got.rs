@@ -1,7 +1,7 @@
 //! Gives out the slots of the global offset table, and adds its sections.
 
 use object::elf;
-use tsugi_layout::{InputSection, Matcher};
+use tsugi_layout::{Dialect, InputSection, Matcher, Switch};
 
 use super::dynamic::firmware;
 use super::scan::Needs;
@@ -10,7 +10,7 @@ use crate::inputs::{Body, Definition, Entry, Inputs, Made, Place, State, SymbolK
 use crate::quirks::gnu_order;
 use crate::target::{GotOwner, Slot};
 
-pub fn plan(inputs: &mut Inputs, needs: Needs, matcher: &Matcher) -> Got {
+pub fn plan(inputs: &mut Inputs, needs: Needs, matcher: &Matcher, dialect: Dialect) -> Got {
     let (shape, quirks, word) = (&inputs.target.cpu.got, &inputs.target.cpu.quirks, inputs.target.word_size());
     let is_always_there = quirks.got_owner == GotOwner::FirstFile;
     let symbol =
@@ -19,8 +19,13 @@ pub fn plan(inputs: &mut Inputs, needs: Needs, matcher: &Matcher) -> Got {
     let is_named = symbol.is_some_and(|id| inputs.symbols.resolutions[id].state != State::Unseen);
     // The x86 assembler names the symbol whenever an operand has a suffix such as `@tpoff`.
     let is_used = (is_named && !is_always_there) || needs.has_got || is_dynamic || !needs.slots.is_empty();
-    let is_idle = is_firmware && !is_named && !needs.has_got && needs.slots.is_empty();
-    let has_plt_words = is_used && !(is_idle && inputs.target.firmware_quirks().drops_idle_got);
+    let is_idle = !is_named && !needs.has_got && needs.slots.is_empty();
+    let has_plt_words = match is_dynamic && dialect.has(Switch::DynamicTables) {
+        true => needs.has_stubs || (shape.is_based_on_plt && (is_named || needs.has_got)),
+        false => is_used && !(is_firmware && is_idle && inputs.target.firmware_quirks().drops_idle_got),
+    };
+    let is_left_out = is_idle && is_dynamic && dialect.has(Switch::DynamicTables);
+    let reserved_words = if is_left_out { 0 } else { shape.reserved_words };
     let owner = match quirks.got_owner {
         _ if is_firmware => Some(first_file(inputs)),
         GotOwner::FirstFile => Some(first_file(inputs)),
@@ -32,7 +37,7 @@ pub fn plan(inputs: &mut Inputs, needs: Needs, matcher: &Matcher) -> Got {
     };
     // A Linux program's table is not GNU ld's in any case.
     let slots = if is_dynamic && !is_firmware { needs.slots } else { gnu_order::got_slots(needs.slots, inputs) };
-    let (mut got, size) = Got::new(slots, shape.reserved_words * word, inputs);
+    let (mut got, size) = Got::new(slots, reserved_words * word, inputs);
     let (relocations, _) = inputs.target.relocation_section();
     let names: [&[u8]; 2] =
         if relocations == elf::SHT_RELA { [b".rela.got", b".rela.iplt"] } else { [b".rel.got", b".rel.iplt"] };

@@ -40,6 +40,7 @@ pub fn tables(draft: &mut Draft, goal: &Goal, job: Job<'_>) -> Result<Tables> {
     }
     let mut needs = timer.pass("scan relocations", || scan::needs(draft, matcher, options));
     let mut demands = std::mem::take(&mut needs.demands);
+    needs.has_stubs = !(demands.calls.is_empty() && demands.pinned.is_empty() && demands.indirect.is_empty());
     if draft.inputs.is_firmware {
         needs.has_got |= !demands.calls.is_empty();
         demands.slots_by_first_use = needs.slots.clone();
@@ -47,7 +48,7 @@ pub fn tables(draft: &mut Draft, goal: &Goal, job: Job<'_>) -> Result<Tables> {
         let private = firmware::declared_in_private(draft, &demands);
         draft.exports.extend(draft.inputs.spared_by_versions(private, &goal.requests, diagnostics));
     }
-    let got = timer.pass("plan the GOT", || got::plan(&mut draft.inputs, needs, matcher));
+    let got = timer.pass("plan the GOT", || got::plan(&mut draft.inputs, needs, matcher, draft.layout.program.dialect));
     let dynamic = timer.pass("plan dynamic tables", || Dynamic::plan(draft, demands, &got, &notes, goal, job))?;
     check_plt_unwind_info(&draft.inputs, options)?;
     draft.cpu.add_sections(&mut draft.inputs, matcher, &draft.layout.program)?;

@@ -8,12 +8,13 @@ use super::sframe::StackFrames;
 use super::{permissions, properties};
 use crate::format::ByteOrder;
 use crate::inputs::{Body, Inputs, Live, Made, Role, first_file, made_section};
-use crate::options::{BuildId, Options};
+use crate::options::{BuildId, Options, TagChecks};
 use crate::select::Draft;
 
 /// The size of a note's header with the owner "GNU".
 pub const GNU_NOTE_HEADER: usize = 16;
 
+const MEMORY_TAG_NOTE: u32 = 4;
 const PACKAGE_NOTE: u32 = 0xcafe_1a7e;
 
 pub struct Notes {
@@ -24,8 +25,9 @@ pub struct Notes {
     pub marks_branch_targets: bool,
 }
 
-fn note(owner: [u8; 4], kind: u32, description: &[u8], order: ByteOrder) -> Vec<u8> {
-    let mut note = order.words(&[4, description.len() as u32, kind]);
+/// The owner's size is a multiple of four.
+fn note(owner: &[u8], kind: u32, description: &[u8], order: ByteOrder) -> Vec<u8> {
+    let mut note = order.words(&[owner.len() as u32, description.len() as u32, kind]);
     note.extend(owner);
     note.extend(description);
     note.resize(note.len().next_multiple_of(4), 0);
@@ -39,7 +41,7 @@ pub fn add(
     diagnostics: &Diagnostics,
 ) -> Notes {
     let (program, order) = (&layout.program, inputs.target.order);
-    let gnu_note = |kind, description: &[u8]| note(*b"GNU\0", kind, description, order);
+    let gnu_note = |kind, description: &[u8]| note(b"GNU\0", kind, description, order);
     // A rule such as `*(*)` that takes attributes into some other section gets plain copies of them.
     let attributes: Vec<SectionId> = inputs.with_role(Role::Attributes).collect();
     for (position, &id) in attributes.iter().enumerate() {
@@ -55,6 +57,8 @@ pub fn add(
     replace_all(inputs, live, Role::Attributes, attributes);
     let properties::Merged { list, features } = properties::merge(inputs, &**cpu, options);
     properties::check_features(inputs, &**cpu, options, diagnostics);
+    properties::check_libraries(inputs, &**cpu, features, options, diagnostics);
+    permissions::check_readable_code(inputs, live, options, diagnostics);
     permissions::check_stack(inputs, options, diagnostics);
     let marks_branch_targets = options.dynamic.marks_plt || features & 1 != 0;
     let merged = if list.is_empty() { list } else { gnu_note(elf::NT_GNU_PROPERTY_TYPE_0.0, &list) };
@@ -69,7 +73,13 @@ pub fn add(
         replace_all(inputs, live, Role::Properties, merged);
     }
     if let Some(text) = &options.dynamic.package {
-        add_note(inputs, b".note.package", 4, note(*b"FDO\0", PACKAGE_NOTE, &[text.as_bytes(), b"\0"].concat(), order));
+        add_note(inputs, b".note.package", 4, note(b"FDO\0", PACKAGE_NOTE, &[text.as_bytes(), b"\0"].concat(), order));
+    }
+    let tagging = &options.lld.memory_tags;
+    if let Some(checks) = tagging.checks {
+        let mode = if checks == TagChecks::Asynchronous { 1 } else { 2 };
+        let bits = mode | u32::from(tagging.covers_heap) << 2 | u32::from(tagging.covers_stack) << 3;
+        add_note(inputs, b".note.android.memtag", 4, note(b"Android\0", MEMORY_TAG_NOTE, &order.u32(bits), order));
     }
     let build_id = options.build_id.as_ref().map(|style| {
         let note = match style {

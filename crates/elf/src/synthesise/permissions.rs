@@ -4,10 +4,10 @@
 //! and raw data often have no such note. GNU ld takes that for a request; here only a note that asks is one.
 
 use object::elf;
-use tsugi_base::{Diagnostic, Diagnostics};
-use tsugi_layout::{FileId, Layout, Program, Segment, StackHeader, Switch};
+use tsugi_base::{Diagnostic, Diagnostics, Result, bail};
+use tsugi_layout::{FileId, Layout, Program, Segment, StackHeader, Switch, Traits};
 
-use crate::inputs::Inputs;
+use crate::inputs::{EXECUTE_ONLY, Inputs, Live};
 use crate::options::{Options, StackWarnings};
 use crate::quirks::has_default_script;
 
@@ -29,6 +29,9 @@ pub fn is_stack_executable(inputs: &Inputs, options: &Options) -> Option<bool> {
 /// On some CPUs, Linux gives an executable stack to a program without `PT_GNU_STACK`. Yet one more header moves
 /// whatever follows `SIZEOF_HEADERS`, which must not happen to firmware.
 pub fn stack_header(inputs: &Inputs, program: &Program, options: &Options) -> StackHeader {
+    if options.lld.omits_stack_header {
+        return StackHeader::Absent;
+    }
     if let Some(is_executable) = is_stack_executable(inputs, options) {
         return StackHeader::Present { is_executable };
     }
@@ -94,4 +97,33 @@ pub fn check_segments(segments: &[Segment], layout: &Layout, options: &Options, 
         let message = finding(format!("the segment at {:#x} {problem}", segment.address)).of_lint("rwx-segment");
         diagnostics.report(message.note(format!("it holds {}", names.join(", "))));
     }
+}
+
+/// `-z execute-only-report`
+pub fn check_readable_code(inputs: &Inputs, live: &Live, options: &Options, diagnostics: &Diagnostics) {
+    let Some(severity) = options.lld.readable_code else { return };
+    for (id, section) in live.ids().filter(|&id| live[id]).map(|id| (id, &inputs.sections[id])) {
+        if section.has(elf::SHF_EXECINSTR) && section.size != 0 && section.flags & EXECUTE_ONLY == 0 {
+            let message = format!("{} is not marked as execute-only", inputs.describe(id, 0));
+            diagnostics.report(Diagnostic { severity, ..Diagnostic::warning(message) });
+        }
+    }
+}
+
+/// `--execute-only`
+pub fn hide_code(segments: &mut [Segment], layout: &Layout) -> Result<()> {
+    for segment in segments.iter_mut().filter(|it| it.kind == elf::PT_LOAD && it.flags & elf::PF_X.0 != 0) {
+        let is_data = |&&id: &&_| {
+            let placed: &tsugi_layout::Placed = &layout.state.outputs[id];
+            placed.size != 0 && !placed.traits.contains(Traits::CODE | Traits::READ_ONLY)
+        };
+        if let Some(&data) = segment.sections.iter().find(is_data) {
+            bail!("--execute-only: section `{}` shares a segment with code", layout.program.outputs[data].name);
+        }
+        if segment.has_program_headers {
+            bail!("--execute-only: the program headers share a segment with code");
+        }
+        segment.flags &= !elf::PF_R.0;
+    }
+    Ok(())
 }

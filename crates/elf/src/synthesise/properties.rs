@@ -10,7 +10,7 @@ use crate::cpu::{Cpu, Joining};
 use crate::format::Property;
 use crate::format::properties::properties;
 use crate::inputs::{Inputs, Role};
-use crate::options::Options;
+use crate::options::{GCS, Options};
 
 const X86_NEEDED_ISA: u32 = 0xc000_8002;
 
@@ -50,7 +50,10 @@ fn bits_of_file(inputs: &Inputs, file: FileId, cpu: &dyn Cpu) -> BTreeMap<u32, u
 /// Names the files that lack a feature which the options ask about.
 pub fn check_features(inputs: &Inputs, cpu: &dyn Cpu, options: &Options, diagnostics: &Diagnostics) {
     let dynamic = &options.dynamic;
-    let asked = (dynamic.expected_features | dynamic.required_features) & !dynamic.forced_features;
+    // On x86, GNU ld says nothing of a mark that is forced.
+    let is_x86 = matches!(inputs.target.machine, elf::EM_X86_64 | elf::EM_386);
+    let asked =
+        (dynamic.expected_features | dynamic.required_features) & if is_x86 { !dynamic.forced_features } else { !0 };
     let wanted @ 1.. = asked | dynamic.doubted_features else { return };
     let features = cpu.features();
     for (file, _) in inputs.tables.entries().filter(|(_, table)| table.sections().next().is_some()) {
@@ -62,6 +65,20 @@ pub fn check_features(inputs: &Inputs, cpu: &dyn Cpu, options: &Options, diagnos
             let severity = if is_error { Diagnostic::error } else { Diagnostic::warning };
             let (file, lacking) = (inputs.origins[file], lacking.join(" or "));
             diagnostics.report(severity(format!("{file} is not marked as fit for {lacking}")));
+        }
+    }
+}
+
+/// The loader turns the guarded control stack off if one library is not fit for it.
+pub fn check_libraries(inputs: &Inputs, cpu: &dyn Cpu, features: u32, options: &Options, diagnostics: &Diagnostics) {
+    let Some(severity) = options.lld.unguarded_libraries.filter(|_| features & GCS != 0) else { return };
+    for object in inputs.symbols.shared.libraries.iter().map(|library| &library.object) {
+        let notes = object.sections().filter(|header| object.section_name(header) == b".note.gnu.property");
+        let mut all =
+            notes.flat_map(|header| properties(object.contents(&header).unwrap_or_default(), inputs.target.identity()));
+        if !all.any(|own| own.kind == cpu.features().property && own.bits().is_some_and(|bits| bits & GCS != 0)) {
+            let message = format!("{} is not marked as fit for GCS", object.origin);
+            diagnostics.report(Diagnostic { severity, ..Diagnostic::warning(message) });
         }
     }
 }
@@ -109,6 +126,9 @@ fn merged_bits(inputs: &Inputs, cpu: &dyn Cpu, options: &Options) -> BTreeMap<u3
     }
     if let (Some(false), Some(tally)) = (options.dynamic.has_indirect_access, tallies.get_mut(&NEEDS)) {
         tally.in_any &= !INDIRECT_ACCESS;
+    }
+    if let Some(tally) = tallies.get_mut(&cpu.features().property) {
+        tally.in_all &= !options.lld.cleared_features;
     }
     let join = |(kind, Tally { in_all, in_any, files })| {
         let joining = match kind {

@@ -19,6 +19,8 @@ pub struct Needs {
     /// In the order of first use.
     pub slots: Vec<Entry>,
     pub has_got: bool,
+    /// Some function is reached through the PLT.
+    pub has_stubs: bool,
     pub demands: Demands,
     /// The first file with relocations, which is given the linker's sections.
     pub owner: Option<FileId>,

@@ -106,9 +106,25 @@ pub struct LoaderExtras {
     /// The type with which it fills a [`Slot::NegatedTlsOffset`](super::Slot).
     pub negated_thread_offset: Option<RelocationType>,
     pub has_addend_in_second_word_of_descriptor: bool,
+    pub signing: Option<Signing>,
+}
+
+/// The types with which a loader signs pointers, and what a GOT slot holds to tell it how.
+#[derive(Clone, Copy)]
+pub struct Signing {
+    pub relative: RelocationType,
+    pub pointer: RelocationType,
+    pub address_slot: RelocationType,
+    pub descriptor: RelocationType,
+    pub function_schema: u64,
+    pub data_schema: u64,
 }
 
 impl LoaderExtras {
-    pub const NONE: Self =
-        Self { distance: None, negated_thread_offset: None, has_addend_in_second_word_of_descriptor: false };
+    pub const NONE: Self = Self {
+        distance: None,
+        negated_thread_offset: None,
+        has_addend_in_second_word_of_descriptor: false,
+        signing: None,
+    };
 }

@@ -9,7 +9,9 @@ mod uses;
 
 use object::elf;
 
-pub use self::facts::{DynamicFacts, Facts, GotShape, LoaderExtras, RelocationFacts, ThreadLocalFacts, ThreadPointer};
+pub use self::facts::{
+    DynamicFacts, Facts, GotShape, LoaderExtras, RelocationFacts, Signing, ThreadLocalFacts, ThreadPointer,
+};
 pub use self::plt::{Abi, FirstValue, IndirectOrder, StaticIndirect, Stub, StubPrefix, StubShape};
 pub use self::quirks::{Constants, EarlySlots, GotOwner, Quirks, SectionSymbols};
 pub use self::uses::{DataField, Operation, Slot, Use};

@@ -16,6 +16,8 @@ pub enum Use {
     Callable,
     /// Stores a whole address, which a dynamic loader could do too.
     Pointer,
+    /// Stores an address with a signature, which only the loader or start-up code can compute.
+    SignedPointer,
     /// Puts an address, or part of one, where only the linker can.
     Absolute,
     /// Takes the address by its distance.
@@ -61,6 +63,9 @@ pub enum Slot {
     /// The arguments of `__tls_get_addr`: a module and an offset.
     TlsPair,
     TlsDescriptor,
+    /// An address, and a descriptor, that are signed at run time.
+    SignedAddress,
+    SignedDescriptor,
     /// The next with the opposite sign.
     NegatedTlsOffset,
     /// An offset from the thread pointer.

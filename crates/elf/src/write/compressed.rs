@@ -1,4 +1,4 @@
-//! `--compress-debug-sections`: copies a finished file, and compresses its debug sections on the way.
+//! `--compress-debug-sections` and `--compress-sections`: copies a finished file, and compresses sections on the way.
 //!
 //! Compressing costs far more than the copy, and this way no other pass needs to know of it.
 
@@ -16,7 +16,7 @@ use tsugi_sys::OutputFile;
 use zlib_rs::adler32::{adler32, adler32_combine};
 
 use crate::format::{Encoder, SectionHeader, SectionHeaders, carve};
-use crate::options::Compression;
+use crate::options::{Compression, Options};
 use crate::target::Target;
 
 /// How much one task compresses.
@@ -24,14 +24,19 @@ const PART: usize = 1 << 20;
 
 struct Outline {
     sections: Vec<SectionHeader>,
-    is_debug: Vec<bool>,
+    /// How each section is to be compressed if it is not loaded, and at which level.
+    methods: Vec<Option<(Compression, u32)>>,
     names: usize,
     /// Everything up to here keeps its place: the headers, and what is loaded.
     fixed_end: u64,
     segment_offsets: Vec<u64>,
 }
 
-fn outline<Header: FileHeader<Endian = Endianness>>(file: &[u8], target: Target) -> object::Result<Outline> {
+fn outline<Header: FileHeader<Endian = Endianness>>(
+    file: &[u8],
+    options: &Options,
+    target: Target,
+) -> object::Result<Outline> {
     let (header, order) = (Header::parse(file)?, target.order.endianness());
     let (segments, raw, table) =
         (header.program_headers(order, file)?, header.section_headers(order, file)?, header.sections(order, file)?);
@@ -40,9 +45,9 @@ fn outline<Header: FileHeader<Endian = Endianness>>(file: &[u8], target: Target)
     let headers_end = target.file_header_size() + segments.len() as u64 * target.program_header_size();
     Ok(Outline {
         sections: (0..).map_while(|index| headers.get(index)).collect(),
-        is_debug: raw
+        methods: raw
             .iter()
-            .map(|raw| table.section_name(order, raw).is_ok_and(|name| name.starts_with(b".debug")))
+            .map(|raw| table.section_name(order, raw).ok().and_then(|name| options.sections.compression_of(name)))
             .collect(),
         names: header.shstrndx(order, file)? as usize,
         fixed_end: loaded
@@ -53,12 +58,12 @@ fn outline<Header: FileHeader<Endian = Endianness>>(file: &[u8], target: Target)
     })
 }
 
-pub fn copy(mut plain: OutputFile, method: Compression, target: Target, path: &Path) -> Result<OutputFile> {
+pub fn copy(mut plain: OutputFile, options: &Options, target: Target, path: &Path) -> Result<OutputFile> {
     let (plain, word) = (&*plain.bytes(), target.word_size());
     let read =
         if target.is_64 { outline::<elf::FileHeader64<Endianness>> } else { outline::<elf::FileHeader32<Endianness>> };
-    let Outline { mut sections, is_debug, names, fixed_end, segment_offsets } =
-        read(plain, target).map_err(|error| Error::new(format!("cannot compress {}: {error}", path.display())))?;
+    let Outline { mut sections, methods, names, fixed_end, segment_offsets } = read(plain, options, target)
+        .map_err(|error| Error::new(format!("cannot compress {}: {error}", path.display())))?;
     let is_stored = |header: &SectionHeader| header.kind != elf::SHT_NOBITS;
     let moved: Vec<usize> = (1..sections.len()).filter(|&index| sections[index].offset >= fixed_end).collect();
     let bytes_of = |header: &SectionHeader| match is_stored(header) {
@@ -66,15 +71,21 @@ pub fn copy(mut plain: OutputFile, method: Compression, target: Target, path: &P
         false => &[],
     };
     let compressed = moved.par_iter().map(|&index| match &sections[index] {
-        header if is_debug[index] && !header.has(elf::SHF_ALLOC) => compress(bytes_of(header), header, method, target),
+        header
+            if let Some((method, level)) = methods[index]
+                && index != names
+                && !header.has(elf::SHF_ALLOC) =>
+        {
+            compress(bytes_of(header), header, method, level, target)
+        }
         _ => Ok(None),
     });
     let compressed: Vec<_> = compressed.collect::<io::Result<_>>().map_err(|error| cannot_write(path, error))?;
     let mut new_names = bytes_of(&sections[names]).to_vec();
-    if method == Compression::ZlibByName {
-        let shrunk = moved.iter().zip(&compressed).filter(|(_, compressed)| compressed.is_some());
-        rename(&mut sections, &shrunk.map(|(&index, _)| index).collect::<Vec<_>>(), &mut new_names);
-    }
+    let is_renamed = |index: usize| matches!(methods[index], Some((Compression::ZlibByName, _)));
+    let renamed =
+        moved.iter().zip(&compressed).filter(|&(&index, compressed)| compressed.is_some() && is_renamed(index));
+    rename(&mut sections, &renamed.map(|(&index, _)| index).collect::<Vec<_>>(), &mut new_names);
     let (mut pieces, mut ranges) = (vec![&plain[..fixed_end as usize]], Vec::from_iter(Some(0..fixed_end)));
     let (mut new_offsets, mut end) = (segment_offsets.clone(), fixed_end);
     for (&index, compressed) in moved.iter().zip(&compressed) {
@@ -84,7 +95,7 @@ pub fn copy(mut plain: OutputFile, method: Compression, target: Target, path: &P
             header.size = bytes.len() as u64;
         }
         match compressed {
-            Some(_) if method == Compression::ZlibByName => header.alignment = 1,
+            Some(_) if is_renamed(index) => header.alignment = 1,
             Some(_) => (header.flags, header.alignment) = (header.flags | elf::SHF_COMPRESSED.0, word),
             None => {}
         }
@@ -125,7 +136,13 @@ fn rename(sections: &mut [SectionHeader], shrunk: &[usize], names: &mut Vec<u8>)
 }
 
 /// `None` if that would save nothing.
-fn compress(bytes: &[u8], header: &SectionHeader, method: Compression, target: Target) -> io::Result<Option<Vec<u8>>> {
+fn compress(
+    bytes: &[u8],
+    header: &SectionHeader,
+    method: Compression,
+    level: u32,
+    target: Target,
+) -> io::Result<Option<Vec<u8>>> {
     let mut out = vec![0; 3 * target.word_size() as usize];
     let kind = if method == Compression::Zlib { 1 } else { 2 };
     let reserved = &[0; 4][..target.word_size() as usize - 4];
@@ -136,11 +153,11 @@ fn compress(bytes: &[u8], header: &SectionHeader, method: Compression, target: T
     let parts = bytes.par_chunks(PART);
     if method == Compression::Zstd {
         // Frames may follow one another.
-        let frames: Vec<_> = parts.map(|part| zstd::bulk::compress(part, 3)).collect::<io::Result<_>>()?;
+        let frames: Vec<_> = parts.map(|part| zstd::bulk::compress(part, level as i32)).collect::<io::Result<_>>()?;
         frames.iter().for_each(|frame| out.extend(frame));
     } else {
         let parts: Vec<_> =
-            parts.map(|part| Ok((deflate(part)?, adler32(1, part), part.len()))).collect::<io::Result<_>>()?;
+            parts.map(|part| Ok((deflate(part, level)?, adler32(1, part), part.len()))).collect::<io::Result<_>>()?;
         let checksum = parts.iter().fold(1, |sum, part| adler32_combine(sum, part.1, part.2 as u64));
         // One stream: its header, the parts, an empty last block, and the checksum.
         out.extend([0x78, 0x01]);
@@ -151,9 +168,9 @@ fn compress(bytes: &[u8], header: &SectionHeader, method: Compression, target: T
 }
 
 /// Blocks that end on a byte and do not end the stream.
-fn deflate(part: &[u8]) -> io::Result<Vec<u8>> {
+fn deflate(part: &[u8], level: u32) -> io::Result<Vec<u8>> {
     let mut out = Vec::with_capacity(zlib_rs::compress_bound(part.len()) + 64);
-    Compress::new(flate2::Compression::new(3), false).compress_vec(part, &mut out, FlushCompress::Sync)?;
+    Compress::new(flate2::Compression::new(level), false).compress_vec(part, &mut out, FlushCompress::Sync)?;
     out.shrink_to_fit();
     Ok(out)
 }

@@ -10,7 +10,7 @@ use tsugi_sys::OutputFile;
 
 use super::build_id::Hasher;
 use super::symbol_table::SymbolTable;
-use super::{Writer, emitted_relocations, sections, signature};
+use super::{Writer, emitted_relocations, finishing, sections, signature};
 use crate::format::{Encoder, Relocation, SectionHeader, SectionTable, plain};
 use crate::image::{SectionIndexes, section_indexes};
 use crate::inputs::{EXECUTE_ONLY, LARGE};
@@ -45,6 +45,7 @@ pub fn write(writer: &Writer<'_>, entry: u64, path: &Path, diagnostics: &Diagnos
         Some(symbols) => append_relocations(&mut table, writer, &indexes, symbols, symbol_sections[0]),
         None => Vec::new(),
     };
+    finishing::reserve_gdb_index(&mut table, writer);
     let outline = table.close();
 
     let stored = || layout.present_outputs().filter(|&id| layout.state.outputs[id].section_type() != elf::SHT_NOBITS);

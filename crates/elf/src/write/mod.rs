@@ -4,6 +4,7 @@ mod build_id;
 mod compressed;
 mod elf_file;
 mod emitted_relocations;
+mod finishing;
 mod raw_image;
 mod sections;
 mod signature;
@@ -58,8 +59,7 @@ pub fn output<'w>(writer: &Writer<'w>, goal: &'w Goal, diagnostics: &Diagnostics
 impl<'w> Written<'w> {
     /// Takes a finished ELF file.
     pub fn new(file: OutputFile, writer: &Writer<'_>, path: &'w Path) -> Result<Self> {
-        let Some(method) = writer.options.sections.compression else { return Ok(Self(vec![(file, path)])) };
-        Ok(Self(vec![(compressed::copy(file, method, writer.inputs.target, path)?, path)]))
+        Ok(Self(vec![(finishing::apply(file, writer, path)?, path)]))
     }
 
     /// It appears at the end of the command, if nothing else has failed by then.
@@ -100,7 +100,9 @@ impl<'w> Writer<'w> {
     /// A symbol, or else a number, or else the start of `.text`.
     pub fn entry(&self, name: Option<&String>, diagnostics: &Diagnostics) -> u64 {
         if name.is_none() && self.inputs.linkage.is_shared_library {
-            return 0;
+            let start =
+                self.addresses.of_name("_start").filter(|_| self.layout.program.dialect.has(Switch::DefaultEntry));
+            return start.map_or(0, |value| value.pointer());
         }
         let text = name.map_or(DEFAULT_ENTRY, String::as_str);
         let number = || tsugi_base::options::Value(text.into()).number().ok();

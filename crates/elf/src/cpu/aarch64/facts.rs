@@ -2,7 +2,7 @@
 
 use object::elf::{self, RelocationType};
 
-use super::relocate::requested_slot;
+use super::relocate::{requested_slot, signed_pointers};
 use super::{AArch64, code_models, plt};
 use crate::format::{Addends, ByteOrder, Variant};
 use crate::image::{Encoding, plain_field};
@@ -73,7 +73,7 @@ static FACTS: Facts = Facts {
         special_convention_tag: Some(elf::DT_AARCH64_VARIANT_PCS),
         marked_plt_tag: Some(elf::DT_AARCH64_BTI_PLT),
         loader_symbol: None,
-        extras: LoaderExtras::NONE,
+        extras: LoaderExtras { signing: Some(signed_pointers::SIGNING), ..LoaderExtras::NONE },
     },
     quirks: Quirks {
         got_owner: GotOwner::Preparer,
@@ -89,7 +89,7 @@ static FACTS: Facts = Facts {
         lld_page_size: 0x1_0000,
         describes_plt: false,
         allows_distance_to_missing: false,
-        lld_trap: 0xd4,
+        lld_trap: 0,
         lld_placeholders: &[],
     },
 };
@@ -122,6 +122,7 @@ pub fn use_of(kind: RelocationType) -> Use {
         _ if is_within(elf::R_AARCH64_TLSLE_MOVW_TPREL_G2, elf::R_AARCH64_TLSLE_LDST64_TPREL_LO12_NC) => {
             Use::ThreadOffset
         }
+        _ if let Some(used) = signed_pointers::use_of(kind) => used,
         _ => requested_slot(kind).or(code_models::kept_slot(kind)).map_or(Use::Nothing, Use::Slot),
     }
 }

@@ -59,6 +59,15 @@ impl Cpu for AArch64 {
         });
     }
 
+    fn harden_plt(
+        &self,
+        usual: crate::target::Abi,
+        marks_branch_targets: bool,
+        options: &Options,
+    ) -> crate::target::Abi {
+        if options.lld.authenticates_plt { plt::authenticating(usual, marks_branch_targets) } else { usual }
+    }
+
     fn implied_features(&self, file: FileId) -> u32 {
         self.protection.implied_features(file)
     }

@@ -4,8 +4,7 @@ use object::elf;
 
 use super::relocate::{NOP, page, with_address};
 use crate::format::{Applied, aligned, bits, signed};
-use crate::target::Abi;
-use crate::target::StaticIndirect;
+use crate::target::{Abi, StaticIndirect, Stub};
 
 const BRANCH_TARGET: u32 = 0xd503_245f;
 /// stp x16, x30, [sp, #-16]!
@@ -42,6 +41,22 @@ pub fn abi(marks_branch_targets: bool) -> Abi {
         stub: |stub| jump(&[BRANCH_TARGET], stub.address, stub.slot, 6),
         ..plain
     }
+}
+
+/// The stubs check the signature that the loader has given each slot's contents.
+pub fn authenticating(usual: Abi, marks_branch_targets: bool) -> Abi {
+    if marks_branch_targets {
+        Abi { stub_size: 24, stub: |stub| authenticated_jump(&[BRANCH_TARGET], stub), ..usual }
+    } else {
+        Abi { stub_size: 24, stub: |stub| authenticated_jump(&[], stub), ..usual }
+    }
+}
+
+fn authenticated_jump(start: &[u32], stub: Stub) -> Applied<Vec<u8>> {
+    const AUTIA1716: u32 = 0xd503_219f;
+    let (mut code, branch) = (jump(start, stub.address, stub.slot, 5)?, 4 * (start.len() + 3));
+    code.splice(branch..branch, AUTIA1716.to_le_bytes());
+    Ok(code)
 }
 
 /// `start`, then: adrp x16, slot; ldr x17, [x16, slot]; add x16, x16, slot; br x17. Padded to `length` instructions.

@@ -7,6 +7,7 @@ use bstr::ByteSlice;
 use hashbrown::HashMap;
 use object::elf;
 use object::read::Bytes;
+use tsugi_base::diagnostics::Severity;
 use tsugi_base::{Diagnostic, Diagnostics, Result};
 use tsugi_layout::FileId;
 
@@ -64,9 +65,10 @@ impl Protection {
             signers.extend(claims.schemas.into_iter().map(|schema| (&file.object, schema)));
         }
         let schema = signers.first().map(|signer| signer.1);
-        if let (Some(&(signer, _)), Some(unsigned), false) = (signers.first(), unsigned, options.fatal_warnings) {
-            let (signer, unsigned) = (signer.origin, unsigned.origin);
-            diagnostics.report(Diagnostic::warning(format!("{signer} signs pointers, but {unsigned} has no schema")));
+        let level = options.lld.unsigned_objects.unwrap_or((!options.fatal_warnings).then_some(Severity::Warning));
+        if let (Some(&(signer, _)), Some(unsigned), Some(severity)) = (signers.first(), unsigned, level) {
+            let message = format!("{} signs pointers, but {} has no schema", signer.origin, unsigned.origin);
+            diagnostics.report(Diagnostic { severity, ..Diagnostic::warning(message) });
         }
         for library in inputs.symbols.shared.libraries.iter().filter(|_| schema.is_some()) {
             signers.extend(Claims::of_library(&library.object).schemas.into_iter().map(|own| (&library.object, own)));

@@ -1,5 +1,7 @@
 //! Applies AArch64 relocations.
 
+pub mod signed_pointers;
+
 use object::elf::{self, RelocationType};
 use tsugi_layout::SectionId;
 
@@ -168,6 +170,7 @@ impl AArch64 {
                 let offset = site.slot_without_addend(Slot::Address)?.wrapping_sub(page(site.got_base()?)) as i64;
                 patch(out, at, 4, 0xfff << 10, bits(unsigned(offset, 15)?, 14, 3) << 10)
             }
+            _ if let Some(used) = signed_pointers::use_of(kind) => signed_pointers::apply(used, section, site, out),
             _ => return apply_thread_local(site, out),
         }
         .map(|()| 0)

@@ -27,7 +27,6 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
-use hashbrown::HashMap;
 use object::elf::{self, RelocationType};
 use tsugi_base::{Diagnostics, Result};
 use tsugi_layout::{Layout, Matcher, Program, SectionId};
@@ -58,7 +57,7 @@ pub struct Arm {
     gateways: cmse::Gateways,
     substitutes: substitutes::Substitutes,
     /// The index sections that get a closing entry, each with the code whose end it marks.
-    closing_entries: HashMap<SectionId, SectionId>,
+    added_entries: exidx::AddedEntries,
     uses_descriptors: AtomicBool,
     trampoline: Option<SectionId>,
     /// Found when the first relocation asks for it.
@@ -87,7 +86,7 @@ impl Arm {
             pools: ArmPools::default(),
             gateways,
             substitutes: substitutes::Substitutes::new(options),
-            closing_entries: HashMap::new(),
+            added_entries: Default::default(),
             uses_descriptors: AtomicBool::new(false),
             trampoline: None,
             static_base: OnceLock::new(),
@@ -128,7 +127,7 @@ impl Cpu for Arm {
             pools: ArmPools::default(),
             gateways: self.gateways.clone(),
             substitutes: self.substitutes.clone(),
-            closing_entries: HashMap::new(),
+            added_entries: Default::default(),
             uses_descriptors: self.uses_descriptors.load(Relaxed).into(),
             static_base: OnceLock::new(),
             ..*self
@@ -183,7 +182,7 @@ impl Cpu for Arm {
 
     fn add_veneers(&mut self, placement: &mut Placement<'_>) -> Result<()> {
         self.substitutes.plan(placement);
-        self.closing_entries = exidx::edit(placement);
+        self.added_entries = exidx::edit(placement);
         placement.again()?;
         self.pools = ArmPools::new(&self.core, placement);
         self.revise_veneers(placement).map(drop)
@@ -209,12 +208,11 @@ impl Cpu for Arm {
         if let Err(problem) = self.substitutes.divert(section, &relocator.image.addresses, out) {
             relocator.report(Relocation { offset: 0, kind: elf::R_ARM_NONE, symbol: 0, addend: 0 }, problem);
         }
-        if let Some(&code) = self.closing_entries.get(&section) {
-            exidx::write_closing_entry(relocator, code, out);
-        }
+        self.added_entries.write(relocator.image, section, out);
     }
 
     fn write_own(&self, image: &Image<'_>, section: SectionId, out: &mut [u8]) -> std::result::Result<(), String> {
+        self.added_entries.write(image, section, out);
         self.pools.write(&image.addresses, section, out)?;
         self.substitutes.write(section, &image.addresses, out).map_err(|_| "a substitute lies outside its section")?;
         self.gateways.write(&image.addresses, section, out)

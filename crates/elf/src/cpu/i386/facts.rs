@@ -77,6 +77,7 @@ static FACTS: Facts = Facts {
             distance: Some(elf::R_386_PC32),
             negated_thread_offset: Some(elf::R_386_TLS_TPOFF32),
             has_addend_in_second_word_of_descriptor: true,
+            signing: None,
         },
     },
     quirks: Quirks {

@@ -108,6 +108,11 @@ impl Cpu for RiscV {
         self.attributes.bytes.clone()
     }
 
+    fn features(&self) -> super::Features {
+        let names = &["landing pads without labels", "a shadow stack", "landing pads with labels"];
+        super::Features { property: 0xc000_0000, names }
+    }
+
     fn joining_of(&self, property: u32) -> Option<Joining> {
         (property == self.features().property).then_some(Joining::Feature)
     }

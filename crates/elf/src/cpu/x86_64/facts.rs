@@ -100,7 +100,9 @@ pub fn use_of(kind: RelocationType) -> Use {
         | elf::R_X86_64_GOT64
         | elf::R_X86_64_GOTPCREL64
         | elf::R_X86_64_GOTPLT64
-        | elf::R_X86_64_CODE_4_GOTPCRELX => Use::Slot(Slot::Address),
+        | elf::R_X86_64_CODE_4_GOTPCRELX
+        | elf::R_X86_64_CODE_5_GOTPCRELX
+        | elf::R_X86_64_CODE_6_GOTPCRELX => Use::Slot(Slot::Address),
         elf::R_X86_64_GOTOFF64 | elf::R_X86_64_GOTPC32 | elf::R_X86_64_GOTPC64 => Use::GotBase,
         elf::R_X86_64_TPOFF32 | elf::R_X86_64_TPOFF64 => Use::ThreadOffset,
         _ => requested_slot(kind).map_or(Use::Nothing, Use::Slot),

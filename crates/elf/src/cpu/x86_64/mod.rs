@@ -18,7 +18,7 @@ use crate::format::{Applied, Problem, Relocation, fits_signed, signed, store, st
 use crate::image::{Encoding, Image, PlainForm, Relocator, Site};
 use crate::inputs::{Inputs, LARGE, Place, Status, SymbolKey, Value};
 use crate::options::Options;
-use crate::target::{Slot, Target, Use};
+use crate::target::{Abi, Slot, Target, Use};
 
 #[derive(Clone, Default)]
 pub struct X86_64 {
@@ -201,6 +201,10 @@ pub const TARGETS: &[Target] = facts::TARGETS;
 impl Cpu for X86_64 {
     fn copy(&self) -> Box<dyn Cpu> {
         Box::new(self.clone())
+    }
+
+    fn harden_plt(&self, usual: Abi, _marks_branch_targets: bool, options: &Options) -> Abi {
+        if options.lld.has_retpoline_plt { plt::with_retpolines(usual) } else { usual }
     }
 
     fn may_replace_loads(&self, inputs: &Inputs) -> bool {

@@ -45,6 +45,35 @@ pub fn abi(marks_branch_targets: bool) -> Abi {
     }
 }
 
+/// call 2f; 1: pause; lfence; jmp 1b; 2: mov %r11, (%rsp); ret
+///
+/// It jumps to %r11, while speculation is caught in the loop.
+const RETPOLINE: [u8; 17] = [0xe8, 7, 0, 0, 0, 0xf3, 0x90, 0x0f, 0xae, 0xe8, 0xeb, 0xf9, 0x4c, 0x89, 0x1c, 0x24, 0xc3];
+/// mov slot(%rip), %r11
+const LOAD_TARGET: &[u8] = &[0x4c, 0x8b, 0x1d];
+const TRAP: u8 = 0xcc;
+
+pub fn with_retpolines(usual: Abi) -> Abi {
+    let header = |address, slots: u64| {
+        let mut code = Vec::new();
+        reach(&mut code, address, &[0xff, 0x35], slots.wrapping_add(8))?;
+        reach(&mut code, address, LOAD_TARGET, slots.wrapping_add(16))?;
+        code.extend(RETPOLINE);
+        code.resize(32, TRAP);
+        Ok(code)
+    };
+    let stub = |stub: Stub| {
+        let mut code = Vec::new();
+        reach(&mut code, stub.address, LOAD_TARGET, stub.slot)?;
+        code.extend(RETPOLINE.into_iter().chain([0x68]).chain(stub.index.to_le_bytes()));
+        reach(&mut code, stub.address, &[0xe9], stub.header)?;
+        code.resize(48, TRAP);
+        Ok(code)
+    };
+    let lazy_offset = Some((LOAD_TARGET.len() + 4 + RETPOLINE.len()) as u64);
+    Abi { header_size: 32, stub_size: 48, header, stub, lazy_offset, indirect_stubs: None, ..usual }
+}
+
 /// Adds an instruction that ends in its distance to `target`, to code that starts at `address`.
 fn reach(code: &mut Vec<u8>, address: u64, opcode: &[u8], target: u64) -> Applied {
     code.extend(opcode);

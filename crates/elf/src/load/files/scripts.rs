@@ -42,6 +42,15 @@ pub(super) fn only_adds(commands: &[Command], last_opened: &Path, dialect: Diale
     false
 }
 
+fn with_version(item: ScriptItem) -> Vec<ScriptItem> {
+    match &item {
+        ScriptItem::LinkerVersion(place) => {
+            ScriptItem::for_text(concat!("Tsugi ", env!("CARGO_PKG_VERSION")).as_bytes(), place).collect()
+        }
+        _ => vec![item],
+    }
+}
+
 impl Loader<'_> {
     /// A script that is given like an object or a library.
     pub(super) fn run_input_script(&mut self, path: &Path, data: &[u8], mode: Mode) -> Result<()> {
@@ -91,6 +100,9 @@ impl Loader<'_> {
         mode.is_binary = false;
         for mut command in commands {
             wrap::apply(&mut command, &self.options.wrapped);
+            if let (Command::Section(section), true) = (&mut command, self.options.lld.stores_version) {
+                section.items = std::mem::take(&mut section.items).into_iter().flat_map(with_version).collect();
+            }
             let sections = match &command {
                 _ if self.options.dialect.has(Switch::NamedFiles) => &[],
                 Command::Section(section) => std::slice::from_ref(&**section),

@@ -86,7 +86,7 @@ impl Replay<'_> {
             State::Unseen | State::WeakUndefined | State::Undefined => {
                 !resolution.reach.contains(Reach::PROVIDED) || resolution.visibility != 0
             }
-            State::Common => self.defines_data(member, id),
+            State::Common => !self.options.lld.keeps_commons && self.defines_data(member, id),
             State::Weak => {
                 self.outranked.push((id, member));
                 false

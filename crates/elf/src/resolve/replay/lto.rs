@@ -111,7 +111,7 @@ impl Replay<'_> {
 
     fn claim_in_unit(&mut self, object: &Object, ir: Ir<'static>) -> Result<(usize, Vec<tsugi_lto::Symbol>)> {
         let Settings { job, matcher, .. } = self.lto.settings;
-        let (path, offset) = self.libraries.locate(object, ir.bytes);
+        let (path, offset) = self.dependent.locate(ir.bytes).unwrap_or_else(|| self.libraries.locate(object, ir.bytes));
         let source = Source { name: object.origin.to_string(), ir, path, offset };
         let class_of = |file| matcher.for_file(file).class().to_vec();
         let is_split = self.options.lto_matches_source_files && !job.options.stops_early();

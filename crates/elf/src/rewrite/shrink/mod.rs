@@ -83,6 +83,8 @@ fn obstacle(Draft { inputs, cpu, layout, .. }: &Draft, options: &Options) -> Opt
         "cannot be used with --symbol-ordering-file or --sort-section, since it chooses the order of the sections"
     } else if layout.program.has_spilling_class() {
         "cannot be used with a CLASS that is used twice, which may part a function from the code that it shares"
+    } else if !options.lld.shuffles.is_empty() || options.lld.padding_seed.is_some() {
+        "cannot be used with --shuffle-sections or --randomize-section-padding, since it counts on distances"
     } else if options.spills_between_regions {
         "cannot be used with --enable-non-contiguous-regions, which may part a function from the code that it shares"
     } else {

@@ -80,6 +80,7 @@ impl Demands {
         let loaded_distance = inputs.target.cpu.dynamic.extras.distance.filter(|_| linkage.is_position_independent);
         let is_for_loader = match used {
             Use::Pointer => moves || value.is_dynamic || may_move(&value, inputs),
+            Use::SignedPointer => !value.is_missing(),
             Use::Relative => dynamic.is_some() && Some(relocation.kind) == loaded_distance,
             _ => false,
         };
@@ -90,9 +91,10 @@ impl Demands {
                 NOT_PLAIN
             }
             (_, Some(id)) if used.accepts_stub() => return self.calls.push(id),
-            _ if is_for_loader && is_left_to_loader(inputs, section) => {
+            _ if is_for_loader && (used == Use::SignedPointer || is_left_to_loader(inputs, section)) => {
                 let is_uncertain = !moves || value.is_scripted || inputs.bodies[section].role == Role::EhFrame;
                 let action = match dynamic {
+                    _ if used == Use::SignedPointer => Action::SignedPointer,
                     Some(_) if used == Use::Relative => Action::Distance,
                     Some(_) => Action::Pointer,
                     None if inputs.definition_of(key).place == Place::Dropped && !value.is_scripted => return,

@@ -24,6 +24,9 @@ pub enum Action {
     ThreadOffset,
     NegatedThreadOffset,
     Descriptor,
+    SignedPointer,
+    SignedAddress,
+    SignedDescriptor,
     Copy,
     Call,
     /// What an IFUNC symbol's resolver returns.
@@ -89,6 +92,16 @@ impl Fixup {
             Action::ThreadOffset => (abi.thread_offset, in_block),
             Action::NegatedThreadOffset => (extras.negated_thread_offset?, in_block.wrapping_neg()),
             Action::Descriptor => (abi.descriptor, in_block),
+            Action::SignedPointer if symbol != 0 => (extras.signing?.pointer, self.addend as u64),
+            Action::SignedAddress if symbol != 0 => (extras.signing?.address_slot, 0),
+            // Without a symbol, the addend is a constant, which must not move with the image.
+            Action::SignedPointer | Action::SignedAddress
+                if value.status != Status::Placed && image.inputs.linkage.is_position_independent =>
+            {
+                (extras.signing?.pointer, own)
+            }
+            Action::SignedPointer | Action::SignedAddress => (extras.signing?.relative, own),
+            Action::SignedDescriptor => (extras.signing?.descriptor, in_block),
             Action::Copy => (abi.copy, 0),
             Action::Call => (abi.call_slot, 0),
             Action::Resolve => {
@@ -107,13 +120,18 @@ pub fn may_move(value: &Value, inputs: &Inputs) -> bool {
 }
 
 pub fn for_got(inputs: &Inputs, got: &Got) -> Vec<Fixup> {
-    let Some(section) = got.section.filter(|_| inputs.linkage.is_dynamic) else { return Vec::new() };
+    let may_sign = inputs.target.cpu.dynamic.extras.signing.is_some();
+    let Some(section) = got.section.filter(|_| inputs.linkage.is_dynamic || may_sign) else { return Vec::new() };
     let mut fixups = Vec::new();
     for ((symbol, slot), offset) in got.entries() {
         let value = symbol.map(|key| inputs.prospect(key)).unwrap_or_default();
         let moves =
             inputs.linkage.is_position_independent && (value.status == Status::Placed || may_move(&value, inputs));
         let actions: &[Action] = match slot {
+            Slot::SignedAddress if value.is_missing() => &[],
+            Slot::SignedAddress => &[Action::SignedAddress],
+            Slot::SignedDescriptor => &[Action::SignedDescriptor],
+            _ if !inputs.linkage.is_dynamic => &[],
             Slot::Address if value.is_dynamic => &[Action::Address],
             Slot::Address if moves && value.is_scripted => &[Action::RelativeIfPlaced],
             Slot::Address if moves => &[Action::Relative],

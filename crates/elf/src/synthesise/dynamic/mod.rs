@@ -22,7 +22,7 @@ use bstr::ByteSlice;
 use object::elf;
 use tsugi_base::demangle::demangle;
 use tsugi_base::{Diagnostic, Diagnostics, Result};
-use tsugi_layout::{FileId, InputSection, Matcher, SectionId};
+use tsugi_layout::{FileId, InputSection, Matcher, SectionId, Switch};
 
 pub use self::demands::Demands;
 use self::firmware::Listing;
@@ -61,6 +61,8 @@ struct Maker<'m> {
     inputs: &'m mut Inputs,
     matcher: &'m Matcher,
     owner: FileId,
+    /// The tables have the sizes of [`Switch::DynamicTables`].
+    follows_lld: bool,
 }
 
 impl Maker<'_> {
@@ -117,7 +119,8 @@ impl Dynamic {
         let (Job { options, diagnostics, .. }, Goal { matcher, requests, .. }) = (job, goal);
         let (inputs, exports) = (&mut draft.inputs, std::mem::take(&mut draft.exports));
         let usual = (inputs.target.cpu.dynamic.abi)(inputs.target.is_64, notes.marks_branch_targets);
-        let (abi, linkage) = (draft.cpu.fit_plt(usual, inputs, notes.marks_branch_targets), inputs.linkage);
+        let fitted = draft.cpu.fit_plt(usual, inputs, notes.marks_branch_targets);
+        let (abi, linkage) = (draft.cpu.harden_plt(fitted, notes.marks_branch_targets, options), inputs.linkage);
         if let (Some(section), None) = (demands.changed_text, options.dynamic.allows_text_relocations)
             && (!inputs.is_firmware || options.dynamic.warns_of_text_relocations)
         {
@@ -125,8 +128,18 @@ impl Dynamic {
             diagnostics
                 .report(Diagnostic::warning(message).note("compile it with -fPIC, or accept this with -z notext"));
         }
-        let maker = &mut Maker { owner: first_file(inputs), inputs, matcher };
-        if linkage.is_dynamic && !linkage.is_shared_library && !options.dynamic.has_no_interpreter {
+        if options.lld.warns_of_resolvers_in_changed_text
+            && demands.changed_text.is_some()
+            && !demands.indirect.is_empty()
+        {
+            let warning = Diagnostic::warning("an IFUNC resolver may run while the loader has made its code writable");
+            diagnostics.report(warning.note("compile everything with -fPIC"));
+        }
+        let follows_lld = draft.layout.program.dialect.has(Switch::DynamicTables);
+        let maker = &mut Maker { owner: first_file(inputs), inputs, matcher, follows_lld };
+        let has_interpreter = !options.dynamic.has_no_interpreter
+            && (options.dynamic.interpreter.is_some() || !options.dialect.has(Switch::DefaultInterpreter));
+        if linkage.is_dynamic && !linkage.is_shared_library && has_interpreter {
             let gnu_default = goal.target.firmware_quirks().interpreters[usize::from(goal.target.is_linux)];
             let default = if maker.inputs.is_firmware { gnu_default } else { abi.interpreter };
             let path = options.dynamic.interpreter.as_deref().unwrap_or(default);
@@ -190,8 +203,9 @@ impl Dynamic {
             versions::plan(maker, &dynamic.symbols, versions, dynamic.fixups.is_packed(), &mut strings, &mut tags)?;
             tags.number(elf::DT_STRSZ, strings.bytes.len() as u64);
             tags.address(elf::DT_STRTAB, Some(maker.constant(".dynstr", elf::SHT_STRTAB, 1, strings.bytes)));
-            tags.address(elf::DT_PLTGOT, got.for_plt);
-            dynamic.fixups.add_tags(maker.inputs, &mut tags);
+            tags.address(elf::DT_PLTGOT, got.for_plt.filter(|_| !follows_lld || dynamic.fixups.has_calls()));
+            dynamic.fixups.add_tags(maker.inputs, options, &mut tags);
+            tags.add_protections(options);
             dynamic.plt.add_tags(maker.inputs, notes, &mut tags);
             let uses_static_tls = linkage.is_shared_library && dynamic.fixups.uses_thread_offsets();
             tags.add_flags(maker.inputs, options, demands.changed_text.is_some(), uses_static_tls);
@@ -201,7 +215,7 @@ impl Dynamic {
             let section = maker.table(
                 ".dynamic",
                 elf::SHT_DYNAMIC,
-                elf::SHF_WRITE.0,
+                if options.lld.has_read_only_tags { 0 } else { elf::SHF_WRITE.0 },
                 tags.size(maker.inputs, options),
                 Table::Tags,
             );
@@ -279,7 +293,7 @@ impl Dynamic {
 
     /// Fills in the loader's part of `.got` or `.got.plt`.
     pub fn write_slots(&self, image: &Image<'_>, section: SectionId, out: &mut [u8]) {
-        if image.inputs.linkage.is_dynamic && Some(section) == image.got.base {
+        if image.inputs.linkage.is_dynamic && Some(section) == image.got.base && !out.is_empty() {
             let tags = image.addresses.of_name("_DYNAMIC").map_or(0, |value| value.address);
             Encoder::new(out, image.inputs.target.variant).word(tags);
         }

@@ -158,6 +158,10 @@ impl Fixups {
         self.all().filter_map(Fixup::global)
     }
 
+    pub fn has_calls(&self) -> bool {
+        self.for_calls.is_some()
+    }
+
     pub fn is_packed(&self) -> bool {
         !self.packed.is_empty()
     }
@@ -169,7 +173,7 @@ impl Fixups {
             .any(|fixup| matches!(fixup.action, Action::ThreadOffset | Action::NegatedThreadOffset))
     }
 
-    pub(super) fn add_tags(&self, inputs: &Inputs, tags: &mut Tags) {
+    pub(super) fn add_tags(&self, inputs: &Inputs, options: &Options, tags: &mut Tags) {
         let target = inputs.target;
         let [table, size, entry_size, count] = if target.has_explicit_addends() {
             [elf::DT_RELA, elf::DT_RELASZ, elf::DT_RELAENT, elf::DT_RELACOUNT]
@@ -186,7 +190,10 @@ impl Fixups {
         describe(sections(&self.general), [table, size, entry_size], target.relocation_size());
         let call_tags = [elf::DT_JMPREL, elf::DT_PLTRELSZ, elf::DT_PLTREL];
         describe(sections(self.for_calls.as_slice()), call_tags, table.0 as u64);
-        let packed_tags = [elf::DT_RELR, elf::DT_RELRSZ, elf::DT_RELRENT];
+        let packed_tags = match options.lld.uses_android_tags {
+            true => [0x6fff_e000, 0x6fff_e001, 0x6fff_e003].map(elf::DynamicTag),
+            false => [elf::DT_RELR, elf::DT_RELRSZ, elf::DT_RELRENT],
+        };
         describe(Vec::from_iter(self.packed_section), packed_tags, target.word_size());
         // Which of several parts comes first is not known yet.
         if let [only] = &self.general[..]

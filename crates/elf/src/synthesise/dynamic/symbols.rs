@@ -75,14 +75,15 @@ impl Symbols {
         let imports = imports.into_par_iter().map(|id| (id, NO_VERSION));
         let mut entries: Vec<Entry> = imports.chain(exports).map(|listed| Self::entry(inputs, listed)).collect();
         let (word, count) = (target.word_size(), 1 + entries.len() as u32);
-        let shape =
-            GnuShape::for_quick_lookup(entries.iter().filter(|entry| entry.hash.is_some()).count(), word as u32);
+        let shape_for = if maker.follows_lld { GnuShape::of_lld } else { GnuShape::for_quick_lookup };
+        let shape = shape_for(entries.iter().filter(|entry| entry.hash.is_some()).count(), word as u32);
         entries.par_sort_by_key(|entry| entry.hash.map(|hash| hash % shape.buckets));
         let symbols = Self::of_entries(entries, inputs, strings);
         if target.hash_style(options) != HashStyle::Gnu {
             let hashes: Vec<u32> = symbols.entries.par_iter().map(|entry| elf::hash(entry.name)).collect();
             let table = hash_tables::system_v(hashes.into_iter().zip(1..), count, count, target.variant);
-            tags.address(elf::DT_HASH, Some(maker.constant(".hash", elf::SHT_HASH, word, table)));
+            let alignment = if maker.follows_lld { 4 } else { word };
+            tags.address(elf::DT_HASH, Some(maker.constant(".hash", elf::SHT_HASH, alignment, table)));
         }
         if target.hash_style(options) != HashStyle::SystemV {
             let hashes: Vec<u32> = symbols.entries.iter().filter_map(|entry| entry.hash).collect();

@@ -1,14 +1,17 @@
 //! `.dynamic`: the list through which the loader finds everything else.
 
 use object::elf::{self, DynamicTag};
-use tsugi_layout::SectionId;
+use tsugi_layout::{Layout, SectionId};
 
 use super::strings::Strings;
 use crate::format::Encoder;
 use crate::image::Image;
 use crate::inputs::{Inputs, SymbolId};
-use crate::options::{Options, Symbolic};
+use crate::options::{Options, Symbolic, TagChecks};
 
+const DT_AARCH64_MEMTAG_MODE: DynamicTag = DynamicTag(0x7000_0009);
+const DT_AARCH64_MEMTAG_HEAP: DynamicTag = DynamicTag(0x7000_000b);
+const DT_AARCH64_MEMTAG_STACK: DynamicTag = DynamicTag(0x7000_000c);
 const DT_GNU_FLAGS_1: DynamicTag = DynamicTag(0x6fff_fdf4);
 const DF_GNU_1_UNIQUE: u64 = 1;
 
@@ -80,6 +83,19 @@ impl Tags {
         if let Some(&(_, Operand::Number(value))) = found { value } else { 0 }
     }
 
+    /// What the options ask of an AArch64 loader.
+    pub fn add_protections(&mut self, options: &Options) {
+        if options.lld.authenticates_plt {
+            self.number(elf::DT_AARCH64_PAC_PLT, 0);
+        }
+        let tagging = &options.lld.memory_tags;
+        if let Some(checks) = tagging.checks {
+            self.number(DT_AARCH64_MEMTAG_MODE, (checks == TagChecks::Asynchronous).into());
+            self.number(DT_AARCH64_MEMTAG_HEAP, tagging.covers_heap.into());
+            self.number(DT_AARCH64_MEMTAG_STACK, tagging.covers_stack.into());
+        }
+    }
+
     pub fn add_flags(&mut self, inputs: &Inputs, options: &Options, changes_text: bool, uses_static_tls: bool) {
         let (linkage, dynamic) = (inputs.linkage, &options.dynamic);
         let flag_if = |holds: bool, flag: u64| if holds { flag } else { 0 };
@@ -95,7 +111,7 @@ impl Tags {
             | flag_if(options.binds_now, elf::DF_1_NOW.0)
             | flag_if(linkage.is_position_independent && !linkage.is_shared_library, elf::DF_1_PIE.0);
         for (tag, value, is_present) in [
-            (elf::DT_DEBUG, 0, !linkage.is_shared_library),
+            (elf::DT_DEBUG, 0, !options.lld.has_read_only_tags && !linkage.is_shared_library),
             (elf::DT_TEXTREL, 0, changes_text),
             (elf::DT_FLAGS, flags, flags != 0),
             (elf::DT_FLAGS_1, more_flags, more_flags != 0),
@@ -107,6 +123,19 @@ impl Tags {
 
     pub fn size(&self, inputs: &Inputs, options: &Options) -> u64 {
         (self.0.len() as u64 + 1 + u64::from(options.dynamic.spare_tags.unwrap_or(0))) * 2 * inputs.target.word_size()
+    }
+
+    /// Without room for the tags of what the output is known to lack.
+    pub fn least_size(&self, inputs: &Inputs, layout: &Layout, options: &Options) -> u64 {
+        let is_placed = |id: &SectionId| layout.state.positions[*id].output.is_some();
+        let is_absent = |(_, operand): &&(DynamicTag, Operand)| match operand {
+            Operand::Number(_) => false,
+            Operand::Section(id) => !is_placed(id),
+            Operand::Lowest(ids) | Operand::Total(ids) => !ids.iter().any(is_placed),
+            Operand::Symbol(id) => !inputs.symbols.resolutions[*id].is_defined_here(),
+            Operand::Start(name) | Operand::Size(name) => layout.present_output_named(name).is_none(),
+        };
+        self.size(inputs, options) - self.0.iter().filter(is_absent).count() as u64 * 2 * inputs.target.word_size()
     }
 
     pub fn write(&self, image: &Image<'_>, out: &mut [u8]) {

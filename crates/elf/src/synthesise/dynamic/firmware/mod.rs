@@ -9,7 +9,7 @@ mod sections;
 mod symbols;
 mod tags;
 
-use tsugi_layout::{Dialect, Layout, SectionId};
+use tsugi_layout::{Dialect, Layout, SectionId, Switch};
 
 pub use self::fixups::{adapt, add_discarded, advise_of_moved_constants, in_order, is_word_left, sort_slots};
 pub use self::sections::{add_section, reserve_sections};
@@ -37,6 +37,8 @@ impl Dynamic {
         if let Some((listing, section)) = self.listing.as_ref().zip(self.tags_section) {
             listing.fit(inputs, layout);
             inputs.sections[section].size = tags::size(&self.tags, inputs, layout, options);
+        } else if let Some(section) = self.tags_section.filter(|_| layout.program.dialect.has(Switch::DynamicTables)) {
+            inputs.sections[section].size = self.tags.least_size(inputs, layout, options);
         }
     }
 
