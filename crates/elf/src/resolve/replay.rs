@@ -237,7 +237,8 @@ impl Replay<'_> {
             let is_excused = lld.excused_archives.iter().any(|it| it.matches(member.archive.unwrap_or(member.name)));
             if user.index() < first && !is_excused {
                 let (name, user) = (demangle(self.resolved.symbols.names.text(id)), files[user].object.origin);
-                let warning = Diagnostic::warning(format!("backward reference: {user} needs `{name}` from {member}"));
+                let warning = Diagnostic::warning(format!("backward reference: {user} needs `{name}` from {member}"))
+                    .of_lint("backward-reference");
                 self.diagnostics.report(warning.note("GNU ld would not find it; name the archive after that file"));
             }
         }

@@ -105,7 +105,7 @@ pub fn check_readable_code(inputs: &Inputs, live: &Live, options: &Options, diag
     for (id, section) in live.ids().filter(|&id| live[id]).map(|id| (id, &inputs.sections[id])) {
         if section.has(elf::SHF_EXECINSTR) && section.size != 0 && section.flags & EXECUTE_ONLY == 0 {
             let message = format!("{} is not marked as execute-only", inputs.describe(id, 0));
-            diagnostics.report(Diagnostic { severity, ..Diagnostic::warning(message) });
+            diagnostics.report(Diagnostic { severity, ..Diagnostic::warning(message) }.of_lint("missing-protection"));
         }
     }
 }

@@ -64,7 +64,8 @@ pub fn check_features(inputs: &Inputs, cpu: &dyn Cpu, options: &Options, diagnos
         if !lacking.is_empty() {
             let severity = if is_error { Diagnostic::error } else { Diagnostic::warning };
             let (file, lacking) = (inputs.origins[file], lacking.join(" or "));
-            diagnostics.report(severity(format!("{file} is not marked as fit for {lacking}")));
+            diagnostics
+                .report(severity(format!("{file} is not marked as fit for {lacking}")).of_lint("missing-protection"));
         }
     }
 }
@@ -78,7 +79,7 @@ pub fn check_libraries(inputs: &Inputs, cpu: &dyn Cpu, features: u32, options: &
             notes.flat_map(|header| properties(object.contents(&header).unwrap_or_default(), inputs.target.identity()));
         if !all.any(|own| own.kind == cpu.features().property && own.bits().is_some_and(|bits| bits & GCS != 0)) {
             let message = format!("{} is not marked as fit for GCS", object.origin);
-            diagnostics.report(Diagnostic { severity, ..Diagnostic::warning(message) });
+            diagnostics.report(Diagnostic { severity, ..Diagnostic::warning(message) }.of_lint("missing-protection"));
         }
     }
 }

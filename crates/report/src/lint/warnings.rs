@@ -4,6 +4,7 @@
 pub const WARNINGS: &[&str] = &[
     "abi-mismatch",
     "arm-code-on-thumb-core",
+    "backward-reference",
     "common-symbol",
     "discarded-relocations",
     "duplicate-symbol",

@@ -125,15 +125,18 @@ impl Dynamic {
             && (!inputs.is_firmware || options.dynamic.warns_of_text_relocations)
         {
             let message = format!("the loader has to change the read-only section {}", inputs.describe(section, 0));
-            diagnostics
-                .report(Diagnostic::warning(message).note("compile it with -fPIC, or accept this with -z notext"));
+            diagnostics.report(
+                Diagnostic::warning(message)
+                    .of_lint("text-relocation")
+                    .note("compile it with -fPIC, or accept this with -z notext"),
+            );
         }
         if options.lld.warns_of_resolvers_in_changed_text
             && demands.changed_text.is_some()
             && !demands.indirect.is_empty()
         {
             let warning = Diagnostic::warning("an IFUNC resolver may run while the loader has made its code writable");
-            diagnostics.report(warning.note("compile everything with -fPIC"));
+            diagnostics.report(warning.of_lint("text-relocation").note("compile everything with -fPIC"));
         }
         let follows_lld = draft.layout.program.dialect.has(Switch::DynamicTables);
         let maker = &mut Maker { owner: first_file(inputs), inputs, matcher, follows_lld };

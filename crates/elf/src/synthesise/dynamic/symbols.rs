@@ -132,7 +132,8 @@ impl Symbols {
                 && !options.guards.excuses_undefined(entry.name)
                 && !resolution.reach.intersects(Reach::PROVIDED | Reach::EXPORTED)
             {
-                let warning = Diagnostic::warning(format!("undefined symbol `{}`", demangle(entry.name)));
+                let warning = Diagnostic::warning(format!("undefined symbol `{}`", demangle(entry.name)))
+                    .of_lint("undefined-symbol");
                 let users = resolution.file.into_iter().map(|file| format!("referenced by {}", inputs.origins[file]));
                 diagnostics.report(users.fold(warning, Diagnostic::note));
             }
