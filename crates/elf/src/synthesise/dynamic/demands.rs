@@ -113,6 +113,12 @@ impl Demands {
                 IN_TEXT
             }
             (Use::ThreadOffset, _) if linkage.is_shared_library => NOT_FOR_LIBRARY,
+            (Use::ThreadOffset, Some(id))
+                if !inputs.symbols.resolutions[id].reach.contains(Reach::PROVIDED)
+                    && value.status == Status::WeakUndefined =>
+            {
+                return;
+            }
             (Use::ThreadOffset, Some(_)) => FOREIGN_VARIABLE,
             (Use::Absolute, None) if moves && value.is_scripted => return self.doubts.push(fault(not_movable)),
             (Use::Absolute, _) if moves || (linkage.is_position_independent && value.is_dynamic) => not_movable,
