@@ -114,10 +114,12 @@ pub fn use_of(kind: RelocationType) -> Use {
         | elf::R_AARCH64_LD64_GOT_LO12_NC
         | elf::R_AARCH64_LD64_GOTPAGE_LO15
         | elf::R_AARCH64_GOT_LD_PREL19
+        | elf::R_AARCH64_LD64_GOTOFF_LO15
         | elf::R_AARCH64_GOTPCREL32 => Use::Slot(Slot::Address),
         elf::R_AARCH64_TLSIE_LD_GOTTPREL_PREL19 => Use::Slot(Slot::TlsOffset),
         elf::R_AARCH64_TLSLE_LDST128_TPREL_LO12 | elf::R_AARCH64_TLSLE_LDST128_TPREL_LO12_NC => Use::ThreadOffset,
         _ if is_within(elf::R_AARCH64_MOVW_UABS_G0, elf::R_AARCH64_MOVW_SABS_G2) => Use::Absolute,
+        _ if is_within(elf::R_AARCH64_MOVW_GOTOFF_G0, elf::R_AARCH64_MOVW_GOTOFF_G3) => Use::Slot(Slot::Address),
         _ if is_within(elf::R_AARCH64_MOVW_PREL_G0, elf::R_AARCH64_MOVW_PREL_G3) => Use::Relative,
         _ if is_within(elf::R_AARCH64_TLSLE_MOVW_TPREL_G2, elf::R_AARCH64_TLSLE_LDST64_TPREL_LO12_NC) => {
             Use::ThreadOffset

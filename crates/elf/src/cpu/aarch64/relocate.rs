@@ -166,6 +166,12 @@ impl AArch64 {
             elf::R_AARCH64_GOTPCREL32 => {
                 store(out, at, signed(site.distance_to(site.slot(Slot::Address)?), 32)? as u64, 4)
             }
+            _ if let Some(n @ 0..=6) = kind.0.checked_sub(elf::R_AARCH64_MOVW_GOTOFF_G0.0) => {
+                put_wide(out, at, offset_in_got(site)?, n / 2, [Signed, Unchecked][n as usize % 2])
+            }
+            elf::R_AARCH64_LD64_GOTOFF_LO15 => {
+                patch(out, at, 4, 0xfff << 10, bits(unsigned(offset_in_got(site)?, 15)?, 14, 3) << 10)
+            }
             elf::R_AARCH64_LD64_GOTPAGE_LO15 => {
                 let offset = site.slot_without_addend(Slot::Address)?.wrapping_sub(page(site.got_base()?)) as i64;
                 patch(out, at, 4, 0xfff << 10, bits(unsigned(offset, 15)?, 14, 3) << 10)
@@ -175,6 +181,10 @@ impl AArch64 {
         }
         .map(|()| 0)
     }
+}
+
+fn offset_in_got(site: &Site<'_>) -> Applied<i64> {
+    Ok(site.slot_without_addend(Slot::Address)?.wrapping_sub(site.got_base()?) as i64)
 }
 
 fn apply_thread_local(site: &Site<'_>, out: &mut [u8]) -> Applied<usize> {
