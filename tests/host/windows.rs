@@ -81,6 +81,13 @@ fn a_script_takes_a_drive_and_backslashes_without_quotes() {
     assert_eq!(project.image(&["-Tt.ld"]), "BBBBAAAA");
 }
 
+#[test]
+fn a_rule_that_names_an_input_in_another_case_is_refused() {
+    let project = Project::new();
+    project.write("t.ld", "SECTIONS { .data : { B.o(.data) *(.data) } }");
+    project.refuse(&["-Tt.ld", "a.o", "b.o"], "differ only in case");
+}
+
 /// `TSUGI_TEST_SHARE` names a folder as `\\host\share`.
 #[test]
 #[ignore = "needs a network share"]

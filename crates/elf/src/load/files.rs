@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use hashbrown::{HashMap, HashSet};
+use itertools::Itertools;
 use rayon::prelude::*;
 use tsugi_base::archive::{self, Archive};
 use tsugi_base::text::is_text;
@@ -216,11 +217,27 @@ impl<'l> Loader<'l> {
         if self.opened.is_empty() {
             bail!("no input files");
         }
+        if cfg!(any(windows, target_os = "macos")) {
+            self.check_case_of_names()?;
+        }
         let (target, format) = self.requests.choose_target(self.target, self.options)?;
         if !replaces_default && self.options.default_script.is_none() {
             self.run_built_in_script(target)?;
         }
         Ok((target, format))
+    }
+
+    /// A rule's name for a file must be the command line's. Otherwise the file would be linked twice.
+    fn check_case_of_names(&self) -> Result<()> {
+        let mut by_lower_case = HashMap::new();
+        for name in self.opened.iter().sorted() {
+            if let Some(other) = by_lower_case.insert(name.to_string_lossy().to_lowercase(), name)
+                && (self.opened_by_rule.contains(name) || self.opened_by_rule.contains(other))
+            {
+                bail!("the inputs {} and {} differ only in case; spell them alike", other.display(), name.display());
+            }
+        }
+        Ok(())
     }
 
     fn add(&mut self, item: Item) -> Result<()> {
