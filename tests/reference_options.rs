@@ -29,7 +29,7 @@ const GNU: Reference = Reference {
     refused: "c, mri-script, force-exe-suffix, split-by-file, split-by-reloc, task-link, traditional-format, \
               version-exports-section, \
               EB, be8, \
-              copy-dt-needed-entries, \
+              \
               \
               thumb-entry, \
               z noreloc-overflow, \

@@ -22,6 +22,7 @@ pub struct SharedLibrary {
     /// Where it looks for them, with colons between the folders.
     pub run_path: &'static [u8],
     pub is_needed: bool,
+    pub lends_dependencies: bool,
     version_indexes: &'static [U16<Endian>],
     /// The versions that it defines, with their indexes.
     versions: Vec<(u16, &'static [u8])>,
@@ -45,6 +46,7 @@ impl SharedLibrary {
             dependencies,
             run_path: &[],
             is_needed: !mode.as_needed,
+            lends_dependencies: mode.lends_dependencies,
             version_indexes: &[],
             versions,
         };

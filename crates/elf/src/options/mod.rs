@@ -55,6 +55,8 @@ pub struct Mode {
     pub is_binary: bool,
     pub is_static: bool,
     pub as_needed: bool,
+    /// A shared library's own libraries may serve the link too.
+    pub lends_dependencies: bool,
     /// It stands behind `--start-lib`.
     pub is_member: bool,
     /// `-l` found the file.

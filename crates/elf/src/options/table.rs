@@ -115,6 +115,14 @@ const INPUTS: &[Spec<Options>] = &[
         o.mode.as_needed = true
     }),
     Spec::flag("no-as-needed", "Record them always", |o| o.mode.as_needed = false),
+    Spec::flag(
+        "copy-dt-needed-entries add-needed",
+        "Also take symbols from what the shared libraries that follow need",
+        |o| o.mode.lends_dependencies = true,
+    ),
+    Spec::flag("no-copy-dt-needed-entries no-add-needed", "Only from the libraries themselves (the default)", |o| {
+        o.mode.lends_dependencies = false
+    }),
     Spec::flag("push-state", "Save the switches above", |o| o.saved_modes.push(o.mode)),
     Spec::checked_flag("pop-state", "Restore them", |o| {
         set(&mut o.mode, o.saved_modes.pop().ok_or("there is no --push-state before it")?)
@@ -478,7 +486,6 @@ const IGNORED: &[Spec<Options>] = &[
     Spec::value("G gpsize", "BYTES", "It concerns other processors", |_, v| v.number().map(drop)),
     Spec::ignored("A architecture", Takes::Value, "It concerns other processors"),
     Spec::ignored("max-cache-size", Takes::Value, "It tunes GNU ld's own use of memory"),
-    Spec::ignored("no-copy-dt-needed-entries no-add-needed", Takes::Nothing, "They ask for what happens anyway"),
     Spec::ignored("warn-once", Takes::Nothing, "Each undefined symbol is reported once anyway"),
     Spec::ignored("no-warn-search-mismatch", Takes::Nothing, "It turns off a warning that is not given"),
     Spec::ignored("no-keep-memory stats", Takes::Nothing, "They tune GNU ld's own use of memory"),
@@ -505,7 +512,6 @@ const IGNORED: &[Spec<Options>] = &[
 ];
 
 const REFUSED: &[Spec<Options>] = &[
-    Spec::refused("copy-dt-needed-entries add-needed", Takes::Nothing, "name each library that the program uses"),
     Spec::refused("c mri-script", Takes::Value, "MRI's command language is obsolete; write a linker script"),
     Spec::refused(
         "split-by-file split-by-reloc",

@@ -48,6 +48,28 @@ pub fn read(symbols: &mut Symbols, target: Target, options: &Options) -> Vec<Str
     missing
 }
 
+/// `--copy-dt-needed-entries`: adds what the libraries need, at any depth, as if under `--as-needed`.
+pub fn borrow(symbols: &mut Symbols, target: Target, options: &Options) {
+    let (mut next, mut configured) = (0, None);
+    while let Some(user) = symbols.shared.libraries.get(next) {
+        next += 1;
+        if !user.lends_dependencies {
+            continue;
+        }
+        let configured = configured.get_or_insert_with(|| configured_folders(target, options));
+        let folders = [&requested_folders(user, options)[..], configured].concat();
+        let is_new = |name: &&[u8]| {
+            Some(*name) != own_name(options) && symbols.shared.libraries.iter().all(|known| known.name != *name)
+        };
+        let names = user.dependencies.iter().copied().filter(is_new);
+        for (name, found) in Vec::from_iter(names.filter_map(|name| Some((name, find(name, &folders, target)?)))) {
+            let mut library = found.clone();
+            (library.name, library.is_needed, library.lends_dependencies) = (name, false, true);
+            symbols.add_library(library);
+        }
+    }
+}
+
 /// Opens all that these libraries may need, so that a failed link knows those files for inputs.
 pub fn open_all(libraries: &[PathBuf], target: Target, options: &Options) {
     let mut users: Vec<&SharedLibrary> = libraries.iter().filter_map(|path| open(path.clone(), target)).collect();

@@ -214,6 +214,7 @@ impl Replay<'_> {
                 self.add_dependent_libraries()?;
             }
         }
+        dependencies::borrow(&mut self.resolved.symbols, self.target, self.options);
         self.resolved.symbols.finish_libraries();
         Ok(())
     }
