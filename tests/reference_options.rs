@@ -28,10 +28,6 @@ const GNU: Reference = Reference {
     least: 150,
     refused: "c, mri-script, force-exe-suffix, split-by-file, split-by-reloc, task-link, traditional-format, \
               version-exports-section, \
-              EB, be8, \
-              \
-              \
-              thumb-entry, \
               z noreloc-overflow, \
               z report-relative-reloc",
 };

@@ -141,6 +141,7 @@ pub struct ArmOptions {
     pub target1_is_relative: bool,
     pub target2: Option<Target2>,
     pub uses_blx: bool,
+    pub enters_in_thumb: bool,
     pub has_long_plt: bool,
     pub trusts_arm1176: bool,
     pub fixes_cortex_a8: Option<bool>,

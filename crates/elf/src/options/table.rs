@@ -358,6 +358,15 @@ const ARM: &[Spec<Options>] = &[
         "In a static link, IFUNC stubs reach their slots at any distance, as all other stubs do",
         |o| o.arm.has_long_plt = true,
     ),
+    Spec::value(
+        "thumb-entry",
+        "SYMBOL",
+        "The entry point, which is Thumb code even if its symbol does not say so",
+        |o, v| {
+            o.arm.enters_in_thumb = true;
+            set(&mut o.entry, Some(v.string()?))
+        },
+    ),
     Spec::flag("use-blx", "Call between Arm and Thumb with BLX, whatever the architecture", |o| o.arm.uses_blx = true),
     Spec::flag("fix-arm1176", "Avoid BLX on Armv5 and Armv6, for an ARM1176 erratum (default)", |o| {
         o.arm.trusts_arm1176 = false

@@ -106,20 +106,24 @@ impl<'w> Writer<'w> {
         }
         let text = name.map_or(DEFAULT_ENTRY, String::as_str);
         let number = || tsugi_base::options::Value(text.into()).number().ok();
-        self.addresses.of_name(text).map(|value| value.pointer()).or_else(number).unwrap_or_else(|| {
-            let start = self.layout.address_of_output_named(".text");
-            let start = start.filter(|_| !self.layout.program.dialect.has(Switch::DefaultEntry)).unwrap_or(0);
-            if name.is_some() {
-                diagnostics.report(
-                    Diagnostic::warning(format!(
-                        "the entry symbol `{text}` is not defined; the entry point is {start:#x}"
-                    ))
-                    .note("name a global symbol in ENTRY or -e; in assembly, declare it with `.globl`")
-                    .of_lint("undefined-entry"),
-                );
-            }
-            start
-        })
+        self.addresses
+            .of_name(text)
+            .map(|value| value.pointer() | u64::from(self.options.arm.enters_in_thumb))
+            .or_else(number)
+            .unwrap_or_else(|| {
+                let start = self.layout.address_of_output_named(".text");
+                let start = start.filter(|_| !self.layout.program.dialect.has(Switch::DefaultEntry)).unwrap_or(0);
+                if name.is_some() {
+                    diagnostics.report(
+                        Diagnostic::warning(format!(
+                            "the entry symbol `{text}` is not defined; the entry point is {start:#x}"
+                        ))
+                        .note("name a global symbol in ENTRY or -e; in assembly, declare it with `.globl`")
+                        .of_lint("undefined-entry"),
+                    );
+                }
+                start
+            })
     }
 }
 
