@@ -287,7 +287,7 @@ const LAYOUT: &[Spec<Options>] = &[
         (o.paging, o.mode.is_static) = (Paging::WritableText, true)
     }),
     Spec::flag("no-omagic", "Align segments to pages (the default)", |o| o.paging = Paging::Paged),
-    Spec::value("z", "KEYWORD", "See the reference page for the keywords", keywords::apply),
+    Spec::value("z", "KEYWORD", "Apply a keyword, such as now, relro or max-page-size=N", keywords::apply),
 ];
 
 const OUTPUT: &[Spec<Options>] = &[
