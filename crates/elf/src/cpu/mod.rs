@@ -171,6 +171,11 @@ pub trait Cpu: Sync {
         0
     }
 
+    /// The symbol at which a program starts whose entry point is named `named`.
+    fn start_of(&self, named: SymbolId) -> SymbolId {
+        named
+    }
+
     fn write_side_files(&self, image: &Image<'_>) -> Result<()> {
         if image.options.arm.out_implib.is_some() {
             tsugi_base::bail!("`--out-implib` is not supported for {}", image.inputs.target.description);

@@ -106,8 +106,9 @@ impl<'w> Writer<'w> {
         }
         let text = name.map_or(DEFAULT_ENTRY, String::as_str);
         let number = || tsugi_base::options::Value(text.into()).number().ok();
-        self.addresses
-            .of_name(text)
+        let start = self.inputs.symbols.find(text).map(|id| self.addresses.of_global(self.cpu.start_of(id)));
+        start
+            .filter(|value| value.is_defined())
             .map(|value| value.pointer() | u64::from(self.options.arm.enters_in_thumb))
             .or_else(number)
             .unwrap_or_else(|| {

@@ -46,6 +46,11 @@ pub struct Gateways {
 }
 
 impl Gateways {
+    /// The function to which the linker's gateway of this name leads.
+    pub fn function_behind(&self, public: SymbolId) -> Option<SymbolId> {
+        self.entries.iter().find(|entry| entry.public == public && entry.offset.is_some()).map(|entry| entry.secure)
+    }
+
     pub fn find(inputs: &Inputs, core: &Core, options: &Options, diagnostics: &Diagnostics) -> Result<Self> {
         let (symbols, mut gateways) = (&inputs.symbols, Self::default());
         let is_secure_name =

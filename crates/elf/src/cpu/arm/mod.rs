@@ -254,6 +254,10 @@ impl Cpu for Arm {
         EABI_VERSION_5 | order | if self.core.passes_floats_in_registers { 0x400 } else { 0x200 }
     }
 
+    fn start_of(&self, named: SymbolId) -> SymbolId {
+        self.gateways.function_behind(named).unwrap_or(named)
+    }
+
     fn write_side_files(&self, image: &Image<'_>) -> Result<()> {
         self.gateways.write_import_library(image)
     }
