@@ -83,8 +83,7 @@ lint: test-packages
 	    { echo "rustup will now install rustfmt and clippy."; rustup component add rustfmt clippy; }
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
-	scripts/cargo-for x86_64-pc-windows-gnu clippy --locked --bins --test host -p tsugi -p tsugi-lto -- -D warnings
-	@# Only these two crates have code for macOS. Nothing is linked, so any C compiler will do.
+	@# Only these two crates have code for macOS. Nothing is linked, so any C compiler will do. test-windows lints for Windows.
 	CRATE_CC_NO_DEFAULTS=1 scripts/cargo-for aarch64-apple-darwin clippy --locked -p tsugi-sys -p tsugi-lto -- -D warnings
 	$(CC) -fsyntax-only -Wall -Wextra -Werror crates/lto/src/host/message.c
 	grep -rlIE '^#!.*[/ ](ba)?sh$$' --exclude-dir=target --exclude-dir=.git --exclude-dir=node_modules \
