@@ -7,8 +7,8 @@ use clap::{Subcommand, ValueEnum};
 use tsugi_base::{Diagnostic, Diagnostics, Error, Result, diagnostics};
 use tsugi_report::read::{self, Answer, DiffRequest, Format, Grouping, Limit, SizeRequest};
 
-/// A failed gate gives 1. As for `diff` and `grep`, an error gives more, so that CI can tell a change that is too
-/// large from a job that is broken.
+/// A failed gate gives 1. As for `diff` and `grep`, an error then gives more, so that CI can tell a change that is
+/// too large from a job that is broken.
 const TROUBLE_STATUS: u8 = 2;
 
 #[derive(Subcommand)]
@@ -60,7 +60,18 @@ pub enum Command {
     },
 }
 
-const STATUSES: &str = "The exit status is 1 if a gate fails, and 2 on an error, such as a file that cannot be read.";
+impl Command {
+    fn has_gate(&self) -> bool {
+        match self {
+            Self::Size { budget, .. } => !budget.is_empty(),
+            Self::Diff { max_growth, budget, max_stack_growth, exit_code, .. } => {
+                !max_growth.is_empty() || !budget.is_empty() || max_stack_growth.is_some() || *exit_code
+            }
+        }
+    }
+}
+
+const STATUSES: &str = "With a gate, the exit status is 1 if it fails, and 2 on an error, such as a missing file.";
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum SizeFormat {
@@ -89,16 +100,20 @@ fn grouping_parser() -> impl TypedValueParser<Value = Grouping> {
 
 pub fn run(command: Command, diagnostics: &Diagnostics) -> Result<()> {
     let wants_no_difference = matches!(command, Command::Diff { exit_code: true, .. });
+    let has_gate = command.has_gate();
     let printed = answer(command).and_then(|answer| {
         diagnostics::print(&answer.text);
         diagnostics::check_printed().map(|()| answer)
     });
-    // These commands write no file, so there is none to take back.
-    let Answer { failed_gates, differs, .. } = printed.unwrap_or_else(|error| {
-        diagnostics.report_all(error.0);
-        diagnostics.print();
-        tsugi_sys::process::exit(TROUBLE_STATUS)
-    });
+    let Answer { failed_gates, differs, .. } = match printed {
+        // These commands write no file, so there is none to take back.
+        Err(error) if has_gate => {
+            diagnostics.report_all(error.0);
+            diagnostics.print();
+            tsugi_sys::process::exit(TROUBLE_STATUS)
+        }
+        other => other?,
+    };
     diagnostics.report_all(failed_gates.into_iter().map(Diagnostic::error));
     if wants_no_difference && differs { Err(Error::default()) } else { diagnostics.check() }
 }

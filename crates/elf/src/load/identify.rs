@@ -18,7 +18,7 @@ fn order_of(file: &[u8]) -> ByteOrder {
     ByteOrder::big_if(file.get(5) == Some(&2))
 }
 
-/// What an ELF file or bitcode is for, or an archive's first member.
+/// What an ELF file or bitcode is for, or the first member in an archive's index.
 pub fn identity_of(path: &Path, data: &[u8]) -> Option<Identity> {
     let of_object = |data: &[u8]| {
         if !data.starts_with(&elf::ELFMAG) {
@@ -31,7 +31,7 @@ pub fn identity_of(path: &Path, data: &[u8]) -> Option<Identity> {
         return of_object(data);
     }
     let archive = Archive::parse(path, data).ok()?;
-    match archive.first_member().or_else(|| archive.leading_member())?.contents {
+    match archive.first_member()?.contents {
         Contents::Inline(bytes) => of_object(bytes),
         Contents::File(path) => of_object(&MappedFile::open(&path).ok()?),
     }

@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 use object::elf;
 use rayon::prelude::*;
 use tsugi_base::pool::{Distinct, Kind, Pooled, pool};
-use tsugi_layout::{SectionId, State, align_up};
+use tsugi_layout::{SectionId, State, Traits, align_up};
 
 use super::suffixes::{self, Candidate};
 use crate::addresses::{Edit, Edits, Home, Merged, Stored};
@@ -36,8 +36,10 @@ pub fn merge(inputs: &mut Inputs, state: &State, edits: &mut Edits, shares_suffi
     let groups: Vec<_> = groups.into_iter().collect();
     let merged: Vec<Vec<Merged>> = groups
         .par_iter()
-        .map(|((_, kind), members)| {
-            merge_group(inputs, members, *kind, shares_suffixes && inputs.sections[members[0]].has(elf::SHF_ALLOC))
+        .map(|((output, kind), members)| {
+            let has_addresses = state.outputs[*output].traits.contains(Traits::ALLOCATED)
+                || inputs.sections[members[0]].has(elf::SHF_ALLOC);
+            merge_group(inputs, members, *kind, shares_suffixes && has_addresses)
         })
         .collect();
     for (&id, merged) in groups.iter().flat_map(|(_, members)| members).zip(merged.into_iter().flatten()) {
