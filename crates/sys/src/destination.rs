@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use crate::identity::{Identity, folder_of, is_device, link_chain};
+use crate::identity::{Identity, folder_of, is_windows_device, link_chain};
 
 #[derive(Clone, PartialEq, Eq)]
 pub enum Destination {
@@ -34,7 +34,7 @@ impl Destination {
             let standard = [Self::StandardOutput, Self::StandardError].into_iter().find(is_same);
             return standard.unwrap_or_else(|| Self::Stream(path.to_owned()));
         }
-        if is_device(path) || path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+        if is_windows_device(path) || path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
             return Self::Stream(path.to_owned());
         }
         Self::File(chain.pop().filter(|_| symlink == Symlink::Follow).unwrap_or_else(|| path.to_owned()))

@@ -23,11 +23,12 @@ pub struct Identity {
 impl Identity {
     /// `None` where writing can destroy nothing: a device such as `/dev/null`, a folder, or a name in no folder.
     pub fn of(path: &Path) -> Option<Self> {
-        if is_device(path) {
+        if is_windows_device(path) {
             return None;
         }
         if let Ok(metadata) = path.metadata() {
-            return Some(Self { node: node_at(path).filter(|_| !metadata.is_dir())?, name: None });
+            let can_be_lost = !metadata.is_dir() && !is_character_device(&metadata);
+            return Some(Self { node: node_at(path, &metadata).filter(|_| can_be_lost)?, name: None });
         }
         let end = link_chain(path).last()?;
         // On Windows this also drops the dots and spaces at a name's end, as opening it would.
@@ -35,12 +36,13 @@ impl Identity {
         // Their usual file systems ignore case. Where one does not, two such names are refused all the same.
         let ignores_case = cfg!(any(windows, target_os = "macos"));
         let name = if ignores_case { name.to_string_lossy().to_lowercase().into() } else { name };
-        Some(Self { node: node_at(folder_of(&end))?, name: Some(name) })
+        let folder = folder_of(&end);
+        Some(Self { node: node_at(folder, &folder.metadata().ok()?)?, name: Some(name) })
     }
 
     #[cfg(unix)]
     pub(crate) fn of_open(_: &File, metadata: &Metadata) -> Option<Self> {
-        (!metadata.file_type().is_char_device()).then(|| Self { node: (metadata.dev(), metadata.ino()), name: None })
+        (!is_character_device(metadata)).then(|| Self { node: (metadata.dev(), metadata.ino()), name: None })
     }
 
     #[cfg(windows)]
@@ -53,18 +55,32 @@ impl Identity {
     }
 }
 
-fn node_at(path: &Path) -> Option<Node> {
-    #[cfg(unix)]
-    return path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
-    #[cfg(windows)]
+#[cfg(unix)]
+fn node_at(_: &Path, metadata: &Metadata) -> Option<Node> {
+    Some((metadata.dev(), metadata.ino()))
+}
+
+#[cfg(windows)]
+fn node_at(path: &Path, _: &Metadata) -> Option<Node> {
     windows::node_of(&windows::open_to_identify(path).ok()?)
 }
 
-pub(crate) fn is_device(path: &Path) -> bool {
+/// Unix tells a device by its metadata.
+#[cfg_attr(windows, allow(unused_variables))]
+fn is_character_device(metadata: &Metadata) -> bool {
     #[cfg(unix)]
-    return path.metadata().is_ok_and(|metadata| metadata.file_type().is_char_device());
+    return metadata.file_type().is_char_device();
     #[cfg(windows)]
-    windows::is_device(path)
+    false
+}
+
+/// Windows tells one by its name.
+#[cfg_attr(unix, allow(unused_variables))]
+pub(crate) fn is_windows_device(path: &Path) -> bool {
+    #[cfg(windows)]
+    return windows::is_device(path);
+    #[cfg(unix)]
+    false
 }
 
 pub(crate) fn folder_of(path: &Path) -> &Path {

@@ -89,8 +89,7 @@ impl OutputFile {
 
     /// Adds to the end of the file, as the last step before [`Self::finish`]: `bytes` need not show what is added.
     pub fn append(&mut self, tail: &[u8]) -> io::Result<()> {
-        // Elsewhere the bytes are not a mapping of the file.
-        if let (Some(temporary), true) = (&mut self.temporary, cfg!(target_os = "linux")) {
+        if MAPS_THE_FILE && let Some(temporary) = &mut self.temporary {
             let file = temporary.as_file_mut();
             return file.seek(SeekFrom::End(0)).and_then(|_| file.write_all(tail));
         }
