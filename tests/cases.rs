@@ -1,4 +1,4 @@
-//! One test for each `.case` file under `tests/cases`. `docs/testing.md` describes the format.
+//! One test for each `.case` file under `tests/cases`. `docs/contributing/testing.md` describes the format.
 
 use std::path::Path;
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
-/// From the bottom up, as `docs/architecture.md` describes them.
+/// From the bottom up, as `docs/contributing/architecture.md` describes them.
 const ELF_STACK: &[&str] = &[
     "options",
     "job",

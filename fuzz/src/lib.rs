@@ -1,4 +1,4 @@
-//! What the fuzz targets share. `docs/testing.md` says how to run them.
+//! What the fuzz targets share. `docs/contributing/testing.md` says how to run them.
 //!
 //! A target fails on a panic, an arithmetic overflow, a hang, a large allocation, or an outcome that does not match
 //! the files it leaves. It reads and writes only in a folder of its own.

@@ -1,4 +1,5 @@
-//! The ELF linker. [`link`] runs its phases, each of which imports only what `docs/architecture.md` lists below it.
+//! The ELF linker. [`link`] runs its phases, each of which imports only what `docs/contributing/architecture.md`
+//! lists below it.
 //!
 //! Invariants:
 //! - Inputs are mapped, never changed, and live until the process ends. Merging, relaxation and the like are edit lists

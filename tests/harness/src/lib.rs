@@ -1,7 +1,7 @@
 //! Runs a test case: builds its inputs, links them with the candidate and with a reference linker, and compares.
 //!
 //! Every link runs in its own copy of the inputs and writes `out` there, so that side outputs such as maps can be
-//! compared too. A case that fails leaves its folders behind. `docs/testing.md` describes the format.
+//! compared too. A case that fails leaves its folders behind. `docs/contributing/testing.md` describes the format.
 
 mod case;
 mod elf;

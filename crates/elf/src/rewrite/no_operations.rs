@@ -1,5 +1,6 @@
 //! A pass that exists to test rewriting: it puts no-operations at random places in every function, and sends some calls
-//! through new sections of code. Only a build with debug assertions has it, and `docs/testing.md` says how to run it.
+//! through new sections of code. Only a build with debug assertions has it, and `docs/contributing/testing.md`
+//! says how to run it.
 
 use object::elf;
 use rayon::prelude::*;
