@@ -7,7 +7,7 @@ TEST_PACKAGES += gcc-arm-none-eabi libnewlib-arm-none-eabi libstdc++-arm-none-ea
 TEST_PACKAGES += gcc-aarch64-linux-gnu g++-aarch64-linux-gnu libc6-dev-arm64-cross picolibc-aarch64-linux-gnu
 TEST_PACKAGES += gcc-x86-64-linux-gnu g++ gcc-i686-linux-gnu libc6-dev-i386-cross
 TEST_PACKAGES += g++-riscv64-linux-gnu libc6-dev-riscv64-cross g++-arm-linux-gnueabihf libc6-dev-armhf-cross musl-tools elfutils
-TEST_PACKAGES += qemu-system-arm qemu-system-x86 qemu-user gdb-multiarch shellcheck python3
+TEST_PACKAGES += qemu-system-arm qemu-system-x86 qemu-user gdb-multiarch shellcheck python3 jq
 TEST_PACKAGES += clang-22/clang lld-22/lld llvm-22/llvm nodejs wabt ldc
 TEST_PACKAGES += wasi-libc libclang-rt-22-dev-wasm32/ libc++-22-dev-wasm32/
 TEST_PACKAGES += gcc-mingw-w64-x86-64-win32 wine wine64/
@@ -25,8 +25,8 @@ SHRINK_PACKAGES += gcc-arm-none-eabi picolibc-arm-none-eabi qemu-system-arm
 
 TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
 RUST_TARGET := thumbv7m-none-eabi
-# These cases count on the behaviour of wasm-ld 22 and Clang 22.
-SKIPPED = $(if $(wildcard /usr/lib/llvm-22/bin/wasm-ld),,--skip wasm/ --skip webassembly --skip clang --skip back-end/)
+# These cases count on the behaviour of wasm-ld, lld and Clang 22.
+SKIPPED = $(if $(wildcard /usr/lib/llvm-22/bin/wasm-ld),,--skip wasm/ --skip webassembly --skip clang --skip back-end --skip dialects/)
 
 # These are also linked under Wine. A slash alone stands for all.
 WINDOWS_CASES ?= programs/ banks/ shrinking/idioms

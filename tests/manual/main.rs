@@ -1,6 +1,8 @@
 //! The manual's examples are run as they stand. `TSUGI_UPDATE_DOCS=1` rewrites what its sessions print.
 
+mod example;
 mod links;
+mod lints;
 mod scripts;
 mod sessions;
 
@@ -11,6 +13,9 @@ use libtest_mimic::{Arguments, Trial};
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const TSUGI: &str = env!("CARGO_BIN_EXE_tsugi");
+
+/// With the toolchain of their examples.
+const PAGES_ON_SCRIPTS: [(&str, &str); 2] = [("linker-scripts", example::X86_64), ("dialects", example::ARM)];
 
 /// A page's prose and its fenced blocks, in turn. A block starts with the name of its language.
 fn parts(page: &str) -> impl Iterator<Item = (bool, &str)> {
@@ -28,10 +33,15 @@ fn main() {
     let mut trials = vec![Trial::test("links", || links::check(&pages()))];
     for path in pages() {
         let (name, page) = (path.file_stem().unwrap().display().to_string(), fs::read_to_string(&path).unwrap());
-        if name == "linker-scripts" {
-            let examples = parts(&page).filter_map(|(is_block, text)| text.strip_prefix("ld\n").filter(|_| is_block));
-            for (number, example) in examples.map(String::from).enumerate() {
-                trials.push(Trial::test(format!("{name}/{number}"), move || scripts::check(&example)));
+        if let Some(&(_, toolchain)) = PAGES_ON_SCRIPTS.iter().find(|(page, _)| *page == name) {
+            for (number, (script, assembly)) in scripts::examples(&page).into_iter().enumerate() {
+                let check = move || scripts::check(&script, &assembly, toolchain);
+                trials.push(Trial::test(format!("{name}/{number}"), check));
+            }
+        }
+        if name == "lints" {
+            for mending in lints::mendings(&page) {
+                trials.push(Trial::test(format!("{name}/{}", mending.lint), move || lints::check(&mending)));
             }
         }
         if page.contains("```console\n") {

@@ -1,80 +1,109 @@
-//! The examples of `linker-scripts.md`, whose comments must be true for both GNU ld and Tsugi.
+//! The `ld` blocks of the pages on scripts. What their comments claim must be true for Tsugi and for the other linker.
 //!
-//! A comment's clauses are divided by semicolons. `NAME at ADDRESS`, `NAME stored at ADDRESS` and `NAME is VALUE` are
-//! claims about an output section or a symbol.
+//! A comment that starts with `lld:` is about lld and Tsugi in lld's dialect, and one with `Tsugi:` about Tsugi alone.
+//! Any other is about GNU ld and Tsugi. An `asm` block adds to the object of the next example.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::path::Path;
 
 use libtest_mimic::Failed;
-use tsugi_harness::process::succeed;
 
-use crate::TSUGI;
+use crate::example::{Example, comments};
+use crate::{TSUGI, parts};
 
-const MEMORY: &str = "MEMORY { rom : ORIGIN = 0x1000, LENGTH = 4K  ram : ORIGIN = 0x8000, LENGTH = 4K }";
-
-/// Each input section that the example names, in the order of the alphabet, with a variable that is named for it.
-fn assembly(example: &str) -> String {
-    let is_part_of_name = |letter: char| letter.is_ascii_lowercase() || "._".contains(letter);
-    let is_input = |word: &&str| word.len() > 1 && word.starts_with('.') && !word.ends_with('.');
-    let in_rules = example.split("*(").skip(1).filter_map(|rule| rule.split(')').next());
-    let orphans = example.split("no rule for ").skip(1).filter_map(|rest| rest.split(';').next());
-    let words = in_rules.chain(orphans).flat_map(|list| list.split(|letter| !is_part_of_name(letter)));
-    let section = |name: &str| {
-        let flags = match name {
-            _ if name.starts_with(".text") => "\"ax\"",
-            _ if name.starts_with(".data") => "\"aw\"",
-            _ if name.starts_with(".bss") => "\"aw\",@nobits",
-            ".tbss" => "\"awT\",@nobits",
-            _ => "\"a\"",
-        };
-        format!(".section {name},{flags}\n.p2align 2\n.globl {0}\n{0}: .zero 6\n", &name[1..])
-    };
-    words.filter(is_input).collect::<BTreeSet<_>>().into_iter().map(section).collect()
+/// Each example's script, with its assembly.
+pub fn examples(page: &str) -> Vec<(String, String)> {
+    let (mut examples, mut assembly) = (Vec::new(), "");
+    for (_, block) in parts(page).filter(|(is_block, _)| *is_block) {
+        match block.split_once('\n') {
+            Some(("asm", text)) => assembly = text,
+            Some(("ld", script)) => examples.push((script.into(), std::mem::take(&mut assembly).into())),
+            _ => {}
+        }
+    }
+    examples
 }
 
 /// Everything that a comment could claim of the output.
-fn facts(output: &str, folder: &Path) -> Result<BTreeSet<String>, Failed> {
-    let number = |digits: &str| u64::from_str_radix(digits, 16).map(|value| format!("{value:#x}"));
+fn facts(example: &Example) -> Result<BTreeSet<String>, Failed> {
+    let number = |digits: &str| u64::from_str_radix(digits.trim_start_matches("0x"), 16);
     let mut facts = BTreeSet::new();
-    for line in succeed(&["objdump", "-hw", output], folder)?.lines() {
-        if let [_, name, _, address, load_address, ..] = line.split_whitespace().collect::<Vec<_>>()[..]
-            && let (Ok(address), Ok(load_address)) = (number(address), number(load_address))
-        {
-            facts.extend([format!("{name} at {address}"), format!("{name} stored at {load_address}")]);
+    let dump = example.tool("objdump", &["-fphtsw", "out"])?;
+    let (tables, contents) = dump.split_once("Contents of section ").unwrap_or((&dump, ""));
+    let (headers, symbols) = tables.split_once("SYMBOL TABLE:").ok_or("objdump lists no symbols")?;
+    for line in headers.lines() {
+        match line.split_whitespace().collect::<Vec<_>>()[..] {
+            ["start", "address", entry] => facts.extend([format!("the entry point at {:#x}", number(entry)?)]),
+            [index, name, size, address, load_address, _, _, ..] if index.parse::<u32>().is_ok() => facts.extend([
+                format!("{name} at {:#x}", number(address)?),
+                format!("{name} has {} bytes", number(size)?),
+                match line.contains("LOAD") {
+                    true => format!("{name} is stored"),
+                    false => format!("{name} is not stored"),
+                },
+                format!("{name} stored at {:#x}", number(load_address)?),
+            ]),
+            _ => {}
         }
     }
-    for line in succeed(&["nm", "--defined-only", output], folder)?.lines() {
-        if let [value, _, name] = line.split(' ').collect::<Vec<_>>()[..] {
-            let value = number(value)?;
-            facts.extend(["at", "is"].map(|verb| format!("{name} {verb} {value}")));
+    for line in symbols.lines().filter(|line| !line.contains("*UND*")) {
+        if let [value, .., name] = line.split_whitespace().collect::<Vec<_>>()[..]
+            && let Ok(value) = number(value)
+        {
+            facts.extend(["at", "is"].map(|verb| format!("{name} {verb} {value:#x}")));
         }
+    }
+    for (name, rows) in contents.split("Contents of section ").filter_map(|part| part.split_once(":\n")) {
+        let digits = rows.lines().filter_map(|row| row.trim_start().split("  ").next());
+        let words: Vec<&str> = digits.flat_map(|row| row.split(' ').skip(1)).collect();
+        facts.insert(format!("{name} holds {}", words.join(" ")));
     }
     Ok(facts)
 }
 
-pub fn check(example: &str) -> Result<(), Failed> {
-    let comments = example.split("/*").skip(1).filter_map(|rest| rest.split("*/").next());
-    let is_claim = |clause: &&str| clause.contains(" at 0x") || clause.contains(" is 0x");
-    let claims: Vec<&str> =
-        comments.flat_map(|comment| comment.split([';', ':'])).map(str::trim).filter(is_claim).collect();
-    if claims.is_empty() {
-        return Err(format!("this example claims nothing:\n{example}").into());
+fn is_claim(clause: &str) -> bool {
+    let is_of_size = clause.contains(" has ") && clause.ends_with(" bytes");
+    let verbs = [" at 0x", " is 0x", " is stored", " is not stored", " is left out", " holds ", "an error"];
+    is_of_size || verbs.iter().any(|verb| clause.contains(verb))
+}
+
+/// A link that was refused has no facts.
+fn is_true(claim: &str, facts: &BTreeSet<String>) -> bool {
+    match claim.strip_suffix(" is left out") {
+        Some(name) => !facts.is_empty() && !facts.iter().any(|fact| fact.starts_with(&format!("{name} at "))),
+        None => facts.contains(claim) || claim == "an error" && facts.is_empty(),
     }
-    let scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
-    let folder = scratch.path();
-    let memory = if example.contains("> r") && !example.contains("MEMORY") { MEMORY } else { "" };
-    let body = if example.contains("SECTIONS") { example.into() } else { format!("SECTIONS {{\n{example}}}") };
-    fs::write(folder.join("t.ld"), format!("{memory}\n{body}"))?;
-    fs::write(folder.join("main.s"), assembly(example))?;
-    succeed(&["x86_64-linux-gnu-as", "main.s", "-o", "main.o"], folder)?;
-    for linker in ["x86_64-linux-gnu-ld", TSUGI] {
-        succeed(&[linker, "-T", "t.ld", "main.o", "-o", "out"], folder)?;
-        let facts = facts("out", folder)?;
-        if let Some(claim) = claims.iter().find(|claim| !facts.contains(**claim)) {
-            return Err(format!("for {linker}, `{claim}` is false in:\n{example}{facts:?}").into());
+}
+
+pub fn check(script: &str, assembly: &str, toolchain: &'static str) -> Result<(), Failed> {
+    let claims_on = |whom: &str| -> Vec<&str> {
+        let subject = |comment: &str| ["lld:", "Tsugi:"].into_iter().find(|it| comment.starts_with(it)).unwrap_or("");
+        let clauses = comments(script).filter(|it| subject(it) == whom).flat_map(|it| it.split([';', ':']));
+        clauses.map(str::trim).filter(|clause| is_claim(clause)).collect()
+    };
+    let example = Example::build(script, assembly, toolchain)?;
+    let links: [(&[&str], Vec<&str>); 4] = [
+        (&[&example.gnu_ld()], claims_on("")),
+        (&[TSUGI], [claims_on(""), claims_on("Tsugi:")].concat()),
+        (&["ld.lld-22"], claims_on("lld:")),
+        (&[TSUGI, "--dialect=lld"], claims_on("lld:")),
+    ];
+    if links.iter().all(|(_, claims)| claims.is_empty()) {
+        return Err(format!("this example claims nothing:\n{script}").into());
+    }
+    let mut faults = String::new();
+    for (linker, claims) in links.iter().filter(|(_, claims)| !claims.is_empty()) {
+        let link = example.link(linker)?;
+        let facts = match link.status.code() {
+            Some(0) => facts(&example)?,
+            Some(1) => BTreeSet::new(),
+            _ => return Err(format!("{} ended with {} on:\n{script}", linker.join(" "), link.status).into()),
+        };
+        for claim in claims.iter().filter(|claim| !is_true(claim, &facts)) {
+            let subject = format!("{} ", claim.split(' ').next().unwrap_or(""));
+            let found: Vec<&String> = facts.iter().filter(|fact| fact.starts_with(&subject)).collect();
+            let said = String::from_utf8_lossy(&link.stderr);
+            faults += &format!("for {}, `{claim}` is false: {found:?}\n{said}", linker.join(" "));
         }
     }
-    Ok(())
+    if faults.is_empty() { Ok(()) } else { Err(format!("{script}{faults}").into()) }
 }

@@ -1,5 +1,6 @@
 //! Follows a page in a copy of `examples/logger`. In a `console` block, each line behind `$ ` is run, and must print
-//! the lines below it. A `diff` block edits the files that its `---` lines name.
+//! the lines below it. A `diff` block edits the files that its `---` lines name. A block that starts with
+//! `/* NAME.EXTENSION */` is a new file.
 
 use std::path::Path;
 use std::process::Command;
@@ -23,7 +24,8 @@ pub fn follow(path: &Path, page: &str) -> Result<(), Failed> {
         found.push(match text.split_once('\n').filter(|_| is_block) {
             Some(("console", session)) => format!("console\n{}", replay(session, &folder)?),
             Some(("diff", changes)) => edit(changes, &folder).map(|()| text.to_owned())?,
-            _ => text.to_owned(),
+            Some((_, contents)) => create(contents, &folder).map(|()| text.to_owned())?,
+            None => text.to_owned(),
         });
     }
     if env::var_os("TSUGI_UPDATE_DOCS").is_some() {
@@ -52,9 +54,17 @@ fn run(command: &str, folder: &Path) -> Result<String, Failed> {
     Ok(said)
 }
 
+fn create(contents: &str, folder: &Path) -> Result<(), Failed> {
+    let heading = contents.lines().next().and_then(|line| line.strip_prefix("/* ")?.strip_suffix(" */"));
+    match heading.filter(|name| name.contains('.') && !name.contains(' ')) {
+        Some(name) => Ok(fs::write(folder.join(name), contents)?),
+        None => Ok(()),
+    }
+}
+
 /// An empty line divides two changes of one file.
 fn edit(changes: &str, folder: &Path) -> Result<(), Failed> {
-    for (name, changes) in changes.split("--- ").filter_map(|part| part.split_once('\n')) {
+    for (name, changes) in changes.split("--- ").skip(1).filter_map(|part| part.split_once('\n')) {
         let mut text = fs::read_to_string(folder.join(name))?;
         for change in changes.split("\n\n").filter(|change| !change.is_empty()) {
             let without = |sign| -> String {

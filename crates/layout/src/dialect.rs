@@ -367,7 +367,7 @@ mod tests {
     fn every_switch_has_an_entry_in_the_manual() {
         let manual = include_str!("../../../docs/dialects.md");
         for difference in super::DIFFERENCES {
-            assert!(manual.contains(&format!("\n| `{}` |", difference.name)), "{} has no entry", difference.name);
+            assert!(manual.contains(&format!("\n### {}\n", difference.name)), "{} has no entry", difference.name);
         }
     }
 }
