@@ -49,9 +49,13 @@ fn write_init_file(path: &Path, force: bool) -> io::Result<String> {
 fn may_replace(link: &Path, program: &Path) -> bool {
     match fs::read_link(link) {
         Ok(target) => target.file_stem() == program.file_stem(),
-        // On Windows ours are copies, perhaps of an earlier release.
-        Err(_) => !link.exists() || fs::read(link).is_ok_and(|bytes| bytes.contains_str(START_OF_VERSION)),
+        Err(_) => !link.exists() || (cfg!(windows) && fs::read(link).is_ok_and(|bytes| is_some_release(&bytes))),
     }
+}
+
+/// On Windows the names are copies, perhaps of an earlier release. A user's script may quote the version too.
+fn is_some_release(file: &[u8]) -> bool {
+    file.starts_with(b"MZ") && file.contains_str(START_OF_VERSION)
 }
 
 fn replace(link: &Path, program: &Path) -> io::Result<()> {

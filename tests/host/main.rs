@@ -93,12 +93,13 @@ fn setup_makes_programs_that_link_and_can_be_run_again() {
     assert_eq!(project.text("a.out"), "AAAA");
     assert!(printed(Command::new(tool("wasm-ld")).arg("--version").output().unwrap(), 0).contains("wasm-ld"));
 
-    fs::remove_file(tool("ld")).unwrap();
-    fs::write(tool("ld"), "GNU ld (tsugi-v0.0.1, a copy of an earlier release)").unwrap();
     project.succeed(&["setup", "my tools"]);
-    fs::remove_file(tool("ld")).unwrap();
-    fs::write(tool("ld"), "another linker").unwrap();
-    project.refuse(&["setup", "my tools"], "--force");
+    for own in ["MZ: another linker", "#!/bin/sh\necho 'GNU ld (tsugi-v0.0.1)'"] {
+        fs::remove_file(tool("ld")).unwrap();
+        fs::write(tool("ld"), own).unwrap();
+        project.refuse(&["setup", "my tools"], "--force");
+        assert_eq!(fs::read_to_string(tool("ld")).unwrap(), own);
+    }
 }
 
 #[test]
