@@ -303,6 +303,7 @@ fn veneer_kind(
 }
 
 /// One branch instruction, once it has an address.
+#[derive(Clone, Copy)]
 pub struct BranchSite {
     pub branch: Branch,
     pub section: SectionId,
@@ -337,20 +338,22 @@ pub fn veneer_for(
 impl Arm {
     #[inline(always)]
     pub(super) fn apply_branch(&self, branch: Branch, section: SectionId, site: &Site<'_>, out: &mut [u8]) -> Applied {
-        let (core, addresses) = (&self.core, &site.image.addresses);
-        let callee = entered(site.callee(), branch, addresses, core);
+        let callee = entered(site.callee(), branch, &site.image.addresses, &self.core);
         if callee.status == Status::WeakUndefined && !callee.is_dynamic && branch != Branch::ThumbConditional {
             return self.skip_call(branch, out, site.at);
         }
-        let veneer = veneer_for(
-            BranchSite { branch, section, place: site.place, target: site.key(), addend: site.addend },
-            addresses,
-            core,
-        );
+        let from = BranchSite { branch, section, place: site.place, target: site.key(), addend: site.addend };
+        self.encode_branch(from, callee, site, out)
+    }
+
+    #[inline(always)]
+    pub(super) fn encode_branch(&self, from: BranchSite, callee: Value, site: &Site<'_>, out: &mut [u8]) -> Applied {
+        let (core, addresses, BranchSite { branch, section, addend, .. }) = (&self.core, &site.image.addresses, from);
+        let veneer = veneer_for(from, addresses, core);
         let through = veneer.and_then(|veneer| Some((self.pools.address_of(section, veneer, addresses)?, veneer.kind)));
         let (target, is_thumb) = match through {
             Some((address, kind)) => (address.wrapping_sub(branch.lead() as u64), Some(kind.starts_in_thumb())),
-            None => ((callee.address & !1).wrapping_add_signed(site.addend), targets_thumb(&callee, core)),
+            None => ((callee.address & !1).wrapping_add_signed(addend), targets_thumb(&callee, core)),
         };
         let reach = |distance| signed(distance, branch.width(core));
         match branch {

@@ -4,17 +4,14 @@
 use object::elf::{self, RelocationType};
 use tsugi_layout::{InputSection, Matcher, SectionId};
 
-use super::branches::long_thumb_branch;
-use super::relocate::store_thumb;
+use super::Arm;
+use super::branches::{Branch, BranchSite};
 use crate::cpu::tls_slot;
 use crate::cpu::veneers::code_section;
-use crate::format::{Applied, Problem, bits, signed, store};
-use crate::format::{load, load32};
+use crate::format::{Applied, Problem, load, load32, store};
 use crate::image::Site;
-use crate::inputs::{Body, Inputs};
-use crate::inputs::{SymbolKey, Value};
-use crate::target::Linkage;
-use crate::target::Slot;
+use crate::inputs::{Body, Definition, Inputs, Place, SymbolId, SymbolKey, Value};
+use crate::target::{Linkage, Slot};
 
 /// add r0, lr, r0; ldr r1, [r0, #4]; bx r1
 const TRAMPOLINE: [u32; 3] = [0xe08e_0000, 0xe590_1004, 0xe12f_ff11];
@@ -61,13 +58,38 @@ fn adds_program_counter(instruction: u32, is_thumb: bool) -> bool {
     if is_thumb { instruction & 0xff78 == 0x4478 } else { instruction & 0xffff_0ff0 == 0xe08f_0000 }
 }
 
-pub fn add_trampoline(inputs: &mut Inputs, matcher: &Matcher) -> SectionId {
-    let code = TRAMPOLINE.map(u32::to_le_bytes).concat();
-    let section = InputSection { size: code.len() as u64, ..code_section(b".text.tls_trampoline", 4) };
-    inputs.add_section(section, Body::of(code), Some(matcher))
+/// It has a name, so that a call from afar can take a veneer to it.
+#[derive(Clone, Copy)]
+pub struct Trampoline {
+    pub section: SectionId,
+    symbol: SymbolId,
 }
 
-pub fn apply(site: &Site<'_>, trampoline: Option<SectionId>, has_thumb2: bool, out: &mut [u8]) -> Applied {
+impl Trampoline {
+    pub fn add(inputs: &mut Inputs, matcher: &Matcher) -> Self {
+        let code = TRAMPOLINE.map(u32::to_le_bytes).concat();
+        let section = InputSection { size: code.len() as u64, ..code_section(b".text.tls_trampoline", 4) };
+        let (section, symbol) =
+            (inputs.add_section(section, Body::of(code), Some(matcher)), inputs.intern(b"__tsugi_tls_trampoline"));
+        inputs.define_own(
+            symbol,
+            Definition { place: Place::Section(section), value: 0, kind: elf::STT_FUNC, is_thumb: false },
+        );
+        Self { section, symbol }
+    }
+
+    /// The branch that a relocation of this type stands for, if it is a call of the trampoline.
+    pub fn call(self, kind: RelocationType, section: SectionId, place: u64) -> Option<BranchSite> {
+        let branch = match kind {
+            elf::R_ARM_TLS_CALL => Branch::ArmCall,
+            elf::R_ARM_THM_TLS_CALL => Branch::ThumbCall,
+            _ => return None,
+        };
+        Some(BranchSite { branch, section, place, target: SymbolKey::Global(self.symbol), addend: -branch.lead() })
+    }
+}
+
+pub fn apply(cpu: &Arm, section: SectionId, site: &Site<'_>, out: &mut [u8]) -> Applied {
     let slot = slot_for(site.key(), site.value, site.image.inputs.linkage);
     if matches!(site.relocation.kind, TLS_DESCSEQ | THM_TLS_DESCSEQ16) {
         return relax_inline(site.relocation.kind == THM_TLS_DESCSEQ16, slot, site.at, out);
@@ -76,19 +98,18 @@ pub fn apply(site: &Site<'_>, trampoline: Option<SectionId>, has_thumb2: bool, o
     let word = match slot {
         _ if site.relocation.kind == elf::R_ARM_TLS_GOTDESC => literal(site, slot, out)?,
         Some(Slot::TlsDescriptor) => {
-            let target = trampoline.and_then(|id| site.image.layout.state.address_of(id));
-            let distance = site.distance_to(target.ok_or(Problem::Other("the script discards its trampoline"))?);
-            if is_thumb {
-                return store_thumb(out, site.at, long_thumb_branch(0xc000, signed((distance - 2) & !3, 25)?));
-            }
-            0xeb00_0000 | bits(signed(distance - 8, 26)?, 25, 2)
+            let addresses = &site.image.addresses;
+            let trampoline = cpu.trampoline.filter(|own| addresses.state.address_of(own.section).is_some());
+            let call = trampoline.and_then(|own| own.call(site.relocation.kind, section, site.place));
+            let call = call.ok_or(Problem::Other("the script discards its trampoline"))?;
+            return cpu.encode_branch(call, addresses.callee(call.target, 0), site, out);
         }
         // add r0, pc; ldr r0, [r0]
         Some(_) if is_thumb => 0x6800_4478,
         // ldr r0, [pc, r0]
         Some(_) => 0xe79f_0000,
         // nop.w
-        None if is_thumb && has_thumb2 => 0x8000_f3af,
+        None if is_thumb && cpu.core.has_thumb2 => 0x8000_f3af,
         // mov r8, r8, twice
         None if is_thumb => 0x46c0_46c0,
         // mov r0, r0

@@ -34,9 +34,9 @@ use tsugi_machine_code::mapping::Mapping;
 
 use self::attributes::Core;
 use self::big_endian::{BE8, CodeOrder};
+use self::descriptors::Trampoline;
 use self::pools::ArmPools;
 use super::scanner::Scanner;
-use crate::target::StaticIndirect;
 
 use super::{CodeFacts, Cpu, StackFacts};
 use crate::addresses::Placement;
@@ -45,7 +45,7 @@ use crate::format::{Object, SymbolPlace};
 use crate::image::{Image, Relocator};
 use crate::inputs::{Inputs, OwnSymbol, SymbolId};
 use crate::options::{Options, Target2};
-use crate::target::{Abi, Slot, Target, Use};
+use crate::target::{Abi, Slot, StaticIndirect, Target, Use};
 
 pub struct Arm {
     core: Core,
@@ -59,7 +59,7 @@ pub struct Arm {
     /// The index sections that get a closing entry, each with the code whose end it marks.
     added_entries: exidx::AddedEntries,
     uses_descriptors: AtomicBool,
-    trampoline: Option<SectionId>,
+    trampoline: Option<Trampoline>,
     /// Found when the first relocation asks for it.
     static_base: OnceLock<Option<u64>>,
 }
@@ -176,7 +176,7 @@ impl Cpu for Arm {
     fn add_sections(&mut self, inputs: &mut Inputs, matcher: &Matcher, program: &Program) -> Result<()> {
         self.substitutes.add_sections(inputs, matcher);
         let needs_trampoline = *self.uses_descriptors.get_mut() && inputs.linkage.is_shared_library;
-        self.trampoline = needs_trampoline.then(|| descriptors::add_trampoline(inputs, matcher));
+        self.trampoline = needs_trampoline.then(|| Trampoline::add(inputs, matcher));
         self.gateways.add_section(inputs, program)
     }
 
@@ -189,7 +189,7 @@ impl Cpu for Arm {
     }
 
     fn revise_veneers(&mut self, placement: &mut Placement<'_>) -> Result<bool> {
-        self.pools.settle(&self.core, placement)
+        self.pools.settle(&self.core, self.trampoline, placement)
     }
 
     fn finish(&mut self, placement: &Placement<'_>) {
@@ -234,7 +234,7 @@ impl Cpu for Arm {
             .chain(self.gateways.mapping_symbol())
             .chain(self.substitutes.symbols.iter().cloned())
             .chain(mappings::for_unmarked_data(image))
-            .chain(self.trampoline.map(|id| OwnSymbol::mapping(Mapping::Arm, id, 0)))
+            .chain(self.trampoline.map(|own| OwnSymbol::mapping(Mapping::Arm, own.section, 0)))
             .collect()
     }
 

@@ -13,6 +13,7 @@ use tsugi_machine_code::mapping::Mapping;
 
 use super::attributes::Core;
 use super::branches::{self, Branch, BranchSite};
+use super::descriptors::Trampoline;
 use super::erratum::{self, Detour, Patch};
 use crate::addresses::{Addresses, Placement};
 use crate::cpu::veneers::{Pools, Veneer};
@@ -59,7 +60,12 @@ impl ArmPools {
     }
 
     /// Says whether anything has changed.
-    pub fn settle(&mut self, core: &Core, placement: &mut Placement<'_>) -> Result<bool> {
+    pub fn settle(
+        &mut self,
+        core: &Core,
+        trampoline: Option<Trampoline>,
+        placement: &mut Placement<'_>,
+    ) -> Result<bool> {
         let note = |hazard: Hazard, branch: (SectionId, u64, SymbolKey)| {
             let mut hazards = self.hazards.lock().unwrap();
             hazards.entry(hazard).and_modify(|first| *first = branch.min(*first)).or_insert(branch);
@@ -67,6 +73,13 @@ impl ArmPools {
         let needed = |pools: &Pools<Entry>, addresses: &Addresses<'_>, id: SectionId| {
             let inputs = addresses.inputs;
             let veneers = inputs.relocations(id).iter().filter_map(|relocation| {
+                if let Some(trampoline) = trampoline
+                    && let Some(call) =
+                        trampoline.call(relocation.kind, id, addresses.of_offset(id, relocation.offset)?)
+                {
+                    return branches::veneer_for(call, addresses, core)
+                        .map(|veneer| veneer.with(Entry::Veneer(veneer.kind)));
+                }
                 let (branch, offset) = (Branch::of(relocation.kind)?, relocation.offset);
                 let addend = inputs.addend(id, &relocation).ok()?;
                 let (target, place) =

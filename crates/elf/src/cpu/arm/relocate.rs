@@ -168,11 +168,11 @@ impl Arm {
         }
         match Branch::of(site.relocation.kind) {
             Some(branch) => self.apply_branch(branch, section, site, out),
-            None => self.apply_other(site, out),
+            None => self.apply_other(section, site, out),
         }
     }
 
-    fn apply_other(&self, site: &Site<'_>, out: &mut [u8]) -> Applied {
+    fn apply_other(&self, section: SectionId, site: &Site<'_>, out: &mut [u8]) -> Applied {
         let (kind, at) = (self.real_type(site.relocation.kind), site.at);
         let pointer = site.target() | u64::from(site.value.is_thumb);
         let from_place = |address: u64| address.wrapping_sub(site.place);
@@ -253,7 +253,7 @@ impl Arm {
             }
             _ if static_base::is_relative_to_it(kind) => return self.apply_from_static_base(site, pointer, out),
             _ if descriptors::is_part(kind) => {
-                return descriptors::apply(site, self.trampoline, self.core.has_thumb2, out);
+                return descriptors::apply(self, section, site, out);
             }
             _ => return Group::of(kind).ok_or(Problem::Unsupported)?.apply(site, out),
         };
