@@ -20,6 +20,7 @@ const VENDOR: Vendor = Vendor {
 const CPU_NAMES: [u64; 2] = [4, 5];
 const ARCHITECTURE: u64 = 6;
 const PROFILE: u64 = 7;
+const ARM_USE: u64 = 8;
 const THUMB_USE: u64 = 9;
 const FLOAT_UNIT: u64 = 10;
 const R9_USE: u64 = 14;
@@ -90,7 +91,10 @@ pub fn merge(inputs: &Inputs, options: &Options, diagnostics: &Diagnostics) -> R
     }
     let mut merged = all.first().map(|(_, first)| first.clone()).unwrap_or_default();
     for (file, next) in all.iter().skip(1) {
+        // An object that names no architecture suits any core, unless it has Arm code.
+        let oldest = |attributes: &Attributes| if attributes.number(ARM_USE) == 0 { 0 } else { V4 };
         let [earlier, own] = architectures(&merged, next);
+        let [earlier, own] = [earlier.max(oldest(&merged)), own.max(oldest(next))];
         if let Some([older, newer]) = conflict(own, earlier).filter(|_| !options.allows_mismatch) {
             let (own, earlier) = if own < earlier { (older, newer) } else { (newer, older) };
             let message =
@@ -329,7 +333,7 @@ fn architectures(a: &Attributes, b: &Attributes) -> [u64; 2] {
 fn conflict(a: u64, b: u64) -> Option<[&'static str; 2]> {
     match (a.min(b), a.max(b)) {
         (1..V7, V8_M_BASELINE | V8_M_MAINLINE | V8_1_M) => Some(["an architecture before Armv7", "Armv8-M"]),
-        (V4, V6_M | V6S_M | V7E_M) => Some(["Armv4, which has no Thumb", "a core that runs only Thumb code"]),
+        (V4, V6_M | V6S_M | V7E_M) => Some(["Armv4 or older, which has no Thumb", "a core that runs only Thumb code"]),
         (V8_A | V8_R, V8_M_BASELINE | V8_M_MAINLINE | V8_1_M) => Some(["Armv8-A or Armv8-R", "Armv8-M"]),
         (V7 | V7E_M, V8_M_BASELINE) => Some(["Armv7", "Armv8-M Baseline"]),
         _ => None,
