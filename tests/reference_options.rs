@@ -32,12 +32,7 @@ const GNU: Reference = Reference {
               z report-relative-reloc",
 };
 
-const LLD: Reference = Reference {
-    programs: &["ld.lld-22"],
-    options_in: lld_options_in,
-    least: 250,
-    refused: "load-pass-plugin, lto-newpm-passes, thinlto-single-module, split-stack-adjust-size",
-};
+const LLD: Reference = Reference { programs: &["ld.lld-22"], options_in: lld_options_in, least: 250, refused: "" };
 
 #[test]
 fn every_option_of_lld_is_taken() {

@@ -27,6 +27,13 @@ pub fn unsigned_bytes(value: u64) -> Vec<u8> {
     bytes
 }
 
+/// Appends the shortest signed form.
+pub fn push_signed(out: &mut Vec<u8>, value: i64) {
+    let (start, bits) = (out.len(), i64::BITS + 1 - (value ^ value >> 63).leading_zeros());
+    out.resize(start + bits.div_ceil(7) as usize, 0);
+    write_padded(&mut out[start..], value);
+}
+
 /// How many bytes the number at the start takes; `None` if it does not end.
 #[inline]
 pub fn stored_size(bytes: &[u8]) -> Option<usize> {
@@ -50,6 +57,9 @@ mod tests {
         let mut bytes = [0; 2];
         write_padded(&mut bytes, -129);
         assert_eq!(bytes, [0xff, 0x7e]);
+        let mut signed = Vec::new();
+        [2, -2, 127, -127, 128, -128].into_iter().for_each(|value| push_signed(&mut signed, value));
+        assert_eq!(signed, [2, 0x7e, 0xff, 0, 0x81, 0x7f, 0x80, 1, 0x80, 0x7f]);
     }
 
     #[test]

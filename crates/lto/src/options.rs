@@ -19,6 +19,8 @@ pub struct Options {
     code_generation_level: Option<u8>,
     /// Some class may derive from the program's in code that has no bitcode.
     doubts_visibility: bool,
+    /// An option for which LLVM's plugin has no setting. It matters only if bitcode is compiled.
+    lacking: Option<&'static str>,
 }
 
 impl Options {
@@ -65,8 +67,11 @@ impl Options {
         asked.unwrap_or_else(|| self.named(compiler).is_some())
     }
 
-    /// LLVM's plugin has one level, for optimising and for generating code.
-    pub(crate) fn check_code_generation_level(&self) -> Result<()> {
+    /// Refuses what LLVM's plugin cannot do.
+    pub(crate) fn check_for_llvm(&self) -> Result<()> {
+        if let Some(option) = self.lacking {
+            bail!("`--{option}` is not supported in a link with bitcode: LLVM's plugin has no such setting")
+        }
         let level_of = |option: &BString| match option[..] {
             [b'O', digit @ b'0'..=b'3'] => Some(digit - b'0'),
             _ => None,
@@ -98,6 +103,11 @@ fn withdraw<T: AsMut<Options>>(options: &mut T, option: &str) {
 
 fn pass<T: AsMut<Options>>(options: &mut T, start: &str, value: Value<'_>) -> Applied {
     options.as_mut().for_llvm.push([start.as_bytes(), value.0].concat().into());
+    Ok(())
+}
+
+fn lack<T: AsMut<Options>>(options: &mut T, name: &'static str) -> Applied {
+    options.as_mut().lacking = Some(name);
     Ok(())
 }
 
@@ -185,8 +195,16 @@ pub const fn specs<T: AsMut<Options>>() -> [Spec<T>; 30] {
 }
 
 /// Those that only ELF has.
-pub const fn further_specs<T: AsMut<Options>>() -> [Spec<T>; 18] {
+pub const fn further_specs<T: AsMut<Options>>() -> [Spec<T>; 21] {
     [
+        Spec::value(
+            "load-pass-plugin",
+            "FILE",
+            "Refused if bitcode is linked: LLVM's plugin has no such setting",
+            |o, _| lack(o, "load-pass-plugin"),
+        ),
+        Spec::value("lto-newpm-passes", "PASSES", "The same", |o, _| lack(o, "lto-newpm-passes")),
+        Spec::value("thinlto-single-module", "NAME", "The same", |o, _| lack(o, "thinlto-single-module")),
         Spec::value(
             "lto",
             "MODE",

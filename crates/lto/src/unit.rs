@@ -60,7 +60,7 @@ impl<'j> Unit<'j> {
     /// compiled apart from it.
     pub fn start(job: &'j Job<'j>, name: &str, newest: Ir<'_>, is_main: bool) -> Result<Self> {
         if newest.compiler == Compiler::Llvm {
-            job.options.check_code_generation_level()?;
+            job.options.check_for_llvm()?;
         }
         let (named, mut options) = job.options.plugin(newest.compiler);
         let plugin = match (named, newest.compiler) {

@@ -89,6 +89,11 @@ pub trait Cpu: Sync {
         None
     }
 
+    /// Makes a function of `-fsplit-stack` ask for `extra` more bytes. Says whether its code has a known form.
+    fn widen_stack_check(&self, _function: &mut [u8], _extra: u32) -> bool {
+        false
+    }
+
     fn scan(&self, scanner: &mut Scanner<'_>);
 
     /// Fits the PLT to the core and to the kind of output.

@@ -33,7 +33,6 @@ pub fn text(target: Target, has_libraries: bool, options: &Options) -> String {
         "text-prefixes" => options.lld.keeps_text_prefixes,
         "movable" => is_movable,
         "library" => options.dynamic.kind == OutputKind::SharedLibrary,
-        "rela" => target.has_explicit_addends(),
         _ => target.cpu.script_conditions.contains(&condition),
     };
     let base = if is_movable { 0 } else { target.image_base };
@@ -46,7 +45,7 @@ pub fn text(target: Target, has_libraries: bool, options: &Options) -> String {
         Some(line)
     };
     let lines: Vec<&str> = TEMPLATE.lines().filter_map(line).collect();
-    let (relocations, reserved) = (&target.relocation_section().1[1..], 3 * word);
+    let (relocations, reserved) = (&target.for_loader(options).relocation_section().1[1..], 3 * word);
     let fill = target.cpu.code_fill.map(|pattern| format!(" ={pattern:#x}")).unwrap_or_default();
     lines
         .join("\n")

@@ -46,7 +46,7 @@ fn settings(target: Target, is_dynamic: bool, program: &Program, options: &Optio
         is_big_endian: target.order.is_big(),
         has_small_data: target.cpu.has_small_data,
         trap: target.cpu.quirks.lld_trap,
-        placeholders: lld::placeholders(target),
+        placeholders: lld::placeholders(target, options),
     }
 }
 
@@ -74,7 +74,7 @@ impl Goal {
     pub fn new(opened: Opened, requests: Requests, output: PathBuf, options: &Options) -> Result<(Self, Loaded)> {
         let Opened { target, format, items, archives, mut program } = opened;
         program.finish()?;
-        options.lld.check_machine(target.machine, target.has_explicit_addends(), target.description)?;
+        options.lld.check_machine(target.machine, target.description)?;
         program.dialect = lld::applied(options.dialect, &program);
         let entry = options.entry.clone().or(requests.entry.clone()).or(lld::entry(&program, options));
         let is_name = |entry: &&String| Value(entry.as_str().into()).number().is_err();

@@ -294,10 +294,11 @@ pub const SPECS: &[Spec<Options>] = &[
     Spec::value(
         "pack-dyn-relocs",
         "FORMAT",
-        "relr is `-z pack-relative-relocs`; none and android pack nothing",
+        "relr is `-z pack-relative-relocs`; android packs all for its loader; also android+relr and none",
         |o, v| {
-            let formats = [("relr", true), ("android+relr", true), ("android", false), ("none", false)];
-            set(&mut o.dynamic.packs_relocations, v.choice(&formats)?)
+            let format = v.choice(&["none", "relr", "android", "android+relr"].map(|name| (name, name)))?;
+            o.lld.packs_for_android = format.starts_with("android");
+            set(&mut o.dynamic.packs_relocations, format.ends_with("relr"))
         },
     ),
 ];

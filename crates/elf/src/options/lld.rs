@@ -75,6 +75,11 @@ pub struct LldOptions {
     pub uses_android_tags: bool,
     /// Whether run-time relocations are asked to have addends.
     pub wants_explicit_addends: Option<bool>,
+    pub packs_for_android: bool,
+    pub relocates_calls_of_ifuncs: bool,
+    pub lets_data_addresses_differ: bool,
+    pub lets_function_addresses_differ: bool,
+    pub split_stack_extra: Option<u32>,
 
     pub memory_tags: MemoryTags,
     /// The bits of the CPU's feature property that are cleared whatever the objects say.
@@ -92,13 +97,9 @@ pub struct LldOptions {
 }
 
 impl LldOptions {
-    pub fn check_machine(&self, machine: elf::Machine, has_explicit_addends: bool, description: &str) -> Result<()> {
+    pub fn check_machine(&self, machine: elf::Machine, description: &str) -> Result<()> {
         if let Some((option, _)) = self.restricted.iter().find(|(_, machines)| !machines.contains(&machine)) {
             bail!("`{option}` is for another processor than {description}");
-        }
-        if self.wants_explicit_addends == Some(!has_explicit_addends) {
-            let keyword = if has_explicit_addends { "rel" } else { "rela" };
-            bail!("`-z {keyword}` is not supported for {description}: run-time relocations have the psABI's form");
         }
         Ok(())
     }
@@ -202,6 +203,18 @@ pub const SPECS: &[Spec<Options>] = &[
         o.lld.warns_of_resolvers_in_changed_text = true
     }),
     Spec::flag("no-warn-ifunc-textrel", "Do not (the default)", |o| o.lld.warns_of_resolvers_in_changed_text = false),
+    Spec::flag("ignore-data-address-equality", "A program may copy a library's protected variable", |o| {
+        o.lld.lets_data_addresses_differ = true
+    }),
+    Spec::flag("ignore-function-address-equality", "It may give a protected function an address of its own", |o| {
+        o.lld.lets_function_addresses_differ = true
+    }),
+    Spec::value(
+        "split-stack-adjust-size",
+        "BYTES",
+        "x86-64: what code of -fsplit-stack must have left to call other code; 16384 in lld's dialect",
+        |o, v| set(&mut o.lld.split_stack_extra, Some(v.number()?.try_into().map_err(|_| "it is 4 GiB or more")?)),
+    ),
     Spec::flag("rosegment", "Keep read-only data out of the code's segment", |o| {
         (o.lld.joins_constants_with_code, o.separates_code) = (false, Some(true))
     }),
@@ -306,11 +319,6 @@ pub const IGNORED: &[Spec<Options>] = &[
         "They only let lld save some jumps",
     ),
     Spec::ignored(
-        "ignore-data-address-equality ignore-function-address-equality",
-        Takes::Nothing,
-        "They only permit what is not done: every symbol keeps one address",
-    ),
-    Spec::ignored(
         "call-graph-profile-sort bp-compression-sort bp-startup-sort irpgo-profile",
         Takes::Value,
         "They only tune the order of functions; --symbol-ordering-file sets one",
@@ -339,13 +347,4 @@ pub const IGNORED: &[Spec<Options>] = &[
         "It only chooses the alias analyses; the plugin runs the usual ones",
     ),
     Spec::ignored("lto-known-safe-vtables", Takes::Value, "It makes exceptions to a check that is not needed"),
-];
-
-pub const REFUSED: &[Spec<Options>] = &[
-    Spec::refused(
-        "load-pass-plugin lto-newpm-passes thinlto-single-module",
-        Takes::Value,
-        "LLVM's linker plugin has no such setting",
-    ),
-    Spec::refused("split-stack-adjust-size", Takes::Value, "the prologues of -fsplit-stack are left as they are"),
 ];

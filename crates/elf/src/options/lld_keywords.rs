@@ -78,10 +78,16 @@ const KEYWORDS: &[Plain] = &[
     plain("sectionheader", ANY, "Write the sections too (the default)", |o| o.lld.omits_section_table = false),
     plain("rodynamic", ANY, "`.dynamic` is read-only, and has no `DT_DEBUG`", |o| o.lld.has_read_only_tags = true),
     plain("copyreloc", ANY, "Undo `nocopyreloc`", |o| o.dynamic.refuses_copies = false),
-    plain("rel", ANY, "Run-time relocations have no addends; refused unless the psABI says so too", |o| {
+    plain("rel", ANY, "Run-time relocations have their addends in the words that they change", |o| {
         o.lld.wants_explicit_addends = Some(false)
     }),
-    plain("rela", ANY, "They have addends; refused likewise", |o| o.lld.wants_explicit_addends = Some(true)),
+    plain("rela", ANY, "They have them in their table", |o| o.lld.wants_explicit_addends = Some(true)),
+    plain(
+        "ifunc-noplt",
+        &[elf::EM_X86_64, elf::EM_386, elf::EM_AARCH64],
+        "x86 and AArch64: the loader relocates each call of an exported IFUNC symbol; it needs `notext`",
+        |o| o.lld.relocates_calls_of_ifuncs = true,
+    ),
     plain("force-ibt", &[elf::EM_X86_64, elf::EM_386], "x86: as `ibt`, and warn of objects without the mark", |o| {
         mark(o, IBT, IBT, 0);
         o.dynamic.doubted_features |= IBT;

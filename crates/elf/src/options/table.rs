@@ -28,7 +28,6 @@ pub static TABLE: &[Group<Options>] = &[
     Group { title: "Accepted and ignored", specs: IGNORED },
     Group { title: "Accepted and ignored, from lld", specs: super::lld::IGNORED },
     Group { title: "Refused", specs: REFUSED },
-    Group { title: "Refused, from lld", specs: super::lld::REFUSED },
 ];
 
 pub(super) fn set<T>(field: &mut T, value: T) -> Applied {

@@ -196,10 +196,10 @@ impl Placement<'_> {
             }
             (self.inputs.sections[id].size, self.inputs.sections[id].is_vacated) = (size, size == 0);
         }
-        if is_stale {
+        if self.grow_tables(tables) || is_stale {
             self.again()?;
         }
-        let segments = self.settle_code(cpu, &options)?;
+        let segments = self.settle_code(cpu, tables, &options)?;
         let mut file = self.layout.file_image(segments, &options, self.diagnostics)?;
         if self.options.lld.hides_code {
             permissions::hide_code(&mut file.segments, self.layout)?;
@@ -225,8 +225,13 @@ impl Placement<'_> {
         Ok(file)
     }
 
+    fn grow_tables(&mut self, tables: &Tables) -> bool {
+        let outgrown = tables.dynamic.outgrown_table(self, &tables.got);
+        outgrown.inspect(|&(section, size)| self.inputs.sections[section].size = size).is_some()
+    }
+
     /// Veneers depend on addresses, those for errata to the byte, and settling the segments may move the code.
-    fn settle_code(&mut self, cpu: &mut dyn Cpu, options: &SegmentOptions) -> Result<Vec<Segment>> {
+    fn settle_code(&mut self, cpu: &mut dyn Cpu, tables: &Tables, options: &SegmentOptions) -> Result<Vec<Segment>> {
         let extents = |layout: &Layout| -> Vec<(u64, u64)> {
             let code = layout.state.outputs.iter().filter(|output| output.traits.contains(Traits::CODE));
             code.map(|output| (output.address, output.size)).collect()
@@ -234,7 +239,7 @@ impl Placement<'_> {
         cpu.add_veneers(self)?;
         for _ in 0..MAX_ROUNDS {
             let before = extents(self.layout);
-            let segments = self.settle_segments(cpu, options)?;
+            let segments = self.settle_segments(cpu, tables, options)?;
             if extents(self.layout) == before || !cpu.revise_veneers(self)? {
                 return Ok(segments);
             }
@@ -243,7 +248,12 @@ impl Placement<'_> {
     }
 
     /// The number of segments gives the size of the headers, which may move the sections and so change that number.
-    fn settle_segments(&mut self, cpu: &mut dyn Cpu, options: &SegmentOptions) -> Result<Vec<Segment>> {
+    fn settle_segments(
+        &mut self,
+        cpu: &mut dyn Cpu,
+        tables: &Tables,
+        options: &SegmentOptions,
+    ) -> Result<Vec<Segment>> {
         /// After this many rounds the headers only grow, which ends any see-saw.
         const FREE_ROUNDS: usize = 4;
         let mut is_size_known = self.layout.state.uses_headers_size;
@@ -259,7 +269,8 @@ impl Placement<'_> {
             let (old, new) = (self.layout.state.headers_size, self.layout.headers_size(segments.len(), options));
             let resizes = new > old || (new < old && round < FREE_ROUNDS);
             self.layout.state.headers_size = if resizes { new } else { old };
-            is_stale = !std::mem::replace(&mut is_size_known, true) || resizes || moved.is_some();
+            let has_grown = self.grow_tables(tables);
+            is_stale = !std::mem::replace(&mut is_size_known, true) || has_grown || resizes || moved.is_some();
             if !is_stale {
                 return Ok(segments);
             }

@@ -24,10 +24,11 @@ pub fn entry(program: &Program, options: &Options) -> Option<String> {
 }
 
 /// The sections that lld makes for every link. Empty, they still give what takes them their flags and alignment.
-pub fn placeholders(target: Target) -> Vec<InputSection<'static>> {
+pub fn placeholders(target: Target, options: &Options) -> Vec<InputSection<'static>> {
+    let form = target.for_loader(options);
     let (word, write, code) = (target.word_size(), elf::SHF_WRITE.0, elf::SHF_EXECINSTR.0);
     let tables: [&[u8]; 2] =
-        if target.has_explicit_addends() { [b".rela.dyn", b".rela.plt"] } else { [b".rel.dyn", b".rel.plt"] };
+        if form.has_explicit_addends() { [b".rela.dyn", b".rela.plt"] } else { [b".rel.dyn", b".rel.plt"] };
     let mut list: Vec<(&[u8], _, _, _)> = vec![
         (b".bss", elf::SHT_NOBITS, write, 1),
         (b".bss.rel.ro", elf::SHT_NOBITS, write, 1),
@@ -37,7 +38,7 @@ pub fn placeholders(target: Target) -> Vec<InputSection<'static>> {
         (b".iplt", elf::SHT_PROGBITS, code, 16),
         (b".eh_frame", elf::SHT_PROGBITS, 0, 1),
     ];
-    list.extend(tables.map(|name| (name, target.relocation_section().0, 0, word)));
+    list.extend(tables.map(|name| (name, form.relocation_section().0, 0, word)));
     list.extend(
         target
             .cpu

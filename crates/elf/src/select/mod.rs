@@ -11,6 +11,7 @@ mod generated;
 mod icf;
 mod of_file;
 mod section_table;
+mod split_stacks;
 mod symbol_versions;
 mod trace;
 
@@ -57,6 +58,7 @@ pub fn sections(resolved: Resolved, mut layout: Layout, goal: &Goal, job: Job<'_
     let exports =
         timer.pass("choose exports", || exports::decide(&mut inputs, &layout, &goal.requests, options, diagnostics))?;
     let cpu = timer.pass("merge attributes", || cpu::for_objects(&inputs, options, diagnostics))?;
+    split_stacks::widen(&mut inputs, &*cpu, options)?;
     let frames = timer.pass("parse unwind tables", || Frames::parse(&inputs));
 
     let entry = inputs.symbols.find(goal.entry.as_deref().unwrap_or(DEFAULT_ENTRY));

@@ -5,12 +5,13 @@ use tsugi_layout::{Dialect, InputSection, Matcher, Switch};
 
 use super::dynamic::firmware;
 use super::scan::Needs;
+use crate::format::Variant;
 use crate::image::Got;
 use crate::inputs::{Body, Definition, Entry, Inputs, Made, Place, State, SymbolKey, first_file, made_section};
 use crate::quirks::gnu_order;
 use crate::target::{GotOwner, Slot};
 
-pub fn plan(inputs: &mut Inputs, needs: Needs, matcher: &Matcher, dialect: Dialect) -> Got {
+pub fn plan(inputs: &mut Inputs, needs: Needs, matcher: &Matcher, dialect: Dialect, form: Variant) -> Got {
     let (shape, quirks, word) = (&inputs.target.cpu.got, &inputs.target.cpu.quirks, inputs.target.word_size());
     let is_always_there = quirks.got_owner == GotOwner::FirstFile;
     let symbol =
@@ -38,7 +39,7 @@ pub fn plan(inputs: &mut Inputs, needs: Needs, matcher: &Matcher, dialect: Diale
     // A Linux program's table is not GNU ld's in any case.
     let slots = if is_dynamic && !is_firmware { needs.slots } else { gnu_order::got_slots(needs.slots, inputs) };
     let (mut got, size) = Got::new(slots, reserved_words * word, inputs);
-    let (relocations, _) = inputs.target.relocation_section();
+    let (relocations, _) = form.relocation_section();
     let names: [&[u8]; 2] =
         if relocations == elf::SHT_RELA { [b".rela.got", b".rela.iplt"] } else { [b".rel.got", b".rel.iplt"] };
     let is_idle = |&(key, slot): &Entry| {
@@ -48,7 +49,7 @@ pub fn plan(inputs: &mut Inputs, needs: Needs, matcher: &Matcher, dialect: Diale
             && slot != Slot::Address
     };
     let idle_size = got.entries().map(|(entry, _)| entry).filter(is_idle).map(|entry| entry.1.words()).sum::<u64>()
-        * inputs.target.relocation_size();
+        * form.relocation_size();
     // The empty ones count too: they bring output sections about, and so become anchors for orphans.
     let mut add = |name, kind, flags: u64, alignment, size, body| {
         let section = made_section(owner, name, kind, elf::SHF_ALLOC.0 | flags, alignment);

@@ -48,7 +48,8 @@ pub fn tables(draft: &mut Draft, goal: &Goal, job: Job<'_>) -> Result<Tables> {
         let private = firmware::declared_in_private(draft, &demands);
         draft.exports.extend(draft.inputs.spared_by_versions(private, &goal.requests, diagnostics));
     }
-    let got = timer.pass("plan the GOT", || got::plan(&mut draft.inputs, needs, matcher, draft.layout.program.dialect));
+    let (dialect, form) = (draft.layout.program.dialect, goal.target.for_loader(options));
+    let got = timer.pass("plan the GOT", || got::plan(&mut draft.inputs, needs, matcher, dialect, form));
     let dynamic = timer.pass("plan dynamic tables", || Dynamic::plan(draft, demands, &got, &notes, goal, job))?;
     check_plt_unwind_info(&draft.inputs, options)?;
     draft.cpu.add_sections(&mut draft.inputs, matcher, &draft.layout.program)?;

@@ -89,7 +89,7 @@ pub fn needs(Draft { inputs, layout, live, cpu, .. }: &Draft, matcher: &Matcher,
         (all.owner, all.preparer) = (all.owner.or(needs.owner), all.preparer.or(needs.preparer));
     }
     if inputs.linkage.is_dynamic {
-        all.demands.destinations = Destinations::of(&layout.program, inputs);
+        all.demands.destinations = Destinations::of(&layout.program, inputs.target.for_loader(options));
     }
     all
 }

@@ -15,7 +15,8 @@ pub use self::facts::{
 pub use self::plt::{Abi, FirstValue, IndirectOrder, StaticIndirect, Stub, StubPrefix, StubShape};
 pub use self::quirks::{Constants, EarlySlots, GotOwner, Quirks, SectionSymbols};
 pub use self::uses::{DataField, Operation, Slot, Use};
-use crate::format::{Applied, Relocation, Variant, swap_fields};
+use crate::format::{Addends, Applied, Relocation, Variant, swap_fields};
+use crate::options::Options;
 
 /// How the output is loaded.
 #[derive(Clone, Copy, Default)]
@@ -54,6 +55,12 @@ impl Target {
         // The name of a 64-bit machine may start with that of its forerunner.
         (self.is_64 || !name.ends_with("-64"))
             && self.cpu.architectures.iter().any(|start| name.to_ascii_lowercase().starts_with(start))
+    }
+
+    /// The kind of file whose form the run-time relocations have.
+    pub fn for_loader(&self, options: &Options) -> Variant {
+        let is_explicit = options.lld.wants_explicit_addends.unwrap_or(self.has_explicit_addends());
+        Variant { addends: if is_explicit { Addends::Explicit } else { Addends::InPlace }, ..self.variant }
     }
 
     /// What a relocation of a section with these bytes does, told as closely as the instruction allows.

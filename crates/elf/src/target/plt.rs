@@ -98,6 +98,8 @@ pub struct Stub {
     pub address: u64,
     pub slot: u64,
     pub index: u32,
+    /// The size of an entry in the table of the slots' relocations.
+    pub relocation_size: u32,
     pub header: u64,
     /// Where the section of its slot starts.
     pub slots: u64,

@@ -10,7 +10,6 @@ use crate::target::FirstValue;
 use crate::target::{Abi, Stub, StubShape};
 
 const END_BRANCH: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfb];
-const RELOCATION_SIZE: u32 = 8;
 
 /// For code at a fixed address.
 pub fn abi(marks_branch_targets: bool) -> Abi {
@@ -73,7 +72,7 @@ fn header(form: u8, slots: u64) -> Applied<Vec<u8>> {
 
 /// jmp *slot; push $relocation; jmp header. Both halves start with `mark`.
 fn call_through(mark: &[u8], form: u8, slot: u64, stub: Stub) -> Applied<Vec<u8>> {
-    let relocation = stub.index.wrapping_mul(RELOCATION_SIZE).to_le_bytes();
+    let relocation = stub.index.wrapping_mul(stub.relocation_size).to_le_bytes();
     let mut code = [mark, &with_word(4, form, slot), mark, &[0x68], &relocation, &[0xe9]].concat();
     let end = stub.address.wrapping_add(code.len() as u64 + 4);
     code.extend((stub.header.wrapping_sub(end) as u32).to_le_bytes());

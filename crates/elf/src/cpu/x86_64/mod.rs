@@ -6,6 +6,7 @@
 mod apx;
 mod facts;
 mod plt;
+mod split_stack;
 mod thread_local;
 
 use hashbrown::HashSet;
@@ -230,6 +231,10 @@ impl Cpu for X86_64 {
                 self.far.extend((!reaches).then_some(key));
             }
         }
+    }
+
+    fn widen_stack_check(&self, function: &mut [u8], extra: u32) -> bool {
+        split_stack::widen_check(function, extra).is_some()
     }
 
     fn scan(&self, scanner: &mut Scanner<'_>) {

@@ -53,12 +53,22 @@ fn why_not_pinned(inputs: &Inputs, id: SymbolId, options: &Options) -> Option<&'
     let symbol = inputs.symbols.shared.symbol(inputs.symbols.shared.imports[&id]);
     let is_protected = symbol.visibility() != 0;
     if inputs.definitions[id].kind == elf::STT_FUNC {
-        is_protected.then_some(PROTECTED_FUNCTION)
-    } else if is_protected || options.dynamic.refuses_copies || symbol.place == SymbolPlace::Absolute {
+        (is_protected && !options.lld.lets_function_addresses_differ).then_some(PROTECTED_FUNCTION)
+    } else if (is_protected && !options.lld.lets_data_addresses_differ)
+        || options.dynamic.refuses_copies
+        || symbol.place == SymbolPlace::Absolute
+    {
         Some(NO_COPY)
     } else {
         (symbol.size == 0).then_some(NO_SIZE)
     }
+}
+
+/// Whether the loader could both find the symbol and change the instruction.
+fn is_branch_to_export(inputs: &Inputs, section: SectionId, relocation: &Relocation) -> bool {
+    let symbol = inputs.files[inputs.sections[section].file].global(relocation.symbol);
+    symbol.is_some_and(|id| inputs.symbols.resolutions[id].reach.contains(Reach::EXPORTED))
+        && matches!(inputs.target.use_in_code(relocation, inputs.bodies[section].data), Use::Call | Use::Jump)
 }
 
 impl Demands {
@@ -66,7 +76,10 @@ impl Demands {
         let (key, linkage) = (inputs.key(inputs.sections[section].file, relocation.symbol), inputs.linkage);
         let value = inputs.prospect(key);
         let dynamic = if let (SymbolKey::Global(id), true) = (key, value.is_dynamic) { Some(id) } else { None };
-        if value.kind == elf::STT_GNU_IFUNC && dynamic.is_none() {
+        let is_own_ifunc = value.kind == elf::STT_GNU_IFUNC && dynamic.is_none();
+        let is_loaders_branch =
+            is_own_ifunc && options.lld.relocates_calls_of_ifuncs && is_branch_to_export(inputs, section, relocation);
+        if is_own_ifunc && !is_loaders_branch {
             if !linkage.is_dynamic {
                 return self.indirect_uses.push(IndirectUse { key, section, relocation: *relocation, used });
             }
@@ -79,6 +92,7 @@ impl Demands {
         let used = if used == Use::ShortJump { Use::Relative } else { used };
         let loaded_distance = inputs.target.cpu.dynamic.extras.distance.filter(|_| linkage.is_position_independent);
         let is_for_loader = match used {
+            _ if is_loaders_branch => true,
             Use::Pointer => moves || value.is_dynamic || may_move(&value, inputs),
             Use::SignedPointer => !value.is_missing(),
             Use::Relative => dynamic.is_some() && Some(relocation.kind) == loaded_distance,
@@ -91,9 +105,12 @@ impl Demands {
                 NOT_PLAIN
             }
             (_, Some(id)) if used.accepts_stub() => return self.calls.push(id),
-            _ if is_for_loader && (used == Use::SignedPointer || is_left_to_loader(inputs, section)) => {
+            _ if is_for_loader
+                && (used == Use::SignedPointer || is_loaders_branch || is_left_to_loader(inputs, section)) =>
+            {
                 let is_uncertain = !moves || value.is_scripted || inputs.bodies[section].role == Role::EhFrame;
                 let action = match dynamic {
+                    _ if is_loaders_branch => Action::Branch(relocation.kind.0 as u16),
                     _ if used == Use::SignedPointer => Action::SignedPointer,
                     Some(_) if used == Use::Relative => Action::Distance,
                     Some(_) => Action::Pointer,
@@ -101,7 +118,11 @@ impl Demands {
                     None if is_uncertain => Action::RelativeIfPlaced,
                     None => Action::Relative,
                 };
-                let Relocation { offset, addend, .. } = *relocation;
+                let Relocation { offset, mut addend, .. } = *relocation;
+                if inputs.target.for_loader(options).addends != inputs.target.addends {
+                    // A field outside its section is reported when the relocation is applied.
+                    addend = inputs.addend(section, relocation).unwrap_or(0);
+                }
                 self.fixups.push(Fixup { section, offset, action, symbol: Some(key), addend });
                 if inputs.sections[section].has(elf::SHF_WRITE) {
                     return;

@@ -1,5 +1,6 @@
 //! A relocation that is left for run time, as it is known before there are addresses.
 
+use object::elf::RelocationType;
 use tsugi_layout::SectionId;
 
 use super::symbols::Symbols;
@@ -31,6 +32,8 @@ pub enum Action {
     Call,
     /// What an IFUNC symbol's resolver returns.
     Resolve,
+    /// The same, into a branch that has this type of relocation.
+    Branch(u16),
 }
 
 #[derive(Clone, Copy)]
@@ -76,7 +79,7 @@ impl Fixup {
     pub fn finish(&self, image: &Image<'_>, abi: &Abi, symbols: &Symbols) -> Option<Relocation> {
         let offset = self.place(image)?;
         let value = self.symbol.map(|key| image.addresses.of_key(key, self.addend)).unwrap_or_default();
-        let is_named = value.is_dynamic || matches!(self.action, Action::Pointer | Action::Address);
+        let is_named = value.is_dynamic || matches!(self.action, Action::Pointer | Action::Address | Action::Branch(_));
         let symbol = self.global().filter(|_| is_named).map_or(0, |id| symbols.index(id));
         let own = value.pointer().wrapping_add_signed(self.addend);
         let in_block = if symbol == 0 && value.is_defined() { own.wrapping_sub(image.tls_start) } else { 0 };
@@ -102,6 +105,7 @@ impl Fixup {
             }
             Action::SignedPointer | Action::SignedAddress => (extras.signing?.relative, own),
             Action::SignedDescriptor => (extras.signing?.descriptor, in_block),
+            Action::Branch(kind) => (RelocationType(kind.into()), self.addend as u64),
             Action::Copy => (abi.copy, 0),
             Action::Call => (abi.call_slot, 0),
             Action::Resolve => {

@@ -9,6 +9,7 @@ use object::elf;
 use tsugi_layout::{Dialect, FileId, Matcher, Program, RuleId};
 
 use super::fixup::{Action, Fixup};
+use crate::format::Variant;
 use crate::inputs::{Inputs, made_section};
 use crate::options::Options;
 
@@ -29,8 +30,8 @@ pub struct Destinations {
 }
 
 impl Destinations {
-    pub fn of(program: &Program, inputs: &Inputs) -> Self {
-        let (mut destinations, usual) = (Self::default(), [inputs.target.relocation_section().1, ".dyn"].concat());
+    pub fn of(program: &Program, form: Variant) -> Self {
+        let (mut destinations, usual) = (Self::default(), [form.relocation_section().1, ".dyn"].concat());
         for (id, rule) in program.rules.entries() {
             let output = &program.outputs[rule.output];
             if output.discards() {
@@ -49,6 +50,7 @@ pub struct Gatherer<'g> {
     pub destinations: &'g Destinations,
     pub options: &'g Options,
     pub owner: FileId,
+    pub form: Variant,
 }
 
 /// What the script does with a section of some name.
@@ -62,7 +64,8 @@ enum Fate {
 impl Gatherer<'_> {
     pub fn divide(&self, fixups: Vec<Fixup>) -> Vec<Group> {
         let usual = self.table_name(b".dyn");
-        if fixups.is_empty() || !self.options.has_script() || self.options.dialect != Dialect::GNU {
+        let has_one_name = self.options.dialect != Dialect::GNU || self.options.lld.packs_for_android;
+        if fixups.is_empty() || !self.options.has_script() || has_one_name {
             return vec![Group { name: usual, fixups, may_be_sorted: true }];
         }
         let (resolvers, others) = fixups.into_iter().partition(|fixup| fixup.action == Action::Resolve);
@@ -124,11 +127,11 @@ impl Gatherer<'_> {
     }
 
     fn table_name(&self, suffix: &[u8]) -> &'static [u8] {
-        [self.inputs.target.relocation_section().1.as_bytes(), suffix].concat().leak()
+        [self.form.relocation_section().1.as_bytes(), suffix].concat().leak()
     }
 
     fn fate(&self, name: &'static [u8]) -> Fate {
-        let section = made_section(self.owner, name, self.inputs.target.relocation_section().0, elf::SHF_ALLOC.0, 1);
+        let section = made_section(self.owner, name, self.form.relocation_section().0, elf::SHF_ALLOC.0, 1);
         let found = self.matcher.for_file(self.inputs.origins[self.owner]).first(&section);
         match self.matcher.rule_of(found) {
             Some(rule) if self.destinations.discarding.contains(&rule) => Fate::Discarded,

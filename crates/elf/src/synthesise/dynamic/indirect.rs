@@ -169,12 +169,13 @@ impl Indirect {
             return Err("the PLT needs its slots, but the script discards them".into());
         };
         let remedy = if image.inputs.target.cpu.has_thumb_bit { "; link with --long-plt" } else { "" };
+        let relocation_size = image.inputs.target.for_loader(image.options).relocation_size() as u32;
         let mut code = Vec::with_capacity(out.len());
         for (index, (_, function)) in (0..).zip(self.with_stubs()) {
             code.extend(prefix_of(function, abi));
             let address = header.wrapping_add(code.len() as u64);
             let slot = slots.wrapping_add(u64::from(index) * image.inputs.target.word_size());
-            let stub = (sections.shape.stub)(Stub { address, slot, index, header, slots });
+            let stub = (sections.shape.stub)(Stub { address, slot, index, relocation_size, header, slots });
             code.extend(stub.map_err(|_| format!("the PLT is too far from its slots{remedy}"))?);
         }
         out.copy_from_slice(&code);

@@ -2,8 +2,9 @@
 //!
 //! [`Dynamic::plan`] runs after the relocations have been scanned. Every
 //! table gets its size there, or for [`firmware`] before addresses are assigned, and is an ordinary input of the script.
-//! So none makes the layout go round again.
+//! So none makes the layout go round again, but for [`android`]'s.
 
+mod android;
 mod constants;
 mod copies;
 mod demands;
@@ -32,7 +33,8 @@ use self::indirect::Indirect;
 use self::relocations::Fixups;
 use self::versions::OwnVersions;
 use super::notes::Notes;
-use crate::format::{Encoder, SectionHeader};
+use crate::addresses::Placement;
+use crate::format::{Encoder, SectionHeader, Variant};
 use crate::image::{Fault, Got, Image, SectionIndexes};
 use crate::inputs::SymbolKey;
 use crate::inputs::{Body, Definition, Inputs, Made, Place, Status, Table, first_file, made_section};
@@ -63,6 +65,8 @@ struct Maker<'m> {
     owner: FileId,
     /// The tables have the sizes of [`Switch::DynamicTables`].
     follows_lld: bool,
+    /// That of the run-time relocations.
+    form: Variant,
 }
 
 impl Maker<'_> {
@@ -139,7 +143,8 @@ impl Dynamic {
             diagnostics.report(warning.of_lint("text-relocation").note("compile everything with -fPIC"));
         }
         let follows_lld = draft.layout.program.dialect.has(Switch::DynamicTables);
-        let maker = &mut Maker { owner: first_file(inputs), inputs, matcher, follows_lld };
+        let form = inputs.target.for_loader(options);
+        let maker = &mut Maker { owner: first_file(inputs), inputs, matcher, follows_lld, form };
         let has_interpreter = !options.dynamic.has_no_interpreter
             && (options.dynamic.interpreter.is_some() || !options.dialect.has(Switch::DefaultInterpreter));
         if linkage.is_dynamic && !linkage.is_shared_library && has_interpreter {
@@ -162,10 +167,12 @@ impl Dynamic {
         }
         general.extend(for_got);
         // Resolvers may call through the PLT, so they run last.
-        if linkage.is_dynamic && maker.inputs.target.cpu.dynamic.has_only_calls_in_plt {
+        // Android's loader binds at once, and reads its packed table before `.relr.dyn`.
+        if linkage.is_dynamic && maker.inputs.target.cpu.dynamic.has_only_calls_in_plt && !options.lld.packs_for_android
+        {
             general.extend(for_calls.extract_if(.., |fixup| fixup.action == Action::Resolve));
         }
-        let fixups = Fixups::plan(maker, general, for_calls, &demands.destinations, options);
+        let fixups = Fixups::plan(maker, general, for_calls, &demands.destinations, options)?;
         let (symbols, tags) = (symbols::Symbols::default(), tags::Tags::default());
         let Demands { faults, doubts, distances, .. } = demands;
         let mut dynamic = Self {
@@ -265,10 +272,19 @@ impl Dynamic {
         }
     }
 
-    /// Takes back what was written to the words of a relocated section that only the loader is to fill.
+    /// Android's table, if it needs more room at the present addresses, and its new size. It never shrinks, so it settles.
+    pub fn outgrown_table(&self, placement: &Placement<'_>, got: &Got) -> Option<(SectionId, u64)> {
+        let section = self.fixups.for_android()?;
+        let image = Image::new(placement.addresses(), placement.layout, got, placement.options);
+        let size = self.fixups.packed_for_android(&image, &self.abi, &self.symbols).len() as u64;
+        (size > placement.inputs.sections[section].size).then_some((section, size))
+    }
+
+    /// Gives the words of a relocated section that only the loader is to fill what it expects there.
     #[inline]
     pub fn clear_unapplied(&self, image: &Image<'_>, section: SectionId, out: &mut [u8]) {
         self.fixups.clear_unapplied(image, section, out);
+        self.fixups.store_addends(image, &self.abi, &self.symbols, section, out);
     }
 
     pub fn write(
@@ -284,6 +300,11 @@ impl Dynamic {
                 return self.indirect.write_stubs(image, &self.abi, out);
             }
             Table::Calls | Table::IndirectCalls => return self.plt.write(image, &self.abi, table, out),
+            Table::Relocations if self.fixups.for_android().is_some() => {
+                let packed = self.fixups.packed_for_android(image, &self.abi, &self.symbols);
+                let room = out.get_mut(..packed.len()).ok_or("the packed relocations have outgrown their section")?;
+                room.copy_from_slice(&packed);
+            }
             Table::Relocations | Table::CallRelocations => {
                 self.fixups.write(image, &self.abi, &self.symbols, section, out)
             }
@@ -307,13 +328,14 @@ impl Dynamic {
 
     /// Fills in the fields that tie the tables to each other.
     pub fn describe(&self, image: &Image<'_>, header: &mut SectionHeader, indexes: &SectionIndexes) {
-        let target = image.inputs.target;
+        let target = image.inputs.target.for_loader(image.options);
         let index_of = |name| image.layout.present_output_named(name).map_or(0, |id| indexes[id]);
         let locals = || self.listing.as_ref().map_or(0, |own| own.section_symbols(image.inputs, image.layout).len());
         let (entry_size, link, info) = match header.kind {
             elf::SHT_DYNSYM => (target.symbol_size(), ".dynstr", 1 + locals() as u64),
             elf::SHT_DYNAMIC => (2 * target.word_size(), ".dynstr", 0),
             elf::SHT_REL | elf::SHT_RELA => (target.relocation_size(), ".dynsym", 0),
+            kind if kind == android::section_type(target) => (1, ".dynsym", 0),
             elf::SHT_RELR => (target.word_size(), "", 0),
             elf::SHT_HASH => (4, ".dynsym", 0),
             elf::SHT_GNU_HASH => (if target.is_64 { 0 } else { 4 }, ".dynsym", 0),

@@ -94,6 +94,7 @@ impl Plt {
             return Err("the PLT needs its slots, but the script discards them".into());
         };
         let out_of_reach = |_| "the PLT is too far from its slots".to_owned();
+        let relocation_size = image.inputs.target.for_loader(image.options).relocation_size() as u32;
         let (start, stubs) = out.split_at_mut(run.first_stub as usize);
         if !start.is_empty() {
             start.copy_from_slice(&(abi.header)(header, slots).map_err(out_of_reach)?);
@@ -102,7 +103,8 @@ impl Plt {
             let address = header.wrapping_add(run.first_stub + index * run.shape.size);
             let slot = slots.wrapping_add(run.first_slot + index * image.inputs.target.word_size());
             out.copy_from_slice(
-                &(run.shape.stub)(Stub { address, slot, index: index as u32, header, slots }).map_err(out_of_reach)?,
+                &(run.shape.stub)(Stub { address, slot, index: index as u32, relocation_size, header, slots })
+                    .map_err(out_of_reach)?,
             );
         }
         Ok(())

@@ -4,15 +4,15 @@ use bstr::BStr;
 use object::elf::{self, RelocationType};
 use rayon::prelude::*;
 use tsugi_base::diagnostics::Severity;
-use tsugi_base::{Diagnostic, Diagnostics};
+use tsugi_base::{Diagnostic, Diagnostics, Result, bail};
 use tsugi_layout::{Dialect, SectionId};
 
 use super::Maker;
-use super::firmware;
 use super::fixup::{Action, Fixup};
 use super::gathering::{Destinations, Gatherer, Group};
 use super::symbols::Symbols;
 use super::tags::Tags;
+use super::{android, firmware};
 use crate::format::{Encoder, Relocation};
 use crate::image::Image;
 use crate::inputs::{Body, Inputs, Made, Role, Status, SymbolId, Table};
@@ -38,6 +38,10 @@ pub struct Fixups {
     packed_section: Option<SectionId>,
     /// Those whose words stay as they were in their objects, by section.
     unapplied: Vec<Fixup>,
+    /// Those whose words get their addends, although the psABI keeps addends in the table. By section.
+    with_addends_in_place: Vec<Fixup>,
+    /// Then `general` has one part at most.
+    is_for_android: bool,
 }
 
 /// Each input section is packed by itself, so that the table's size does not depend on addresses.
@@ -84,13 +88,19 @@ fn sort(fixups: &mut Vec<Fixup>) {
 /// `--no-apply-dynamic-relocs`. Packed relocations, and those of a CPU without addends, read the word and must have it.
 fn unapplied(inputs: &Inputs, fixups: &[Fixup], options: &Options) -> Vec<Fixup> {
     let is_firmware = inputs.is_firmware;
-    if !is_firmware && (!options.dynamic.leaves_words_to_loader || !inputs.target.has_explicit_addends()) {
+    let has_addends = inputs.target.for_loader(options).has_explicit_addends();
+    let leaves_words = options.dynamic.leaves_words_to_loader && has_addends;
+    let leaves_branches = options.lld.relocates_calls_of_ifuncs && !has_addends;
+    if !is_firmware && !leaves_words && !leaves_branches {
         return Vec::new();
     }
     // GNU ld fills the GOT all the same.
     let is_cleared = |fixup: &&Fixup| {
         if is_firmware {
             return firmware::is_word_left(fixup, inputs, options);
+        }
+        if leaves_branches {
+            return matches!(fixup.action, Action::Branch(_));
         }
         matches!(fixup.action, Action::Relative | Action::RelativeIfPlaced | Action::Pointer)
             && (inputs.bodies[fixup.section].role != Role::Made(Made::Got) || options.dialect != Dialect::GNU)
@@ -100,9 +110,26 @@ fn unapplied(inputs: &Inputs, fixups: &[Fixup], options: &Options) -> Vec<Fixup>
     cleared
 }
 
+/// `-z rel` on a CPU whose relocations have addends of their own.
+fn with_addends_in_place<'f>(inputs: &Inputs, fixups: impl Iterator<Item = &'f Fixup>) -> Result<Vec<Fixup>> {
+    let mut found = Vec::new();
+    for fixup in fixups {
+        match fixup.action {
+            Action::Call | Action::Copy => {}
+            Action::SignedPointer | Action::SignedAddress | Action::SignedDescriptor | Action::Branch(_) => {
+                let place = inputs.describe(fixup.section, fixup.offset);
+                bail!("{place}: `-z rel` is not supported beside signed pointers or `-z ifunc-noplt`");
+            }
+            _ => found.push(*fixup),
+        }
+    }
+    found.sort_by_key(|fixup| fixup.section);
+    Ok(found)
+}
+
 impl Part {
     fn new(maker: &mut Maker<'_>, name: &'static [u8], fixups: Vec<Fixup>, table: Table) -> Option<Self> {
-        let target = maker.inputs.target;
+        let target = maker.form;
         let (kind, size) = (target.relocation_section().0, fixups.len() as u64 * target.relocation_size());
         let body = Body::made(Made::Dynamic(table));
         let section = (size != 0).then(|| maker.add(name, kind, 0, target.word_size(), size, body))?;
@@ -117,8 +144,9 @@ impl Fixups {
         for_calls: Vec<Fixup>,
         destinations: &Destinations,
         options: &Options,
-    ) -> Self {
-        let (inputs, target) = (&*maker.inputs, maker.inputs.target);
+    ) -> Result<Self> {
+        let (inputs, target) = (&*maker.inputs, maker.form);
+        let is_for_android = options.lld.packs_for_android && inputs.linkage.is_dynamic;
         let packed = if options.dynamic.packs_relocations { pack(inputs, &mut general) } else { Vec::new() };
         let mut unapplied = unapplied(inputs, &general, options);
         // Only a stub's slot holds anything before its resolver has run.
@@ -128,9 +156,13 @@ impl Fixups {
             );
             unapplied.sort_by_key(|fixup| fixup.section);
         }
+        let moves_addends = inputs.target.has_explicit_addends() && !target.has_explicit_addends();
+        let moving = general.iter().chain(&for_calls).take_while(|_| moves_addends);
+        let with_addends_in_place = with_addends_in_place(inputs, moving)?;
         let calls_name = [target.relocation_section().1, if inputs.linkage.is_dynamic { ".plt" } else { ".iplt" }];
         let groups =
-            Gatherer { inputs, matcher: maker.matcher, destinations, options, owner: maker.owner }.divide(general);
+            Gatherer { inputs, matcher: maker.matcher, destinations, options, owner: maker.owner, form: target }
+                .divide(general);
         let part = |Group { name, mut fixups, may_be_sorted }| {
             let mut by_address = 0;
             if may_be_sorted && !maker.inputs.is_firmware {
@@ -142,11 +174,15 @@ impl Fixups {
         };
         let mut general: Vec<Part> = groups.into_iter().filter_map(part).collect();
         general.sort_by_key(|part| part.section);
+        if let Some(part) = general.first().filter(|_| is_for_android) {
+            let table = &mut maker.inputs.sections[part.section];
+            (table.kind, table.size) = (android::section_type(target), android::encode(&[], target).len() as u64);
+        }
         let for_calls = Part::new(maker, calls_name.concat().leak().as_bytes(), for_calls, Table::CallRelocations);
         let size = packed.len() as u64 * target.word_size();
         let packed_section =
             (size != 0).then(|| maker.table(".relr.dyn", elf::SHT_RELR, 0, size, Table::PackedRelocations));
-        Self { general, for_calls, packed, packed_section, unapplied }
+        Ok(Self { general, for_calls, packed, packed_section, unapplied, with_addends_in_place, is_for_android })
     }
 
     fn parts(&self) -> impl Iterator<Item = &Part> {
@@ -174,7 +210,7 @@ impl Fixups {
     }
 
     pub(super) fn add_tags(&self, inputs: &Inputs, options: &Options, tags: &mut Tags) {
-        let target = inputs.target;
+        let target = inputs.target.for_loader(options);
         let [table, size, entry_size, count] = if target.has_explicit_addends() {
             [elf::DT_RELA, elf::DT_RELASZ, elf::DT_RELAENT, elf::DT_RELACOUNT]
         } else {
@@ -187,7 +223,8 @@ impl Fixups {
             }
         };
         let sections = |parts: &[Part]| parts.iter().map(|part| part.section).collect();
-        describe(sections(&self.general), [table, size, entry_size], target.relocation_size());
+        let [start, size] = if self.is_for_android { android::tags(target) } else { [table, size] };
+        describe(sections(&self.general), [start, size, entry_size], target.relocation_size());
         let call_tags = [elf::DT_JMPREL, elf::DT_PLTRELSZ, elf::DT_PLTREL];
         describe(sections(self.for_calls.as_slice()), call_tags, table.0 as u64);
         let packed_tags = match options.lld.uses_android_tags {
@@ -197,6 +234,7 @@ impl Fixups {
         describe(Vec::from_iter(self.packed_section), packed_tags, target.word_size());
         // Which of several parts comes first is not known yet.
         if let [only] = &self.general[..]
+            && !self.is_for_android
             && let relative @ 1.. = only.fixups.iter().take_while(|fixup| fixup.action == Action::Relative).count()
         {
             tags.number(count, relative as u64);
@@ -281,6 +319,36 @@ impl Fixups {
         }
     }
 
+    #[inline]
+    pub fn store_addends(&self, image: &Image<'_>, abi: &Abi, symbols: &Symbols, section: SectionId, out: &mut [u8]) {
+        let (all, target) = (&self.with_addends_in_place, &image.inputs.target);
+        let first = all.partition_point(|fixup| fixup.section < section);
+        for fixup in all[first..].iter().take_while(|fixup| fixup.section == section) {
+            let Some((relocation, offset)) = fixup.finish(image, abi, symbols).zip(fixup.edited_offset(image)) else {
+                continue;
+            };
+            // A descriptor's first word is for its function.
+            let skipped = if fixup.action == Action::Descriptor { target.word_size() } else { 0 };
+            let rest = out.get_mut(offset.saturating_add(skipped) as usize..).unwrap_or_default();
+            if let Some(word) = rest.get_mut(..target.word_size() as usize) {
+                Encoder::new(word, target.variant).word(relocation.addend as u64);
+            }
+        }
+    }
+
+    pub fn for_android(&self) -> Option<SectionId> {
+        self.general.first().filter(|_| self.is_for_android).map(|part| part.section)
+    }
+
+    /// Relative relocations pack best in the order of their addresses.
+    pub fn packed_for_android(&self, image: &Image<'_>, abi: &Abi, symbols: &Symbols) -> Vec<u8> {
+        let fixups = self.general.par_iter().flat_map(|part| &part.fixups);
+        let mut relocations: Vec<Relocation> = fixups.filter_map(|fixup| fixup.finish(image, abi, symbols)).collect();
+        let relative = relocations.partition_point(|relocation| relocation.kind == abi.relative);
+        relocations[..relative].par_sort_by_key(|relocation| relocation.offset);
+        android::encode(&relocations, image.inputs.target.for_loader(image.options))
+    }
+
     fn part(&self, section: SectionId) -> Option<&Part> {
         let position = self.general.binary_search_by_key(&section, |part| part.section);
         position.map_or(self.for_calls.as_ref(), |position| self.general.get(position))
@@ -295,18 +363,18 @@ impl Fixups {
     pub fn write(&self, image: &Image<'_>, abi: &Abi, symbols: &Symbols, section: SectionId, out: &mut [u8]) {
         const IN_TASK: usize = 4096;
         let Some(part) = self.part(section) else { return };
-        let target = image.inputs.target;
+        let target = image.inputs.target.for_loader(image.options);
         let nothing = Relocation { offset: 0, kind: RelocationType(0), symbol: 0, addend: 0 };
         let (first, rest) = part.fixups.split_at(part.by_address);
         let (head, out) = out.split_at_mut(first.len() * target.relocation_size() as usize);
         let mut first: Vec<Option<Relocation>> =
             first.par_iter().map(|fixup| fixup.finish(image, abi, symbols)).collect();
         first.par_sort_by_key(|relocation| relocation.map_or(u64::MAX, |relocation| relocation.offset));
-        let mut encoder = Encoder::new(head, target.variant);
+        let mut encoder = Encoder::new(head, target);
         first.into_iter().for_each(|relocation| encoder.relocation(&relocation.unwrap_or(nothing)));
         out.par_chunks_mut(IN_TASK * target.relocation_size() as usize).zip(rest.par_chunks(IN_TASK)).for_each(
             |(out, fixups)| {
-                let mut encoder = Encoder::new(out, target.variant);
+                let mut encoder = Encoder::new(out, target);
                 fixups
                     .iter()
                     .for_each(|fixup| encoder.relocation(&fixup.finish(image, abi, symbols).unwrap_or(nothing)));

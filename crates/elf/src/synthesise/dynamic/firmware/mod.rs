@@ -27,6 +27,9 @@ pub fn is_firmware(Draft { inputs, layout, .. }: &Draft, options: &Options) -> b
     inputs.linkage.is_position_independent
         && options.dialect == Dialect::GNU
         && !options.dynamic.packs_relocations
+        && !options.lld.packs_for_android
+        && !options.lld.relocates_calls_of_ifuncs
+        && inputs.target.for_loader(options).addends == inputs.target.addends
         && !has_default_script(&layout.program)
         && inputs.symbols.shared.needed().next().is_none()
 }
