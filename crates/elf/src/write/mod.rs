@@ -113,7 +113,9 @@ impl<'w> Writer<'w> {
             .or_else(number)
             .unwrap_or_else(|| {
                 let start = self.layout.address_of_output_named(".text");
-                let start = start.filter(|_| !self.layout.program.dialect.has(Switch::DefaultEntry)).unwrap_or(0);
+                let has_none =
+                    self.inputs.linkage.is_shared_library || self.layout.program.dialect.has(Switch::DefaultEntry);
+                let start = start.filter(|_| !has_none).unwrap_or(0);
                 if name.is_some() {
                     diagnostics.report(
                         Diagnostic::warning(format!(

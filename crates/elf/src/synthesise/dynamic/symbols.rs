@@ -39,12 +39,12 @@ fn stub_for_address(inputs: &Inputs, id: SymbolId) -> Option<tsugi_layout::Secti
 }
 
 /// A library passes on the names that its objects declare, even if no relocation names them: programs then take the
-/// definitions from their archives.
+/// definitions from their archives. A name that only `-u`, `EXTERN` or `ENTRY` gives is none of those.
 fn declared(inputs: &Inputs, options: &Options) -> impl Iterator<Item = SymbolId> {
     let passes_on = inputs.linkage.is_shared_library && !options.collects_garbage;
     let is_declared = |resolution: &Resolution| {
         matches!(resolution.state, State::Undefined | State::WeakUndefined)
-            && resolution.file.is_none_or(|file| !inputs.files[file].is_just_symbols)
+            && resolution.file.is_some_and(|file| !inputs.files[file].is_just_symbols)
     };
     inputs
         .symbols
