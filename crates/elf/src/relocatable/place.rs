@@ -118,7 +118,8 @@ pub fn arrange(
             let section = &inputs.sections[id];
             let code = inputs.described_by(id).map(|code| layout.state.positions[code].output);
             let name = if section.kind == elf::SHT_ARM_EXIDX && code.is_some() { b"" } else { section.name };
-            let flags = u64::from(section.flags) & (elf::SHF_ALLOC.0 | elf::SHF_TLS.0 | elf::SHF_GNU_RETAIN.0);
+            let flags = u64::from(section.flags)
+                & (elf::SHF_ALLOC.0 | elf::SHF_TLS.0 | elf::SHF_GNU_RETAIN.0 | elf::SHF_EXCLUDE.0);
             let alone = (stands_alone(id) || (unique.separates(section) && !is_home(section.name))).then_some(id);
             let number =
                 *numbers.entry((name, section.kind.0, flags, group_of.get(&id), code, alone)).or_insert(lists.len());
