@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use tsugi_base::{Diagnostics, Id, Result};
-use tsugi_script::{Expression, SectionProperty, Term};
+use tsugi_script::{Assignment, Expression, SectionProperty, Term};
 
 use crate::evaluate::Evaluator;
 use crate::state::Presence;
@@ -381,11 +381,11 @@ impl Layout {
             .map(|(_, assignment)| assignment.target.text.as_str())
     }
 
-    /// Those of them that are not the linker's own, as `__start_NAME` is.
-    pub fn written_names(&self) -> impl Iterator<Item = &str> {
+    /// The assignments that take effect, but for the linker's own, such as that of `__start_NAME`.
+    pub fn written_assignments(&self) -> impl Iterator<Item = &Assignment> {
         let written =
             self.program.assignments.entries().take(self.state.first_own_assignment.map_or(usize::MAX, Id::index));
-        written.filter(|&(id, _)| self.state.is_needed[id]).map(|(_, assignment)| assignment.target.text.as_str())
+        written.filter(|&(id, _)| self.state.is_needed[id]).map(|(_, assignment)| assignment)
     }
 
     pub fn update_symbols(&mut self, objects: &mut dyn Objects) -> Result<()> {

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use tsugi_base::{Diagnostic, Diagnostics};
 use tsugi_base::{Id, IdVec};
 use tsugi_layout::{FileId, Layout, Matcher, SectionId, Switch};
-use tsugi_script::Term;
+use tsugi_script::{Assignment, Term};
 use tsugi_sys::prefetch;
 
 use super::frames::Frames;
@@ -114,7 +114,10 @@ impl<'g> Graph<'g> {
     fn add_bounds(&mut self, layout: &Layout) {
         let symbols = &self.inputs.symbols;
         // After the layout, the bounds count as scripted too.
-        let written: HashSet<SymbolId> = layout.written_names().filter_map(|name| symbols.find(name)).collect();
+        // In a library, a bound keeps its sections even where the script provides it.
+        let is_overriding = |own: &&Assignment| !(own.is_provided && self.inputs.linkage.is_shared_library);
+        let written = layout.written_assignments().filter(is_overriding);
+        let written: HashSet<SymbolId> = written.filter_map(|own| symbols.find(&own.target.text)).collect();
         for id in self.inputs.without_dot() {
             for prefix in [&b"__start_"[..], b"__stop_"] {
                 let bound = symbols.names.find(&[prefix, self.inputs.sections[id].name].concat());
