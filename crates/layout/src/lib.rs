@@ -53,6 +53,7 @@ mod spilling;
 mod state;
 mod statement_list;
 mod symbols;
+mod tables;
 mod value;
 
 pub use banks::{Contents, Drift, Planner};

@@ -79,8 +79,8 @@ pub struct Reference {
     /// An address inside what is referred to, for when the addend leads out of it, as in `table - 4`: the symbol
     /// without the addend. For a section symbol, the start of the input section; in merged strings, the target.
     pub anchor: u64,
-    /// If the script or the linker defines the symbol, as with `__init_array_start` or `__start_NAME`: any number that
-    /// tells it from other symbols. Code walks from such a symbol across input sections.
+    /// If the script or the linker defines the symbol, as with `__init_array_start` or `__start_NAME`, or if an empty
+    /// section does: any number that tells it from other symbols. Code walks from such a symbol across input sections.
     pub script_symbol: Option<u32>,
     pub kind: ReferenceKind,
 }

@@ -77,8 +77,20 @@ fn pointer(writer: &Writer<'_>, place: u64, key: SymbolKey, addend: i64) -> Opti
         }
         SymbolKey::Local(..) => None,
     };
-    let script_symbol = script_symbol.map(|id| id.index() as u32);
+    let script_symbol = script_symbol.map(|id| id.index() as u32).or_else(|| marker(writer, key));
     Some(Reference { place, target, anchor, script_symbol, kind: ReferenceKind::Pointer })
+}
+
+/// An empty section with a name of the program's own has nothing to point to. It marks an end of a table, as a script's
+/// symbol does. Its number counts down, so that it is no symbol's.
+fn marker(writer: &Writer<'_>, key: SymbolKey) -> Option<u32> {
+    let Place::Section(home) = writer.inputs.definition_of(key).place else { return None };
+    let section = &writer.inputs.sections[home];
+    if section.size != 0 || section.is_vacated || section.is_synthetic || section.has(elf::SHF_EXECINSTR) {
+        return None;
+    }
+    let rule = writer.layout.state.positions[home].rule?;
+    (!writer.layout.program.takes_ordinary_sections(rule)).then(|| u32::MAX - home.index() as u32)
 }
 
 fn of_got<'w>(writer: &'w Writer<'_>) -> impl Iterator<Item = Reference> + 'w {

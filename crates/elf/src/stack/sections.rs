@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use object::elf;
 use tsugi_layout::{OutputId, SectionId, Traits};
 use tsugi_report::stack::{MAX_ANALYSED_BYTES, Unanalysed};
 use tsugi_stack::Section;
@@ -45,13 +46,26 @@ impl Rendered {
         self.in_memory.iter().map(describe).collect()
     }
 
+    /// The entries of a sorted table count as one, since code walks from its first entry to its last. An empty section
+    /// marks where one table ends and the next starts.
     pub fn input_sections(&self, writer: &Writer<'_>) -> Vec<Range<u64>> {
         let range = |id: SectionId| {
             let start = writer.layout.state.address_of(id)? & writer.inputs.target.last_address();
             Some(start..start.saturating_add(writer.inputs.sections[id].size))
         };
-        let inputs = self.in_memory.iter().flat_map(|&(id, _)| writer.layout.inputs_of(id));
-        inputs.filter_map(range).filter(|range| !range.is_empty()).collect()
+        let (layout, mut ranges) = (writer.image.layout, Vec::<Range<u64>>::new());
+        for rule in self.in_memory.iter().flat_map(|&(id, _)| layout.program.outputs[id].rules()) {
+            let (is_table, mut follows_entry) = (layout.program.sorts_a_table(rule), false);
+            for (id, range) in layout.inputs_placed_by(rule).filter_map(|id| Some((id, range(id)?))) {
+                let is_entry = is_table && !range.is_empty() && !writer.inputs.sections[id].has(elf::SHF_EXECINSTR);
+                match ranges.last_mut() {
+                    Some(table) if is_entry && follows_entry => table.end = table.end.max(range.end),
+                    _ => ranges.extend((!range.is_empty()).then_some(range)),
+                }
+                follows_entry = is_entry;
+            }
+        }
+        ranges
     }
 }
 

@@ -16,9 +16,6 @@ use super::walk::COPIED_WORD;
 use crate::plan::{Block, Entry};
 use crate::{InputSection, Layout, OutputId, RegionId, RuleId, SectionId, Step, Switch, Traits};
 
-/// A pattern that takes one of these names, or any that starts with it, takes what compilers emit by themselves.
-const ORDINARY: [&str; 8] = [".text", ".rodata", ".srodata", ".data", ".sdata", ".bss", ".sbss", "COMMON"];
-
 /// Inputs that only work end to end, whatever the script says.
 const JOINED: [&[u8]; 8] = [b".init", b".fini", b".eh_frame", b".ctors", b".dtors", b".got", b".got.plt", b".plt"];
 
@@ -161,10 +158,7 @@ impl Outliner<'_> {
     }
 
     fn is_ordinary(&self, rule: RuleId) -> bool {
-        let Some(syntax) = &self.layout.program.rules[rule].syntax else { return false };
-        let mut names = ORDINARY.iter().flat_map(|&name| [name.to_owned(), format!("{name}.any")]);
-        syntax.reachable_from.is_some()
-            || names.any(|name| syntax.sections.iter().any(|pattern| pattern.name.matches(name.as_bytes())))
+        self.layout.program.takes_ordinary_sections(rule)
     }
 
     fn is_joined(&self, id: OutputId, rule: RuleId) -> bool {
@@ -175,7 +169,10 @@ impl Outliner<'_> {
                 && !JOINED.contains(&section.name);
             !is_plain && section.size != 0
         };
-        !self.is_ordinary(rule) && self.layout.whole_members(id, rule).iter().any(is_joined)
+        let (members, sections) = (self.layout.whole_members(id, rule), self.contents.sections);
+        let is_data = |&member: &SectionId| !sections[member].has(elf::SHF_EXECINSTR);
+        (!self.is_ordinary(rule) && members.iter().any(is_joined))
+            || (self.layout.program.sorts_a_table(rule) && members.iter().all(is_data))
     }
 
     fn is_sorted(&self, step: &Step) -> bool {
