@@ -17,6 +17,9 @@ pub struct Arguments {
     /// `json` also has the frame of every function
     #[arg(long, default_value = "text", value_parser = format_parser())]
     format: StackFormat,
+    /// Show the deepest paths however many stacks there are
+    #[arg(long)]
+    all: bool,
     /// Use these hints in the place of the link's
     #[arg(long, value_name = "FILE")]
     stack_hints: Option<PathBuf>,
@@ -27,6 +30,7 @@ fn format_parser() -> impl TypedValueParser<Value = StackFormat> {
     PossibleValuesParser::new(["text", "json"]).map(format)
 }
 
-pub fn run(Arguments { report, functions, format, stack_hints }: Arguments) -> Result<()> {
+pub fn run(Arguments { report, functions, format, all, stack_hints }: Arguments) -> Result<()> {
+    let format = if all && format == StackFormat::Text { StackFormat::TextWithAllPaths } else { format };
     read::stack(&report, &functions, stack_hints.as_deref(), format).map(|text| diagnostics::print(&text))
 }

@@ -158,9 +158,14 @@ impl Diagnostic {
         Self { lint: (self.severity != Severity::Error).then_some(name), ..self }
     }
 
-    /// Underlines a place. The label may be empty.
+    /// Underlines a place. The label may be empty. An orphan has no line to point at, so its label becomes a note.
     pub fn at(mut self, place: Place, label: impl Into<String>) -> Self {
-        self.labels.push((place, label.into()));
+        let label = label.into();
+        if place.source.provenance != Provenance::Orphan {
+            self.labels.push((place, label));
+        } else if !label.is_empty() {
+            self.notes.push(format!("`{}` is an orphan: {label}", place.text()));
+        }
         self
     }
 

@@ -49,7 +49,8 @@ impl Layout {
         let (name, region_name) = (&output.name, &self.program.regions[region].name);
         let trailer = &output.syntax.trailer;
         let written = if is_load_image { &trailer.load_region } else { &trailer.region };
-        let place = written.as_ref().unwrap_or(&output.syntax.name).place.clone();
+        let declared = self.program.regions[region].syntax.as_ref().filter(|_| output.is_orphan).map(|it| &it.name);
+        let place = declared.or(written.as_ref()).unwrap_or(&output.syntax.name).place.clone();
         let placed = placed.banked.image.filter(|_| is_load_image).map_or(placed, |image| &self.state.outputs[image]);
         let start = if is_load_image { placed.load_address } else { placed.address };
         let limit = used.origin.wrapping_add(used.length);

@@ -216,8 +216,9 @@ impl Placer<'_> {
                 segment.memory_size = start.max(segment.memory_size).wrapping_add(placed.size);
             }
             if is_stored(placed) {
-                segment.file_size =
-                    self.offsets[id].unwrap_or(0).wrapping_add(placed.size).wrapping_sub(segment.offset);
+                // An empty section that no segment loads can lie before the first one in the file.
+                let end = self.offsets[id].unwrap_or(0).wrapping_add(placed.size);
+                segment.file_size = end.saturating_sub(segment.offset);
             }
         }
         if let (elf::PT_GNU_RELRO, Some(range)) = (segment.kind, self.layout.state.data_segment.relro_range()) {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use hashbrown::HashSet;
 use object::elf;
 use tsugi_base::{Diagnostic, Diagnostics, Result};
 use tsugi_image::{Fill, Plan, Ranges, overlap};
@@ -98,6 +99,40 @@ impl Layout {
             covered: self.state.checksums.in_use().flat_map(|checksum| checksum.ranges.iter().cloned()).collect(),
         };
         self.state.filled_gaps = plan.filled_gaps();
+    }
+
+    /// Under `PHDRS` the script decides what a loader that goes by segments writes, and that may not be the image.
+    pub fn differences_of_segments(&self, map: &LoadMap, file: &FileImage, last_address: u64) -> Vec<Diagnostic> {
+        if self.program.program_headers.is_empty() {
+            return Vec::new();
+        }
+        let loads = || file.segments.iter().filter(|segment| segment.kind == elf::PT_LOAD);
+        let loaded: HashSet<OutputId> = loads().flat_map(|segment| segment.sections.iter().copied()).collect();
+        let warn = |id: OutputId, text: String| {
+            let warning = Diagnostic::warning(text).at(self.program.outputs[id].syntax.name.place.clone(), "");
+            let name = &self.program.outputs[id].name;
+            warning
+                .of_lint("segment-mismatch")
+                .note("a tool that flashes the ELF file by its segments would not write the image")
+                .note(format!("add `NAME PT_LOAD;` to PHDRS, and write `:NAME` behind the region of `{name}`"))
+        };
+        let unloaded = map.stored.iter().filter(|stored| !loaded.contains(&stored.output)).map(|stored| {
+            warn(
+                stored.output,
+                format!("no loaded segment holds section `{}`", self.program.outputs[stored.output].name),
+            )
+        });
+        let overreaching = loads().filter_map(|segment| {
+            let own: HashSet<&OutputId> = segment.sections.iter().collect();
+            let range = span(segment.load_address & last_address, segment.file_size);
+            let later = &map.stored[map.stored.partition_point(|stored| stored.range.start < range.start)..];
+            let mut within = later.iter().take_while(|stored| stored.range.start < range.end);
+            let other = within.find(|stored| !own.contains(&stored.output) && loaded.contains(&stored.output))?.output;
+            let behind = within.find(|stored| own.contains(&stored.output))?.output;
+            let [name, other] = [behind, other].map(|id| &self.program.outputs[id].name);
+            Some(warn(behind, format!("the segment of section `{name}` also covers the stored bytes of `{other}`")))
+        });
+        unloaded.chain(overreaching).collect()
     }
 
     /// Debuggers and objcopy take an ELF file's sections, and other loaders its segments. So that all of them write the

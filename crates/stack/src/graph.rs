@@ -225,6 +225,19 @@ impl Graph {
         }
     }
 
+    /// For each function: whether a call through a pointer may reach it.
+    pub fn called_through_pointers(&self) -> Vec<bool> {
+        let (mut is_called, mut is_seen) = (vec![false; self.functions.len()], vec![false; self.target_sets.len()]);
+        for call in self.functions.iter().flat_map(|function| &function.calls) {
+            if let Callee::Indirect(set) = call.callee
+                && !std::mem::replace(&mut is_seen[set.index()], true)
+            {
+                self.target_sets[set.index()].iter().for_each(|target| is_called[target.index()] = true);
+            }
+        }
+        is_called
+    }
+
     /// Like `src/main.c:12`.
     pub fn source_text(&self, source: SourceLine) -> String {
         format!("{}:{}", self.files[source.file as usize], source.line)

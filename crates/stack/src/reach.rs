@@ -110,7 +110,7 @@ impl<'a> Reach<'a> {
             let Reached::Function(function) = reached else { continue };
             let causes = self.graph.function(function).causes.iter();
             let hiding = causes.filter(|cause| matches!(cause.kind, CauseKind::UnknownCode | CauseKind::UnknownTarget));
-            obstacles.extend(hiding.map(|&cause| Obstacle { function, cause, cycle: Vec::new() }));
+            obstacles.extend(hiding.map(|&cause| Obstacle::without_cycle(function, cause)));
         }
         obstacles
     }

@@ -147,7 +147,8 @@ impl Review<'_> {
                 .at(output.syntax.name.place.clone(), "")
                 .note("it is needed first: put it in a section that stays in flash"));
         }
-        let top = start.and_then(|start| self.writer.cpu.initial_stack(self.writer, start));
+        // What overflows a region runs over the top of the stack, and has an error of its own.
+        let top = start.filter(|_| !layout.has_misfit()).and_then(|it| self.writer.cpu.initial_stack(self.writer, it));
         if let Some((top, entry)) = top.and_then(|top| Some((top, self.entry_at(top.checked_sub(1)?)?))) {
             let output = &layout.program.outputs[entry.output];
             let message =

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use bstr::ByteSlice;
 use object::elf;
 use tsugi_base::Diagnostic;
+use tsugi_base::diagnostics::LINE_BREAK;
 use tsugi_layout::{RuleId, SectionId};
 use tsugi_stack::{Callee, FunctionId};
 
@@ -47,37 +48,56 @@ impl StartUp {
         let search = Search { code, draft, map: SectionMap::new(image, draft), routines: routines.collect() };
         let section_of = |function| search.map.at(graph.function(function).address);
         let Some(entry) = section_of(entry.function) else { return Self::default() };
-        let main = code.function("main").ok().and_then(section_of).filter(|&main| main != entry);
-
         let (whole, all) = search.walk(entry, None);
+        // A kernel that starts `main` as a thread does all of its own setting up before that, long after the copy.
+        let main = code.function("main").ok().and_then(section_of).filter(|main| *main != entry && all.contains(main));
         let (before_main, early) = search.walk(entry, main);
         let copies = |sections: &BTreeSet<SectionId>| sections.iter().any(|&id| search.reads_a_load_address(id));
         if main.is_some() && (copies(&early) || !copies(&all)) { before_main } else { whole }
     }
 
-    /// About what it still needs once it has its copies.
+    /// About what it still needs once it has its copies: one for each rule.
     pub fn complaints(&self, code: &Code<'_>) -> Vec<Diagnostic> {
         let (inputs, layout) = (code.image.inputs, code.image.layout);
-        let complain = |(&moved, &user): (&SectionId, &SectionId)| {
-            let rule = &layout.program.rules[layout.state.premises.reached[&moved]];
+        let mut by_rule = BTreeMap::<RuleId, Vec<SectionId>>::new();
+        self.needs
+            .keys()
+            .for_each(|moved| by_rule.entry(layout.state.premises.reached[moved]).or_default().push(*moved));
+        let complain = |(rule, all): (RuleId, Vec<SectionId>)| {
+            let (rule, (&moved, others)) = (&layout.program.rules[rule], all.split_first()?);
+            let user = self.needs[&moved];
             let (output, file) = (&layout.program.outputs[rule.output].name, inputs.origins[inputs.source_of(user)]);
             let [name, user] = [moved, user].map(|id| inputs.sections[id].name.as_bstr());
-            let text = format!("`{name}` moves to `{output}`, but `{user}` in {file} needs it");
+            let text = format!("`{name}` moves to `{output}`, but `{user}` in {file}");
             let message = match self.ends_at_main {
-                true => Diagnostic::error(format!("{text} before `main`")),
-                false => Diagnostic::warning(text).of_lint("needed-before-copy"),
+                true => Diagnostic::error(format!("{text} needs it before `main`")),
+                false => Diagnostic::warning(format!("{text} needs it")).of_lint("needed-before-copy"),
             };
-            let remedy = match inputs.sections[moved].has(elf::SHF_EXECINSTR) {
-                true => "compile start-up code with -ffunction-sections and without -mlong-calls, and it gets a copy",
-                false => "give the routine a constant of its own, and compile with -fdata-sections",
-            };
-            let message = message
+            let mut message = message
                 .at(rule.syntax.as_ref()?.place.clone(), "")
-                .note(format!("it is not there until `{output}` is copied"))
-                .note(remedy);
-            Some(message.note(format!("if it is used only after that, put it into `{output}` by a plain rule")))
+                .note(format!("it is not there until `{output}` is copied"));
+            if !others.is_empty() {
+                let describe = |&id: &SectionId| {
+                    format!("  `{}` of {}", inputs.sections[id].name.as_bstr(), inputs.origins[inputs.source_of(id)])
+                };
+                let lines = ["nor are these:".to_owned()].into_iter().chain(others.iter().map(describe));
+                message = message.note(Vec::from_iter(lines).join(LINE_BREAK));
+            }
+            let is_code = |&id: &SectionId| inputs.sections[id].has(elf::SHF_EXECINSTR);
+            if all.iter().any(is_code) {
+                message = message.note(
+                    "compile start-up code with -ffunction-sections and without -mlong-calls, and it gets a copy",
+                );
+            }
+            if !all.iter().all(is_code) {
+                message = message.note("give the routine a constant of its own, and compile with -fdata-sections");
+            }
+            Some(message.note(match self.ends_at_main {
+                true => format!("if it is used only after that, put it into `{output}` by a plain rule"),
+                false => "no call of `main` ends start-up; if the copy comes first, silence this warning".into(),
+            }))
         };
-        self.needs.iter().filter_map(complain).collect()
+        by_rule.into_iter().filter_map(complain).collect()
     }
 }
 

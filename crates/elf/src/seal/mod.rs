@@ -25,15 +25,16 @@ pub fn image(placed: &mut Placed, tables: &Tables, job: Job<'_>) {
     if (state.fills.is_empty() && state.checksums.is_empty()) || job.diagnostics.check().is_err() {
         return;
     }
-    let failures = job.timer.pass("seal", || seal(placed, tables, job.options));
+    let failures = job.timer.pass("seal", || seal(placed, tables, job));
     job.diagnostics.report_all(failures.unwrap_or_else(|error| error.0));
 }
 
 /// Returns the assertions about checksums that fail.
-fn seal(placed: &mut Placed, tables: &Tables, options: &Options) -> Result<Vec<Diagnostic>> {
+fn seal(placed: &mut Placed, tables: &Tables, Job { options, diagnostics, .. }: Job<'_>) -> Result<Vec<Diagnostic>> {
     let Draft { inputs, layout, .. } = &mut placed.draft;
     let map = layout.load_map(&placed.file, inputs.target.last_address());
     layout.check_coverage(&map)?;
+    diagnostics.report_all(layout.differences_of_segments(&map, &placed.file, inputs.target.last_address()));
     layout.fill_gaps(&map);
     let gaps = layout.state.filled_gaps.iter().map(|gap| gap.range.clone());
     let size = map.ranges().chain(gaps).map(|range| range.end - range.start).fold(0, u64::saturating_add);

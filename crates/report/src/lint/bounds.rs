@@ -6,15 +6,15 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 use tsugi_base::Diagnostic;
 use tsugi_base::diagnostics::Place;
-use tsugi_layout::{Layout, OutputId, SectionId, Traits};
+use tsugi_layout::{AssignmentId, Layout, OutputId, SectionId, Statement, Traits};
 use tsugi_script::{SectionProperty, Term};
 
 use super::images::copied;
 use super::{Findings, Link};
-use crate::placement::bounds;
+use crate::placement::{bounds, region_at};
 
 /// The two names of a pair share a start, as `__bss_start` and `__bss_end` do, or an end, as `_sbss` and `_ebss` do.
 pub(super) fn likeness(one: &str, other: &str) -> usize {
@@ -140,6 +140,47 @@ pub fn uncopied_got(layout: &Layout, link: &Link<'_>) -> Findings {
         .at(statement.clone(), "code that is compiled with -fPIC or -fPIE reads addresses from it")
         .note(format!("put `*(.got.plt) *(.got)` among the rules of `{host}`, between `{start}` and `{end}`"));
     vec![warning]
+}
+
+/// Between sections, `.` is where the last one ended, in whichever region that is.
+pub fn in_two_regions(layout: &Layout, link: &Link<'_>) -> Findings {
+    let program = &layout.program;
+    let marks = StartUp::new(layout, link, std::iter::empty()).marks;
+    let by_name: HashMap<&str, &Mark<'_>> = marks.iter().map(|mark| (mark.name, mark)).collect();
+    let finding = |id: AssignmentId, next: OutputId| {
+        let (assignment, placed) = (&program.assignments[id], &layout.state.outputs[next]);
+        let start = by_name.get(&*assignment.target.text).filter(|_| assignment.value.place.text() == ".")?;
+        let is_its_end = |end: &&Mark<'_>| end.value == placed.end() || end.output == Some(next);
+        let end = end_names(start.name).find_map(|name| by_name.get(&*name).copied().filter(is_its_end))?;
+        let holds = |range: &Range<u64>, value| (range.start..=range.end).contains(&value);
+        let mut regions = program.regions.ids().filter_map(|region| bounds(layout, region));
+        if start.value == placed.load_address || regions.any(|it| holds(&it, start.value) && holds(&it, end.value)) {
+            return None;
+        }
+        let [here, there] = [start.value, placed.address].map(|address| region_at(layout, address, None));
+        let (name, section) = (start.name, &program.outputs[next].name);
+        let [here, there] = [here?, there?].map(|region| &program.regions[region].name);
+        let warning = Diagnostic::warning(format!("`{name}` is in `{here}`, but `{}` is in `{there}`", end.name))
+            .at(start.place.clone(), format!("`.` is {:#x} here, behind the section above", start.value));
+        Some(warning.note(format!("write `{name} = ADDR({section});`")))
+    };
+    let (mut findings, mut next) = (Vec::new(), None);
+    for statement in program.statements.iter().rev() {
+        match *statement {
+            Statement::Output(id) if layout.state.outputs[id].size != 0 => next = Some(id),
+            Statement::Assign(id) => findings.extend(next.and_then(|next| finding(id, next))),
+            _ => {}
+        }
+    }
+    findings.reverse();
+    findings
+}
+
+/// What the end of a range may be called, if this names its start: `__bss_end` for `__bss_start`, `_ebss` for `_sbss`.
+fn end_names(start: &str) -> impl Iterator<Item = String> {
+    const WORDS: [(&str, &str); 6] =
+        [("start", "end"), ("start", "stop"), ("begin", "end"), ("START", "END"), ("Start", "End"), ("_s", "_e")];
+    WORDS.into_iter().filter(|(word, _)| start.contains(word)).map(|(word, other)| start.replacen(word, other, 1))
 }
 
 pub fn spilled_outside_bounds(layout: &Layout, link: &Link<'_>) -> Findings {

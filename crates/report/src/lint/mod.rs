@@ -86,16 +86,6 @@ fn and_more(first: String, more: usize) -> String {
     if more == 0 { first } else { format!("{first} (and {more} more)") }
 }
 
-/// An orphan has no line to point at, so what would stand under it becomes a note.
-fn without_made_up_places(mut finding: Diagnostic) -> Diagnostic {
-    let made_up = finding.labels.extract_if(.., |(place, _)| place.source.provenance == Provenance::Orphan);
-    let notes = made_up
-        .filter(|(_, label)| !label.is_empty())
-        .map(|(place, label)| format!("`{}` is an orphan: {label}", place.text()));
-    finding.notes.splice(0..0, notes);
-    finding
-}
-
 type Findings = Vec<Diagnostic>;
 
 enum Finder {
@@ -147,6 +137,7 @@ const LINTS: &[Lint] = &[
     off(BINARY_SPANS_RESERVED, Finder::Pass),
     on("orphan-outside-bounds", Finder::Link(start_up::orphan_outside_bounds)),
     on("spilled-outside-bounds", Finder::Link(bounds::spilled_outside_bounds)),
+    on("bounds-in-two-regions", Finder::Link(bounds::in_two_regions)),
     on("uncopied-got", Finder::Link(bounds::uncopied_got)),
     on("unallocated-code", Finder::Link(start_up::unallocated_code)),
     on("collected-table", Finder::Link(start_up::collected_table)),
@@ -204,7 +195,7 @@ pub fn run(selection: &Selection, layout: &Layout, link: Option<&Link<'_>>, diag
             finding.labels.first().is_none_or(|(place, _)| place.source.provenance != Provenance::BuiltIn)
         });
         let advise = |finding: Diagnostic| Diagnostic { severity: Severity::Advice, ..finding.of_lint(lint.name) };
-        diagnostics.report_all(findings.into_iter().map(without_made_up_places).map(advise));
+        diagnostics.report_all(findings.into_iter().map(advise));
     }
     diagnostics.apply_levels();
 }

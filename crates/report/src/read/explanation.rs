@@ -317,7 +317,7 @@ pub fn root_reason(facts: &Facts<'_>, root: usize) -> Cow<'static, str> {
         Root::Exported => "is exported",
         Root::Constructor => "runs at start-up or at exit",
         Root::Retained => "is marked to be retained",
-        Root::Script => "is used in the script's data",
+        Root::Script => "is named in the script",
         Root::Note => "is a note",
         Root::Linker => "is made by the linker",
         Root::Other => "must stay",

@@ -1,6 +1,7 @@
 //! What a message about a full region adds: the largest parts, and why each is there.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use tsugi_base::diagnostics::LINE_BREAK;
 use tsugi_base::{Diagnostic, units};
@@ -8,7 +9,7 @@ use tsugi_base::{Diagnostic, units};
 use super::explanation::{root_reason, unreached};
 use super::facts::{Facts, Part, Subject};
 use super::total;
-use crate::record::Report;
+use crate::record::{Input, Report};
 
 const MAX_PARTS: usize = 5;
 
@@ -45,10 +46,27 @@ pub fn explain_overflow(report: &Report, region: &str, message: &mut Diagnostic)
         shares.map(|&(size, at)| format!("{} {}", facts.archive_name(at), units::size(size))).collect();
     notes.extend((!shares.is_empty()).then(|| format!("from archives: {}", shares.join(", "))));
 
+    notes.extend(orphans(report, is_inside));
+
     let unused = total(parts.iter().filter(|part| facts.chains[part.input].is_none()).map(|part| part.size));
     if !report.gc_sections && unused != 0 && facts.chains.iter().flatten().any(|chain| chain.length != 0) {
         notes.push(format!("--gc-sections would remove {} that nothing uses", units::size(unused)));
     }
+}
+
+/// A script from before `-ffunction-sections` has `*(.text)`, and so leaves each function a section of its own.
+fn orphans(report: &Report, is_inside: impl Fn(usize) -> bool) -> Option<String> {
+    let family = |input: &Input| {
+        let is_orphan = input.section.is_some_and(|at| is_inside(at) && report.sections[at].statement.is_none());
+        let stem = input.name.strip_prefix('.')?.split_once('.')?.0;
+        [".text", ".rodata", ".data", ".bss"].into_iter().find(|family| is_orphan && family[1..] == *stem)
+    };
+    let found = Vec::from_iter(report.inputs.iter().filter_map(|input| Some((family(input)?, input.size))));
+    let size = total(found.iter().map(|&(_, size)| size));
+    let families = BTreeSet::from_iter(found.into_iter().map(|(family, _)| family));
+    let rules = Vec::from_iter(families.into_iter().map(|family| format!("`*({family}.*)`"))).join(", ");
+    let cost = "--shrink, PACK and `> A | B` pass them by";
+    (size != 0).then(|| format!("{} are orphans, so {cost}; the script lacks {rules}", units::size(size)))
 }
 
 /// The chain of references, as far as the user's own code: that is where they can cut it.

@@ -91,15 +91,20 @@ pub(super) fn totals(report: &Report) -> Table {
         };
         return Table::new("totals", &["size", "total"], report.totals().into_iter().map(row), usize::MAX);
     }
-    let figures = report.region_use().into_iter().zip(report.region_occupancy());
-    let rows = report.regions.iter().zip(figures).map(|(region, (used, occupied))| {
+    let figures = report.region_use().into_iter().zip(report.region_occupancy()).zip(report.widest_gaps());
+    let rows = report.regions.iter().zip(figures).map(|(region, ((used, occupied), gap))| {
         let [length, share] = region.length.map_or(["-".into(), "-".into()], |length| {
             [length.to_string(), format!("{:.1}%", used as f64 * 100.0 / length.max(1) as f64)]
         });
         let record = json!({
             "name": region.name, "origin": region.origin, "length": region.length, "used": used, "occupied": occupied,
         });
-        Row { cells: vec![used.to_string(), length, share, region.name.clone()], record }
+        // A stack or a checksum that is pinned to the end makes any region look full.
+        let name = match region.length.and_then(|length| length.checked_sub(used)) {
+            Some(rest) if gap > rest.max(used / 16) => format!("{}, with {gap} free in a gap", region.name),
+            _ => region.name.clone(),
+        };
+        Row { cells: vec![used.to_string(), length, share, name], record }
     });
     Table::new("regions", &["used", "length", "full", "region"], rows, usize::MAX)
 }

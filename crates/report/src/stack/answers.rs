@@ -66,6 +66,9 @@ pub struct Answer {
     pub installed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub limit: Option<u64>,
+    /// One of the program's calls through a pointer may reach it.
+    #[serde(skip)]
+    pub may_be_callback: bool,
     pub path: Vec<Frame>,
     pub causes: Vec<Cause>,
 }
@@ -93,6 +96,9 @@ pub struct Cause {
     pub source: Option<String>,
     pub message: String,
     pub hint: String,
+    /// It is a recursion that passes a call through a pointer.
+    #[serde(skip)]
+    pub may_only_seem: bool,
 }
 
 /// The main stack of a Cortex-M.
@@ -118,6 +124,7 @@ pub struct NestedLevel {
 pub struct Answerer<'g> {
     pub graph: &'g Graph,
     solution: Solution<'g>,
+    is_called_through_a_pointer: Vec<bool>,
     visits_per_answer: usize,
     visits_left: usize,
     text_bytes_left: usize,
@@ -128,7 +135,15 @@ impl<'g> Answerer<'g> {
         let calls: usize = graph.functions.iter().map(|function| 1 + function.calls.len()).sum();
         let visits_per_answer = calls + graph.target_sets.iter().map(|set| 1 + set.len()).sum::<usize>();
         let (visits_left, text_bytes_left) = (MAX_VISITS, MAX_TEXT_BYTES);
-        Self { graph, solution: Solution::of(graph), visits_per_answer, visits_left, text_bytes_left }
+        let is_called_through_a_pointer = graph.called_through_pointers();
+        Self {
+            graph,
+            solution: Solution::of(graph),
+            is_called_through_a_pointer,
+            visits_per_answer,
+            visits_left,
+            text_bytes_left,
+        }
     }
 
     /// Every root, in the graph's order.
@@ -153,6 +168,7 @@ impl<'g> Answerer<'g> {
             exceptions: root.map(|root| root.exceptions.clone()).unwrap_or_default(),
             installed: root.is_some_and(|root| root.is_installed),
             limit: root.and_then(|root| root.limit),
+            may_be_callback: self.is_called_through_a_pointer[function.index()],
             path: bound.path.iter().map(|step| self.frame(step)).collect::<Result<_, _>>()?,
             causes: self.causes(&bound.obstacles)?,
         })
@@ -202,6 +218,7 @@ impl<'g> Answerer<'g> {
                 source: obstacle.cause.source.map(|line| graph.source_text(line)),
                 message: wording::cause(graph, obstacle),
                 hint: settling_hint(graph, obstacle),
+                may_only_seem: obstacle.pointer_caller.is_some(),
             };
             self.spend(2 * (cause.message.len() + cause.hint.len())).map(|()| cause)
         };
@@ -230,7 +247,7 @@ pub fn assumptions(Analysis { graph, hints }: &Analysis) -> Vec<String> {
     let known: BTreeSet<FunctionId> = known.copied().collect();
     if !known.is_empty() {
         let names = Vec::from_iter(known.into_iter().map(|id| format!("`{}`", wording::name(graph, id))));
-        all.push(format!("{} recurse no deeper than in newlib and picolibc", names.join(", ")));
+        all.push(format!("the recursion of {} goes no deeper than in newlib and picolibc", names.join(", ")));
     }
     all.extend(hints.as_ref().map(|hints| format!("the hints in {} are true", hints.file)));
     all

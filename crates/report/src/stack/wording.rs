@@ -8,20 +8,34 @@ pub fn name(graph: &Graph, function: FunctionId) -> String {
 }
 
 fn at(graph: &Graph, source: Option<SourceLine>) -> Option<String> {
-    source.map(|source| format!(" at {}", graph.source_text(source)))
+    source.map(|source| format!(" at {}", short_path(&graph.source_text(source))))
+}
+
+/// A path that is absolute, or that climbs out of the folder of a build, says little but in its last folder and its name.
+pub fn short_path(path: &str) -> &str {
+    const SLASHES: [char; 2] = ['/', '\\'];
+    let path = path.trim_start_matches("./");
+    let is_plain = |part: &str| !matches!(part, "" | "." | "..") && !part.ends_with(':');
+    if path.split(SLASHES).all(is_plain) {
+        return path;
+    }
+    let kept = path.rsplit(SLASHES).take(2).take_while(|part| is_plain(part));
+    let length = kept.map(str::len).reduce(|name, folder| folder + 1 + name);
+    length.map_or(path, |length| &path[path.len() - length..])
 }
 
 /// Like "`term` is recursive at parse.c:12: term -> factor -> term".
-pub fn cause(graph: &Graph, Obstacle { function, cause, cycle }: &Obstacle) -> String {
+pub fn cause(graph: &Graph, Obstacle { function, cause, cycle, pointer_caller }: &Obstacle) -> String {
     let at = at(graph, cause.source).unwrap_or_else(|| format!(" at {:#x}", cause.address));
     let text = format!("`{}` {}{at}", name(graph, *function), cause.kind.description());
-    match cycle.len() {
+    let text = match cycle.len() {
         0 | 1 => text,
         _ => {
             let round = cycle.iter().chain([function]).map(|&step| name(graph, step));
             format!("{text}: {}", Vec::from_iter(round).join(" -> "))
         }
-    }
+    };
+    text + &pointer_caller.map(|it| format!(", through a pointer in `{}`", name(graph, it))).unwrap_or_default()
 }
 
 /// A sentence for each link of a chain, and one for its end.
@@ -44,4 +58,22 @@ pub fn chain(graph: &Graph, chain: &[Link], region: &str) -> Vec<String> {
     };
     let end = |link: &Link| format!("`{}` is in `{region}`, at {:#x}", name(link), link.to.addresses(graph).start);
     chain.windows(2).map(step).chain(chain.last().map(end)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_paths_from_outside_the_project_are_cut() {
+        for (path, short) in [
+            ("./src/usb/core.c:3", "src/usb/core.c:3"),
+            ("./../../newlib/libc/search/qsort.c:329", "search/qsort.c:329"),
+            ("/home/you/rtos/tasks.c:1", "rtos/tasks.c:1"),
+            ("C:\\sdk\\hal\\uart.c:9", "hal\\uart.c:9"),
+            ("demo/../main.c:2", "main.c:2"),
+            ("/main.c:2", "main.c:2"),
+            ("/", "/"),
+        ] {
+            assert_eq!(super::short_path(path), short);
+        }
+    }
 }

@@ -88,6 +88,9 @@ pub fn analyse(program: &Program) -> Graph {
     debug.add_source_lines(&mut graph);
     library::narrow_known_calls(&mut graph);
     library::limit_known_recursions(&mut graph);
+    if let Some(solver) = &solver {
+        roots::drop_callbacks(&mut graph, &walked, &solver.has_escaped);
+    }
     graph
 }
 

@@ -5,7 +5,7 @@ use super::origins::Origin;
 use super::roles::Role;
 use super::vector_table::{self, Vector};
 use super::whole::Whole;
-use crate::graph::{ExceptionFrames, FunctionId, Graph, Root, RootKind};
+use crate::graph::{Cause, CauseKind, ExceptionFrames, FunctionId, Graph, Root, RootKind};
 use crate::program::{Cpu, ReferenceKind};
 
 /// In Cortex-M's `CONTROL`.
@@ -71,6 +71,21 @@ pub fn find(whole: Whole, walked: &[Walked], graph: &Graph, tables: &[u64], inst
         roots.extend(indexes.map(|index| Root::new(FunctionId(index as u32), kind)));
     }
     roots
+}
+
+/// A task needs a scheduler. So in a program that stays on one stack, a function that is passed on only to the
+/// program's own calls through pointers is a callback, and counts in its callers' bounds alone.
+pub fn drop_callbacks(graph: &mut Graph, walked: &[Walked], has_escaped: &[bool]) {
+    let changes_stack = |cause: &Cause| cause.kind == CauseKind::ChangedStackPointer;
+    if graph.functions.iter().flat_map(|function| &function.causes).any(changes_stack)
+        || walked.iter().flat_map(|it| &it.switches).any(|(_, switch)| matches!(switch, Switch::Process))
+    {
+        return;
+    }
+    let is_called = graph.called_through_pointers();
+    graph.roots.retain(|root| {
+        root.kind != RootKind::Task || has_escaped[root.function.index()] || !is_called[root.function.index()]
+    });
 }
 
 pub fn exception_frames(whole: Whole, walked: &[Walked]) -> Option<ExceptionFrames> {

@@ -29,14 +29,14 @@ impl IndirectCalls {
         let is_entry = |function: usize| whole.image.entry == Some(whole.code.functions[function].extent.start);
         let escaped: Vec<_> =
             (0..walked.len()).filter(|&it| solver.has_escaped[it] && !is_entry(it)).map(|it| it as u32).collect();
-        let mut types = Types::new(debug, directory, whole, &solver.is_on_a_stack);
+        let mut types = Types::new(debug, directory, whole, walked, &solver.is_on_a_stack);
         let (mut by_members, mut by_question) = (HashMap::new(), HashMap::new());
         by_members.insert(Vec::new(), TargetSetId(0));
         let typed = solver.targets().map(|(caller, call, targets)| {
             let is_open = targets.is_escaped && !escaped.is_empty()
                 || !targets.virtuals.is_empty()
                 || targets.is_blurred && targets.followed.len() > 1;
-            let pointer_types = is_open.then(|| types.of_call(caller, &walked[caller], call)).flatten();
+            let pointer_types = is_open.then(|| types.of_call(caller, call)).flatten();
             (caller, call, targets, pointer_types)
         });
         for (caller, call, targets, pointer_types) in typed.collect::<Vec<_>>() {

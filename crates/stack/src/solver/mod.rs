@@ -56,6 +56,14 @@ pub struct Obstacle {
     pub cause: Cause,
     /// For a recursion, a cycle that starts with the function; in a graph with very many, only the start of one.
     pub cycle: Vec<FunctionId>,
+    /// The first function of that cycle that reaches the next through a pointer, so that the cycle may not be real.
+    pub pointer_caller: Option<FunctionId>,
+}
+
+impl Obstacle {
+    pub(crate) fn without_cycle(function: FunctionId, cause: Cause) -> Self {
+        Self { function, cause, cycle: Vec::new(), pointer_caller: None }
+    }
 }
 
 /// The longest way from a node, and its first edge.
@@ -316,14 +324,17 @@ impl<'a> Solution<'a> {
             queue.extend(self.calls.edges[node].iter().map(|edge| edge.to).filter(|&to| seen.insert(to)));
             let Some(found) = self.graph.functions.get(node) else { continue };
             let function = FunctionId(node as u32);
-            obstacles.extend(found.causes.iter().map(|&cause| Obstacle { function, cause, cycle: Vec::new() }));
+            obstacles.extend(found.causes.iter().map(|&cause| Obstacle::without_cycle(function, cause)));
             if let Some(edges) = self.unlimited_cycles.get(&node) {
                 let call = &found.calls[edges[0].call];
                 let others =
                     edges.iter().map(|edge| edge.to).filter(|&to| to != node && to < self.graph.functions.len());
                 let cycle = std::iter::once(function).chain(others.map(|to| FunctionId(to as u32))).collect();
                 let cause = Cause { kind: CauseKind::Recursion, address: call.address, source: call.source };
-                obstacles.push(Obstacle { function, cause, cycle });
+                let callers = std::iter::once(node).chain(edges.iter().map(|edge| edge.to));
+                let into_set = callers.zip(edges).find(|(_, edge)| edge.to >= self.graph.functions.len());
+                let pointer_caller = into_set.map(|(caller, _)| FunctionId(caller as u32));
+                obstacles.push(Obstacle { function, cause, cycle, pointer_caller });
             }
         }
         obstacles

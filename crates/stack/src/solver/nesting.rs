@@ -72,7 +72,7 @@ impl Solution<'_> {
         let on_main_stack = roots.iter().filter(|root| root.kind != RootKind::Task).map(|root| root.function);
         let mut obstacles = self.obstacles(&Vec::from_iter(on_main_stack));
         let unknown = self.graph.unknown_handlers;
-        obstacles.extend(unknown.map(|it| Obstacle { function: it.function, cause: it.cause, cycle: Vec::new() }));
+        obstacles.extend(unknown.map(|it| Obstacle::without_cycle(it.function, it.cause)));
         Some(Nested { bytes, levels, obstacles })
     }
 }

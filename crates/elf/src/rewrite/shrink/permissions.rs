@@ -57,6 +57,7 @@ pub fn requests<'a>(draft: &Draft, code: &'a [CodeSection], matcher: &Matcher, j
             let exemption = (exemptions.names_file(inputs, inputs.source_of(id)).then_some(Why::Exempted))
                 .or((!is_compiled).then_some(Why::Assembly))
                 .or(routines.contains(&id).then_some(Why::InitRoutine))
+                .or((!group.is_in_order && matcher.rule_of(inputs.matches[id]).is_none()).then_some(Why::Orphan))
                 .or((!group.is_in_order || inputs.matches[id].is_kept).then_some(Why::PinnedByScript));
             let mut exempt_places = named.remove(&id).unwrap_or_default();
             exempt_places.extend(calls_that_return_twice(inputs, code).map(|offset| (offset, Why::ReturnsTwice)));

@@ -20,9 +20,14 @@ use crate::record::{Kind, Report};
 use crate::stack::answers::{Answer, Answerer, Named, Nesting, TooMany, assumptions};
 use crate::stack::{Analysis, HintsFile, StackRecord, Unanalysed};
 
+/// A program with an RTOS has dozens of stacks, and their paths would bury the bounds and the causes.
+const MOST_PATHS: usize = 8;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum StackFormat {
+    /// With the deepest paths only if there are few stacks, or if functions are named.
     Text,
+    TextWithAllPaths,
     Json,
 }
 
@@ -47,7 +52,11 @@ struct FunctionFrame<'g> {
 pub fn stack(path: &Path, functions: &[String], hints: Option<&Path>, format: StackFormat) -> Result<String> {
     let (_, analysis) = open(path, hints)?;
     let listing = list(&analysis, functions)?;
-    Ok(if format == StackFormat::Json { json(&listing, &analysis.graph) } else { text::listing(&listing) })
+    Ok(match format {
+        StackFormat::Json => json(&listing, &analysis.graph),
+        StackFormat::Text if functions.is_empty() && listing.roots.len() > MOST_PATHS => text::overview(&listing),
+        StackFormat::Text | StackFormat::TextWithAllPaths => text::listing(&listing),
+    })
 }
 
 fn open(path: &Path, hints: Option<&Path>) -> Result<(Report, Analysis)> {

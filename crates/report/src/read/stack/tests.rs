@@ -84,7 +84,11 @@ fn any_graph_is_refused_or_answered() {
             continue;
         };
         let listing = list(analysis, &[]).expect("a small graph is within the limits");
-        let answers = [text::listing(&listing), reaches::answer(&analysis.graph, "f0", &region).ok().unwrap()];
+        let answers = [
+            text::listing(&listing),
+            text::overview(&listing),
+            reaches::answer(&analysis.graph, "f0", &region).ok().unwrap(),
+        ];
         assert!(!answers.concat().contains('\u{1b}'));
         serde_json::from_str::<serde_json::Value>(&json(&listing, &analysis.graph)).unwrap();
         assert!(changes::between(&read, &read).unwrap().is_empty());

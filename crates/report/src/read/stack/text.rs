@@ -1,12 +1,13 @@
 //! `tsugi stack`, for people.
 
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 use tsugi_base::{add_line, units};
 use tsugi_stack::RootKind;
 
 use super::Listing;
 use crate::read::short_names::shorten;
 use crate::stack::answers::{Answer, Cause, Nesting};
+use crate::stack::wording::short_path;
 
 /// Longer names push their source lines out of the column.
 const NAME_WIDTH: usize = 40;
@@ -18,28 +19,78 @@ struct Row {
     remark: String,
 }
 
-pub fn listing(Listing { roots, nested, assumptions }: &Listing) -> String {
+/// Each stack with its deepest path, and with the causes that leave it unbounded.
+pub fn listing(listing @ Listing { roots, nested, .. }: &Listing) -> String {
     let (mut text, mut explained) = (String::new(), HashSet::new());
     if roots.is_empty() {
         text += "The entry point is in no function, and there is no handler or task. Name a function.\n\n";
     }
-    for answer in roots {
-        add_line!(text, "`{}`{}: {}", answer.function.shown(), role(answer), verdict(answer));
+    for (answer, heading) in roots.iter().zip(headings(roots)) {
+        add_line!(text, "{heading}");
         add_rows(&mut text, &path(answer));
         add_causes(&mut text, &answer.causes, &mut explained);
         text.push('\n');
     }
     if let Some(nested) = nested {
-        add_line!(text, "The main stack with interrupts nested: {}", bound(nested.bytes, nested.bounded));
-        add_rows(&mut text, &levels(nested));
+        add_nesting(&mut text, nested);
         add_causes(&mut text, &nested.causes, &mut explained);
         text.push('\n');
     }
-    if !explained.is_empty() {
-        text += "Hints go in a file, with the words in capitals filled in; try it with --stack-hints=FILE.\n\n";
+    text + &ending(listing)
+}
+
+/// A line for each stack, and then each cause once.
+pub fn overview(listing @ Listing { roots, nested, .. }: &Listing) -> String {
+    let mut text = String::new();
+    headings(roots).for_each(|heading| add_line!(text, "{heading}"));
+    text += "\nName a function to see its deepest path; --all shows every path.\n\n";
+    if let Some(nested) = nested {
+        add_nesting(&mut text, nested);
+        text.push('\n');
+    }
+    let mut explained = HashSet::new();
+    let distinct = Vec::from_iter(causes(listing).filter(|cause| explained.insert(&cause.message)));
+    if !distinct.is_empty() {
+        text += "Why there is no bound:\n";
+        distinct.into_iter().for_each(|cause| add_cause(&mut text, cause));
+        text.push('\n');
+    }
+    text + &ending(listing)
+}
+
+fn causes(Listing { roots, nested, .. }: &Listing) -> impl Iterator<Item = &Cause> {
+    roots.iter().flat_map(|answer| &answer.causes).chain(nested.iter().flat_map(|nested| &nested.causes))
+}
+
+/// Static functions of one name are told apart by their addresses.
+fn headings(roots: &[Answer]) -> impl Iterator<Item = String> {
+    let mut first_addresses = HashMap::new();
+    let is_namesake = |Answer { function, .. }: &&Answer| {
+        *first_addresses.entry(function.name.clone()).or_insert(function.address) != function.address
+    };
+    let shared: HashSet<&str> = roots.iter().filter(is_namesake).map(|answer| &*answer.function.name).collect();
+    roots.iter().map(move |answer @ Answer { function, .. }| {
+        let place = if shared.contains(&*function.name) { format!(" at {}", function.address) } else { String::new() };
+        format!("`{}`{place}{}: {}", function.shown(), role(answer), verdict(answer))
+    })
+}
+
+fn add_nesting(text: &mut String, nested: &Nesting) {
+    add_line!(text, "The main stack with interrupts nested: {}", bound(nested.bytes, nested.bounded));
+    add_rows(text, &levels(nested));
+}
+
+fn ending(listing: &Listing) -> String {
+    let mut text = String::new();
+    if causes(listing).next().is_some() {
+        text += "Hints go in a file, with the words in capitals filled in; try it with --stack-hints=FILE.\n";
+        if causes(listing).any(|cause| cause.may_only_seem) {
+            text += "A recursion through a pointer may not be real. Then write `calls FUNCTION = TARGETS` instead.\n";
+        }
+        text.push('\n');
     }
     text += "This assumes that\n";
-    assumptions.iter().for_each(|assumption| add_line!(text, "  - {assumption}"));
+    listing.assumptions.iter().for_each(|assumption| add_line!(text, "  - {assumption}"));
     text
 }
 
@@ -47,6 +98,9 @@ fn role(answer: &Answer) -> String {
     match (answer.kind, &answer.exceptions[..]) {
         (None, _) => String::new(),
         (Some(RootKind::Entry), _) => ", the entry point".into(),
+        (Some(RootKind::Task), _) if answer.may_be_callback && answer.limit.is_none() => {
+            ", a task or a callback".into()
+        }
         (Some(RootKind::Task), _) => ", a task".into(),
         (Some(RootKind::Handler), &[number]) if answer.installed => format!(", installed for {}", exception(number)),
         (Some(RootKind::Handler), _) if answer.installed => ", an installed handler".into(),
@@ -93,7 +147,8 @@ fn row(bytes: u64, times: u64, name: &str, remark: String) -> Row {
 
 fn path(answer: &Answer) -> Vec<Row> {
     let frames = answer.path.iter().map(|frame| {
-        let remarks = frame.source.as_deref().into_iter().chain(frame.indirect.then_some("calls through a pointer"));
+        let source = frame.source.as_deref().map(short_path);
+        let remarks = source.into_iter().chain(frame.indirect.then_some("calls through a pointer"));
         row(frame.frame, frame.times, frame.function.shown(), Vec::from_iter(remarks).join(", "))
     });
     let exception = |name| (answer.exception_bytes != 0).then(|| row(answer.exception_bytes, 1, name, String::new()));
@@ -123,9 +178,11 @@ fn add_rows(text: &mut String, rows: &[Row]) {
 /// Many stacks can share a cause, which is spelt out only for the first.
 pub fn add_causes<'c>(text: &mut String, causes: &'c [Cause], explained: &mut HashSet<&'c str>) {
     let (new, known): (Vec<_>, Vec<_>) = causes.iter().partition(|cause| explained.insert(&cause.message));
-    for cause in new {
-        add_line!(text, "  cause: {}", cause.message);
-        add_line!(text, "   hint: {}", cause.hint);
-    }
+    new.into_iter().for_each(|cause| add_cause(text, cause));
     known.iter().for_each(|cause| add_line!(text, "   hint: {}  # as above", cause.hint));
+}
+
+fn add_cause(text: &mut String, cause: &Cause) {
+    add_line!(text, "  cause: {}", cause.message);
+    add_line!(text, "   hint: {}", cause.hint);
 }

@@ -23,6 +23,7 @@ const LONGEST_CHAIN: usize = 5;
 pub struct Types<'a, 'd> {
     debug: &'a Debug<'d>,
     whole: Whole<'a>,
+    walked: &'a [Walked],
     is_on_a_stack: &'a [bool],
     directory: &'a Directory,
     in_vtables: OnceCell<HashSet<usize>>,
@@ -42,10 +43,17 @@ struct Scope {
 }
 
 impl<'a, 'd> Types<'a, 'd> {
-    pub fn new(debug: &'a Debug<'d>, directory: &'a Directory, whole: Whole<'a>, is_on_a_stack: &'a [bool]) -> Self {
+    pub fn new(
+        debug: &'a Debug<'d>,
+        directory: &'a Directory,
+        whole: Whole<'a>,
+        walked: &'a [Walked],
+        is_on_a_stack: &'a [bool],
+    ) -> Self {
         Self {
             debug,
             whole,
+            walked,
             is_on_a_stack,
             directory,
             in_vtables: OnceCell::new(),
@@ -91,8 +99,11 @@ impl<'a, 'd> Types<'a, 'd> {
         if !self.signatures.contains_key(&function) {
             let signature = self.entry_of(function).and_then(|entry| self.debug.signature(entry));
             // Where no call has its type, it was cast. So are functions that ignore their arguments, often.
-            let may_be_cast =
-                |it: &Signature| it.parameters.is_empty() || !self.called.iter().any(|other| other.agrees_with(it));
+            // But a handler that returns from an exception has no call of its type because the hardware calls it.
+            let may_be_cast = |it: &Signature| {
+                !self.walked[function].returns_from_exception
+                    && (it.parameters.is_empty() || !self.called.iter().any(|other| other.agrees_with(it)))
+            };
             self.signatures.insert(function, signature.map(|signature| (may_be_cast(&signature), signature)));
         }
         self.signatures[&function].as_ref().is_none_or(|(may_be_cast, callee)| {
@@ -108,7 +119,8 @@ impl<'a, 'd> Types<'a, 'd> {
     }
 
     /// `None` if any way by which the pointer arrives has no type.
-    pub fn of_call(&mut self, function: usize, walked: &Walked, call: usize) -> Option<Vec<Signature>> {
+    pub fn of_call(&mut self, function: usize, call: usize) -> Option<Vec<Signature>> {
+        let walked = &self.walked[function];
         if self.scope.as_ref().is_none_or(|(known, _)| *known != function) {
             let locals = self.debug.locals(self.entry_of(function)?)?;
             let mut scope =

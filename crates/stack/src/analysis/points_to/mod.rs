@@ -197,6 +197,8 @@ pub struct Solver<'a> {
     vtor: NodeId,
     /// A context switch can come across its address, as it does that of a task's entry.
     pub is_on_a_stack: Vec<bool>,
+    /// So can it across that of any escaped function.
+    have_stacks_escaped: bool,
     is_task: Vec<bool>,
     /// Where in which vtables the pointers that have escaped point.
     escaped_vtables: Vec<(ObjectId, Step)>,
@@ -239,6 +241,7 @@ impl<'a> Solver<'a> {
             contexts: 0,
             vtor: 0,
             is_on_a_stack: vec![false; walked.len()],
+            have_stacks_escaped: false,
             is_task: vec![false; walked.len()],
             is_vtable,
             escaped_vtables: Vec::new(),
@@ -250,6 +253,9 @@ impl<'a> Solver<'a> {
         solver.settle();
         solver.start_uncalled_functions();
         solver.settle();
+        for (is_on_a_stack, &has_escaped) in solver.is_on_a_stack.iter_mut().zip(&solver.has_escaped) {
+            *is_on_a_stack |= has_escaped && solver.have_stacks_escaped;
+        }
         solver
     }
 
@@ -352,12 +358,11 @@ impl<'a> Solver<'a> {
                 self.is_on_a_stack[function as usize] = true;
                 self.start_task(function);
             }
+            (Use::StartTask, Kind::Escaped) => self.have_stacks_escaped = true,
             (Use::StartTask, Kind::Group(group)) => {
-                self.groups[group as usize]
-                    .functions
-                    .clone()
-                    .into_iter()
-                    .for_each(|function| self.start_task(function));
+                for function in self.groups[group as usize].functions.clone() {
+                    self.deliver(usage, Fact::of(Kind::Function(function)));
+                }
             }
             (Use::Escape, _) | (Use::EscapeUnlessCode, Kind::Object(_)) => self.escape(fact),
             _ => {}
