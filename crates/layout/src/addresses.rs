@@ -70,6 +70,12 @@ impl Layout {
         Ok(())
     }
 
+    /// For when all sizes are final. Until then, the location counter may move back for the sake of what will shrink.
+    pub fn check_moves(&self) -> Result<()> {
+        let moved = self.state.backward_move.filter(|_| !self.state.banks.is_used);
+        moved.map_or(Ok(()), |moved| Err(self.program.backward_move(moved)))
+    }
+
     fn walk_until_settled(&mut self, sections: &mut Sections<'_>, objects: &mut dyn Objects) -> Result<()> {
         let mut moving = None;
         for _ in 0..MAX_WALKS {
@@ -83,8 +89,7 @@ impl Layout {
             let output = output.map(|((id, _), _)| &program.outputs[id].syntax.name);
             moving = assignment.map(|((id, _), _)| &program.assignments[id].target).or(output).cloned();
             if moving.is_none() {
-                let moved = state.backward_move.filter(|_| !state.banks.is_used);
-                return moved.map_or(Ok(()), |moved| Err(program.backward_move(moved)));
+                return Ok(());
             }
         }
         moving.map_or(Ok(()), |name| {

@@ -46,9 +46,9 @@ switches! {
         remedy: "name the libraries on the command line"
     }
     DefaultLayout "default-layout" {
-        gnu: "lets any -T script without INSERT replace the default layout",
-        lld: "keeps the default layout unless a script has SECTIONS",
-        remedy: "give a script without SECTIONS like an object, without -T"
+        gnu: "lets any -T script without INSERT replace the default layout, and no script that is given like an object",
+        lld: "keeps the default layout unless a script has SECTIONS, however that is given",
+        remedy: "give a script without SECTIONS like an object, and one with SECTIONS by -T"
     }
     DefaultInterpreter "default-interpreter" {
         gnu: "gives a dynamic program the usual loader",
@@ -121,8 +121,8 @@ switches! {
         remedy: "give each table a rule, and let nothing depend on its size"
     }
     FrameRecords "frame-records" {
-        gnu: "trims the records of `.eh_frame`, and ends it only with an object's terminator",
-        lld: "copies them whole, and always ends it with four zeros",
+        gnu: "trims the records of `.eh_frame`, ends it only with an object's terminator, and indexes it only under that name",
+        lld: "copies them whole, always ends it with four zeros, and indexes it in any section",
         remedy: "let nothing depend on the size of `.eh_frame`: place it last, or discard it"
     }
     Placeholders "placeholders" {
@@ -169,6 +169,11 @@ switches! {
         gnu: "stores nothing for a section that only moves `.`",
         lld: "stores its zeros, and gives it the flags of the section before",
         remedy: "mark it `(NOLOAD)`"
+    }
+    UnallocatedInputs "unallocated-inputs" {
+        gnu: "allocates a section that stores data or moves `.`, even if none of its inputs is allocated",
+        lld: "goes by the inputs alone",
+        remedy: "give the input the flag `a` if it is to take memory, or else mark the section `(INFO)`"
     }
     EmptySections "empty-sections" {
         gnu: "drops an empty section with its alignment, unless it assigns something",
@@ -255,6 +260,16 @@ switches! {
         lld: "reads it as decimal",
         remedy: "leave the 0 out, or write the number in hexadecimal"
     }
+    AssertValue "assert-value" {
+        gnu: "gives an ASSERT in an expression the value of its condition",
+        lld: "gives it the value of `.`",
+        remedy: "write the ASSERT as a statement of its own"
+    }
+    OwnSize "own-size" {
+        gnu: "reads a section's whole size for a SIZEOF inside it",
+        lld: "reads its size so far",
+        remedy: "assign the symbol behind the section"
+    }
     ThumbBit "thumb-bit" {
         gnu: "reads a Thumb function's address as even",
         lld: "reads it as odd",
@@ -335,10 +350,11 @@ impl Dialect {
     }
 
     /// The built-in script is written for GNU ld's rules. Under it, a dialect decides only what is linked,
-    /// the order of constructors, and the stack.
+    /// the entry point, the order of constructors, the stack, and how the user's regions, patterns and expressions are read.
     pub fn for_default_script(self) -> Self {
         let kept = [
             Switch::ArchiveOrder,
+            Switch::DefaultEntry,
             Switch::GlobalPointer,
             Switch::ImplicitKeep,
             Switch::StartStop,
@@ -346,6 +362,22 @@ impl Dialect {
             Switch::ConstructorOrder,
             Switch::LinkOrder,
             Switch::ExecutableStack,
+            Switch::Commas,
+            Switch::ExcludeFileReach,
+            Switch::LeadingExcludeFile,
+            Switch::MemberNames,
+            Switch::SeparateSorts,
+            Switch::Reverse,
+            Switch::UnallocatedInputs,
+            Switch::RegionChoice,
+            Switch::AbsoluteNumbers,
+            Switch::AddressArithmetic,
+            Switch::UnsignedDivision,
+            Switch::NoOctal,
+            Switch::ThumbBit,
+            Switch::LateDefsym,
+            Switch::AssertValue,
+            Switch::OwnSize,
         ];
         kept.into_iter().filter(|&switch| self.has(switch)).fold(Self::GNU, Self::with)
     }

@@ -209,7 +209,7 @@ impl<'p, 's> Evaluator<'p, 's> {
             Term::Assert(assert) => {
                 let value = self.evaluate(&assert.condition)?;
                 self.note_assertion(assert, Some(value));
-                value
+                if self.dialect.has(Switch::AssertValue) { self.local(self.dot) } else { value }
             }
             Term::Question(question) => {
                 Value { offset: self.state.answer(question, &expression.place), base: self.plain() }
@@ -272,6 +272,9 @@ impl<'p, 's> Evaluator<'p, 's> {
             SectionProperty::Address if placed.has_address => Ok(Value { offset: 0, base: Base::Output(id) }),
             SectionProperty::LoadAddress if placed.has_load_address => {
                 Ok(Value::absolute(placed.stated_load_address()))
+            }
+            SectionProperty::Size if self.section == Some(id) && self.dialect.has(Switch::OwnSize) => {
+                Ok(Value::number(self.dot.wrapping_sub(placed.address)))
             }
             SectionProperty::Size if placed.exists() => Ok(Value::number(self.state.span_of(id))),
             SectionProperty::Alignment if placed.exists() => Ok(Value::number(placed.alignment())),
@@ -380,7 +383,8 @@ impl<'p, 's> Evaluator<'p, 's> {
             Binary::Max => Value { offset: a.max(b), base },
             Binary::Align => Value { offset: align_up(a, b), base },
             Binary::DataSegmentAlign if self.dialect.has(Switch::DataSegment) => {
-                Value::absolute(self.state.data_segment.start_at(next_page, self.stage))
+                let page_size = 1 << log2_ceil(a).min(63);
+                Value::absolute(self.state.data_segment.start_at(align_up(self.dot, page_size), self.stage))
             }
             Binary::DataSegmentRelroEnd if self.dialect.has(Switch::DataSegment) => {
                 Value::absolute(self.state.data_segment.relro_end(0, next_page, self.stage))

@@ -259,6 +259,13 @@ impl Layout {
             };
             named.into_iter().chain([id]).for_each(|id| self.create(id));
         }
+        if self.state.outputs[id].has_inputs
+            && self.program.follows(Switch::UnallocatedInputs, id)
+            && !self.inputs_of(id).any(|input| inputs.sections[input].has(elf::SHF_ALLOC))
+        {
+            let placed = &mut self.state.outputs[id];
+            (placed.traits, placed.has_fixed_traits) = (placed.traits - Traits::ALLOCATED - Traits::LOADED, true);
+        }
         Ok(())
     }
 
@@ -392,7 +399,7 @@ impl Layout {
 
 /// The sections that lld makes come after all others, in this order.
 fn place_among_tables(section: &InputSection<'_>) -> Option<usize> {
-    const TABLES: &str = ".dynsym .gnu.version .gnu.version_d .gnu.version_r .gnu.hash .hash .dynamic .dynstr \
+    const TABLES: &str = ".bss .bss.rel.ro .dynsym .gnu.version .gnu.version_d .gnu.version_r .gnu.hash .hash .dynamic .dynstr \
         .rela.dyn .rel.dyn .relr.dyn .eh_frame_hdr .eh_frame .ARM.exidx .got .got.plt .igot.plt \
         .rela.plt .rel.plt .rela.iplt .rel.iplt .plt .iplt";
     let name = if section.is_unwind_index() { UNWIND_INDEX } else { section.name };

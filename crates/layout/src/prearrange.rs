@@ -181,12 +181,14 @@ impl Layout {
         pairs
     }
 
+    /// Whether `PHDRS` leaves no segment for the name of an interpreter.
+    pub fn declares_no_interpreter(&self) -> bool {
+        let headers = &self.program.program_headers;
+        !headers.is_empty() && !headers.iter().any(|header| is_type(&header.kind, "PT_INTERP", elf::PT_INTERP))
+    }
+
     fn declared_leaders(&self) -> Vec<(OutputId, OutputId)> {
-        let is_load = |kind: &Expression| match &kind.term {
-            Term::Symbol(name) => name == "PT_LOAD",
-            Term::Number { value, .. } => *value == u64::from(elf::PT_LOAD.0),
-            _ => false,
-        };
+        let is_load = |kind: &Expression| is_type(kind, "PT_LOAD", elf::PT_LOAD);
         let loads = self.program.program_headers.iter().filter(|header| is_load(&header.kind));
         let mut current = loads.clone().next().map(|header| &header.name.text);
         let (mut leaders, mut pairs) = (HashMap::new(), Vec::new());
@@ -209,6 +211,7 @@ impl Layout {
         }
         // A declared segment counts even if it is left out for being empty.
         if let count @ 1.. = self.program.program_headers.len() as u64 {
+            let count = count + u64::from(self.has_unwind_segment(options));
             return options.file_header_size + count * options.program_header_size;
         }
         let leaders: Vec<OutputId> =
@@ -250,4 +253,13 @@ fn reads_symbol(expression: &Expression) -> bool {
     let mut reads = false;
     expression.walk(&mut |part| reads |= matches!(part.term, Term::Symbol(_)));
     reads
+}
+
+/// Whether a segment's type is this one, by its name or its number.
+fn is_type(given: &Expression, name: &str, kind: elf::ProgramType) -> bool {
+    match &given.term {
+        Term::Symbol(word) => word == name,
+        Term::Number { value, .. } => *value == u64::from(kind.0),
+        _ => false,
+    }
 }

@@ -142,12 +142,13 @@ impl Layout {
         }
         let (is_as_lld, is_declared) =
             (self.program.dialect.has(Switch::HeadersSize), !self.program.program_headers.is_empty());
-        if let Some(extra) = self.processor_segment(options).filter(|_| !(is_as_lld && is_declared))
+        if let Some(extra) = self.processor_segment(options)
+            && (!(is_as_lld && is_declared) || self.has_unwind_segment(options))
             && segments.iter().all(|segment| segment.kind != extra.kind)
         {
             let leading =
                 segments.iter().take_while(|segment| matches!(segment.kind, elf::PT_PHDR | elf::PT_INTERP)).count();
-            segments.insert(leading, extra);
+            segments.insert(if is_as_lld && is_declared { segments.len() } else { leading }, extra);
         }
         let holds_only_headers =
             |segment: &Segment| segment.kind == elf::PT_LOAD && segment.has_file_header && segment.sections.is_empty();
@@ -209,6 +210,11 @@ impl Layout {
         let (section_type, kind) = options.processor_segment?;
         let section = self.present_outputs().find(|&id| self.state.outputs[id].section_type() == section_type)?;
         Some(Segment::new(kind, vec![section]))
+    }
+
+    /// Unwinders find Arm's index through its segment, so lld adds that even to those of `PHDRS`.
+    pub(crate) fn has_unwind_segment(&self, options: &SegmentOptions) -> bool {
+        self.processor_segment(options).is_some_and(|segment| segment.kind == elf::PT_ARM_EXIDX)
     }
 
     fn load_segments(&self, sections: &[OutputId], options: &SegmentOptions) -> Vec<Segment> {

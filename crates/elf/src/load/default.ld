@@ -155,7 +155,7 @@ SECTIONS {
     *(.dynbss)
     *(.bss .bss.* .gnu.linkonce.b.*)
     *(COMMON)
-    . = ALIGN(. != 0 ? @WORD : 1);
+?dot-is-offset     . = ALIGN(. != 0 ? @WORD : 1);
   }
 ?!library ?arm-family   __bss_end__ = .; _bss_end__ = .;
 ?arm ?!linux   /* Neither loaded nor cleared. */

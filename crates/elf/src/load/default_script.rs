@@ -30,6 +30,7 @@ pub fn text(target: Target, has_libraries: bool, options: &Options) -> String {
         "now" => options.binds_now && options.has_relro.unwrap_or(target.is_linux || is_dynamic),
         "early-got" => target.is_linux || (is_always_hosted && is_dynamic),
         "separate-ctors" => options.dialect.has(Switch::ConstructorOrder),
+        "dot-is-offset" => !options.dialect.has(Switch::AddressArithmetic),
         "text-prefixes" => options.lld.keeps_text_prefixes,
         "movable" => is_movable,
         "library" => options.dynamic.kind == OutputKind::SharedLibrary,

@@ -82,6 +82,8 @@ struct Loader<'l> {
     backend: Option<&'static Backend>,
     input_bytes: u64,
     script_depth: usize,
+    /// A script that is given like an object describes the whole layout.
+    has_layout_as_input: bool,
 }
 
 fn origin_of(path: &'static Path) -> InputFile<'static> {
@@ -164,6 +166,7 @@ impl<'l> Loader<'l> {
             backend: None,
             input_bytes: 0,
             script_depth: 0,
+            has_layout_as_input: false,
         }
     }
 
@@ -221,7 +224,7 @@ impl<'l> Loader<'l> {
             self.check_case_of_names()?;
         }
         let (target, format) = self.requests.choose_target(self.target, self.options)?;
-        if !replaces_default && self.options.default_script.is_none() {
+        if !replaces_default && !self.has_layout_as_input && self.options.default_script.is_none() {
             self.run_built_in_script(target)?;
         }
         Ok((target, format))

@@ -191,7 +191,7 @@ impl Placement<'_> {
         let is_stale = frame_sizes.iter().any(|&(id, size)| self.inputs.sections[id].size != size)
             || (!frame_sizes.is_empty() && self.layout.program.dialect.has(Switch::FrameRecords));
         for (id, size) in frame_sizes {
-            if self.layout.program.dialect.has(Switch::FrameRecords) {
+            if self.layout.program.dialect.has(Switch::FrameRecords) && Some(id) != frames.first {
                 self.inputs.sections[id].alignment_log2 = eh_frame::LLD_ALIGNMENT.ilog2() as u8;
             }
             (self.inputs.sections[id].size, self.inputs.sections[id].is_vacated) = (size, size == 0);
@@ -200,6 +200,7 @@ impl Placement<'_> {
             self.again()?;
         }
         let segments = self.settle_code(cpu, tables, &options)?;
+        self.layout.check_moves()?;
         let mut file = self.layout.file_image(segments, &options, self.diagnostics)?;
         if self.options.lld.hides_code {
             permissions::hide_code(&mut file.segments, self.layout)?;

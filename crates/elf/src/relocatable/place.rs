@@ -138,6 +138,7 @@ pub fn arrange(
     let view = &mut ScriptView { symbols: &inputs.symbols, definitions: &inputs.definitions, edits };
     layout.update_symbols(view)?;
     layout.assign_addresses(&mut inputs.sections, view)?;
+    layout.check_moves()?;
     layout.finish(view, diagnostics)?;
     adopt_script_symbols(inputs, layout);
 

@@ -6,7 +6,7 @@ use hashbrown::HashSet;
 use object::elf;
 use rayon::prelude::*;
 use tsugi_base::{Diagnostics, Result};
-use tsugi_layout::{Content, OutputId, Traits};
+use tsugi_layout::{Content, Dialect, OutputId, Traits};
 use tsugi_sys::OutputFile;
 
 use super::place::{Arrangement, Group};
@@ -152,7 +152,7 @@ fn output_header(writer: &Writer<'_>, arrangement: &Arrangement, id: OutputId, s
     SectionHeader {
         kind: placed.section_type(),
         flags: flags.iter().filter(|flag| flag.0).fold(0, |all, flag| all | flag.1),
-        address: placed.address,
+        address: if writer.options.dialect == Dialect::GNU { placed.address } else { 0 },
         size: placed.size,
         link: described.unwrap_or(if refers_to_symbols { symbol_table } else { 0 }),
         alignment: placed.alignment(),

@@ -13,7 +13,7 @@ use tsugi_layout::{FileId, Layout, SectionId, State, Switch, align_up};
 use crate::addresses::{Addresses, Cuts, Edit, Edits};
 use crate::format::{Relocation, swap_records};
 use crate::image::Image;
-use crate::inputs::{Inputs, Place, SymbolId};
+use crate::inputs::{Inputs, Place, Role, SymbolId};
 use crate::select::{FrameTable, Frames, Record, RecordKind};
 
 /// `DW_EH_PE_omit`
@@ -93,13 +93,16 @@ impl Frames {
 
     /// Cuts the records that go. Returns each section's new size, which the first layout does not see yet.
     pub fn edit(&mut self, inputs: &Inputs, layout: &Layout, edits: &mut Edits) -> Vec<(SectionId, u64)> {
-        let Some(output) = layout.present_output_named(".eh_frame") else { return Vec::new() };
+        let follows_lld = layout.program.dialect.has(Switch::FrameRecords);
+        let anywhere = || inputs.with_role(Role::EhFrame).find_map(|id| layout.state.positions[id].output);
+        let Some(output) = (if follows_lld { anywhere() } else { layout.present_output_named(".eh_frame") }) else {
+            return Vec::new();
+        };
         let in_output = self
             .tables
             .par_iter_mut()
             .flatten()
             .filter(|table| layout.state.positions[table.section].output == Some(output));
-        let follows_lld = layout.program.dialect.has(Switch::FrameRecords);
         in_output.for_each(|table| {
             table.choose(inputs, &layout.state);
             if follows_lld {
@@ -107,7 +110,9 @@ impl Frames {
             }
         });
         self.unindexed = self.unreadable.iter().copied().find(|&id| layout.state.positions[id].output == Some(output));
-        let members: Vec<SectionId> = layout.inputs_of(output).collect();
+        let members: Vec<SectionId> =
+            layout.inputs_of(output).filter(|&id| !follows_lld || inputs.bodies[id].role == Role::EhFrame).collect();
+        self.first = members.first().copied().filter(|_| follows_lld);
         let mut first_cies = HashMap::new();
         for &id in &members {
             let file = inputs.sections[id].file;

@@ -54,6 +54,8 @@ pub struct Frames {
     pub unreadable: Vec<SectionId>,
     /// One of those that is in the output's `.eh_frame`. A table of the others' FDEs would hide its own.
     pub unindexed: Option<SectionId>,
+    /// Where the records start, if that need not be the start of an output section `.eh_frame`.
+    pub first: Option<SectionId>,
     /// The section that has grown by a terminator.
     pub terminated: Option<SectionId>,
 }
@@ -130,7 +132,7 @@ impl Frames {
             (tables, unreadable)
         };
         let (tables, unreadable): (Vec<_>, Vec<_>) = inputs.tables.par_iter().map(of_file).unzip();
-        Self { tables: tables.into(), unreadable: unreadable.concat(), unindexed: None, terminated: None }
+        Self { tables: tables.into(), unreadable: unreadable.concat(), unindexed: None, first: None, terminated: None }
     }
 
     /// What unwinding through each section of code needs: pairs of that section and a symbol index.

@@ -40,7 +40,8 @@ pub fn tables(draft: &mut Draft, goal: &Goal, job: Job<'_>) -> Result<Tables> {
     }
     let mut needs = timer.pass("scan relocations", || scan::needs(draft, matcher, options));
     let mut demands = std::mem::take(&mut needs.demands);
-    needs.has_stubs = !(demands.calls.is_empty() && demands.pinned.is_empty() && demands.indirect.is_empty());
+    let pins_function = demands.pinned.iter().any(|&id| draft.inputs.definitions[id].kind == object::elf::STT_FUNC);
+    needs.has_stubs = pins_function || !(demands.calls.is_empty() && demands.indirect.is_empty());
     if draft.inputs.is_firmware {
         needs.has_got |= !demands.calls.is_empty();
         demands.slots_by_first_use = needs.slots.clone();

@@ -89,8 +89,9 @@ pub fn add(
         };
         add_note(inputs, b".note.gnu.build-id", 4, note)
     });
-    // Only an output section of that name is indexed.
+    // For GNU ld, only an output section of that name is indexed.
     let is_indexed = |id| match matcher.rule_of(inputs.matches[id]) {
+        Some(_) if program.dialect.has(Switch::FrameRecords) => !matcher.discards(inputs.matches[id], program),
         Some(rule) => program.outputs[program.rules[rule].output].name == ".eh_frame",
         None => options.orphans != OrphanHandling::Discard,
     };

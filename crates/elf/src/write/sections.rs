@@ -153,10 +153,8 @@ fn write_made(writer: &Writer<'_>, id: SectionId, what: Made, out: &mut [u8], di
             writer.notes.stack_frames.write(writer.layout.state.address_of(id).unwrap_or(0), &writer.addresses, out)
         }
         Made::EhFrameHeader => {
-            let frames = writer
-                .layout
-                .present_output_named(".eh_frame")
-                .map_or(0, |frames| writer.layout.state.outputs[frames].address);
+            let first = writer.frames.first.and_then(|first| writer.layout.state.address_of(first));
+            let frames = first.or(writer.layout.address_of_output_named(".eh_frame")).unwrap_or(0);
             writer
                 .frames
                 .write_header(writer.layout.state.address_of(id).unwrap_or(0), frames, writer, out)

@@ -82,6 +82,8 @@ impl Cpu for I386 {
             }
             used => used,
         });
+        // Code finds a slot by its distance from the GOT's start.
+        scanner.findings.has_got |= !scanner.findings.slots.is_empty();
     }
 
     fn features(&self) -> Features {

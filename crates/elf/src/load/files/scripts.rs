@@ -68,6 +68,8 @@ impl Loader<'_> {
             let named = |command: &Command| if let Command::Input { files, .. } = command { files.len() } else { 0 };
             self.search.repeats.note_files(path, commands.iter().map(named).sum())?;
         }
+        let (dialect, last_opened) = (self.options.dialect, self.search.read.last().map_or(path, PathBuf::as_path));
+        self.has_layout_as_input |= dialect.has(Switch::DefaultLayout) && !only_adds(&commands, last_opened, dialect);
         self.script_depth += 1;
         let outcome = self.run_script(path, commands, mode);
         self.script_depth -= 1;

@@ -41,8 +41,12 @@ pub fn plan(maker: &mut Maker<'_>, demands: &mut Demands) -> Vec<SymbolId> {
         let widest = names.iter().copied().max_by_key(|&name| size_of(name)).unwrap_or(id);
         let size = size_of(widest);
         let section = *homes[usize::from(is_constant)].get_or_insert_with(|| {
-            let (name, kind) =
-                if is_constant { (".data.rel.ro", elf::SHT_PROGBITS) } else { (".dynbss", elf::SHT_NOBITS) };
+            let (name, kind) = match (is_constant, maker.follows_lld) {
+                (true, true) => (".bss.rel.ro", elf::SHT_NOBITS),
+                (false, true) => (".bss", elf::SHT_NOBITS),
+                (true, false) => (".data.rel.ro", elf::SHT_PROGBITS),
+                (false, false) => (".dynbss", elf::SHT_NOBITS),
+            };
             maker.add(name, kind, elf::SHF_WRITE.0, 1, 0, Body::default())
         });
         let home = &mut maker.inputs.sections[section];

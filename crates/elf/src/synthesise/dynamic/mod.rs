@@ -145,8 +145,9 @@ impl Dynamic {
         let follows_lld = draft.layout.program.dialect.has(Switch::DynamicTables);
         let form = inputs.target.for_loader(options);
         let maker = &mut Maker { owner: first_file(inputs), inputs, matcher, follows_lld, form };
-        let has_interpreter = !options.dynamic.has_no_interpreter
-            && (options.dynamic.interpreter.is_some() || !options.dialect.has(Switch::DefaultInterpreter));
+        let is_named = options.dynamic.interpreter.is_some() && !draft.layout.declares_no_interpreter();
+        let has_interpreter =
+            !options.dynamic.has_no_interpreter && (is_named || !options.dialect.has(Switch::DefaultInterpreter));
         if linkage.is_dynamic && !linkage.is_shared_library && has_interpreter {
             let gnu_default = goal.target.firmware_quirks().interpreters[usize::from(goal.target.is_linux)];
             let default = if maker.inputs.is_firmware { gnu_default } else { abi.interpreter };
@@ -189,11 +190,8 @@ impl Dynamic {
             distances,
         };
         if linkage.is_dynamic {
-            let own_name = options
-                .dynamic
-                .soname
-                .as_ref()
-                .map_or(goal.output.file_name().unwrap_or_default().as_encoded_bytes(), String::as_bytes);
+            let file = if follows_lld { goal.output.as_os_str() } else { goal.output.file_name().unwrap_or_default() };
+            let own_name = options.dynamic.soname.as_ref().map_or(file.as_encoded_bytes(), String::as_bytes);
             let has_default_version = options.dynamic.has_default_version;
             let versions = OwnVersions { own_name, nodes: &requests.versions, has_default_version };
             let imports = symbols::imports(maker.inputs, dynamic.fixups.symbols().chain(copied), options);
@@ -214,7 +212,7 @@ impl Dynamic {
             tags.number(elf::DT_STRSZ, strings.bytes.len() as u64);
             tags.address(elf::DT_STRTAB, Some(maker.constant(".dynstr", elf::SHT_STRTAB, 1, strings.bytes)));
             tags.address(elf::DT_PLTGOT, got.for_plt.filter(|_| !follows_lld || dynamic.fixups.has_calls()));
-            dynamic.fixups.add_tags(maker.inputs, options, &mut tags);
+            dynamic.fixups.add_tags(maker, options, &mut tags);
             tags.add_protections(options);
             dynamic.plt.add_tags(maker.inputs, notes, &mut tags);
             let uses_static_tls = linkage.is_shared_library && dynamic.fixups.uses_thread_offsets();

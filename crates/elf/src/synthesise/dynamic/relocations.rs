@@ -11,7 +11,7 @@ use super::Maker;
 use super::fixup::{Action, Fixup};
 use super::gathering::{Destinations, Gatherer, Group};
 use super::symbols::Symbols;
-use super::tags::Tags;
+use super::tags::{Operand, Tags};
 use super::{android, firmware};
 use crate::format::{Encoder, Relocation};
 use crate::image::Image;
@@ -167,8 +167,8 @@ impl Fixups {
             let mut by_address = 0;
             if may_be_sorted && !maker.inputs.is_firmware {
                 sort(&mut fixups);
-                by_address =
-                    fixups.partition_point(|fixup| options.has_script() && fixup.action <= Action::RelativeIfPlaced);
+                let has_script = options.has_script() || maker.follows_lld;
+                by_address = fixups.partition_point(|fixup| has_script && fixup.action <= Action::RelativeIfPlaced);
             }
             Some(Part { by_address, is_sorted: may_be_sorted, ..Part::new(maker, name, fixups, Table::Relocations)? })
         };
@@ -209,8 +209,8 @@ impl Fixups {
             .any(|fixup| matches!(fixup.action, Action::ThreadOffset | Action::NegatedThreadOffset))
     }
 
-    pub(super) fn add_tags(&self, inputs: &Inputs, options: &Options, tags: &mut Tags) {
-        let target = inputs.target.for_loader(options);
+    pub(super) fn add_tags(&self, maker: &Maker<'_>, options: &Options, tags: &mut Tags) {
+        let target = maker.inputs.target.for_loader(options);
         let [table, size, entry_size, count] = if target.has_explicit_addends() {
             [elf::DT_RELA, elf::DT_RELASZ, elf::DT_RELAENT, elf::DT_RELACOUNT]
         } else {
@@ -235,9 +235,15 @@ impl Fixups {
         // Which of several parts comes first is not known yet.
         if let [only] = &self.general[..]
             && !self.is_for_android
-            && let relative @ 1.. = only.fixups.iter().take_while(|fixup| fixup.action == Action::Relative).count()
         {
-            tags.number(count, relative as u64);
+            let certain = only.fixups.iter().take_while(|fixup| fixup.action == Action::Relative).count();
+            // In the order of addresses, those that turn out to be needed come before the others.
+            let uncertain = only.fixups.get(certain..only.by_address).filter(|_| maker.follows_lld).unwrap_or_default();
+            if !uncertain.is_empty() {
+                tags.0.push((count, Operand::Count(certain as u64, uncertain.to_vec())));
+            } else if certain != 0 {
+                tags.number(count, certain as u64);
+            }
         }
     }
 

@@ -6,11 +6,13 @@ pub struct Strings {
     pub bytes: Vec<u8>,
     /// The offsets of the texts that were laid out beforehand.
     placed: HashMap<Vec<u8>, u32>,
+    /// Those of libraries and versions, which several tables name.
+    repeated: HashMap<Vec<u8>, u32>,
 }
 
 impl Default for Strings {
     fn default() -> Self {
-        Self { bytes: vec![0], placed: HashMap::new() }
+        Self { bytes: vec![0], placed: HashMap::new(), repeated: HashMap::new() }
     }
 }
 
@@ -36,6 +38,12 @@ impl Strings {
             strings.placed.insert(text.to_vec(), offset);
         }
         strings
+    }
+
+    pub fn add_once(&mut self, text: &[u8]) -> u32 {
+        let offset = self.repeated.get(text).copied().unwrap_or_else(|| self.add(text));
+        self.repeated.insert(text.to_vec(), offset);
+        offset
     }
 
     pub fn add(&mut self, text: &[u8]) -> u32 {

@@ -3,6 +3,7 @@
 use object::elf::{self, DynamicTag};
 use tsugi_layout::{Layout, SectionId};
 
+use super::fixup::Fixup;
 use super::strings::Strings;
 use crate::format::Encoder;
 use crate::image::Image;
@@ -23,6 +24,8 @@ pub(super) enum Operand {
     Lowest(Vec<SectionId>),
     /// The sum of their sizes.
     Total(Vec<SectionId>),
+    /// A number, and one more for each of these that is needed.
+    Count(u64, Vec<Fixup>),
     Symbol(SymbolId),
     Start(&'static str),
     Size(&'static str),
@@ -36,7 +39,7 @@ impl Tags {
     /// Starts with the libraries, paths, functions and sections that are known by name.
     pub fn of_names(inputs: &Inputs, options: &Options, strings: &mut Strings) -> Self {
         let (mut tags, dynamic) = (Self::default(), &options.dynamic);
-        let mut name = |tag, text: &[u8]| tags.number(tag, strings.add(text).into());
+        let mut name = |tag, text: &[u8]| tags.number(tag, strings.add_once(text).into());
         inputs.symbols.shared.needed().for_each(|library| name(elf::DT_NEEDED, library.name));
         dynamic.soname.iter().for_each(|text| name(elf::DT_SONAME, text.as_bytes()));
         dynamic.auxiliaries.iter().for_each(|text| name(elf::DT_AUXILIARY, text.as_bytes()));
@@ -129,7 +132,7 @@ impl Tags {
     pub fn least_size(&self, inputs: &Inputs, layout: &Layout, options: &Options) -> u64 {
         let is_placed = |id: &SectionId| layout.state.positions[*id].output.is_some();
         let is_absent = |(_, operand): &&(DynamicTag, Operand)| match operand {
-            Operand::Number(_) => false,
+            Operand::Number(_) | Operand::Count(..) => false,
             Operand::Section(id) => !is_placed(id),
             Operand::Lowest(ids) | Operand::Total(ids) => !ids.iter().any(is_placed),
             Operand::Symbol(id) => !inputs.symbols.resolutions[*id].is_defined_here(),
@@ -151,6 +154,9 @@ impl Tags {
                 Operand::Total(ref ids) => {
                     let placed = ids.iter().filter(|&&id| layout.state.address_of(id).is_some());
                     placed.map(|&id| image.inputs.sections[id].size).reduce(u64::wrapping_add)
+                }
+                Operand::Count(certain, ref others) => {
+                    Some(certain + others.iter().filter(|fixup| fixup.is_needed(image)).count() as u64)
                 }
                 Operand::Symbol(id) => {
                     Some(image.addresses.of_global(id)).filter(|value| value.is_defined()).map(|value| value.pointer())

@@ -109,7 +109,7 @@ fn definitions(defined: &[Vec<&[u8]>], strings: &mut Strings, order: ByteOrder) 
             next,
         ]);
         for (position, name) in names.iter().enumerate() {
-            words.extend([strings.add(name), step(position, names.len(), 8)]);
+            words.extend([strings.add_once(name), step(position, names.len(), 8)]);
         }
     }
     order.words(&words)
@@ -120,7 +120,7 @@ fn requirements(needs: &Needs, strings: &mut Strings, order: ByteOrder) -> Vec<u
     for (position, (library, versions)) in needs.iter().enumerate() {
         words.extend([
             halves(1, versions.len(), order),
-            strings.add(library),
+            strings.add_once(library),
             16,
             step(position, needs.len(), 16 + 16 * versions.len()),
         ]);
@@ -128,7 +128,7 @@ fn requirements(needs: &Needs, strings: &mut Strings, order: ByteOrder) -> Vec<u
             words.extend([
                 elf::hash(name),
                 halves(0, index, order),
-                strings.add(name),
+                strings.add_once(name),
                 step(position, versions.len(), 16),
             ]);
         }
