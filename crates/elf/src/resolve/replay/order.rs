@@ -101,16 +101,20 @@ impl Replay<'_> {
                 (group.mentions.clone(), group.files_at_end)
             });
             next = mentions.end;
-            let mut is_due = end > order.anchor.index();
+            let (mut is_due, mut is_first_round) = (end > order.anchor.index(), true);
             while is_due {
                 let needs = self.needs;
-                for mention in mentions.clone() {
+                // A group's first round starts at the generated objects.
+                let is_ahead =
+                    |&mention: &usize| is_first_round && self.mentions[mention].files_before <= order.anchor.index();
+                let ahead = mentions.clone().take_while(is_ahead).count();
+                for mention in mentions.clone().skip(ahead) {
                     let (earlier, first) = (self.mentions[mention].last_member, self.resolved.files.len());
                     self.search_at(mention);
                     let files = &self.resolved.files;
                     order.add_members(files, &self.mentions[mention], earlier, first..files.len());
                 }
-                is_due = is_group && needs != self.needs;
+                (is_due, is_first_round) = (is_group && (ahead != 0 || needs != self.needs), false);
             }
         }
     }
