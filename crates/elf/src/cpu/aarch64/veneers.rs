@@ -145,6 +145,8 @@ pub fn settle(
 /// Puts the pools in GNU ld's order.
 pub fn sort(pools: &mut Pools<Kind>, placement: &Placement<'_>) {
     let inputs = &*placement.inputs;
+    // It looks for the errata before it looks at any branch.
+    pools.found.sort_by_key(|(_, veneer)| !matches!(veneer.kind, Kind::Erratum { .. }));
     let is_multiply = |kind: &Kind| matches!(kind, Kind::Erratum { page_load: None, .. });
     let multiplies: HashMap<Kind, usize> =
         pools.found.iter().map(|(_, veneer)| veneer.kind).filter(is_multiply).zip(0..).collect();
