@@ -28,8 +28,7 @@ const GNU: Reference = Reference {
     least: 150,
     refused: "c, mri-script, force-exe-suffix, split-by-file, split-by-reloc, task-link, traditional-format, \
               version-exports-section, \
-              z noreloc-overflow, \
-              z report-relative-reloc",
+              z noreloc-overflow",
 };
 
 const LLD: Reference = Reference { programs: &["ld.lld-22"], options_in: lld_options_in, least: 250, refused: "" };

@@ -214,7 +214,8 @@ impl Script<'_> {
         let plan = self.plan;
         let (all, rest) = (format!("{name}.*"), format!("*({name} {name}.*)"));
         if !plan.sometimes(Feature::Patterns, 75) {
-            return if plan.sometimes(Feature::Collection, 20) { format!("KEEP({rest})") } else { rest };
+            let is_kept = plan.sometimes(Feature::Collection, 20) || plan.sometimes(Feature::EmptySections, 30);
+            return if is_kept { format!("KEEP({rest})") } else { rest };
         }
         let first = plan.pick(&[
             format!("*(SORT_BY_NAME({all}))"),

@@ -317,7 +317,8 @@ impl Layout {
         if !members.is_empty() {
             self.create(id);
         }
-        let keeps_empty = self.state.settings.emits_relocations && !self.program.follows(Switch::EmptySections, id);
+        let (may_stay_empty, emits_relocations) =
+            (!self.program.follows(Switch::EmptySections, id), self.state.settings.emits_relocations);
         let (kind, placed) = (self.program.outputs[id].syntax.kind, &mut self.state.outputs[id]);
         for &member in members {
             let section = &inputs.sections[member];
@@ -333,7 +334,8 @@ impl Layout {
                     section.known_kind().filter(|_| placed.traits == section.traits() && kind != SectionKind::NoLoad);
             }
             placed.has_inputs = true;
-            placed.is_kept |= keeps_empty && !section.is_synthetic;
+            placed.is_kept |=
+                may_stay_empty && (inputs.matches[member].is_kept || (emits_relocations && !section.is_synthetic));
             placed.has_readable_inputs |= section.flags & EXECUTE_ONLY == 0;
             placed.has_linked_inputs |= section.has(elf::SHF_LINK_ORDER);
             placed.alignment_log2 = placed.alignment_log2.max(section.alignment_log2);

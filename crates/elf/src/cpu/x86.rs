@@ -4,10 +4,29 @@ use super::{Features, Joining};
 use crate::format::{Applied, Problem, SymbolPlace};
 use crate::image::{Image, Site};
 use crate::inputs::SymbolKey;
-use crate::target::Use;
-use crate::target::{FirstValue, IndirectOrder, StaticIndirect, StubShape};
+use crate::target::{
+    Constants, EarlySlots, FirmwareQuirks, FirstValue, IndirectOrder, SectionSymbols, StaticIndirect, StubShape, Use,
+};
 
 pub const FEATURES: Features = Features { property: 0xc000_0002, names: &["IBT", "SHSTK", "LAM_U48", "LAM_U57"] };
+
+pub const FIRMWARE: FirmwareQuirks = FirmwareQuirks {
+    interpreters: ["/lib/ld64.so.1"; 2],
+    section_symbols: SectionSymbols::None,
+    constants: Constants::Stay,
+    early_slots: EarlySlots::Unlisted,
+    drops_idle_got: true,
+    plt_alignment: 16,
+    makes_plt_first: true,
+    counts_discarded_pointers: false,
+    names_protected_functions: false,
+    table_symbols: &["_DYNAMIC", "_GLOBAL_OFFSET_TABLE_"],
+    lists_tables_as_constants: false,
+    leaves_words_to_loader: false,
+    lists_symbols_with_slots: false,
+    always_describes_relocations: false,
+    has_old_defaults_on_bare_metal: false,
+};
 
 pub const UNKNOWN_SEQUENCE: Problem =
     Problem::Other("the instructions around it are not the sequence that the ABI gives");

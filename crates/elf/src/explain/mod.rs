@@ -31,6 +31,9 @@ pub fn link<'w>(
 ) -> Result<Written<'w>> {
     let Job { options, diagnostics, timer } = job;
     timer.pass("lint", || lints::run(writer, &draft.live, trial, goal, diagnostics));
+    if options.dynamic.lists_relative_relocations {
+        tsugi_base::diagnostics::print_to_stderr(&writer.dynamic.list_relative_relocations(writer, &goal.output));
+    }
     timer.pass("listings", || listings::write(writer, &draft.live, &goal.requests, &goal.output))?;
     if written.is_ok() && options.guards.tolerates_errors {
         diagnostics.revise(|diagnostic| {

@@ -18,6 +18,8 @@ pub struct Got {
     offsets: HashMap<Entry, u64>,
     /// The same for the addresses of globals, which most relocations ask for. Empty if there are few.
     address_offsets: Vec<Option<NonZeroU32>>,
+    /// Slots in other sections, with their offsets there.
+    borrowed: HashMap<Entry, (SectionId, u64)>,
     pub section: Option<SectionId>,
     pub for_plt: Option<SectionId>,
     /// The section that `_GLOBAL_OFFSET_TABLE_` starts.
@@ -51,12 +53,17 @@ impl Got {
             (Some(SymbolKey::Global(id)), Slot::Address) => self.address_offsets.get(id.index()).copied().flatten(),
             _ => None,
         };
-        let offset = quick.map(|offset| offset.get().into()).or_else(|| self.offsets.get(&entry).copied())?;
-        Some(image.layout.state.address_of(self.section?)? + offset)
+        let (section, offset) =
+            quick.map_or_else(|| self.place_of(entry), |offset| self.section.zip(Some(offset.get().into())))?;
+        Some(image.layout.state.address_of(section)? + offset)
     }
 
     pub fn place_of(&self, entry: Entry) -> Option<(SectionId, u64)> {
-        self.section.zip(self.offsets.get(&entry).copied())
+        self.section.zip(self.offsets.get(&entry).copied()).or_else(|| self.borrowed.get(&entry).copied())
+    }
+
+    pub fn borrow_slot(&mut self, entry: Entry, section: SectionId, offset: u64) {
+        self.borrowed.insert(entry, (section, offset));
     }
 
     /// Each entry with its offset.

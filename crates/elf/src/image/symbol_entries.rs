@@ -6,7 +6,7 @@ use tsugi_layout::{Dialect, OutputId};
 
 use super::Image;
 use crate::format::{ABSOLUTE, Symbol, SymbolEntry};
-use crate::inputs::{Definition, Inputs, Place, State, Status, SymbolId};
+use crate::inputs::{Definition, Inputs, Place, Reach, State, Status, SymbolId};
 
 /// The index of each output section in the section table; zero if it has none.
 pub type SectionIndexes = IdVec<OutputId, u32>;
@@ -83,10 +83,14 @@ pub fn global_entry(image: &Image<'_>, indexes: &SectionIndexes, id: SymbolId) -
         let nearest = &image.nearest_sections;
         let home = if follows_gnu_ld(image) { nearest.of_symbol_to_gnu_ld(symbol) } else { nearest.of_symbol(symbol) };
         let section = home.map_or(ABSOLUTE, |output| indexes[output]);
+        let is_bound = resolution.reach.contains(Reach::PROMISED)
+            && !resolution.reach.contains(Reach::LOCAL)
+            && resolution.visibility == 0;
+        let of_bounds = image.options.dynamic.visibility_of_bounds.unwrap_or(elf::STV_PROTECTED.0);
         let entry = SymbolEntry {
             binding: elf::STB_GLOBAL,
             kind: value.kind,
-            other: resolution.visibility,
+            other: if is_bound { of_bounds } else { resolution.visibility },
             section,
             value: value.address,
             size: 0,
@@ -112,7 +116,7 @@ pub fn global_entry(image: &Image<'_>, indexes: &SectionIndexes, id: SymbolId) -
 }
 
 fn is_table_as_constant(inputs: &Inputs, id: SymbolId) -> bool {
-    let (quirks, name) = (inputs.target.firmware_quirks(), inputs.symbols.names.text(id));
+    let (quirks, name) = (&inputs.target.cpu.quirks.firmware, inputs.symbols.names.text(id));
     quirks.lists_tables_as_constants && quirks.table_symbols.iter().any(|table| table.as_bytes() == name)
 }
 

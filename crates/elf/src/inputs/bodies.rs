@@ -46,6 +46,8 @@ pub enum Made {
 pub enum Table {
     Calls,
     IndirectCalls,
+    /// The unwind records of one of those.
+    StubFrames,
     Relocations,
     PackedRelocations,
     CallRelocations,

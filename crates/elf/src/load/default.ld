@@ -28,7 +28,8 @@ SECTIONS {
   /* Code. What seldom runs is kept together, so that its pages need not be read. */
 ?separate-code   . = ALIGN(CONSTANT(MAXPAGESIZE));
   .init : { KEEP(*(SORT_NONE(.init))) }@FILL
-?!arm   .plt : { *(.plt) *(.iplt) }
+?!arm ?!arm-family   .plt : { *(.plt) *(.iplt) }
+?!arm ?arm-family   .plt : ALIGN(16) { *(.plt) *(.iplt) }
 ?arm   .plt : { *(.plt) }
 ?arm   .iplt : { *(.iplt) }
 ?text-prefixes   .text.unlikely : { *(.text.unlikely .text.unlikely.*) }@FILL
@@ -124,8 +125,8 @@ SECTIONS {
 ?arm   .got : { *(.got.plt) *(.igot.plt) *(.got) }
   .data : {
 ?!library ?riscv     __DATA_BEGIN__ = .;
-?arm-family ?!linux     __data_start = .;
-?arm-family ?linux     PROVIDE(__data_start = .);
+?arm-family ?!linux ?!library     __data_start = .;
+?arm-family     PROVIDE(__data_start = .);
     *(.data .data.* .gnu.linkonce.d.*)
   }
   /* Orphans with initial values go before this, and so lie below _edata and __bss_start. */

@@ -24,7 +24,8 @@ fn settings(target: Target, is_dynamic: bool, program: &Program, options: &Optio
     let base = options.segment_starts.iter().rfind(|start| start.0 == "text-segment");
     let max_page_size =
         options.max_page_size.unwrap_or(target.max_page_size.max(options.common_page_size.unwrap_or(0)));
-    let is_hosted = target.is_linux || is_dynamic;
+    // Firmware that relocates itself has no loader that could protect anything.
+    let is_hosted = target.is_linux || (is_dynamic && !(options.has_script() && options.dialect == Dialect::GNU));
     Settings {
         max_page_size,
         common_page_size: options.common_page_size.unwrap_or(0x1000).min(max_page_size),

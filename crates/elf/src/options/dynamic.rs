@@ -74,7 +74,9 @@ pub struct DynamicOptions {
     pub has_default_imported_version: bool,
     pub leaves_commons_undefined: bool,
     pub is_loaded_once: bool,
-    pub hides_section_bounds: bool,
+    /// Protected, if none is given.
+    pub visibility_of_bounds: Option<u8>,
+    pub lists_relative_relocations: bool,
     pub leaves_weak_zero: bool,
     pub excluded_archives: Vec<String>,
     pub symbolic: Symbolic,

@@ -75,15 +75,19 @@ const KEYWORDS: &[Keyword] = &[
     }),
     ("nodynamic-undefined-weak", "In an executable they are zero", |o, _| o.dynamic.leaves_weak_zero = true),
     (
-        "start-stop-visibility=hidden start-stop-visibility=internal",
-        "Do not export `__start_` and `__stop_` symbols",
-        |o, _| o.dynamic.hides_section_bounds = true,
+        "start-stop-visibility=protected",
+        "Export `__start_` and `__stop_` symbols as protected (the default)",
+        |o, _| o.dynamic.visibility_of_bounds = None,
     ),
-    (
-        "start-stop-visibility=protected start-stop-visibility=default",
-        "Export them; the output's own code still gets its own (the default)",
-        |o, _| o.dynamic.hides_section_bounds = false,
-    ),
+    ("start-stop-visibility=default", "Export them as others; the output's own code still gets its own", |o, _| {
+        o.dynamic.visibility_of_bounds = Some(elf::STV_DEFAULT.0)
+    }),
+    ("start-stop-visibility=hidden start-stop-visibility=internal", "Do not export them", |o, _| {
+        o.dynamic.visibility_of_bounds = Some(elf::STV_HIDDEN.0)
+    }),
+    ("report-relative-reloc", "List the relative run-time relocations on standard error", |o, _| {
+        o.dynamic.lists_relative_relocations = true
+    }),
     ("ibt", "x86-64: mark the output as fit for indirect branch tracking", |o, _| o.dynamic.forced_features |= 1),
     ("shstk", "x86-64: mark it as fit for a shadow stack", |o, _| o.dynamic.forced_features |= 2),
     ("ibtplt", "x86-64: make a PLT that is fit for indirect branch tracking", |o, _| o.dynamic.marks_plt = true),
@@ -114,11 +118,18 @@ const REPORTS: &[(&str, &str, u32)] = &[
     ("lam-u57-report", "The same for tags from bit 57 on", 8),
 ];
 
+/// Linux needed it until 5.10, and passes it only to a linker whose `--help` offers it.
+const OBSOLETE: &str = "noreloc-overflow";
 const CALL_PADDING: &str = "call-nop=";
 const TOMBSTONE: &str = "dead-reloc-in-nonalloc=";
 
 pub fn apply(options: &mut Options, value: Value<'_>) -> Applied {
     let text = value.text()?;
+    if text == OBSOLETE {
+        return Err(format!(
+            "`{OBSOLETE}` is obsolete: it lets addresses pass that no loader can relocate; compile with -fPIE"
+        ));
+    }
     if let Some(setting) = text.strip_prefix(TOMBSTONE) {
         let (pattern, number) = setting.rsplit_once('=').ok_or(format!("the form is {TOMBSTONE}PATTERN=N"))?;
         options.tombstones.push((Glob::new(pattern), Value(number.into()).number()?));

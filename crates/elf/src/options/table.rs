@@ -321,10 +321,10 @@ const OUTPUT: &[Spec<Options>] = &[
     Spec::flag("no-eh-frame-hdr", "Add none (the default)", |o| o.has_eh_frame_hdr = false),
     Spec::flag(
         "ld-generated-unwind-info",
-        "x86-64: refused if there is a PLT, which never has unwind information",
+        "x86: describe the PLT in `.eh_frame`, for profilers and signal handlers",
         |o| o.asks_for_plt_unwind_info = true,
     ),
-    Spec::flag("no-ld-generated-unwind-info", "The PLT needs none (the default)", |o| {
+    Spec::flag("no-ld-generated-unwind-info", "Do not (the default); exceptions do not need it", |o| {
         o.asks_for_plt_unwind_info = false
     }),
     Spec::flag("q emit-relocs", "Keep the relocations in the output", |o| o.emits_relocations = true),

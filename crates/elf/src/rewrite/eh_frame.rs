@@ -14,7 +14,7 @@ use crate::addresses::{Addresses, Cuts, Edit, Edits};
 use crate::format::{Relocation, swap_records};
 use crate::image::Image;
 use crate::inputs::{Inputs, Place, Role, SymbolId};
-use crate::select::{FrameTable, Frames, Record, RecordKind};
+use crate::select::{FrameTable, Frames, Record, RecordKind, STUB_FDE_OFFSET, StubFrames};
 
 /// `DW_EH_PE_omit`
 const OMITTED: u8 = 0xff;
@@ -109,6 +109,7 @@ impl Frames {
                 table.records.iter_mut().for_each(|record| record.padding = 0);
             }
         });
+        self.of_stubs.retain(|own| layout.state.positions[own.records].output == Some(output));
         self.unindexed = self.unreadable.iter().copied().find(|&id| layout.state.positions[id].output == Some(output));
         let members: Vec<SectionId> =
             layout.inputs_of(output).filter(|&id| !follows_lld || inputs.bodies[id].role == Role::EhFrame).collect();
@@ -200,7 +201,7 @@ impl Frames {
         if self.unindexed.is_some() {
             return 8;
         }
-        12 + 8 * self.edited().map(|table| table.kept_fdes().count() as u64).sum::<u64>()
+        12 + 8 * (self.edited().map(|table| table.kept_fdes().count()).sum::<usize>() + self.of_stubs.len()) as u64
     }
 
     /// Writes `.eh_frame_hdr`: where `.eh_frame` is, and its FDEs sorted by the address of their code.
@@ -235,6 +236,11 @@ impl Frames {
         const TOO_FAR: &str = "`.eh_frame_hdr` is more than 2 GiB away from code or from `.eh_frame`";
         let indexed = self.edited().filter(|_| self.unindexed.is_none());
         let mut entries: Vec<[i32; 2]> = indexed.flat_map_iter(entries_of).collect::<Option<_>>().ok_or(TOO_FAR)?;
+        for &StubFrames { stubs, records } in self.of_stubs.iter().filter(|_| self.unindexed.is_none()) {
+            let [code, fde] = [(stubs, 0), (records, STUB_FDE_OFFSET.into())]
+                .map(|(id, offset)| relative(addresses.of_offset(id, offset)?));
+            entries.push([code.ok_or(TOO_FAR)?, fde.ok_or(TOO_FAR)?]);
+        }
         if addresses.inputs.target.is_64 {
             entries.par_sort_unstable();
         } else {

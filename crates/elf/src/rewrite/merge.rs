@@ -39,7 +39,9 @@ pub fn merge(inputs: &mut Inputs, state: &State, edits: &mut Edits, shares_suffi
         .map(|((output, kind), members)| {
             let has_addresses = state.outputs[*output].traits.contains(Traits::ALLOCATED)
                 || inputs.sections[members[0]].has(elf::SHF_ALLOC);
-            merge_group(inputs, members, *kind, shares_suffixes && has_addresses)
+            // A kernel embeds its vDSO as a whole file, which is stripped of all else that is not loaded.
+            let may_be_embedded = inputs.is_firmware && inputs.sections[members[0]].name == b".comment";
+            merge_group(inputs, members, *kind, shares_suffixes && (has_addresses || may_be_embedded))
         })
         .collect();
     for (&id, merged) in groups.iter().flat_map(|(_, members)| members).zip(merged.into_iter().flatten()) {

@@ -40,10 +40,16 @@ pub fn decide(
     }
     bind_to_default_versions(inputs);
     let kind = options.dynamic.kind;
+    // A program without a loader may still offer its symbols, to modules that it loads itself.
+    let dynamic = &options.dynamic;
+    let exports_without_loader =
+        dynamic.has_no_interpreter && (dynamic.exports_all || dynamic.lists_data || !requests.exported.is_empty());
     inputs.linkage = Linkage {
         is_position_independent: kind != OutputKind::Executable,
         is_shared_library: kind == OutputKind::SharedLibrary,
-        is_dynamic: kind != OutputKind::Executable || inputs.symbols.shared.needed().next().is_some(),
+        is_dynamic: kind != OutputKind::Executable
+            || exports_without_loader
+            || inputs.symbols.shared.needed().next().is_some(),
     };
     // Code finds the start of its module's thread-local block through this name. Offsets to a missing symbol are zero.
     if let Some(id) = inputs.target.cpu.thread_locals.module_base.and_then(|name| inputs.symbols.find(name)) {
@@ -107,7 +113,8 @@ fn promise_own_symbols(inputs: &mut Inputs, options: &Options) {
     let named: HashSet<&[u8]> = inputs.without_dot().map(|id| inputs.sections[id].name).collect();
     let bounds = named.iter().flat_map(|&name| [[b"__start_", name].concat(), [b"__stop_", name].concat()]);
     let tables = ["_DYNAMIC", "_GLOBAL_OFFSET_TABLE_", "__ehdr_start"].map(|name| (name.into(), Reach::LOCAL));
-    let reach = if options.dynamic.hides_section_bounds { Reach::LOCAL } else { Reach::empty() };
+    let reach =
+        if options.dynamic.visibility_of_bounds == Some(elf::STV_HIDDEN.0) { Reach::LOCAL } else { Reach::empty() };
     let is_dynamic = inputs.linkage.is_dynamic;
     let reach = if is_dynamic { reach } else { Reach::empty() };
     for (name, reach) in bounds.map(|name| (name, reach)).chain(tables.into_iter().filter(|_| is_dynamic)) {

@@ -46,6 +46,15 @@ pub struct FrameTable {
     pub is_edited: bool,
 }
 
+/// A table of stubs, and the linker's own section of `.eh_frame` that has a CIE and an FDE for it.
+#[derive(Clone, Copy)]
+pub struct StubFrames {
+    pub stubs: SectionId,
+    pub records: SectionId,
+}
+
+pub const STUB_FDE_OFFSET: u32 = 24;
+
 #[derive(Clone)]
 pub struct Frames {
     /// The parsed `.eh_frame` sections of each file.
@@ -58,6 +67,7 @@ pub struct Frames {
     pub first: Option<SectionId>,
     /// The section that has grown by a terminator.
     pub terminated: Option<SectionId>,
+    pub of_stubs: Vec<StubFrames>,
 }
 
 fn parse(inputs: &Inputs, section: SectionId) -> Option<FrameTable> {
@@ -132,7 +142,14 @@ impl Frames {
             (tables, unreadable)
         };
         let (tables, unreadable): (Vec<_>, Vec<_>) = inputs.tables.par_iter().map(of_file).unzip();
-        Self { tables: tables.into(), unreadable: unreadable.concat(), unindexed: None, first: None, terminated: None }
+        Self {
+            tables: tables.into(),
+            unreadable: unreadable.concat(),
+            unindexed: None,
+            first: None,
+            terminated: None,
+            of_stubs: Vec::new(),
+        }
     }
 
     /// What unwinding through each section of code needs: pairs of that section and a symbol index.

@@ -70,6 +70,16 @@ pub fn live_sections(
     live
 }
 
+/// To GNU ld, the section of a symbol that must stay is under `KEEP`. That shows only where it is empty: its output
+/// section stays too.
+pub fn keep_empty_roots(inputs: &mut Inputs, kept: &[SymbolId], options: &Options) {
+    for &id in kept.iter().take_while(|_| options.collects_garbage) {
+        if let Some(section) = inputs.section_of(id).filter(|&section| inputs.sections[section].size == 0) {
+            inputs.matches[section].is_kept = true;
+        }
+    }
+}
+
 /// Older compilers do not tie a function's patchable entries to it. Nothing refers to them, so all would go in silence.
 pub fn check_patchable_entries(inputs: &Inputs, live: &Live, diagnostics: &Diagnostics) {
     let is_lost = |&id: &SectionId| {

@@ -21,7 +21,7 @@ use tsugi_layout::Layout;
 
 pub use self::draft::Draft;
 pub use self::exports::Exports;
-pub use self::frames::{FrameTable, Frames, Record, RecordKind};
+pub use self::frames::{FrameTable, Frames, Record, RecordKind, STUB_FDE_OFFSET, StubFrames};
 pub use self::gc::Graph;
 use self::generated::report_lost;
 use crate::addresses::{Edits, ScriptView, adopt_script_symbols};
@@ -70,6 +70,7 @@ pub fn sections(resolved: Resolved, mut layout: Layout, goal: &Goal, job: Job<'_
     let mut live =
         timer.pass("collect garbage", || gc::live_sections(&inputs, &frames, &kept, &layout, matcher, options));
 
+    gc::keep_empty_roots(&mut inputs, &kept, options);
     copies.into_iter().for_each(|id| live[id] = false);
     if options.collects_garbage && options.dialect == Dialect::GNU {
         gc::check_patchable_entries(&inputs, &live, diagnostics);

@@ -19,11 +19,12 @@ pub fn plan(inputs: &mut Inputs, needs: Needs, matcher: &Matcher, dialect: Diale
     let (is_dynamic, is_firmware) = (inputs.linkage.is_dynamic, inputs.is_firmware);
     let is_named = symbol.is_some_and(|id| inputs.symbols.resolutions[id].state != State::Unseen);
     // The x86 assembler names the symbol whenever an operand has a suffix such as `@tpoff`.
-    let is_used = (is_named && !is_always_there) || needs.has_got || is_dynamic || !needs.slots.is_empty();
+    let is_needed = (is_named && !is_always_there) || needs.has_got || !needs.slots.is_empty();
+    let is_used = is_needed || is_dynamic;
     let is_idle = !is_named && !needs.has_got && needs.slots.is_empty();
     let has_plt_words = match is_dynamic && dialect.has(Switch::DynamicTables) {
         true => needs.has_stubs || (shape.is_based_on_plt && (is_named || needs.has_got)),
-        false => is_used && !(is_firmware && is_idle && inputs.target.firmware_quirks().drops_idle_got),
+        false => is_used && !(is_firmware && !is_needed && inputs.target.cpu.quirks.firmware.drops_idle_got),
     };
     let is_left_out = is_idle && is_dynamic && dialect.has(Switch::DynamicTables);
     let reserved_words = if is_left_out { 0 } else { shape.reserved_words };

@@ -9,17 +9,15 @@ mod properties;
 mod scan;
 mod sframe;
 
-use tsugi_base::{Diagnostic, Result};
+use tsugi_base::Result;
 
 pub use self::dynamic::Dynamic;
 use self::dynamic::firmware;
 pub use self::notes::{GNU_NOTE_HEADER, Notes};
 pub use self::permissions::is_stack_executable;
 use crate::image::Got;
-use crate::inputs::Inputs;
 use crate::job::Job;
 use crate::load::Goal;
-use crate::options::Options;
 use crate::select::Draft;
 
 pub struct Tables {
@@ -50,18 +48,11 @@ pub fn tables(draft: &mut Draft, goal: &Goal, job: Job<'_>) -> Result<Tables> {
         draft.exports.extend(draft.inputs.spared_by_versions(private, &goal.requests, diagnostics));
     }
     let (dialect, form) = (draft.layout.program.dialect, goal.target.for_loader(options));
-    let got = timer.pass("plan the GOT", || got::plan(&mut draft.inputs, needs, matcher, dialect, form));
-    let dynamic = timer.pass("plan dynamic tables", || Dynamic::plan(draft, demands, &got, &notes, goal, job))?;
-    check_plt_unwind_info(&draft.inputs, options)?;
+    let mut dynamic = Dynamic::before_got(draft, &mut demands, &notes, options);
+    needs.has_got |= dynamic.spare_slots(&mut needs.slots);
+    let mut got = timer.pass("plan the GOT", || got::plan(&mut draft.inputs, needs, matcher, dialect, form));
+    timer.pass("plan dynamic tables", || dynamic.plan(draft, demands, &mut got, &notes, goal, job))?;
+
     draft.cpu.add_sections(&mut draft.inputs, matcher, &draft.layout.program)?;
     Ok(Tables { notes, got, dynamic })
-}
-
-fn check_plt_unwind_info(inputs: &Inputs, options: &Options) -> Result<()> {
-    if options.asks_for_plt_unwind_info && inputs.target.cpu.quirks.describes_plt && !inputs.stubs.is_empty() {
-        let error =
-            Diagnostic::error("`--ld-generated-unwind-info` is not supported: the PLT gets no unwind information");
-        return Err(error.note("exceptions do not need it; leave the option out").into());
-    }
-    Ok(())
 }

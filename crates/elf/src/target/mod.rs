@@ -12,8 +12,10 @@ use object::elf;
 pub use self::facts::{
     DynamicFacts, Facts, GotShape, LoaderExtras, RelocationFacts, Signing, ThreadLocalFacts, ThreadPointer,
 };
-pub use self::plt::{Abi, FirstValue, IndirectOrder, StaticIndirect, Stub, StubPrefix, StubShape};
-pub use self::quirks::{Constants, EarlySlots, GotOwner, Quirks, SectionSymbols};
+pub use self::plt::{
+    Abi, FirstValue, IndirectOrder, Pushes, StaticIndirect, Stub, StubPrefix, StubShape, StubUnwinding,
+};
+pub use self::quirks::{Constants, EarlySlots, FirmwareQuirks, GotOwner, Quirks, SectionSymbols};
 pub use self::uses::{DataField, Operation, Slot, Use};
 use crate::format::{Addends, Applied, Relocation, Variant, swap_fields};
 use crate::options::Options;

@@ -30,6 +30,22 @@ pub struct Abi {
     /// The stubs are Thumb code, so their addresses are odd.
     pub is_thumb: bool,
     pub static_indirect: StaticIndirect,
+    /// `None` where the linker gives the stubs no unwind information.
+    pub unwinding: Option<StubUnwinding>,
+}
+
+/// Offsets in a piece of code, each with the number of words that lie on top of the return address from there on.
+pub type Pushes = &'static [(u8, u8)];
+
+#[derive(Clone, Copy)]
+pub struct StubUnwinding {
+    /// DWARF's numbers for these two.
+    pub stack_pointer: u8,
+    pub return_address: u8,
+    pub header: Pushes,
+    pub stub: Pushes,
+    /// For [`Abi::indirect_stubs`].
+    pub indirect_stub: Pushes,
 }
 
 /// What GNU ld makes for IFUNC symbols in a static link.

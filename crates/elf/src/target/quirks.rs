@@ -22,10 +22,10 @@ pub struct Quirks {
     pub reserves_idle_relocations: bool,
     /// Once a script has regions, a section outside all of them is an error. Real scripts count on its not being one.
     pub requires_regions: bool,
+    pub firmware: FirmwareQuirks,
     /// lld's largest page.
     pub lld_page_size: u64,
-    /// GNU ld can give the PLT unwind information.
-    pub describes_plt: bool,
+
     /// A position-independent program may name a missing weak symbol by its distance.
     pub allows_distance_to_missing: bool,
     /// The byte with which lld pads code.
@@ -102,24 +102,6 @@ pub enum GotOwner {
     Preparer,
 }
 
-const X86_FIRMWARE: FirmwareQuirks = FirmwareQuirks {
-    interpreters: ["/lib/ld64.so.1"; 2],
-    section_symbols: SectionSymbols::None,
-    constants: Constants::Stay,
-    early_slots: EarlySlots::Unlisted,
-    drops_idle_got: true,
-    plt_alignment: 16,
-    makes_plt_first: true,
-    counts_discarded_pointers: false,
-    names_protected_functions: false,
-    table_symbols: &["_DYNAMIC", "_GLOBAL_OFFSET_TABLE_"],
-    lists_tables_as_constants: false,
-    leaves_words_to_loader: false,
-    lists_symbols_with_slots: false,
-    always_describes_relocations: false,
-    has_old_defaults_on_bare_metal: false,
-};
-
 impl super::Target {
     pub fn hash_style(self, options: &Options) -> HashStyle {
         let default = if self.has_old_defaults(options) { HashStyle::SystemV } else { HashStyle::Both };
@@ -131,67 +113,9 @@ impl super::Target {
     }
 
     fn has_old_defaults(self, options: &Options) -> bool {
-        self.firmware_quirks().has_old_defaults_on_bare_metal
+        self.cpu.quirks.firmware.has_old_defaults_on_bare_metal
             && !self.is_linux
             && options.has_script()
             && options.dialect == Dialect::GNU
-    }
-
-    pub fn firmware_quirks(self) -> &'static FirmwareQuirks {
-        match self.machine {
-            elf::EM_AARCH64 => &FirmwareQuirks {
-                interpreters: ["/lib/ld.so.1", "/lib/ld-linux-aarch64.so.1"],
-                section_symbols: SectionSymbols::ReadOnlyAndWritable,
-                constants: Constants::MoveIfLocalOrExported,
-                early_slots: EarlySlots::Unlisted,
-                drops_idle_got: false,
-                plt_alignment: 4,
-                makes_plt_first: false,
-                counts_discarded_pointers: true,
-                names_protected_functions: true,
-                table_symbols: &["_DYNAMIC", "_GLOBAL_OFFSET_TABLE_"],
-                lists_tables_as_constants: true,
-                leaves_words_to_loader: false,
-                lists_symbols_with_slots: false,
-                always_describes_relocations: false,
-                has_old_defaults_on_bare_metal: false,
-            },
-            elf::EM_ARM => &FirmwareQuirks {
-                interpreters: ["/usr/lib/ld.so.1"; 2],
-                section_symbols: SectionSymbols::ReadOnlyAndWritable,
-                constants: Constants::Move,
-                early_slots: EarlySlots::All,
-                drops_idle_got: false,
-                plt_alignment: 4,
-                makes_plt_first: false,
-                counts_discarded_pointers: true,
-                names_protected_functions: true,
-                table_symbols: &["_DYNAMIC", "_GLOBAL_OFFSET_TABLE_"],
-                lists_tables_as_constants: true,
-                leaves_words_to_loader: false,
-                lists_symbols_with_slots: false,
-                always_describes_relocations: false,
-                has_old_defaults_on_bare_metal: true,
-            },
-            elf::EM_RISCV => &FirmwareQuirks {
-                interpreters: ["/lib/ld.so.1"; 2],
-                section_symbols: SectionSymbols::First,
-                constants: Constants::Move,
-                early_slots: EarlySlots::Local,
-                drops_idle_got: true,
-                plt_alignment: 16,
-                makes_plt_first: false,
-                counts_discarded_pointers: true,
-                names_protected_functions: true,
-                table_symbols: &["_DYNAMIC", "_GLOBAL_OFFSET_TABLE_", "_PROCEDURE_LINKAGE_TABLE_"],
-                lists_tables_as_constants: true,
-                leaves_words_to_loader: true,
-                lists_symbols_with_slots: true,
-                always_describes_relocations: true,
-                has_old_defaults_on_bare_metal: false,
-            },
-            elf::EM_386 => &FirmwareQuirks { interpreters: ["/usr/lib/libc.so.1"; 2], ..X86_FIRMWARE },
-            _ => &X86_FIRMWARE,
-        }
     }
 }

@@ -133,7 +133,9 @@ fn output_header(writer: &Writer<'_>, id: OutputId, indexes: &SectionIndexes) ->
         | flag_if(placed.is_marked_writable(), elf::SHF_WRITE)
         | flag_if(placed.is_marked_executable(), elf::SHF_EXECINSTR)
         | flag_if(placed.traits.contains(Traits::THREAD_LOCAL), elf::SHF_TLS);
-    if matches!(header.kind, elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY | elf::SHT_PREINIT_ARRAY) {
+    let mut tables = [writer.got.section, writer.got.for_plt].into_iter().flatten();
+    let has_slots = tables.any(|own| inputs.sections[own].size != 0 && layout.state.positions[own].output == Some(id));
+    if has_slots || matches!(header.kind, elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY | elf::SHT_PREINIT_ARRAY) {
         header.entry_size = inputs.target.word_size();
     }
     writer.dynamic.describe(writer, &mut header, indexes);

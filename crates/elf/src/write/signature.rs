@@ -16,7 +16,7 @@ const STRINGS: u64 = elf::SHF_MERGE.0 | elf::SHF_STRINGS.0;
 
 /// The output section that is to end with the signature.
 pub fn host(image: &Image<'_>) -> Option<OutputId> {
-    image.layout.present_output_named(SECTION).filter(|&id| {
+    image.layout.present_output_named(SECTION).filter(|_| !is_embedded_whole(image)).filter(|&id| {
         let placed = &image.layout.state.outputs[id];
         !placed.traits.contains(Traits::ALLOCATED) && placed.section_type() == elf::SHT_PROGBITS
     })
@@ -33,9 +33,17 @@ pub fn extend(table: &mut SectionTable, header: SectionHeader) {
 
 /// Adds a section for the signature alone, unless the output has a `.comment` or the script wants none.
 pub fn append(table: &mut SectionTable, image: &Image<'_>) -> Option<u32> {
-    let is_wanted = image.layout.present_output_named(SECTION).is_none() && !is_sent_away(&image.layout.program);
+    let is_wanted = image.layout.present_output_named(SECTION).is_none()
+        && !is_sent_away(&image.layout.program)
+        && !is_embedded_whole(image);
     let header = SectionHeader { flags: STRINGS, entry_size: 1, ..plain(elf::SHT_PROGBITS, TEXT.len() as u64) };
     is_wanted.then(|| table.append(SECTION.as_bytes(), header))
+}
+
+/// Firmware that asks for its file header to be loaded is used as a file, as a vDSO is inside its kernel. There the
+/// signature would be part of the image.
+fn is_embedded_whole(image: &Image<'_>) -> bool {
+    image.inputs.is_firmware && image.layout.program.program_headers.iter().any(|header| header.has_file_header)
 }
 
 /// The first rule that takes every file's comments discards them, or puts them in a section of another name.

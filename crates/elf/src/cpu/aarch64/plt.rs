@@ -29,8 +29,14 @@ pub fn abi(marks_branch_targets: bool) -> Abi {
         stub: |stub| jump(&[], stub.address, stub.slot, 4),
         lazy_offset: None,
         indirect_stubs: None,
+        unwinding: None,
         is_thumb: false,
-        static_indirect: StaticIndirect { always_has_stub: true, resolves_pointers: false, ..StaticIndirect::USUAL },
+        static_indirect: StaticIndirect {
+            alignment: 4,
+            always_has_stub: true,
+            resolves_pointers: false,
+            ..StaticIndirect::USUAL
+        },
     };
     if !marks_branch_targets {
         return plain;

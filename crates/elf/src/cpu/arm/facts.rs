@@ -9,8 +9,8 @@ use super::{Arm, big_endian, plt};
 use crate::format::{Addends, ByteOrder, Variant};
 use crate::image::plain_field;
 use crate::target::{
-    DynamicFacts, Facts, GotOwner, GotShape, LoaderExtras, Quirks, RelocationFacts, Slot, Target, ThreadLocalFacts,
-    ThreadPointer, Use,
+    Constants, DynamicFacts, EarlySlots, Facts, FirmwareQuirks, GotOwner, GotShape, LoaderExtras, Quirks,
+    RelocationFacts, SectionSymbols, Slot, Target, ThreadLocalFacts, ThreadPointer, Use,
 };
 
 const VARIANT: Variant = Variant {
@@ -92,8 +92,24 @@ static FACTS: Facts = Facts {
         empty_iplt_alignment: Some(4),
         reserves_idle_relocations: false,
         requires_regions: false,
+        firmware: FirmwareQuirks {
+            interpreters: ["/usr/lib/ld.so.1"; 2],
+            section_symbols: SectionSymbols::ReadOnlyAndWritable,
+            constants: Constants::Move,
+            early_slots: EarlySlots::All,
+            drops_idle_got: false,
+            plt_alignment: 4,
+            makes_plt_first: false,
+            counts_discarded_pointers: true,
+            names_protected_functions: true,
+            table_symbols: &["_DYNAMIC", "_GLOBAL_OFFSET_TABLE_"],
+            lists_tables_as_constants: true,
+            leaves_words_to_loader: false,
+            lists_symbols_with_slots: false,
+            always_describes_relocations: false,
+            has_old_defaults_on_bare_metal: true,
+        },
         lld_page_size: 0x1_0000,
-        describes_plt: false,
         allows_distance_to_missing: false,
         lld_trap: 0xd4,
         lld_placeholders: &[

@@ -36,6 +36,7 @@ pub fn abi() -> Abi {
         stub,
         lazy_offset: None,
         indirect_stubs: None,
+        unwinding: None,
         is_thumb: false,
         static_indirect: StaticIndirect {
             short_stubs: Some(StubShape { size: SHORT_STUB, stub: short_stub }),

@@ -8,8 +8,8 @@ use crate::cpu::x86;
 use crate::format::{Addends, ByteOrder, Variant};
 use crate::image::{Encoding, plain_field};
 use crate::target::{
-    DynamicFacts, Facts, GotOwner, GotShape, LoaderExtras, Quirks, RelocationFacts, Slot, Target, ThreadLocalFacts,
-    ThreadPointer, Use,
+    DynamicFacts, Facts, FirmwareQuirks, GotOwner, GotShape, LoaderExtras, Quirks, RelocationFacts, Slot, Target,
+    ThreadLocalFacts, ThreadPointer, Use,
 };
 
 const VARIANT: Variant = Variant {
@@ -87,8 +87,8 @@ static FACTS: Facts = Facts {
         empty_iplt_alignment: Some(1),
         reserves_idle_relocations: false,
         requires_regions: true,
+        firmware: FirmwareQuirks { interpreters: ["/usr/lib/libc.so.1"; 2], ..x86::FIRMWARE },
         lld_page_size: 0x1000,
-        describes_plt: true,
         allows_distance_to_missing: true,
         lld_trap: 0xcc,
         lld_placeholders: &[],

@@ -6,10 +6,17 @@ use object::elf;
 
 use crate::cpu::x86;
 use crate::format::Applied;
-use crate::target::FirstValue;
-use crate::target::{Abi, Stub, StubShape};
+use crate::target::{Abi, FirstValue, Stub, StubShape, StubUnwinding};
 
 const END_BRANCH: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfb];
+
+const UNWINDING: StubUnwinding = StubUnwinding {
+    stack_pointer: 4,
+    return_address: 8,
+    header: &[(0, 1), (6, 2)],
+    stub: &[(11, 1)],
+    indirect_stub: &[(9, 1), (11, 2), (26, 1)],
+};
 
 /// For code at a fixed address.
 pub fn abi(marks_branch_targets: bool) -> Abi {
@@ -31,6 +38,7 @@ pub fn abi(marks_branch_targets: bool) -> Abi {
         stub: |stub| call_through(&[], 0x05, stub.slot, stub),
         lazy_offset: Some(6),
         indirect_stubs: None,
+        unwinding: Some(UNWINDING),
         is_thumb: false,
         static_indirect: x86::static_indirect(
             StubShape { size: 8, stub: |stub| only_jump(&[], stub, &[0x66, 0x90]) },
@@ -47,6 +55,7 @@ pub fn abi(marks_branch_targets: bool) -> Abi {
         stub_size: 32,
         stub: |stub| call_through(END_BRANCH, 0x05, stub.slot, stub),
         lazy_offset: Some(10),
+        unwinding: Some(StubUnwinding { stub: &[(19, 1)], ..UNWINDING }),
         ..plain
     }
 }

@@ -8,8 +8,8 @@ use super::{GLOBAL_POINTER, RiscV, plt};
 use crate::format::{Addends, ByteOrder, Variant};
 use crate::image::{Encoding, plain_field};
 use crate::target::{
-    DynamicFacts, Facts, GotOwner, GotShape, LoaderExtras, Quirks, RelocationFacts, Slot, Target, ThreadLocalFacts,
-    ThreadPointer, Use,
+    Constants, DynamicFacts, EarlySlots, Facts, FirmwareQuirks, GotOwner, GotShape, LoaderExtras, Quirks,
+    RelocationFacts, SectionSymbols, Slot, Target, ThreadLocalFacts, ThreadPointer, Use,
 };
 
 const NARROW: Variant = Variant {
@@ -109,8 +109,24 @@ static FACTS: Facts = Facts {
         empty_iplt_alignment: None,
         reserves_idle_relocations: true,
         requires_regions: false,
+        firmware: FirmwareQuirks {
+            interpreters: ["/lib/ld.so.1"; 2],
+            section_symbols: SectionSymbols::First,
+            constants: Constants::Move,
+            early_slots: EarlySlots::Local,
+            drops_idle_got: true,
+            plt_alignment: 16,
+            makes_plt_first: false,
+            counts_discarded_pointers: true,
+            names_protected_functions: true,
+            table_symbols: &["_DYNAMIC", "_GLOBAL_OFFSET_TABLE_", "_PROCEDURE_LINKAGE_TABLE_"],
+            lists_tables_as_constants: true,
+            leaves_words_to_loader: true,
+            lists_symbols_with_slots: true,
+            always_describes_relocations: true,
+            has_old_defaults_on_bare_metal: false,
+        },
         lld_page_size: 0x1000,
-        describes_plt: false,
         allows_distance_to_missing: true,
         lld_trap: 0,
         lld_placeholders: &[],

@@ -27,6 +27,7 @@ pub fn abi(is_64: bool) -> Abi {
         stub: stub::<3>,
         lazy_offset: None,
         indirect_stubs: None,
+        unwinding: None,
         is_thumb: false,
         static_indirect: StaticIndirect::USUAL,
     };

@@ -17,8 +17,8 @@ use super::scanner::Scanner;
 use super::{Cpu, Features, Joining, x86};
 use crate::format::{Applied, Problem, Relocation, fits_signed, signed, store, store_bytes, unsigned};
 use crate::image::{Encoding, Image, PlainForm, Relocator, Site};
-use crate::inputs::{Inputs, LARGE, Place, Status, SymbolKey, Value};
-use crate::options::Options;
+use crate::inputs::{Inputs, LARGE, Place, Reach, Status, SymbolKey, Value};
+use crate::options::{Options, Symbolic};
 use crate::target::{Abi, Slot, Target, Use};
 
 #[derive(Clone, Default)]
@@ -71,11 +71,24 @@ fn is_in_large_section(key: SymbolKey, inputs: &Inputs) -> bool {
     matches!(inputs.definition_of(key).place, Place::Section(id) if u64::from(inputs.sections[id].flags) & LARGE != 0)
 }
 
+/// In firmware, GNU ld takes a script's symbol for an address unless the loader may choose it. Start-up code counts on
+/// that when it asks for the image's bounds before it has relocated the GOT.
+fn moves_with_firmware(key: SymbolKey, inputs: &Inputs, options: &Options) -> bool {
+    let SymbolKey::Global(id) = key else { return false };
+    let resolution = inputs.symbols.resolutions[id];
+    let is_open = inputs.linkage.is_shared_library
+        && options.dynamic.symbolic != Symbolic::All
+        && resolution.visibility == 0
+        && resolution.reach.contains(Reach::EXPORTED)
+        && !resolution.reach.contains(Reach::PROMISED);
+    inputs.is_firmware && !is_open
+}
+
 /// `data` holds the section as the assembler left it.
 fn direct_form(
     relocation: &Relocation,
     data: &[u8],
-    key: impl FnOnce() -> SymbolKey,
+    key: impl Fn() -> SymbolKey,
     value: impl FnOnce() -> Value,
     inputs: &Inputs,
     options: &Options,
@@ -85,7 +98,8 @@ fn direct_form(
     let (value, is_fixed) = (value(), !inputs.linkage.is_position_independent);
     if relocation.addend != -4
         || value.is_dynamic
-        || (value.is_scripted && !is_fixed)
+        || (!is_fixed && value.is_scripted && !moves_with_firmware(key(), inputs, options))
+        || (inputs.is_firmware && inputs.name_of(key()) == b"_DYNAMIC")
         || value.kind == elf::STT_GNU_IFUNC
         || value.status == Status::Undefined
         || (options.skips_relaxation && value.status != Status::WeakUndefined)
@@ -250,7 +264,12 @@ impl Cpu for X86_64 {
             Use::Slot(Slot::Address) if is_relaxable_load(relocation.kind) => {
                 let (key, value) = (|| scanner.key(relocation), || scanner.value(relocation));
                 let direct = direct_form(relocation, scanner.data, key, value, scanner.inputs, scanner.options);
-                if direct.is_some() && !self.is_far(key) { Use::Nothing } else { Use::Slot(Slot::Address) }
+                match direct.filter(|_| !self.is_far(key)) {
+                    None => Use::Slot(Slot::Address),
+                    // It may turn out to be a constant.
+                    Some(_) if scanner.inputs.is_firmware && value().is_scripted => Use::Relative,
+                    Some(_) => Use::Nothing,
+                }
             }
             asked @ Use::Slot(Slot::TlsOffset)
                 if apx::keeps_slot(relocation.kind, scanner.data.get(..relocation.offset as usize).unwrap_or(&[])) =>

@@ -4,10 +4,17 @@ use object::elf;
 
 use crate::cpu::x86;
 use crate::format::{Applied, signed};
-use crate::target::{Abi, Stub};
-use crate::target::{FirstValue, StubShape};
+use crate::target::{Abi, FirstValue, Stub, StubShape, StubUnwinding};
 
 const END_BRANCH: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
+
+const UNWINDING: StubUnwinding = StubUnwinding {
+    stack_pointer: 7,
+    return_address: 16,
+    header: &[(0, 1), (6, 2)],
+    stub: &[(11, 1)],
+    indirect_stub: &[],
+};
 
 pub fn abi(marks_branch_targets: bool) -> Abi {
     let plain = Abi {
@@ -27,6 +34,7 @@ pub fn abi(marks_branch_targets: bool) -> Abi {
         header: |address, slots| header(&[], address, slots),
         stub,
         lazy_offset: Some(6),
+        unwinding: Some(UNWINDING),
         indirect_stubs: None,
         is_thumb: false,
         static_indirect: x86::static_indirect(
@@ -39,7 +47,8 @@ pub fn abi(marks_branch_targets: bool) -> Abi {
     if marks_branch_targets {
         let stub = |stub| only_jump(END_BRANCH, stub, &[0x66, 0x0f, 0x1f, 0x44, 0, 0]);
         let static_indirect = x86::static_indirect(StubShape { size: 16, stub }, FirstValue::InOwnStub(0));
-        Abi { static_indirect, header_size: 32, header, stub: marked_stub, lazy_offset: None, ..plain }
+        let unwinding = Some(StubUnwinding { header: &[(6, 1), (12, 2)], stub: &[], ..UNWINDING });
+        Abi { static_indirect, header_size: 32, unwinding, header, stub: marked_stub, lazy_offset: None, ..plain }
     } else {
         plain
     }
@@ -71,7 +80,9 @@ pub fn with_retpolines(usual: Abi) -> Abi {
         Ok(code)
     };
     let lazy_offset = Some((LOAD_TARGET.len() + 4 + RETPOLINE.len()) as u64);
-    Abi { header_size: 32, stub_size: 48, header, stub, lazy_offset, indirect_stubs: None, ..usual }
+    let unwinding =
+        Some(StubUnwinding { header: &[(0, 1), (6, 2), (18, 3)], stub: &[(12, 1), (24, 0), (29, 1)], ..UNWINDING });
+    Abi { header_size: 32, stub_size: 48, unwinding, header, stub, lazy_offset, indirect_stubs: None, ..usual }
 }
 
 /// Adds an instruction that ends in its distance to `target`, to code that starts at `address`.

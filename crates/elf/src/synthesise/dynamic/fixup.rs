@@ -120,7 +120,7 @@ impl Fixup {
 pub fn may_move(value: &Value, inputs: &Inputs) -> bool {
     value.status == Status::Absolute
         && inputs.is_firmware
-        && inputs.target.firmware_quirks().constants != Constants::Stay
+        && inputs.target.cpu.quirks.firmware.constants != Constants::Stay
 }
 
 pub fn for_got(inputs: &Inputs, got: &Got) -> Vec<Fixup> {

@@ -4,7 +4,7 @@
 //! that jumps to the result. A function must have one address however it is taken, so either every pointer to it holds
 //! the stub's, or none does and each gets a relocation of its own.
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use object::elf;
 use tsugi_layout::SectionId;
 
@@ -12,7 +12,7 @@ use super::Maker;
 use super::fixup::{Action, Fixup};
 use crate::format::{Encoder, Relocation};
 use crate::image::{Got, Image};
-use crate::inputs::{Body, Inputs, Made, SymbolKey, Table};
+use crate::inputs::{Body, Entry, Inputs, Made, SymbolKey, Table};
 use crate::options::Options;
 use crate::quirks::gnu_order;
 use crate::target::{Abi, FirstValue, IndirectOrder, Slot, Stub, StubShape, Use};
@@ -35,6 +35,13 @@ struct Function {
     /// The words of data that hold its address.
     pointers: Vec<Fixup>,
     first_use: usize,
+}
+
+impl Function {
+    /// The stub's slot serves as its GOT slot too.
+    fn lends_slot(&self) -> bool {
+        self.has_stub && self.is_in_got && !self.is_named
+    }
 }
 
 struct Sections {
@@ -90,6 +97,19 @@ impl Indirect {
         Self { functions, sections: None }
     }
 
+    pub(super) fn spare_slots(&self, slots: &mut Vec<Entry>, abi: &Abi) -> bool {
+        let spared: HashSet<Entry> = self
+            .functions
+            .iter()
+            .filter(|(_, function)| function.lends_slot())
+            .map(|&(key, _)| Slot::Address.of(key))
+            .collect();
+        if !spared.is_empty() {
+            slots.retain(|entry| !spared.contains(entry));
+        }
+        !spared.is_empty() || (abi.static_indirect.stubs_need_got && self.with_stubs().next().is_some())
+    }
+
     fn with_stubs(&self) -> impl Iterator<Item = &(SymbolKey, Function)> {
         self.functions.iter().filter(|(_, function)| function.has_stub)
     }
@@ -99,10 +119,10 @@ impl Indirect {
         &mut self,
         maker: &mut Maker<'_>,
         abi: &Abi,
-        got: &Got,
+        got: &mut Got,
         options: &Options,
     ) -> Vec<Fixup> {
-        let mut for_stubs = self.add_stubs(maker, abi, options);
+        let mut for_stubs = self.add_stubs(maker, abi, got, options);
         let (mut for_pointers, mut for_slots) = (Vec::new(), Vec::new());
         for (key, function) in self.functions.iter().filter(|(_, function)| !function.has_stub) {
             for_pointers.extend(&function.pointers);
@@ -131,7 +151,7 @@ impl Indirect {
         }
     }
 
-    fn add_stubs(&mut self, maker: &mut Maker<'_>, abi: &Abi, options: &Options) -> Vec<Fixup> {
+    fn add_stubs(&mut self, maker: &mut Maker<'_>, abi: &Abi, got: &mut Got, options: &Options) -> Vec<Fixup> {
         let (habits, word, count) =
             (&abi.static_indirect, maker.inputs.target.word_size(), self.with_stubs().count() as u64);
         if count == 0 {
@@ -157,6 +177,9 @@ impl Indirect {
             maker.inputs.sections[stubs].size = start + shape.size;
             maker.inputs.stubs.insert(*key, (stubs, start | u64::from(abi.is_thumb), true));
             fixups.push(Fixup::at(slots, index * word, Action::Resolve, *key));
+            if function.lends_slot() {
+                got.borrow_slot(Slot::Address.of(*key), slots, index * word);
+            }
         }
         self.sections = Some(Sections { stubs, slots, shape });
         fixups

@@ -13,16 +13,19 @@ mod fixup;
 mod gathering;
 mod indirect;
 mod plt;
+mod plt_frames;
 mod relocations;
 mod strings;
 mod symbols;
 mod tags;
 mod versions;
 
+use std::path::Path;
+
 use bstr::ByteSlice;
 use object::elf;
 use tsugi_base::demangle::demangle;
-use tsugi_base::{Diagnostic, Diagnostics, Result};
+use tsugi_base::{Diagnostic, Diagnostics, Result, add_line};
 use tsugi_layout::{FileId, InputSection, Matcher, SectionId, Switch};
 
 pub use self::demands::Demands;
@@ -34,19 +37,21 @@ use self::relocations::Fixups;
 use self::versions::OwnVersions;
 use super::notes::Notes;
 use crate::addresses::Placement;
-use crate::format::{Encoder, SectionHeader, Variant};
+use crate::format::{Encoder, Relocation, SectionHeader, Variant};
 use crate::image::{Fault, Got, Image, SectionIndexes};
 use crate::inputs::SymbolKey;
-use crate::inputs::{Body, Definition, Inputs, Made, Place, Status, Table, first_file, made_section};
+use crate::inputs::{Body, Definition, Entry, Inputs, Made, Place, Status, Table, first_file, made_section};
 use crate::job::Job;
 use crate::load::Goal;
-use crate::select::Draft;
+use crate::options::Options;
+use crate::select::{Draft, StubFrames};
 use crate::target::{Abi, Target};
 
 pub struct Dynamic {
     abi: Abi,
     plt: plt::Plt,
     indirect: Indirect,
+    stub_frames: Vec<StubFrames>,
     fixups: Fixups,
     symbols: symbols::Symbols,
     tags: tags::Tags,
@@ -96,11 +101,13 @@ impl Maker<'_> {
 impl Dynamic {
     /// For an output that is not loaded.
     pub fn none(target: Target) -> Self {
-        let (plt, indirect, fixups, symbols, tags, faults, doubts, distances) = Default::default();
+        let (plt, indirect, stub_frames, fixups, symbols, tags, faults, doubts, distances) = Default::default();
+        let abi = (target.cpu.dynamic.abi)(target.is_64, false);
         Self {
-            abi: (target.cpu.dynamic.abi)(target.is_64, false),
+            abi,
             plt,
             indirect,
+            stub_frames,
             fixups,
             symbols,
             tags,
@@ -112,19 +119,37 @@ impl Dynamic {
         }
     }
 
+    /// Settles what bears on the GOT: the shape of the stubs, and which IFUNC symbols get one in a static link.
+    pub fn before_got(
+        Draft { inputs, cpu, .. }: &Draft,
+        demands: &mut Demands,
+        notes: &Notes,
+        options: &Options,
+    ) -> Self {
+        let is_marked = notes.marks_branch_targets;
+        let usual = (inputs.target.cpu.dynamic.abi)(inputs.target.is_64, is_marked);
+        let abi = cpu.harden_plt(cpu.fit_plt(usual, inputs, is_marked), is_marked, options);
+        let indirect = Indirect::new(std::mem::take(&mut demands.indirect_uses), inputs, &abi);
+        Self { abi, indirect, ..Self::none(inputs.target) }
+    }
+
+    /// Takes away the GOT slots that a stub's will stand in for, and says whether there must be a GOT all the same.
+    pub fn spare_slots(&self, slots: &mut Vec<Entry>) -> bool {
+        self.indirect.spare_slots(slots, &self.abi)
+    }
+
     pub fn plan(
+        &mut self,
         draft: &mut Draft,
         mut demands: Demands,
-        got: &Got,
+        got: &mut Got,
         notes: &Notes,
         goal: &Goal,
         job: Job<'_>,
-    ) -> Result<Self> {
+    ) -> Result<()> {
         let (Job { options, diagnostics, .. }, Goal { matcher, requests, .. }) = (job, goal);
         let (inputs, exports) = (&mut draft.inputs, std::mem::take(&mut draft.exports));
-        let usual = (inputs.target.cpu.dynamic.abi)(inputs.target.is_64, notes.marks_branch_targets);
-        let fitted = draft.cpu.fit_plt(usual, inputs, notes.marks_branch_targets);
-        let (abi, linkage) = (draft.cpu.harden_plt(fitted, notes.marks_branch_targets, options), inputs.linkage);
+        let (abi, linkage) = (self.abi, inputs.linkage);
         if let (Some(section), None) = (demands.changed_text, options.dynamic.allows_text_relocations)
             && (!inputs.is_firmware || options.dynamic.warns_of_text_relocations)
         {
@@ -149,7 +174,7 @@ impl Dynamic {
         let has_interpreter =
             !options.dynamic.has_no_interpreter && (is_named || !options.dialect.has(Switch::DefaultInterpreter));
         if linkage.is_dynamic && !linkage.is_shared_library && has_interpreter {
-            let gnu_default = goal.target.firmware_quirks().interpreters[usize::from(goal.target.is_linux)];
+            let gnu_default = goal.target.cpu.quirks.firmware.interpreters[usize::from(goal.target.is_linux)];
             let default = if maker.inputs.is_firmware { gnu_default } else { abi.interpreter };
             let path = options.dynamic.interpreter.as_deref().unwrap_or(default);
             maker.constant(".interp", elf::SHT_PROGBITS, 1, [path.as_bytes(), b"\0"].concat());
@@ -157,8 +182,12 @@ impl Dynamic {
         copies::warn_of_shrunk_commons(&maker.inputs.symbols, diagnostics);
         let copied = copies::plan(maker, &mut demands);
         let (plt, mut for_calls) = plt::Plt::plan(maker, &abi, got, &mut demands);
-        let mut indirect = Indirect::new(std::mem::take(&mut demands.indirect_uses), maker.inputs, &abi);
-        for_calls.extend(indirect.add_sections(maker, &abi, got, options));
+
+        for_calls.extend(self.indirect.add_sections(maker, &abi, got, options));
+        if options.asks_for_plt_unwind_info {
+            self.stub_frames = plt_frames::add(maker, &abi);
+            draft.frames.of_stubs.clone_from(&self.stub_frames);
+        }
         let mut general = std::mem::take(&mut demands.fixups);
         let mut for_got = fixup::for_got(maker.inputs, got);
         if maker.inputs.is_firmware {
@@ -173,51 +202,37 @@ impl Dynamic {
         {
             general.extend(for_calls.extract_if(.., |fixup| fixup.action == Action::Resolve));
         }
-        let fixups = Fixups::plan(maker, general, for_calls, &demands.destinations, options)?;
-        let (symbols, tags) = (symbols::Symbols::default(), tags::Tags::default());
-        let Demands { faults, doubts, distances, .. } = demands;
-        let mut dynamic = Self {
-            abi,
-            plt,
-            indirect,
-            fixups,
-            symbols,
-            tags,
-            tags_section: None,
-            listing: None,
-            faults,
-            doubts,
-            distances,
-        };
+        self.fixups = Fixups::plan(maker, general, for_calls, &demands.destinations, options)?;
+        (self.plt, self.faults, self.doubts, self.distances) = (plt, demands.faults, demands.doubts, demands.distances);
         if linkage.is_dynamic {
             let file = if follows_lld { goal.output.as_os_str() } else { goal.output.file_name().unwrap_or_default() };
             let own_name = options.dynamic.soname.as_ref().map_or(file.as_encoded_bytes(), String::as_bytes);
             let has_default_version = options.dynamic.has_default_version;
             let versions = OwnVersions { own_name, nodes: &requests.versions, has_default_version };
-            let imports = symbols::imports(maker.inputs, dynamic.fixups.symbols().chain(copied), options);
+            let imports = symbols::imports(maker.inputs, self.fixups.symbols().chain(copied), options);
             let (mut strings, mut tags);
             if maker.inputs.is_firmware {
                 let listed = Listing::choose(maker.inputs, got, exports, imports);
                 strings = Listing::strings(maker.inputs, &draft.layout, &listed, &versions, options);
                 tags = tags::Tags::of_names(maker.inputs, options, &mut strings);
                 let (listing, symbols) = Listing::plan(maker, listed, options, &mut strings, &mut tags);
-                (dynamic.listing, dynamic.symbols) = (Some(listing), symbols);
+                (self.listing, self.symbols) = (Some(listing), symbols);
             } else {
                 strings = Default::default();
                 tags = tags::Tags::of_names(maker.inputs, options, &mut strings);
-                dynamic.symbols = symbols::Symbols::plan(maker, exports, imports, options, &mut strings, &mut tags);
+                self.symbols = symbols::Symbols::plan(maker, exports, imports, options, &mut strings, &mut tags);
             }
-            dynamic.symbols.warn_of_unresolved(maker.inputs, options, diagnostics);
-            versions::plan(maker, &dynamic.symbols, versions, dynamic.fixups.is_packed(), &mut strings, &mut tags)?;
+            self.symbols.warn_of_unresolved(maker.inputs, options, diagnostics);
+            versions::plan(maker, &self.symbols, versions, self.fixups.is_packed(), &mut strings, &mut tags)?;
             tags.number(elf::DT_STRSZ, strings.bytes.len() as u64);
             tags.address(elf::DT_STRTAB, Some(maker.constant(".dynstr", elf::SHT_STRTAB, 1, strings.bytes)));
-            tags.address(elf::DT_PLTGOT, got.for_plt.filter(|_| !follows_lld || dynamic.fixups.has_calls()));
-            dynamic.fixups.add_tags(maker, options, &mut tags);
+            tags.address(elf::DT_PLTGOT, got.for_plt.filter(|_| !follows_lld || self.fixups.has_calls()));
+            self.fixups.add_tags(maker, options, &mut tags);
             tags.add_protections(options);
-            dynamic.plt.add_tags(maker.inputs, notes, &mut tags);
-            let uses_static_tls = linkage.is_shared_library && dynamic.fixups.uses_thread_offsets();
+            self.plt.add_tags(maker.inputs, notes, &mut tags);
+            let uses_static_tls = linkage.is_shared_library && self.fixups.uses_thread_offsets();
             tags.add_flags(maker.inputs, options, demands.changed_text.is_some(), uses_static_tls);
-            if let Some(listing) = &mut dynamic.listing {
+            if let Some(listing) = &mut self.listing {
                 listing.has_section_symbols = firmware::arrange_tags(&mut tags, maker.inputs, options);
             }
             let section = maker.table(
@@ -234,9 +249,9 @@ impl Dynamic {
                     Definition { place: Place::Section(section), value: 0, kind: elf::STT_OBJECT, is_thumb: false },
                 );
             }
-            (dynamic.tags, dynamic.tags_section) = (tags, Some(section));
+            (self.tags, self.tags_section) = (tags, Some(section));
         }
-        Ok(dynamic)
+        Ok(())
     }
 
     /// The relocations that the scan refused.
@@ -246,6 +261,30 @@ impl Dynamic {
             image.addresses.target(file, fault.relocation.symbol, 0).status == Status::Placed
         };
         self.faults.iter().chain(self.doubts.iter().find(moves)).copied().collect()
+    }
+
+    pub fn list_relative_relocations(&self, image: &Image<'_>, output: &Path) -> String {
+        let mut text = String::new();
+        for fixup in self.fixups.all() {
+            let is_relative = |own: &Relocation| [self.abi.relative, self.abi.resolve].contains(&own.kind);
+            let Some(Relocation { offset, kind, addend, .. }) =
+                fixup.finish(image, &self.abi, &self.symbols).filter(is_relative)
+            else {
+                continue;
+            };
+            let (inputs, section) = (image.inputs, &image.inputs.sections[fixup.section]);
+            add_line!(
+                text,
+                "{}: {} (offset: {offset:#x}, info: {:#x}, addend: {addend:#x}) against '{}' for section '{}' in {}",
+                output.display(),
+                inputs.target.relocation_name(kind),
+                kind.0,
+                fixup.symbol.map_or(&[][..], |key| inputs.name_of(key)).as_bstr(),
+                section.name.as_bstr(),
+                inputs.origins[section.file]
+            );
+        }
+        text
     }
 
     /// Reports what the layout has made wrong at run time.
@@ -303,6 +342,11 @@ impl Dynamic {
                 let room = out.get_mut(..packed.len()).ok_or("the packed relocations have outgrown their section")?;
                 room.copy_from_slice(&packed);
             }
+            Table::StubFrames => {
+                let own =
+                    self.stub_frames.iter().find(|own| own.records == section).expect("it was listed when it was made");
+                return plt_frames::write(image, &self.abi, *own, out);
+            }
             Table::Relocations | Table::CallRelocations => {
                 self.fixups.write(image, &self.abi, &self.symbols, section, out)
             }
@@ -328,7 +372,7 @@ impl Dynamic {
     pub fn describe(&self, image: &Image<'_>, header: &mut SectionHeader, indexes: &SectionIndexes) {
         let target = image.inputs.target.for_loader(image.options);
         let index_of = |name| image.layout.present_output_named(name).map_or(0, |id| indexes[id]);
-        let locals = || self.listing.as_ref().map_or(0, |own| own.section_symbols(image.inputs, image.layout).len());
+        let locals = || self.listing.as_ref().map_or(0, |own| own.locals(image.inputs, image.layout).len());
         let (entry_size, link, info) = match header.kind {
             elf::SHT_DYNSYM => (target.symbol_size(), ".dynstr", 1 + locals() as u64),
             elf::SHT_DYNAMIC => (2 * target.word_size(), ".dynstr", 0),

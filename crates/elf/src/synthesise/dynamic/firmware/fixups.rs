@@ -36,12 +36,12 @@ pub fn adapt(fixups: &mut [Fixup], inputs: &Inputs, got: &Got, options: &Options
         let is_function = global.is_some_and(|id| inputs.definitions[id].kind == elf::STT_FUNC);
         let is_listed = is_exported || global.is_some_and(|id| with_slots.contains(&id));
         let is_named = match (is_slot, is_protected) {
-            (true, true) => is_open && is_function && inputs.target.firmware_quirks().names_protected_functions,
+            (true, true) => is_open && is_function && inputs.target.cpu.quirks.firmware.names_protected_functions,
             (true, false) => is_open && resolution.is_scripted,
-            (false, _) if !is_library => is_listed && inputs.target.firmware_quirks().lists_symbols_with_slots,
+            (false, _) if !is_library => is_listed && inputs.target.cpu.quirks.firmware.lists_symbols_with_slots,
             (false, _) => is_open && (resolution.is_scripted || is_protected),
         };
-        let moves_constant = match inputs.target.firmware_quirks().constants {
+        let moves_constant = match inputs.target.cpu.quirks.firmware.constants {
             Constants::Move => true,
             Constants::MoveIfLocalOrExported => is_slot || global.is_none() || is_exported,
             Constants::Stay => is_slot,
@@ -69,7 +69,7 @@ pub fn sort_slots(fixups: &mut [Fixup], by_first_use: &[Entry], inputs: &Inputs)
         let early = Turn::AtFirstUse(ranks.get(&fixup.symbol).copied().unwrap_or(0));
         let Some(SymbolKey::Global(id)) = fixup.symbol else { return early };
         let reach = inputs.symbols.resolutions[id].reach;
-        match inputs.target.firmware_quirks().early_slots {
+        match inputs.target.cpu.quirks.firmware.early_slots {
             EarlySlots::All => early,
             EarlySlots::Unlisted if reach.contains(Reach::LOCAL) && !inputs.linkage.is_shared_library => early,
             _ if reach.contains(Reach::LOCAL) => Turn::WithLocals,
@@ -82,7 +82,7 @@ pub fn sort_slots(fixups: &mut [Fixup], by_first_use: &[Entry], inputs: &Inputs)
 /// GNU ld makes room for the pointers to globals even in sections that the script discards. A kernel has many such.
 pub fn add_discarded(fixups: &mut Vec<Fixup>, draft: &Draft, matcher: &Matcher) {
     let Draft { inputs, layout, live, .. } = draft;
-    if !inputs.target.firmware_quirks().counts_discarded_pointers {
+    if !inputs.target.cpu.quirks.firmware.counts_discarded_pointers {
         return;
     }
     let is_discarded = |&id: &SectionId| {
@@ -110,7 +110,7 @@ pub fn is_word_left(fixup: &Fixup, inputs: &Inputs, options: &Options) -> bool {
     match fixup.action {
         Action::Pointer | Action::Address => true,
         Action::Relative | Action::RelativeIfPlaced if inputs.target.has_explicit_addends() => {
-            inputs.target.firmware_quirks().leaves_words_to_loader
+            inputs.target.cpu.quirks.firmware.leaves_words_to_loader
                 || (options.dynamic.leaves_words_to_loader && !is_in_got(fixup, inputs))
         }
         _ => false,

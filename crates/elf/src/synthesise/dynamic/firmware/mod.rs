@@ -56,7 +56,7 @@ impl Dynamic {
         let Some(listing) = &self.listing else { return false };
         match table {
             Table::Relocations | Table::CallRelocations => {
-                let shift = listing.section_symbols(image.inputs, image.layout).len() as u32;
+                let shift = listing.locals(image.inputs, image.layout).len() as u32;
                 let mut encoder = Encoder::new(out, image.inputs.target.variant);
                 for own in self.fixups.for_firmware(image, &self.abi, &self.symbols, section) {
                     encoder.relocation(&Relocation {
@@ -70,7 +70,7 @@ impl Dynamic {
                 tags::kept(&self.tags, image.layout).write(image, out);
                 tags::write_relative_count(self.fixups.relative_count(image), image.inputs, out);
             }
-            Table::Calls | Table::IndirectCalls | Table::PackedRelocations => return false,
+            Table::Calls | Table::IndirectCalls | Table::StubFrames | Table::PackedRelocations => return false,
         }
         true
     }

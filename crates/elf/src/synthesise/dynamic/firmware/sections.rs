@@ -16,7 +16,7 @@ struct Shape {
 
 fn shapes(inputs: &Inputs, options: &Options) -> Vec<Shape> {
     let (target, is_program) = (inputs.target, !inputs.linkage.is_shared_library);
-    let (quirks, word, style) = (target.firmware_quirks(), target.word_size(), target.hash_style(options));
+    let (quirks, word, style) = (&target.cpu.quirks.firmware, target.word_size(), target.hash_style(options));
     let table = |name, kind| Shape { name, kind, flags: 0, alignment: word };
     let bytes = |name, kind| Shape { alignment: 1, ..table(name, kind) };
     let data = |name, kind| Shape { flags: elf::SHF_WRITE.0, ..table(name, kind) };
@@ -61,7 +61,7 @@ pub fn reserve_sections(inputs: &mut Inputs, matcher: &Matcher, options: &Option
         let id = inputs.add_section(InputSection { is_vacated: true, ..section }, Body::default(), Some(matcher));
         inputs.reserved_sections.push(id);
     }
-    for name in inputs.target.firmware_quirks().table_symbols {
+    for name in inputs.target.cpu.quirks.firmware.table_symbols {
         let event = Event::Name(inputs.intern(name.as_bytes()));
         inputs.symbols.history.push(Moment { files_before: 1, event });
     }

@@ -63,7 +63,7 @@ fn gnu_shape(symbols: usize, word_size: u32) -> GnuShape {
 
 /// On RISC-V, a program lists every global that has a GOT slot, and relocates pointers to it by name.
 pub(super) fn has_slot_and_name(inputs: &Inputs, got: &Got) -> impl Iterator<Item = SymbolId> {
-    let applies = inputs.target.firmware_quirks().lists_symbols_with_slots && !inputs.linkage.is_shared_library;
+    let applies = inputs.target.cpu.quirks.firmware.lists_symbols_with_slots && !inputs.linkage.is_shared_library;
     got.entries().take_while(move |_| applies).filter_map(|((key, _), _)| {
         let Some(SymbolKey::Global(id)) = key else { return None };
         let resolution = inputs.symbols.resolutions[id];
@@ -190,7 +190,7 @@ impl Listing {
     }
 
     /// The indexes of the sections' symbols, and of the hidden ones that GNU ld counts with them.
-    pub fn section_symbols(&self, inputs: &Inputs, layout: &Layout) -> Range<usize> {
+    pub fn locals(&self, inputs: &Inputs, layout: &Layout) -> Range<usize> {
         1..1 + self.outputs_with_symbols(inputs, layout).len() + self.hidden.len()
     }
 
@@ -212,7 +212,7 @@ impl Listing {
                 && !is_linkers_own(id)
         };
         let mut seen = HashSet::new();
-        let is_first_of_its_kind = |&id: &OutputId| match inputs.target.firmware_quirks().section_symbols {
+        let is_first_of_its_kind = |&id: &OutputId| match inputs.target.cpu.quirks.firmware.section_symbols {
             SectionSymbols::None => false,
             SectionSymbols::First => seen.insert(true),
             SectionSymbols::ReadOnlyAndWritable => {
@@ -242,7 +242,7 @@ impl Listing {
         let is_versions =
             |&id: &SectionId| inputs.sections[id].kind == elf::SHT_GNU_VERSYM && !inputs.sections[id].is_vacated;
         if let Some(id) = inputs.reserved_sections.iter().copied().find(is_versions) {
-            let locals = self.section_symbols(inputs, layout).len();
+            let locals = self.locals(inputs, layout).len();
             inputs.replace_contents(id, [&vec![0; 2 * locals], inputs.bodies[id].data].concat());
         }
     }

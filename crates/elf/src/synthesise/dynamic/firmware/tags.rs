@@ -39,7 +39,7 @@ pub fn arrange_tags(tags: &mut Tags, inputs: &Inputs, options: &Options) -> bool
     if has_old_tags && options.binds_now {
         tags.number(elf::DT_BIND_NOW, 0);
     }
-    if inputs.target.firmware_quirks().always_describes_relocations && !has(tags, elf::DT_RELA) {
+    if inputs.target.cpu.quirks.firmware.always_describes_relocations && !has(tags, elf::DT_RELA) {
         [elf::DT_RELA, elf::DT_RELASZ].into_iter().for_each(|tag| tags.number(tag, 0));
         tags.number(elf::DT_RELAENT, inputs.target.relocation_size());
     }
