@@ -100,9 +100,8 @@ impl<'w> Writer<'w> {
     /// A symbol, or else a number, or else the start of `.text`.
     pub fn entry(&self, name: Option<&String>, diagnostics: &Diagnostics) -> u64 {
         if name.is_none() && self.inputs.linkage.is_shared_library {
-            let start =
-                self.addresses.of_name("_start").filter(|_| self.layout.program.dialect.has(Switch::DefaultEntry));
-            return start.map_or(0, |value| value.pointer());
+            let usual = if self.layout.program.dialect.has(Switch::DefaultEntry) { "_start" } else { DEFAULT_ENTRY };
+            return self.addresses.of_name(usual).map_or(0, |value| value.pointer());
         }
         let text = name.map_or(DEFAULT_ENTRY, String::as_str);
         let number = || tsugi_base::options::Value(text.into()).number().ok();
