@@ -218,9 +218,9 @@ impl Placer<'_, '_> {
         };
         let node = self.list.insert(place, Statement::Output(id));
         self.tails.extend(class.map(|class| (class, node)));
-        // An orphan `.bss` is as good a home as the script's own.
-        if class == Some(Class::Zeros) && name == b".bss" {
-            self.anchors.entry(Class::Zeros).or_insert(id);
+        // An orphan `.data` or `.bss` is as good a home as the script's own.
+        if let Some(&(home, ..)) = HOMES.iter().find(|home| home.1.as_bytes() == name) {
+            self.anchors.entry(home).or_insert(id);
         }
         id
     }
