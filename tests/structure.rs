@@ -1,4 +1,5 @@
-//! Imports point one way: between the top-level modules of every crate, and down the ELF linker's stack.
+//! Imports point one way: between the top-level modules of every crate, and down the ELF linker's stack. And each
+//! warning has a name that users can look up.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -169,4 +170,22 @@ fn a_circle_is_found_through_lists_parents_and_re_exports() {
         std::fs::write(folder.path().join(name), text).unwrap();
     }
     assert_eq!(Vec::from_iter(circles(imports(folder.path())).into_keys()), ["a", "b", "c"]);
+}
+
+/// The compiler sees to it that each warning has a name. The tests of `tsugi-report` hold the manual against the names
+/// that the options take.
+#[test]
+fn the_manual_lists_the_name_of_every_warning() {
+    let manual = std::fs::read_to_string(project().join("docs/lints.md")).unwrap();
+    let entries = ["crates", "src"].into_iter().flat_map(|folder| walkdir::WalkDir::new(project().join(folder)));
+    let mut count = 0;
+    for path in entries.map(|entry| entry.unwrap().into_path()).filter(|it| it.extension() == Some("rs".as_ref())) {
+        for call in std::fs::read_to_string(&path).unwrap().split(".of_lint(\"").skip(1) {
+            let name = call.split('"').next().unwrap();
+            let is_listed = [format!("\n### {name}\n"), format!("\n| `{name}` |")].iter().any(|it| manual.contains(it));
+            assert!(is_listed, "{} gives a warning the unknown name `{name}`", path.display());
+            count += 1;
+        }
+    }
+    assert!(count > 50, "only {count} warnings were found");
 }

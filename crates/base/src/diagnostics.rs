@@ -2,6 +2,7 @@
 //!
 //! Parallel passes return their findings and report them afterwards, so the order never depends on threads.
 
+mod finding;
 mod silencing;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use annotate_snippets::{AnnotationKind, Group, Renderer, Snippet};
 use serde_json::json;
 
+pub use self::finding::Finding;
 use crate::printable;
 
 /// How many errors, or warnings of one name, are printed before the rest are only counted.
@@ -103,6 +105,13 @@ pub enum Severity {
     Error,
 }
 
+impl Severity {
+    /// Otherwise a warning.
+    pub fn error_if(is_fatal: bool) -> Self {
+        if is_fatal { Self::Error } else { Self::Warning }
+    }
+}
+
 /// What the command line asks for the warnings of one name.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Level {
@@ -121,7 +130,9 @@ pub enum Kind {
     Other,
 }
 
+/// Other crates cannot build one from its fields, so a warning can come only from a [`Finding`], and has a name.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Diagnostic {
     pub severity: Severity,
     pub kind: Kind,
@@ -140,22 +151,12 @@ impl Diagnostic {
             lint: None,
             message: message.into(),
             labels: Vec::new(),
-
             notes: Vec::new(),
         }
     }
 
-    pub fn warning(message: impl Into<String>) -> Self {
-        Self { severity: Severity::Warning, ..Self::error(message) }
-    }
-
     pub fn of_kind(self, kind: Kind) -> Self {
         Self { kind, ..self }
-    }
-
-    /// Names a warning; `docs/lints.md` lists the names. An error stays without one, so that nothing can silence it.
-    pub fn of_lint(self, name: &'static str) -> Self {
-        Self { lint: (self.severity != Severity::Error).then_some(name), ..self }
     }
 
     /// Underlines a place. The label may be empty. An orphan has no line to point at, so its label becomes a note.

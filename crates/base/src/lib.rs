@@ -24,5 +24,5 @@ pub mod timing;
 pub mod tree_hash;
 pub mod units;
 
-pub use diagnostics::{Diagnostic, Diagnostics, Error, Result};
+pub use diagnostics::{Diagnostic, Diagnostics, Error, Finding, Result};
 pub use id::{Id, IdVec};

@@ -61,15 +61,15 @@ pub fn report(mut faults: Vec<Fault>, image: &Image<'_>, diagnostics: &Diagnosti
 /// Warns of a relocation that is applied all the same, as GNU ld applies it in silence.
 pub fn advise(fault: &Fault, image: &Image<'_>, diagnostics: &Diagnostics) {
     let key = image.inputs.key(image.inputs.sections[fault.section].file, fault.relocation.symbol);
-    let warning = Diagnostic { severity: Severity::Advice, ..failed_relocation(image, fault, key, true) };
+    let warning = failed_relocation(image, fault, key, true).lowered_to(Severity::Advice);
     diagnostics.report(warning.of_lint("relocated-constant"));
 }
 
 fn undefined(image: &Image<'_>, id: SymbolId, references: &[&Fault], is_detailed: bool) -> Diagnostic {
     let inputs = image.inputs;
-    let severity = if image.options.unresolved == Unresolved::Warn { Diagnostic::warning } else { Diagnostic::error };
+    let severity = Severity::error_if(image.options.unresolved != Unresolved::Warn);
     let mut message =
-        severity(format!("undefined symbol `{}`", demangle(inputs.symbols.names.text(id)))).of_lint("undefined-symbol");
+        Diagnostic::of_severity(severity, format!("undefined symbol `{}`", demangle(inputs.symbols.names.text(id)))).of_lint("undefined-symbol");
     if !is_detailed {
         return message;
     }

@@ -3,6 +3,7 @@
 use bstr::ByteSlice;
 use hashbrown::HashMap;
 use object::elf;
+use tsugi_base::diagnostics::Severity;
 use tsugi_base::{Diagnostic, Diagnostics};
 use tsugi_script::SectionKind;
 use tsugi_script::glob::Glob;
@@ -118,8 +119,8 @@ impl Layout {
                 let output = &placer.layout.program.outputs[output].name;
                 let message =
                     format!("orphan section `{}` from {file} is placed in `{output}`", section.name.as_bstr());
-                let severity = if handling == OrphanHandling::Warn { Diagnostic::warning } else { Diagnostic::error };
-                let finding = severity(message).of_lint("orphan-section").note("no rule of the script matches it");
+                let severity = Severity::error_if(handling != OrphanHandling::Warn);
+                let finding = Diagnostic::of_severity(severity, message).of_lint("orphan-section").note("no rule of the script matches it");
                 findings.push((section, finding));
             }
         }

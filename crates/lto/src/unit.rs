@@ -8,6 +8,7 @@ use std::{env, fs};
 
 use bstr::{BString, ByteSlice};
 use tempfile::TempDir;
+use tsugi_base::diagnostics::Severity;
 use tsugi_base::files::ledger;
 use tsugi_base::{Diagnostic, Diagnostics, Error, Result, diagnostics};
 
@@ -160,10 +161,10 @@ impl<'j> Unit<'j> {
             match protocol::receive(&mut self.replies) {
                 Ok(Reply::Message(Level::Information, text)) => diagnostics::print_to_stderr(&format!("{text}\n")),
                 Ok(Reply::Message(level, text)) => {
-                    let severity = if level == Level::Error { Diagnostic::error } else { Diagnostic::warning };
+                    let severity = Severity::error_if(level == Level::Error);
                     let mut lines = text.lines();
                     let title =
-                        severity(format!("{subject}: {}", lines.next().unwrap_or_default())).of_lint("lto-plugin");
+                        Diagnostic::of_severity(severity, format!("{subject}: {}", lines.next().unwrap_or_default())).of_lint("lto-plugin");
                     self.job.diagnostics.report(lines.fold(title, |message, line| message.note(line)));
                     self.has_failed |= level == Level::Error;
                 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use bstr::{BStr, ByteSlice};
 use rayon::prelude::*;
+use tsugi_base::diagnostics::Severity;
 use tsugi_base::archive::{self, Archive, Contents};
 use tsugi_base::files::map;
 use tsugi_base::text::{self, Text};
@@ -156,7 +157,7 @@ impl<'a> Candidate<'a> {
             None => self.file.path.display().to_string(),
         };
         let is_lazy = if self.member.is_some() { !mode.whole_archive } else { mode.lazy };
-        let severity = if is_lazy && self.member.is_some() { Diagnostic::warning } else { Diagnostic::error };
+        let severity = Severity::error_if(!is_lazy || self.member.is_none());
         let mut object = match self.bytes.get(..4).unwrap_or_default() {
             b"\0asm" => match object::read(self.bytes) {
                 // Rust keeps a library's metadata in such a member.
@@ -166,13 +167,13 @@ impl<'a> Candidate<'a> {
             _ if let Some(ir) = Ir::of_bitcode(self.bytes) => {
                 let (path, offset) = (self.location.0.to_path_buf(), self.location.1);
                 let source = tsugi_lto::Source { name: name.clone(), ir, path, offset };
-                stand_in(source).map_err(|error| severity(error.to_string()).of_lint("foreign-member"))?
+                stand_in(source).map_err(|error| Diagnostic::of_severity(severity, error.to_string()).of_lint("foreign-member"))?
             }
             b"\x7fELF" => {
-                return Err(severity(format!("{name}: an ELF file cannot be linked into WebAssembly"))
+                return Err(Diagnostic::of_severity(severity, format!("{name}: an ELF file cannot be linked into WebAssembly"))
                     .of_lint("foreign-member"));
             }
-            _ => return Err(severity(format!("{name}: not a WebAssembly object")).of_lint("foreign-member")),
+            _ => return Err(Diagnostic::of_severity(severity, format!("{name}: not a WebAssembly object")).of_lint("foreign-member")),
         };
         match object.origin {
             Origin::SharedLibrary if options.relocatable || !allows_shared(options, mode) => {

@@ -42,7 +42,7 @@ impl Guards {
     /// For an error after which the link can go on.
     pub fn judge(&self, error: Diagnostic) -> Diagnostic {
         let is_excused = self.tolerates_errors && error.severity == Severity::Error && error.lint.is_none();
-        if is_excused { Diagnostic { severity: Severity::Warning, ..error }.of_lint("excused-error") } else { error }
+        if is_excused { error.lowered_to(Severity::Warning).of_lint("excused-error") } else { error }
     }
 
     pub fn excuses_undefined(&self, name: &[u8]) -> bool {

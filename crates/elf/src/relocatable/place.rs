@@ -6,6 +6,7 @@
 use bstr::ByteSlice;
 use hashbrown::{HashMap, HashSet};
 use object::elf;
+use tsugi_base::diagnostics::Severity;
 use tsugi_base::Diagnostic;
 use tsugi_base::{IdVec, Result};
 use tsugi_layout::OrphanHandling;
@@ -88,13 +89,13 @@ pub fn arrange(
     let (order, mut rest): (Vec<_>, Vec<_>) = inputs.sections.ids().filter(|&id| stays(id)).partition(is_for_script);
     drop(scripted_names);
     if let OrphanHandling::Warn | OrphanHandling::Error = options.orphans {
-        let severity = if options.orphans == OrphanHandling::Warn { Diagnostic::warning } else { Diagnostic::error };
+        let severity = Severity::error_if(options.orphans != OrphanHandling::Warn);
         let orphans =
             rest.iter().filter(|&&id| is_orphan(id) && !group_of.contains_key(&id)).map(|&id| &inputs.sections[id]);
         let mut orphans: Vec<_> = orphans.filter(|section| !section.is_synthetic).collect();
         orphans.sort_by_key(|section| !section.takes_memory());
         diagnostics.report_all(orphans.into_iter().map(|section| {
-            severity(format!(
+            Diagnostic::of_severity(severity, format!(
                 "orphan section `{}` from {} stays a section of its own",
                 section.name.as_bstr(),
                 inputs.origins[section.file]

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use hashbrown::HashSet;
+use tsugi_base::diagnostics::Severity;
 use tsugi_base::demangle::demangle;
 use tsugi_base::{Diagnostic, Diagnostics};
 use tsugi_layout::InputFile;
@@ -174,11 +175,11 @@ pub fn check(Inputs { symbols, .. }: &Inputs, missing: &[String], options: &Opti
         {
             let problem = if resolution.is_defined_here() { "hidden symbol" } else { "undefined symbol" };
             let is_warning = options.unresolved == Unresolved::Warn && !resolution.is_defined_here();
-            let severity = if is_warning { Diagnostic::warning } else { Diagnostic::error };
+            let severity = Severity::error_if(!is_warning);
             let error = options
                 .guards
                 .judge(
-                    severity(format!("{problem} `{}`", demangle(symbols.names.text(id)))).of_lint("undefined-symbol"),
+                    Diagnostic::of_severity(severity, format!("{problem} `{}`", demangle(symbols.names.text(id)))).of_lint("undefined-symbol"),
                 )
                 .note(format!("referenced by {}", symbols.shared.libraries[library as usize].object.origin));
             let error = missing.iter().fold(error, |error, sentence| error.note(sentence));

@@ -4,6 +4,7 @@
 //! and raw data often have no such note. GNU ld takes that for a request; here only a note that asks is one.
 
 use object::elf;
+use tsugi_base::diagnostics::Severity;
 use tsugi_base::{Diagnostic, Diagnostics, Result, bail};
 use tsugi_layout::{FileId, Layout, Program, Segment, StackHeader, Switch, Traits};
 
@@ -57,11 +58,11 @@ pub fn stack_header(inputs: &Inputs, program: &Program, options: &Options) -> St
 /// Names whatever asks for an executable stack.
 pub fn check_stack(inputs: &Inputs, options: &Options, diagnostics: &Diagnostics) {
     let guards = &options.guards;
-    let finding = if guards.refuses_executable_stack { Diagnostic::error } else { Diagnostic::warning };
+    let severity = Severity::error_if(guards.refuses_executable_stack);
     match (options.executable_stack, guards.stack_warnings) {
         (Some(true), StackWarnings::All) => {
             diagnostics
-                .report(finding("`-z execstack` makes the stack executable".to_owned()).of_lint("executable-stack"));
+                .report(Diagnostic::of_severity(severity, "`-z execstack` makes the stack executable".to_owned()).of_lint("executable-stack"));
         }
         (Some(_), _) | (_, StackWarnings::Off) => {}
         (None, _) => diagnostics.report_all(files_that_ask(inputs).map(|file| {
@@ -70,7 +71,7 @@ pub fn check_stack(inputs: &Inputs, options: &Options, diagnostics: &Diagnostics
             } else {
                 (", and does not get one", "code that runs on the stack will crash; `-z execstack` allows it")
             };
-            finding(format!("{} asks for an executable stack{outcome}", inputs.origins[file]))
+            Diagnostic::of_severity(severity, format!("{} asks for an executable stack{outcome}", inputs.origins[file]))
                 .of_lint("executable-stack")
                 .note("its `.note.GNU-stack` is executable, as it is when the address of a nested function is taken")
                 .note(remedy)
@@ -84,7 +85,7 @@ pub fn check_segments(segments: &[Segment], layout: &Layout, options: &Options, 
     if !guards.warns_of_rwx_segments.unwrap_or(guards.refuses_rwx_segments) {
         return;
     }
-    let finding = if guards.refuses_rwx_segments { Diagnostic::error } else { Diagnostic::warning };
+    let severity = Severity::error_if(guards.refuses_rwx_segments);
     for segment in segments.iter().filter(|segment| segment.memory_size != 0) {
         let allows = |flags: u32| segment.flags & flags == flags;
         let problem = match segment.kind {
@@ -94,7 +95,7 @@ pub fn check_segments(segments: &[Segment], layout: &Layout, options: &Options, 
         };
         let names: Vec<_> =
             segment.sections.iter().map(|&id| format!("`{}`", layout.program.outputs[id].name)).collect();
-        let message = finding(format!("the segment at {:#x} {problem}", segment.address)).of_lint("rwx-segment");
+        let message = Diagnostic::of_severity(severity, format!("the segment at {:#x} {problem}", segment.address)).of_lint("rwx-segment");
         diagnostics.report(message.note(format!("it holds {}", names.join(", "))));
     }
 }
@@ -105,7 +106,7 @@ pub fn check_readable_code(inputs: &Inputs, live: &Live, options: &Options, diag
     for (id, section) in live.ids().filter(|&id| live[id]).map(|id| (id, &inputs.sections[id])) {
         if section.has(elf::SHF_EXECINSTR) && section.size != 0 && section.flags & EXECUTE_ONLY == 0 {
             let message = format!("{} is not marked as execute-only", inputs.describe(id, 0));
-            diagnostics.report(Diagnostic { severity, ..Diagnostic::warning(message) }.of_lint("missing-protection"));
+            diagnostics.report(Diagnostic::of_severity(severity, message).of_lint("missing-protection"));
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use object::elf;
+use tsugi_base::diagnostics::Severity;
 use tsugi_base::{Diagnostic, Diagnostics};
 use tsugi_layout::FileId;
 
@@ -62,10 +63,10 @@ pub fn check_features(inputs: &Inputs, cpu: &dyn Cpu, options: &Options, diagnos
         let lacking: Vec<&str> =
             (0..).zip(features.names).filter(|(bit, _)| lacking >> bit & 1 != 0).map(|own| *own.1).collect();
         if !lacking.is_empty() {
-            let severity = if is_error { Diagnostic::error } else { Diagnostic::warning };
+            let severity = Severity::error_if(is_error);
             let (file, lacking) = (inputs.origins[file], lacking.join(" or "));
             diagnostics
-                .report(severity(format!("{file} is not marked as fit for {lacking}")).of_lint("missing-protection"));
+                .report(Diagnostic::of_severity(severity, format!("{file} is not marked as fit for {lacking}")).of_lint("missing-protection"));
         }
     }
 }
@@ -79,7 +80,7 @@ pub fn check_libraries(inputs: &Inputs, cpu: &dyn Cpu, features: u32, options: &
             notes.flat_map(|header| properties(object.contents(&header).unwrap_or_default(), inputs.target.identity()));
         if !all.any(|own| own.kind == cpu.features().property && own.bits().is_some_and(|bits| bits & GCS != 0)) {
             let message = format!("{} is not marked as fit for GCS", object.origin);
-            diagnostics.report(Diagnostic { severity, ..Diagnostic::warning(message) }.of_lint("missing-protection"));
+            diagnostics.report(Diagnostic::of_severity(severity, message).of_lint("missing-protection"));
         }
     }
 }

@@ -135,7 +135,7 @@ pub fn uncopied_got(layout: &Layout, link: &Link<'_>) -> Findings {
         return Vec::new();
     };
     let (host, statement) = (&layout.program.outputs[*host].name, &layout.program.outputs[output].syntax.name.place);
-    let warning = Diagnostic::warning(format!("`.got` runs at {address:#x}, and nothing seems to copy it there"))
+    let warning = Diagnostic::advice(format!("`.got` runs at {address:#x}, and nothing seems to copy it there"))
         .at((*end_place).clone(), format!("it lies outside `{start}`..`{end}`"))
         .at(statement.clone(), "code that is compiled with -fPIC or -fPIE reads addresses from it")
         .note(format!("put `*(.got.plt) *(.got)` among the rules of `{host}`, between `{start}` and `{end}`"));
@@ -160,7 +160,7 @@ pub fn in_two_regions(layout: &Layout, link: &Link<'_>) -> Findings {
         let [here, there] = [start.value, placed.address].map(|address| region_at(layout, address, None));
         let (name, section) = (start.name, &program.outputs[next].name);
         let [here, there] = [here?, there?].map(|region| &program.regions[region].name);
-        let warning = Diagnostic::warning(format!("`{name}` is in `{here}`, but `{}` is in `{there}`", end.name))
+        let warning = Diagnostic::advice(format!("`{name}` is in `{here}`, but `{}` is in `{there}`", end.name))
             .at(start.place.clone(), format!("`.` is {:#x} here, behind the section above", start.value));
         Some(warning.note(format!("write `{name} = ADDR({section});`")))
     };
@@ -199,7 +199,7 @@ pub fn spilled_outside_bounds(layout: &Layout, link: &Link<'_>) -> Findings {
         };
         let Pair { start, end, end_place, .. } = pair_of(missed().next()?)?;
         let (name, sections) = (&outputs[home].name, link.describe_all(missed())?);
-        let warning = Diagnostic::warning(format!("{sections} has spilled to `{name}`, outside `{start}`..`{end}`"))
+        let warning = Diagnostic::advice(format!("{sections} has spilled to `{name}`, outside `{start}`..`{end}`"))
             .at((*end_place).clone(), format!("code that {verb} up to here misses it"))
             .at(outputs[home].syntax.name.place.clone(), "no pair of symbols in use encloses this");
         Some(warning.note(format!("give `{name}` a pair of its own, and see that start-up code {verb} it too")))

@@ -29,7 +29,7 @@ pub fn outside(layout: &Layout, link: &Link<'_>) -> Findings {
     };
     let finding = |&Stored { output: id, ref range }: &Stored| {
         let output = &layout.program.outputs[id];
-        let warning = Diagnostic::warning(format!("no checksum covers the stored bytes of `{}`", output.name))
+        let warning = Diagnostic::advice(format!("no checksum covers the stored bytes of `{}`", output.name))
             .at(whole.place.clone(), "")
             .at(output.syntax.name.place.clone(), format!("{} at {:#x}", units::bytes(placed(id).size), range.start));
         warning.note(match output.is_orphan {

@@ -95,7 +95,7 @@ pub fn ignored_move(layout: &Layout, link: Option<&Link<'_>>) -> Findings {
             format!("to fix its address, write `{name} {} :`", value.place.on_one_line())
         };
         let label = format!("a section in `{region}` starts at that region's next free address");
-        Some(Diagnostic::warning(message).at(value.place.clone(), label).note(fix))
+        Some(Diagnostic::advice(message).at(value.place.clone(), label).note(fix))
     };
     arrivals(layout, link.is_some()).into_iter().filter_map(finding).collect()
 }
@@ -137,7 +137,7 @@ pub fn align_as_address(layout: &Layout, link: Option<&Link<'_>>) -> Findings {
             let message = format!("`{name}` follows `.`, not the next free address in `{region}`");
             is_astray.then(|| (message, "ADDRESS".to_owned()))?
         };
-        let warning = Diagnostic::warning(message)
+        let warning = Diagnostic::advice(message)
             .at(written.place.clone(), "left of the colon this is an address: `.` rounded up")
             .note("lld rounds up the region's next free address instead")
             .note(format!("both agree on `{name} {address} :` and on `{name} : {align}`"));
@@ -177,7 +177,7 @@ pub fn section_relative_number(layout: &Layout, link: Option<&Link<'_>>) -> Find
             Some(_) => format!("`{target}` becomes {:#x}, not {number}", layout.state.assigned[id]?),
             None => format!("`{target}` becomes the address of `{name}` plus {number}"),
         };
-        let warning = Diagnostic::warning(message)
+        let warning = Diagnostic::advice(message)
             .at(assignment.value.place.clone(), format!("inside `{name}` a number is an offset from its start"));
         Some(warning.note(format!("for the number itself, write `ABSOLUTE({number})`")))
     };
@@ -194,7 +194,7 @@ pub fn octal_number(layout: &Layout, _: Option<&Link<'_>>) -> Findings {
             if let Term::Number { value, as_decimal: Some(_), .. } = part.term {
                 let text = part.place.text().trim_matches(|letter: char| !letter.is_ascii_alphanumeric());
                 let rest = text.trim_start_matches('0');
-                let warning = Diagnostic::warning(format!("`{text}` is octal, and means {value}"));
+                let warning = Diagnostic::advice(format!("`{text}` is octal, and means {value}"));
                 findings.push(warning.at(part.place.clone(), "").note(format!("write `0x{rest}` or `{rest}`")));
             }
         });

@@ -45,7 +45,7 @@ pub fn overflow(layout: &Layout, _: &Link<'_>) -> Findings {
         let length = last.saturating_sub(bounds(layout, region)?.start).saturating_add(1);
         let (name, region) = (&output.name, &layout.program.regions[region].name);
         let place = output.syntax.load_address.as_ref().map_or(&output.syntax.name.place, |written| &written.place);
-        let warning = Diagnostic::warning(format!("the load image of `{name}` ends {over} past region `{region}`"))
+        let warning = Diagnostic::advice(format!("the load image of `{name}` ends {over} past region `{region}`"))
             .at(place.clone(), format!("{} at {start:#x}", units::size(placed.size)));
         let fix = format!("free {over} in `{region}` or, if the device has the room, write `LENGTH = {length:#x}`");
         Some(warning.note(fix).note(format!("`AT> {region}` counts the image against the region; `AT(...)` does not")))
@@ -96,7 +96,7 @@ pub fn loaded_in_ram(layout: &Layout, _: &Link<'_>) -> Findings {
         let span = units::size(placed.address.abs_diff(sample.stated_load_address()));
         let [ram, flash] = [region, flash].map(|id| &layout.program.regions[id].name);
         let name = and_more(format!("`{}`", output.name), group.len() - 1);
-        Diagnostic::warning(format!("{name} is stored in `{ram}`, {span} away from the image in `{flash}`"))
+        Diagnostic::advice(format!("{name} is stored in `{ram}`, {span} away from the image in `{flash}`"))
             .at(output.syntax.name.place.clone(), "a raw image spans that gap, and a reset does not restore this")
             .note(format!("add `AT> {flash}` and copy it at start-up, or `(NOLOAD)` if it needs no values"))
     };
@@ -120,7 +120,7 @@ pub fn stored_zeros(layout: &Layout, link: &Link<'_>) -> Findings {
         let size = parts.iter().map(|part| part.0).fold(0, u64::saturating_add);
         let (_, largest) = parts.iter().max_by_key(|part| part.0).filter(|_| size >= NOTABLE_ZEROS)?;
         let warning =
-            Diagnostic::warning(format!("the load image of `{}` stores {} of zeros", output.name, units::size(size)));
+            Diagnostic::advice(format!("the load image of `{}` stores {} of zeros", output.name, units::size(size)));
         Some(match *largest {
             Zeros::Variables(member) => warning
                 .at(output.syntax.name.place.clone(), format!("the largest part is {}", link.describe(member)))
@@ -147,7 +147,7 @@ pub fn noload_drops_data(layout: &Layout, link: &Link<'_>) -> Findings {
         .collect();
     let Some(inputs) = link.describe_all(dropped.iter().map(|&(_, member)| member)) else { return Vec::new() };
     let mut groups = dropped.chunk_by(|a, b| std::ptr::eq(a.0, b.0)).map(|group| group[0].0);
-    let mut warning = Diagnostic::warning(format!("the initial values of {inputs} are not in the image"));
+    let mut warning = Diagnostic::advice(format!("the initial values of {inputs} are not in the image"));
     if let Some(output) = groups.next() {
         warning = warning.at(output.syntax.name.place.clone(), format!("`{}` is NOLOAD", output.name));
     }

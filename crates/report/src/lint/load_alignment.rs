@@ -2,7 +2,7 @@
 //!
 //! Aligning the image is half the cure. Start-up code finds it through a symbol, which has to move with it.
 
-use tsugi_base::Diagnostic;
+use tsugi_base::{Diagnostic, Finding};
 use tsugi_layout::{Layout, Output, OutputId, Placed};
 use tsugi_script::{Assignment, SectionProperty, Term};
 
@@ -23,9 +23,9 @@ pub fn misaligned(layout: &Layout, link: &Link<'_>) -> Findings {
     let place = output.syntax.load_address.as_ref().map_or(&output.syntax.name.place, |written| &written.place);
     let message = format!("`{name}` is stored at {address:#x}, which is not a multiple of {COPY_WORD}");
     let label = format!("its contents are aligned to {}; copying them by words may fault", placed.alignment());
-    let warning = Diagnostic::warning(message).at(place.clone(), label);
+    let warning = Diagnostic::advice(message).at(place.clone(), label);
     let (leader, leader_placed) = leader(layout, id);
-    vec![remedies(layout, link, leader, leader_placed).into_iter().fold(warning, Diagnostic::note)]
+    vec![remedies(layout, link, leader, leader_placed).into_iter().fold(warning, Finding::note)]
 }
 
 /// The section whose `AT(...)` decides where this one is stored: one without keeps the distance of those before it.

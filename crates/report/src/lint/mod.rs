@@ -18,8 +18,8 @@ mod warnings;
 use std::collections::BTreeMap;
 
 use bstr::ByteSlice;
-use tsugi_base::diagnostics::{Provenance, Severity};
-use tsugi_base::{Diagnostic, Diagnostics, IdVec};
+use tsugi_base::diagnostics::Provenance;
+use tsugi_base::{Diagnostic, Diagnostics, Finding, IdVec};
 use tsugi_layout::{FileId, InputFile, InputSection, Layout, Match, Matcher, ObjectSymbol, Objects, SectionId};
 
 pub use check::{NoObjects, check};
@@ -86,7 +86,7 @@ fn and_more(first: String, more: usize) -> String {
     if more == 0 { first } else { format!("{first} (and {more} more)") }
 }
 
-type Findings = Vec<Diagnostic>;
+type Findings = Vec<Finding>;
 
 enum Finder {
     /// Needs no objects, but uses them if they are there.
@@ -185,17 +185,16 @@ impl Selection {
 /// Reports what the selected lints find.
 pub fn run(selection: &Selection, layout: &Layout, link: Option<&Link<'_>>, diagnostics: &Diagnostics) {
     for (lint, _) in selection.levels().filter(|&(_, level)| level != Level::Off) {
-        let mut findings = match (&lint.finder, link) {
+        let findings = match (&lint.finder, link) {
             (Finder::Script(find), _) => find(layout, link),
             (Finder::Link(find), Some(link)) => find(layout, link),
             _ => continue,
         };
         // Nobody can act on a finding in the default script.
-        findings.retain(|finding| {
+        let is_the_users = |finding: &Diagnostic| {
             finding.labels.first().is_none_or(|(place, _)| place.source.provenance != Provenance::BuiltIn)
-        });
-        let advise = |finding: Diagnostic| Diagnostic { severity: Severity::Advice, ..finding.of_lint(lint.name) };
-        diagnostics.report_all(findings.into_iter().map(advise));
+        };
+        diagnostics.report_all(findings.into_iter().map(|finding| finding.of_lint(lint.name)).filter(is_the_users));
     }
     diagnostics.apply_levels();
 }

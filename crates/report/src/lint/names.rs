@@ -21,7 +21,7 @@ pub fn unknown_in_nocrossrefs(layout: &Layout, _: Option<&Link<'_>>) -> Findings
             Some((_, output)) => format!("write `{output}`, if that is what you mean"),
             None => "name an output section, not an input section or a region".to_owned(),
         };
-        Diagnostic::warning(format!("no output section is named `{}`", name.text))
+        Diagnostic::advice(format!("no output section is named `{}`", name.text))
             .at(name.place.clone(), "so no reference is checked for it")
             .note(remedy)
     };
@@ -31,7 +31,7 @@ pub fn unknown_in_nocrossrefs(layout: &Layout, _: Option<&Link<'_>>) -> Findings
 
 pub fn dropped_symbols(layout: &Layout, link: &Link<'_>) -> Findings {
     let finding = |(name, place): &(String, tsugi_script::Place)| {
-        Diagnostic::warning(format!("the script uses `{name}`, whose section is not in the output"))
+        Diagnostic::advice(format!("the script uses `{name}`, whose section is not in the output"))
             .at(place.clone(), "this reads as its offset in that section")
             .note(format!("write `EXTERN({name})` to keep it from being collected, or take it out of /DISCARD/"))
     };

@@ -3,7 +3,7 @@
 use bstr::ByteSlice;
 use hashbrown::{HashMap, HashSet};
 use indexmap::IndexMap;
-use tsugi_base::Diagnostic;
+use tsugi_base::{Diagnostic, Finding};
 use tsugi_layout::{Exclusions, FileIndex, InputFile, Layout, RuleId, SectionId, Switch, selects};
 use tsugi_script::glob::Glob;
 use tsugi_script::{FilePattern, InputRule, SectionPattern};
@@ -58,7 +58,7 @@ pub fn exclude_file_scope(layout: &Layout, link: Option<&Link<'_>>) -> Findings 
             let output = &layout.program.outputs[layout.program.rules[id].output].name;
             message += &format!(", so {} is in `{output}`", link.describe_all(leaked())?);
         }
-        let warning = Diagnostic::warning(message).at(uncovered.place.clone(), "this takes the excluded files too");
+        let warning = Diagnostic::advice(message).at(uncovered.place.clone(), "this takes the excluded files too");
         let for_both = portable_exclusion(&covered.excluded_files);
         // Moved ahead, it would cover the earlier patterns too, or under lld none.
         if first != 0 || layout.program.dialect.has(Switch::LeadingExcludeFile) {
@@ -77,7 +77,7 @@ pub fn exclude_file_scope(layout: &Layout, link: Option<&Link<'_>>) -> Findings 
             link.sections[member].size != 0 && exclusions.cover(link.files[link.sections[member].file])
         }))?;
         let output = &layout.program.outputs[layout.program.rules[id].output].name;
-        let warning = Diagnostic::warning(format!("EXCLUDE_FILE covers nothing, so {leaked} is in `{output}`"))
+        let warning = Diagnostic::advice(format!("EXCLUDE_FILE covers nothing, so {leaked} is in `{output}`"))
             .at(rule.place.clone(), "lld ignores it ahead of the file pattern");
         Some(
             warning.note(format!(
@@ -115,7 +115,7 @@ pub fn commas(layout: &Layout, link: Option<&Link<'_>>) -> Findings {
             message += &format!(", which misplaces {}", link.describe_all(link.sections.ids().filter(is_astray))?);
         }
         let fix = rule.place.text().replace(',', " ").split_whitespace().collect::<Vec<_>>().join(" ");
-        Some(Diagnostic::warning(message).at(rule.place.clone(), "").note(format!("leave the commas out: `{fix}`")))
+        Some(Diagnostic::advice(message).at(rule.place.clone(), "").note(format!("leave the commas out: `{fix}`")))
     };
     written_rules(layout).filter_map(finding).collect()
 }
@@ -150,7 +150,7 @@ impl<'p> Takers<'p> {
 pub fn shadowed(layout: &Layout, link: Option<&Link<'_>>) -> Findings {
     let (mut takers, mut reported) = (Takers::default(), HashSet::new());
     // A wide rule gets one warning, with the names of the further sections that it leaves empty.
-    let mut findings: IndexMap<RuleId, (Diagnostic, Vec<String>)> = IndexMap::new();
+    let mut findings: IndexMap<RuleId, (Finding, Vec<String>)> = IndexMap::new();
     // A section that spills goes on to its later matches.
     // One of `OVERWRITE_SECTIONS` is meant to come first.
     let overwrites = layout.program.outputs.iter().any(|output| output.syntax.overwrites);
@@ -181,7 +181,7 @@ pub fn shadowed(layout: &Layout, link: Option<&Link<'_>>) -> Findings {
                 None => format!("whatever matches `{}`", pattern.name.text()),
             };
             reported.insert((earlier, &output.name)).then_some(())?;
-            let warning = Diagnostic::warning(format!("{taken} goes to `{winner}`, not to `{}`", output.name))
+            let warning = Diagnostic::advice(format!("{taken} goes to `{winner}`, not to `{}`", output.name))
                 .at(pattern.place.clone(), "this gets nothing")
                 .at(taker.place.clone(), "because this comes first");
             let (wide, name) = (taker.name.text(), &output.name);
@@ -200,7 +200,7 @@ pub fn shadowed(layout: &Layout, link: Option<&Link<'_>>) -> Findings {
             plain.for_each(|pattern| takers.add(id, pattern));
         }
     }
-    let complete = |(warning, mut others): (Diagnostic, Vec<String>)| {
+    let complete = |(warning, mut others): (Finding, Vec<String>)| {
         let more = others.split_off(others.len().min(MAX_NAMED)).len();
         let note = format!("the same rule also takes what is meant for {}", super::and_more(others.join(", "), more));
         if others.is_empty() { warning } else { warning.note(note) }
@@ -235,7 +235,7 @@ pub fn archive_without_colon(layout: &Layout, link: &Link<'_>) -> Findings {
         let mut archives = link.files.iter().filter_map(|file| file.archive);
         let archive = archives.find(|&name| selects(&rule.file, InputFile { name, archive: None }))?.as_bstr();
         let pattern = spell(&rule.file);
-        let warning = Diagnostic::warning(format!("`{pattern}` takes nothing from {archive}"))
+        let warning = Diagnostic::advice(format!("`{pattern}` takes nothing from {archive}"))
             .at(rule.place.clone(), "a file pattern is matched against the members' own names");
         Some(warning.note(format!("`{pattern}:*(...)` takes an archive's members")))
     };
@@ -244,7 +244,7 @@ pub fn archive_without_colon(layout: &Layout, link: &Link<'_>) -> Findings {
 
 pub fn unmatched_files(layout: &Layout, link: &Link<'_>) -> Findings {
     let finding = |rule: &InputRule| {
-        Diagnostic::warning(format!("no linked file matches `{}`", spell(&rule.file)))
+        Diagnostic::advice(format!("no linked file matches `{}`", spell(&rule.file)))
             .at(rule.place.clone(), "")
             .note("a pattern must match the whole path as the command line gives it; `--trace` lists the paths")
     };

@@ -21,7 +21,7 @@ pub fn overlapping(layout: &Layout, _: Option<&Link<'_>>) -> Findings {
             let message =
                 format!("regions `{}` and `{}` share {}", furthest.1.text, region.1.text, units::size(shared));
             let warning =
-                [furthest, region].into_iter().fold(Diagnostic::warning(message), |warning, (range, name)| {
+                [furthest, region].into_iter().fold(Diagnostic::advice(message), |warning, (range, name)| {
                     warning.at(name.place.clone(), format!("{:#x} to {:#x}", range.start, range.end))
                 });
             let (first, second, room) = (&furthest.1.text, &region.1.text, region.0.start - furthest.0.start);
@@ -49,7 +49,7 @@ pub fn undeclared_in_expressions(layout: &Layout, link: Option<&Link<'_>>) -> Fi
             if let Some(name) = part.term.region()
                 && layout.program.find_region(name).is_none()
             {
-                let warning = Diagnostic::warning(format!("region `{name}` is not declared"));
+                let warning = Diagnostic::advice(format!("region `{name}` is not declared"));
                 findings.push(warning.at(part.place.clone(), "a link that needs this value fails"));
             }
         });
@@ -89,7 +89,7 @@ pub fn read_too_early(layout: &Layout, _: Option<&Link<'_>>) -> Findings {
                 };
                 let read = layout.program.find_region(name).filter(|&read| read > id || (read == id && !is_own_known));
                 if let Some(read) = read {
-                    let warning = Diagnostic::warning(format!("`{}` reads as {value} here", part.place.on_one_line()))
+                    let warning = Diagnostic::advice(format!("`{}` reads as {value} here", part.place.on_one_line()))
                         .at(part.place.clone(), format!("region `{name}` has no bounds yet"));
                     findings.push(warning.note(later_bound_remedy(
                         part,

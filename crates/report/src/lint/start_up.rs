@@ -89,7 +89,7 @@ pub fn orphan_outside_bounds(layout: &Layout, link: &Link<'_>) -> Findings {
         let pairs = starts.flat_map(|start| ends().filter(move |end| end.0 != start.0).map(move |end| (start.0, end)));
         let (start, (end, symbol)) = pairs.max_by_key(|(start, (end, _))| likeness(start, end))?;
         let place = layout.program.assignments[symbol.assignment?].target.place.clone();
-        let warning = Diagnostic::warning(format!("orphan section `{name}` lies just outside `{start}`..`{end}`")).at(
+        let warning = Diagnostic::advice(format!("orphan section `{name}` lies just outside `{start}`..`{end}`")).at(
             place,
             format!("code that {consequence} up to here misses {}", link.describe_all(layout.inputs_of(id))?),
         );
@@ -124,7 +124,7 @@ pub fn unallocated_code(layout: &Layout, link: &Link<'_>) -> Findings {
                     || is_vector_table(section.name)
                     || (has_no_flags && (link.defines)(member, !is_meant)))
         }))?;
-        let warning = Diagnostic::warning(format!("{lost} is not allocated, so it is not in the image"))
+        let warning = Diagnostic::advice(format!("{lost} is not allocated, so it is not in the image"))
             .note("give the section its flags where it is defined: `.section NAME, \"a\"`, or `\"ax\"` for code");
         Some(if output.is_orphan { warning } else { warning.at(output.syntax.name.place.clone(), "") })
     };
@@ -160,7 +160,7 @@ pub fn collected_table(layout: &Layout, link: &Link<'_>) -> Findings {
         if (has_vectors && is_vector_table(name)) || !seen.insert(rule_of(id)) {
             return None;
         }
-        let warning = Diagnostic::warning(format!("--gc-sections removed {}", link.describe(id)));
+        let warning = Diagnostic::advice(format!("--gc-sections removed {}", link.describe(id)));
         Some(match rule_of(id).and_then(|rule| program.rules[rule].syntax.as_ref()) {
             Some(rule) => warning
                 .at(rule.place.clone(), "nothing refers to such a table")
@@ -175,7 +175,7 @@ pub fn weak_hides_handler(_: &Layout, link: &Link<'_>) -> Findings {
     let finding = |HiddenHandler { name, weak, strong }: &HiddenHandler| {
         let (name, weak) = (name.as_bstr(), link.files[*weak]);
         let archive = strong.archive.unwrap_or(strong.name).as_bstr();
-        Diagnostic::warning(format!("the weak `{name}` of {weak} is used, not the one in {strong}"))
+        Diagnostic::advice(format!("the weak `{name}` of {weak} is used, not the one in {strong}"))
             .note("a weak definition pulls no member out of an archive")
             .note(format!(
                 "link that object itself, or name the archive as `--whole-archive {archive} --no-whole-archive`"

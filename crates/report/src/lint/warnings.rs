@@ -1,4 +1,4 @@
-//! The names of the warnings that are not lints. The pass that gives one names it with `Diagnostic::of_lint`.
+//! The names of the warnings that are not lints. The pass that gives one names it with `Finding::of_lint`.
 
 /// In alphabetical order. Build files and scripts hold these names, so none is ever changed or removed.
 pub const WARNINGS: &[&str] = &[

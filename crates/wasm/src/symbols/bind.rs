@@ -1,6 +1,7 @@
 //! Binds every symbol to the holder of its name, and checks that the two agree in kind and type.
 
 use foldhash::HashMap;
+use tsugi_base::diagnostics::Severity;
 use tsugi_base::Diagnostic;
 
 use super::Resolver;
@@ -22,14 +23,14 @@ impl<'a> Resolver<'a, '_> {
                     Some(ty @ Type::Function(_)) if held.kind == Kind::Function && held.is_defined() => {
                         // Two definitions have been reported already.
                         if !self.symbol(own).is_defined() {
-                            let warning = self.mismatch(Diagnostic::warning, holder, own);
+                            let warning = self.mismatch(Severity::Warning, holder, own);
                             self.diagnostics
                                 .report(warning.note(format!("the calls in {} will trap", self.file_of(own))));
                         }
                         let add = || self.add_trap("signature_mismatch", held.name, ty, Flags::empty());
                         bindings[index] = *traps.entry((holder, ty)).or_insert_with(add);
                     }
-                    _ => self.diagnostics.report(self.mismatch(Diagnostic::error, holder, own)),
+                    _ => self.diagnostics.report(self.mismatch(Severity::Error, holder, own)),
                 }
             }
         }
@@ -84,13 +85,13 @@ impl<'a> Resolver<'a, '_> {
     /// Shows both types and both files.
     pub(super) fn mismatch(
         &self,
-        severity: fn(String) -> Diagnostic,
+        severity: Severity,
         first: SymbolRef,
         second: SymbolRef,
     ) -> Diagnostic {
         let kinds = [first, second].map(|symbol| self.symbol(symbol).kind);
         let what = if kinds == [Kind::Function; 2] { "function signature" } else { "symbol type" };
-        let diagnostic = severity(format!("{what} mismatch for `{}`", self.options.spell(self.symbol(first).name)))
+        let diagnostic = Diagnostic::of_severity(severity, format!("{what} mismatch for `{}`", self.options.spell(self.symbol(first).name)))
             .of_lint("signature-mismatch");
         let describe = |symbol: SymbolRef| {
             let own = self.symbol(symbol);

@@ -4,6 +4,7 @@
 //! that it is first needed, so its contents come before those of the object that needed it.
 
 use rayon::prelude::*;
+use tsugi_base::diagnostics::Severity;
 use tsugi_base::{Diagnostic, Id, IdVec};
 
 use super::lto::Earlier;
@@ -139,12 +140,12 @@ impl<'a> Resolver<'a, '_> {
     fn may_compete(&self, old: SymbolRef, new: SymbolRef, both_are_strong: bool) -> bool {
         let are_functions = self.symbol(old).kind == Kind::Function && self.symbol(new).kind == Kind::Function;
         if are_functions && self.type_of(old) != self.type_of(new) {
-            self.diagnostics.report(self.mismatch(Diagnostic::warning, old, new).note("the first definition is used"));
+            self.diagnostics.report(self.mismatch(Severity::Warning, old, new).note("the first definition is used"));
             return false;
         }
         if both_are_strong && !self.options.allow_duplicates {
-            let severity = if self.options.duplicates_warn { Diagnostic::warning } else { Diagnostic::error };
-            let duplicate = severity(format!("duplicate symbol `{}`", self.options.spell(self.symbol(new).name)))
+            let severity = Severity::error_if(!self.options.duplicates_warn);
+            let duplicate = Diagnostic::of_severity(severity, format!("duplicate symbol `{}`", self.options.spell(self.symbol(new).name)))
                 .of_lint("duplicate-symbol");
             let places = [old, new].map(|symbol| format!("defined in {}", self.file_of(symbol)));
             self.diagnostics.report(places.into_iter().fold(duplicate, Diagnostic::note));

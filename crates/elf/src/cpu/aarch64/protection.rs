@@ -68,7 +68,7 @@ impl Protection {
         let level = options.lld.unsigned_objects.unwrap_or((!options.fatal_warnings).then_some(Severity::Warning));
         if let (Some(&(signer, _)), Some(unsigned), Some(severity)) = (signers.first(), unsigned, level) {
             let message = format!("{} signs pointers, but {} has no schema", signer.origin, unsigned.origin);
-            diagnostics.report(Diagnostic { severity, ..Diagnostic::warning(message) }.of_lint("missing-protection"));
+            diagnostics.report(Diagnostic::of_severity(severity, message).of_lint("missing-protection"));
         }
         for library in inputs.symbols.shared.libraries.iter().filter(|_| schema.is_some()) {
             signers.extend(Claims::of_library(&library.object).schemas.into_iter().map(|own| (&library.object, own)));

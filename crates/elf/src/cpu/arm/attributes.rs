@@ -170,9 +170,9 @@ fn check_libraries(all: &[(FileId, Attributes)], inputs: &Inputs, diagnostics: &
         if let Some(theirs) = attributes.as_ref().and_then(float_convention).filter(|&theirs| theirs != own) {
             let [theirs, own] = [theirs, own].map(describe_float_convention);
             let warning =
-                Diagnostic::warning(format!("{} {theirs}, but {} {own}", library.origin, inputs.origins[file]))
+                Diagnostic::advice(format!("{} {theirs}, but {} {own}", library.origin, inputs.origins[file]))
                     .of_lint("abi-mismatch");
-            diagnostics.report(Diagnostic { severity: Severity::Advice, ..warning });
+            diagnostics.report(warning);
         }
     }
 }
@@ -248,9 +248,9 @@ fn check_agreement(all: &[(FileId, Attributes)], inputs: &Inputs, options: &Opti
             let Some(claim) = claim else { continue };
             let (first, expected) = firsts.entry(tag).or_insert((*file, claim.clone()));
             if claim != *expected {
-                let severity = if is_fatal { Diagnostic::error } else { Diagnostic::warning };
+                let severity = Severity::error_if(is_fatal);
                 diagnostics.report(
-                    severity(format!("{} {claim}, but {} {expected}", inputs.origins[*file], inputs.origins[*first]))
+                    Diagnostic::of_severity(severity, format!("{} {claim}, but {} {expected}", inputs.origins[*file], inputs.origins[*first]))
                         .of_lint("abi-mismatch"),
                 );
             }

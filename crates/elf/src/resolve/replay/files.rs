@@ -2,7 +2,6 @@
 
 use object::elf;
 use tsugi_base::demangle::demangle;
-use tsugi_base::diagnostics::Severity;
 use tsugi_base::{Diagnostic, Id, Result};
 use tsugi_layout::FileId;
 
@@ -99,12 +98,12 @@ impl Replay<'_> {
             if !loser.is_just_symbols {
                 let (name, winner, loser) =
                     (demangle(symbols.names.text(symbol)), winner.object.origin, loser.object.origin);
-                let warning = Diagnostic::warning(format!(
+                let warning = Diagnostic::advice(format!(
                     "`{name}` has its address from {winner}; its definition in {loser} is not used"
                 ))
                 .of_lint("just-symbols-wins");
                 let warning = warning.note("to override it, give --just-symbols after that object");
-                self.diagnostics.report(Diagnostic { severity: Severity::Advice, ..warning });
+                self.diagnostics.report(warning);
             }
         }
     }

@@ -6,8 +6,7 @@ use bstr::ByteSlice;
 use hashbrown::HashSet;
 use object::elf;
 use tsugi_base::demangle::demangle;
-use tsugi_base::diagnostics::Severity;
-use tsugi_base::{Diagnostic, Diagnostics};
+use tsugi_base::{Diagnostic, Diagnostics, Finding};
 use tsugi_layout::{FileId, InputSection, Matcher, Program, RuleId};
 
 use super::sources::{contents, stems};
@@ -47,13 +46,13 @@ pub fn report_lost(
         let Some(syntax) = &program.rules[rule].syntax else { continue };
         let pattern = syntax.place.on_one_line();
         let warning =
-            Diagnostic::warning(format!("after link-time optimisation, `{pattern}` does not see the original files"));
+            Diagnostic::advice(format!("after link-time optimisation, `{pattern}` does not see the original files"));
         let rest = losses.len().checked_sub(LISTED + 1).map(|count| format!("and {} more", count + 1));
         let warning =
-            losses.into_iter().take(LISTED).chain(rest).fold(warning.at(syntax.place.clone(), ""), Diagnostic::note);
+            losses.into_iter().take(LISTED).chain(rest).fold(warning.at(syntax.place.clone(), ""), Finding::note);
         let warning =
             warning.note("--lto-match-source-files places them as the script says").of_lint("lto-loses-file-pattern");
-        diagnostics.report(Diagnostic { severity: Severity::Advice, ..warning });
+        diagnostics.report(warning);
     }
 }
 

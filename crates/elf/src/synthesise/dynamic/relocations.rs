@@ -3,7 +3,6 @@
 use bstr::BStr;
 use object::elf::{self, RelocationType};
 use rayon::prelude::*;
-use tsugi_base::diagnostics::Severity;
 use tsugi_base::{Diagnostic, Diagnostics, Result, bail};
 use tsugi_layout::{Dialect, SectionId};
 
@@ -278,10 +277,10 @@ impl Fixups {
         if let Some(message) =
             plain.or_else(|| packed.map(|(table, &(section, offset))| message(table, section, offset)))
         {
-            let warning = Diagnostic::warning(message)
+            let warning = Diagnostic::advice(message)
                 .of_lint("discarded-relocations")
                 .note("the output works only at the address that it is linked for");
-            diagnostics.report(Diagnostic { severity: Severity::Advice, ..warning.note(remedy) });
+            diagnostics.report(warning.note(remedy));
         }
     }
 

@@ -8,7 +8,7 @@ mod facts;
 
 use hashbrown::{HashMap, HashSet};
 use tsugi_base::diagnostics::{Place, Severity};
-use tsugi_base::{Diagnostic, Diagnostics, Result};
+use tsugi_base::{Diagnostic, Diagnostics, Finding, Result};
 use tsugi_layout::{
     DIFFERENCES, Dialect, Difference, Layout, ObjectSymbol, OutputId, Program, Site, Statement, Step, Switch, Traits,
 };
@@ -34,7 +34,7 @@ pub fn differences(layout: &Layout, link: Option<&Link<'_>>) -> Findings {
     let mut findings: Findings = layout.program.oddities.iter().map(odd_syntax).collect();
     let questions = layout.program.analysed_functions().into_iter().map(|(_, place)| place);
     findings.extend(questions.chain(&layout.program.extensions).map(|place| {
-        Diagnostic::warning(format!("this script needs Tsugi: GNU ld and lld do not know `{}`", place.on_one_line()))
+        Diagnostic::advice(format!("this script needs Tsugi: GNU ld and lld do not know `{}`", place.on_one_line()))
             .at(place.clone(), "")
             .note("to share the script with them, keep such lines in a file that only Tsugi's link includes")
     }));
@@ -47,14 +47,14 @@ pub fn differences(layout: &Layout, link: Option<&Link<'_>>) -> Findings {
     findings
 }
 
-fn odd_syntax(oddity: &Oddity) -> Diagnostic {
+fn odd_syntax(oddity: &Oddity) -> Finding {
     let linker = if oddity.refused_by == Linker::Gnu { "GNU ld 2.40" } else { "lld" };
-    Diagnostic::warning(format!("{linker} does not accept `{}` here", oddity.place.on_one_line()))
+    Diagnostic::advice(format!("{linker} does not accept `{}` here", oddity.place.on_one_line()))
         .at(oddity.place.clone(), "")
         .note(oddity.remedy)
 }
 
-fn default_entry(layout: &Layout, link: &Link<'_>) -> Option<Diagnostic> {
+fn default_entry(layout: &Layout, link: &Link<'_>) -> Option<Finding> {
     let pointer = |name: &str| {
         let address = match link.objects.symbol(name) {
             _ if let Some(symbol) = layout.state.script_symbol(name) => layout.state.value_of(symbol),
@@ -68,7 +68,7 @@ fn default_entry(layout: &Layout, link: &Link<'_>) -> Option<Diagnostic> {
     let (gnu, lld) = (pointer("start").or(text).unwrap_or(0), pointer("_start").unwrap_or(0));
     let difference = DIFFERENCES.iter().find(|difference| difference.switch == Switch::DefaultEntry)?;
     let message = format!("the entry point is {gnu:#x} with GNU ld, and {lld:#x} with lld");
-    (gnu != lld).then(|| Diagnostic::warning(message).note(cause(difference)).note(difference.remedy))
+    (gnu != lld).then(|| Diagnostic::advice(message).note(cause(difference)).note(difference.remedy))
 }
 
 fn cause(Difference { name, gnu, lld, .. }: &Difference) -> String {
@@ -99,7 +99,7 @@ fn compare(link: &Link<'_>, trials: &Trials<'_>) -> Findings {
         if let (true, Some(lld)) = (findings.is_empty(), lld) {
             let message = first_difference(gnu, lld, link).map(|fact| fact.describe(gnu, lld, link));
             findings
-                .extend(message.map(|message| Diagnostic::warning(message).note("several rules cause this together")));
+                .extend(message.map(|message| Diagnostic::advice(message).note("several rules cause this together")));
         }
     }
     // If both refuse, the link itself says why.
@@ -108,9 +108,9 @@ fn compare(link: &Link<'_>, trials: &Trials<'_>) -> Findings {
         (None, Some(error)) => Some(("lld", error)),
         _ => None,
     };
-    findings.extend(refusal.map(|(linker, error)| Diagnostic {
-        message: format!("{linker} refuses this link: {}", error.message),
-        ..error
+    findings.extend(refusal.map(|(linker, mut error)| {
+        error.message = format!("{linker} refuses this link: {}", error.message);
+        error.lowered_to(Severity::Advice)
     }));
     findings
 }
@@ -209,7 +209,7 @@ impl Search<'_> {
                 let section = if let Site::Output(id) = site { Some(id) } else { fact.section(gnu) };
                 let place = self.place_of(site, difference.switch, fact);
                 let mut warning =
-                    place.into_iter().fold(Diagnostic::warning(message), |warning, place| warning.at(place, ""));
+                    place.into_iter().fold(Diagnostic::advice(message), |warning, place| warning.at(place, ""));
                 if companions != 0 {
                     warning = warning.note(format!("orphans that move with it: {companions}"));
                 }

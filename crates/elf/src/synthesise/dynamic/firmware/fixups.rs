@@ -3,7 +3,6 @@
 use hashbrown::{HashMap, HashSet};
 use object::elf::{self, RelocationType};
 use tsugi_base::demangle::demangle;
-use tsugi_base::diagnostics::Severity;
 use tsugi_base::{Diagnostic, Diagnostics, IdVec};
 use tsugi_layout::{Matcher, SectionId};
 
@@ -160,11 +159,11 @@ pub fn advise_of_moved_constants<'f>(
         if seen.insert(id) && is_constant(id, image) && fixup.is_needed(image) {
             let name = demangle(image.inputs.symbols.names.text(id));
             let place = image.inputs.describe(fixup.section, fixup.offset);
-            let warning = Diagnostic::warning(format!("`{name}` is a constant, but it is relocated with the image"))
+            let warning = Diagnostic::advice(format!("`{name}` is a constant, but it is relocated with the image"))
                 .of_lint("relocated-constant")
                 .note(format!("as with GNU ld, {place} gets a relative relocation"))
                 .note("if it is to stay fixed, write the number in the source instead");
-            diagnostics.report(Diagnostic { severity: Severity::Advice, ..warning });
+            diagnostics.report(warning);
         }
     }
 }
