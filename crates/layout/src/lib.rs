@@ -77,6 +77,7 @@ pub use plan::{Banked, Banks, Plan};
 pub use program::{Output, Program, Statement, Step};
 pub use segments::{Segment, SegmentOptions, StackHeader};
 pub use state::{AccessRules, Layout, Placed, Position, Premises, RegionUse, Reserved, Settings, State};
+pub use tables::end_names;
 pub use value::ScriptSymbol;
 
 use std::sync::Arc;

@@ -120,7 +120,9 @@ impl Layout {
                 let message =
                     format!("orphan section `{}` from {file} is placed in `{output}`", section.name.as_bstr());
                 let severity = Severity::error_if(handling != OrphanHandling::Warn);
-                let finding = Diagnostic::of_severity(severity, message).of_lint("orphan-section").note("no rule of the script matches it");
+                let finding = Diagnostic::of_severity(severity, message)
+                    .of_lint("orphan-section")
+                    .note("no rule of the script matches it");
                 findings.push((section, finding));
             }
         }

@@ -24,3 +24,10 @@ impl Program {
             && !self.takes_ordinary_sections(rule)
     }
 }
+
+/// What the end of a range may be called, if this names its start: `__bss_end` for `__bss_start`, `_ebss` for `_sbss`.
+pub fn end_names(start: &str) -> impl Iterator<Item = String> {
+    const WORDS: [(&str, &str); 6] =
+        [("start", "end"), ("start", "stop"), ("begin", "end"), ("START", "END"), ("Start", "End"), ("_s", "_e")];
+    WORDS.into_iter().filter(|(word, _)| start.contains(word)).map(|(word, other)| start.replacen(word, other, 1))
+}

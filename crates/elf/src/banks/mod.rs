@@ -174,6 +174,8 @@ impl<'r> Rounds<'r> {
             }
             true
         });
+        layout.check_tables(&contents, job.diagnostics);
+        job.diagnostics.report_all(table::overwritten_image(&entries, layout));
         Review { writer: &writer, draft: self.draft, references, entries: &entries, diagnostics: job.diagnostics }
             .run();
 

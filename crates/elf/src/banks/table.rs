@@ -9,6 +9,8 @@ use std::ops::Range;
 
 use bstr::ByteSlice;
 use object::elf;
+use tsugi_base::Diagnostic;
+use tsugi_image::overlap;
 use tsugi_layout::{Content, Layout, OutputId, Placed, SectionId, Step, Traits};
 use tsugi_script::{Binary, SectionKind, Term, Unary};
 
@@ -72,6 +74,25 @@ pub fn entries(
         }
     }
     [filled, cleared].concat()
+}
+
+/// In a program that is loaded into RAM, an entry can write over an image that has yet to be read.
+pub fn overwritten_image(entries: &[Initialiser], layout: &Layout) -> Option<Diagnostic> {
+    let place = layout.program.init_table_place().filter(|_| !layout.has_misfit())?;
+    let mut copies = entries.iter().enumerate().filter(|(_, entry)| entry.routine == Routine::Copy);
+    copies.find_map(|(index, reader)| {
+        let image = reader.from..reader.from.saturating_add(reader.to.end - reader.to.start);
+        // Copying starts with the lowest byte, so a section may move down over its own image.
+        let earlier = &entries[..index + usize::from(reader.to.start > reader.from)];
+        let (writer, shared) = earlier.iter().find_map(|entry| Some((entry, overlap(&entry.to, &image)?)))?;
+        let [filled, lost] = [writer, reader].map(|entry| &layout.program.outputs[entry.output]);
+        let message =
+            format!("INIT_TABLE fills `{}` over the load image of `{}`, before that is read", filled.name, lost.name);
+        let error = Diagnostic::error(message)
+            .at(filled.syntax.name.place.clone(), format!("both have {:#x} to {:#x}", shared.start, shared.end))
+            .at(place.clone(), "");
+        Some(error.note("store the image where no section runs, or load the section where it runs"))
+    })
 }
 
 /// The sections whose addresses are also those of another section's values. The program chooses which is there.

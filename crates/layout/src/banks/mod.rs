@@ -11,6 +11,7 @@ mod flow;
 mod outline;
 mod room;
 mod split;
+mod tables;
 mod uses;
 mod walk;
 

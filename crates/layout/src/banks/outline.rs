@@ -3,8 +3,6 @@
 //! Compilers put functions and variables in sections that may lie anywhere. A table is different: its entries come from
 //! many inputs, and code walks it from one symbol to another. So a table is one shape, with its symbols.
 
-use std::ops::Range;
-
 use object::elf;
 use tsugi_base::{Id, IdVec};
 use tsugi_script::Sort;
@@ -157,7 +155,7 @@ impl Outliner<'_> {
         }
     }
 
-    fn is_ordinary(&self, rule: RuleId) -> bool {
+    pub(super) fn is_ordinary(&self, rule: RuleId) -> bool {
         self.layout.program.takes_ordinary_sections(rule)
     }
 
@@ -180,27 +178,6 @@ impl Outliner<'_> {
         self.layout.program.rules[*rule].syntax.as_ref().is_some_and(|syntax| {
             syntax.sorts_files || syntax.sections.iter().any(|pattern| pattern.sort != Sort::Unspecified)
         })
-    }
-
-    /// The runs of steps that lie between two symbols in use, and hold only inputs that someone has named on purpose.
-    fn tables(&self, id: OutputId) -> Vec<Range<usize>> {
-        let (layout, steps) = (self.layout, self.layout.whole_steps(id));
-        let is_label =
-            |step: &Step| matches!(step, Step::Assign(id) if self.uses.is_label(&layout.program.assignments[*id]));
-        let mut edges: Vec<usize> = (0..steps.len()).filter(|&index| is_label(&steps[index])).collect();
-        let is_bounded_outside = self.uses.properties_of(&layout.program.outputs[id].name).next().is_some()
-            || layout.label_behind(id, self.uses).is_some();
-        if is_bounded_outside {
-            edges = [&[0], &edges[..], &[steps.len()]].concat();
-        }
-        let may_be_in_table = |step: &Step| {
-            let &Step::Inputs(rule) = step else { return true };
-            let is_code = |&member: &SectionId| self.contents.sections[member].has(elf::SHF_EXECINSTR);
-            let keeps = layout.program.rules[rule].syntax.as_ref().is_some_and(|syntax| syntax.keeps);
-            !self.is_ordinary(rule) && (keeps || !layout.whole_members(id, rule).iter().any(is_code))
-        };
-        let runs = edges.windows(2).map(|pair| pair[0]..pair[1]);
-        runs.filter(|run| steps[run.clone()].iter().all(may_be_in_table)).collect()
     }
 
     fn atoms(&self, id: OutputId) -> Vec<Atom> {

@@ -9,7 +9,7 @@ use std::ops::Range;
 use hashbrown::{HashMap, HashSet};
 use tsugi_base::Diagnostic;
 use tsugi_base::diagnostics::Place;
-use tsugi_layout::{AssignmentId, Layout, OutputId, SectionId, Statement, Traits};
+use tsugi_layout::{AssignmentId, Layout, OutputId, SectionId, Statement, Traits, end_names};
 use tsugi_script::{SectionProperty, Term};
 
 use super::images::copied;
@@ -174,13 +174,6 @@ pub fn in_two_regions(layout: &Layout, link: &Link<'_>) -> Findings {
     }
     findings.reverse();
     findings
-}
-
-/// What the end of a range may be called, if this names its start: `__bss_end` for `__bss_start`, `_ebss` for `_sbss`.
-fn end_names(start: &str) -> impl Iterator<Item = String> {
-    const WORDS: [(&str, &str); 6] =
-        [("start", "end"), ("start", "stop"), ("begin", "end"), ("START", "END"), ("Start", "End"), ("_s", "_e")];
-    WORDS.into_iter().filter(|(word, _)| start.contains(word)).map(|(word, other)| start.replacen(word, other, 1))
 }
 
 pub fn spilled_outside_bounds(layout: &Layout, link: &Link<'_>) -> Findings {

@@ -20,10 +20,9 @@ pub fn overlapping(layout: &Layout, _: Option<&Link<'_>>) -> Findings {
         if shared != 0 {
             let message =
                 format!("regions `{}` and `{}` share {}", furthest.1.text, region.1.text, units::size(shared));
-            let warning =
-                [furthest, region].into_iter().fold(Diagnostic::advice(message), |warning, (range, name)| {
-                    warning.at(name.place.clone(), format!("{:#x} to {:#x}", range.start, range.end))
-                });
+            let warning = [furthest, region].into_iter().fold(Diagnostic::advice(message), |warning, (range, name)| {
+                warning.at(name.place.clone(), format!("{:#x} to {:#x}", range.start, range.end))
+            });
             let (first, second, room) = (&furthest.1.text, &region.1.text, region.0.start - furthest.0.start);
             let fix = if room == 0 {
                 format!(
