@@ -1,4 +1,6 @@
 //! Makes each target's first inputs, in `fuzz/corpus/`, from the inputs of the tests.
+//!
+//! With arguments, it takes only the cases whose paths hold one of them.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -33,12 +35,18 @@ fn main() -> Result<()> {
     let scratch = tempfile::tempdir()?;
     save("stack_hints", b"calls a = b \"c\" # why\nrecursion * = 3\nframe a = 1K\ntask b = 0x80\npriority c = 1")?;
     save("packing", b"\x37\x01\x34abc\x03\x3f\0d\0\x82\x1a\x01")?;
+    save("pool", b"\x10one\0two\0\xffone\0\0\0two\0")?;
     save("stack_code", &[0x10, 0xb5, 0x98, 0x47, 0x10, 0xbd, 0x41, 0x11, 0xfd, 0x7b, 0xbf, 0xa9])?;
     from_back_end(scratch.path())?;
     // Thumb, with data at offset 4: `tbb [pc, r0]`, its table, `wfi` and `bx lr`.
     save("code", &[4, 0, 2, 1, 0xdf, 0xe8, 0x00, 0xf0, 1, 2, 0x30, 0xbf, 0x70, 0x47])?;
     with_debug_information(scratch.path())?;
-    for path in files_under(&project("tests/cases")).filter(|path| path.extension().is_some_and(|it| it == "case")) {
+    let filters: Vec<String> = std::env::args().skip(1).collect();
+    let is_wanted = |path: &PathBuf| {
+        path.extension().is_some_and(|it| it == "case")
+            && (filters.is_empty() || filters.iter().any(|filter| path.to_string_lossy().contains(filter)))
+    };
+    for path in files_under(&project("tests/cases")).filter(is_wanted) {
         let folder = tempfile::tempdir()?;
         // A few cases need the `tsugi` command to build their inputs.
         if let Ok(arguments) = tsugi_harness::prepare(&Case::read(&path)?, folder.path()) {

@@ -11,7 +11,8 @@ const ELF_OPTIONS: &str = "--gc-sections -r -shared -pie --emit-relocs --icf=all
     --build-id --no-relax --sort-section=alignment --sort-common --compress-debug-sections=zlib -s -N -O2 \
     --whole-archive --allow-multiple-definition --unresolved-symbols=ignore-all --export-dynamic \
     -zpack-relative-relocs --print-memory-usage --orphan-handling=warn --enable-non-contiguous-regions \
-    --max-stack=_start=64";
+    --max-stack=_start=64 --gdb-index --split-stack-adjust-size=64 --pack-dyn-relocs=android -zrel -zrela -zifunc-noplt \
+    -znosectionheader";
 const WASM_OPTIONS: &str = "--no-gc-sections -r -shared -pie --experimental-pic --emit-relocs --export-all --no-entry \
     --allow-undefined --shared-memory --import-memory --import-table --no-check-features --compress-relocations \
     --strip-debug --icf=all --build-id --report=a.json -Map=a.map --verbose --whole-archive --export-dynamic \

@@ -69,7 +69,8 @@ fn undefined(image: &Image<'_>, id: SymbolId, references: &[&Fault], is_detailed
     let inputs = image.inputs;
     let severity = Severity::error_if(image.options.unresolved != Unresolved::Warn);
     let mut message =
-        Diagnostic::of_severity(severity, format!("undefined symbol `{}`", demangle(inputs.symbols.names.text(id)))).of_lint("undefined-symbol");
+        Diagnostic::of_severity(severity, format!("undefined symbol `{}`", demangle(inputs.symbols.names.text(id))))
+            .of_lint("undefined-symbol");
     if !is_detailed {
         return message;
     }

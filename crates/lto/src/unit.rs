@@ -164,7 +164,8 @@ impl<'j> Unit<'j> {
                     let severity = Severity::error_if(level == Level::Error);
                     let mut lines = text.lines();
                     let title =
-                        Diagnostic::of_severity(severity, format!("{subject}: {}", lines.next().unwrap_or_default())).of_lint("lto-plugin");
+                        Diagnostic::of_severity(severity, format!("{subject}: {}", lines.next().unwrap_or_default()))
+                            .of_lint("lto-plugin");
                     self.job.diagnostics.report(lines.fold(title, |message, line| message.note(line)));
                     self.has_failed |= level == Level::Error;
                 }

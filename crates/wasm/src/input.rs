@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use bstr::{BStr, ByteSlice};
 use rayon::prelude::*;
-use tsugi_base::diagnostics::Severity;
 use tsugi_base::archive::{self, Archive, Contents};
+use tsugi_base::diagnostics::Severity;
 use tsugi_base::files::map;
 use tsugi_base::text::{self, Text};
 use tsugi_base::{Diagnostic, Diagnostics, Result, bail};
@@ -167,13 +167,20 @@ impl<'a> Candidate<'a> {
             _ if let Some(ir) = Ir::of_bitcode(self.bytes) => {
                 let (path, offset) = (self.location.0.to_path_buf(), self.location.1);
                 let source = tsugi_lto::Source { name: name.clone(), ir, path, offset };
-                stand_in(source).map_err(|error| Diagnostic::of_severity(severity, error.to_string()).of_lint("foreign-member"))?
+                stand_in(source)
+                    .map_err(|error| Diagnostic::of_severity(severity, error.to_string()).of_lint("foreign-member"))?
             }
             b"\x7fELF" => {
-                return Err(Diagnostic::of_severity(severity, format!("{name}: an ELF file cannot be linked into WebAssembly"))
+                return Err(Diagnostic::of_severity(
+                    severity,
+                    format!("{name}: an ELF file cannot be linked into WebAssembly"),
+                )
+                .of_lint("foreign-member"));
+            }
+            _ => {
+                return Err(Diagnostic::of_severity(severity, format!("{name}: not a WebAssembly object"))
                     .of_lint("foreign-member"));
             }
-            _ => return Err(Diagnostic::of_severity(severity, format!("{name}: not a WebAssembly object")).of_lint("foreign-member")),
         };
         match object.origin {
             Origin::SharedLibrary if options.relocatable || !allows_shared(options, mode) => {

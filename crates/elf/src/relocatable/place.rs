@@ -6,8 +6,8 @@
 use bstr::ByteSlice;
 use hashbrown::{HashMap, HashSet};
 use object::elf;
-use tsugi_base::diagnostics::Severity;
 use tsugi_base::Diagnostic;
+use tsugi_base::diagnostics::Severity;
 use tsugi_base::{IdVec, Result};
 use tsugi_layout::OrphanHandling;
 use tsugi_layout::{FileId, Layout, Matcher, OutputId, SectionId};
@@ -95,11 +95,14 @@ pub fn arrange(
         let mut orphans: Vec<_> = orphans.filter(|section| !section.is_synthetic).collect();
         orphans.sort_by_key(|section| !section.takes_memory());
         diagnostics.report_all(orphans.into_iter().map(|section| {
-            Diagnostic::of_severity(severity, format!(
-                "orphan section `{}` from {} stays a section of its own",
-                section.name.as_bstr(),
-                inputs.origins[section.file]
-            ))
+            Diagnostic::of_severity(
+                severity,
+                format!(
+                    "orphan section `{}` from {} stays a section of its own",
+                    section.name.as_bstr(),
+                    inputs.origins[section.file]
+                ),
+            )
             .of_lint("orphan-section")
             .note("no rule of the script matches it")
         }));

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use hashbrown::HashSet;
-use tsugi_base::diagnostics::Severity;
 use tsugi_base::demangle::demangle;
+use tsugi_base::diagnostics::Severity;
 use tsugi_base::{Diagnostic, Diagnostics};
 use tsugi_layout::InputFile;
 use tsugi_script::glob::Glob;
@@ -179,7 +179,8 @@ pub fn check(Inputs { symbols, .. }: &Inputs, missing: &[String], options: &Opti
             let error = options
                 .guards
                 .judge(
-                    Diagnostic::of_severity(severity, format!("{problem} `{}`", demangle(symbols.names.text(id)))).of_lint("undefined-symbol"),
+                    Diagnostic::of_severity(severity, format!("{problem} `{}`", demangle(symbols.names.text(id))))
+                        .of_lint("undefined-symbol"),
                 )
                 .note(format!("referenced by {}", symbols.shared.libraries[library as usize].object.origin));
             let error = missing.iter().fold(error, |error, sentence| error.note(sentence));

@@ -61,8 +61,10 @@ pub fn check_stack(inputs: &Inputs, options: &Options, diagnostics: &Diagnostics
     let severity = Severity::error_if(guards.refuses_executable_stack);
     match (options.executable_stack, guards.stack_warnings) {
         (Some(true), StackWarnings::All) => {
-            diagnostics
-                .report(Diagnostic::of_severity(severity, "`-z execstack` makes the stack executable".to_owned()).of_lint("executable-stack"));
+            diagnostics.report(
+                Diagnostic::of_severity(severity, "`-z execstack` makes the stack executable".to_owned())
+                    .of_lint("executable-stack"),
+            );
         }
         (Some(_), _) | (_, StackWarnings::Off) => {}
         (None, _) => diagnostics.report_all(files_that_ask(inputs).map(|file| {
@@ -95,7 +97,8 @@ pub fn check_segments(segments: &[Segment], layout: &Layout, options: &Options, 
         };
         let names: Vec<_> =
             segment.sections.iter().map(|&id| format!("`{}`", layout.program.outputs[id].name)).collect();
-        let message = Diagnostic::of_severity(severity, format!("the segment at {:#x} {problem}", segment.address)).of_lint("rwx-segment");
+        let message = Diagnostic::of_severity(severity, format!("the segment at {:#x} {problem}", segment.address))
+            .of_lint("rwx-segment");
         diagnostics.report(message.note(format!("it holds {}", names.join(", "))));
     }
 }

@@ -65,8 +65,10 @@ pub fn check_features(inputs: &Inputs, cpu: &dyn Cpu, options: &Options, diagnos
         if !lacking.is_empty() {
             let severity = Severity::error_if(is_error);
             let (file, lacking) = (inputs.origins[file], lacking.join(" or "));
-            diagnostics
-                .report(Diagnostic::of_severity(severity, format!("{file} is not marked as fit for {lacking}")).of_lint("missing-protection"));
+            diagnostics.report(
+                Diagnostic::of_severity(severity, format!("{file} is not marked as fit for {lacking}"))
+                    .of_lint("missing-protection"),
+            );
         }
     }
 }

@@ -1,8 +1,8 @@
 //! Binds every symbol to the holder of its name, and checks that the two agree in kind and type.
 
 use foldhash::HashMap;
-use tsugi_base::diagnostics::Severity;
 use tsugi_base::Diagnostic;
+use tsugi_base::diagnostics::Severity;
 
 use super::Resolver;
 use crate::builtin::{Builtin, Role};
@@ -83,16 +83,14 @@ impl<'a> Resolver<'a, '_> {
     }
 
     /// Shows both types and both files.
-    pub(super) fn mismatch(
-        &self,
-        severity: Severity,
-        first: SymbolRef,
-        second: SymbolRef,
-    ) -> Diagnostic {
+    pub(super) fn mismatch(&self, severity: Severity, first: SymbolRef, second: SymbolRef) -> Diagnostic {
         let kinds = [first, second].map(|symbol| self.symbol(symbol).kind);
         let what = if kinds == [Kind::Function; 2] { "function signature" } else { "symbol type" };
-        let diagnostic = Diagnostic::of_severity(severity, format!("{what} mismatch for `{}`", self.options.spell(self.symbol(first).name)))
-            .of_lint("signature-mismatch");
+        let diagnostic = Diagnostic::of_severity(
+            severity,
+            format!("{what} mismatch for `{}`", self.options.spell(self.symbol(first).name)),
+        )
+        .of_lint("signature-mismatch");
         let describe = |symbol: SymbolRef| {
             let own = self.symbol(symbol);
             let verb = if own.is_defined() || own.has(Flags::IN_LIBRARY) { "defined" } else { "used" };

@@ -145,8 +145,11 @@ impl<'a> Resolver<'a, '_> {
         }
         if both_are_strong && !self.options.allow_duplicates {
             let severity = Severity::error_if(!self.options.duplicates_warn);
-            let duplicate = Diagnostic::of_severity(severity, format!("duplicate symbol `{}`", self.options.spell(self.symbol(new).name)))
-                .of_lint("duplicate-symbol");
+            let duplicate = Diagnostic::of_severity(
+                severity,
+                format!("duplicate symbol `{}`", self.options.spell(self.symbol(new).name)),
+            )
+            .of_lint("duplicate-symbol");
             let places = [old, new].map(|symbol| format!("defined in {}", self.file_of(symbol)));
             self.diagnostics.report(places.into_iter().fold(duplicate, Diagnostic::note));
         }

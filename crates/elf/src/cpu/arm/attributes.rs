@@ -250,8 +250,11 @@ fn check_agreement(all: &[(FileId, Attributes)], inputs: &Inputs, options: &Opti
             if claim != *expected {
                 let severity = Severity::error_if(is_fatal);
                 diagnostics.report(
-                    Diagnostic::of_severity(severity, format!("{} {claim}, but {} {expected}", inputs.origins[*file], inputs.origins[*first]))
-                        .of_lint("abi-mismatch"),
+                    Diagnostic::of_severity(
+                        severity,
+                        format!("{} {claim}, but {} {expected}", inputs.origins[*file], inputs.origins[*first]),
+                    )
+                    .of_lint("abi-mismatch"),
                 );
             }
         }
