@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use object::elf;
 use tsugi_base::Id;
 use tsugi_layout::SectionId;
@@ -20,6 +20,8 @@ pub struct Got {
     address_offsets: Vec<Option<NonZeroU32>>,
     /// Slots in other sections, with their offsets there.
     borrowed: HashMap<Entry, (SectionId, u64)>,
+    /// These stay zero.
+    pub unused: HashSet<Entry>,
     pub section: Option<SectionId>,
     pub for_plt: Option<SectionId>,
     /// The section that `_GLOBAL_OFFSET_TABLE_` starts.
@@ -90,6 +92,7 @@ impl Got {
             let in_block = if value.is_defined() { value.address.wrapping_sub(image.tls_start) } else { 0 };
             // An executable is module 1.
             let words = match slot {
+                _ if self.unused.contains(&(key, slot)) => [0, 0],
                 Slot::SignedAddress if value.is_missing() => [0, 0],
                 Slot::SignedAddress if value.kind == elf::STT_FUNC => [function_schema, 0],
                 Slot::SignedAddress => [data_schema, 0],

@@ -94,7 +94,7 @@ fn marker(writer: &Writer<'_>, key: SymbolKey) -> Option<u32> {
 }
 
 fn of_got<'w>(writer: &'w Writer<'_>) -> impl Iterator<Item = Reference> + 'w {
-    writer.got.entries().filter_map(|(entry, _)| match entry {
+    writer.got.entries().filter(|(entry, _)| !writer.got.unused.contains(entry)).filter_map(|(entry, _)| match entry {
         (Some(key), Slot::Address) => pointer(writer, writer.got.slot_address(entry, writer)?, key, 0),
         _ => None,
     })

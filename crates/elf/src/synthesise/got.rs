@@ -40,6 +40,7 @@ pub fn plan(inputs: &mut Inputs, needs: Needs, matcher: &Matcher, dialect: Diale
     // A Linux program's table is not GNU ld's in any case.
     let slots = if is_dynamic && !is_firmware { needs.slots } else { gnu_order::got_slots(needs.slots, inputs) };
     let (mut got, size) = Got::new(slots, reserved_words * word, inputs);
+    got.unused = needs.unused_slots;
     let (relocations, _) = form.relocation_section();
     let names: [&[u8]; 2] =
         if relocations == elf::SHT_RELA { [b".rela.got", b".rela.iplt"] } else { [b".rel.got", b".rel.iplt"] };

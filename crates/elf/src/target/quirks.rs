@@ -22,6 +22,8 @@ pub struct Quirks {
     pub reserves_idle_relocations: bool,
     /// Once a script has regions, a section outside all of them is an error. Real scripts count on its not being one.
     pub requires_regions: bool,
+    /// GNU ld makes room for GOT slots and run-time relocations that only discarded sections need.
+    pub scans_discarded: bool,
     pub firmware: FirmwareQuirks,
     /// lld's largest page.
     pub lld_page_size: u64,
@@ -46,8 +48,7 @@ pub struct FirmwareQuirks {
     pub drops_idle_got: bool,
     /// The PLT's sections come before the GOT's.
     pub makes_plt_first: bool,
-    /// Pointers to globals get room for relocations even if the script discards them.
-    pub counts_discarded_pointers: bool,
+
     /// The symbols that GNU ld defines for its tables before it reads the first object's.
     pub table_symbols: &'static [&'static str],
     /// `.symtab` calls those absolute.

@@ -100,7 +100,7 @@ static FACTS: Facts = Facts {
             drops_idle_got: false,
             plt_alignment: 4,
             makes_plt_first: false,
-            counts_discarded_pointers: true,
+
             names_protected_functions: true,
             table_symbols: &["_DYNAMIC", "_GLOBAL_OFFSET_TABLE_"],
             lists_tables_as_constants: true,
@@ -109,6 +109,7 @@ static FACTS: Facts = Facts {
             always_describes_relocations: false,
             has_old_defaults_on_bare_metal: true,
         },
+        scans_discarded: true,
         lld_page_size: 0x1_0000,
         allows_distance_to_missing: false,
         lld_trap: 0xd4,

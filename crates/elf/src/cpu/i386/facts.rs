@@ -88,6 +88,7 @@ static FACTS: Facts = Facts {
         reserves_idle_relocations: false,
         requires_regions: true,
         firmware: FirmwareQuirks { interpreters: ["/usr/lib/libc.so.1"; 2], ..x86::FIRMWARE },
+        scans_discarded: false,
         lld_page_size: 0x1000,
         allows_distance_to_missing: true,
         lld_trap: 0xcc,

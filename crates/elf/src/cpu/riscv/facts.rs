@@ -117,7 +117,7 @@ static FACTS: Facts = Facts {
             drops_idle_got: true,
             plt_alignment: 16,
             makes_plt_first: false,
-            counts_discarded_pointers: true,
+
             names_protected_functions: true,
             table_symbols: &["_DYNAMIC", "_GLOBAL_OFFSET_TABLE_", "_PROCEDURE_LINKAGE_TABLE_"],
             lists_tables_as_constants: true,
@@ -126,6 +126,7 @@ static FACTS: Facts = Facts {
             always_describes_relocations: true,
             has_old_defaults_on_bare_metal: false,
         },
+        scans_discarded: true,
         lld_page_size: 0x1000,
         allows_distance_to_missing: true,
         lld_trap: 0,

@@ -79,6 +79,7 @@ static FACTS: Facts = Facts {
         reserves_idle_relocations: false,
         requires_regions: true,
         firmware: x86::FIRMWARE,
+        scans_discarded: false,
         lld_page_size: 0x1000,
         allows_distance_to_missing: false,
         lld_trap: 0xcc,

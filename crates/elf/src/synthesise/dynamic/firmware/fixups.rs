@@ -81,7 +81,7 @@ pub fn sort_slots(fixups: &mut [Fixup], by_first_use: &[Entry], inputs: &Inputs)
 /// GNU ld makes room for the pointers to globals even in sections that the script discards. A kernel has many such.
 pub fn add_discarded(fixups: &mut Vec<Fixup>, draft: &Draft, matcher: &Matcher) {
     let Draft { inputs, layout, live, .. } = draft;
-    if !inputs.target.cpu.quirks.firmware.counts_discarded_pointers {
+    if !inputs.target.cpu.quirks.scans_discarded {
         return;
     }
     let is_discarded = |&id: &SectionId| {

@@ -113,7 +113,9 @@ fn strings_of(
     let versions = own.nodes.iter().filter_map(|node| Some(node.name.as_ref()?.text.as_bytes()));
     let version_names: HashSet<&[u8]> = versions.clone().collect();
     let listed = listed.iter().copied().filter(|&id| !version_names.contains(name_of(inputs, id)));
-    let is_early = |&id: &SymbolId| is_library || inputs.symbols.resolutions[id].reach.contains(Reach::EXPORTED);
+    let is_early = |&id: &SymbolId| {
+        is_library || dynamic.exports_all || inputs.symbols.resolutions[id].reach.contains(Reach::EXPORTED)
+    };
     let mut waiting: HashSet<SymbolId> = listed.clone().filter(is_early).collect();
     let of_files = inputs.files.iter().take_while(|_| is_library).flat_map(|file| file.globals.iter().copied());
     let assigned = layout.program.assignments.iter().take_while(|_| is_library);
