@@ -138,7 +138,7 @@ fn output_header(writer: &Writer<'_>, id: OutputId, indexes: &SectionIndexes) ->
     if has_slots || matches!(header.kind, elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY | elf::SHT_PREINIT_ARRAY) {
         header.entry_size = inputs.target.word_size();
     }
-    writer.dynamic.describe(writer, &mut header, indexes);
+    writer.dynamic.describe(writer, id, &mut header, indexes);
     let Some(first) = layout.inputs_of(id).next() else { return header };
     // These flags carry over only if every input has them.
     let merging = |input| {

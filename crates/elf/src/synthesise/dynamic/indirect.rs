@@ -6,6 +6,7 @@
 
 use hashbrown::{HashMap, HashSet};
 use object::elf;
+use tsugi_base::bail;
 use tsugi_layout::SectionId;
 
 use super::Maker;
@@ -149,6 +150,24 @@ impl Indirect {
                 all
             }
         }
+    }
+
+    /// A C library finds the table by weak symbols that name its form. Under another name it runs no resolver.
+    pub(super) fn check_form(&self, maker: &Maker<'_>) -> tsugi_base::Result<()> {
+        let inputs = &*maker.inputs;
+        let [usual, chosen] = [inputs.target.variant, maker.form].map(|form| &form.relocation_section().1[1..]);
+        let reader_of = |form: &str| {
+            let start = inputs.symbols.find(&format!("__{form}_iplt_start"))?;
+            inputs.files.ids().find(|&file| inputs.files[file].globals.contains(&start))
+        };
+        if usual != chosen
+            && !self.functions.is_empty()
+            && let (Some(file), None) = (reader_of(usual), reader_of(chosen))
+        {
+            let file = inputs.origins[file];
+            bail!("under `-z {chosen}` no IFUNC resolver would run: {file} looks for them at `__{usual}_iplt_start`");
+        }
+        Ok(())
     }
 
     fn add_stubs(&mut self, maker: &mut Maker<'_>, abi: &Abi, got: &mut Got, options: &Options) -> Vec<Fixup> {

@@ -26,7 +26,7 @@ use bstr::ByteSlice;
 use object::elf;
 use tsugi_base::demangle::demangle;
 use tsugi_base::{Diagnostic, Diagnostics, Result, add_line};
-use tsugi_layout::{FileId, InputSection, Matcher, SectionId, Switch};
+use tsugi_layout::{FileId, InputSection, Matcher, OutputId, SectionId, Switch};
 
 pub use self::demands::Demands;
 use self::firmware::Listing;
@@ -183,6 +183,7 @@ impl Dynamic {
         let copied = copies::plan(maker, &mut demands);
         let (plt, mut for_calls) = plt::Plt::plan(maker, &abi, got, &mut demands);
 
+        self.indirect.check_form(maker)?;
         for_calls.extend(self.indirect.add_sections(maker, &abi, got, options));
         if options.asks_for_plt_unwind_info {
             self.stub_frames = plt_frames::add(maker, &abi);
@@ -369,8 +370,13 @@ impl Dynamic {
     }
 
     /// Fills in the fields that tie the tables to each other.
-    pub fn describe(&self, image: &Image<'_>, header: &mut SectionHeader, indexes: &SectionIndexes) {
+    pub fn describe(&self, image: &Image<'_>, id: OutputId, header: &mut SectionHeader, indexes: &SectionIndexes) {
         let target = image.inputs.target.for_loader(image.options);
+        // An empty table of plain relocations may come before it, and has then given the section its type.
+        let packed = self.fixups.for_android().map(|section| image.layout.state.positions[section]);
+        if packed.is_some_and(|it| (it.output, it.offset) == (Some(id), 0)) && header.kind != elf::SHT_NOBITS {
+            header.kind = android::section_type(target);
+        }
         let index_of = |name| image.layout.present_output_named(name).map_or(0, |id| indexes[id]);
         let locals = || self.listing.as_ref().map_or(0, |own| own.locals(image.inputs, image.layout).len());
         let (entry_size, link, info) = match header.kind {
