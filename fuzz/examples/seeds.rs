@@ -54,6 +54,10 @@ fn main() -> Result<()> {
         }
     }
     for arch in Arch::ELF {
+        let text = format!("arch: {}\n{}", arch.name, include_str!("rare-inputs.case"));
+        let folder = tempfile::tempdir()?;
+        from_case(folder.path(), tsugi_harness::prepare(&Case::parse(&text, &project("fuzz"))?, folder.path())?)?;
+
         let text = format!("arch: {}\nfiles: damage\nsetup: . ./build\nlink: main.o lib.a\n", arch.name);
         let folder = tempfile::tempdir()?;
         let plain = tsugi_harness::prepare(&Case::parse(&text, &project("tests/reliability"))?, folder.path())?;

@@ -26,7 +26,8 @@ impl Kind {
         match name.rsplit('.').next()? {
             "a" => Some(Self::Archive),
             "o" | "so" | "elf" | "wasm" => Some(if is_wasm { Self::Wasm } else { Self::Elf }),
-            "ld" | "lds" | "map" | "ver" | "x" => Some(Self::Script),
+            "ld" | "lds" | "list" | "map" | "ver" | "x" => Some(Self::Script),
+            _ if !name.contains('.') => Some(Self::Script),
             _ => None,
         }
     }

@@ -1,4 +1,4 @@
-//! Whole links with a damaged linker script or version script.
+//! Whole links with a damaged linker script, version script or list of names.
 
 #![no_main]
 
