@@ -179,6 +179,9 @@ pub struct File {
     pub pulled_for: Option<Text>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pulled_by: Option<usize>,
+    /// How many bytes of leading folders are left out where the name is shown to people.
+    #[serde(skip)]
+    pub hidden_bytes: usize,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -333,6 +336,7 @@ impl fmt::Display for File {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.archive {
             Some(archive) => write!(out, "{}({})", last_part(archive), self.name),
+            None if self.hidden_bytes != 0 => write!(out, "...{}", &self.name[self.hidden_bytes..]),
             None => out.write_str(&self.name),
         }
     }

@@ -40,7 +40,8 @@ pub fn write(
     if image.options.reports.is_empty() && !image.layout.has_misfit() {
         return Ok(());
     }
-    let report = Report { output: output.display().to_string(), failed, stack, ..build(image, reasons) };
+    let mut report = Report { output: output.display().to_string(), failed, stack, ..build(image, reasons) };
+    report.shorten_paths();
     diagnostics.revise(|diagnostic| {
         if let Kind::RegionOverflow(region) = diagnostic.kind.clone() {
             read::explain_overflow(&report, &region, diagnostic);
@@ -77,6 +78,7 @@ fn build(image: &Image<'_>, reasons: &Reasons<'_>) -> Report {
         archive: file.object.origin.archive.map(ByteSlice::to_str_lossy),
         pulled_for: file.pulled_by.map(|(symbol, _)| inputs.symbols.names.text(symbol).to_str_lossy()),
         pulled_by: file.pulled_by.and_then(|(_, user)| Some(user?.index())),
+        hidden_bytes: 0,
     });
     let gc_sections = image.options.collects_garbage;
     Report {

@@ -53,7 +53,10 @@ fn read_class<Header: FileHeader<Endian = Endianness>>(data: &[u8]) -> object::R
     }
     // Linkers differ in which labels they keep, and in which symbols they make local.
     for symbol in file.symbols().filter(|symbol| !symbol.is_undefined() && symbol.kind() != SymbolKind::File) {
-        if symbol.is_global() || symbol.size() != 0 {
+        // Under link-time optimisation, GCC marks places in the debug information with global symbols.
+        let home = symbol.section_index().and_then(|index| file.section_by_index(index).ok());
+        if (symbol.is_global() || symbol.size() != 0) && home.is_none_or(|home| is_allocated(home.elf_section_header()))
+        {
             let name = String::from_utf8_lossy(symbol.name_bytes()?).into_owned().into();
             let address = Some(Address(symbol.address()));
             report.symbols.push(Symbol { name, address, size: symbol.size(), ..Symbol::default() });

@@ -46,6 +46,7 @@ impl Report {
         for file in &mut self.files {
             [&mut file.name].into_iter().chain(&mut file.archive).chain(&mut file.pulled_for).for_each(mend);
         }
+        self.shorten_paths();
         for symbol in &mut self.symbols {
             [&mut symbol.name].into_iter().chain(symbol.library.as_deref_mut()).for_each(mend);
             symbol.assignment.as_deref_mut().into_iter().for_each(mend_line);

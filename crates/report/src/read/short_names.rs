@@ -1,8 +1,37 @@
 //! Template instances have names of thousands of letters, which would bury the sentence around them.
+//! So do the paths of objects, where a build system names each from the root.
 
 use std::borrow::Cow;
 
+use hashbrown::HashMap;
+
+use crate::record::Report;
+
 const LONG: usize = 72;
+const LONG_PATH: usize = 40;
+/// More folders than this are not tried for telling two files apart.
+const MOST_FOLDERS: usize = 16;
+
+impl Report {
+    /// A long path is then shown from the object's own folder on, or from as far up as tells it from all others.
+    pub fn shorten_paths(&mut self) {
+        let mut counts = HashMap::<&str, usize>::new();
+        let paths = || self.files.iter().map(|file| if file.archive.is_none() { &*file.name } else { "" });
+        paths().flat_map(tails).for_each(|tail| *counts.entry(tail).or_default() += 1);
+        let hidden_bytes = |path| {
+            let tail = tails(path).find(|tail| counts[tail] == 1)?;
+            Some(path.len() - tail.len()).filter(|&hidden| path.len() > LONG_PATH && hidden > "...".len())
+        };
+        let hidden = Vec::from_iter(paths().map(hidden_bytes));
+        drop(counts);
+        self.files.iter_mut().zip(hidden).for_each(|(file, hidden)| file.hidden_bytes = hidden.unwrap_or(0));
+    }
+}
+
+/// Like `/b/c.o`, and then `/a/b/c.o`.
+fn tails(path: &str) -> impl Iterator<Item = &str> {
+    path.rmatch_indices(['/', '\\']).skip(1).take(MOST_FOLDERS).map(|(at, _)| &path[at..])
+}
 
 /// A long name with `...` for what is in its brackets. Rust's leading `<T as Trait>` keeps one level.
 pub fn shorten(name: &str) -> Cow<'_, str> {

@@ -135,7 +135,13 @@ fn files(program: &Program<'_>) -> Vec<File> {
         let member = object.member.map(|member| String::from_utf8_lossy(member));
         let archive = member.as_ref().and_then(|member| object.name.strip_suffix(&format!("({member})")));
         let name = member.as_deref().unwrap_or(&object.name).to_owned().into();
-        File { name, archive: archive.map(|archive| archive.to_owned().into()), pulled_for: None, pulled_by: None }
+        File {
+            name,
+            archive: archive.map(|archive| archive.to_owned().into()),
+            pulled_for: None,
+            pulled_by: None,
+            hidden_bytes: 0,
+        }
     };
     let mut files: Vec<File> = program.objects.iter().map(file).collect();
     for extraction in &program.extractions {
