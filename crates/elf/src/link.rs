@@ -43,7 +43,7 @@ fn phases(loaded: Loaded, goal: &Goal, job: Job<'_>) -> Result<()> {
     let as_loaded = job.options.lints.runs(PORTABILITY).then(|| layout.clone());
     let mut draft = select::sections(resolved, layout, goal, job)?;
     let alternative = Alternative::keep(&draft, goal, job);
-    rewrite::code(&mut draft, &goal.matcher, job);
+    rewrite::code(&mut draft, &goal.matcher, |draft| what_if::taken_by_reach(draft, hints.as_ref(), goal, job), job);
     banks::prepare(&mut draft, goal, job)?;
     what_if::keep_far_loads(&mut draft, goal, job);
     let tables = synthesise::tables(&mut draft, goal, job)?;

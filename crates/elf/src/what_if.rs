@@ -4,8 +4,8 @@
 use object::elf;
 use tsugi_base::diagnostics::Kind;
 use tsugi_base::timing::Timer;
-use tsugi_base::{Diagnostics, IdVec, units};
-use tsugi_layout::{Layout, Traits};
+use tsugi_base::{Diagnostics, Id, IdVec, units};
+use tsugi_layout::{Layout, SectionId, Traits};
 use tsugi_report::stack::HintsFile;
 use tsugi_script::{Binary, Term};
 
@@ -55,13 +55,26 @@ impl Alternative {
             let (mut draft, job) =
                 (self.0, Job { diagnostics: &Diagnostics::default(), timer: &Timer::start(), ..job });
             if shrinks {
-                rewrite::shrink(&mut draft, &goal.matcher, job);
+                let reached = taken_by_reach(&draft, hints, goal, job);
+                rewrite::shrink(&mut draft, &goal.matcher, &reached, job);
             }
             banks::prepare(&mut draft, goal, job).ok()?;
             let tables = synthesise::tables(&mut draft, goal, job).ok()?;
             Some(prove::lay_out(draft, &tables, hints, goal, job).ok()?.draft.layout)
         })
     }
+}
+
+/// The sections that `REACHABLE_FROM` rules take while the code is as it came. `--shrink` must know them beforehand, since
+/// code that it has rewritten cannot leave its neighbours.
+pub fn taken_by_reach(draft: &Draft, hints: Option<&HintsFile>, goal: &Goal, job: Job<'_>) -> Vec<SectionId> {
+    if draft.layout.program.rules_by_reach().next().is_none() || !rewrite::can_shrink(draft, job.options) {
+        return Vec::new();
+    }
+    let plain = Alternative(draft.clone()).lay_out(false, hints, goal, job);
+    // The real layout tells of whatever goes wrong here. Later phases add sections of their own.
+    let taken = plain.into_iter().flat_map(|layout| layout.state.premises.reached.into_keys());
+    taken.filter(|id| id.index() < draft.inputs.sections.len()).collect()
 }
 
 /// A load from the GOT is replaced before there are addresses, and the replacement reaches only 2 GiB. Only a script or

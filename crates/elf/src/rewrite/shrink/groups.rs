@@ -123,8 +123,9 @@ pub fn keeps_order(program: &Program, rule: RuleId) -> bool {
 }
 
 /// All that the functions of `REACHABLE_FROM` rules refer to, however indirectly. The rules choose from it later.
-pub fn within_reach_of_rules(inputs: &Inputs, program: &Program) -> HashSet<SectionId> {
-    let (mut found, mut pending) = (HashSet::new(), Vec::new());
+/// `reached` adds what no relocation leads to, such as a callback that their callers pass in.
+pub fn within_reach_of_rules(inputs: &Inputs, program: &Program, reached: &[SectionId]) -> HashSet<SectionId> {
+    let (mut found, mut pending) = (HashSet::new(), Vec::from_iter(reached.iter().copied().map(Place::Section)));
     for (_, name, _) in program.rules_by_reach() {
         for file in inputs.files.ids() {
             let object = &inputs.files[file].object;

@@ -22,14 +22,15 @@ use crate::job::Job;
 use crate::options::Options;
 use crate::select::Draft;
 
-pub fn shrink(draft: &mut Draft, matcher: &Matcher, job: Job<'_>) {
+/// `REACHABLE_FROM` rules are expected to take the sections of `reached`.
+pub fn shrink(draft: &mut Draft, matcher: &Matcher, reached: &[SectionId], job: Job<'_>) {
     let Job { options, diagnostics, timer } = job;
     if let Some(obstacle) = obstacle(draft, options) {
         return diagnostics.report(Diagnostic::error(format!("--shrink {obstacle}")));
     }
     let mut code = timer.pass("describe code", || machine_code::describe(draft));
     code.iter_mut().for_each(|code| permissions::forget_late_targets(&draft.inputs, code));
-    let mut requests = permissions::requests(draft, &code, matcher, job);
+    let mut requests = permissions::requests(draft, &code, matcher, reached, job);
     let mut shrinkage = Shrinkage::default();
     let near_pointer = timer.pass("shrink constants", || {
         shrinkage.savings.push(("unused strings".into(), strings::blank_unused(draft) as i64));

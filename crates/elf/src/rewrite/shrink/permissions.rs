@@ -35,11 +35,17 @@ pub fn forget_late_targets(inputs: &Inputs, code: &mut CodeSection) {
 }
 
 /// For all of `code`, group by group.
-pub fn requests<'a>(draft: &Draft, code: &'a [CodeSection], matcher: &Matcher, job: Job<'_>) -> Vec<Input<'a>> {
+pub fn requests<'a>(
+    draft: &Draft,
+    code: &'a [CodeSection],
+    matcher: &Matcher,
+    reached: &[SectionId],
+    job: Job<'_>,
+) -> Vec<Input<'a>> {
     let inputs = &draft.inputs;
     let mut exemptions = Exemptions::new(&job.options.sections.unshrunk);
     let mut named = exemptions.functions(inputs);
-    let may_leave = groups::within_reach_of_rules(inputs, &draft.layout.program);
+    let may_leave = groups::within_reach_of_rules(inputs, &draft.layout.program, reached);
     let entry = draft.entry.map(|entry| inputs.definitions[entry].place);
     let routines = Routine::ALL.iter().filter(|_| draft.layout.program.init_table.is_some());
     let routines: Vec<SectionId> = routines.filter_map(|routine| inputs.section_defining(routine.symbol())).collect();
