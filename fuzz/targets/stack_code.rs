@@ -14,6 +14,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         let graph = analyse(&Program {
             cpu,
             entry: Some(address),
+            is_entry_a_default: false,
             sections: vec![section.clone()],
             input_sections: Vec::new(),
             symbols: (address..address + size).step_by(64).map(symbol).collect(),

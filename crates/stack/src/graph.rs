@@ -42,6 +42,10 @@ pub struct Graph {
     pub recursion_limits: Vec<RecursionLimit>,
     /// On Cortex-M.
     pub exception_frames: Option<ExceptionFrames>,
+    /// On Cortex-M: the functions that a handler returns into instead of the task that it has interrupted, as ChibiOS
+    /// does to switch tasks. They run on top of any task's stack.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub diversions: Vec<FunctionId>,
     /// The roots may lack handlers that the program installs while it runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unknown_handlers: Option<UnknownHandlers>,
@@ -259,6 +263,7 @@ impl Graph {
                 && function.causes.iter().all(|cause| is_line(cause.source))
         }) && self.target_sets.iter().all(|set| are_functions(set))
             && self.data.iter().all(|datum| are_data(&datum.data))
+            && are_functions(&self.diversions)
             && self.roots.iter().all(|root| are_functions(&[root.function]))
             && self.unknown_handlers.is_none_or(|it| are_functions(&[it.function]) && is_line(it.cause.source))
             && self.recursion_limits.iter().all(|limit| are_functions(&limit.functions))

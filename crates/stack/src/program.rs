@@ -18,6 +18,8 @@ pub enum Cpu {
 pub struct Program<'a> {
     pub cpu: Cpu,
     pub entry: Option<u64>,
+    /// Nothing has named the entry point, so it is just the start of the code. A vector table knows better.
+    pub is_entry_a_default: bool,
     /// The allocated output sections, relocated. `.tbss` takes no addresses, and is left out.
     pub sections: Vec<Section<'a>>,
     /// Where each input section went. Arithmetic on an address is taken to stay inside one. What lies between two

@@ -17,6 +17,7 @@ fn random_code_gives_a_consistent_graph() {
         let program = Program {
             cpu: cpus[seed as usize % 4],
             entry: Some(start),
+            is_entry_a_default: false,
             sections: vec![Section {
                 name: b".text",
                 address: start,

@@ -68,7 +68,7 @@ impl Review<'_> {
         let uses = |name: &str| self.references.has_symbol(inputs, name);
         layout.check_bounds(&uses, self.diagnostics);
         self.check_packed();
-        let start = self.draft.entry.and_then(|entry| layout.state.positions[inputs.section_of(entry)?].output);
+        let start = self.start().and_then(|start| layout.state.positions[start].output);
         start.into_iter().for_each(|id| layout.check_origin_is_used(id, self.diagnostics));
         if let Some(place) = layout.program.init_table_place() {
             return self.check_table(place);
@@ -136,7 +136,7 @@ impl Review<'_> {
             say(Diagnostic::error(format!("INIT_TABLE needs `{name}`, which is not in the output")).note(HOW_TO_CALL));
         }
         let routines = routines.iter().filter_map(|name| inputs.section_defining(name));
-        let start = self.draft.entry.and_then(|entry| inputs.section_of(entry));
+        let start = self.start();
         let mut early =
             [table].into_iter().chain(self.references.table_readers.iter().copied()).chain(routines).chain(start);
         if let Some((id, entry)) = early.find_map(|id| Some((id, self.entry_at(layout.state.address_of(id)?)?))) {
@@ -156,6 +156,12 @@ impl Review<'_> {
             let error = Diagnostic::error(message).at(output.syntax.name.place.clone(), "");
             say(error.note("`tsugi_init_memory` would not return; give the stack a section whose name says `stack`"));
         }
+    }
+
+    /// A script for Cortex-M needs no `ENTRY`.
+    fn start(&self) -> Option<SectionId> {
+        let named = self.draft.entry.and_then(|entry| self.writer.inputs.section_of(entry));
+        named.or_else(|| self.writer.cpu.reset_section(self.writer))
     }
 
     fn entry_at(&self, address: u64) -> Option<&Initialiser> {

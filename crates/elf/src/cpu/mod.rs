@@ -162,6 +162,11 @@ pub trait Cpu: Sync {
         image.inputs.relocations(section).iter().collect()
     }
 
+    /// The section with the code that the hardware starts, if the image says so by itself.
+    fn reset_section(&self, _image: &Image<'_>) -> Option<SectionId> {
+        None
+    }
+
     /// The address that the stack pointer starts with, if that is plain to see. `start` has the entry point.
     fn initial_stack(&self, _image: &Image<'_>, _start: SectionId) -> Option<u64> {
         None

@@ -2,7 +2,7 @@
 
 use tsugi_base::{Diagnostic, units};
 use tsugi_report::stack::wording;
-use tsugi_stack::{FunctionId, Graph, Obstacle, Solution, settling_hint};
+use tsugi_stack::{FunctionId, Graph, Obstacle, RootKind, Solution, settling_hint};
 
 use crate::image::Image;
 use crate::inputs::FunctionNames;
@@ -81,7 +81,7 @@ impl<'c> Code<'c> {
 
     /// An error, if the function's stack has no bound.
     pub fn unbounded(&self, function: FunctionId) -> Option<Diagnostic> {
-        let bound = self.solution.bound(function);
+        let bound = self.solution.bound_as(function, self.kind_of(function));
         (!bound.is_bounded()).then(|| {
             let error = Diagnostic::error(format!("the stack of `{}` is unbounded", self.name(function)));
             self.explain(error, &bound.obstacles).note(format!("the rest needs {}", units::bytes(bound.bytes)))
@@ -90,8 +90,16 @@ impl<'c> Code<'c> {
 
     /// What `tsugi stack` gives: on Cortex-M, a handler's or a task's stack also holds an exception frame.
     pub fn stack_bytes(&self, function: FunctionId) -> u64 {
-        let root = self.graph.roots.iter().find(|root| root.function == function);
-        self.solution.bytes_as(function, root.map(|root| root.kind))
+        self.solution.bytes_as(function, self.kind_of(function))
+    }
+
+    fn kind_of(&self, function: FunctionId) -> Option<RootKind> {
+        self.graph.roots.iter().find(|root| root.function == function).map(|root| root.kind)
+    }
+
+    /// The entry point, and the reset handler if that is another function.
+    pub fn entries(&self) -> impl Iterator<Item = FunctionId> {
+        self.graph.roots.iter().filter(|root| root.kind == RootKind::Entry).map(|root| root.function)
     }
 
     /// About the part of `needed` that is not on the deepest path.

@@ -25,6 +25,7 @@ pub fn extend(taken: &mut BTreeMap<SectionId, RuleId>, code: &Code<'_>, draft: &
         return Vec::new();
     }
     let (map, mut messages, mut decided) = (SectionMap::new(image, draft), Vec::new(), BTreeSet::new());
+    let entries = Vec::from_iter(code.entries().filter_map(|entry| map.at(code.graph.function(entry).address)));
     for (rule, name, place) in program.rules_by_reach() {
         let mut say = |message: Diagnostic| messages.push(message.at(place.clone(), ""));
         let Ok(function) = code.function(name).map_err(&mut say) else { continue };
@@ -40,7 +41,7 @@ pub fn extend(taken: &mut BTreeMap<SectionId, RuleId>, code: &Code<'_>, draft: &
             if image.layout.state.positions[id].output.is_some_and(|part| image.layout.whole_of(part) == output) {
                 continue;
             }
-            if let Some(reason) = reason_to_stay(id, output, image, draft) {
+            if let Some(reason) = reason_to_stay(id, output, image, &entries) {
                 let (section, file) = (image.inputs.sections[id].name.as_bstr(), image.inputs.source_of(id));
                 let message =
                     format!("`{name}` needs `{section}` of {}, which cannot move", image.inputs.origins[file]);
@@ -53,13 +54,10 @@ pub fn extend(taken: &mut BTreeMap<SectionId, RuleId>, code: &Code<'_>, draft: &
     messages
 }
 
-fn reason_to_stay(id: SectionId, output: OutputId, image: &Image<'_>, draft: &Draft) -> Option<&'static str> {
+fn reason_to_stay(id: SectionId, output: OutputId, image: &Image<'_>, entries: &[SectionId]) -> Option<&'static str> {
     let (inputs, section, target) = (image.inputs, &image.inputs.sections[id], &image.layout.state.outputs[output]);
-    let has_entry = draft
-        .entry
-        .is_some_and(|entry| inputs.definitions[image.addresses.model_of(entry)].place == Place::Section(id));
     let is_listed = inputs.matches[id].is_kept || !section.name.starts_with(b".");
-    if has_entry && target.is_copied() {
+    if entries.contains(&id) && target.is_copied() {
         Some("it holds the entry point, which runs before anything is copied; compile with -ffunction-sections")
     } else if matches!(section.name, b".init" | b".fini") {
         Some("the sections of that name form one function")

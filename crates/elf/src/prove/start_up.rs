@@ -41,17 +41,22 @@ struct Search<'s> {
 impl StartUp {
     pub fn find(code: &Code<'_>, draft: &Draft) -> Self {
         let (image, graph) = (code.image, code.graph);
-        let Some(entry) = graph.roots.first().filter(|_| !image.layout.state.premises.reached.is_empty()) else {
+        if image.layout.state.premises.reached.is_empty() {
             return Self::default();
-        };
+        }
         let routines = draft.layout.program.rules_by_reach().filter_map(|(_, name, _)| code.function(name).ok());
         let search = Search { code, draft, map: SectionMap::new(image, draft), routines: routines.collect() };
         let section_of = |function| search.map.at(graph.function(function).address);
-        let Some(entry) = section_of(entry.function) else { return Self::default() };
-        let (whole, all) = search.walk(entry, None);
+        let main = code.function("main").ok().and_then(section_of);
+        let mut entries = BTreeSet::from_iter(code.entries().filter_map(section_of));
+        // `ENTRY(main)` only keeps a linker quiet, where the vector table has another reset handler.
+        if entries.len() > 1 {
+            entries.retain(|&entry| Some(entry) != main);
+        }
+        let (whole, all) = search.walk(&entries, None);
         // A kernel that starts `main` as a thread does all of its own setting up before that, long after the copy.
-        let main = code.function("main").ok().and_then(section_of).filter(|main| *main != entry && all.contains(main));
-        let (before_main, early) = search.walk(entry, main);
+        let main = main.filter(|main| !entries.contains(main) && all.contains(main));
+        let (before_main, early) = search.walk(&entries, main);
         let copies = |sections: &BTreeSet<SectionId>| sections.iter().any(|&id| search.reads_a_load_address(id));
         if main.is_some() && (copies(&early) || !copies(&all)) { before_main } else { whole }
     }
@@ -124,11 +129,11 @@ impl Search<'_> {
     }
 
     /// Also returns all the sections that it has come to.
-    fn walk(&self, entry: SectionId, main: Option<SectionId>) -> (StartUp, BTreeSet<SectionId>) {
+    fn walk(&self, entries: &BTreeSet<SectionId>, main: Option<SectionId>) -> (StartUp, BTreeSet<SectionId>) {
         let graph = self.code.graph;
         let mut found = StartUp { ends_at_main: main.is_some(), ..StartUp::default() };
         let homes = Vec::from_iter(self.routines.iter().filter_map(|&it| self.map.at(graph.function(it).address)));
-        let (mut seen, mut pending) = (BTreeSet::from([entry]), vec![entry]);
+        let (mut seen, mut pending) = (entries.clone(), Vec::from_iter(entries.iter().copied()));
         while let Some(user) = pending.pop() {
             for used in self.used_by(user).into_iter().filter(|&used| used != user && Some(used) != main) {
                 let is_code = self.draft.inputs.sections[used].has(elf::SHF_EXECINSTR);

@@ -53,6 +53,7 @@ fn analyse(writer: &Writer<'_>, goal: &Goal, facts: &StackFacts<'_>, rendered: &
     tsugi_stack::analyse(&Program {
         cpu: facts.cpu,
         entry: Some(writer.entry(goal.entry.as_ref(), &Diagnostics::default()) & !1),
+        is_entry_a_default: goal.entry.is_none(),
         sections: rendered.sections(writer),
         input_sections: rendered.input_sections(writer),
         symbols,

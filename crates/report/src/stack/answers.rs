@@ -157,7 +157,7 @@ impl<'g> Answerer<'g> {
     /// `root` is the function's, if it has one.
     pub fn answer(&mut self, function: FunctionId, root: Option<&Root>) -> Result<Answer, TooMany> {
         self.visits_left = self.visits_left.checked_sub(self.visits_per_answer).ok_or(TooMany)?;
-        let bound = self.solution.bound(function);
+        let bound = self.solution.bound_as(function, root.map(|root| root.kind));
         let bytes = self.solution.bytes_as(function, root.map(|root| root.kind));
         Ok(Answer {
             function: self.named(function)?,
@@ -243,6 +243,10 @@ pub fn assumptions(Analysis { graph, hints }: &Analysis) -> Vec<String> {
         }
         None => "no interrupt is counted: add the bounds of the handlers that run on the same stack".into(),
     });
+    if !graph.diversions.is_empty() {
+        let names = Vec::from_iter(graph.diversions.iter().map(|&id| format!("`{}`", wording::name(graph, id))));
+        all.push(format!("handlers return into {} on a task's stack, one at a time", names.join(", ")));
+    }
     let known = graph.recursion_limits.iter().filter(|limit| limit.is_built_in).flat_map(|limit| &limit.functions);
     let known: BTreeSet<FunctionId> = known.copied().collect();
     if !known.is_empty() {

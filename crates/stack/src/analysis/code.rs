@@ -1,7 +1,9 @@
 //! The program's instructions and functions.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
+use hashbrown::HashSet;
 use rayon::prelude::*;
 use tsugi_machine_code::mapping::Mapping;
 use tsugi_machine_code::{Direction, Effect, Flow, RegisterSet, Source};
@@ -19,6 +21,8 @@ pub struct Code {
     /// Of the operations and of the functions, apart so that searches touch little memory.
     addresses: Vec<u64>,
     starts: Vec<u64>,
+    /// Where jumps from other functions land.
+    side_entrances: OnceLock<HashSet<u64>>,
 }
 
 #[derive(Debug)]
@@ -39,8 +43,14 @@ impl Code {
         let mut starts = named_starts(image);
         let operations = decode_all(image, &starts);
         let addresses = operations.iter().map(|operation| operation.address).collect();
-        let mut code =
-            Self { operations, functions: Vec::new(), has_exceptions: false, addresses, starts: starts.clone() };
+        let mut code = Self {
+            operations,
+            functions: Vec::new(),
+            has_exceptions: false,
+            addresses,
+            starts: starts.clone(),
+            side_entrances: OnceLock::new(),
+        };
         code.functions = code.routines(image, &starts);
         let more = code.unnamed_starts(image);
         if !more.is_empty() {
@@ -74,6 +84,21 @@ impl Code {
     pub fn function_around(&self, address: u64) -> Option<usize> {
         let index = self.starts.partition_point(|&start| start <= address).checked_sub(1)?;
         self.functions[index].extent.contains(&address).then_some(index)
+    }
+
+    /// Whether another function jumps to this address.
+    pub fn is_side_entrance(&self, address: u64) -> bool {
+        let find = || {
+            let mut found = HashSet::new();
+            for function in &self.functions {
+                found.extend(self.operations_of(function).iter().filter_map(|operation| match operation.flow {
+                    Flow::Jump { target } if !function.extent.contains(&target) => Some(target),
+                    _ => None,
+                }));
+            }
+            found
+        };
+        self.side_entrances.get_or_init(find).contains(&address)
     }
 
     pub fn operations_of(&self, function: &Routine) -> &[Operation] {

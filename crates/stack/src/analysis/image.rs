@@ -5,7 +5,7 @@ use std::ops::Range;
 use tsugi_machine_code::mapping::Mapping;
 
 use super::abi::Abi;
-use crate::program::{Program, Reference, Section, Symbol, SymbolKind};
+use crate::program::{Cpu, Program, Reference, ReferenceKind, Section, Symbol, SymbolKind};
 
 pub struct Image<'a> {
     pub abi: Abi,
@@ -52,7 +52,15 @@ impl<'a> Image<'a> {
         let mut targets: Vec<_> = references.iter().map(|reference| reference.target).collect();
         targets.sort_unstable();
         targets.dedup();
-        let (abi, entry) = (Abi::of(program.cpu), program.entry.map(|entry| entry & !1));
+        // The start of a Cortex-M's `.text` is often its vector table, which is no function.
+        let is_vector_table = |start: u64| {
+            program.cpu == Cpu::Thumb
+                && references.iter().any(|it| it.place == start.wrapping_add(4) && it.kind == ReferenceKind::Pointer)
+                && !program.symbols.iter().any(|it| it.address == start && it.kind == SymbolKind::Function)
+        };
+        let entry =
+            program.entry.map(|entry| entry & !1).filter(|&it| !program.is_entry_a_default || !is_vector_table(it));
+        let abi = Abi::of(program.cpu);
         let spans = program.symbols.iter().filter(|symbol| symbol.kind == SymbolKind::Constants);
         let mut constants: Vec<_> = spans.map(|it| it.address..it.address.saturating_add(it.size)).collect();
         constants.sort_by_key(|range| range.start);

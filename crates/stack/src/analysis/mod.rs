@@ -5,6 +5,7 @@ mod code;
 mod data;
 mod debug;
 mod decode;
+mod diversions;
 mod flows;
 mod image;
 mod origins;
@@ -40,12 +41,14 @@ pub fn analyse(program: &Program) -> Graph {
     let image = Image::new(program);
     let code = Code::new(&image);
     let origins = Origins::new(&image, &code);
-    let whole = Whole { image: &image, code: &code, origins: &origins };
+    let whole = Whole { image: &image, code: &code, origins: &origins, entries: &[] };
+    let tables = vector_table::addresses(whole);
+    let entries = roots::entries(whole, &tables, program.is_entry_a_default);
+    let whole = Whole { entries: &entries, ..whole };
     let (walked, debug) = rayon::join(
         || code.functions.par_iter().map(|function| walk::function(whole, function)).collect::<Vec<_>>(),
         || Debug::read(&program.debug_sections),
     );
-    let tables = vector_table::addresses(whole);
     let vtor_use = walked.iter().enumerate().find_map(|(function, it)| Some((function, it.vtor_use?)));
     let can_install = vtor_use.is_some() || tables.iter().any(|&table| !image.is_constant(table));
     let has_pointer_calls =
@@ -75,6 +78,7 @@ pub fn analyse(program: &Program) -> Graph {
         });
     }
     graph.exception_frames = roots::exception_frames(whole, &walked);
+    graph.diversions = diversions::find(&walked);
     for (function, address) in roots::stack_changes(whole, &walked, &graph.roots) {
         graph.functions[function].causes.push(cause(address, CauseKind::ChangedStackPointer));
     }

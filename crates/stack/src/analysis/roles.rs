@@ -33,6 +33,12 @@ pub enum Role {
 
 pub fn of(name: &[u8]) -> Role {
     let switches = |width, is_signed| Role::Switches { width, is_signed };
+    // `--wrap` puts these in the place of the library's own, as pico-sdk does to reach those of its ROM.
+    if let Some(role @ (Role::Copies | Role::Fills)) =
+        name.strip_prefix(b"__wrap_").filter(|it| !it.starts_with(b"__wrap_")).map(of)
+    {
+        return role;
+    }
     match name {
         b"memcpy" | b"memmove" | b"__aeabi_memcpy" | b"__aeabi_memcpy4" | b"__aeabi_memcpy8" | b"__aeabi_memmove"
         | b"__aeabi_memmove4" | b"__aeabi_memmove8" => Role::Copies,

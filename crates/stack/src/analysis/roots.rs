@@ -1,5 +1,7 @@
 //! The functions that stacks start with, and which writes to a stack pointer they make harmless.
 
+use hashbrown::HashSet;
+
 use super::flows::{Switch, Target, Walked};
 use super::origins::Origin;
 use super::roles::Role;
@@ -25,16 +27,23 @@ fn add_vector(roots: &mut Vec<Root>, Vector { exception, handler }: Vector, is_i
     }
 }
 
+/// For [`Whole::entries`].
+pub fn entries(whole: Whole, tables: &[u64], is_entry_a_default: bool) -> Vec<u32> {
+    let vectors = tables.iter().flat_map(|&table| vector_table::vectors(whole, table));
+    let resets = Vec::from_iter(vectors.filter(|vector| vector.exception == 1).map(|vector| vector.handler));
+    let entry = whole.image.entry.filter(|_| !is_entry_a_default || resets.is_empty());
+    let entry = entry.and_then(|entry| whole.code.function_at(entry)).map(|index| index as u32);
+    let mut seen = HashSet::new();
+    entry.into_iter().chain(resets).filter(|&function| seen.insert(function)).collect()
+}
+
 /// `tables` are the image's vector tables.
 pub fn find(whole: Whole, walked: &[Walked], graph: &Graph, tables: &[u64], installed: &[Vector]) -> Vec<Root> {
-    let Whole { image, code, origins } = whole;
-    let entry = image.entry.and_then(|entry| code.function_at(entry));
-    let mut roots: Vec<_> =
-        entry.map(|index| Root::new(FunctionId(index as u32), RootKind::Entry)).into_iter().collect();
+    let Whole { image, code, origins, entries } = whole;
+    let mut roots = Vec::from_iter(entries.iter().map(|&entry| Root::new(FunctionId(entry), RootKind::Entry)));
     for vector in tables.iter().flat_map(|&table| vector_table::vectors(whole, table)) {
         add_vector(&mut roots, vector, false);
     }
-    roots.sort_by_key(|root| root.kind != RootKind::Entry);
 
     let count = walked.len();
     let (mut is_passed_on, mut is_in_data) = (vec![false; count], vec![false; count]);

@@ -26,13 +26,20 @@ impl IndirectCalls {
         let mut found = Self { sets: vec![Vec::new()], calls: HashMap::new() };
         let Some(solver) = solver else { return found };
         // Whoever calls the reset handler starts a new stack.
-        let is_entry = |function: usize| whole.image.entry == Some(whole.code.functions[function].extent.start);
+        let is_entry = |function: usize| whole.entries.contains(&(function as u32));
         let escaped: Vec<_> =
             (0..walked.len()).filter(|&it| solver.has_escaped[it] && !is_entry(it)).map(|it| it as u32).collect();
         let mut types = Types::new(debug, directory, whole, walked, &solver.is_on_a_stack);
         let (mut by_members, mut by_question) = (HashMap::new(), HashMap::new());
         by_members.insert(Vec::new(), TargetSetId(0));
-        let typed = solver.targets().map(|(caller, call, targets)| {
+        let typed = solver.targets().map(|(caller, call, mut targets)| {
+            // But an entry point for debuggers and loaders goes on to the reset handler, by way of the vector table.
+            if let [first, others @ ..] = whole.entries
+                && *first as usize == caller
+                && targets.is_escaped
+            {
+                targets.followed.extend(others.iter().filter(|&&it| solver.has_escaped[it as usize]));
+            }
             let is_open = targets.is_escaped && !escaped.is_empty()
                 || !targets.virtuals.is_empty()
                 || targets.is_blurred && targets.followed.len() > 1;

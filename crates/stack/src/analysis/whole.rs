@@ -10,6 +10,8 @@ pub struct Whole<'a> {
     pub image: &'a Image<'a>,
     pub code: &'a Code,
     pub origins: &'a Origins,
+    /// The functions that the program starts with: the entry point, and the reset handler of each vector table.
+    pub entries: &'a [u32],
 }
 
 impl Whole<'_> {

@@ -249,10 +249,16 @@ impl<'a> Solution<'a> {
     }
 
     /// What a stack that only this function runs on must hold: on Cortex-M, also an exception frame and the context
-    /// that a switch saves.
+    /// that a switch saves. A diversion runs on top of that frame, and can take an exception itself.
     pub fn task_bytes(&self, function: FunctionId) -> u64 {
-        let frames = self.graph.exception_frames;
-        self.bytes(function).saturating_add(frames.map_or(0, |it| it.hardware.saturating_add(it.context_switch)))
+        let Some(frames) = self.graph.exception_frames else { return self.bytes(function) };
+        let diverted = self.diversions_on(function).map(|it| self.bytes(it).saturating_add(frames.hardware)).max();
+        let added = [frames.hardware, frames.context_switch, diverted.unwrap_or(0)];
+        added.into_iter().fold(self.bytes(function), u64::saturating_add)
+    }
+
+    fn diversions_on(&self, task: FunctionId) -> impl Iterator<Item = FunctionId> {
+        self.graph.diversions.iter().copied().filter(move |&diversion| diversion != task)
     }
 
     /// With what an exception adds to a root of that kind.
@@ -266,7 +272,14 @@ impl<'a> Solution<'a> {
     }
 
     pub fn bound(&self, function: FunctionId) -> Bound {
-        Bound { bytes: self.bytes(function), path: self.path(function), obstacles: self.obstacles(&[function]) }
+        self.bound_as(function, None)
+    }
+
+    /// With the obstacles of all that [`Self::bytes_as`] counts.
+    pub fn bound_as(&self, function: FunctionId, kind: Option<RootKind>) -> Bound {
+        let diversions = self.diversions_on(function).filter(|_| kind == Some(RootKind::Task));
+        let obstacles = self.obstacles(&Vec::from_iter([function].into_iter().chain(diversions)));
+        Bound { bytes: self.bytes(function), path: self.path(function), obstacles }
     }
 
     fn path(&self, function: FunctionId) -> Vec<Step> {

@@ -55,6 +55,7 @@ pub fn program<'a>(bytes: &'a [u8], map: &str) -> Program<'a> {
     let mut program = Program {
         cpu,
         entry: Some(file.entry() & !1),
+        is_entry_a_default: false,
         sections: Vec::new(),
         input_sections: Vec::new(),
         symbols: Vec::new(),

@@ -238,6 +238,10 @@ impl Cpu for Arm {
             .collect()
     }
 
+    fn reset_section(&self, image: &Image<'_>) -> Option<SectionId> {
+        references::reset_section(image).filter(|_| self.core.is_thumb_only)
+    }
+
     fn initial_stack(&self, image: &Image<'_>, start: SectionId) -> Option<u64> {
         references::initial_stack(image, start)
     }

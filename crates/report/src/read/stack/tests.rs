@@ -60,6 +60,7 @@ fn random_graph(random: &mut fastrand::Rng, stray: u32) -> Graph {
             graph.recursion_limits.push(RecursionLimit { functions, depth, is_built_in: random.bool() });
         }
     }
+    graph.diversions = if random.bool() { functions(random) } else { Vec::new() };
     graph.exception_frames =
         random.bool().then(|| ExceptionFrames { hardware: number(random), context_switch: number(random) });
     graph

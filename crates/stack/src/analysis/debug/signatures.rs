@@ -30,7 +30,7 @@ pub struct Signature {
     pub is_open: bool,
     /// That moves the other parameters in ways that are not followed.
     pub has_structure_by_value: bool,
-    pub returns: bool,
+    pub result: Option<Parameter>,
     /// The type that compilers give every entry of a vtable.
     pub is_of_vtable: bool,
 }
@@ -40,8 +40,8 @@ impl Signature {
     pub fn agrees_with(&self, callee: &Self) -> bool {
         let is_number = |it: &Parameter| matches!(it, Parameter::Integer | Parameter::Float);
         self.can_call(callee)
-            && (self.is_open, self.returns, self.parameters.len())
-                == (callee.is_open, callee.returns, callee.parameters.len())
+            && (self.is_open, self.result.is_some(), self.parameters.len())
+                == (callee.is_open, callee.result.is_some(), callee.parameters.len())
             && self
                 .parameters
                 .iter()
@@ -61,7 +61,7 @@ impl Signature {
             || self.has_structure_by_value
             || callee.has_structure_by_value
             || callee.parameters.len() <= self.parameters.len()
-                && (callee.returns || !self.returns)
+                && (callee.result.is_some() || self.result.is_none())
                 && self.parameters.iter().zip(&callee.parameters).all(fits)
     }
 }
@@ -154,7 +154,7 @@ impl<'a> Debug<'a> {
             parameters: Vec::new(),
             is_open: false,
             has_structure_by_value: result.as_ref().is_some_and(|(_, entry)| is_structure(entry)),
-            returns: result.is_some(),
+            result: result.map(|(id, entry)| self.parameter(id, &entry)),
             is_of_vtable: false,
         };
         for (id, child) in
@@ -173,7 +173,7 @@ impl<'a> Debug<'a> {
         let is_of_vtable = self.name_of(pointer, &self.entry(pointer)?) == Some(b"__vtbl_ptr_type");
         let signature = self.signature(self.pointee(pointer)?.0)?;
         // `void (*)(void)` is also C's way to keep a pointer to any function.
-        let is_generic = signature.parameters.is_empty() && !signature.returns;
+        let is_generic = signature.parameters.is_empty() && signature.result.is_none();
         Some(Signature { is_of_vtable, is_open: signature.is_open || is_of_vtable || is_generic, ..signature })
     }
 

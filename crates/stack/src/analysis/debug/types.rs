@@ -108,13 +108,18 @@ impl<'a, 'd> Types<'a, 'd> {
         }
         self.signatures[&function].as_ref().is_none_or(|(may_be_cast, callee)| {
             // Schedulers keep tasks and timers in the same lists, and `void *` would agree with a timer's callback.
-            let is_task = self.is_on_a_stack[function] && !self.whole.code.functions[function].may_return;
-            if is_task && callee.parameters == [Parameter::VoidPointer] {
-                return pointers.iter().any(|it| {
-                    it.is_open || matches!(it.parameters[..], [Parameter::VoidPointer | Parameter::Anything])
-                });
+            let may_be_task = self.is_on_a_stack[function] && callee.parameters == [Parameter::VoidPointer];
+            let starts_tasks = |it: &Signature| {
+                it.is_open || matches!(it.parameters[..], [Parameter::VoidPointer | Parameter::Anything])
+            };
+            if may_be_task && !self.whole.code.functions[function].may_return {
+                return pointers.iter().any(starts_tasks);
             }
-            pointers.iter().any(|it| it.agrees_with(callee) || (*may_be_cast || it.is_open) && it.can_call(callee))
+            // A thread may return, as in POSIX. It is no `int (*)(FILE *)`, which differs in the parameter and the result.
+            let is_thread = may_be_task && callee.result == Some(Parameter::VoidPointer);
+            let mut pointers =
+                pointers.iter().filter(|it| !is_thread || it.result != Some(Parameter::Integer) || starts_tasks(it));
+            pointers.any(|it| it.agrees_with(callee) || (*may_be_cast || it.is_open) && it.can_call(callee))
         })
     }
 

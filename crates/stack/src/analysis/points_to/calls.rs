@@ -257,14 +257,13 @@ impl<'a> Solver<'a> {
         self.walked.iter().flat_map(|walked| &walked.borrowed).for_each(|&lender| is_uncalled[lender as usize] = false);
         self.sites.iter().flat_map(|site| &site.functions).for_each(|&callee| is_uncalled[callee as usize] = false);
         for function in self.taken_functions() {
-            let is_entry = self.whole.image.entry == Some(self.whole.code.functions[function as usize].extent.start);
-            if !is_entry && std::mem::take(&mut is_uncalled[function as usize]) {
+            if !self.whole.entries.contains(&function) && std::mem::take(&mut is_uncalled[function as usize]) {
                 self.start_task(function);
             }
         }
         self.is_never_called = vec![true; self.walked.len()];
         let mut pending = self.taken_functions();
-        pending.extend(self.whole.image.entry.and_then(|entry| self.whole.code.function_at(entry)).map(|it| it as u32));
+        pending.extend(self.whole.entries);
         while let Some(function) = pending.pop() {
             if std::mem::take(&mut self.is_never_called[function as usize]) {
                 let calls = self.walked[function as usize].calls.iter();

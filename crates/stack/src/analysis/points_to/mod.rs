@@ -441,6 +441,10 @@ impl<'a> Solver<'a> {
 
     fn escape(&mut self, fact: Fact) {
         match fact.kind {
+            // It gets no arguments, and what start-up code leaves in registers is no result.
+            Kind::Function(function) if self.whole.entries.contains(&function) => {
+                self.has_escaped[function as usize] = true
+            }
             Kind::Function(function) => {
                 self.has_escaped[function as usize] = true;
                 self.start_task(function);

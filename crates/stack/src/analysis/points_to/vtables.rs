@@ -25,7 +25,7 @@ fn is_of_cpp(whole: Whole, piece: &Range<u64>) -> bool {
 
 /// It has no name, and holds a destructor or 0, a size, an alignment, and then methods.
 fn is_of_rust(whole: Whole, piece: &Range<u64>) -> bool {
-    let Whole { image, code, origins } = whole;
+    let Whole { image, code, origins, .. } = whole;
     let word = u64::from(image.abi.word);
     let is_rust_function = |index: usize| {
         let Origin::Function(function) = origins.all[index] else { return false };

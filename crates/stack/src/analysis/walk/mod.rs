@@ -117,7 +117,7 @@ pub fn function(whole: Whole, function: &Routine) -> Walked {
 }
 
 impl<'a> Walker<'a> {
-    fn new(Whole { image, code, origins }: Whole<'a>, function: &'a Routine) -> Self {
+    fn new(Whole { image, code, origins, .. }: Whole<'a>, function: &'a Routine) -> Self {
         let mut walker = Self {
             image,
             code,
@@ -266,8 +266,16 @@ impl<'a> Walker<'a> {
     /// Landing pads and the like start as the function stands at its deepest call. Returns whether there was any.
     fn enter_unreached(&mut self, start: &State) -> bool {
         let (mut has_entered, mut has_recorded_edges) = (false, false);
+        let mut is_of_another = false;
         for (own, operation) in self.code.operations_of(self.function).iter().enumerate() {
+            // In assembly, a named label behind a function's end may go on with another function, which walks it.
+            if self.is_reached[own] {
+                is_of_another = false;
+            } else if !self.image.symbols_at(operation.address).is_empty() {
+                is_of_another = self.code.is_side_entrance(operation.address);
+            }
             if self.is_reached[own]
+                || is_of_another
                 || operation.is_padding()
                 || self.follows_a_dead_end(own)
                 || self.only_rejoins(operation)
