@@ -51,6 +51,7 @@ impl Layout {
             return;
         }
         diagnostics.report_all(self.state.backward_move.into_iter().flat_map(|it| self.program.backward_move(it).0));
+        diagnostics.report_all(self.present_outputs().filter_map(|id| self.spread_thread_data(id)));
         for Trespass { id, addresses, is_load_image, reserved } in self.trespasses() {
             let owner = self.state.outputs[id].banked.image_of;
             let (output, is_load_image) =
@@ -69,6 +70,16 @@ impl Layout {
                 .at(reserved.place.clone(), format!("{:#x} to {:#x}", reserved.range.start, reserved.range.end));
             diagnostics.report(error.note(format!("with {remedy} it goes around the range")));
         }
+    }
+
+    fn spread_thread_data(&self, id: OutputId) -> Option<Diagnostic> {
+        let output = &self.program.outputs[id];
+        let is_thread_local = |part: OutputId| self.state.outputs[part].traits.contains(Traits::THREAD_LOCAL);
+        let is_at_fault =
+            self.whole_of(id) == id && !output.spread.is_empty() && self.parts_of(id).any(is_thread_local);
+        let second = output.spread_names.get(1).filter(|_| is_at_fault)?;
+        let error = Diagnostic::error(format!("section `{}` is thread-local, and cannot be split", output.name));
+        Some(error.at(second.place.clone(), "").note("each thread gets one block of such data; name one region"))
     }
 
     /// Reports the symbols that cannot be right. `uses` says whether an object refers to a symbol of the script.

@@ -260,9 +260,11 @@ impl Outliner<'_> {
         let (id, steps) = (outline.id, self.layout.whole_steps(outline.id));
         outline.claim.regions = self.layout.program.outputs[id].spread.iter().map(|region| region.index()).collect();
         (outline.claim.seat, outline.claim.alignment) = (None, outline.claim.restart);
-        for (index, step) in steps.iter().enumerate() {
-            let mut atoms = Vec::new();
-            self.add_atoms(id, index, &mut atoms);
+        let mut next = 0;
+        while let Some(step) = steps.get(next) {
+            let (index, mut atoms) = (next, Vec::new());
+            next = self.end_of_joined_rules(id, index);
+            (index..next).for_each(|index| _ = self.add_atoms(id, index, &mut atoms));
             atoms.retain(|atom| atom.entry.is_some());
             let entries = || atoms.iter().filter_map(|atom| atom.entry).collect();
             match (step, atoms.first().and_then(|atom| atom.block)) {
@@ -281,6 +283,21 @@ impl Outliner<'_> {
                 _ => outline.add(&[&atoms], Group { needs_first_region: true, ..Group::default() }),
             }
         }
+    }
+
+    /// One table may take several rules, as that of `.ctors` does. Any other step stands alone.
+    fn end_of_joined_rules(&self, id: OutputId, first: usize) -> usize {
+        let has_bytes =
+            |rule| self.layout.whole_members(id, rule).iter().any(|&it| self.contents.sections[it].size != 0);
+        let mut last = first;
+        for (index, step) in self.layout.whole_steps(id).iter().enumerate().skip(first) {
+            match *step {
+                Step::Inputs(rule) if !has_bytes(rule) && index != first => {}
+                Step::Inputs(rule) if has_bytes(rule) && self.is_joined(id, rule) => last = index,
+                _ => break,
+            }
+        }
+        last + 1
     }
 
     /// What the CPU finds by its place stays at the front: a vector table, or the entry point.
