@@ -276,7 +276,8 @@ impl Script<'_> {
         if !plan.sometimes(Feature::EmptySections, 50) {
             return;
         }
-        let name = format!("empty{}", self.lines.len());
+        // GNU ld takes a name that starts with `.rel` for that of a table of relocations.
+        let name = format!("{}{}", ["empty", "empty", "release"][self.lines.len() % 3], self.lines.len());
         let body = plan.pick(&[
             String::new(),
             "*(.absent)".into(),

@@ -165,12 +165,19 @@ impl Layout {
             let section = &inputs.sections[id];
             (place_among_tables(section).filter(|_| has_tables_last), section.file, id)
         };
+        let output_of = |pattern| self.program.rules[inputs.matcher.patterns[pattern].rule].output;
+        let even_collected = self.writable_under_constraints(inputs);
         for (id, output) in self.program.outputs.entries() {
             let Some(constraint) = output.syntax.constraint else { continue };
+            let comes_here = |&section: &SectionId| {
+                let mut outputs = inputs.all_matches(section).into_iter().map(output_of);
+                outputs.find(|&other| self.state.outputs[other].presence != Presence::Disabled) == Some(id)
+            };
             let is_writable = output
                 .rules()
                 .flat_map(|rule| &entries[rule])
-                .any(|entry| inputs.sections[entry.0].has(elf::SHF_WRITE));
+                .any(|entry| inputs.sections[entry.0].has(elf::SHF_WRITE))
+                || even_collected.iter().any(comes_here);
             if is_writable == (constraint == Constraint::OnlyIfWritable) {
                 continue;
             }
@@ -179,11 +186,7 @@ impl Layout {
             let mut receivers = Vec::new();
             for (section, _) in freed {
                 let rule_of = |pattern| inputs.matcher.patterns[pattern].rule;
-                match inputs
-                    .all_matches(section)
-                    .into_iter()
-                    .find(|&pattern| self.program.rules[rule_of(pattern)].output > id)
-                {
+                match inputs.all_matches(section).into_iter().find(|&pattern| output_of(pattern) > id) {
                     Some(pattern) => {
                         entries[rule_of(pattern)].push((section, pattern));
                         receivers.push(rule_of(pattern));
@@ -196,6 +199,20 @@ impl Layout {
             receivers.into_iter().for_each(|rule| entries[rule].sort_by_key(|entry| load_order(entry.0)));
             orphans.sort_by_key(|&section| load_order(section));
         }
+    }
+
+    /// The writable sections whose first rule has a constraint. GNU ld counts even those that are garbage.
+    fn writable_under_constraints(&self, inputs: &Inputs<'_, '_>) -> Vec<SectionId> {
+        // The default script promises no addresses, and so spares its links the search.
+        let counts_garbage = |output: &Output| {
+            output.syntax.constraint.is_some() && output.syntax.name.place.source.provenance != Provenance::BuiltIn
+        };
+        if !self.is_all_gnu() || !self.program.outputs.iter().any(counts_garbage) {
+            return Vec::new();
+        }
+        let is_constrained = |rule: RuleId| counts_garbage(&self.program.outputs[self.program.rules[rule].output]);
+        let writable = inputs.sections.ids().filter(|&id| inputs.sections[id].has(elf::SHF_WRITE));
+        writable.filter(|&id| inputs.matcher.rule_of(inputs.matches[id]).is_some_and(is_constrained)).collect()
     }
 
     /// An address for a section that no script has makes a statement for it, at the end.
@@ -255,7 +272,8 @@ impl Layout {
                     }
                     continue;
                 }
-                Step::Fill(_) => continue,
+                Step::Fill(_) if self.program.follows(Switch::EmptySections, id) => continue,
+                Step::Fill(_) => Vec::new(),
             };
             named.into_iter().chain([id]).for_each(|id| self.create(id));
         }

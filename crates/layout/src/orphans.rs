@@ -149,8 +149,10 @@ impl Placer<'_, '_> {
             (_, elf::SHT_REL) if section.has(elf::SHF_ALLOC) && section.name != b".rel.plt" => b".rel.dyn",
             (name, _) => name,
         };
-        let may_join =
-            |output: &OutputId| !(self.layout.state.outputs[*output].has_inputs && unique.separates(section));
+        let may_join = |output: &OutputId| {
+            let is_open = self.unranked.is_some() && !self.layout.state.outputs[*output].has_inputs;
+            is_open || !unique.separates(section)
+        };
         let output = self.namesake(name, section).filter(may_join).unwrap_or_else(|| self.new_output(name, section));
         let program = &mut self.layout.program;
         let rule = match program.outputs[output].steps.last() {
@@ -177,7 +179,7 @@ impl Placer<'_, '_> {
         let suits = |&id: &OutputId| {
             let differences = placed(id).traits ^ section.traits();
             let is_alike = !differences.intersects(Traits::ALLOCATED | Traits::LOADED)
-                && placed(id).kind.is_none_or(|kind| kind == section.kind)
+                && [Some(section.kind), section.known_kind()].contains(&self.presumed_type(id))
                 && self.layout.program.outputs[id].syntax.kind != SectionKind::NoLoad;
             placed(id).exists() && (placed(id).traits.is_empty() || is_alike || section.name == b"COMMON")
         };
@@ -270,11 +272,7 @@ impl Placer<'_, '_> {
         }
         let candidates: Vec<Candidate> = self.list.outputs().map(|id| self.candidate(id, kind)).collect();
         if class == Class::Relocations {
-            let is_table = |other: &&Candidate| self.layout.program.outputs[other.id].name.starts_with(b".rel");
-            let last_with =
-                |wanted| candidates.iter().rfind(|other| self.layout.state.outputs[other.id].traits.contains(wanted));
-            let found = candidates.iter().rfind(is_table).or_else(|| last_with(Traits::ALLOCATED | Traits::READ_ONLY));
-            return found.or_else(|| last_with(Traits::ALLOCATED)).or(candidates.last()).map(|other| other.id);
+            return self.relocations_anchor(&candidates);
         }
         let same_type = || candidates.iter().filter(|candidate| candidate.has_same_type);
         let compared = IMAGE | Traits::READ_ONLY | Traits::CODE | Traits::THREAD_LOCAL;
@@ -295,10 +293,45 @@ impl Placer<'_, '_> {
             .or_else(|| last_agreeing(candidates.iter(), traits, looser))
     }
 
+    /// The general table goes ahead of every section whose name starts as a table's does, be that `.relocate`. Even
+    /// when it is empty, read-only orphans follow it there.
+    fn relocations_anchor(&self, candidates: &[Candidate]) -> Option<OutputId> {
+        let name = |id: OutputId| self.layout.program.outputs[id].name.as_bytes();
+        let ids = || candidates.iter().map(|candidate| candidate.id);
+        let ahead: Vec<OutputId> = ids().take_while(|&id| !name(id).starts_with(b".rel")).collect();
+        let last_with =
+            |wanted| ahead.iter().copied().rfind(|&id| self.layout.state.outputs[id].traits.contains(wanted));
+        ids()
+            .rfind(|&id| matches!(name(id), b".rel.dyn" | b".rela.dyn"))
+            .or_else(|| last_with(Traits::ALLOCATED | Traits::READ_ONLY))
+            .or_else(|| last_with(Traits::ALLOCATED))
+            .or(ahead.last().copied())
+    }
+
+    /// To GNU ld the name makes a table of relocations, whatever is in it. On Arm even `.relocate` is one.
+    fn presumed_type(&self, id: OutputId) -> Option<elf::SectionType> {
+        match self.layout.program.outputs[id].name.strip_prefix(b".rel") {
+            Some([b'a', ..]) => Some(elf::SHT_RELA),
+            Some([] | [b'.', ..]) => Some(elf::SHT_REL),
+            Some(_) if !self.layout.state.settings.has_explicit_addends => Some(elf::SHT_REL),
+            _ => self.layout.state.outputs[id].kind,
+        }
+    }
+
+    /// While GNU ld places sections, the build id has no contents yet.
+    fn holds_only_build_id(&self, id: OutputId) -> bool {
+        let is_build_id = |input: SectionId| {
+            let section = &self.inputs.sections[input];
+            section.is_synthetic && section.name == b".note.gnu.build-id"
+        };
+        self.layout.state.outputs[id].has_inputs && self.layout.inputs_of(id).all(is_build_id)
+    }
+
     fn candidate(&self, id: OutputId, kind: Option<elf::SectionType>) -> Candidate {
         let placed = &self.layout.state.outputs[id];
         if placed.exists() {
-            Candidate { id, traits: placed.traits, has_same_type: placed.kind == kind }
+            let traits = if self.holds_only_build_id(id) { placed.traits - Traits::CONTENTS } else { placed.traits };
+            Candidate { id, traits, has_same_type: self.presumed_type(id) == kind }
         } else {
             Candidate { id, traits: self.assumed.get(&id).copied().unwrap_or_default(), has_same_type: true }
         }

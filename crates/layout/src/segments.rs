@@ -173,8 +173,11 @@ impl Layout {
     /// Whether one more program header leaves every address, and the bounds of every segment, as they are.
     fn has_room_for_header(&self, segments: &[Segment], options: &SegmentOptions) -> bool {
         let size = self.headers_size(segments.len() + 1, options);
-        let leaves_room =
-            |&first: &OutputId| self.state.outputs[first].load_address % self.state.settings.max_page_size >= size;
+        // Before zeros, the stored part of a segment ends with the headers.
+        let leaves_room = |&first: &OutputId| {
+            let first = &self.state.outputs[first];
+            first.traits.contains(Traits::CONTENTS) && first.load_address % self.state.settings.max_page_size >= size
+        };
         let mut with_headers = segments.iter().filter(|segment| segment.has_program_headers);
         (self.program.program_headers.is_empty() && !self.state.uses_headers_size)
             && with_headers.all(|segment| segment.sections.first().is_some_and(leaves_room))
@@ -219,20 +222,28 @@ impl Layout {
 
     fn load_segments(&self, sections: &[OutputId], options: &SegmentOptions) -> Vec<Segment> {
         let page_size = self.state.settings.max_page_size;
-        let region_of = |placed: &Placed| placed.region.unwrap_or(crate::RegionId::unbounded());
+        // GNU ld looks the region up by the section's name, so an orphan answers with that of the script's namesake.
+        let region_of = |id: OutputId| {
+            let namesake = self.program.output_named(&self.program.outputs[id].name, &self.state);
+            let id = namesake
+                .filter(|_| !self.program.follows(Switch::Orphans, id) && self.program.outputs[id].is_orphan)
+                .unwrap_or(id);
+            self.state.outputs[id].region.unwrap_or(crate::RegionId::unbounded())
+        };
         let mut segments: Vec<Segment> = Vec::new();
         // What the current segment holds so far, and its last section.
-        let mut current: Option<(bool, bool, &Placed)> = None;
+        let mut current: Option<(bool, bool, OutputId)> = None;
         for &id in sections {
             let next = &self.state.outputs[id];
             let (is_writable, is_code) = (!next.traits.contains(Traits::READ_ONLY), next.traits.contains(Traits::CODE));
-            let joined = current.filter(|&(has_writable, has_code, last)| {
+            let joined = current.filter(|&(has_writable, has_code, last_id)| {
+                let last = &self.state.outputs[last_id];
                 let end = last.load_address.wrapping_add(last.extent());
                 let is_stored = |placed: &Placed| placed.traits.intersects(Traits::LOADED | Traits::THREAD_LOCAL);
                 if last.load_address.wrapping_sub(last.address) != next.load_address.wrapping_sub(next.address)
                     || next.load_address < end
                     || end < last.load_address
-                    || region_of(last) != region_of(next)
+                    || region_of(last_id) != region_of(id)
                 {
                     return false;
                 }
@@ -250,7 +261,7 @@ impl Layout {
                 _ => segments.push(Segment::new(elf::PT_LOAD, vec![id])),
             }
             let (has_writable, has_code) = joined.map_or((false, false), |(writable, code, _)| (writable, code));
-            current = Some((has_writable || is_writable, has_code || is_code, next));
+            current = Some((has_writable || is_writable, has_code || is_code, id));
         }
         // Thread-local zeros take no memory of their own.
         if !self.program.dialect.has(Switch::ThreadLocals) {

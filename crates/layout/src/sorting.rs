@@ -54,7 +54,7 @@ pub(crate) fn sort(
         let [first, second] = if !turns_round && reversal_of(a).is_some() { [b, a] } else { [a, b] }.map(section);
         by_file(a, b).then_with(|| sort.map_or(Ordering::Equal, |sort| compare(sort, ranks_ties, first, second)))
     };
-    // Numbered and unnumbered names together have no consistent order, which only plain insertion can cope with.
+    // Numbered and unnumbered names together have no consistent order, which a library's sort cannot cope with.
     let is_numbered = |entry: &Entry| init_priority(section(entry).name).is_some();
     let is_total = !ranks_ties || !sorts.contains(&Sort::InitPriority) || entries.iter().all(is_numbered);
     // Nor have patterns that are sorted in opposite directions.
@@ -91,10 +91,29 @@ pub(crate) fn sort(
         keyed.sort_by(|a, b| order(Some(common), &a.0, &b.0));
         entries.extend(keyed.into_iter().map(|(_, entry)| entry));
     } else {
-        for entry in std::mem::take(entries) {
-            let place = entries.iter().position(|other| order(sort_of(&entry), &entry, other).is_lt());
-            entries.insert(place.unwrap_or(entries.len()), entry);
+        *entries = through_search_tree(entries, |entry, other| order(sort_of(entry), entry, other).is_lt());
+    }
+}
+
+/// Where the order is not consistent, the result depends on which pairs are compared. GNU ld's is that of a binary
+/// search tree that is never balanced.
+fn through_search_tree(entries: &[Entry], precedes: impl Fn(&Entry, &Entry) -> bool) -> Vec<Entry> {
+    let (mut lower, mut higher) = (vec![None; entries.len()], vec![None; entries.len()]);
+    for new in 1..entries.len() {
+        let mut next = Some(0);
+        while let Some(node) = next {
+            let child = if precedes(&entries[new], &entries[node]) { &mut lower[node] } else { &mut higher[node] };
+            next = *child;
+            child.get_or_insert(new);
         }
+    }
+    let (mut sorted, mut waiting) = (Vec::with_capacity(entries.len()), Vec::new());
+    let mut next = (!entries.is_empty()).then_some(0);
+    loop {
+        waiting.extend(std::iter::successors(next, |&node| lower[node]));
+        let Some(node) = waiting.pop() else { return sorted };
+        sorted.push(entries[node]);
+        next = higher[node];
     }
 }
 

@@ -38,6 +38,8 @@ pub struct Settings {
     pub emits_relocations: bool,
     /// `.sdata` and `.sbss` lie around a global pointer.
     pub has_small_data: bool,
+    /// The processor's tables of relocations are `.rela`, and not `.rel`.
+    pub has_explicit_addends: bool,
     /// The order of the bytes of data commands.
     pub is_big_endian: bool,
     /// The byte that pads code under [`Switch::TrapFill`](crate::Switch).

@@ -44,6 +44,7 @@ fn settings(target: Target, is_dynamic: bool, program: &Program, options: &Optio
             allows_everything: options.paging == Paging::WritableText,
         },
         emits_relocations: options.emits_relocations,
+        has_explicit_addends: target.has_explicit_addends(),
         is_big_endian: target.order.is_big(),
         has_small_data: target.cpu.has_small_data,
         trap: target.cpu.quirks.lld_trap,

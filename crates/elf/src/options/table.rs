@@ -305,7 +305,7 @@ const OUTPUT: &[Spec<Options>] = &[
     }),
     Spec::flag("EL", "Link little-endian objects, and take the third", |o| o.is_big_endian = Some(false)),
     Spec::flag("s strip-all", "Leave out symbols and debug information", |o| o.strip = Strip::All),
-    Spec::flag("S strip-debug", "Leave out debug information", |o| o.strip = o.strip.max(Strip::Debug)),
+    Spec::flag("S strip-debug", "Leave out debug information", |o| o.strip = Strip::Debug),
     Spec::flag("x discard-all", "Leave out local symbols", |o| o.discard = Some(Discard::Locals)),
     Spec::flag("X discard-locals", "Leave out the assembler's temporary symbols (the default)", |o| {
         o.discard = Some(Discard::Temporaries)

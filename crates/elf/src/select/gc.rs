@@ -73,11 +73,20 @@ pub fn live_sections(
 /// To GNU ld, the section of a symbol that must stay is under `KEEP`. That shows only where it is empty: its output
 /// section stays too.
 pub fn keep_empty_roots(inputs: &mut Inputs, kept: &[SymbolId], options: &Options) {
-    for &id in kept.iter().take_while(|_| options.collects_garbage) {
+    if !options.collects_garbage {
+        return;
+    }
+    for &id in kept.iter().chain(&kept_as_exported(inputs, options)) {
         if let Some(section) = inputs.section_of(id).filter(|&section| inputs.sections[section].size == 0) {
             inputs.matches[section].is_kept = true;
         }
     }
+}
+
+/// What `--gc-keep-exported` adds to the symbols that must stay.
+fn kept_as_exported(inputs: &Inputs, options: &Options) -> Vec<SymbolId> {
+    let all = inputs.symbols.resolutions.entries().take_while(|_| options.keeps_exported);
+    all.filter(|(_, resolution)| resolution.state >= State::Weak && !resolution.is_hidden()).map(|(id, _)| id).collect()
 }
 
 /// Older compilers do not tie a function's patchable entries to it. Nothing refers to them, so all would go in silence.
@@ -248,14 +257,7 @@ impl<'g> Graph<'g> {
         if keeps_more {
             layout.names_in_use().into_iter().filter_map(|name| inputs.symbols.find(name)).for_each(&mut keep);
         }
-        if options.keeps_exported {
-            let exported = inputs
-                .symbols
-                .resolutions
-                .entries()
-                .filter(|(_, resolution)| resolution.state >= State::Weak && !resolution.is_hidden());
-            exported.for_each(|(id, _)| keep(id));
-        }
+        kept_as_exported(inputs, options).into_iter().for_each(keep);
         for key in asked_about(inputs, &layout.program, options) {
             match key {
                 SymbolKey::Global(id) => self.for_each_kept_by(id, &mut |section| roots.push(section)),

@@ -1,8 +1,8 @@
 //! The small sections that describe the output: attributes, GNU properties, the build id and the unwind indexes.
 
 use object::elf;
-use tsugi_base::Diagnostics;
-use tsugi_layout::{InputSection, Matcher, OrphanHandling, SectionId, Switch};
+use tsugi_base::{Diagnostics, Id};
+use tsugi_layout::{Dialect, FileId, InputSection, Matcher, OrphanHandling, SectionId, Switch};
 
 use super::sframe::StackFrames;
 use super::{permissions, properties};
@@ -62,7 +62,10 @@ pub fn add(
     permissions::check_stack(inputs, options, diagnostics);
     let marks_branch_targets = options.dynamic.marks_plt || features & 1 != 0;
     let merged = if list.is_empty() { list } else { gnu_note(elf::NT_GNU_PROPERTY_TYPE_0.0, &list) };
-    let file = first_file(inputs);
+    let are_first = inputs.target.cpu.quirks.makes_notes_first
+        && options.dialect == Dialect::GNU
+        && !options.sections.is_relocatable;
+    let file = if are_first { FileId::new(0) } else { first_file(inputs) };
     let add_note = |inputs: &mut Inputs, name: &'static [u8], alignment, note: Vec<u8>| {
         let section = made_section(file, name, elf::SHT_NOTE, elf::SHF_ALLOC.0, alignment);
         inputs.add_section(InputSection { size: note.len() as u64, ..section }, Body::of(note), Some(matcher))

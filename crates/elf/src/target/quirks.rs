@@ -16,6 +16,8 @@ pub struct Quirks {
     pub prepares_tables: Option<PreparesTables>,
     /// Preparing them leaves an empty `.rela.text`.
     pub prepares_text_relocations: bool,
+    /// The notes that GNU ld makes come before all objects' sections, and not behind the first object's.
+    pub makes_notes_first: bool,
     /// The alignment of the empty `.iplt`, if GNU ld makes that and its tables.
     pub empty_iplt_alignment: Option<u64>,
     /// GNU ld leaves room for relocations of global thread-local slots even where it needs none.

@@ -83,6 +83,7 @@ static FACTS: Facts = Facts {
             _ => used == Use::Slot(Slot::Address),
         }),
         prepares_text_relocations: false,
+        makes_notes_first: false,
         empty_iplt_alignment: Some(4),
         reserves_idle_relocations: false,
         requires_regions: true,

@@ -89,6 +89,7 @@ static FACTS: Facts = Facts {
         got_owner: GotOwner::FirstWithRelocations,
         prepares_tables: None,
         prepares_text_relocations: false,
+        makes_notes_first: true,
         empty_iplt_alignment: Some(4),
         reserves_idle_relocations: false,
         requires_regions: false,

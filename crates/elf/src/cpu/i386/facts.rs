@@ -84,6 +84,7 @@ static FACTS: Facts = Facts {
         got_owner: GotOwner::FirstFile,
         prepares_tables: None,
         prepares_text_relocations: false,
+        makes_notes_first: false,
         empty_iplt_alignment: Some(1),
         reserves_idle_relocations: false,
         requires_regions: true,

@@ -106,6 +106,7 @@ static FACTS: Facts = Facts {
             (is_address || is_branch) && is_undefined()
         }),
         prepares_text_relocations: true,
+        makes_notes_first: false,
         empty_iplt_alignment: None,
         reserves_idle_relocations: true,
         requires_regions: false,
