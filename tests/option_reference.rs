@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-fn check_page(name: &str, format: &str, tables: &str) {
+fn check_page(name: &str, format: &str, pointers: &str, tables: &str) {
     let expected = format!(
         "# Options for {format}\n\n\
         A long name takes one dash or two, and may be shortened while it stays unique. A value follows `=` or is the next\n\
         argument. `@FILE` reads arguments from a file. This page is made from the table that parses the command line.\n\
+        {pointers}\n\
         {tables}"
     );
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs").join(name);
@@ -19,10 +20,20 @@ fn check_page(name: &str, format: &str, tables: &str) {
 
 #[test]
 fn the_elf_page_is_up_to_date() {
-    check_page("options.md", "ELF", &tsugi_elf::option_reference());
+    check_page(
+        "options.md",
+        "ELF",
+        "[The index](index.md#options) leads to examples. The [keywords of `-z`](#keywords-of--z) are at the end.",
+        &tsugi_elf::option_reference(),
+    );
 }
 
 #[test]
 fn the_webassembly_page_is_up_to_date() {
-    check_page("webassembly-options.md", "WebAssembly", &tsugi_wasm::option_reference());
+    check_page(
+        "webassembly-options.md",
+        "WebAssembly",
+        "[webassembly.md](webassembly.md) has examples.",
+        &tsugi_wasm::option_reference(),
+    );
 }

@@ -15,7 +15,8 @@ const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const TSUGI: &str = env!("CARGO_BIN_EXE_tsugi");
 
 /// With the toolchain of their examples.
-const PAGES_ON_SCRIPTS: [(&str, &str); 2] = [("linker-scripts", example::X86_64), ("dialects", example::ARM)];
+const PAGES_ON_SCRIPTS: [(&str, &str); 3] =
+    [("linker-scripts", example::X86_64), ("dialects", example::ARM), ("lld", example::ARM)];
 
 /// A page's prose and its fenced blocks, in turn. A block starts with the name of its language.
 fn parts(page: &str) -> impl Iterator<Item = (bool, &str)> {

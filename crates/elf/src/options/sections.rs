@@ -101,8 +101,8 @@ pub const SPECS: &[Spec<Options>] = &[
     Spec::flag("r i relocatable Ur", "Make an object that can be linked again", |o| {
         (o.sections.is_relocatable, o.mode.is_static) = (true, true)
     }),
-    Spec::flag("d dc dp", "Give common symbols their space even then", |o| o.sections.allocates_commons = true),
-    Spec::flag("force-group-allocation", "Place the members of groups like other sections even then", |o| {
+    Spec::flag("d dc dp", "With -r, give common symbols their space", |o| o.sections.allocates_commons = true),
+    Spec::flag("force-group-allocation", "With -r, place the members of COMDAT groups like other sections", |o| {
         o.sections.dissolves_groups = true
     }),
     Spec::value("icf", "MODE", "Fold identical sections: none (the default), safe or all", |o, v| {

@@ -16,12 +16,12 @@ pub static TABLE: &[Group<Options>] = &[
     Group { title: "Symbols", specs: SYMBOLS },
     Group { title: "Layout", specs: LAYOUT },
     Group { title: "Output", specs: OUTPUT },
-    Group { title: "Relocatable output, folding, ordering and compression", specs: super::sections::SPECS },
+    Group { title: "Partial links, folding, shrinking, ordering and compression", specs: super::sections::SPECS },
     Group { title: "Dynamic linking", specs: super::dynamic::SPECS },
     Group { title: "Link-time optimisation", specs: super::lto::SHARED },
     Group { title: "Link-time optimisation and scripts; the built-in back end", specs: super::lto::SPECS },
     Group { title: "Arm and AArch64", specs: ARM },
-    Group { title: "Guards", specs: super::guards::SPECS },
+    Group { title: "Safety checks and stack limits", specs: super::guards::SPECS },
     Group { title: "Listings and messages", specs: LISTINGS },
     Group { title: "From lld and later GNU ld", specs: super::lld::SPECS },
     Group { title: "Link-time optimisation, from lld", specs: super::lto::FROM_LLD },
@@ -122,7 +122,9 @@ const INPUTS: &[Spec<Options>] = &[
     Spec::flag("no-copy-dt-needed-entries no-add-needed", "Only from the libraries themselves (the default)", |o| {
         o.mode.lends_dependencies = false
     }),
-    Spec::flag("push-state", "Save the switches above", |o| o.saved_modes.push(o.mode)),
+    Spec::flag("push-state", "Save the state of options such as --whole-archive, -Bstatic and --as-needed", |o| {
+        o.saved_modes.push(o.mode)
+    }),
     Spec::checked_flag("pop-state", "Restore them", |o| {
         set(&mut o.mode, o.saved_modes.pop().ok_or("there is no --push-state before it")?)
     }),
@@ -149,7 +151,7 @@ const INPUTS: &[Spec<Options>] = &[
         }
         add(&mut o.dynamic.run_paths, v.string()?)
     }),
-    Spec::flag("disable-multiple-abs-defs", "A name of such a file may not be defined again", |o| {
+    Spec::flag("disable-multiple-abs-defs", "Refuse a second definition of a symbol from --just-symbols", |o| {
         o.refuses_clash_with_addresses = true
     }),
     Spec::flag(
@@ -235,7 +237,7 @@ const LAYOUT: &[Spec<Options>] = &[
     Spec::value("Ttext-segment image-base", "ADDRESS", "Where the default script starts", |o, v| {
         segment_start(o, "text-segment", v)
     }),
-    Spec::value("Trodata-segment", "ADDRESS", "Where it starts read-only data that has its own segment", |o, v| {
+    Spec::value("Trodata-segment", "ADDRESS", "Where the default script starts a segment of read-only data", |o, v| {
         segment_start(o, "rodata-segment", v)
     }),
     Spec::optional(
@@ -247,7 +249,7 @@ const LAYOUT: &[Spec<Options>] = &[
             None => set(&mut o.sections.unique.covers_orphans, true),
         },
     ),
-    Spec::value("Tldata-segment", "ADDRESS", "x86-64: where it starts large data", |o, v| {
+    Spec::value("Tldata-segment", "ADDRESS", "x86-64: where the default script starts large data", |o, v| {
         segment_start(o, "ldata-segment", v)
     }),
     Spec::value("sort-section", "KEY", "Sort every section pattern by name or by alignment", |o, v| {
@@ -335,7 +337,9 @@ const OUTPUT: &[Spec<Options>] = &[
         )
     }),
     Spec::flag("no-threads", "Use one thread", |o| o.threads = Some(NonZeroUsize::MIN)),
-    Spec::flag("no-fork", "Do not leave the unmapping to a child process", |o| o.stays_attached = true),
+    Spec::flag("no-fork", "Run as one process; by default a child frees the memory after the link has returned", |o| {
+        o.stays_attached = true
+    }),
 ];
 
 const ARM: &[Spec<Options>] = &[
@@ -394,7 +398,7 @@ const ARM: &[Spec<Options>] = &[
     Spec::optional(
         "fix-stm32l4xx-629360",
         "LOADS",
-        "Split the loads of more than eight words: default, all or none",
+        "Work around the STM32L4's erratum on loads of more than eight words: default, all or none",
         |o, v| {
             let loads = [("default", Some(8)), ("all", Some(0)), ("none", None)];
             set(&mut o.sections.errata.longest_load, v.map_or(Ok(Some(8)), |v| v.choice(&loads))?)
@@ -419,13 +423,17 @@ const ARM: &[Spec<Options>] = &[
     Spec::flag("no-wchar-size-warning", "Do not warn of objects with different wchar_t sizes", |o| {
         o.arm.allows_wchar_size_mismatch = true
     }),
-    Spec::flag("cmse-implib", "The import libraries are those of a secure image", |o| o.arm.is_cmse_implib = true),
+    Spec::flag("cmse-implib", "TrustZone: the import libraries list a secure image's gateways", |o| {
+        o.arm.is_cmse_implib = true
+    }),
     Spec::value("in-implib", "FILE", "Keep the secure gateways where this import library has them", |o, v| {
         set(&mut o.arm.in_implib, Some(v.path()))
     }),
     Spec::value("out-implib", "FILE", "Write an import library", |o, v| set(&mut o.arm.out_implib, Some(v.path()))),
-    Spec::flag("fix-cortex-a53-835769", "Work around this erratum", |o| o.arm.fixes_835769 = true),
-    Spec::optional("fix-cortex-a53-843419", "HOW", "Work around this erratum: full, adr or adrp", |o, v| {
+    Spec::flag("fix-cortex-a53-835769", "Work around the Cortex-A53's multiply-accumulate erratum", |o| {
+        o.arm.fixes_835769 = true
+    }),
+    Spec::optional("fix-cortex-a53-843419", "HOW", "Work around its ADRP erratum: full, adr or adrp", |o, v| {
         let ways = [("full", (true, true)), ("adr", (true, false)), ("adrp", (false, true))];
         set(&mut o.arm.fixes_843419, v.map_or(Ok((true, true)), |v| v.choice(&ways))?)
     }),
@@ -455,8 +463,10 @@ const LISTINGS: &[Spec<Options>] = &[
     Spec::flag("no-print-gc-sections", "Do not list them (the default)", |o| o.prints_garbage = false),
     Spec::value("report", "FILE", tsugi_report::Destinations::HELP, |o, v| o.reports.add(v)),
     Spec::value("lint", "NAME", "Run these lints too; `all` is every lint", |o, v| o.lints.set(v.text()?, Level::Warn)),
-    Spec::value("no-lint", "NAME", "Do not run these lints", |o, v| o.lints.set(v.text()?, Level::Off)),
-    Spec::value("deny", "NAME", "Fail the link if these lints find something", |o, v| {
+    Spec::value("no-lint", "NAME", "Silence the lints or warnings of these names", |o, v| {
+        o.lints.set(v.text()?, Level::Off)
+    }),
+    Spec::value("deny", "NAME", "Fail the link on a lint or a warning of these names", |o, v| {
         o.lints.set(v.text()?, Level::Deny)
     }),
     Spec::value("diagnostics-format", "FORMAT", "`text`, or `json` for one object on each line", |_, v| {
