@@ -91,7 +91,15 @@ impl Layout {
         unique: &Unique,
         diagnostics: &Diagnostics,
     ) {
-        let orphans = if handling == OrphanHandling::Discard { &[] } else { orphans };
+        let commons: Vec<SectionId>;
+        let orphans = if handling == OrphanHandling::Discard {
+            // GNU ld finds common symbols a place all the same.
+            let stays = |id: &SectionId| inputs.sections[*id].name == b"COMMON";
+            commons = orphans.iter().copied().filter(stays).collect();
+            &commons
+        } else {
+            orphans
+        };
         let floating = self.program.floating.clone();
         let sections = orphans.iter().map(|&id| &inputs.sections[id]);
         let writable = sections.filter(|section| section.has(elf::SHF_WRITE)).map(namesake_key).collect();
@@ -114,7 +122,9 @@ impl Layout {
             let output = placer.place(id, unique);
             let section = &inputs.sections[id];
             // The empty sections that the linker makes are no fault of the user's.
-            if handling != OrphanHandling::Place && !(section.size == 0 && section.is_synthetic) {
+            if matches!(handling, OrphanHandling::Warn | OrphanHandling::Error)
+                && !(section.size == 0 && section.is_synthetic)
+            {
                 let file = inputs.files[section.file];
                 let output = &placer.layout.program.outputs[output].name;
                 let message =

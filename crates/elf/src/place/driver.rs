@@ -28,7 +28,11 @@ pub fn section_order(inputs: &Inputs, live: &Live) -> Vec<SectionId> {
         inputs.tables.iter().rev().find_map(|table| table.sections().next_back()).map_or(0, |last| last.index() + 1);
     let mut made: Vec<SectionId> =
         inputs.sections.ids().skip(first_made).filter(|&id| inputs.sections[id].is_synthetic).collect();
-    made.sort_by_key(|&id| inputs.sections[id].file);
+    // Of those ahead of all objects, notes are the last: Arm's build id follows the glue, and so can go in front of it.
+    made.sort_by_key(|&id| {
+        let section = &inputs.sections[id];
+        (section.file, section.file.index() == 0 && section.kind == elf::SHT_NOTE)
+    });
     let mut made = made.into_iter().peekable();
     let mut order = Vec::with_capacity(inputs.sections.len());
     for (file, table) in inputs.tables.entries() {
