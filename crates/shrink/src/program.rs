@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use hashbrown::HashMap;
 use rayon::prelude::*;
-use tsugi_machine_code::{Code, Condition, Flow, Function, Placed, Register, RelocationKind, Target};
+use tsugi_machine_code::{Code, Condition, Flow, Function, InstructionSet, Placed, Register, RelocationKind, Target};
 
 use crate::exemptions;
 use crate::input::Input;
@@ -25,6 +25,8 @@ pub struct Analysed<'a> {
     /// For each instruction, where it branches to or what it calls, if that is in the program's code. Of a pair, the
     /// second has it.
     pub destinations: Vec<Option<Spot>>,
+    /// A short branch of the input leads from it, to it or across it, so it must stay beside its neighbours.
+    is_tied: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -45,9 +47,34 @@ impl<'a> Program<'a> {
         let analyse = |(section, input): (usize, &'a Input<'a>)| {
             let code = Code::analyse(input.section);
             let destinations = code.instructions.iter().map(|it| destination(&code, section, it, &index_of)).collect();
-            Analysed { input, exemptions: exemptions::of_functions(input, &code), code, destinations }
+            Analysed { input, exemptions: exemptions::of_functions(input, &code), code, destinations, is_tied: false }
         };
-        Self { sections: inputs.par_iter().enumerate().map(analyse).collect() }
+        let mut program = Self { sections: inputs.par_iter().enumerate().map(analyse).collect() };
+        program.tie_short_branches();
+        program
+    }
+
+    /// Assembly, also inline, can reach another section with a branch that no veneer extends. It counts on the order of a
+    /// plain link.
+    fn tie_short_branches(&mut self) {
+        let spans = self.sections.par_iter().enumerate().flat_map_iter(|(section, analysed)| {
+            let branches = analysed.code.instructions.iter().zip(&analysed.destinations);
+            branches.filter_map(move |(placed, &to)| {
+                let other = to?.section;
+                (other != section && is_short(analysed.code.section.set, placed))
+                    .then(|| section.min(other)..section.max(other) + 1)
+            })
+        });
+        let mut spans: Vec<_> = spans.collect();
+        spans.sort_unstable_by_key(|span| span.start);
+        let mut done = 0;
+        for span in spans {
+            for analysed in &mut self.sections[span.start.max(done)..span.end.max(done)] {
+                analysed.is_tied = true;
+                analysed.exemptions.iter_mut().for_each(|why| *why = why.or(Some(Why::OutOfReach)));
+            }
+            done = span.end.max(done);
+        }
     }
 
     pub fn function_at(&self, Spot { section, offset }: Spot) -> Option<FunctionId> {
@@ -119,6 +146,12 @@ fn destination(code: &Code<'_>, section: usize, placed: &Placed, index_of: &Hash
     })
 }
 
+/// Whether a branch reaches only a few kilobytes.
+fn is_short(set: InstructionSet, placed: &Placed) -> bool {
+    let is_conditional = placed.instruction.condition() != Condition::Always;
+    placed.end() - placed.offset == 2 || matches!(set, InstructionSet::RiscV(_)) && is_conditional
+}
+
 impl Analysed<'_> {
     fn extent(&self) -> u64 {
         self.input.section.alignment.saturating_add(self.input.section.bytes.len() as u64)
@@ -136,9 +169,9 @@ impl Analysed<'_> {
         end == self.input.section.bytes.len() as u64 && last.is_none_or(goes_on)
     }
 
-    /// Whether it is known not to run on.
+    /// Whether it is known not to run on, nor to need the next section near.
     pub fn stops(&self) -> bool {
-        self.code.frozen.is_none() && !self.runs_on()
+        self.code.frozen.is_none() && !self.runs_on() && !self.is_tied
     }
 }
 
