@@ -2,7 +2,7 @@
 
 use tsugi_base::{Diagnostic, units};
 use tsugi_report::stack::wording;
-use tsugi_stack::{FunctionId, Graph, Obstacle, RootKind, Solution, settling_hint};
+use tsugi_stack::{Bound, FunctionId, Graph, Obstacle, RootKind, Solution, settling_hint};
 
 use crate::image::Image;
 use crate::inputs::FunctionNames;
@@ -81,7 +81,7 @@ impl<'c> Code<'c> {
 
     /// An error, if the function's stack has no bound.
     pub fn unbounded(&self, function: FunctionId) -> Option<Diagnostic> {
-        let bound = self.solution.bound_as(function, self.kind_of(function));
+        let bound = self.bound(function);
         (!bound.is_bounded()).then(|| {
             let error = Diagnostic::error(format!("the stack of `{}` is unbounded", self.name(function)));
             self.explain(error, &bound.obstacles).note(format!("the rest needs {}", units::bytes(bound.bytes)))
@@ -91,6 +91,10 @@ impl<'c> Code<'c> {
     /// What `tsugi stack` gives: on Cortex-M, a handler's or a task's stack also holds an exception frame.
     pub fn stack_bytes(&self, function: FunctionId) -> u64 {
         self.solution.bytes_as(function, self.kind_of(function))
+    }
+
+    fn bound(&self, function: FunctionId) -> Bound {
+        self.solution.bound_as(function, self.kind_of(function))
     }
 
     fn kind_of(&self, function: FunctionId) -> Option<RootKind> {
@@ -104,13 +108,13 @@ impl<'c> Code<'c> {
 
     /// About the part of `needed` that is not on the deepest path.
     pub fn exception_note(&self, function: FunctionId, needed: u64) -> Option<String> {
-        let added = needed - self.solution.bytes(function);
+        let added = needed - self.bound(function).bytes;
         (added != 0).then(|| format!("an exception frame and any saved context add {}", units::bytes(added)))
     }
 
     /// Like `main (16) -> walk (8 x 24) -> put (8)`.
     pub fn deepest_path(&self, function: FunctionId) -> String {
-        let steps = self.solution.bound(function).path.into_iter().map(|step| match step.times {
+        let steps = self.bound(function).path.into_iter().map(|step| match step.times {
             1 => format!("{} ({})", self.name(step.function), step.bytes),
             times => format!("{} ({times} x {})", self.name(step.function), step.bytes),
         });

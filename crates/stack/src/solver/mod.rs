@@ -10,6 +10,7 @@ mod cycles;
 mod nesting;
 #[cfg(test)]
 mod tests;
+mod wrappers;
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -92,6 +93,8 @@ pub struct Solution<'a> {
     recursions: Vec<Recursion>,
     recursion_of: HashMap<Node, usize>,
     unlimited_cycles: HashMap<Node, Vec<Edge>>,
+    /// What lies under each task that another calls through a pointer.
+    wrappers: HashMap<FunctionId, Step>,
 }
 
 impl<'a> Solution<'a> {
@@ -109,6 +112,7 @@ impl<'a> Solution<'a> {
             recursions: Vec::new(),
             recursion_of: HashMap::new(),
             unlimited_cycles: HashMap::new(),
+            wrappers: wrappers::of(graph),
         };
         let mut limit_of = HashMap::new();
         for (index, limit) in graph.recursion_limits.iter().enumerate() {
@@ -251,10 +255,15 @@ impl<'a> Solution<'a> {
     /// What a stack that only this function runs on must hold: on Cortex-M, also an exception frame and the context
     /// that a switch saves. A diversion runs on top of that frame, and can take an exception itself.
     pub fn task_bytes(&self, function: FunctionId) -> u64 {
-        let Some(frames) = self.graph.exception_frames else { return self.bytes(function) };
+        let own = self.wrapped_bytes(function);
+        let Some(frames) = self.graph.exception_frames else { return own };
         let diverted = self.diversions_on(function).map(|it| self.bytes(it).saturating_add(frames.hardware)).max();
         let added = [frames.hardware, frames.context_switch, diverted.unwrap_or(0)];
-        added.into_iter().fold(self.bytes(function), u64::saturating_add)
+        added.into_iter().fold(own, u64::saturating_add)
+    }
+
+    fn wrapped_bytes(&self, task: FunctionId) -> u64 {
+        self.bytes(task).saturating_add(self.wrappers.get(&task).map_or(0, |wrapper| wrapper.bytes))
     }
 
     fn diversions_on(&self, task: FunctionId) -> impl Iterator<Item = FunctionId> {
@@ -275,11 +284,13 @@ impl<'a> Solution<'a> {
         self.bound_as(function, None)
     }
 
-    /// With the obstacles of all that [`Self::bytes_as`] counts.
+    /// With a task's wrapper, and the obstacles of all that [`Self::bytes_as`] counts.
     pub fn bound_as(&self, function: FunctionId, kind: Option<RootKind>) -> Bound {
         let diversions = self.diversions_on(function).filter(|_| kind == Some(RootKind::Task));
         let obstacles = self.obstacles(&Vec::from_iter([function].into_iter().chain(diversions)));
-        Bound { bytes: self.bytes(function), path: self.path(function), obstacles }
+        let wrapper = self.wrappers.get(&function).copied().filter(|_| kind == Some(RootKind::Task));
+        let bytes = if wrapper.is_some() { self.wrapped_bytes(function) } else { self.bytes(function) };
+        Bound { bytes, path: wrapper.into_iter().chain(self.path(function)).collect(), obstacles }
     }
 
     fn path(&self, function: FunctionId) -> Vec<Step> {
