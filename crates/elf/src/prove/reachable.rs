@@ -14,6 +14,7 @@ use tsugi_stack::{Reach, Reached};
 
 use super::code::Code;
 use super::sections::SectionMap;
+use crate::format::Relocation;
 use crate::image::Image;
 use crate::inputs::{Place, Role};
 use crate::select::Draft;
@@ -56,9 +57,15 @@ pub fn extend(taken: &mut BTreeMap<SectionId, RuleId>, code: &Code<'_>, draft: &
 
 fn reason_to_stay(id: SectionId, output: OutputId, image: &Image<'_>, entries: &[SectionId]) -> Option<&'static str> {
     let (inputs, section, target) = (image.inputs, &image.inputs.sections[id], &image.layout.state.outputs[output]);
+    let is_reset_vector = |it: Relocation| {
+        it.offset == 4
+            && matches!(inputs.definition(section.file, it.symbol).place, Place::Section(home) if entries.contains(&home))
+    };
     let is_listed = inputs.matches[id].is_kept || !section.name.starts_with(b".");
     if entries.contains(&id) && target.is_copied() {
         Some("it holds the entry point, which runs before anything is copied; compile with -ffunction-sections")
+    } else if !section.has(elf::SHF_EXECINSTR) && inputs.relocations(id).iter().any(is_reset_vector) {
+        Some("it is a vector table, which the core reads at reset")
     } else if matches!(section.name, b".init" | b".fini") {
         Some("the sections of that name form one function")
     } else if is_listed && !section.has(elf::SHF_EXECINSTR) && !is_plain_constant(section.name) {

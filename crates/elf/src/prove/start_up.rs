@@ -45,6 +45,7 @@ impl StartUp {
             return Self::default();
         }
         let routines = draft.layout.program.rules_by_reach().filter_map(|(_, name, _)| code.function(name).ok());
+        let routines = routines.filter(|&it| !graph.function(it).names().any(is_called_by_compilers));
         let search = Search { code, draft, map: SectionMap::new(image, draft), routines: routines.collect() };
         let section_of = |function| search.map.at(graph.function(function).address);
         let main = code.function("main").ok().and_then(section_of);
@@ -104,6 +105,12 @@ impl StartUp {
         };
         by_rule.into_iter().filter_map(complain).collect()
     }
+}
+
+/// A loop that copies or clears memory becomes such a call, without its author's knowing.
+fn is_called_by_compilers(name: &str) -> bool {
+    matches!(name.strip_prefix("__wrap_").unwrap_or(name), "memcpy" | "memmove" | "memset")
+        || name.contains("__aeabi_mem")
 }
 
 impl Search<'_> {
