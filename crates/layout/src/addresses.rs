@@ -376,9 +376,9 @@ impl<'w> Walk<'w, '_> {
                 if section.is_vacated { 0 } else { forced_alignment.unwrap_or(section.alignment_log2) };
             let address = align_up(*dot, 1 << alignment_log2);
             let end = address.wrapping_add(section.size);
-            // Once one input has spilled, the rest follow it, even those that would fit.
+            // Once one input has spilled, the rest follow it, even those that would fit, unless they are empty.
             if may_spill
-                && (self.is_full
+                && ((self.is_full && section.size != 0)
                     || state.outputs[id].region.is_some_and(|region| !state.regions[region].admits_end(end)))
             {
                 self.is_full = true;

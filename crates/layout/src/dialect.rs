@@ -178,7 +178,7 @@ switches! {
     EmptySections "empty-sections" {
         gnu: "drops an empty section with its alignment, unless it assigns something",
         lld: "keeps one that has an empty input or that an expression names, and ignores the others altogether",
-        remedy: "keep it for both by starting it with `. = .;`, or remove it"
+        remedy: "remove it, and assign to `.` in its place if what follows must start there"
     }
     RegionChoice "region-choice" {
         gnu: "lets `w` admit read-only data, and needs no region for a section with an address or `AT>`",
