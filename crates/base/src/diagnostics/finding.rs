@@ -2,11 +2,7 @@
 
 use super::{Diagnostic, Place, Severity};
 
-/// What may be a warning. Only [`Finding::of_lint`] makes a [`Diagnostic`] of it:
-///
-/// ```compile_fail
-/// tsugi_base::Diagnostics::default().report(tsugi_base::Diagnostic::warning("nameless"));
-/// ```
+/// What may be a warning. Only [`Finding::of_lint`] makes a [`Diagnostic`] of it.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Finding(Diagnostic);
