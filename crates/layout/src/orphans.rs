@@ -334,7 +334,9 @@ impl Placer<'_, '_> {
             let section = &self.inputs.sections[input];
             section.is_synthetic && section.name == b".note.gnu.build-id"
         };
-        self.layout.state.outputs[id].has_inputs && self.layout.inputs_of(id).all(is_build_id)
+        // A section that inputs may only spill into has none of its own yet.
+        let mut inputs = self.layout.inputs_of(id).peekable();
+        inputs.peek().is_some() && inputs.all(is_build_id)
     }
 
     fn candidate(&self, id: OutputId, kind: Option<elf::SectionType>) -> Candidate {
