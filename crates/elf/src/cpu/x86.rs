@@ -18,7 +18,6 @@ pub const FIRMWARE: FirmwareQuirks = FirmwareQuirks {
     drops_idle_got: true,
     plt_alignment: 16,
     makes_plt_first: true,
-
     names_protected_functions: false,
     table_symbols: &["_DYNAMIC", "_GLOBAL_OFFSET_TABLE_"],
     lists_tables_as_constants: false,

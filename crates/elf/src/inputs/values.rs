@@ -9,6 +9,7 @@ use tsugi_machine_code::mapping::Mapping;
 use super::shared::Reach;
 use super::symbols::{State as Strength, SymbolId};
 use super::{Definition, Inputs, Place};
+use crate::options::{Options, Symbolic};
 use crate::target::Slot;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -92,6 +93,13 @@ impl Inputs {
         let Definition { value: address, kind, is_thumb, .. } = definition;
         let is_dynamic = resolution.reach.contains(Reach::DYNAMIC);
         Value { address, status, kind, is_thumb, is_scripted, is_alias: false, is_dynamic }
+    }
+
+    /// A library exports it, and does not bind all its own references itself.
+    pub fn is_open_to_loader(&self, id: SymbolId, options: &Options) -> bool {
+        self.linkage.is_shared_library
+            && self.symbols.resolutions[id].reach.contains(Reach::EXPORTED)
+            && options.dynamic.symbolic != Symbolic::All
     }
 
     pub fn size_of(&self, key: SymbolKey) -> u64 {

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use object::elf;
-use tsugi_base::diagnostics::Severity;
+
 use tsugi_base::options::{Applied, Value};
 use tsugi_script::glob::Glob;
 
@@ -149,8 +149,7 @@ pub fn apply(options: &mut Options, value: Value<'_>) -> Applied {
     if let Some((word, level)) = text.split_once('=')
         && let Some(&(.., bits)) = REPORTS.iter().find(|report| report.0 == word)
     {
-        let levels = [("none", None), ("warning", Some(Severity::Warning)), ("error", Some(Severity::Error))];
-        options.dynamic.report_features(bits, Value(level.into()).choice(&levels)?);
+        options.dynamic.report_features(bits, super::lld_keywords::report_level(level)?);
         return Ok(());
     }
     let (word, number) = text.split_at(text.find("-size=").map_or(text.len(), |at| at + "-size=".len()));

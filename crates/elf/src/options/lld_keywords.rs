@@ -163,6 +163,11 @@ fn find<'k, Effect>(table: &'k [Keyword<Effect>], word: &str) -> Option<&'k Keyw
     table.iter().find(|keyword| keyword.spellings.split(' ').any(|spelling| spelling == word))
 }
 
+/// The value of any keyword that ends in `-report`.
+pub fn report_level(text: &str) -> Result<Option<Severity>, String> {
+    Value(text.into()).choice(&[("none", None), ("warning", Some(Severity::Warning)), ("error", Some(Severity::Error))])
+}
+
 pub fn apply(options: &mut Options, text: &str) -> Applied {
     let machines = if let Some(keyword) = find(KEYWORDS, text) {
         (keyword.effect)(options);
@@ -170,8 +175,7 @@ pub fn apply(options: &mut Options, text: &str) -> Applied {
     } else if let Some((word, level)) = text.split_once('=')
         && let Some(keyword) = find(REPORTS, word)
     {
-        let levels = [("none", None), ("warning", Some(Severity::Warning)), ("error", Some(Severity::Error))];
-        let level = Value(level.into()).choice(&levels)?;
+        let level = report_level(level)?;
         (keyword.effect)(options, level);
         if level.is_some() { keyword.machines } else { ANY }
     } else {

@@ -67,6 +67,28 @@ pub struct FirmwareQuirks {
     pub has_old_defaults_on_bare_metal: bool,
 }
 
+impl FirmwareQuirks {
+    /// What Arm and AArch64 have in common.
+    pub const fn of_arm_family(interpreters: [&'static str; 2], constants: Constants, early_slots: EarlySlots) -> Self {
+        Self {
+            interpreters,
+            section_symbols: SectionSymbols::ReadOnlyAndWritable,
+            constants,
+            early_slots,
+            drops_idle_got: false,
+            plt_alignment: 4,
+            makes_plt_first: false,
+            names_protected_functions: true,
+            table_symbols: &["_DYNAMIC", "_GLOBAL_OFFSET_TABLE_"],
+            lists_tables_as_constants: true,
+            leaves_words_to_loader: false,
+            lists_symbols_with_slots: false,
+            always_describes_relocations: false,
+            has_old_defaults_on_bare_metal: false,
+        }
+    }
+}
+
 /// The GOT slots whose relocations stand in the order of their first use.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum EarlySlots {

@@ -8,7 +8,7 @@ use crate::format::{Addends, ByteOrder, Variant};
 use crate::image::{Encoding, plain_field};
 use crate::target::{
     Constants, DynamicFacts, EarlySlots, Facts, FirmwareQuirks, GotOwner, GotShape, LoaderExtras, Quirks,
-    RelocationFacts, SectionSymbols, Slot, Target, ThreadLocalFacts, ThreadPointer, Use,
+    RelocationFacts, Slot, Target, ThreadLocalFacts, ThreadPointer, Use,
 };
 
 const VARIANT: Variant = Variant {
@@ -87,23 +87,11 @@ static FACTS: Facts = Facts {
         empty_iplt_alignment: Some(4),
         reserves_idle_relocations: false,
         requires_regions: true,
-        firmware: FirmwareQuirks {
-            interpreters: ["/lib/ld.so.1", "/lib/ld-linux-aarch64.so.1"],
-            section_symbols: SectionSymbols::ReadOnlyAndWritable,
-            constants: Constants::MoveIfLocalOrExported,
-            early_slots: EarlySlots::Unlisted,
-            drops_idle_got: false,
-            plt_alignment: 4,
-            makes_plt_first: false,
-
-            names_protected_functions: true,
-            table_symbols: &["_DYNAMIC", "_GLOBAL_OFFSET_TABLE_"],
-            lists_tables_as_constants: true,
-            leaves_words_to_loader: false,
-            lists_symbols_with_slots: false,
-            always_describes_relocations: false,
-            has_old_defaults_on_bare_metal: false,
-        },
+        firmware: FirmwareQuirks::of_arm_family(
+            ["/lib/ld.so.1", "/lib/ld-linux-aarch64.so.1"],
+            Constants::MoveIfLocalOrExported,
+            EarlySlots::Unlisted,
+        ),
         scans_discarded: true,
         lld_page_size: 0x1_0000,
         allows_distance_to_missing: false,

@@ -10,7 +10,7 @@ use crate::format::{Addends, ByteOrder, Variant};
 use crate::image::plain_field;
 use crate::target::{
     Constants, DynamicFacts, EarlySlots, Facts, FirmwareQuirks, GotOwner, GotShape, LoaderExtras, Quirks,
-    RelocationFacts, SectionSymbols, Slot, Target, ThreadLocalFacts, ThreadPointer, Use,
+    RelocationFacts, Slot, Target, ThreadLocalFacts, ThreadPointer, Use,
 };
 
 const VARIANT: Variant = Variant {
@@ -94,21 +94,8 @@ static FACTS: Facts = Facts {
         reserves_idle_relocations: false,
         requires_regions: false,
         firmware: FirmwareQuirks {
-            interpreters: ["/usr/lib/ld.so.1"; 2],
-            section_symbols: SectionSymbols::ReadOnlyAndWritable,
-            constants: Constants::Move,
-            early_slots: EarlySlots::All,
-            drops_idle_got: false,
-            plt_alignment: 4,
-            makes_plt_first: false,
-
-            names_protected_functions: true,
-            table_symbols: &["_DYNAMIC", "_GLOBAL_OFFSET_TABLE_"],
-            lists_tables_as_constants: true,
-            leaves_words_to_loader: false,
-            lists_symbols_with_slots: false,
-            always_describes_relocations: false,
             has_old_defaults_on_bare_metal: true,
+            ..FirmwareQuirks::of_arm_family(["/usr/lib/ld.so.1"; 2], Constants::Move, EarlySlots::All)
         },
         scans_discarded: true,
         lld_page_size: 0x1_0000,

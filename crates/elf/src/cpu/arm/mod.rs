@@ -56,7 +56,7 @@ pub struct Arm {
     pools: ArmPools,
     gateways: cmse::Gateways,
     substitutes: substitutes::Substitutes,
-    /// The index sections that get a closing entry, each with the code whose end it marks.
+
     added_entries: exidx::AddedEntries,
     uses_descriptors: AtomicBool,
     trampoline: Option<Trampoline>,

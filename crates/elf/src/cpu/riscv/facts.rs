@@ -118,7 +118,6 @@ static FACTS: Facts = Facts {
             drops_idle_got: true,
             plt_alignment: 16,
             makes_plt_first: false,
-
             names_protected_functions: true,
             table_symbols: &["_DYNAMIC", "_GLOBAL_OFFSET_TABLE_", "_PROCEDURE_LINKAGE_TABLE_"],
             lists_tables_as_constants: true,

@@ -18,7 +18,7 @@ use super::{Cpu, Features, Joining, x86};
 use crate::format::{Applied, Problem, Relocation, fits_signed, signed, store, store_bytes, unsigned};
 use crate::image::{Encoding, Image, PlainForm, Relocator, Site};
 use crate::inputs::{Inputs, LARGE, Place, Reach, Status, SymbolKey, Value};
-use crate::options::{Options, Symbolic};
+use crate::options::Options;
 use crate::target::{Abi, Slot, Target, Use};
 
 #[derive(Clone, Default)]
@@ -76,10 +76,8 @@ fn is_in_large_section(key: SymbolKey, inputs: &Inputs) -> bool {
 fn moves_with_firmware(key: SymbolKey, inputs: &Inputs, options: &Options) -> bool {
     let SymbolKey::Global(id) = key else { return false };
     let resolution = inputs.symbols.resolutions[id];
-    let is_open = inputs.linkage.is_shared_library
-        && options.dynamic.symbolic != Symbolic::All
+    let is_open = inputs.is_open_to_loader(id, options)
         && resolution.visibility == 0
-        && resolution.reach.contains(Reach::EXPORTED)
         && !resolution.reach.contains(Reach::PROMISED);
     inputs.is_firmware && !is_open
 }

@@ -6,7 +6,7 @@ use crate::cpu::x86;
 use crate::format::{Applied, signed};
 use crate::target::{Abi, FirstValue, Stub, StubShape, StubUnwinding};
 
-const END_BRANCH: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
+pub const END_BRANCH: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
 
 const UNWINDING: StubUnwinding = StubUnwinding {
     stack_pointer: 7,

@@ -1,6 +1,7 @@
 //! The checks with which functions of `-fsplit-stack` start.
 
-const END_BRANCH: &[u8] = &[0xf3, 0x0f, 0x1e, 0xfa];
+use super::plt::END_BRANCH;
+
 /// cmp %fs:0x70, %rsp
 const COMPARE: &[u8] = &[0x64, 0x48, 0x3b, 0x24, 0x25, 0x70, 0, 0, 0];
 /// stc; nop

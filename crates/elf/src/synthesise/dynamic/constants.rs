@@ -6,8 +6,7 @@ use tsugi_script::{Binary, Expression, SectionProperty, Term};
 
 use crate::faults;
 use crate::image::{Fault, Image};
-use crate::inputs::{Reach, Status, SymbolId, SymbolKey};
-use crate::options::Symbolic;
+use crate::inputs::{Status, SymbolId, SymbolKey};
 
 /// Reports the first reference to each constant.
 pub fn check_distances(distances: &[Fault], image: &Image<'_>, diagnostics: &Diagnostics) {
@@ -21,9 +20,7 @@ pub fn check_distances(distances: &[Fault], image: &Image<'_>, diagnostics: &Dia
         }
         // Firmware that relocates itself often means a number, such as the top of RAM, to move with the image, or
         // calls into ROM before it has moved.
-        let is_interface = inputs.linkage.is_shared_library
-            && options.dynamic.symbolic != Symbolic::All
-            && global.is_some_and(|id| inputs.symbols.resolutions[id].reach.contains(Reach::EXPORTED));
+        let is_interface = global.is_some_and(|id| inputs.is_open_to_loader(id, options));
         if options.has_script() && !is_interface {
             faults::advise(fault, image, diagnostics);
         } else {

@@ -209,7 +209,7 @@ impl Fixups {
     }
 
     pub(super) fn add_tags(&self, maker: &Maker<'_>, options: &Options, tags: &mut Tags) {
-        let target = maker.inputs.target.for_loader(options);
+        let target = maker.form;
         let [table, size, entry_size, count] = if target.has_explicit_addends() {
             [elf::DT_RELA, elf::DT_RELASZ, elf::DT_RELAENT, elf::DT_RELACOUNT]
         } else {

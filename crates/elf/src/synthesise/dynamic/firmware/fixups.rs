@@ -13,7 +13,7 @@ use super::symbols::has_slot_and_name;
 use crate::format::Relocation;
 use crate::image::{Got, Image};
 use crate::inputs::{Entry, Inputs, Made, Reach, Role, SymbolKey};
-use crate::options::{Options, Symbolic};
+use crate::options::Options;
 use crate::select::Draft;
 use crate::target::{Abi, Constants, EarlySlots, Use};
 
@@ -30,7 +30,7 @@ pub fn adapt(fixups: &mut [Fixup], inputs: &Inputs, got: &Got, options: &Options
         let global = if let Some(SymbolKey::Global(id)) = fixup.symbol { Some(id) } else { None };
         let resolution = global.map(|id| inputs.symbols.resolutions[id]).unwrap_or_default();
         let is_exported = resolution.reach.contains(Reach::EXPORTED);
-        let is_open = is_library && is_exported && options.dynamic.symbolic != Symbolic::All;
+        let is_open = global.is_some_and(|id| inputs.is_open_to_loader(id, options));
         let is_protected = resolution.visibility == elf::STV_PROTECTED.0;
         let is_function = global.is_some_and(|id| inputs.definitions[id].kind == elf::STT_FUNC);
         let is_listed = is_exported || global.is_some_and(|id| with_slots.contains(&id));
